@@ -1,0 +1,35 @@
+from .checks.auditing import audit as audit
+from .checks.explaining import explain as explain
+from .checks.loaders import audit_loader as audit_loader
+from .checks.loaders import watch as watch
+from .checks.samplers import check_sampler as check_sampler
+from .checks.splits import audit_split as audit_split
+from .findings import Diagnostic as Diagnostic
+from .findings import Evidence as Evidence
+from .findings import Fix as Fix
+from .findings import Report as Report
+from .findings import WorkbenchError as WorkbenchError
+from .frameworks.batches import as_sample as as_sample
+from .graph import Edges as Edges
+from .graph import Graph as Graph
+from .graph import Nodes as Nodes
+from .graph import SparseEdges as SparseEdges
+from .graph import SparseNodes as SparseNodes
+from .graph.matrix import SparseMatrix as SparseMatrix
+from .magics import load_ipython_extension as load_ipython_extension
+from .magics import unload_ipython_extension as unload_ipython_extension
+from .pipelines.pipeline import Pipeline as Pipeline
+from .pipelines.profiling import profile as profile
+from .pipelines.tracing import trace as trace
+from .readers.examples import example as example
+from .readers.loading import load as load
+from .sampling import Sample as Sample
+from .sampling import sample as sample
+from .sampling.comparison import compare as compare
+from .sampling.links import sample_links as sample_links
+from .sampling.negatives import sample_negatives as sample_negatives
+from .sampling.sample_file import load_sample as load_sample
+from .views.bench import Workbench as Workbench
+from .views.gallery import Gallery as Gallery
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Checks of a batch, a split or a sampler, and explanations of errors."""

@@ -1,0 +1,5 @@
+"""Findings about a sampler's behavior over many batches."""
+
+from workbench.findings.catalogue.entry import Entry
+
+ENTRIES: tuple[Entry, ...] = ()

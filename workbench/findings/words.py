@@ -1,0 +1,35 @@
+"""Counts, lists and sizes, as a message spells them."""
+
+from collections.abc import Iterable, Sized
+from itertools import islice
+
+
+def plural(count: int, noun: str, nouns: str | None = None) -> str:
+    """
+    >>> plural(1, "edge"), plural(1200, "edge")
+    ('1 edge', '1,200 edges')
+    """
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def listing(items: Iterable[object], joiner: str = "and", *, most: int = 5) -> str:
+    """
+    >>> listing([3, -1]), listing(range(9), most=2)
+    ('3 and -1', '0, 1 and 7 more')
+    """
+    items = items if isinstance(items, Sized) else list(items)
+    words = [str(item) for item in islice(items, most)]
+    if len(items) > most:
+        words.append(f"{len(items) - most:,} more")
+    return f"{', '.join(words[:-1])} {joiner} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def byte_size(count: float) -> str:
+    """
+    >>> byte_size(36), byte_size(3 * 2**29)
+    ('36 B', '1.5 GiB')
+    """
+    if count < 1024:
+        return f"{count:.0f} B"
+    power = min(int(count).bit_length() - 1, 50) // 10
+    return f"{count / 1024**power:,.1f} {'KMGTP'[power - 1]}iB"

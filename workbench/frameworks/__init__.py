@@ -1,0 +1,1 @@
+"""Translators for the objects of DGL, PyG, GraphLearn, MindSpore and torch."""

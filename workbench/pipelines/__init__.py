@@ -1,0 +1,1 @@
+"""Lazy data pipelines, their trace, and the profile of an epoch."""
