@@ -1,0 +1,104 @@
+"""Named columns of data on nodes or edges, grouped the way GraphLearn groups them."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from workbench.findings import refusal
+from workbench.findings.words import plural
+from workbench.graph.arrays import Array, frozen
+from workbench.graph.ids import as_array
+
+Group = Literal["int", "float", "string"]
+
+_GROUP_OF_KIND = {"b": "int", "i": "int", "u": "int", "f": "float"}
+_GROUP_DTYPES = {"int": np.int64, "float": np.float32, "string": object}
+
+
+def read_column(values: Any, length: int, argument: str) -> Array:
+    """Return a private, read-only copy of ``length`` rows. Text is kept as Python strings."""
+    column = np.array(as_array(values))
+    if column.ndim == 0 or len(column) != length:
+        raise refusal(
+            "invalid-argument",
+            f"{argument} has shape {column.shape}, but needs {plural(length, 'row')}.",
+            argument=argument,
+        )
+    if column.dtype.kind in "SUT":
+        column = np.array(column.tolist(), dtype=object)
+    return frozen(column)
+
+
+def take(column: Array, ids: Array, default: object) -> Array:
+    """Return ``column[ids]``, with ``default`` wherever an id names no row, as padding does."""
+    real = (ids >= 0) & (ids < len(column))
+    if real.all():
+        return column[ids]
+    values = np.full(ids.shape + column.shape[1:], default, dtype=column.dtype)
+    values[real] = column[ids[real]]
+    return values
+
+
+class Attributes(Mapping[str, Array]):
+    """Columns by name. A numeric ``weight`` and an integer ``label`` stand apart from the rest."""
+
+    def __init__(self, columns: Mapping[str, Array] | None = None) -> None:
+        self._columns = dict(columns or {})
+
+    @classmethod
+    def read(cls, data: Mapping[str, Any] | None, length: int, argument: str) -> Self:
+        """Check and copy what a caller gave: a dict of arrays or a DataFrame."""
+        if data is not None and not hasattr(data, "items"):
+            message = f"{argument} must be a dict of columns, but is {type(data).__name__}."
+            raise refusal("invalid-argument", message, argument=argument)
+        items = () if data is None else data.items()
+        return cls({str(k): read_column(v, length, f"{argument}[{k!r}]") for k, v in items})
+
+    @cached_property
+    def weight_name(self) -> str | None:
+        return self._named(("weight", "weights"), "iuf")
+
+    @cached_property
+    def label_name(self) -> str | None:
+        name = self._named(("label", "labels"), "biu")
+        fits = name is not None and np.array_equal(self[name], self[name].astype(np.int32))
+        return name if fits else None
+
+    def _named(self, names: tuple[str, ...], kinds: str) -> str | None:
+        fitting = (n for n, c in self.items() if c.ndim == 1 and c.dtype.kind in kinds)
+        return next((name for name in fitting if name.lower() in names), None)
+
+    def names_in(self, group: Group) -> list[str]:
+        """Return the columns behind ``int_attrs``, ``float_attrs`` or ``string_attrs``."""
+        return [
+            name
+            for name, column in self.items()
+            if _GROUP_OF_KIND.get(column.dtype.kind, "string") == group
+            and name not in (self.weight_name, self.label_name)
+        ]
+
+    def gather(self, group: Group, ids: Array) -> Array | None:
+        """Return the group's values for ``ids``, one attribute per entry of a last axis."""
+        parts = []
+        for name in self.names_in(group):
+            column = self[name]
+            values = take(column, ids, "" if group == "string" else 0)
+            values = values.astype(str) if group == "string" else values
+            parts.append(values.reshape(*ids.shape, int(np.prod(column.shape[1:]))))
+        if not parts:
+            return None
+        return frozen(np.concatenate([p.astype(_GROUP_DTYPES[group]) for p in parts], axis=-1))
+
+    def __getitem__(self, name: str) -> Array:
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __repr__(self) -> str:
+        return f"Attributes({', '.join(f'{n}: {c.dtype}{list(c.shape)}' for n, c in self.items())})"

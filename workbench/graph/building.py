@@ -1,0 +1,163 @@
+"""From a caller's arrays to checked node and edge sets."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from workbench.findings import Diagnostic, Fix, refusal
+from workbench.findings.limits import require_memory
+from workbench.findings.words import listing, plural
+from workbench.graph.arrays import Array, compact_dtype, frozen
+from workbench.graph.attributes import Attributes, read_column
+from workbench.graph.ids import Ids, as_id_dtype, id_range, outside, read_ids, require_fit
+from workbench.graph.sets import EdgeSet, NodeSet
+from workbench.graph.times import read_times
+from workbench.graph.types import (
+    PLAIN_EDGE,
+    EdgeType,
+    pick_edge_type,
+    pick_node_type,
+)
+
+Type = TypeVar("Type")
+
+
+class Parts(NamedTuple):
+    node_sets: list[NodeSet]
+    edge_sets: list[EdgeSet]
+    id_dtype: np.dtype[Any]
+    notes: list[Diagnostic]
+
+
+def build(src: Any, dst: Any, id_dtype: Any, **options: Any) -> Parts:
+    """Check the arguments of ``Graph.from_edges``, and copy them into node and edge sets."""
+    typed = isinstance(src, Mapping)
+    ends = _read_ends(src, dst)
+    node_types = [end for edge_type in ends for end in (edge_type.src, edge_type.dst)]
+    if typed and isinstance(options["num_nodes"], Mapping):
+        node_types = [*options["num_nodes"], *node_types]
+    node_types = list(dict.fromkeys(node_types))
+
+    def by_type(name: str, pick: Callable[[Any, Any], Type], known: Any) -> dict[Type, Any]:
+        value = options[name]
+        if typed and isinstance(value, Mapping):
+            return {pick(key, known): item for key, item in value.items()}
+        return {} if value is None else {pick(None, known): value}
+
+    sizes, names, node_data = (
+        by_type(name, pick_node_type, node_types) for name in ("num_nodes", "names", "node_data")
+    )
+    weights, times, edge_data = (
+        by_type(name, pick_edge_type, ends) for name in ("weights", "times", "edge_data")
+    )
+
+    columns = [ids for pair in ends.values() for ids in pair]
+    dtype = _common_dtype(columns) if id_dtype is None else as_id_dtype(id_dtype)
+    nodes = {}
+    for t in node_types:
+        count = _count_nodes(t, ends, sizes.get(t), names.get(t), node_data.get(t))
+        require_fit(dtype, count - 1, f"Node id {count - 1}")
+        require_memory(
+            8 * count,
+            f"A graph of {plural(count, 'node')}",
+            argument="num_nodes",
+            cause="from_edges keeps the ids it is given, so the largest id sets the node count.",
+            fixes=[Fix("Let load number the nodes", "graph = wb.load(np.stack([src, dst]))")],
+        )
+        labels = None if names.get(t) is None else read_column(names[t], count, "names")
+        nodes[t] = NodeSet(t, count, labels, Attributes.read(node_data.get(t), count, "node_data"))
+
+    edges = []
+    for e, (sources, targets) in ends.items():
+        count, shape = len(sources.values), (nodes[e.src].count, nodes[e.dst].count)
+        require_edges_fit(dtype, count)
+        stored = compact_dtype(max(shape))
+        data = Attributes.read(edge_data.get(e), count, "edge_data")
+        weight = weights.get(e, data.get(data.weight_name or ""))
+        edges.append(
+            EdgeSet(
+                e,
+                shape,
+                frozen(sources.values.astype(stored)),
+                frozen(targets.values.astype(stored)),
+                None if weight is None else _read_weights(weight, count),
+                None if times.get(e) is None else read_times(times[e], count, "times"),
+                data,
+            )
+        )
+    return Parts(list(nodes.values()), edges, dtype, [n for ids in columns for n in ids.notes])
+
+
+def require_edges_fit(dtype: np.dtype[Any], count: int) -> None:
+    """Edge ids and row pointers share the id dtype, so the edge count must fit it too."""
+    require_fit(dtype, count, f"The count of {plural(count, 'edge')}")
+
+
+def _read_ends(src: Any, dst: Any) -> dict[EdgeType, tuple[Ids, Ids]]:
+    if isinstance(src, Mapping) != (dst is None) or (dst is None and not src):
+        raise refusal(
+            "invalid-argument",
+            "Pass src and dst, or one dict {(src_type, relation, dst_type): (src, dst)}.",
+            argument="dst",
+        )
+    ends = {}
+    for key, pair in (src if dst is None else {PLAIN_EDGE: (src, dst)}).items():
+        if not (isinstance(key, tuple) and len(key) == 3 and len(pair) == 2):
+            message = f"The entry {key!r} must be (src_type, relation, dst_type): (src, dst)."
+            raise refusal("invalid-argument", message, argument="src")
+        sources, targets = read_ids(pair[0], "src"), read_ids(pair[1], "dst")
+        if len(sources.values) != len(targets.values):
+            message = f"src has {len(sources.values):,} ids, but dst has {len(targets.values):,}."
+            raise refusal("invalid-argument", message, argument="dst")
+        ends[EdgeType(*map(str, key))] = (sources, targets)
+    return ends
+
+
+def _common_dtype(columns: list[Ids]) -> np.dtype[Any]:
+    """Keep the integer dtype given; an unsigned one becomes the signed dtype that holds it."""
+    given = [ids.given_dtype for ids in columns if ids.given_dtype is not None]
+    common = np.result_type(np.int8, *given) if given else np.dtype(np.int64)
+    return common if common.kind == "i" else np.dtype(np.int64)
+
+
+def _count_nodes(
+    node_type: str, ends: Mapping[EdgeType, tuple[Ids, Ids]], size: Any, names: Any, data: Any
+) -> int:
+    columns = [
+        (argument, ids.values)
+        for edge_type, pair in ends.items()
+        for argument, end, ids in zip(("src", "dst"), edge_type[::2], pair, strict=True)
+        if end == node_type and len(ids.values)
+    ]
+    if size is None:  # a node table may list isolated nodes past the largest id
+        tables = [names, *(c for _, c in data.items())] if hasattr(data, "items") else [names]
+        lengths = [len(table) for table in tables if hasattr(table, "__len__")]
+        size = max([0, *lengths[:1], *(int(ids.max()) + 1 for _, ids in columns)])
+    if not isinstance(size, int | np.integer) or size < 0:
+        message = f"num_nodes is {size!r}, but must be a whole number from 0 up."
+        raise refusal("invalid-argument", message, argument="num_nodes")
+    size = int(size)
+    for argument, ids in columns:
+        if len(rows := outside(ids, size)):
+            raise refusal(
+                "id-out-of-range",
+                f"{argument} holds {listing(ids[rows])}, but the graph has {id_range(size)}.",
+                cause="They would fit as 1-based ids."
+                if ids.min() > 0 and ids.max() == size
+                else "",
+                argument=argument,
+                edge_ids=rows,
+            )
+    return size
+
+
+def _read_weights(values: Any, count: int) -> Array:
+    weights = read_column(values, count, "weights")
+    if count and (weights.ndim != 1 or weights.dtype.kind not in "biuf"):
+        raise refusal(
+            "invalid-weights",
+            f"weights is {weights.dtype} of shape {weights.shape}, but needs one number an edge.",
+            argument="weights",
+        )
+    return frozen(weights, np.float32 if weights.dtype == np.float32 else np.float64)

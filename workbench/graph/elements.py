@@ -1,0 +1,148 @@
+"""``Nodes`` and ``Edges``: arrays of ids that look their attributes up on first use."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from workbench._late import late
+from workbench.graph.arrays import Array, frozen
+from workbench.graph.attributes import take
+from workbench.graph.sets import EdgeSet, NodeSet
+from workbench.graph.types import EdgeType
+
+if TYPE_CHECKING:
+    from workbench.graph.core import Graph
+    from workbench.graph.ragged import SparseEdges, SparseNodes
+
+
+class Elements:
+    """What nodes and edges share. Each attribute is None where the graph has none."""
+
+    mask: Array
+    """True for real values, false for padding."""
+
+    @property
+    def _rows(self) -> tuple[NodeSet | EdgeSet, Array]:
+        """The set that holds the attributes, and the rows of it to read."""
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.mask.shape
+
+    @cached_property
+    def int_attrs(self) -> Array | None:
+        """int64, of shape ``shape + (number of integer attributes,)``; 0 in padding."""
+        owner, ids = self._rows
+        return owner.data.gather("int", ids)
+
+    @cached_property
+    def float_attrs(self) -> Array | None:
+        """float32, of shape ``shape + (number of float attributes,)``; 0 in padding."""
+        owner, ids = self._rows
+        return owner.data.gather("float", ids)
+
+    @cached_property
+    def string_attrs(self) -> Array | None:
+        """Strings, of shape ``shape + (number of string attributes,)``; empty in padding."""
+        owner, ids = self._rows
+        return owner.data.gather("string", ids)
+
+    @cached_property
+    def weights(self) -> Array | None:
+        """float32; 0 in padding."""
+        owner, ids = self._rows
+        return None if owner.weights is None else frozen(take(owner.weights, ids, 0), np.float32)
+
+    @cached_property
+    def labels(self) -> Array | None:
+        """int32; -1 in padding."""
+        owner, ids = self._rows
+        if (name := owner.data.label_name) is None:
+            return None
+        known = take(np.broadcast_to(True, owner.count), ids, False)
+        return frozen(np.where(known, take(owner.data[name], ids, 0).astype(np.int32), -1))
+
+    def __len__(self) -> int:
+        return len(self.mask)
+
+    def _counts(self) -> Array:
+        """Return the real values in each row; a flat array has one value a row."""
+        return frozen(self.mask.sum(axis=1) if self.mask.ndim > 1 else self.mask, np.int64)
+
+    def _repr_html_(self) -> str:
+        return late("views.tables:elements_html")(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Nodes(Elements):
+    """Nodes of one type: ``(batch,)`` from a traversal, ``(rows, fanout)`` from a sample."""
+
+    graph: Graph
+    type: str
+    ids: Array
+    mask: Array
+
+    @property
+    def _rows(self) -> tuple[NodeSet, Array]:
+        return self.graph.node_set(self.type), self.ids
+
+    def to_sparse(self) -> SparseNodes:
+        """Return the same rows without their padding."""
+        from workbench.graph.ragged import SparseNodes
+
+        real = self._select(self.mask)
+        return SparseNodes(self.graph, self.type, real.ids, real.mask, self._counts())
+
+    def _select(self, key: Any) -> Nodes:
+        return Nodes(self.graph, self.type, frozen(self.ids[key]), frozen(self.mask[key]))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.ids, dtype=dtype) if copy else np.asarray(self.ids, dtype=dtype)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__} {self.shape} {self.ids.dtype}\n{self.ids}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Edges(Elements):
+    """Edges of one type, ``src_ids -> dst_ids``. An edge id is -1 in padding or where unknown."""
+
+    graph: Graph
+    type: EdgeType
+    src_ids: Array
+    dst_ids: Array
+    edge_ids: Array
+    mask: Array
+
+    @property
+    def _rows(self) -> tuple[EdgeSet, Array]:
+        return self.graph.edge_set(self.type), self.edge_ids
+
+    @cached_property
+    def src_nodes(self) -> Nodes:
+        return Nodes(self.graph, self.type.src, self.src_ids, self.mask)
+
+    @cached_property
+    def dst_nodes(self) -> Nodes:
+        return Nodes(self.graph, self.type.dst, self.dst_ids, self.mask)
+
+    def to_sparse(self) -> SparseEdges:
+        """Return the same rows without their padding."""
+        from workbench.graph.ragged import SparseEdges
+
+        return SparseEdges(self.graph, self.type, *self._arrays(self.mask), self._counts())
+
+    def _arrays(self, key: Any) -> tuple[Array, Array, Array, Array]:
+        arrays = (self.src_ids, self.dst_ids, self.edge_ids, self.mask)
+        src, dst, edge_ids, mask = (frozen(array[key]) for array in arrays)
+        return src, dst, edge_ids, mask
+
+    def __repr__(self) -> str:
+        heading = f"{type(self).__name__} {self.shape} {self.src_ids.dtype}"
+        parts = [f"{n}\n{getattr(self, n)}" for n in ("src_ids", "dst_ids", "edge_ids")]
+        return "\n".join([heading, *parts])

@@ -1,0 +1,152 @@
+"""The rules for ids. They never change silently: a cast is exact or it is refused."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from workbench.findings import Diagnostic, Fix, WorkbenchError, finding, one_of, refusal
+from workbench.findings.words import listing, plural
+from workbench.graph.arrays import Array
+
+ID_DTYPES = ("int8", "int16", "int32", "int64")
+
+
+@dataclass(frozen=True)
+class Ids:
+    """Whole numbers, and the dtype they came in: None for Python's own integers."""
+
+    values: Array
+    given_dtype: np.dtype[Any] | None
+    notes: tuple[Diagnostic, ...] = ()
+
+
+def as_id_dtype(dtype: Any, argument: str = "id_dtype") -> np.dtype[Any]:
+    """Return the id dtype that a name, a NumPy type or a torch dtype stands for."""
+    name = np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
+    return np.dtype(one_of(argument, name, ID_DTYPES))
+
+
+def as_array(values: Any) -> Array:
+    """Return a tensor, an array or any iterable as an array, with no integer rounded on the way."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+    if hasattr(values, "__array__"):
+        return np.asarray(values)
+    items = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else values
+    try:
+        array = np.asarray(items)
+    except ValueError:  # ragged
+        return np.asarray(items, dtype=object)
+    if array.dtype.kind == "f" and array.ndim == 1 and all(isinstance(i, Integral) for i in items):
+        return np.asarray(items, dtype=object)  # empty, or integers that no one dtype holds
+    return array
+
+
+def read_ids(values: Any, argument: str) -> Ids:
+    """Read ``values`` as a flat array of whole numbers, or refuse them."""
+    array = np.atleast_1d(as_array(values))
+    if array.ndim != 1:
+        raise refusal(
+            "id-not-integer",
+            f"{argument} must be a flat list of ids, but is {array.dtype} of shape {array.shape}.",
+            cause="A matrix here is usually the features, passed in place of their row numbers.",
+            argument=argument,
+        )
+    if array.dtype.kind in "iu":
+        typed = hasattr(values, "__array__")
+        return Ids(array, array.dtype if typed else None)
+    if array.dtype.kind == "f":
+        return _from_floats(array, argument)
+    return Ids(_from_objects(array, argument), None)
+
+
+def _from_floats(array: Array, argument: str) -> Ids:
+    broken = np.flatnonzero(~np.isfinite(array) | (array != np.floor(array)))
+    if len(broken):
+        raise _not_integer(argument, [str(value) for value in array[broken[:9]]], broken)
+    bits = min(np.finfo(array.dtype).nmant + 1, 63)
+    unsafe = np.flatnonzero(np.abs(array) >= 2.0**bits)
+    if len(unsafe):
+        raise refusal(
+            "id-precision-loss",
+            f"{argument} holds {array[unsafe[0]]:.0f} as {array.dtype}, "
+            f"which cannot tell ids apart from 2**{bits} up.",
+            cause="The ids may be rounded already. torch.Tensor(ids) and a pandas column with "
+            "a missing value both pass through floats.",
+            fixes=[Fix("Build the ids as integers", f'{argument} = np.array(ids, dtype="int64")')],
+            argument=argument,
+            rows=unsafe,
+        )
+    note = finding(
+        "id-not-integer",
+        f"{argument} came as {array.dtype}; every value is whole, so the cast was exact.",
+        severity="note",
+        argument=argument,
+    )
+    return Ids(array.astype(np.int64), array.dtype, (note,))
+
+
+def _from_objects(array: Array, argument: str) -> Array:
+    items = array.tolist()
+    broken = [
+        row for row, item in enumerate(items) if isinstance(item, bool) or not _is_whole(item)
+    ]
+    if broken or (items and array.dtype.kind in "mM"):
+        raise _not_integer(argument, [repr(items[row]) for row in broken[:9] or [0]], broken)
+    for item in items:
+        if not -(2**63) <= item < 2**63:
+            raise refusal(
+                "id-overflow", f"{argument} holds {item}, which int64 cannot.", argument=argument
+            )
+    return np.array([int(item) for item in items], dtype=np.int64)
+
+
+def _is_whole(item: object) -> bool:
+    exact_float = isinstance(item, float) and item.is_integer() and abs(item) < 2**53
+    return exact_float or isinstance(item, Integral)
+
+
+def _not_integer(argument: str, shown: list[str], rows: Any) -> WorkbenchError:
+    return refusal(
+        "id-not-integer",
+        f"{argument} holds {listing(shown)}, but ids are whole numbers.",
+        argument=argument,
+        rows=rows,
+    )
+
+
+def outside(ids: Array, count: int) -> Array:
+    """Return the positions of the ids that are not in ``0..count-1``."""
+    if not len(ids) or (int(ids.min()) >= 0 and int(ids.max()) < count):
+        return np.empty(0, dtype=np.int64)
+    return np.flatnonzero((ids < 0) | (ids > min(count - 1, int(ids.max()))))
+
+
+def id_range(count: int) -> str:
+    """Spell the ids of ``count`` nodes."""
+    return f"{plural(count, 'node')}, 0 to {count - 1}" if count else "no nodes"
+
+
+def require_fit(dtype: np.dtype[Any], value: int, what: str, argument: str = "id_dtype") -> None:
+    """Refuse a dtype that cannot hold ``value``; ``what`` names it and starts the message."""
+    limits = np.iinfo(dtype)
+    if not limits.min <= value <= limits.max:
+        wider = [name for name in ID_DTYPES if np.iinfo(name).min <= value <= np.iinfo(name).max]
+        wrapped = (value - limits.min) % 2**limits.bits + limits.min
+        raise refusal(
+            "id-overflow",
+            f"{what} does not fit {dtype}, which ends at {limits.max}.",
+            cause=f"An unchecked cast would turn {value} into {wrapped}.",
+            fixes=[Fix(f"Use {w}", f'{argument}="{w}"', {argument: w}) for w in wider[:1]],
+            argument=argument,
+        )
+
+
+def cast_ids(ids: Array, dtype: np.dtype[Any], argument: str = "id_dtype") -> Array:
+    """Cast whole numbers to an integer ``dtype`` exactly, or refuse."""
+    for extreme in (int(ids.max()), int(ids.min())) if ids.size else ():
+        require_fit(dtype, extreme, f"Id {extreme}", argument)
+    return ids.astype(dtype, copy=False)

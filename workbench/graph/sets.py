@@ -1,0 +1,109 @@
+"""What a graph stores: one ``NodeSet`` per node type and one ``EdgeSet`` per edge type."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from workbench.graph.arrays import Array, frozen, pair_keys
+from workbench.graph.attributes import Attributes
+from workbench.graph.index import Index, build_index
+from workbench.graph.types import Direction, EdgeType
+
+Derived = TypeVar("Derived")
+
+
+@dataclass(frozen=True, eq=False)
+class NodeSet:
+    """The nodes ``0..count-1`` of one type. ``names`` is None where the ids are the names."""
+
+    type: str
+    count: int
+    names: Array | None = field(default=None, repr=False)
+    data: Attributes = field(default_factory=Attributes)
+
+    @property
+    def weights(self) -> Array | None:
+        return self.data[name] if (name := self.data.weight_name) else None
+
+    def find(self, names: Array) -> Array:
+        """Return the id of each name, or -1. ``7`` and ``"7"`` both find the node named 7."""
+        ids = np.full(len(names), -1, dtype=np.int64)
+        for row, name in enumerate(names.tolist()):
+            spellings = (name, str(name), *_as_integer(name))
+            ids[row] = next((i for i in map(self._id_of, spellings) if i >= 0), -1)
+        return ids
+
+    def _id_of(self, name: Any) -> int:
+        if self.names is None:
+            return name if type(name) is int and 0 <= name < self.count else -1
+        return self._ids_by_name.get(name, -1)
+
+    @cached_property
+    def _ids_by_name(self) -> dict[Any, int]:
+        assert self.names is not None
+        return dict(zip(self.names[::-1].tolist(), range(self.count - 1, -1, -1), strict=True))
+
+
+def _as_integer(name: object) -> list[int]:
+    """Read ``"7"`` as 7, but leave ``"007"`` alone."""
+    text = str(name)
+    return [int(text)] if text.removeprefix("-").isdecimal() and str(int(text)) == text else []
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeSet:
+    """The edges of one type; an edge's id is its position. Ids are stored in 32 bits if they fit.
+
+    ``shape`` counts the source nodes and the destination nodes.
+    """
+
+    type: EdgeType
+    shape: tuple[int, int]
+    src: Array = field(repr=False)
+    dst: Array = field(repr=False)
+    weights: Array | None = field(default=None, repr=False)
+    times: Array | None = field(default=None, repr=False)
+    data: Attributes = field(default_factory=Attributes)
+    cache: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def count(self) -> int:
+        return len(self.src)
+
+    def derived(self, key: Hashable, build: Callable[[], Derived]) -> Derived:
+        """Return what ``build`` computes from these edges, computing it only once."""
+        if key not in self.cache:
+            self.cache[key] = build()
+        return self.cache[key]
+
+    def ends(self, direction: Direction) -> tuple[Array, Array]:
+        """Return each edge's end that is expanded, and its end that is the neighbor."""
+        return (self.dst, self.src) if direction == "in" else (self.src, self.dst)
+
+    def index(self, direction: Direction, *, by_time: bool = False) -> Index:
+        """Return each node's edges in that direction: by edge id, or oldest first."""
+
+        def build() -> Index:
+            times = self.times if by_time else None
+            order = None if times is None else np.argsort(times, kind="stable")
+            return build_index(*self.ends(direction), self.shape[direction == "in"], order)
+
+        return self.derived(("index", direction, by_time), build)
+
+    def degrees(self, direction: Direction) -> Array:
+        """Return how many edges every node has in that direction."""
+        centers, count = self.ends(direction)[0], self.shape[direction == "in"]
+        return self.derived(
+            ("degrees", direction), lambda: frozen(np.bincount(centers, minlength=count))
+        )
+
+    def between(self, src: Array, dst: Array, direction: Direction = "in") -> Array:
+        """Return the ids of all edges ``src[i] -> dst[i]``, parallel ones too, by one index."""
+        centers, neighbors = (dst, src) if direction == "in" else (src, dst)
+        index, nodes, width = self.index(direction), np.unique(centers), max(self.shape)
+        rows, slots = index.slots(nodes)
+        stored = pair_keys(nodes[rows], index.neighbors[slots], width)
+        return index.edge_ids[slots[np.isin(stored, pair_keys(centers, neighbors, width))]]
