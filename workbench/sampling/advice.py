@@ -1,0 +1,145 @@
+"""Warnings about a draw that succeeded, but may not be what was meant."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from workbench.findings import Diagnostic, Fix, finding
+from workbench.findings.words import listing, plural
+from workbench.graph import Graph
+from workbench.graph.arrays import Array
+from workbench.graph.types import Direction, opposite
+from workbench.sampling.batch import Batch
+from workbench.sampling.known_bugs import known_bugs
+from workbench.sampling.request import Request
+
+
+def advise(graph: Graph, request: Request, batch: Batch) -> list[Diagnostic]:
+    return [
+        *request.notes,
+        *_duplicate_seeds(graph, request),
+        *_no_neighbors(graph, request, batch),
+        *_padding_collides(request, batch),
+        *_unreached_types(graph, request),
+        *known_bugs(graph, request),
+    ]
+
+
+def _named(graph: Graph, node_type: str, ids: Array) -> str:
+    """Spell seeds as the views do: by name."""
+    names = graph.node_sets[node_type].names
+    shown = listing(ids if names is None else names[ids])
+    return f"Seed {shown}" if len(ids) == 1 else f"Seeds {shown}"
+
+
+def _duplicate_seeds(graph: Graph, request: Request) -> Iterator[Diagnostic]:
+    if request.seed_times is not None:  # one node at several times is the usual thing
+        return
+    for node_type, ids in request.seeds.items():
+        distinct, counts = np.unique(ids, return_counts=True)
+        if len(repeated := distinct[counts > 1]):
+            once = {t: list(dict.fromkeys(s.tolist())) for t, s in request.seeds.items()}
+            seeds = once if len(graph.node_types) > 1 else once[node_type]
+            verb = "is" if len(repeated) == 1 else "are"
+            yield finding(
+                "duplicate-seeds",
+                f"{_named(graph, node_type, repeated)} {verb} given more than once.",
+                cause="Each copy has its own row and its own draw, and counts again in a loss.",
+                fixes=[Fix("Drop the repeats", "seeds = pd.unique(seeds)", {"seeds": seeds})],
+                argument="seeds",
+                hop=0,
+                node_type=node_type,
+                nodes=repeated,
+                rows=np.flatnonzero(np.isin(ids, repeated)),
+            )
+
+
+def _no_neighbors(graph: Graph, request: Request, batch: Batch) -> Iterator[Diagnostic]:
+    way, back = request.direction, opposite(request.direction)
+
+    def degree(node_type: str, node: int, direction: Direction) -> int:
+        sets = [e for e in graph.edge_sets.values() if e.type.ends(direction)[0] == node_type]
+        return sum(int(edges.degrees(direction)[node]) for edges in sets)
+
+    for node_type, ids in request.seeds.items():
+        followed = [t for t in batch.hops[0] if t.ends(way)[0] == node_type]
+        if followed and not any(request.hops[0][t] for t in followed):
+            continue  # nothing was asked for
+        drawn = sum((np.diff(batch.hops[0][t].indptr) for t in followed), np.zeros(len(ids)))
+        if not len(rows := np.flatnonzero(drawn == 0)):
+            continue
+        ahead, behind = (degree(node_type, ids[rows[0]], direction) for direction in (way, back))
+        edges = f"{plural(ahead, f'{way}-edge')}, {plural(behind, f'{back}-edge')}"
+        message = f"{_named(graph, node_type, ids[rows])} drew no neighbor: "
+        cause = f"Sampling follows {way}-edges, so such a seed sees only itself."
+        if ahead:
+            cause = "None of its edges is eligible: each is too late, excluded or of weight 0."
+        turn = Fix(f"Follow {back}-edges", f'direction="{back}"', {"direction": back})
+        yield finding(
+            "no-neighbors",
+            f"{message}{'it' if len(rows) == 1 else 'the first'} has {edges}.",
+            cause=cause,
+            fixes=[turn] if behind else [],
+            argument="seeds",
+            hop=0,
+            node_type=node_type,
+            nodes=ids[rows],
+            rows=rows,
+        )
+
+
+def _padding_collides(request: Request, batch: Batch) -> Iterator[Diagnostic]:
+    if (default := request.convention.default_id) < 0:
+        return
+    for hop, drawn in enumerate(batch.hops):
+        ((edge_type, rows),) = drawn.items()
+        fanout, empty = request.hops[hop][edge_type], np.flatnonzero(np.diff(rows.indptr) == 0)
+        if not (len(empty) and fanout and request.pads(fanout)):
+            continue
+        grid = np.meshgrid(empty[:200], np.arange(min(fanout, 200)), indexing="ij")
+        cells = np.stack(grid, axis=-1).reshape(-1, 2)
+        cause = f"The padding carries the features of node {default}."
+        details = {}
+        if hop + 1 < len(batch.hops):
+            (following,) = batch.hops[hop + 1].values()
+            counts = np.diff(following.indptr)
+            grown = int(counts.reshape(-1, fanout)[empty].sum()) if len(counts) else 0
+            cause += f" Hop {hop + 2} grew {plural(grown, 'edge')} from it."
+            details = {"grown_edges": grown, "grown_rows": (cells[:200] @ [fanout, 1]).tolist()}
+        yield finding(
+            "padding-collides",
+            f"Hop {hop + 1} pads {plural(len(empty), 'empty row')} with id {default}, "
+            "which is a real node.",
+            cause=cause,
+            fixes=[
+                Fix("Mask the padding", "features = features * hop.nodes.mask[..., None]"),
+                Fix("Use the default convention", 'like="default"', {"like": "default"}),
+            ],
+            hop=hop,
+            edge_type=edge_type,
+            rows=empty,
+            cells=cells,
+            count=len(empty) * fanout,
+            details=details,
+        )
+
+
+def _unreached_types(graph: Graph, request: Request) -> Iterator[Diagnostic]:
+    way = request.direction
+    steps = [t.ends(way) for t, edges in graph.edge_sets.items() if edges.count]
+    reached = set(request.seeds)
+    while more := {far for near, far in steps if near in reached} - reached:
+        reached |= more
+    for node_type, nodes in graph.node_sets.items():
+        if reached and nodes.count and node_type not in reached:
+            back = opposite(way)
+            yield finding(
+                "unreached-type",
+                f"No path of {way}-edges leads from the seeds to the node type {node_type!r}.",
+                cause="Its nodes are in no batch, so the model never sees them.",
+                fixes=[
+                    Fix("Add the reverse edge types", "graph = wb.load(source, directed=False)"),
+                    Fix(f"Follow {back}-edges", f'direction="{back}"', {"direction": back}),
+                ],
+                node_type=node_type,
+            )

@@ -1,0 +1,82 @@
+"""The one structure that every view and check reads, whether we drew it or a framework did.
+
+It can hold a repeated seed and a wrong edge. Only its local ids are always in range.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from workbench.graph.arrays import Array
+from workbench.graph.types import Direction, EdgeType
+
+
+@dataclass(frozen=True, eq=False)
+class NodeTable:
+    """The nodes of one type: the seeds as given, then the rest in order of first appearance.
+
+    A node's *local* id is its position here. With per-seed copies, ``roots`` holds the number of
+    the seed that each copy belongs to, counting through the seeds of all types.
+    """
+
+    ids: Array
+    num_seeds: int
+    roots: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """One hop along one edge type, in local ids.
+
+    Row ``r`` expands ``frontier[r]`` into ``neighbors[indptr[r]:indptr[r + 1]]``.
+    """
+
+    frontier: Array
+    indptr: Array
+    neighbors: Array
+    edge_ids: Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A node table for every node type of the graph, and the hops from the seeds outward."""
+
+    nodes: Mapping[str, NodeTable]
+    hops: tuple[Mapping[EdgeType, Rows], ...]
+    direction: Direction
+
+    def map(self, convert: Callable[[Array], Array]) -> "Batch":
+        """Return the batch with every array converted, say from the device to the host."""
+
+        def optional(array: Array | None) -> Array | None:
+            return None if array is None else convert(array)
+
+        nodes = {
+            node_type: NodeTable(convert(table.ids), table.num_seeds, optional(table.roots))
+            for node_type, table in self.nodes.items()
+        }
+        hops = tuple(
+            {
+                edge_type: Rows(
+                    convert(r.frontier),
+                    convert(r.indptr),
+                    convert(r.neighbors),
+                    optional(r.edge_ids),
+                )
+                for edge_type, r in hop.items()
+            }
+            for hop in self.hops
+        )
+        return Batch(nodes, hops, self.direction)
+
+    def known_after(self, hop: int, node_type: str) -> int:
+        """Return how many nodes of a type have been met by the end of ``hops[hop]``."""
+        known = self.nodes[node_type].num_seeds
+        for earlier in self.hops[: hop + 1]:
+            for edge_type, rows in earlier.items():
+                ends = zip(
+                    edge_type.ends(self.direction), (rows.frontier, rows.neighbors), strict=True
+                )
+                for end, local_ids in ends:
+                    if end == node_type and len(local_ids):
+                        known = max(known, int(local_ids.max()) + 1)
+        return known

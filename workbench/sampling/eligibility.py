@@ -1,0 +1,96 @@
+"""Stage 1 of a hop: find each row's eligible edges. Time and exclusion act only here.
+
+No list of edges is built, so a hub costs no more than a leaf. A row's eligible edges are a run of
+slots in the index: time shortens the run, and excluded slots are stepped over.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workbench.graph.arrays import Array
+from workbench.graph.index import Index
+from workbench.graph.sets import EdgeSet
+from workbench.graph.times import compare_times
+from workbench.sampling.request import Request
+from workbench.sampling.scores import time_ranks
+
+
+@dataclass(frozen=True, eq=False)
+class Eligible:
+    """Row ``r`` may draw the *positions* ``0..counts[r]-1``."""
+
+    index: Index
+    starts: Array
+    """Where each row begins, counting only slots that are not excluded."""
+    counts: Array
+    gaps: Array | None
+    """For each excluded slot, the number of slots before it that are not excluded."""
+    xp: Any = np
+
+    def slots(self, rows: Array, positions: Array) -> Array:
+        """Return the slot of the index that each (row, position) stands for."""
+        slots = self.starts[rows] + positions
+        if self.gaps is None:
+            return slots
+        return slots + self.xp.searchsorted(self.gaps, slots, side="right")
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """One request's limits on one set of edges, with its arrays where the back end keeps them."""
+
+    index: Index
+    excluded: Array | None
+    """The excluded slots, in order."""
+    time_ranks: Array | None
+    time_limits: Array | None
+    """For each seed, the first time rank that is too late."""
+    xp: Any = np
+
+    def eligible(self, nodes: Array, roots: Array | None) -> Eligible:
+        """Return the eligible edges of each node; ``roots`` says whose time bounds it."""
+        xp, index, ranks = self.xp, self.index, self.time_ranks
+        starts, ends = index.indptr[nodes], index.indptr[1:][nodes]
+        if ranks is not None and self.time_limits is not None:
+            limits = self.time_limits[roots]
+            ends = bisect(
+                starts, ends, lambda r, slots: ranks[index.edge_ids[slots]] < limits[r], xp
+            )
+        if self.excluded is None:
+            return Eligible(index, starts, ends - starts, None, xp)
+        starts, ends = (bound - xp.searchsorted(self.excluded, bound) for bound in (starts, ends))
+        gaps = self.excluded - xp.arange(len(self.excluded))
+        return Eligible(index, starts, ends - starts, gaps, xp)
+
+
+def bisect(low: Array, high: Array, holds: Callable[[Array, Array], Array], xp: Any = np) -> Array:
+    """Search many ranges at once for the first place where ``holds(row, place)`` is false."""
+    low, high = low.copy(), high.copy()
+    while len(rows := xp.flatnonzero(low < high)):
+        middle = (low[rows] + high[rows]) // 2
+        passed = holds(rows, middle)
+        low[rows] = xp.where(passed, middle + 1, low[rows])
+        high[rows] = xp.where(passed, high[rows], middle)
+    return low
+
+
+def time_limits(edges: EdgeSet, request: Request) -> Array:
+    """Return, for each seed, how many of the edges' distinct times are early enough."""
+    distinct = time_ranks(edges)[0]
+    latest = 0 if request.convention.includes_seed_time else -1
+
+    def limits(times: Array) -> Array:
+        low, high = np.zeros(len(times), np.int64), np.full(len(times), len(distinct))
+        return bisect(low, high, lambda r, i: compare_times(distinct[i], times[r]) <= latest)
+
+    by_type = (request.seed_times or {}).values()
+    return np.concatenate([np.empty(0, np.int64), *map(limits, by_type)])
+
+
+def slots_of(edges: EdgeSet, index: Index, edge_ids: Array, request: Request) -> Array:
+    """Return where the index keeps some edges, in order."""
+    _, slots = index.slots(np.unique(edges.ends(request.direction)[0][edge_ids]))
+    return slots[np.isin(index.edge_ids[slots], edge_ids)]

@@ -1,0 +1,129 @@
+"""The hop loop. It is the same on every back end, for plain, typed and temporal graphs."""
+
+from collections.abc import Mapping
+from functools import cache, partial
+
+from workbench.findings import Fix
+from workbench.findings.limits import require_memory
+from workbench.graph import Graph
+from workbench.graph.arrays import Array, cells
+from workbench.graph.counters import Purpose, stream
+from workbench.graph.types import EdgeType
+from workbench.sampling.backends.arrays import BYTES_PER_DRAW, ArrayBackend
+from workbench.sampling.backends.choosing import Rule
+from workbench.sampling.backends.numbering import Numbering
+from workbench.sampling.batch import Batch, NodeTable, Rows
+from workbench.sampling.padding import fill
+from workbench.sampling.pools import Pool, competing
+from workbench.sampling.request import Request
+
+Frontiers = dict[str, Array]
+"""For each node type, the local ids that a hop expands."""
+
+
+def draw(graph: Graph, request: Request, backend: ArrayBackend) -> Batch:
+    """Draw a batch. Its arrays stay where the back end keeps them."""
+    _refuse_explosion(request)
+    pool_of = cache(partial(Pool, request=request, backend=backend))
+    tables = _seed_tables(graph, request, backend)
+    frontiers = {t: backend.xp.arange(len(table)) for t, table in tables.items()}
+    hops: list[Mapping[EdgeType, Rows]] = []
+    for hop in range(len(request.hops)):
+        known = {node_type: len(table) for node_type, table in tables.items()}
+        rows: dict[EdgeType, Rows] = {}
+        for pool in map(pool_of, competing(graph, request, hop)):
+            rows |= _expand(pool, rule_for(pool, hop), frontiers, tables)
+        hops.append({edge_type: rows[edge_type] for edge_type in request.hops[hop]})
+        if hop + 1 < len(request.hops):
+            frontiers = _next_frontiers(request, hop, rows, known, tables, backend)
+    nodes = {
+        node_type: NodeTable(table.ids, len(request.seeds.get(node_type, ())), table.roots)
+        for node_type, table in tables.items()
+    }
+    return Batch(nodes, tuple(hops), request.direction)
+
+
+def rule_for(pool: Pool, hop: int) -> Rule:
+    """Return how one hop chooses among a pool's edges, with the key of its random numbers."""
+    request, edge_type = pool.request, pool.edges.type
+    fanout = request.hops[hop][edge_type]
+    return Rule(
+        fanout,
+        request.strategy,
+        request.replace,
+        request.convention.fills_with_zero_weights,
+        stream(request.random_state, Purpose.NEIGHBORS, hop, request.edge_types.index(edge_type)),
+        pool.scores if fanout else None,
+    )
+
+
+def _seed_tables(graph: Graph, request: Request, backend: ArrayBackend) -> dict[str, Numbering]:
+    """Start each node table with its seeds. With times, every seed gets its own copy of a node."""
+    xp, tables, first = backend.xp, {}, 0
+    for node_type in dict.fromkeys([*request.seeds, *graph.node_types]):
+        seeds = xp.asarray(request.seeds.get(node_type, ()), dtype=xp.int64)
+        roots = None if request.seed_times is None else xp.arange(first, first + len(seeds))
+        tables[node_type] = backend.numbering(graph.node_sets[node_type].count, seeds, roots)
+        first += len(seeds)
+    return {node_type: tables[node_type] for node_type in graph.node_types}
+
+
+def _expand(
+    pool: Pool, rule: Rule, frontiers: Frontiers, tables: Mapping[str, Numbering]
+) -> dict[EdgeType, Rows]:
+    """Run the three stages: find the eligible edges, choose among them, gather and relabel."""
+    backend, direction = pool.backend, pool.request.direction
+    center_type = pool.edges.type.ends(direction)[0]
+    centers, frontier = tables[center_type], frontiers[center_type]
+    roots = None if centers.roots is None else centers.roots[frontier]
+    drawn = backend.draw(pool.filter.eligible(centers.ids[frontier], roots), rule)
+    rows = {}
+    for edge_type, (indptr, neighbors, edge_ids) in pool.split(drawn):
+        inherited = None if roots is None else roots[cells(indptr, backend.xp)[0]]
+        local_ids = tables[edge_type.ends(direction)[1]].add(neighbors, inherited)
+        rows[edge_type] = Rows(frontier, indptr, local_ids, edge_ids)
+    return rows
+
+
+def _next_frontiers(
+    request: Request,
+    hop: int,
+    drawn: Mapping[EdgeType, Rows],
+    known: Mapping[str, int],
+    tables: Mapping[str, Numbering],
+    backend: ArrayBackend,
+) -> Frontiers:
+    xp, rules = backend.xp, request.convention
+    if rules.expands == "all":
+        return {t: xp.arange(len(table)) for t, table in tables.items()}
+    if rules.expands == "new":
+        return {t: xp.arange(known[t], len(table)) for t, table in tables.items()}
+
+    # Every cell of the dense table, so padding is expanded as if it were a node.
+    ((edge_type, rows),) = drawn.items()
+    center_type, neighbor_type = edge_type.ends(request.direction)
+    fanout, table = request.hops[hop][edge_type], tables[neighbor_type]
+    frontier = rows.neighbors
+    if request.pads(fanout):
+        frontier = fill(frontier, rows.indptr, fanout, rules.cycles, -1, xp).ravel()
+        empty, roots = xp.flatnonzero(frontier < 0), tables[center_type].roots
+        inherited = None if roots is None else roots[rows.frontier[empty // max(fanout, 1)]]
+        frontier[empty] = table.add(xp.full(len(empty), rules.default_id), inherited)
+    return {t: frontier if t == neighbor_type else frontier[:0] for t in tables}
+
+
+def _refuse_explosion(request: Request) -> None:
+    """Where every cell is expanded the size is known in advance, so no hop need be drawn."""
+    if request.convention.expands != "cells":
+        return
+    count = sum(len(ids) for ids in request.seeds.values())
+    for fanouts in request.hops:
+        (fanout,) = fanouts.values()
+        count *= fanout if request.pads(fanout) else 0
+        require_memory(
+            count * BYTES_PER_DRAW,
+            f"A hop of {count:,} cells",
+            argument="fanouts",
+            cause=f"{request.convention.title} expands every cell, so the fanouts multiply.",
+            fixes=[Fix("Expand each node once", 'like="default"', {"like": "default"})],
+        )

@@ -1,0 +1,74 @@
+"""Sets of edges as callers give them: ``(src, dst)``, or a dict of those by edge type."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from workbench.findings import refusal
+from workbench.graph import Edges, Graph
+from workbench.graph.arrays import Array
+from workbench.graph.lookup import read_nodes
+from workbench.graph.types import EdgeType
+
+Pairs = dict[EdgeType, tuple[Array, Array]]
+
+
+def read_pairs(graph: Graph, given: Any, argument: str) -> Pairs:
+    """Return int64 ``(src, dst)`` by edge type. The pairs need not be edges of the graph."""
+    if given is None:
+        return {}
+    if isinstance(given, Edges):
+        given = {given.type: (given.src_ids[given.mask], given.dst_ids[given.mask])}
+    pairs = {}
+    for name, pair in (given if isinstance(given, Mapping) else {None: given}).items():
+        edge_type = graph.edge_set(name).type
+        if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
+            message = f"{argument} must be (src, dst): two arrays, not a list of pairs."
+            raise refusal("invalid-argument", message, argument=argument)
+        src, dst = (
+            read_nodes(ids, graph.node_sets, node_type, argument).values
+            for ids, node_type in zip(pair, (edge_type.src, edge_type.dst), strict=True)
+        )
+        if len(src) != len(dst):
+            message = f"{argument} has {len(src):,} sources, but {len(dst):,} destinations."
+            raise refusal("invalid-argument", message, argument=argument)
+        pairs[edge_type] = (src, dst)
+    return pairs
+
+
+def union(sets: Iterable[Pairs]) -> Pairs:
+    """Return all the pairs of several sets."""
+    merged: Pairs = {}
+    for pairs in sets:
+        for edge_type, (src, dst) in pairs.items():
+            before = merged.get(edge_type, (src[:0], dst[:0]))
+            merged[edge_type] = (np.concatenate([before[0], src]), np.concatenate([before[1], dst]))
+    return merged
+
+
+def reverse_types(graph: Graph, given: Mapping[Any, Any] | None = None) -> dict[EdgeType, EdgeType]:
+    """Return the edge type that holds each type's edges backwards, where there is one.
+
+    That is the type ``given`` for it, else its ``rev_*`` twin, else itself within one node type.
+    """
+    reverses = {t: t for t in graph.edge_types if t.src == t.dst}
+    twins = [(t, EdgeType(t.dst, f"rev_{t.relation}", t.src)) for t in graph.edge_types]
+    twins += [(graph.edge_set(a).type, graph.edge_set(b).type) for a, b in (given or {}).items()]
+    for forward, backward in twins:
+        if (forward.src, forward.dst) != (backward.dst, backward.src):
+            message = f"{backward} cannot reverse {forward}: their node types do not swap."
+            raise refusal("invalid-argument", message, argument="reverse_types")
+        if backward in graph.edge_sets:
+            reverses[forward], reverses[backward] = backward, forward
+    return reverses
+
+
+def reversed_pairs(pairs: Pairs, reverses: Mapping[EdgeType, EdgeType]) -> Pairs:
+    """Return the pairs backwards: under their reverse type, and their own if it can hold them."""
+    return union(
+        {backward: (dst, src)}
+        for forward, (src, dst) in pairs.items()
+        for backward in dict.fromkeys([reverses.get(forward), forward])
+        if backward is not None and (backward.src, backward.dst) == (forward.dst, forward.src)
+    )

@@ -1,0 +1,100 @@
+"""The edges that compete for one fanout.
+
+That is nearly always one edge type. GraphBolt lets all of a node's edge types share a fanout;
+those are merged into one set of edges for the draw, and told apart again by edge id.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from workbench.graph import Graph
+from workbench.graph.arrays import Array, cells
+from workbench.graph.homogeneous import joined
+from workbench.graph.sets import EdgeSet
+from workbench.graph.types import EdgeType
+from workbench.sampling.backends.arrays import ArrayBackend, Drawn
+from workbench.sampling.eligibility import Filter, slots_of, time_limits
+from workbench.sampling.request import Request
+from workbench.sampling.scores import edge_scores, time_ranks
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Edge sets that expand the same node type, prepared for one request on one back end."""
+
+    members: tuple[EdgeSet, ...]
+    request: Request
+    backend: ArrayBackend
+
+    @cached_property
+    def edges(self) -> EdgeSet:
+        first, *others = self.members
+        key = ("pool", *(member.type for member in others))
+        return first.derived(key, self._merge) if others else first
+
+    @cached_property
+    def first_ids(self) -> list[int]:
+        """Where each member's edge ids begin among the pool's, and where the last end."""
+        return [0, *np.cumsum([member.count for member in self.members]).tolist()]
+
+    @cached_property
+    def filter(self) -> Filter:
+        request, edges, backend = self.request, self.edges, self.backend
+        timed = request.seed_times is not None
+        ranks = backend.resident(time_ranks(edges)[1]) if timed else None
+        limits = backend.xp.asarray(time_limits(edges, request)) if timed else None
+        index = edges.index(request.direction, by_time=timed)
+        excluded = [
+            member.between(*request.exclude[member.type], request.direction) + np.int64(first)
+            for member, first in zip(self.members, self.first_ids, strict=False)
+            if member.type in request.exclude
+        ]
+        slots = slots_of(edges, index, np.concatenate(excluded), request) if excluded else ()
+        gone = backend.xp.asarray(slots) if len(slots) else None
+        return Filter(backend.resident_index(index), gone, ranks, limits, backend.xp)
+
+    @cached_property
+    def scores(self) -> Array | None:
+        request, members = self.request, self.members
+        if request.strategy == "degree" and len(members) > 1:  # a degree is within one edge type
+            key = ("degree scores", request.direction)
+            scores = self.edges.derived(
+                key, lambda: joined([edge_scores(m, request) for m in members])
+            )
+        else:
+            scores = edge_scores(self.edges, request)
+        return None if scores is None else self.backend.resident(scores)
+
+    def split(self, drawn: Drawn) -> Iterator[tuple[EdgeType, Drawn]]:
+        """Return each member's share of a draw."""
+        if len(self.members) == 1:
+            yield self.edges.type, drawn
+            return
+        xp, (rows, _) = self.backend.xp, cells(drawn.indptr, self.backend.xp)
+        for member, first in zip(self.members, self.first_ids, strict=False):
+            own = (drawn.edge_ids >= first) & (drawn.edge_ids < first + member.count)
+            indptr = xp.searchsorted(rows[own], xp.arange(len(drawn.indptr)))
+            yield member.type, Drawn(indptr, drawn.neighbors[own], drawn.edge_ids[own] - first)
+
+    def _merge(self) -> EdgeSet:
+        members = self.members
+        return EdgeSet(
+            members[0].type,
+            (max(m.shape[0] for m in members), max(m.shape[1] for m in members)),
+            np.concatenate([member.src for member in members]),
+            np.concatenate([member.dst for member in members]),
+            joined([m.weights if m.weights is None else m.weights.astype(float) for m in members]),
+            joined([member.times for member in members]),
+        )
+
+
+def competing(graph: Graph, request: Request, hop: int) -> list[tuple[EdgeSet, ...]]:
+    """Group a hop's edge sets by the fanout they share."""
+    groups: dict[object, list[EdgeSet]] = {}
+    for edge_type in request.hops[hop]:
+        key = edge_type.ends(request.direction)[0] if request.shares_fanout(hop) else edge_type
+        groups.setdefault(key, []).append(graph.edge_sets[edge_type])
+    return [tuple(group) for group in groups.values()]

@@ -1,0 +1,111 @@
+"""Read the seeds, and hold their dtype to the convention's rule."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from workbench.findings import Diagnostic, Fix, WorkbenchError, finding, refusal
+from workbench.graph import Graph, Nodes
+from workbench.graph.arrays import Array, frozen
+from workbench.graph.ids import as_array
+from workbench.graph.lookup import read_nodes
+from workbench.graph.types import PLAIN_NODE
+from workbench.sampling.conventions import Convention
+
+
+@dataclass
+class Seeds:
+    """Checked int64 seeds by node type, and the form they came in."""
+
+    ids: dict[str, Array] = field(default_factory=dict)
+    dtype: str | None = None
+    numpy_mask: bool = False
+    notes: list[Diagnostic] = field(default_factory=list)
+
+
+def read_seeds(graph: Graph, given: Any, rules: Convention, argument: str = "seeds") -> Seeds:
+    """Read ids, a bool mask or ``Nodes``, or a dict of those by node type."""
+    if isinstance(given, Nodes):
+        given = {given.type: given.ids[given.mask]}
+    by_type = given if isinstance(given, Mapping) else {None: given}
+    seeds = Seeds()
+    for name, values in by_type.items():
+        nodes = graph.node_set(name)
+        values = values if hasattr(values, "__len__") else as_array(values).tolist()
+        if (mask := as_array(values)).dtype == bool and mask.ndim == 1:
+            if len(mask) != nodes.count:
+                message = (
+                    f"The mask has {len(mask):,} entries, but there are {nodes.count:,} nodes."
+                )
+                raise refusal("id-not-integer", message, argument=argument)
+            seeds.ids[nodes.type] = frozen(np.flatnonzero(mask))
+            seeds.numpy_mask |= isinstance(values, np.ndarray)
+            continue
+        ids = read_nodes(values, graph.node_sets, nodes.type, argument)
+        dtype = rules.list_dtype if ids.given_dtype is None else ids.given_dtype.name
+        seeds.ids[nodes.type], seeds.dtype = frozen(ids.values), dtype or seeds.dtype
+        seeds.notes += ids.notes
+        if dtype not in (None, graph.id_dtype.name) and len(ids.values):
+            if rules.dtype_error:
+                raise _mismatch(graph, nodes.type, str(dtype), ids.given_dtype is None, rules)
+            if not ids.notes:
+                seeds.notes.append(_cast_note(graph, str(dtype)))
+    return seeds
+
+
+def _message(graph: Graph, dtype: str) -> str:
+    return f"The seeds are {dtype}, but the graph's ids are {graph.id_dtype}."
+
+
+def _cast_seeds(graph: Graph, label: str = "", comment: str = "") -> Fix:
+    name = graph.id_dtype.name
+    code = f'seeds = np.asarray(seeds, dtype="{name}"){comment}'
+    return Fix(label or f"Make the seeds {name}", code, {"seed_dtype": name})
+
+
+def _cast_note(graph: Graph, dtype: str) -> Diagnostic:
+    return finding(
+        "id-dtype-mismatch",
+        _message(graph, dtype),
+        severity="note",
+        cause="Every seed fits, so they were cast exactly. DGL and GraphBolt would refuse them.",
+        fixes=[_cast_seeds(graph)],
+        argument="seeds",
+    )
+
+
+def _mismatch(
+    graph: Graph, node_type: str, dtype: str, from_list: bool, rules: Convention
+) -> WorkbenchError:
+    """Blame the seeds, and offer first the fix that widens, which cannot lose an id."""
+    from workbench.sampling.known_bugs import DGL_FUSED_INT32 as bug
+
+    cause = f"{rules.title} requires seeds of the graph's dtype."
+    if from_list:
+        cause += f" It reads a Python list as {dtype}."
+    elif dtype == "int64":
+        cause += " np.arange and torch.arange make int64."
+    risky = rules.name == bug.like and graph.id_dtype == "int32"
+    comment = "\n# and NeighborSampler(..., fused=False): see known-framework-bug" if risky else ""
+    fixes = [_cast_seeds(graph, comment=comment)]
+    if np.dtype(dtype).kind == "i":
+        code = f'graph = graph.astype("{dtype}")'
+        if rules.name == bug.like and dtype == "int64":
+            code += "  # on a DGLGraph: graph.long()"
+        wider = np.dtype(dtype).itemsize > graph.id_dtype.itemsize
+        fixes.insert(0 if wider else 1, Fix(f"Make the graph {dtype}", code, {"id_dtype": dtype}))
+    said = str(rules.dtype_error).format(
+        node_type="_N" if node_type == PLAIN_NODE else node_type, graph=graph.id_dtype, seeds=dtype
+    )
+    return refusal(
+        "id-dtype-mismatch",
+        _message(graph, dtype),
+        cause=cause,
+        fixes=fixes,
+        argument="seeds",
+        node_type=node_type,
+        quote=(rules.title, said),
+        details={"seeds": dtype, "graph": graph.id_dtype.name},
+    )
