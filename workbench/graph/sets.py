@@ -15,13 +15,30 @@ from workbench.graph.types import Direction, EdgeType
 Derived = TypeVar("Derived")
 
 
-@dataclass(frozen=True, eq=False)
+class _OnFirstUse:
+    """A field that may be given as the function that computes it, as a store's text is."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: object, owner: type) -> Array | None:
+        if instance is None:
+            return None  # the field's default
+        if callable(value := vars(instance)[self.name]):
+            value = vars(instance)[self.name] = value()
+        return value
+
+    def __set__(self, instance: object, value: Array | Callable[[], Array] | None) -> None:
+        vars(instance)[self.name] = value
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class NodeSet:
     """The nodes ``0..count-1`` of one type. ``names`` is None where the ids are the names."""
 
     type: str
     count: int
-    names: Array | None = field(default=None, repr=False)
+    names: _OnFirstUse = _OnFirstUse()
     data: Attributes = field(default_factory=Attributes)
 
     @property
@@ -45,6 +62,9 @@ class NodeSet:
     def _ids_by_name(self) -> dict[Any, int]:
         assert self.names is not None
         return dict(zip(self.names[::-1].tolist(), range(self.count - 1, -1, -1), strict=True))
+
+    def __repr__(self) -> str:
+        return f"NodeSet(type={self.type!r}, count={self.count}, data={self.data})"
 
 
 def _as_integer(name: object) -> list[int]:
@@ -93,12 +113,23 @@ class EdgeSet:
 
         return self.derived(("index", direction, by_time), build)
 
+    def has_index(self, direction: Direction, *, by_time: bool = False) -> bool:
+        return ("index", direction, by_time) in self.cache
+
+    def adopt_index(self, index: Index, direction: Direction, *, by_time: bool = False) -> None:
+        """Take an index that was built earlier, such as a store's."""
+        self.cache["index", direction, by_time] = index
+
     def degrees(self, direction: Direction) -> Array:
         """Return how many edges every node has in that direction."""
-        centers, count = self.ends(direction)[0], self.shape[direction == "in"]
-        return self.derived(
-            ("degrees", direction), lambda: frozen(np.bincount(centers, minlength=count))
-        )
+
+        def count() -> Array:
+            if self.has_index(direction):
+                return frozen(np.diff(self.index(direction).indptr))
+            centers = self.ends(direction)[0]
+            return frozen(np.bincount(centers, minlength=self.shape[direction == "in"]))
+
+        return self.derived(("degrees", direction), count)
 
     def between(self, src: Array, dst: Array, direction: Direction = "in") -> Array:
         """Return the ids of all edges ``src[i] -> dst[i]``, parallel ones too, by one index."""

@@ -1,0 +1,129 @@
+"""The store: a graph as a manifest of named arrays, which opens by mapping them into memory.
+
+``container`` has the file's layout. The manifest lists each node type and edge type with its
+arrays, indexes included, so nothing is read or computed until it is used.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from workbench.findings import Diagnostic, WorkbenchError
+from workbench.graph.arrays import Array
+from workbench.graph.attributes import Attributes
+from workbench.graph.container import Entry, Reader, Writer, damaged, is_store, writing
+from workbench.graph.core import Graph
+from workbench.graph.ids import as_id_dtype
+from workbench.graph.index import Index
+from workbench.graph.sets import EdgeSet, NodeSet
+from workbench.graph.types import DIRECTIONS, EdgeType
+
+__all__ = ["is_store", "read_store", "store_of", "write_store"]
+
+_opened: WeakKeyDictionary[Graph, Reader] = WeakKeyDictionary()
+
+
+def write_store(graph: Graph, path: str | PathLike[str]) -> None:
+    """Write ``graph`` to one file. An earlier store there stays whole until the new one is."""
+    with writing(Path(path)) as writer:
+        writer.manifest |= {
+            "id_dtype": graph.id_dtype.name,
+            "nodes": [_write_nodes(nodes, writer) for nodes in graph.node_sets.values()],
+            "edges": [_write_edges(edges, writer) for edges in graph.edge_sets.values()],
+            "notes": [note.to_dict() for note in graph.notes],
+        }
+
+
+def read_store(path: str | PathLike[str]) -> Graph:
+    """Map a store into memory. This takes the same time at any size."""
+    reader = Reader(Path(path))
+    manifest = reader.manifest
+    try:
+        nodes = {part["type"]: _read_nodes(part, reader) for part in manifest["nodes"]}
+        edges = [_read_edges(part, nodes, reader) for part in manifest["edges"]]
+        notes = [Diagnostic.from_dict(note) for note in manifest["notes"]]
+        graph = Graph(nodes.values(), edges, as_id_dtype(manifest["id_dtype"]), notes)
+    except WorkbenchError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(reader.path, f"its manifest does not fit its arrays ({error})") from error
+    _opened[graph] = reader
+    return graph
+
+
+def store_of(graph: Graph) -> Path | None:
+    """Return the store that ``graph`` maps, unless that file has since been replaced."""
+    reader = _opened.get(graph)
+    return reader.path if reader is not None and reader.is_current() else None
+
+
+def _write_nodes(nodes: NodeSet, writer: Writer) -> dict[str, Any]:
+    return {
+        "type": nodes.type,
+        "count": nodes.count,
+        "arrays": _write_arrays({"names": nodes.names}, writer),
+        "data": _write_arrays(nodes.data, writer),
+    }
+
+
+def _write_edges(edges: EdgeSet, writer: Writer) -> dict[str, Any]:
+    arrays = {"src": edges.src, "dst": edges.dst, "weights": edges.weights, "times": edges.times}
+    return {
+        "type": edges.type,
+        "count": edges.count,
+        "arrays": _write_arrays(arrays, writer),
+        "data": _write_arrays(edges.data, writer),
+        "indexes": [
+            {
+                "direction": direction,
+                "by_time": by_time,
+                "arrays": _write_arrays(vars(edges.index(direction, by_time=by_time)), writer),
+            }
+            for direction in DIRECTIONS
+            for by_time in (False, True)
+            if not by_time or edges.has_index(direction, by_time=True)
+        ],
+    }
+
+
+def _write_arrays(arrays: Mapping[str, Array | None], writer: Writer) -> dict[str, Entry]:
+    return {name: writer.add(name, array) for name, array in arrays.items() if array is not None}
+
+
+def _read_nodes(part: Mapping[str, Any], reader: Reader) -> NodeSet:
+    count, names = part["count"], part["arrays"].get("names")
+    column = None if names is None else reader.column(names, count)
+    return NodeSet(part["type"], count, column, _read_data(part, reader))
+
+
+def _read_edges(part: Mapping[str, Any], nodes: Mapping[str, NodeSet], reader: Reader) -> EdgeSet:
+    edge_type, array = EdgeType(*part["type"]), partial(reader.array, rows=part["count"])
+    shape = nodes[edge_type.src].count, nodes[edge_type.dst].count
+    arrays: dict[str, Any] = {name: array(entry) for name, entry in part["arrays"].items()}
+    edges = EdgeSet(edge_type, shape, data=_read_data(part, reader), **arrays)
+    for stored in part["indexes"]:
+        direction, entries = stored["direction"], stored["arrays"]
+        indptr = reader.array(entries["indptr"], shape[direction == "in"] + 1)
+        index = Index(indptr, array(entries["neighbors"]), array(entries["edge_ids"]))
+        edges.adopt_index(index, direction, by_time=stored["by_time"])
+    return edges
+
+
+def _read_data(part: Mapping[str, Any], reader: Reader) -> Attributes:
+    columns = {name: reader.column(entry, part["count"]) for name, entry in part["data"].items()}
+    return _StoredAttributes(columns)
+
+
+class _StoredAttributes(Attributes):
+    """Columns of which those that hold text are decoded on first use."""
+
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        super().__init__(columns)
+
+    def __getitem__(self, name: str) -> Array:
+        if callable(column := self._columns[name]):
+            self._columns[name] = column()
+        return self._columns[name]
