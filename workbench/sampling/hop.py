@@ -167,7 +167,7 @@ class Hop:
 
     @cached_property
     def _counts(self) -> Array:
-        return frozen(np.diff(self.rows.indptr), np.int64)
+        return self._ids(np.diff(self.rows.indptr))
 
     @cached_property
     def _centers(self) -> Array:

@@ -1,0 +1,154 @@
+"""What differs between two samples, down to what each layer of a model would see."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench._late import late
+from workbench.findings import refusal
+from workbench.findings.words import listing
+from workbench.graph.arrays import Array, frozen
+from workbench.sampling.fanouts import reorder
+from workbench.sampling.result import Sample
+
+
+class Fact(NamedTuple):
+    """One line of a comparison."""
+
+    name: str
+    a: str
+    b: str
+
+    @property
+    def differs(self) -> bool:
+        return self.a != self.b
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Two samples side by side."""
+
+    a: Sample
+    b: Sample
+
+    @cached_property
+    def neighbors_per_seed(self) -> tuple[Array, Array]:
+        """For each sample, a ``(layers, seeds)`` table: the edges a seed aggregates in a layer."""
+        return _per_layer(self.a), _per_layer(self.b)
+
+    @cached_property
+    def facts(self) -> list[Fact]:
+        a, b = map(_describe, (self.a, self.b), self.neighbors_per_seed)
+        names = sorted(a.keys() | b.keys())
+        return [Fact(name[1], a.get(name, "none"), b.get(name, "none")) for name in names]
+
+    @property
+    def same_edges(self) -> bool:
+        """Whether every hop holds the same edges, in any order."""
+        a, b = _edges(self.a), _edges(self.b)
+        return a.keys() == b.keys() and all(np.array_equal(a[key], b[key]) for key in a)
+
+    @cached_property
+    def verdict(self) -> str:
+        """The difference that matters most, in words."""
+        a, b = (listing(map(_mean, layers), "then", most=9) for layers in self.neighbors_per_seed)
+        one, other = self.a.request.convention, self.b.request.convention
+        if a == b:
+            edges = "the same edges" if self.same_edges else "different edges"
+            return f"They hold {edges}, and a seed has as many neighbors in each layer."
+        verdict = f"Layer by layer, a seed aggregates {a} neighbors in A, but {b} in B."
+        if one.outermost_first != other.outermost_first:
+            last, first = (one, other) if one.outermost_first else (other, one)
+            verdict += f" {last.title} gives the seeds the last fanout; {first.title} the first."
+        if (one.expands == "all") != (other.expands == "all") and len(self.a.hops) > 1:
+            anew, once = (one, other) if one.expands == "all" else (other, one)
+            verdict += (
+                f" {anew.title} draws a seed's neighbors anew for each layer, while {once.title} "
+                "draws them once for all, so even the reversed list is another computation."
+            )
+        return verdict
+
+    def __repr__(self) -> str:
+        facts = [Fact("", "A", "B"), *self.facts]
+        name, first = (max(len(fact[column]) for fact in facts) for column in (0, 1))
+        lines = [
+            f"{'*' if f.name and f.differs else ' '} {f.name:{name}}  {f.a:{first}}  {f.b}"
+            for f in facts
+        ]
+        return "\n".join([self.verdict, *lines])
+
+    def _repr_mimebundle_(self, **_: Any) -> Any:
+        return late("views.viewer:comparison_bundle")(self)
+
+
+def compare(a: Sample, b: Sample) -> Comparison:
+    """Set two samples side by side, with the neighbors per seed in each layer of a model.
+
+    >>> import workbench as wb
+    >>> graph = wb.example("tiny")
+    >>> dgl, pyg = wb.sample(graph, [0], [2, 5], like="dgl"), wb.sample(graph, [0], [5, 2], like="pyg")
+    >>> [layers.ravel().tolist() for layers in compare(dgl, pyg).neighbors_per_seed]
+    [[2, 5], [5, 5]]
+    """
+    for name, given in (("a", a), ("b", b)):
+        if not isinstance(given, Sample):
+            raise refusal(
+                "invalid-argument",
+                f"{name} is a {type(given).__name__}, but compare takes two samples.",
+                cause="as_sample(graph, batch) and load_sample(path) both give one.",
+                argument=name,
+            )
+    return Comparison(a, b)
+
+
+def _per_layer(sample: Sample) -> Array:
+    """Blocks give each layer its own hop, outermost first. A subgraph serves every layer."""
+    batch, hops = sample.batch, range(len(sample.hops))
+    blocks = sample.request.convention.expands == "all"
+
+    def counts(hop: int, node_type: str) -> Array:
+        seeds = batch.nodes[node_type].num_seeds
+        total = np.zeros(seeds, dtype=np.int64)
+        for edge_type, rows in batch.hops[hop].items():
+            if edge_type.ends(batch.direction)[0] == node_type:
+                own = rows.frontier < seeds
+                np.add.at(total, rows.frontier[own], np.diff(rows.indptr)[own])
+        return total
+
+    layers = [[counts(hop if blocks else 0, t) for t in batch.nodes] for hop in reversed(hops)]
+    return frozen(np.array([np.concatenate(layer) for layer in layers], dtype=np.int64))
+
+
+def _mean(counts: Array) -> str:
+    return f"{round(float(counts.mean()), 1):g}" if len(counts) else "0"
+
+
+def _describe(sample: Sample, layers: Array) -> dict[tuple[tuple[int, int], str], str]:
+    """Return each fact under its place in the table and its name."""
+    request = sample.request
+    plain = {
+        "Like": request.convention.title,
+        "Fanouts": str(reorder(request.fanouts, request.convention) or "unknown"),
+        "Strategy": request.strategy + (", with replacement" if request.replace else ""),
+        "Follows": f"{request.direction}-edges",
+        "Graph ids": sample.graph.id_dtype.name,
+        "Nodes": f"{sample.num_nodes:,}",
+    }
+    groups = [
+        plain,
+        {f"Edges in hop {hop.number + 1}": f"{hop.num_edges:,}" for hop in sample.hops},
+        {f"Neighbors per seed, layer {n}": _mean(layer) for n, layer in enumerate(layers, 1)},
+        {"Errors": ", ".join(sorted({d.code for d in sample.report if d.severity == "error"}))},
+    ]
+    return {
+        ((group, place), name): value or "none"
+        for group, facts in enumerate(groups)
+        for place, (name, value) in enumerate(facts.items())
+    }
+
+
+def _edges(sample: Sample) -> dict[object, Array]:
+    parts = {(hop.number, t): hop[t] for hop in sample.hops for t in hop if hop[t].num_edges}
+    return {k: np.stack([p.src, p.dst])[:, np.lexsort((p.src, p.dst))] for k, p in parts.items()}
