@@ -1,0 +1,92 @@
+"""Where a stage came from: the line that made it, and whether that line kept the result."""
+
+from __future__ import annotations
+
+import dis
+import linecache
+import sys
+import weakref
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+from workbench.findings import SourceLine
+from workbench.pipelines.statements import assignment_at, shown_name
+
+
+@dataclass(eq=False)
+class Origin:
+    """What is remembered of a stage after it is gone. It keeps no data or function alive."""
+
+    name: str
+    arguments: str
+    line: SourceLine
+    assignment: str | None = None
+    """Where the line threw the stage away, the same line with the assignment it lacks."""
+    chained: bool = False
+    """The line went straight on to call a method of the stage."""
+    used: bool = False
+    consumers: list[Origin] = field(default_factory=list)
+    stage: weakref.ref[Any] | None = None
+
+    @property
+    def alive(self) -> bool:
+        return self.stage is not None and self.stage() is not None
+
+    @property
+    def discarded(self) -> bool:
+        """Whether this stage leads only to results that were thrown away unread."""
+        if self.used:
+            return False
+        if self.chained and self.consumers:
+            return all(consumer.discarded for consumer in self.consumers)
+        return self.assignment is not None and not self.consumers
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "stage": None, "consumers": []}
+
+
+def origin_here(name: str, arguments: str) -> Origin:
+    """Describe the stage that the user's code is making right now."""
+    frame = user_frame()
+    fate, last = _fate(frame)
+    if fate != "dropped":
+        return Origin(name, arguments, line_of(frame), chained=fate == "chained")
+    written = assignment_at(last.f_code.co_filename, last.f_lineno)
+    return Origin(name, arguments, line_of(last), written or f"ds = ds.{name}({arguments})")
+
+
+def user_frame() -> FrameType:
+    """Return the innermost frame outside this subpackage."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_HERE):
+        frame = frame.f_back
+    return frame
+
+
+_HERE = user_frame.__code__.co_filename.removesuffix("origins.py")
+
+
+def line_of(frame: FrameType) -> SourceLine:
+    file, number = frame.f_code.co_filename, frame.f_lineno
+    return SourceLine(shown_name(file), number, linecache.getline(file, number).strip())
+
+
+def _fate(frame: FrameType) -> tuple[str, FrameType]:
+    """Say what happens to the value of the call that ``frame`` is making, and in which frame.
+
+    The bytecode tells even where there is no source. A returned value is followed to the caller.
+    """
+    resume = frame.f_lasti + 1
+    for step in dis.get_instructions(frame.f_code):
+        if step.offset < resume:
+            continue
+        if step.opname == "JUMP_FORWARD":
+            resume = step.argval
+        elif step.opname == "RETURN_VALUE" and frame.f_back:
+            return _fate(frame.f_back)
+        elif step.opname in ("POP_TOP", "PRINT_EXPR") or step.argrepr == "INTRINSIC_PRINT":
+            return "dropped", frame
+        elif step.opname != "EXTENDED_ARG":
+            return "chained" if step.opname in ("LOAD_METHOD", "LOAD_ATTR") else "kept", frame
+    return "kept", frame

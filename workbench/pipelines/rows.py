@@ -1,0 +1,142 @@
+"""What flows between stages: a dict of values by column name."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from workbench.findings import Fix, WorkbenchError, refusal
+from workbench.findings.words import listing, plural
+from workbench.graph.ids import as_array
+
+Columns = dict[str, Any]
+
+
+class Row(tuple[Any, ...]):
+    """Several columns. It unpacks like a tuple, and ``row["label"]`` reads one by name."""
+
+    _names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, columns: Columns) -> Self:
+        row = cls(columns.values())
+        row._names = tuple(columns)
+        return row
+
+    def keys(self) -> tuple[str, ...]:
+        return self._names
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return dict(zip(self._names, self, strict=True))[key]
+        return super().__getitem__(key)
+
+    def __repr__(self) -> str:
+        return f"Row({', '.join(f'{name}={self[name]!r}' for name in self._names)})"
+
+
+def shown(columns: Columns) -> Any:
+    """Return a row as a loop receives it: a lone column stands bare."""
+    return next(iter(columns.values())) if len(columns) == 1 else Row.of(columns)
+
+
+def read_names(names: Any, argument: str) -> tuple[str, ...] | None:
+    """Check a list of column names. One name may stand alone."""
+    if names is None:
+        return None
+    listed = tuple(names) if isinstance(names, list | tuple) else (names,)
+    if not all(isinstance(n, str) for n in listed) or not 0 < len(set(listed)) == len(listed):
+        message = f"{argument} is {names!r}, but must be a list of distinct names."
+        raise refusal("invalid-argument", message, argument=argument)
+    return listed
+
+
+def default_names(count: int) -> tuple[str, ...]:
+    return tuple(f"column_{number}" for number in range(count))
+
+
+def read_row(row: Any, names: Sequence[str] | None, number: int) -> Columns:
+    """Split a tuple or a dict into columns; under several names, a list or an array too."""
+    if isinstance(row, Mapping):
+        columns = dict(row) if names is None else pick(row, names)
+    else:
+        several = names is not None and len(names) > 1
+        splits = several and (isinstance(row, list) or len(getattr(row, "shape", ())) > 0)
+        values = tuple(row) if splits or isinstance(row, tuple) else (row,)
+        names = names or default_names(len(values))
+        if len(values) != len(names):
+            raise column_mismatch(names, len(values), number)
+        columns = dict(zip(names, values, strict=True))
+    return {name: _value(name, value) for name, value in columns.items()}
+
+
+def _value(name: str, value: Any) -> Any:
+    if value is None:
+        raise TypeError(f"the column {name!r} is None")
+    if isinstance(value, int | float):
+        return np.asarray(value)[()]
+    numbers = isinstance(value, list) and all(isinstance(v, _NUMERIC) for v in value)
+    return as_array(value) if numbers and value else np.empty(0, np.int64) if numbers else value
+
+
+_NUMERIC = (int, float, list, np.number)
+
+
+def pick(columns: Mapping[str, Any], names: Sequence[str]) -> Columns:
+    """Return the named columns, or refuse a name that is not there."""
+    if missing := [repr(name) for name in names if name not in columns]:
+        message = f"There is no column {listing(missing, 'or')}; "
+        raise refusal("column-mismatch", f"{message}the row has {listing(map(repr, columns))}.")
+    return {name: columns[name] for name in names}
+
+
+def column_mismatch(names: Sequence[str], count: int, number: int) -> WorkbenchError:
+    fitting = [*names, *default_names(count)[len(names) :]][:count]
+    return refusal(
+        "column-mismatch",
+        f"Row {number} has {plural(count, 'value')}, but column_names has "
+        f"{plural(len(names), 'name')}: {listing(map(repr, names))}.",
+        cause="Each row must hold one value for each name.",
+        fixes=[Fix("Give one name to each value", f"column_names={fitting!r}")],
+        argument="column_names",
+        rows=[number],
+        details={"names": len(names), "values": count},
+    )
+
+
+def stack(rows: Sequence[Columns], first: int) -> Columns:
+    """Join rows, counted from ``first``, into a batch. What is not an array goes in a list."""
+    for number, row in enumerate(rows, first):
+        if row.keys() != rows[0].keys():
+            has = listing(map(repr, row)), listing(map(repr, rows[0]))
+            message = f"Row {number} has the columns {has[0]}, but row {first} has {has[1]}."
+            raise refusal("column-mismatch", message, rows=[first, number])
+    batch: Columns = {}
+    for name in rows[0]:
+        values = [row[name] for row in rows]
+        if any(isinstance(value, np.ndarray) or hasattr(value, "detach") for value in values):
+            values = [as_array(value) for value in values]
+            require_one_shape(name, [value.shape for value in values], range(first, number + 1))
+        arrays = isinstance(values[0], np.ndarray | np.generic | str)
+        batch[name] = np.array(values) if arrays else values
+    return batch
+
+
+def require_one_shape(name: str, shapes: Sequence[tuple[int, ...]], rows: Sequence[int]) -> None:
+    """Refuse to batch a column whose rows differ in shape."""
+    for row, shape in zip(rows, shapes, strict=True):
+        if shape != shapes[0]:
+            raise refusal(
+                "ragged-batch",
+                f"Rows {rows[0]} and {row} cannot share a batch: "
+                f"the column {name!r} has shapes {shapes[0]} and {shape}.",
+                cause="A batch is one array, so all its rows need one shape.",
+                fixes=[
+                    Fix(
+                        "Pad every row to one width, before batching",
+                        "np.pad(row, (0, width - len(row)), constant_values=-1)",
+                    )
+                ],
+                rows=[rows[0], row],
+                details={"column": name, "shapes": [list(shapes[0]), list(shape)]},
+            )

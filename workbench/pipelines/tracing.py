@@ -1,0 +1,38 @@
+"""``trace``: the front door for our pipelines and the frameworks'."""
+
+from typing import Any
+
+from workbench.findings import one_of
+from workbench.frameworks.recognition import is_a
+from workbench.graph.counters import read_whole
+from workbench.pipelines.pipeline import Pipeline
+from workbench.pipelines.scope import Scope
+from workbench.pipelines.steps import Trace
+from workbench.pipelines.watching import trace_pipeline
+from workbench.sampling.conventions import CONVENTIONS
+
+
+def trace(pipeline: Any, *, like: str | None = None, batches: int = 8) -> Trace:
+    """Run a few batches, and return each stage's columns and the faults found. It shows a diagram.
+
+    Args:
+        pipeline: A ``Pipeline``, a MindSpore dataset, a DGL, PyG or torch loader, or any source
+            that ``Pipeline.from_source`` takes.
+        like: ``"mindspore"`` refuses a fork as MindSpore does. A sampling convention applies to
+            the ``sample`` stages that name none.
+        batches: How many to run; -1 runs a whole epoch.
+
+    >>> ds = Pipeline.from_seeds(range(100)).batch(2).batch(2)
+    >>> trace(ds).report.codes
+    {'batched-twice'}
+    """
+    if like is not None:
+        like = one_of("like", str(like).lower(), ["mindspore", *CONVENTIONS])
+    scope = Scope(batches if batches == -1 else read_whole(batches, "batches", least=1))
+    if is_a(pipeline, "mindspore", "Dataset"):
+        return trace_dataset(pipeline, scope)
+    if is_a(pipeline, "torch", "DataLoader"):
+        return trace_loader(pipeline, scope)
+    if not isinstance(pipeline, Pipeline):
+        pipeline = Pipeline.from_source(pipeline)
+    return trace_pipeline(pipeline._stage, scope, like)

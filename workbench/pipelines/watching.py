@@ -1,0 +1,136 @@
+"""Trace a ``Pipeline``: run a little of it, and note what passes through each stage."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
+from workbench.findings.words import plural
+from workbench.graph.arrays import Array
+from workbench.pipelines.coverage import check_coverage
+from workbench.pipelines.outline import outline
+from workbench.pipelines.rows import Columns
+from workbench.pipelines.running import Run, Stage
+from workbench.pipelines.scope import Scope
+from workbench.pipelines.sources import SEEDS, Seeds, Streamed
+from workbench.pipelines.stages import Batch, Cast, Draw, Map, Shuffle, Zip
+from workbench.pipelines.steps import Step, Trace
+from workbench.pipelines.streams import exhausted, used_up
+from workbench.pipelines.structure import CHECKED, check_structure
+
+_ABOUT_ONE_BATCH = ("no-neighbors", "padding-collides")
+"""Warnings about the seeds that happened to be drawn, which stay on their own sample."""
+
+
+class Watched(Run):
+    """The first epoch, observed."""
+
+    peeks = True
+
+    def __init__(self, step_of: dict[Stage, Step], like: str | None) -> None:
+        super().__init__(epoch=0)
+        self.step_of, self.like = step_of, like
+        self.seeds: dict[Stage, list[Array | None]] = defaultdict(list)
+        """For each row of a stage, its column of seeds, if it has one."""
+        self.ended: set[Stage] = set()
+
+    def read(self, stage: Stage, rows: Iterator[Columns] | None = None) -> Iterator[Columns]:
+        step, seeds = self.step_of[stage], []
+        self.seeds[stage] = seeds  # of a stage that is read twice, the later reading
+        for row in super().read(stage, rows):
+            if not seeds:
+                step.show(row)
+            ids = row.get(SEEDS)
+            whole = isinstance(ids, np.ndarray | np.generic) and ids.dtype.kind in "iu"
+            seeds.append(np.atleast_1d(ids).copy() if whole and np.ndim(ids) < 2 else None)
+            if isinstance(stage, Draw):
+                said = {*_ABOUT_ONE_BATCH, *(found.code for found in step.findings)}
+                step.mark(d for d in next(iter(row.values())).report if d.code not in said)
+            yield row
+        self.ended.add(stage)
+
+
+def trace_pipeline(root: Stage, scope: Scope, like: str | None) -> Trace:
+    root.origin.used = True
+    tree_only = like == "mindspore"
+    steps, step_of = outline(root, past=tree_only)
+    run, limit = Watched(step_of, None if tree_only else like), scope.rows(step_of[root].batched)
+    streams = [stage for stage in step_of if isinstance(stage, Streamed)]
+    size = math.prod(stage.size for stage in step_of if isinstance(stage, Batch))
+    for stage in streams:
+        scope.restart(stage.stream.probe(min(limit * size, 2**30)))
+    try:
+        scope.ran(sum(1 for _ in islice(run.read(root), limit)), limit, step_of[root])
+    except WorkbenchError as error:
+        step_of[run.failed or root].mark(error.report)
+        scope.stopped()
+    for stage in streams:
+        step_of[stage].mark(_check_stream(stage, run))
+    for part, step in step_of.items():
+        if part in run.ended:
+            step.length = len(run.seeds[part])
+        if isinstance(part, Zip):
+            step.mark(_check_zip(part, step))
+        elif isinstance(part, Map):
+            feeds = any(isinstance(s, Draw) and part in s.upstream() for s in step_of)
+            step.mark(_check_map(part, run, feeds))
+    check_structure(steps, tree_only=tree_only)
+    checked = [*CHECKED, "seeds lost or repeated", *scope.checked]
+    return Trace("a Pipeline", steps, checked, scope.unchecked)
+
+
+def _check_stream(stage: Streamed, run: Watched) -> Iterator[Diagnostic]:
+    stream, rows = stage.stream, len(run.seeds[stage])
+    if stream.once and stage is not run.failed:
+        kept = f"{used_up(stream.kept)}, but the pipeline keeps them for its next epoch."
+        yield exhausted(
+            stream.source,
+            stream.first or stream.kept,
+            ended=stream.first is not None,
+            aside=kept if stream.kept else "",
+        )
+    elif stage in run.ended and stage.length not in (None, rows):
+        yield finding(
+            "epoch-coverage",
+            f"The source has a length of {stage.length:,}, but gave {plural(rows, 'row')}.",
+            cause="Its __len__ and its __iter__ disagree.",
+        )
+
+
+def _check_zip(stage: Zip, step: Step) -> list[Diagnostic]:
+    """A zip ends with its shortest input, and the rest of the others is never seen."""
+    lengths = {s: p.length for s, p in zip(stage.inputs, step.inputs, strict=True)}
+    known = {part: length for part, length in lengths.items() if length is not None}
+    if len(set(known.values())) < 2:
+        return []
+    longest, shortest = max(known, key=known.__getitem__), min(known.values())
+    cause = f"zip ends with its shortest input, after {shortest:,} of {known[longest]:,}."
+    fixes = [Fix("Zip inputs of one length, before any shuffle or batch")]
+    if all(isinstance(s, Seeds | Shuffle | Batch) for s in longest.upstream()):
+        rest = islice(Run(0).read(longest), shortest, None)
+        lost = np.concatenate([np.ravel(row[SEEDS]) for row in rest]).astype(np.int64)
+        return check_coverage(lost, lost[:0], cause=cause, fixes=fixes)
+    lost = np.arange(shortest, known[longest])
+    return check_coverage(lost, lost[:0], cause=cause, fixes=fixes, noun="row")
+
+
+def _check_map(stage: Map, run: Watched, feeds_sample: bool) -> list[Diagnostic]:
+    """Catch a function that hands back its own seeds, but not each of them once.
+
+    One that returns other values is a lookup, and so may be one that returns as many as it took.
+    """
+    if not all(isinstance(s, Seeds | Shuffle | Batch | Cast | Map | Zip) for s in stage.upstream()):
+        return []
+    pairs = list(zip(run.seeds[stage.inputs[0]], run.seeds[stage], strict=False))
+    own = [(a, b) for a, b in pairs if a is not None and b is not None and np.isin(b, a).all()]
+    if not own or len(own) < len(pairs):
+        return []
+    given, seen = (np.concatenate(side).astype(np.int64) for side in zip(*own, strict=True))
+    if len(given) == len(seen) and not feeds_sample:
+        return []
+    cause = f"{stage.origin.arguments} does not return each of its seeds once."
+    span = "An epoch" if stage in run.ended else "The start of an epoch"
+    return check_coverage(given, seen, cause=cause, span=span)
