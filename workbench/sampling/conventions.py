@@ -50,6 +50,10 @@ class Convention:
     """One number on a typed graph: for each edge type, shared by all, or one type a hop only."""
     keeps_targets: bool = False
     """A link batch keeps its target edges unless told otherwise."""
+    excludes_after_drawing: bool = False
+    """The framework drops excluded edges from a finished draw, so its rows may run short."""
+    excludes_targets_with: str = "wb.sample_links(graph, edges, fanouts)"
+    """The line of code that keeps targets and their reverses out of a batch."""
     aliases: Mapping[str, Alias] = field(default_factory=dict, hash=False)
 
 
@@ -63,6 +67,9 @@ _ROWS = (
         "But got torch.{seeds}.",
         list_dtype="int64",
         keeps_targets=True,
+        excludes_after_drawing=True,
+        excludes_targets_with='as_edge_prediction_sampler(sampler, exclude="reverse_id", '
+        'reverse_eids=...)\n# typed: exclude="reverse_types", reverse_etypes=...',
     ),
     Convention(
         "graphbolt",
@@ -72,6 +79,9 @@ _ROWS = (
         "indices.dtype(torch.{graph}), but got torch.{seeds}.",
         typed_fanout="total",
         keeps_targets=True,
+        excludes_after_drawing=True,
+        excludes_targets_with="datapipe = datapipe.transform("
+        "partial(gb.exclude_seed_edges, include_reverse_edges=True))",
     ),
     Convention(
         "pyg",
@@ -80,6 +90,7 @@ _ROWS = (
         includes_seed_time=True,
         fills_with_zero_weights=True,
         keeps_targets=True,
+        excludes_targets_with="RandomLinkSplit(..., disjoint_train_ratio=0.3)",
     ),
     Convention(
         "graphlearn",

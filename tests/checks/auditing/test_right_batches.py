@@ -1,0 +1,61 @@
+"""Whatever the engine draws is right, in every form that it can be written in."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import workbench as wb
+
+LIKES = ["default", "dgl", "graphbolt", "pyg", "graphlearn"]
+BUYS, REV, KNOWS = ("u", "buys", "i"), ("i", "rev_buys", "u"), ("u", "knows", "u")
+
+FORMS = {
+    "pairs": lambda hop: (hop.src, hop.dst),
+    "triples": lambda hop: (hop.src, hop.dst, hop.edge_ids),
+    "nodes": lambda hop: hop.nodes,
+    "edges": lambda hop: hop.edges,
+    "padded": lambda hop: hop.nodes.ids,
+    "sparse": lambda hop: hop.sparse_nodes,
+}
+
+
+def written(sample, form):
+    if form == "sample":
+        return sample
+    return [{t: FORMS[form](hop[t]) for t in hop} for hop in sample.hops]
+
+
+def random_request(state, types):
+    """A small graph with hubs, loops, parallel edges and zero weights, and a draw from it."""
+    rng = np.random.default_rng(state)
+    sizes = {t: int(rng.integers(0, 30)) for t in types}
+    graph = wb.Graph.from_edges(
+        {t: rng.integers(0, 7, (2, size)) for t, size in sizes.items()},
+        num_nodes={end: 8 for t in types for end in t[::2]},
+        weights={t: rng.integers(0, 3, size) for t, size in sizes.items()},
+        times={t: rng.integers(0, 6, size) for t, size in sizes.items()},
+    )
+    seeds = {types[0][0]: rng.integers(0, 8, rng.integers(1, 5))}
+    options = {
+        "fanouts": rng.integers(-1, 4, rng.integers(1, 4)).tolist(),
+        "strategy": str(rng.choice(["uniform", "weighted", "degree", "topk", "recent"])),
+        "replace": bool(rng.integers(2)),
+        "direction": str(rng.choice(["in", "out"])),
+    }
+    if rng.random() < 0.3:
+        options["seed_times"] = {t: rng.integers(0, 7, len(ids)) for t, ids in seeds.items()}
+    if rng.random() < 0.3:
+        options["exclude"] = {types[0]: tuple(rng.integers(0, 7, (2, 8)))}
+    return graph, seeds, options
+
+
+@pytest.mark.parametrize("form", ["sample", *FORMS])
+@settings(max_examples=100)
+@given(state=st.integers(0, 10**6), like=st.sampled_from(LIKES), typed=st.booleans())
+def test_the_engines_draws_are_clean(form, state, like, typed):
+    types = [BUYS, REV, KNOWS] if typed and like != "graphlearn" else [KNOWS]
+    graph, seeds, options = random_request(state, types)
+    sample = wb.sample(graph, seeds, like=like, backend="numpy", **options)
+    report = wb.audit(graph, written(sample, form), seeds=seeds, like=like, **options)
+    assert report.ok, (report, like, seeds, options)

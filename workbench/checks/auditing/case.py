@@ -1,0 +1,182 @@
+"""A batch under audit: what the checks share, each computed once and only if asked for."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from workbench.checks.auditing.matching import PairIndex, edge_index
+from workbench.frameworks.batches.reading import Claims
+from workbench.graph import Graph
+from workbench.graph.arrays import Array
+from workbench.graph.sets import EdgeSet
+from workbench.graph.types import PLAIN_EDGE, EdgeType
+from workbench.sampling.batch import Batch, Rows
+from workbench.sampling.request import Request
+
+
+@dataclass(eq=False)
+class Case:
+    """A batch, what it is held to, and the record of what has been checked."""
+
+    graph: Graph
+    request: Request
+    batch: Batch
+    claims: Claims
+    checked: list[str] = field(default_factory=list)
+    unchecked: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def parts(self) -> list["Part"]:
+        """Every hop along every edge type, from the seeds outward."""
+        tables = self.batch.nodes
+        reached = {t: np.arange(len(table.ids)) < table.num_seeds for t, table in tables.items()}
+        parts = []
+        for hop, drawn in enumerate(self.batch.hops):
+            parts += [Part(self, hop, self.graph.edge_sets[t], drawn[t], reached) for t in drawn]
+            if hop + 1 < len(self.batch.hops):
+                reached = {node_type: mask.copy() for node_type, mask in reached.items()}
+                for edge_type, rows in drawn.items():
+                    near, far = edge_type.ends(self.batch.direction)
+                    reached[near][rows.frontier] = reached[far][rows.neighbors] = True
+        return parts
+
+    @cached_property
+    def drawn(self) -> list["Part"]:
+        """The parts that have edges."""
+        return [part for part in self.parts if len(part.rows.neighbors)]
+
+    @property
+    def timed(self) -> bool:
+        return self.request.seed_times is not None
+
+    @property
+    def weighted(self) -> bool:
+        return self.request.strategy == "weighted"
+
+
+@dataclass(eq=False)
+class Part:
+    """One hop along one edge type. Arrays have one value for each edge, unless they say rows."""
+
+    case: Case
+    hop: int
+    edges: EdgeSet
+    rows: Rows
+    reached: dict[str, Array]
+    """By node type, whether each local id was met before this hop."""
+
+    def __post_init__(self) -> None:
+        tables, rows = self.case.batch.nodes, self.rows
+        self.type, self.direction = self.edges.type, self.case.batch.direction
+        self.near, self.far = self.type.ends(self.direction)
+        self.nodes = tables[self.near].ids[rows.frontier]
+        """Each row's node."""
+        self.counts = rows.indptr[1:] - rows.indptr[:-1]
+        self.row = np.repeat(np.arange(len(self.nodes)), self.counts)
+        self.centers = self.nodes[self.row]
+        self.neighbors = tables[self.far].ids[rows.neighbors]
+        ends = self.neighbors, self.centers
+        self.src, self.dst = ends if self.direction == "in" else ends[::-1]
+
+    @property
+    def index(self) -> PairIndex:
+        return edge_index(
+            self.edges, self.direction, timed=self.case.timed, weighted=self.case.weighted
+        )
+
+    @cached_property
+    def places(self) -> Array:
+        """Where ``index`` has each edge's pair, or -1."""
+        return self.index.find(self.centers, self.neighbors)
+
+    def names(self, ids: Array) -> Array:
+        """Whether each of ``ids`` is the id of the edge that it stands beside."""
+        edges = self.edges
+        if not edges.count:
+            return np.zeros(len(ids), bool)
+        src, dst = edges.src.take(ids, mode="clip"), edges.dst.take(ids, mode="clip")
+        return (src == self.src) & (dst == self.dst) & (ids >= 0) & (ids < edges.count)
+
+    @cached_property
+    def named(self) -> Array:
+        """Whether each edge comes with an id that is right."""
+        ids = self.rows.edge_ids
+        return np.zeros(len(self.row), bool) if ids is None else self.names(ids)
+
+    @cached_property
+    def ids(self) -> Array | None:
+        """The batch's edge ids, if all of them can be trusted."""
+        return self.rows.edge_ids if self.named.all() else None
+
+    @cached_property
+    def real(self) -> Array:
+        """Whether the graph has each edge. With right ids, no pair is looked up."""
+        return self.named if self.ids is not None else self.places >= 0
+
+    @cached_property
+    def stray_rows(self) -> Array:
+        """Whether each row expands a node that is no seed, and that no earlier hop reached."""
+        stray = ~self.reached[self.near][self.rows.frontier]
+        return (
+            stray & (self.nodes != self.case.request.convention.default_id) if self.hop else stray
+        )
+
+    def spell(self, edge: int) -> str:
+        return spell(self.type, self.src[edge], self.dst[edge])
+
+
+def spell(edge_type: EdgeType, src: int, dst: int) -> str:
+    """
+    >>> spell(PLAIN_EDGE, 1, 0), spell(EdgeType("user", "buys", "item"), 1, 0)
+    ('1→0', 'user 1→item 0 (buys)')
+    """
+    if edge_type == PLAIN_EDGE:
+        return f"{src}→{dst}"
+    if edge_type.src == edge_type.dst:
+        return f"{src}→{dst} ({edge_type.relation})"
+    return f"{edge_type.src} {src}→{edge_type.dst} {dst} ({edge_type.relation})"
+
+
+class Marks:
+    """The edges that one check objects to, over all hops, so that it can speak once."""
+
+    def __init__(self, masks: Iterable[tuple[Part, Array]]) -> None:
+        self.masks = {part: mask for part, mask in masks if mask.any()}
+        self.count = sum(int(mask.sum()) for mask in self.masks.values())
+
+    def __bool__(self) -> bool:
+        return bool(self.masks)
+
+    def __iter__(self) -> Iterator[tuple[Part, Array]]:
+        return iter(self.masks.items())
+
+    @property
+    def first(self) -> tuple[Part, int]:
+        part, mask = next(iter(self))
+        return part, int(mask.argmax())
+
+    def example(self) -> str:
+        """Spell the first edge, as the end of a sentence about all of them."""
+        part, edge = self.first
+        lead = ":" if self.count == 1 else ", such as"
+        return f"{lead} {part.spell(edge)} in hop {part.hop + 1}"
+
+    def evidence(self, **details: Any) -> dict[str, Any]:
+        """Point at the first hop and edge type, and list that type's edges from every hop."""
+        first, _ = self.first
+        alike = [(part, mask) for part, mask in self if part.type == first.type]
+        ids = [part.rows.edge_ids[mask] for part, mask in alike if part.rows.edge_ids is not None]
+        return {
+            "hop": first.hop,
+            "edge_type": first.type,
+            "rows": np.unique(first.row[self.masks[first]]),
+            "edges": np.concatenate(
+                [np.c_[part.src[mask], part.dst[mask]] for part, mask in alike]
+            ),
+            "edge_ids": np.concatenate(ids) if ids else (),
+            "count": self.count,
+            "details": {"hops": sorted({part.hop for part in self.masks}), **details},
+        }

@@ -1,0 +1,132 @@
+"""Edges that exist, under ids that name other edges."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from workbench.checks.auditing.case import Case, Marks, Part, spell
+from workbench.findings import Diagnostic, Fix, finding
+from workbench.findings.words import plural
+from workbench.graph.arrays import Array
+
+FEWEST_FOR_ANOTHER_GRAPH = 3
+"""Fewer wrong ids than this say too little about the graph that they came from."""
+
+
+def _misnamed(case: Case) -> Marks:
+    return Marks((p, p.real & ~p.named) for p in case.drawn if p.rows.edge_ids is not None)
+
+
+def _claimed(part: Part) -> Array:
+    assert part.rows.edge_ids is not None
+    return part.rows.edge_ids.astype(np.int64)
+
+
+def wrong_edge_ids(case: Case) -> Iterator[Diagnostic]:
+    if not (marks := _misnamed(case)):
+        return
+    part, edge = marks.first
+    edges, claimed = part.edges, int(_claimed(part)[edge])
+    meant = f"the graph's ids end at {edges.count - 1}"
+    if 0 <= claimed < edges.count:
+        meant = f"that id is {spell(part.type, edges.src[claimed], edges.dst[claimed])}"
+    slips = list(_slips(marks))
+    yield finding(
+        "wrong-edge-id",
+        f"The batch has {plural(marks.count, 'edge')} under a wrong id: "
+        f"{part.spell(edge)} in hop {part.hop + 1} has id {claimed}, but {meant}.",
+        cause=" ".join(["Edge features are read from the wrong rows.", *(s[1] for s in slips)]),
+        fixes=[fix for _, _, fix in slips] or [Fix("Carry each edge's id along with its ends")],
+        **marks.evidence(patterns=[name for name, _, _ in slips]),
+    )
+
+
+def wrong_graph(case: Case) -> Iterator[Diagnostic]:
+    """Most ids are wrong, in no way that a slip explains, yet they could be some graph's."""
+    marks = _misnamed(case)
+    parts = [part for part in case.drawn if part.type in {p.type for p in marks.masks}]
+    total = sum(len(part.row) for part in parts)
+    distinct = sum(len(np.unique(_claimed(part)[mask])) for part, mask in marks)
+    if distinct < FEWEST_FOR_ANOTHER_GRAPH or 2 * marks.count <= total or any(_slips(marks)):
+        return
+    for edge_type in {part.type for part in marks.masks}:
+        alike = [p for p in parts if p.type == edge_type and p.rows.edge_ids is not None]
+        triples = np.concatenate([np.c_[_claimed(p), p.src, p.dst] for p in alike])
+        ids = np.unique(triples, axis=0)[:, 0]
+        if ids[0] < 0 or (ids[1:] == ids[:-1]).any():  # no graph gives two edges one id
+            return
+    yield finding(
+        "wrong-graph",
+        f"The batch's edges exist, but {marks.count:,} of {total:,} have other ids in this graph, "
+        "so it was probably drawn from another.",
+        cause="A split, a filter or a shuffle numbers the edges anew. The ids alone would be "
+        "wrong-edge-id, but they are consistent with each other.",
+        fixes=[
+            Fix("Audit against the graph that the loader was given", "wb.audit(train_data, batch)"),
+            Fix("Let the loader name its graph", "wb.audit_loader(loader)"),
+        ],
+        **marks.evidence(),
+    )
+
+
+def _slips(marks: Marks) -> Iterator[tuple[str, str, Fix]]:
+    """Yield the name, the sentence and the fix of each known slip that explains every id."""
+
+    def holds(test: Callable[[Part, Array], Array]) -> bool:
+        return all(test(part, _claimed(part))[part.real].all() for part in marks.masks)
+
+    if holds(_in_sorted_order):
+        sentence = "The ids are positions in a sorted copy of the edges."
+        yield "sorted", sentence, Fix("Undo the sort", "edge_ids = perm[edge_ids]")
+    first, edge = marks.first
+    apart = int(_claimed(first)[edge]) - int(
+        first.index.positions(first.places[edge : edge + 1])[0]
+    )
+    for shift in dict.fromkeys([1, -1, *([apart] if marks.count > 2 else [])]):
+        if holds(lambda part, ids: part.names(ids - shift)):  # noqa: B023
+            sentence = f"Every id is off by {'one' if abs(shift) == 1 else abs(shift)}."
+            yield "shifted", sentence, Fix("Shift them back", f"edge_ids = edge_ids + {-shift}")
+    if (
+        marks.count > 1
+        and holds(lambda _, ids: np.sort(ids) == ids.min() + np.arange(len(ids)))
+        and (_claimed(first).min() == 0)
+    ):
+        sentence = "The ids count the batch's own edges, as after a manual dgl.to_block."
+        code = "block.edata[dgl.EID] = frontier.edata[dgl.EID][block.edata[dgl.EID]]"
+        yield "positions", sentence, Fix("Look them up in the frontier", code)
+    if holds(_names_the_reverse):
+        sentence = "Each id names the edge that runs the other way."
+        yield "reverse", sentence, Fix("Take the ids from the direction that was sampled")
+    elif holds(_shuffled):
+        sentence = "The right ids are all there, beside the wrong edges."
+        yield "shuffled", sentence, Fix("Reorder the ids whenever the edges are reordered")
+
+
+def _in_sorted_order(part: Part, ids: Array) -> Array:
+    """Whether each id lies where its edge would, were the edges sorted by one of their ends."""
+    fits = []
+    for direction, ends in (("in", part.dst), ("out", part.src)):
+        degrees = part.edges.degrees("in" if direction == "in" else "out")
+        stops = np.cumsum(degrees)[ends]
+        already = (np.diff(part.edges.dst if direction == "in" else part.edges.src) >= 0).all()
+        inside = (ids >= stops - degrees[ends]) & (ids < stops)
+        fits.append(inside & (not already or _by_both_ends(part, ids, direction)))
+    return max(fits, key=np.sum)
+
+
+def _by_both_ends(part: Part, ids: Array, direction: str) -> bool:
+    edges = part.edges
+    order = np.lexsort((edges.src, edges.dst) if direction == "in" else (edges.dst, edges.src))
+    return bool(part.names(order.take(ids, mode="clip"))[part.real].all())
+
+
+def _names_the_reverse(part: Part, ids: Array) -> Array:
+    src, dst = (ends.take(ids, mode="clip") for ends in (part.edges.src, part.edges.dst))
+    return (src == part.dst) & (dst == part.src)
+
+
+def _shuffled(part: Part, ids: Array) -> Array:
+    src, dst = (
+        ends.take(ids, mode="clip").astype(np.int64) for ends in (part.edges.src, part.edges.dst)
+    )
+    return np.sort(src << 32 | dst) == np.sort(part.src.astype(np.int64) << 32 | part.dst)

@@ -1,0 +1,106 @@
+"""Edges that exist, but that their row may not draw: again, at weight 0, or from the future."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from workbench.checks.auditing.case import Case, Marks
+from workbench.checks.auditing.quotas import Quota
+from workbench.findings import Diagnostic, Fix, finding
+from workbench.findings.words import plural
+from workbench.frameworks.batches.supply import in_time
+from workbench.graph.arrays import Array
+from workbench.graph.times import compare_times
+
+
+def repeated_edges(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
+    if case.request.replace:
+        case.unchecked["repeated edges"] = "draws with replacement may repeat"
+        return
+    case.checked.append("no row repeats an edge")
+    if marks := Marks((quota.part, quota.surplus) for quota in quotas):
+        yield finding(
+            "repeated-edge",
+            f"The batch draws {plural(marks.count, 'edge')} again in the same row{marks.example()}.",
+            cause="Without replacement a row draws each edge once. Parallel edges were allowed for.",
+            fixes=[
+                Fix(
+                    "If the sampler draws with replacement, say so",
+                    "replace=True",
+                    {"replace": True},
+                )
+            ],
+            **marks.evidence(),
+        )
+
+
+def zero_weight_edges(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
+    if not case.weighted:
+        return
+    weighed = [quota for quota in quotas if quota.part.edges.weights is not None]
+    if quotas and not weighed:
+        case.unchecked["zero weights"] = "the graph has no weights"
+        return
+    case.checked.append("no edge of weight 0 is drawn")
+    rules = case.request.convention
+    if marks := Marks((quota.part, _weightless(quota)) for quota in weighed):
+        cause = "An edge of weight 0 has no chance, so the sampler may be ignoring the weights."
+        if rules.fills_with_zero_weights:
+            cause += f" {rules.title} draws one only to fill a row that has no other edge left."
+        yield finding(
+            "zero-weight-edge",
+            f"The batch holds {plural(marks.count, 'edge')} of weight 0{marks.example()}.",
+            cause=cause,
+            fixes=[Fix("Check that the weights reach the sampler, under the right name")],
+            **marks.evidence(),
+        )
+
+
+def _weightless(quota: Quota) -> Array:
+    part = quota.part
+    if not part.real.any():
+        return part.real
+    zero = part.real & (np.asarray(part.edges.weights)[quota.edge_ids] == 0)
+    if zero.any() and quota.request.convention.fills_with_zero_weights:
+        positive = np.bincount(quota.leaders[part.row[~zero]], minlength=len(part.nodes))
+        left = positive[quota.leaders] < quota.supply.likely - quota.removable
+        zero &= (left & quota.sure)[part.row]
+    return zero
+
+
+def future_edges(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
+    timed = {quota.part: quota for quota in quotas if quota.times is not None}
+    if not case.timed:
+        if any(edges.times is not None for edges in case.graph.edge_sets.values()):
+            case.unchecked["times"] = "no seed_times were given"
+        return
+    if quotas and not timed:
+        case.unchecked["times"] = "the graph's edges have none"
+        return
+    rules = case.request.convention
+    bound = "at or before" if rules.includes_seed_time else "before"
+    case.checked.append(f"every edge is {bound} its seed's time")
+    pairs = {part: edge_and_seed_times(quota) for part, quota in timed.items() if part.real.any()}
+    if marks := Marks((p, p.real & ~in_time(case.request, *times)) for p, times in pairs.items()):
+        part, edge = marks.first
+        own, seed = (times[edge] for times in pairs[part])
+        cause = f"Under like={rules.name!r} an edge must be {bound} the time of the seed "
+        cause += "that it descends from, in every hop."
+        fixes = [Fix("Bound every hop by its seed's time, and sort each node's edges by time")]
+        if not any(compare_times(*pairs[p])[mask].any() for p, mask in marks):
+            cause += " All of these are ties, which PyG allows."
+            fixes = [Fix("If ties are meant, name that convention", 'like="pyg"', {"like": "pyg"})]
+        yield finding(
+            "future-edge",
+            f"The batch holds {plural(marks.count, 'edge')} from the future{marks.example()}, "
+            f"at time {own} for a seed at time {seed}.",
+            cause=cause,
+            fixes=fixes,
+            **marks.evidence(),
+        )
+
+
+def edge_and_seed_times(quota: Quota) -> tuple[Array, Array]:
+    """Return each edge's own time, and the time that bounds it."""
+    assert quota.times is not None and quota.part.edges.times is not None
+    return quota.part.edges.times[quota.edge_ids], quota.times[quota.part.row]

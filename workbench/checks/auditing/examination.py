@@ -1,0 +1,109 @@
+"""``audit``: run every check on one batch."""
+
+from typing import Any
+
+from workbench.checks.auditing.case import Case
+from workbench.checks.auditing.counts import check_counts
+from workbench.checks.auditing.eligibility import future_edges, repeated_edges, zero_weight_edges
+from workbench.checks.auditing.existence import MISREADINGS, check_edges
+from workbench.checks.auditing.labels import false_negatives, shifted_labels
+from workbench.checks.auditing.leaks import held_out_leaks, target_leaks
+from workbench.checks.auditing.quotas import Quota
+from workbench.checks.auditing.timing import bounds_of
+from workbench.findings import Report, WorkbenchError
+from workbench.frameworks.batches import as_sample
+from workbench.frameworks.batches.reading import Claims
+from workbench.sampling import Sample
+
+EDGE_CHECKS = (repeated_edges, zero_weight_edges, future_edges, target_leaks, held_out_leaks)
+
+
+def audit(
+    graph: Any,
+    batch: Any,
+    *,
+    seeds: Any = None,
+    fanouts: Any = None,
+    like: str | None = None,
+    strategy: str | None = None,
+    replace: bool | None = None,
+    direction: str | None = None,
+    seed_times: Any = None,
+    exclude: Any = None,
+    targets: Any = None,
+    held_out: Any = None,
+    negatives: Any = None,
+    reverse_types: Any = None,
+) -> Report:
+    """Check a sampled batch against its graph. Nothing is raised: errors are in the report.
+
+    The report lists what was checked, and what could not be for want of a keyword. A keyword
+    overrides what the batch says of itself.
+
+    Args:
+        graph: A ``Graph``, or the graph of DGL, GraphBolt or PyG that the batch was drawn from.
+        batch: A ``Sample``, what a framework's loader yields, or a list with one entry per hop
+            from the seeds outward, in global ids: ``(src, dst)``, ``(src, dst, edge_ids)``,
+            ``{node: neighbors}`` or a padded 2-D array; on a typed graph, a dict of those.
+        seeds: The seeds that were asked for.
+        fanouts: The list as the sampler was given it.
+        like: The convention to hold the batch to. Left out, it follows the batch, then the graph.
+        strategy: With ``"weighted"``, edges of weight 0 are not eligible.
+        replace: Whether a row may draw one edge twice.
+        direction: Whether the sampler followed ``"in"`` or ``"out"`` edges.
+        seed_times: One time per seed, which bounds the edges of all its hops.
+        exclude: ``(src, dst)`` pairs that the sampler was told to leave out.
+        targets: The pairs that the model predicts from this batch.
+        held_out: The validation and test pairs.
+        negatives: The pairs that are labelled as no edge.
+        reverse_types: ``{edge_type: its reverse}``, where the names are not ``rev_*``.
+
+    >>> from workbench import Graph
+    >>> graph = Graph.from_edges([1, 2], [0, 0])
+    >>> audit(graph, [([1, 2], [0, 0])], seeds=[0], fanouts=[2]).ok
+    True
+    >>> audit(graph, [([0, 0], [1, 2])]).codes
+    {'reversed-edges'}
+    """
+    try:
+        return as_sample(
+            graph,
+            batch,
+            seeds=seeds,
+            fanouts=fanouts,
+            like=like,
+            strategy=strategy,
+            replace=replace,
+            direction=direction,
+            seed_times=seed_times,
+            exclude=exclude,
+            targets=targets,
+            held_out=held_out,
+            negatives=negatives,
+            reverse_types=reverse_types,
+        ).report
+    except WorkbenchError as error:
+        return unread(error)
+
+
+def unread(error: WorkbenchError) -> Report:
+    """Return the report on a batch or an argument that could not be read."""
+    return Report(error.report, unchecked={"everything else": "the input could not be read"})
+
+
+def examine(sample: Sample, claims: Claims) -> Report:
+    """Run the checks on a translated batch."""
+    case = Case(sample.graph, sample.request, sample.batch, claims)
+    found = check_edges(case)
+    if found and found[0].code in MISREADINGS:
+        case.unchecked["everything else"] = f"{found[0].code} comes first"
+    else:
+        bounds = bounds_of(case)
+        quotas = [Quota(part, bounds.get(part)) for part in case.parts]
+        drawn = [quota for quota in quotas if len(quota.part.row)]
+        found += check_counts(case, quotas)
+        for check in EDGE_CHECKS:
+            found += check(case, drawn)
+        found += [*shifted_labels(case), *false_negatives(case)]
+    found += [flaw for flaw in claims.flaws if flaw.severity != "error"]
+    return Report(found, checked=case.checked, unchecked=case.unchecked)

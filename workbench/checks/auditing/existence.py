@@ -1,0 +1,158 @@
+"""Are these the graph's edges? If not, which mistake explains them best?"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from workbench.checks.auditing.case import Case, Marks, Part, spell
+from workbench.checks.auditing.edge_ids import wrong_edge_ids, wrong_graph
+from workbench.checks.auditing.leaks import held_out_edges
+from workbench.findings import Diagnostic, Fix, finding
+from workbench.findings.words import listing, plural
+from workbench.graph.arrays import Array
+from workbench.graph.types import opposite
+
+MISREADINGS = ("wrong-graph", "malformed-batch", "reversed-edges", "local-ids")
+"""After one of these, the batch cannot be taken at its word, so no other check runs."""
+
+
+def check_edges(case: Case) -> list[Diagnostic]:
+    """Return the first reading that fits the wrong edges, which mentions the others."""
+    case.checked += ["the structure", "every edge exists"]
+    if any(part.rows.edge_ids is None for part in case.drawn):
+        case.unchecked["edge ids"] = "the batch has none"
+    else:
+        case.checked.append("edge ids")
+    flaws = [flaw for flaw in case.claims.flaws if flaw.severity == "error"]
+    if not flaws and all(_is_sound(part) for part in case.drawn):
+        return []
+
+    phantoms = Marks((part, ~part.real & ~held_out_edges(part)) for part in case.drawn)
+    strays = Marks((part, part.stray_rows[part.row] & part.real) for part in case.drawn)
+    wrong = Marks((part, ~part.real | part.stray_rows[part.row]) for part in case.drawn)
+    mistakes = [*_reversed(case, wrong), *_local_ids(case, wrong)] if phantoms or strays else []
+    readings = [*wrong_graph(case), *flaws[:1], *mistakes, *_phantoms(phantoms)]
+    readings = readings or [*_strays(case, strays)]
+    if not readings:
+        return [*wrong_edge_ids(case)]
+    best, *others = readings
+    if others:
+        codes = [other.code for other in others]
+        cause = f"{best.cause} It could also be read as {listing(codes, 'or')}.".strip()
+        details = {**best.evidence.details, "also_fits": codes}
+        best = replace(best, cause=cause, evidence=replace(best.evidence, details=details))
+    return [best] if best.code in MISREADINGS else [best, *wrong_edge_ids(case)]
+
+
+def _is_sound(part: Part) -> bool:
+    right = part.real.all() if part.rows.edge_ids is None else part.ids is not None
+    return bool(right and not part.counts[part.stray_rows].any())
+
+
+def _phantoms(marks: Marks) -> Iterator[Diagnostic]:
+    if not marks:
+        return
+    part, edge = marks.first
+    cause = "The model passes messages between nodes that are not neighbors."
+    if _exists_backwards(part)[edge]:
+        cause += f" The graph has {spell(part.type, part.dst[edge], part.src[edge])} only."
+    yield finding(
+        "phantom-edge",
+        f"The batch holds {plural(marks.count, 'edge')} that the graph lacks{marks.example()}.",
+        cause=cause,
+        fixes=[
+            Fix("Check that this is the graph the batch was drawn from"),
+            Fix("Find the smallest input that fails", "wb.check_sampler(make_sampler)"),
+        ],
+        **marks.evidence(),
+    )
+
+
+def _strays(case: Case, marks: Marks) -> Iterator[Diagnostic]:
+    if marks:
+        part, edge = marks.first
+        known = "no earlier hop reached" if part.hop else "is not a seed"
+        yield finding(
+            "malformed-batch",
+            f"Hop {part.hop + 1} expands node {part.centers[edge]}, which {known}.",
+            cause="Its edges exist, but none of their messages reaches a seed. "
+            "Hops are listed from the seeds outward.",
+            node_type=part.near,
+            nodes=np.unique(part.centers[marks.masks[part]]),
+            **marks.evidence(),
+        )
+
+
+def _exists_backwards(part: Part) -> Array:
+    return part.index.holds(part.neighbors, part.centers)
+
+
+def _reversed(case: Case, wrong: Marks) -> Iterator[Diagnostic]:
+    """Every wrong edge is right when turned round, or grows from the end that is not expanded."""
+    telling, flipped = wrong.count > 1, 0
+    for part, mask in wrong:
+        backwards = _exists_backwards(part)
+        from_far_end = part.reached[part.far][part.rows.neighbors]
+        fits = backwards | (part.real & from_far_end.all())
+        if not fits[mask].all():
+            return
+        telling |= fits.all() or (part.stray_rows[part.row] & from_far_end)[mask].all()
+        flipped += int(backwards[mask].sum())
+    if not telling:
+        return
+    way, back = case.batch.direction, opposite(case.batch.direction)
+    edges = plural(wrong.count, "edge")
+    fixes = [Fix(f"If {back}-edges were meant, say so", f'direction="{back}"', {"direction": back})]
+    if flipped == wrong.count:
+        message = f"The batch holds {edges} the wrong way round{wrong.example()}."
+        cause = "They exist from the destination to the source, so messages flow backwards."
+        fixes.insert(0, Fix("Swap the two ends", "src, dst = dst, src"))
+    else:
+        message = f"The batch follows {back}-edges, not {way}-edges, in {edges}{wrong.example()}."
+        cause = "The edges exist, but the nodes to expand stand at their other end."
+    yield finding("reversed-edges", message, cause=cause, fixes=fixes, **wrong.evidence())
+
+
+def _local_ids(case: Case, wrong: Marks) -> Iterator[Diagnostic]:
+    """The ids count up from 0 with no gap, the seeds first, as positions in a node list do."""
+    strayed = any(part.counts[part.stray_rows].any() for part in case.drawn)
+    if not strayed and 2 * wrong.count <= sum(len(part.row) for part in case.drawn):
+        return
+    for node_type, table in case.batch.nodes.items():
+        used = [np.arange(table.num_seeds)]
+        used += [part.src for part in case.drawn if part.type.src == node_type]
+        used += [part.dst for part in case.drawn if part.type.dst == node_type]
+        distinct = np.unique(np.concatenate(used))
+        if len(distinct) and distinct[-1] >= len(distinct):
+            return
+    if all(_fits_the_seeds(part) for part in case.drawn if part.hop == 0):
+        yield finding(
+            "local-ids",
+            f"The batch's ids look like positions in its own node list{wrong.example()}.",
+            cause="They count up from 0 with no gap, and as the graph's ids they make "
+            f"{plural(wrong.count, 'wrong edge')}.",
+            fixes=[
+                Fix("In PyG, look them up in n_id", "src, dst = batch.n_id[batch.edge_index]"),
+                Fix(
+                    "In DGL, look them up in NID", "src = block.srcdata[dgl.NID][block.edges()[0]]"
+                ),
+            ],
+            **wrong.evidence(),
+        )
+
+
+def _fits_the_seeds(part: Part) -> bool:
+    """Read as positions, the rows are the seeds', and hold no more neighbors than those have."""
+    near, far = (part.case.batch.nodes[end] for end in (part.near, part.far))
+    if part.centers.max() >= near.num_seeds:
+        return False
+    if part.case.claims.seeds is None:
+        return True
+    seeds, among_seeds = near.ids[part.centers], part.neighbors < far.num_seeds
+    distinct = np.unique(np.c_[part.centers, part.neighbors], axis=0)[:, 0]
+    room = part.edges.degrees(part.direction)[near.ids[: near.num_seeds]]
+    return bool(
+        (np.bincount(distinct, minlength=len(room)) <= room).all()
+        and part.index.holds(seeds[among_seeds], far.ids[part.neighbors[among_seeds]]).all()
+    )

@@ -1,0 +1,200 @@
+"""Does the batch give away what the model is asked to predict?"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from workbench.checks.auditing.case import Case, Marks, Part
+from workbench.checks.auditing.eligibility import edge_and_seed_times
+from workbench.checks.auditing.matching import PairIndex, edge_index
+from workbench.checks.auditing.quotas import Quota
+from workbench.findings import Diagnostic, Fix, finding
+from workbench.findings.words import listing, plural
+from workbench.graph.arrays import Array, cells, pointers
+from workbench.graph.times import compare_times
+from workbench.graph.types import EdgeType
+from workbench.sampling.pairs import Pairs
+
+Way = Literal["itself", "reversed", "reverse_type"]
+WAYS: dict[Way, str] = {
+    "itself": "as given",
+    "reversed": "reversed",
+    "reverse_type": "under the reverse edge type",
+}
+
+
+class Route(NamedTuple):
+    """One way for the pairs of ``source`` to show among the edges of another type, or their own."""
+
+    way: Way
+    source: EdgeType
+    src: Array
+    dst: Array
+
+
+def routes(pairs: Pairs, into: EdgeType, reverses: Mapping[EdgeType, EdgeType]) -> Iterator[Route]:
+    """Yield the pairs as they would stand among the edges of type ``into``."""
+    for source, (src, dst) in pairs.items():
+        if source == into:
+            yield Route("itself", source, src, dst)
+            if into.src == into.dst:
+                yield Route("reversed", source, dst, src)
+        elif reverses.get(source) == into:
+            yield Route("reverse_type", source, dst, src)
+
+
+def _hits(part: Part, route: Route) -> Array:
+    """Whether each edge is one of the route's pairs. Most are ruled out by one end alone."""
+    is_source = np.zeros(part.edges.shape[0], bool)
+    is_source[route.src] = True
+    hits = is_source[part.src]
+    if hits.any():
+        hits[hits] = PairIndex(route.src, route.dst).holds(part.src[hits], part.dst[hits])
+    return hits
+
+
+def held_out_edges(part: Part) -> Array:
+    claims = part.case.claims
+    found = [_hits(part, route) for route in routes(claims.held_out, part.type, claims.reverses)]
+    return np.any([np.zeros(len(part.row), bool), *found], axis=0)
+
+
+class Leak:
+    """The edges that give pairs away, and which pairs, by which way."""
+
+    def __init__(self) -> None:
+        self.masks: dict[Part, Array] = {}
+        self.pairs: dict[Way, set[tuple[EdgeType, int, int]]] = {}
+
+    def add(self, part: Part, route: Route, hits: Array) -> None:
+        if hits.any():
+            self.masks[part] = self.masks.get(part, False) | hits
+            src, dst = part.src[hits].tolist(), part.dst[hits].tolist()
+            ends = zip(*((src, dst) if route.way == "itself" else (dst, src)), strict=True)
+            self.pairs.setdefault(route.way, set()).update((route.source, *end) for end in ends)
+
+    def finding(
+        self, code: str, pairs: Pairs, noun: str, cause: str, fixes: list[Fix]
+    ) -> Diagnostic:
+        marks, count = Marks(self.masks.items()), len(set().union(*self.pairs.values()))
+        total = sum(len(np.unique(np.c_[src, dst], axis=0)) for src, dst in pairs.values())
+        ways = {way: len(self.pairs[way]) for way in WAYS if way in self.pairs}
+        how = listing([f"{number:,} {WAYS[way]}" for way, number in ways.items()])
+        return finding(
+            code,
+            f"The batch holds {count:,} of {plural(total, noun)} ({how}){marks.example()}.",
+            cause=cause,
+            fixes=fixes,
+            **marks.evidence(ways=ways, total=total) | {"count": count},
+        )
+
+
+def target_leaks(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
+    claims, leak = case.claims, Leak()
+    if not claims.targets and not case.request.exclude:
+        case.unchecked["target leaks"] = "no targets were given"
+        return
+    case.checked.append(
+        "no target is in the batch" if claims.targets else "no excluded edge is drawn"
+    )
+    for quota in quotas:
+        for route in routes(claims.targets, quota.part.type, claims.reverses):
+            hits = _hits(quota.part, route)
+            leak.add(quota.part, route, hits & _gives_away(quota, route) if hits.any() else hits)
+    if leak.masks:
+        cause = "The model sees the edges that it is asked to predict, so its score flatters it."
+        if case.timed:
+            cause += " Edges before the seed's time were taken for history, and not counted."
+        yield leak.finding(
+            "target-leak", claims.targets, "target edge", cause, _remedies(case, leak)
+        )
+        return
+    for part in case.drawn:
+        if part.type in case.request.exclude:
+            route = Route("itself", part.type, *case.request.exclude[part.type])
+            leak.add(part, route, _hits(part, route))
+    if leak.masks:
+        cause = "They were to be left out. Excluding by edge id leaves their parallel copies in."
+        fixes = [Fix("Exclude by node pair, or deduplicate the graph")]
+        yield leak.finding("target-leak", case.request.exclude, "excluded edge", cause, fixes)
+
+
+def _gives_away(quota: Quota, route: Route) -> Array:
+    """Whether an edge, if it is a target's pair, tells that target's own seeds the answer."""
+    part, case = quota.part, quota.case
+    telling = np.ones(len(part.row), bool)
+    if (roots := case.batch.nodes[part.near].roots) is not None:
+        root = roots[part.rows.frontier][part.row]
+        seeds = case.request.seeds
+        ids = np.concatenate([*seeds.values()])[root]
+        types = np.repeat([*seeds], [len(column) for column in seeds.values()])[root]
+        telling = (ids == part.src) & (types == part.type.src)
+        telling |= (ids == part.dst) & (types == part.type.dst)
+    if quota.times is not None and part.real.any():
+        order = compare_times(*edge_and_seed_times(quota))
+        telling &= (order >= (1 if _asked_a_tick_early(case, route.source) else 0)) | ~part.real
+    return telling
+
+
+def _asked_a_tick_early(case: Case, edge_type: EdgeType) -> bool:
+    """Whether the seeds' times are the targets' less 1. An edge at such a time is history too."""
+    edges, seed_times = case.graph.edge_sets[edge_type], case.request.seed_times or {}
+    if edges.times is None or edges.times.dtype.kind != "i" or edge_type.src not in seed_times:
+        return False
+    index = edge_index(edges, "out", timed=True)
+    places = np.unique(index.find(*case.claims.targets[edge_type]))
+    places = places[places >= 0]
+    owners, columns = cells(pointers(index.copies(places)))
+    ids = index.positions(places[owners] + columns)
+    seeds, times = case.request.seeds[edge_type.src], seed_times[edge_type.src]
+    asked = set(zip(seeds.tolist(), times.tolist(), strict=True))
+    events = list(zip(edges.src[ids].tolist(), edges.times[ids].tolist(), strict=True))
+    return sum((node, time - 1) in asked for node, time in events) > sum(e in asked for e in events)
+
+
+def _remedies(case: Case, leak: Leak) -> list[Fix]:
+    rules = case.request.convention
+    fixes = [
+        Fix("Keep the targets and their reverses out of the batch", rules.excludes_targets_with)
+    ]
+    if case.timed and rules.includes_seed_time:
+        fixes.insert(0, Fix("Ask just before each target's time", "edge_label_time = time - 1"))
+    if "itself" not in leak.pairs:
+        fixes[-1] = Fix("Keep the reverses of the targets out too", rules.excludes_targets_with)
+    return fixes
+
+
+def held_out_leaks(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
+    claims, leak = case.claims, Leak()
+    if not claims.held_out:
+        case.unchecked["held-out leaks"] = "no held_out edges were given"
+        return
+    case.checked.append("no held-out edge is in the batch")
+    for quota in quotas:
+        for route in routes(claims.held_out, quota.part.type, claims.reverses):
+            hits = _hits(quota.part, route)
+            leak.add(quota.part, route, hits & ~_is_history(quota) if hits.any() else hits)
+    if leak.masks:
+        cause = (
+            "Edges kept for validation or test carry messages, so those scores flatter the model."
+        )
+        fixes = [
+            Fix("Sample from a graph without the held-out edges and their reverses"),
+            Fix("Find how they got in", "wb.audit_split(train, val, test)"),
+        ]
+        yield leak.finding("held-out-leak", claims.held_out, "held-out edge", cause, fixes)
+
+
+def _is_history(quota: Quota) -> Array:
+    """Whether an edge is before its seed's time, and its pair meets again from that time on."""
+    part = quota.part
+    if quota.times is None or not part.real.any():
+        return np.zeros(len(part.row), bool)
+    index, (own, bound) = (
+        edge_index(part.edges, part.direction, timed=True),
+        edge_and_seed_times(quota),
+    )
+    places = index.find(part.centers, part.neighbors).clip(0)
+    last = np.asarray(part.edges.times)[index.positions(places + index.copies(places) - 1)]
+    return part.real & (compare_times(own, last) < 0) & (compare_times(last, bound) >= 0)

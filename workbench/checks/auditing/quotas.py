@@ -1,0 +1,138 @@
+"""How many edges each row could draw, and how many it did."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from workbench.checks.auditing.case import Part
+from workbench.checks.auditing.timing import Bounds
+from workbench.frameworks.batches.grouping import occurrences
+from workbench.frameworks.batches.supply import Supply
+from workbench.graph.arrays import Array, pair_keys
+from workbench.sampling.pairs import union
+
+
+@dataclass(eq=False)
+class Quota:
+    """A part's rows against the graph. Arrays have one value for each row, unless they say not."""
+
+    part: Part
+    bounds: Bounds | None
+
+    def __post_init__(self) -> None:
+        self.case, self.request = self.part.case, self.part.case.request
+        part, times = self.part, None if self.bounds is None else self.bounds.times
+        self.supply = Supply(part.edges, self.request, part.direction, part.nodes, times)
+        self.times = self.supply.times
+
+    @cached_property
+    def sure(self) -> Array:
+        """Whether the row's rule is known. It is not where several seeds' times may apply."""
+        return np.ones(len(self.part.nodes), bool) if self.bounds is None else self.bounds.sure
+
+    @cached_property
+    def removable(self) -> Array:
+        """The edges that may have been taken out: excluded, held out, or a target either way."""
+        part, claims = self.part, self.case.claims
+        sets = [self.request.exclude, claims.targets, claims.negatives, claims.held_out]
+        pairs = [
+            {part.type: (src, dst) if forward else (dst, src)}
+            for pairs in sets
+            for edge_type, (src, dst) in pairs.items()
+            for forward in (True, False)
+            if (edge_type == part.type if forward else edge_type[::-2] == part.type[::2])
+            and (forward or pairs is not self.request.exclude)
+        ]
+        if not pairs:
+            return np.zeros(len(part.nodes), np.int64)
+        return self.supply.among(*union(pairs)[part.type])
+
+    @cached_property
+    def _groups(self) -> tuple[Array, Array, Array]:
+        """For the rows that can only be judged together: the first, how many, and their edges."""
+        part, roots = self.part, self.case.batch.nodes[self.part.near].roots
+        keys = (
+            part.nodes if roots is None else pair_keys(roots[part.rows.frontier], part.nodes, 2**32)
+        )
+        _, firsts, group, sizes = np.unique(
+            keys, return_index=True, return_inverse=True, return_counts=True
+        )
+        together = self.case.claims.pooled | (np.bincount(group, part.counts > 0) <= 1)[group]
+        totals = np.bincount(group, part.counts).astype(np.int64)[group]
+        return (
+            np.where(together, firsts[group], np.arange(len(keys))),
+            np.where(together, sizes[group], 1),
+            np.where(together, totals, part.counts),
+        )
+
+    @property
+    def leaders(self) -> Array:
+        """The first row of each row's node, where a repeated node may have one row or several."""
+        return self._groups[0]
+
+    @property
+    def copies(self) -> Array:
+        return self._groups[1]
+
+    @cached_property
+    def turns(self) -> Array | None:
+        """For each edge, how often its row drew the same before; None if no row did."""
+        part = self.part
+        same = part.neighbors if part.ids is None else part.ids
+        width = int(same.max(initial=0)) + 1
+        keys = np.sort(pair_keys(part.row, same, width))
+        if not (keys[1:] == keys[:-1]).any():
+            return None
+        leaders, copies, totals = self._groups
+        fanouts = self.request.hops[part.hop] if part.hop < len(self.request.hops) else {}
+        least = fewest([self], fanouts[part.type]) if part.type in fanouts else 0
+        draws = np.where(totals >= copies * least, copies, 1)
+        return occurrences(pair_keys(leaders[part.row], same, width)) // draws[part.row]
+
+    @cached_property
+    def surplus(self) -> Array:
+        """For each edge, whether its row has used up the graph's copies of it already."""
+        part = self.part
+        surplus = np.zeros(len(part.row), bool)
+        if self.request.replace or self.turns is None:
+            return surplus
+        again = np.flatnonzero((self.turns > 0) & part.real & self.sure[part.row])
+        parallel = 1 if part.ids is not None else part.index.copies(part.places[again])
+        surplus[again] = self.turns[again] >= parallel
+        return surplus
+
+    @cached_property
+    def edge_ids(self) -> Array:
+        """For each real edge, its id. Among parallel edges, the batch gets the benefit of doubt."""
+        part = self.part
+        if part.ids is not None:
+            return part.ids
+        places = part.places.clip(0)
+        if not self.request.replace and self.turns is not None:
+            turns = self.turns * self.sure[part.row]
+            places = places + np.minimum(turns, part.index.copies(places) - 1)
+        return part.index.positions(places)
+
+
+def most(pool: list[Quota], fanout: int) -> Array:
+    """Return each row's count when nothing is taken out, over edge types that share a fanout."""
+    return _taken(pool[0], sum(quota.supply.eligible for quota in pool), fanout)
+
+
+def fewest(pool: list[Quota], fanout: int) -> Array:
+    """Return each row's count when all that may be taken out is."""
+    first, removable = pool[0], sum(quota.removable for quota in pool)
+    if not first.request.convention.excludes_after_drawing:
+        return _taken(
+            first, (sum(quota.supply.eligible for quota in pool) - removable).clip(0), fanout
+        )
+    if first.request.replace and fanout >= 0:
+        return most(pool, fanout) * (removable == 0)
+    return (most(pool, fanout) - removable).clip(0)
+
+
+def _taken(quota: Quota, eligible: Array, fanout: int) -> Array:
+    if fanout < 0:
+        return eligible
+    return (eligible > 0) * fanout if quota.request.replace else np.minimum(eligible, fanout)

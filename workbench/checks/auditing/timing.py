@@ -1,0 +1,60 @@
+"""Which seed's time bounds each row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.checks.auditing.case import Case, Part
+from workbench.graph.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """For each row: the latest seed that it may descend from, and whether no other could apply."""
+
+    roots: Array
+    times: Array
+    sure: Array
+
+
+def bounds_of(case: Case) -> dict[Part, Bounds]:
+    """Bound every row. Without per-seed copies, a node that two seeds reach has the later time."""
+    seed_times = case.request.seed_times or {}
+    if not any(len(column) for column in seed_times.values()):
+        return {}
+    times = np.concatenate([column for column in seed_times.values() if len(column)])
+    tables = case.batch.nodes
+    if any(table.roots is not None for table in tables.values()):
+        roots = {p: np.asarray(tables[p.near].roots)[p.rows.frontier] for p in case.parts}
+        return {p: Bounds(r, times[r], np.ones(len(r), bool)) for p, r in roots.items()}
+
+    # Carry the earliest and the latest rank of a seed along the edges.
+    by_time = np.argsort(times, kind="stable")
+    ranks, first = np.argsort(by_time), 0
+    earliest = {t: np.full(len(table.ids), len(times)) for t, table in tables.items()}
+    latest = {t: np.full(len(table.ids), -1) for t, table in tables.items()}
+    for node_type, column in seed_times.items():
+        own = ranks[first : (first := first + len(column))]
+        seeds = tables[node_type].ids[: len(own)]
+        copies = (
+            np.unique(seeds, return_inverse=True)[1] if case.claims.pooled else np.arange(len(own))
+        )
+        for table, pick in ((earliest[node_type], np.minimum), (latest[node_type], np.maximum)):
+            pick.at(table, copies, own)
+            table[: len(own)] = table[copies]
+    bounds = {}
+    for hop in range(len(case.batch.hops)):
+        parts = [part for part in case.parts if part.hop == hop]
+        for part in parts if hop else ():  # padding that is expanded may be any seed's
+            padding = part.rows.frontier[part.nodes == case.request.convention.default_id]
+            earliest[part.near][padding], latest[part.near][padding] = -1, len(times) - 1
+        spans = [
+            (earliest[p.near][p.rows.frontier], latest[p.near][p.rows.frontier]) for p in parts
+        ]
+        for part, (low, high) in zip(parts, spans, strict=True):
+            np.minimum.at(earliest[part.far], part.rows.neighbors, low[part.row])
+            np.maximum.at(latest[part.far], part.rows.neighbors, high[part.row])
+            root, other = by_time[high], by_time.take(low, mode="clip")
+            sure = low == high if case.claims.pooled else times[root] == times[other]
+            bounds[part] = Bounds(root, times[root], sure)
+    return bounds

@@ -1,0 +1,83 @@
+"""How many edges a row had to draw from. It tells padding from draws, and short rows from full."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from workbench.graph.arrays import Array, pointers
+from workbench.graph.sets import EdgeSet
+from workbench.graph.times import compare_times
+from workbench.graph.types import Direction
+from workbench.sampling.eligibility import bisect
+from workbench.sampling.request import Request
+
+
+def in_time(request: Request, times: Array, bounds: Array) -> Array:
+    """Whether each time is early enough for its bound. A tie follows the convention."""
+    return compare_times(times, bounds) <= (0 if request.convention.includes_seed_time else -1)
+
+
+@dataclass(eq=False)
+class Supply:
+    """The edges of ``nodes``, counted for each. ``times`` bounds them, if the edges have times."""
+
+    edges: EdgeSet
+    request: Request
+    direction: Direction
+    nodes: Array
+    times: Array | None
+
+    def __post_init__(self) -> None:
+        if self.edges.times is None:
+            self.times = None
+
+    @cached_property
+    def _slots(self) -> tuple[Array, Array]:
+        """Where each node's edges that are early enough begin and end in the index."""
+        bounds, times = self.times, self.edges.times
+        index = self.edges.index(self.direction, by_time=bounds is not None)
+        starts, stops = index.indptr[self.nodes], index.indptr[1:][self.nodes]
+        if bounds is None or times is None:
+            return starts, stops
+
+        def early(rows: Array, slots: Array) -> Array:
+            return in_time(self.request, times[index.edge_ids[slots]], bounds[rows])
+
+        return starts, bisect(starts, stops, early)
+
+    @cached_property
+    def likely(self) -> Array:
+        """The edges that are early enough and, if weights count, weigh more than 0."""
+        edges, way, timed = self.edges, self.direction, self.times is not None
+        starts, stops = self._slots
+        if self.request.strategy != "weighted" or (weights := edges.weights) is None:
+            return stops - starts
+        before = edges.derived(
+            ("positive weights before", way, timed),
+            lambda: pointers(weights[edges.index(way, by_time=timed).edge_ids] > 0),
+        )
+        return before[stops] - before[starts]
+
+    @cached_property
+    def eligible(self) -> Array:
+        """The edges that count towards a full row, were none excluded."""
+        if self.request.convention.fills_with_zero_weights and not self.request.replace:
+            return self._slots[1] - self._slots[0]
+        return self.likely
+
+    def among(self, src: Array, dst: Array) -> Array:
+        """Count the eligible edges that join one of these pairs."""
+        edges, request = self.edges, self.request
+        ids = edges.between(src, dst, self.direction)
+        fills = request.convention.fills_with_zero_weights
+        if request.strategy == "weighted" and edges.weights is not None and not fills:
+            ids = ids[edges.weights[ids] > 0]
+        centers, bounds = edges.ends(self.direction)[0][ids], self.times
+        times = centers if bounds is None else np.asarray(edges.times)[ids]
+        order = np.lexsort((times, centers))
+        starts = centers[order].searchsorted(self.nodes)
+        stops = centers[order].searchsorted(self.nodes, side="right")
+        if bounds is not None:
+            stops = bisect(starts, stops, lambda r, i: in_time(request, times[order[i]], bounds[r]))
+        return stops - starts
