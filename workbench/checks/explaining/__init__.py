@@ -1,0 +1,76 @@
+"""``explain``: from a framework's error to its cause, and a fix in the user's own code."""
+
+from collections.abc import Iterator
+from os import PathLike
+
+from workbench.checks.explaining import dtypes, forks, indices, loading, ranges, sparse
+from workbench.checks.explaining.failure import Failure
+from workbench.checks.explaining.pasted import failures_in
+from workbench.checks.explaining.program import Program
+from workbench.checks.explaining.raised import failures_of
+from workbench.checks.explaining.rule import Clue
+from workbench.checks.explaining.syntax import Script, read_scripts
+from workbench.findings import Diagnostic, Report, WorkbenchError, refusal
+
+RULES = (*dtypes.RULES, *sparse.RULES, *indices.RULES, *ranges.RULES, *loading.RULES, *forks.RULES)
+"""The first rule that recognizes an error explains it."""
+
+
+class Unrecognized(Report):
+    """The answer to an error that no rule knows. It has no findings."""
+
+    def _summary(self) -> str:
+        return "This error is not recognized"
+
+    def _scope(self) -> list[str]:
+        known = "Known are errors of DGL, GraphBolt, PyG, torch and MindSpore about ids, "
+        return [f"{known}datasets, batches and sparse tensors.", *super()._scope()]
+
+    def __repr__(self) -> str:
+        return "\n".join([f"{self._summary()}.", *self._scope()])
+
+
+def explain(error: BaseException | str, *, script: str | PathLike[str] | None = None) -> Report:
+    """Return the cause of a framework's error, and fixes written for the code that raised it.
+
+    None of that code is run, and none of its objects is changed. An error that is not
+    recognized gives a report with no findings, which says so.
+
+    Args:
+        error: An exception, or the text of a traceback or of a whole log.
+        script: The code that raised it: a path to a script or a notebook, or its text. An
+            exception needs none, as long as Python can show its source.
+
+    >>> report = explain('''Traceback (most recent call last):
+    ...   File "train.py", line 9, in <module>
+    ...     block = adj[2:5]
+    ... NotImplementedError: Could not run 'aten::as_strided' with arguments from the
+    ... 'SparseCPU' backend.''')
+    >>> print(report["sparse-indexing"].fixes[0].code)
+    block = adj.index_select(0, torch.arange(adj.size(0))[2:5])
+    >>> explain("KeyError: 'label'").codes
+    set()
+    """
+    if isinstance(error, WorkbenchError):
+        return error.report
+    if not isinstance(error, BaseException | str):
+        message = f"error is a {type(error).__name__}, but must be an exception or its text."
+        raise refusal("invalid-argument", message, argument="error")
+    scripts = [] if script is None else read_scripts(script)
+    failures = failures_in(error) if isinstance(error, str) else failures_of(error)
+    found = {
+        (diagnostic.message, diagnostic.evidence.source): diagnostic
+        for failure in failures
+        for diagnostic in _diagnose(failure, scripts)
+    }
+    unchecked = {script.name: script.problem for script in scripts if script.problem}
+    return (Report if found else Unrecognized)(found.values(), unchecked=unchecked)
+
+
+def _diagnose(failure: Failure, scripts: list[Script]) -> Iterator[Diagnostic]:
+    program = Program(failure, scripts)
+    for rule in RULES:
+        match = rule.match(failure)
+        if match and (found := list(rule.explain(Clue(rule.framework, match, failure, program)))):
+            yield from found
+            return

@@ -1,0 +1,60 @@
+"""One traceback, in the same form whether it was raised here or pasted."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+_LIBRARY = re.compile(
+    r"""
+    (site|dist)-packages/ | (^|/)lib/python\d | /Lib/ | ^<frozen | \.p[xy][ix]$
+    | /torch_geometric\.[^/]*$  # PyG generates modules in the temporary folder
+    | (^|/)(dgl|torch|torch_geometric|mindspore)/(_\w+|data\w*|graphbolt|loader|nn|sampl\w+|utils)/
+    """,
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    line: int
+    function: str
+    text: str = ""
+    marked: str = ""
+    """The expression that Python 3.11 and later underline."""
+    variables: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """Empty, unless the exception itself is at hand."""
+    source: str = field(default="", compare=False)
+    """The whole file or cell, likewise."""
+
+    @property
+    def path(self) -> str:
+        return self.file.replace("\\", "/")
+
+    @property
+    def is_users(self) -> bool:
+        return not is_library(self.path)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An error's text and its frames, outermost first. Those of a worker process come last."""
+
+    message: str
+    frames: tuple[Frame, ...]
+
+    @property
+    def user_frames(self) -> list[Frame]:
+        return [frame for frame in self.frames if frame.is_users]
+
+    @property
+    def library_frames(self) -> list[Frame]:
+        return [frame for frame in self.frames if not frame.is_users]
+
+    def passes_through(self, folder: str) -> bool:
+        return any(f"/{folder}/" in f"/{frame.path}" for frame in self.library_frames)
+
+
+def is_library(path: str) -> bool:
+    return bool(_LIBRARY.search(path.replace("\\", "/")))

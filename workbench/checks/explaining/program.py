@@ -1,0 +1,225 @@
+"""The user's side of a traceback: its statements, and where each value in them came from."""
+
+import ast
+import inspect
+import linecache
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Any
+
+from workbench.checks.explaining.failure import Failure, Frame, is_library
+from workbench.checks.explaining.syntax import Function, Script, Spot
+from workbench.checks.explaining.values import look_up
+
+
+class Program:
+    def __init__(self, failure: Failure, given: list[Script]) -> None:
+        self._frames, self._given = failure.user_frames, given
+        self._files: dict[str, Script] = {}
+
+    # Scripts and frames
+
+    @cached_property
+    def _cells(self) -> list[Script]:
+        """Every cell that this kernel has run, in order. One that was run twice is there twice."""
+        histories = (frame.variables.get("_ih") for frame in self._frames)
+        history = next((cells for cells in histories if type(cells) is list), [])
+        return [Script(f"Cell In[{n}]", text, cell=True) for n, text in enumerate(history) if text]
+
+    @property
+    def scripts(self) -> list[Script]:
+        failing = (statement.script for statement in self.statements)
+        return list(dict.fromkeys([*self._given, *self._cells, *failing, *self._files.values()]))
+
+    @cached_property
+    def calls(self) -> dict[Spot, Frame]:
+        """The user's statements that were running, innermost first, each with its frame."""
+        located = ((self._locate(frame), frame) for frame in reversed(self._frames))
+        return {statement: frame for statement, frame in located if statement}
+
+    @property
+    def statements(self) -> list[Spot]:
+        return list(self.calls)
+
+    @cached_property
+    def innermost(self) -> Spot | None:
+        """The statement of the user's last frame."""
+        return next((s for s, frame in self.calls.items() if frame == self._frames[-1]), None)
+
+    def _locate(self, frame: Frame) -> Spot | None:
+        if frame.source:
+            cells = [cell for cell in self._cells if cell.text.strip() == frame.source.strip()]
+            script = cells[-1] if cells else self._file(frame.file, frame.source)
+            return _statement_at(script, frame.line)
+        shown = _squeezed(frame.text.partition("\n")[0])
+        for script in reversed(self._given):
+            lines = enumerate(map(_squeezed, script.text.split("\n")), 1)
+            if matching := [number for number, line in lines if shown and line == shown]:
+                return _statement_at(script, min(matching, key=lambda n: abs(n - frame.line)))
+            same = PurePosixPath(frame.path).name == PurePosixPath(script.name).name
+            if not shown and (same or frame.file.startswith("<")):
+                return _statement_at(script, frame.line)
+        for text in (frame.text, frame.text.partition("\n")[0]):
+            fragment = Script(frame.file, text + " ..." * text.endswith(":"), first_line=frame.line)
+            if fragment.spots:
+                return fragment.spots[0]
+        return None
+
+    def _file(self, name: str, text: str) -> Script:
+        if name not in self._files:
+            self._files[name] = Script(name, text)
+        return self._files[name]
+
+    def value(self, spot: Spot) -> Any:
+        """Return what an expression holds now, if the exception is at hand and shows it."""
+        for statement, frame in self.calls.items():
+            if spot.function == statement.function and statement.script in self._sharing(
+                spot.script
+            ):
+                return look_up(spot.node, frame.variables)
+        return None
+
+    def _sharing(self, script: Script) -> list[Script]:
+        """Return the scripts that share this one's globals, in the order they ran."""
+        return [s for s in (*self._given, *self._cells) if s.cell] if script.cell else [script]
+
+    def _spots(self, script: Script, kind: Any) -> list[Spot]:
+        return [spot for other in self._sharing(script) for spot in other.spots if spot.is_a(kind)]
+
+    # Names
+
+    def imports(self, script: Script) -> dict[str, str]:
+        """Return the full name behind each name that is imported."""
+        names = {}
+        for spot in self._spots(script, ast.Import | ast.ImportFrom):
+            package = f"{spot.node.module}." if spot.is_a(ast.ImportFrom) else ""
+            for alias in spot.node.names:
+                name = alias.name if alias.asname else alias.name.partition(".")[0]
+                names[alias.asname or name] = package + name
+        return names
+
+    def is_imported(self, spot: Spot) -> bool:
+        """Whether an expression is a module or lies in one, like ``np.random``."""
+        root = spot.text.partition(".")[0]
+        return root in self.imports(spot.script) or root in ("dgl", "torch", "np", "random")
+
+    def can_assign(self, name: Spot) -> bool:
+        """Whether ``name = f(name)`` may stand before the statement: not so for a global."""
+        nested = ast.Lambda | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+        if not name.is_a(ast.Name) or any(name.around(nested)):
+            return False
+        if name.function:
+            target = self.binding(name)
+            return bool(target and target.function == name.function) or _is_parameter(name)
+        frame = self.calls.get(name.statement)
+        return frame is None or frame.function == "<module>"
+
+    def binding(self, use: Spot) -> Spot | None:
+        """Return the target that last gave a name or an attribute its value."""
+        order = {script: number for number, script in enumerate(self._sharing(use.script))}
+        targets = [
+            spot
+            for spot in self._spots(use.script, type(use.node))
+            if isinstance(spot.node.ctx, ast.Store) and spot.text == use.text
+        ]
+        earlier = [
+            target
+            for target in targets
+            if target.function == use.function
+            and (order[target.script], target.statement.span)
+            < (order[use.script], use.statement.span)
+        ]
+        if earlier or not use.function or _is_parameter(use):
+            return earlier[-1] if earlier else None
+        outer = [t for t in targets if t.function != use.function]
+        return next((t for t in reversed(outer) if use.is_a(ast.Attribute) or not t.function), None)
+
+    # Values
+
+    def sources(self, spot: Spot) -> list[Spot]:
+        """Step back once: to what a name was given, or to what a function of the user's returns."""
+        if spot.is_a(ast.Call):
+            return self._returned(spot)
+        if not spot.is_a(ast.Name | ast.Attribute):
+            return []
+        if target := self.binding(spot):
+            return self._assigned(target)
+        return self._passed(spot) if _is_parameter(spot) else []
+
+    def origins(self, spots: Iterable[Spot]) -> Iterator[Spot]:
+        """Yield every expression that went into these, nearest first."""
+        queue = list(spots)
+        seen: set[Spot] = set()
+        for spot in queue:
+            for part in spot.within():
+                if part not in seen and not isinstance(getattr(part.node, "ctx", 0), ast.Store):
+                    seen.add(part)
+                    yield part
+                    queue += self.sources(part)
+
+    def _assigned(self, target: Spot) -> list[Spot]:
+        statement = target.statement.node
+        value = getattr(statement, "iter", None) or getattr(statement, "value", None)
+        if value is None:
+            return []
+        whole = target.at(value)
+        if not (target.parent.is_a(ast.Tuple) and target.statement.is_a(ast.Assign)):
+            return [whole]
+        names = target.parent.node.elts
+        return [
+            part.at(part.node.elts[names.index(target.node)])
+            if part.is_a(ast.Tuple) and len(part.node.elts) == len(names)
+            else part
+            for part in self._returned(whole) or [whole]
+        ]
+
+    def _returned(self, call: Spot) -> list[Spot]:
+        if not call.called:
+            return []
+        script, function = call.script, self.value(call.at(call.node.func))
+        if inspect.isfunction(function) and not self._definitions(script, call.called):
+            file = function.__code__.co_filename
+            if not is_library(file):
+                script = self._file(file, "".join(linecache.getlines(file)))
+        return [
+            spot.at(spot.node.value)
+            for definition in self._definitions(script, call.called)[-1:]
+            for spot in definition.script.spots
+            if spot.is_a(ast.Return) and spot.node.value and spot.function == definition
+        ]
+
+    def _definitions(self, script: Script, name: str) -> list[Spot]:
+        return [spot for spot in self._spots(script, Function) if spot.node.name == name]
+
+    def _passed(self, parameter: Spot) -> list[Spot]:
+        """Return the argument behind a parameter: in the traceback's call, or else in any call."""
+        function = parameter.function
+        assert function
+        names = [arg.arg for arg in (*function.node.args.posonlyargs, *function.node.args.args)]
+        names = names[1:] if names[:1] in (["self"], ["cls"]) else names
+        position = names.index(parameter.text) if parameter.text in names else len(names) + 99
+        running = [statement.function for statement in self.statements[:-1]]
+        if function in running:
+            calls = self.statements[running.index(function) + 1].within(ast.Call)
+            named = [call for call in calls if call.called == function.node.name]
+            calls = named or (calls if len(calls) == 1 else [])  # a model's call runs its forward
+        else:
+            calls = self._spots(parameter.script, ast.Call)
+            calls = [call for call in calls if call.called == function.node.name]
+        return [given for call in calls if (given := call.argument(position, parameter.text))]
+
+
+def _is_parameter(name: Spot) -> bool:
+    arguments = ast.walk(name.function.node.args) if name.function else ()
+    return any(isinstance(arg, ast.arg) and arg.arg == name.text for arg in arguments)
+
+
+def _statement_at(script: Script, line: int) -> Spot | None:
+    """Return the innermost statement on a line."""
+    statements = (spot for spot in reversed(script.spots) if spot.is_a(ast.stmt))
+    return next((s for s in statements if s.node.lineno <= line <= s.node.end_lineno), None)
+
+
+def _squeezed(line: str) -> str:
+    return "".join(line.split()).replace("'", '"')

@@ -1,0 +1,209 @@
+"""The user's code as syntax trees, and new code written from them. None of it is ever run."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from workbench.findings import SourceLine, refusal
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+_MAGIC = re.compile(r"^([ \t]*)[%!][%\w].*", re.MULTILINE)
+
+
+class Script:
+    """A file, a notebook's cell, or the one statement that a traceback shows."""
+
+    def __init__(self, name: str, text: str, *, first_line: int = 1, cell: bool = False) -> None:
+        self.name, self.first_line, self.cell = name, first_line, cell
+        self.text = text.replace("\r\n", "\n")
+        self.problem = ""
+        """Why the text could not be parsed."""
+        try:
+            self.tree = _parse(self.text)
+        except (SyntaxError, ValueError, RecursionError) as error:
+            self.tree, self.problem = ast.Module([], []), f"it is not valid Python: {error}"
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        return {kid: node for node in ast.walk(self.tree) for kid in ast.iter_child_nodes(node)}
+
+    @cached_property
+    def bytes(self) -> bytes:
+        """Columns in a syntax tree count UTF-8 bytes."""
+        return self.text.encode(errors="replace")
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *accumulate(map(len, self.bytes.splitlines(keepends=True)))]
+
+    def span(self, node: Any) -> tuple[int, int]:
+        first, last = self._line_starts[node.lineno - 1], self._line_starts[node.end_lineno - 1]
+        return first + node.col_offset, last + node.end_col_offset
+
+    @cached_property
+    def spots(self) -> list[Spot]:
+        """Every statement and expression, in the order of the text."""
+        nodes = [node for node in ast.walk(self.tree) if isinstance(node, ast.stmt | ast.expr)]
+        return [Spot(self, node) for node in sorted(nodes, key=lambda node: self.span(node)[0])]
+
+
+@dataclass(frozen=True)
+class Spot:
+    """An expression or a statement, in its script. A compound statement is just its header."""
+
+    script: Script
+    node: Any
+
+    def at(self, node: ast.AST) -> Spot:
+        return Spot(self.script, node)
+
+    def is_a(self, kind: Any) -> bool:
+        return isinstance(self.node, kind)
+
+    @property
+    def parent(self) -> Spot:
+        return self.at(self.script.parents[self.node])
+
+    def around(self, kind: Any) -> Iterator[Spot]:
+        """Yield the nodes of a kind that enclose this one, innermost first."""
+        node = self.node
+        while node := self.script.parents.get(node):
+            if isinstance(node, kind):
+                yield self.at(node)
+
+    def within(self, kind: Any = ast.expr) -> list[Spot]:
+        """Return this node and those inside it that are of a kind, outermost first."""
+        return [self.at(n) for top in self._tops for n in ast.walk(top) if isinstance(n, kind)]
+
+    @property
+    def _tops(self) -> list[Any]:
+        if not (self.is_a(ast.stmt) and (hasattr(self.node, "body") or self.is_a(ast.Match))):
+            return [self.node]
+        return [
+            n for n in ast.iter_child_nodes(self.node) if isinstance(n, ast.expr | ast.withitem)
+        ]
+
+    @property
+    def statement(self) -> Spot:
+        return self if self.is_a(ast.stmt) else next(self.around(ast.stmt))
+
+    @property
+    def function(self) -> Spot | None:
+        return next(self.around(Function), None)
+
+    @property
+    def line(self) -> int:
+        return self.node.lineno + self.script.first_line - 1
+
+    @property
+    def span(self) -> tuple[int, int]:
+        start, end = self.script.span(self.node)
+        if self._tops == [self.node]:
+            return start, end
+        last = max((self.script.span(part.node)[1] for part in self.within()), default=start)
+        return start, self.script.bytes.index(b":", max(start, last)) + 1
+
+    @property
+    def text(self) -> str:
+        return self.edited({})
+
+    @property
+    def operand(self) -> str:
+        """The text, in brackets where ``.method()`` would otherwise bind to a part of it."""
+        tight = self.is_a(ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.List)
+        return self.text if tight else f"({self.text})"
+
+    @property
+    def source(self) -> SourceLine:
+        return SourceLine(self.script.name, self.statement.line, self.statement.text)
+
+    def edited(self, changes: Mapping[Spot, str]) -> str:
+        """Return the text with parts replaced, its later lines dedented as far as the first."""
+        (position, end), pieces = self.span, []
+        indent = re.compile(f"\n[ \t]{{0,{self.statement.node.col_offset}}}")
+        for (start, stop), new in sorted(
+            [*((s.span, t) for s, t in changes.items()), ((end, end), "")]
+        ):
+            pieces += [indent.sub("\n", self.script.bytes[position:start].decode()), new]
+            position = stop
+        return "".join(pieces)
+
+    # Calls
+
+    @property
+    def called(self) -> str:
+        """The last part of the name that a call calls; empty for anything else."""
+        target = self.node.func if self.is_a(ast.Call) else None
+        return getattr(target, "attr", None) or getattr(target, "id", "")
+
+    @property
+    def receiver(self) -> Spot | None:
+        method = self.is_a(ast.Call) and isinstance(self.node.func, ast.Attribute)
+        return self.at(self.node.func.value) if method else None
+
+    def argument(self, position: int, *keywords: str) -> Spot | None:
+        named = [keyword.value for keyword in self.node.keywords if keyword.arg in keywords]
+        starred = any(isinstance(arg, ast.Starred) for arg in self.node.args[: position + 1])
+        given = named or ([] if starred else self.node.args[position : position + 1])
+        return self.at(given[0]) if given else None
+
+    def with_keyword(self, name: str, value: str) -> str:
+        """Return a call's text with one keyword set."""
+        for keyword in self.node.keywords:
+            if keyword.arg == name:
+                return self.edited({self.at(keyword.value): value})
+        if not (given := [*self.node.args, *(keyword.value for keyword in self.node.keywords)]):
+            return f"{self.text[:-1]}{name}={value})"
+        last = max(map(self.at, given), key=lambda spot: spot.span)
+        if self.script.bytes[last.span[1] : self.span[1]].count(b")") > 1:  # it is in brackets
+            return f"{self.text[:-1].rstrip().rstrip(',')}, {name}={value})"
+        return self.edited({last: f"{last.text}, {name}={value}"})
+
+
+def first_call(spots: Iterable[Spot], pattern: str) -> Spot | None:
+    """Return the first call of a function whose name matches."""
+    return next((s for s in spots if s.called and re.fullmatch(pattern, s.called)), None)
+
+
+def read_scripts(script: str | PathLike[str]) -> list[Script]:
+    """Read ``script=``: a path to a script or a notebook, or source text."""
+    if isinstance(script, str) and not _names_a_file(script):
+        return [Script("script", script)]
+    if not isinstance(script, str | PathLike):
+        message = f"script is a {type(script).__name__}, but must be a path or source text."
+        raise refusal("invalid-argument", message, argument="script")
+    try:
+        text = Path(script).read_text(encoding="utf-8-sig", errors="replace")
+        if Path(script).suffix != ".ipynb":
+            return [Script(str(script), text)]
+        cells = [
+            "".join(c["source"]) for c in json.loads(text)["cells"] if c["cell_type"] == "code"
+        ]
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        message = f"The script {str(script)!r} cannot be read: {error}."
+        raise refusal("unreadable-file", message, argument="script") from None
+    return [Script(f"{script}, cell {n}", cell, cell=True) for n, cell in enumerate(cells, 1)]
+
+
+def _names_a_file(text: str) -> bool:
+    """One line that ends like a script's name, or that calls and assigns nothing, is a path."""
+    one_line = "\n" not in text and bool(text.strip())
+    return one_line and (text.endswith((".py", ".ipynb")) or not re.search(r"[(\[=]", text))
+
+
+def _parse(text: str) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return ast.parse(text)
+        except SyntaxError:
+            return ast.parse(_MAGIC.sub(r"\1...", text))
