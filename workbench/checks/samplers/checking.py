@@ -1,0 +1,219 @@
+"""``check_sampler``: its arguments, and the order of its checks."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from math import ceil, inf
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from workbench.checks.samplers import faults, graphs
+from workbench.checks.samplers.cases import Case, Rules
+from workbench.checks.samplers.counterexample import Counterexample
+from workbench.checks.samplers.distributions import count_draws, first_look, shrink_alarm
+from workbench.checks.samplers.experiments import planned_cases
+from workbench.checks.samplers.process import Died, SamplerProcess
+from workbench.checks.samplers.reruns import compare_runs
+from workbench.checks.samplers.sampler_report import SamplerReport
+from workbench.checks.samplers.tallies import Tally
+from workbench.checks.samplers.trials import HUNG, Failure, Trials, failures_of
+from workbench.checks.samplers.worker import Job, Returned
+from workbench.findings import Diagnostic, one_of, refusal
+from workbench.findings.words import listing
+from workbench.frameworks.adapters import adapter
+from workbench.graph.counters import read_whole
+from workbench.graph.types import DIRECTIONS
+from workbench.sampling.conventions import convention
+from workbench.sampling.request import read_strategy
+
+SMALL_GRAPHS = 44
+MOST_BUDGET = 100
+
+
+def check_sampler(
+    make_sampler: Callable[..., Any] | str,
+    *,
+    like: str | None = None,
+    strategy: str | None = None,
+    replace: bool | None = None,
+    direction: str | None = None,
+    budget: float = 1,
+    timeout: float = 10,
+    random_state: int = 0,
+    progress: bool = True,
+) -> SamplerReport:
+    """Run a sampler on generated graphs, and return what is wrong with it.
+
+    Every batch is audited, and the draws are counted against their exact chances. The sampler
+    runs in another process, so a segfault or a hang is a finding like any other. The first error
+    is shrunk to ``report.counterexample``. In a test, end with ``.raise_for_errors()``.
+
+    Args:
+        make_sampler: ``make_sampler(graph, fanouts, random_state)`` returns ``draw(seeds)``, which
+            returns a fresh batch, in any form that ``audit`` takes, on each call. Or a built-in
+            adapter: ``"dgl"``, ``"graphbolt"``, ``"pyg"`` or ``"torch_sparse"``.
+        like: The convention that the sampler follows. Left out, that of the framework whose
+            batches it returns, else the default.
+        strategy, replace, direction: What the sampler claims to do, as in ``sample``.
+        budget: A factor on the graphs and calls. Four times the budget sees half the bias.
+        timeout: The seconds after which one call counts as a hang.
+        random_state: Fixes the generated graphs, and the states that the sampler is given.
+        progress: Whether to show a progress bar.
+
+    >>> def make_sampler(graph, fanouts, random_state):
+    ...     return lambda seeds: [{seed: [seed] for seed in seeds} for _ in fanouts]
+    >>> report = check_sampler(make_sampler, progress=False)
+    >>> report.ok, report.counterexample.graph.num_nodes < 3
+    (False, True)
+    """
+    _require_positive("budget", budget, MOST_BUDGET)
+    _require_positive("timeout", timeout, 86_400)
+    rng = np.random.default_rng(read_whole(random_state, "random_state"))
+    rules = _read_rules(like, strategy, replace, direction)
+    if isinstance(make_sampler, str):
+        make_sampler = adapter(make_sampler, rules.strategy, rules.replace, rules.direction)
+        like = like or make_sampler.library.like
+    elif not callable(make_sampler):
+        message = (
+            f"make_sampler is {make_sampler!r:.80}, but must be a function or an adapter's name."
+        )
+        raise refusal("invalid-argument", message, argument="make_sampler")
+
+    with closing(SamplerProcess(make_sampler)) as process, _progress_bar(progress) as bar:
+        trials = Trials(process, rules, float(timeout), float(budget), bar.update)
+        check = _Check(trials, bar)
+        like = check.meet(like)
+        trials.rules = _read_rules(like, strategy, replace, direction)
+        if not check.failures:
+            check.run(rng)
+        first = check.failures[0] if check.failures else None
+        example = first and Counterexample(first, trials.rules, make_sampler, process.pickled)
+    return SamplerReport(
+        [*(failure.finding for failure in check.failures), *check.warnings],
+        checked=check.checked,
+        unchecked=check.unchecked,
+        tallies=check.tallies,
+        alarm=next((failure.alarm for failure in check.failures if failure.alarm), None),
+        counterexample=example,
+    )
+
+
+class _Check:
+    """The stages of one run, and what they have found so far."""
+
+    def __init__(self, trials: Trials, bar: Any) -> None:
+        self.trials, self.bar = trials, bar
+        self.failures: list[Failure] = []
+        self.warnings: list[Diagnostic] = []
+        self.checked: list[str] = []
+        self.unchecked: dict[str, str] = {}
+        self.tallies: list[Tally] = []
+
+    def meet(self, like: str | None) -> str | None:
+        """Make the simplest call, and return the convention, which its batch may give away."""
+        trials = self.trials
+        (answer,) = trials.process.run(Job(graphs.SIMPLEST, trials.rules, trials.timeout, False))
+        if isinstance(answer, Died):
+            self.failures += failures_of(answer, graphs.SIMPLEST, trials.rules)
+            self.unchecked["anything else"] = "the sampler did not survive its first call"
+        return like or (answer.like if isinstance(answer, Returned) else None)
+
+    def run(self, rng: np.random.Generator) -> None:
+        trials = self.trials
+        experiments = list(planned_cases(rng, trials.rules, trials.budget))
+        unusual = list(graphs.unusual_cases(rng, trials.rules))
+        ordinary = list(graphs.ordinary_cases(rng, ceil(SMALL_GRAPHS * max(trials.budget, 0.5))))
+        planned = [*ordinary, *experiments, *map(first_look, experiments), *dict(unusual).values()]
+        self.bar.reset(total=sum(case.num_calls for case in planned))
+
+        passed = self.audit_batches(ordinary)
+        if any(failure.is_fatal for failure in self.failures):
+            self.unchecked["the draws, reruns and bad seeds"] = "the sampler crashes"
+            return
+        self.count_draws(experiments)
+        self.rerun(passed[-8:], restart=False)
+        if not self.failures:
+            self.try_unusual(unusual)
+        self.bar.set_description("Bad seeds")
+        self.warnings += faults.try_bad_seed(trials)
+        self.checked.append("a seed out of range")
+        if not self.failures:
+            self.rerun(passed[-8:], restart=True)
+
+    def audit_batches(self, cases: list[Case]) -> list[Case]:
+        self.bar.set_description("Auditing batches")
+        passed, failures = faults.search(self.trials, cases)
+        self.checked.append(f"{self.trials.calls:,} batches on graphs with {graphs.FEATURES}")
+        for failure in failures:
+            self.keep(failure)
+        return passed
+
+    def count_draws(self, experiments: list[Case]) -> None:
+        self.bar.set_description("Counting draws")
+        counted = count_draws(self.trials, experiments, briefly=True)
+        if not (counted.failure or self.failures):
+            counted = count_draws(self.trials, experiments)
+        self.tallies = counted.tallies
+        if counted.failure and (counted.failure.alarm or not self.failures):
+            self.keep(counted.failure)
+        if self.failures:
+            self.unchecked["finer bias and correlation"] = "the count stops at an error"
+
+    def rerun(self, cases: list[Case], *, restart: bool) -> None:
+        self.bar.set_description("Running again")
+        what = f"one random state in two {'processes' if restart else 'runs'}"
+        if not cases:
+            self.unchecked[what] = "no case passed the audit"
+            return
+        self.checked.append(what)
+        if failure := compare_runs(self.trials, cases, restart=restart):
+            self.failures.append(failure)
+
+    def try_unusual(self, cases: list[tuple[str, Case]]) -> None:
+        """A sampler may refuse these with an exception, but not get them silently wrong."""
+        self.bar.set_description("Unusual inputs")
+        for name, case in cases:
+            if name in self.unchecked or not (found := self.trials.run(case).failures):
+                continue
+            failure = found[0]
+            if failure.signature == HUNG and case.num_nodes > 10_000:
+                self.unchecked[name] = "the sampler is too slow for it"
+            elif failure.finding.code == "sampler-crashed" and not failure.is_fatal:
+                self.unchecked[name] = "the sampler raises an exception"
+                message = f"The sampler raises an exception for {name}, which is a valid input."
+                self.warnings.append(replace(failure.finding, severity="warning", message=message))
+            else:
+                return self.keep(failure)
+        if names := [name for name in dict(cases) if name not in self.unchecked]:
+            self.checked.append(listing(names))
+
+    def keep(self, failure: Failure) -> None:
+        self.bar.set_description(f"Shrinking {failure.finding.code}")
+        shrink = shrink_alarm if failure.alarm else faults.shrink_fault
+        self.failures.append(shrink(self.trials, failure))
+
+
+def _read_rules(
+    like: str | None, strategy: str | None, replace: bool | None, direction: str | None
+) -> Rules:
+    row = convention(like)
+    chosen = read_strategy(row, strategy, replace)
+    way = one_of("direction", row.direction if direction is None else direction, DIRECTIONS)
+    return Rules(row, chosen.strategy, chosen.replace, way)
+
+
+def _require_positive(argument: str, value: object, most: float = inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= most:
+        message = f"{argument} is {value!r}, but must be a number above 0, up to {most:,}."
+        raise refusal("invalid-argument", message, argument=argument)
+
+
+@contextmanager
+def _progress_bar(shown: bool) -> Iterator[Any]:
+    from tqdm.auto import tqdm
+
+    layout = "{desc}{bar} {n:,} calls, {elapsed}"
+    with tqdm(desc="Starting: ", total=1, bar_format=layout, leave=False, disable=not shown) as bar:
+        yield bar

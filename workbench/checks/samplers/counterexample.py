@@ -1,0 +1,100 @@
+"""The smallest input on which a sampler was seen to fail."""
+
+from collections.abc import Callable
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from workbench.checks.samplers.cases import Rules
+from workbench.checks.samplers.scripts import write_script
+from workbench.checks.samplers.trials import Failure
+from workbench.findings.words import listing, plural
+from workbench.graph.arrays import frozen
+from workbench.sampling import Sample
+
+_MOST_SHOWN = 12
+
+
+class Counterexample:
+    """A graph, and the calls on one sampler that show a finding. ``Workbench`` opens it.
+
+    Attributes:
+        graph: The graph. Whatever is odd about it, such as int32 ids, the failure needs.
+        seeds: The seeds of the call that fails, which is the last.
+        calls: The seeds of every call, in order.
+        repeats: How often the calls are made, for a finding that counts draws.
+        fanouts, random_state: As they were passed to ``make_sampler``.
+        like, strategy, replace, direction: What the sampler was held to.
+        sample: The batch that failed the audit; None for other findings, or if it is unreadable.
+    """
+
+    def __init__(
+        self,
+        failure: Failure,
+        rules: Rules,
+        make_sampler: Callable[..., Any],
+        pickled: Callable[[], bytes],
+    ) -> None:
+        case = failure.case
+        self.graph = rules.graph(case)
+        self.calls = [frozen(np.array(seeds, dtype=case.id_dtype)) for seeds in case.calls]
+        self.seeds, self.repeats = self.calls[-1], case.repeats
+        self.fanouts, self.random_state = rules.fanouts(case), case.random_state
+        self.like, self.direction = rules.convention.name, rules.direction
+        self.strategy, self.replace = rules.strategy, rules.replace
+        self.sample = None
+        if failure.parts:
+            self.sample = Sample(self.graph, *failure.parts, lambda _: [failure.finding])
+        self._code, self._fresh = failure.finding.code, case.fresh
+        self._write = lambda: write_script(failure, rules, make_sampler, pickled)
+
+    def script(self) -> str:
+        """Return a program that fails until the fault is fixed, ready for a bug report.
+
+        It holds the sampler's own source. For a built-in adapter it needs only the framework.
+        """
+        return self._write()
+
+    def _facts(self) -> dict[str, str]:
+        graph = self.graph
+        src, dst = (ids.tolist() for ids in graph.edges())
+        edges = [f"{u}→{v}" for u, v in zip(src, dst, strict=True)]
+        size = f"{plural(graph.num_nodes, 'node')}, {plural(graph.num_edges, 'edge')}"
+        facts = {"graph": f"{size}, {graph.id_dtype} ids", "edges": _some(edges)}
+        for name, column in ("weights", graph.weights), ("times", graph.times):
+            facts[name] = "" if column is None else _some([f"{value:g}" for value in column])
+        calls = [f"[{_some(seeds.tolist())}]" for seeds in self.calls]
+        facts["seeds"] = ", then ".join(calls) if len(calls) < 6 else listing(calls, most=4)
+        if self.repeats > 1:
+            facts["seeds"] += f", {self.repeats:,} times"
+        if self.repeats > 1 or len(calls) > 1:
+            facts["seeds"] += ", each on a new sampler" if self._fresh else ", on one sampler"
+        facts["fanouts"] = f"{self.fanouts}, like {self.like}, random state {self.random_state}"
+        return {name: text for name, text in facts.items() if text}
+
+    def __repr__(self) -> str:
+        lines = [f"  {name:<8} {text}" for name, text in self._facts().items()]
+        return "\n".join([f"Counterexample for {self._code}", *lines])
+
+    def _repr_html_(self) -> str:
+        facts = "".join(
+            f'<span style="opacity:.72">{name}</span>'
+            f'<span style="font-family:monospace;font-size:12px">{escape(text)}</span>'
+            for name, text in self._facts().items()
+        )
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore" style="max-width:790px;margin:10px 0;'
+            "padding:8px 14px;border-radius:6px;background:rgba(128,128,128,.1);font-size:13px;"
+            f'line-height:1.5"><div style="font-weight:600">Counterexample for {self._code}</div>'
+            '<div style="display:grid;grid-template-columns:max-content 1fr;gap:1px 14px;'
+            f'align-items:baseline;margin:4px 0">{facts}</div>'
+            '<details><summary style="cursor:pointer;opacity:.72">Script for a bug report</summary>'
+            '<pre style="margin:6px 0;font-size:12px;white-space:pre-wrap;background:none">'
+            f"{escape(self.script())}</pre></details></div>"
+        )
+
+
+def _some(items: list[Any]) -> str:
+    more = f", … {len(items) - _MOST_SHOWN:,} more" if len(items) > _MOST_SHOWN else ""
+    return ", ".join(map(str, items[:_MOST_SHOWN])) + more

@@ -1,0 +1,225 @@
+"""Make a failing case smaller for as long as it fails in the same way.
+
+Every step removes something (calls, hops, seeds, nodes, edges) or makes it plainer (fanouts, ids,
+weights, dtype, edge order). The steps repeat until none helps or the budget is spent. Bold steps
+come first, because after a crash it is the failing trials that are slow.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from workbench.checks.samplers.cases import Case, Seeds
+from workbench.checks.samplers.trials import Failure, Trials
+from workbench.graph.arrays import Array
+
+CALLS, RESTARTS, SECONDS = 12_000, 10, 90
+"""What one shrink may spend at a budget of 1."""
+
+Retry = Callable[[Case, Failure], Failure | None]
+"""Tries a case, and returns its failure if that is of the same kind as the one given."""
+
+
+def shrink(failure: Failure, retry: Retry, trials: Trials) -> Failure:
+    """Return the smallest failure found."""
+    shrinker = _Shrinker(failure, retry, trials)
+    before = None
+    while before is not shrinker.best:
+        before = shrinker.best
+        shrinker.sweep()
+    return shrinker.best
+
+
+def reachable(case: Case) -> Case:
+    """Return the case without the edges that no hop can draw."""
+    nodes = np.array([seed for seeds in case.calls for seed in seeds], dtype=np.int64)
+    for _ in case.fanouts:
+        kept = np.isin(case.centers, nodes)
+        nodes = np.union1d(nodes, case.neighbors[kept])
+    return case.with_edges(kept)
+
+
+def renumbered(case: Case, *, seeds_first: bool = False) -> Case:
+    """Return the case with ids from 0 up, in their old order or the seeds before the rest."""
+    seeds = np.array([seed for seeds in case.calls for seed in seeds], dtype=np.int64)
+    used, first = np.unique(
+        np.concatenate([seeds, case.centers, case.neighbors]), return_index=True
+    )
+    ids = np.zeros(case.num_nodes, dtype=np.int64)
+    ids[used[np.argsort(first)] if seeds_first else used] = np.arange(len(used))
+    return replace(_mapped(case, ids), num_nodes=max(len(used), 1))
+
+
+def _mapped(case: Case, ids: Array) -> Case:
+    calls = tuple(tuple(ids[list(seeds)].tolist()) for seeds in case.calls)
+    return replace(case, centers=ids[case.centers], neighbors=ids[case.neighbors], calls=calls)
+
+
+def _key(case: Case) -> object:
+    arrays = (array.tobytes() for array in (case.centers, case.neighbors, case.scores))
+    return *arrays, case.num_nodes, case.fanouts, case.calls, case.id_dtype, case.random_state
+
+
+class _Shrinker:
+    def __init__(self, failure: Failure, retry: Retry, trials: Trials) -> None:
+        self.best, self._retry, self._trials = failure, retry, trials
+        self._tried = {_key(failure.case)}
+        budget = max(trials.budget, 1)
+        self._last_call = trials.calls + CALLS * budget
+        self._last_start = trials.process.starts + RESTARTS * budget
+        self._deadline = time.monotonic() + SECONDS * budget
+
+    @property
+    def case(self) -> Case:
+        return self.best.case
+
+    @property
+    def _is_spent(self) -> bool:
+        return (
+            self._trials.calls > self._last_call
+            or self._trials.process.starts > self._last_start
+            or time.monotonic() > self._deadline
+        )
+
+    def attempt(self, case: Case) -> bool:
+        if self._is_spent or (key := _key(case)) in self._tried:
+            return False
+        self._tried.add(key)
+        if failure := self._retry(case, self.best):
+            self.best = failure
+            self._tried.add(_key(failure.case))
+        return failure is not None
+
+    def attempt_tidied(self, case: Case) -> bool:
+        """Try a case without what it no longer uses, and then as it is."""
+        pruned = reachable(case)
+        return self.attempt(renumbered(pruned)) or self.attempt(pruned) or self.attempt(case)
+
+    def sweep(self) -> None:
+        if self.best.alarm:  # many copies of one star: simplify them all at once, then thin them
+            self.attempt(renumbered(reachable(self.case)))
+            steps = [self.drop_hops, self.lower_fanouts, self.drop_leaves, self.halve_seeds]
+        else:
+            steps = [self.isolate_seed, self.drop_calls, self.drop_hops, self.drop_seeds]
+            steps += [self.lower_fanouts, self.drop_edges, self.merge_nodes]
+        for step in *steps, self.make_plain:
+            step()
+
+    # Steps
+
+    def isolate_seed(self) -> None:
+        for hops in self.case.fanouts[:1], self.case.fanouts:
+            for seed in self.case.calls[-1][:12]:
+                alone = replace(self.case, calls=((seed,),), fanouts=hops)
+                if self.attempt(renumbered(reachable(alone))):
+                    return
+
+    def drop_calls(self) -> None:
+        def without(start: int, stop: int) -> bool:
+            calls = self.case.calls[:start] + self.case.calls[stop:]
+            return bool(calls) and self.attempt_tidied(replace(self.case, calls=calls))
+
+        self._delete_runs(lambda: len(self.case.calls), without)
+
+    def drop_hops(self) -> None:
+        while len((case := self.case).fanouts) > 1:
+            onward = tuple(_neighbors_of(case, seeds) or seeds for seeds in case.calls)
+            shorter = [
+                replace(case, fanouts=case.fanouts[:-1]),
+                replace(case, fanouts=case.fanouts[1:], calls=onward),
+                replace(case, fanouts=case.fanouts[1:]),
+            ]
+            if not any(map(self.attempt_tidied, shorter)):
+                return
+
+    def drop_seeds(self) -> None:
+        for call in reversed(range(len(self.case.calls))):
+
+            def count(call: int = call) -> int:
+                return len(self.case.calls[call]) if call < len(self.case.calls) else 0
+
+            def without(start: int, stop: int, call: int = call) -> bool:
+                calls = list(self.case.calls)
+                calls[call] = calls[call][:start] + calls[call][stop:]
+                return bool(calls[call]) and self.attempt_tidied(
+                    replace(self.case, calls=(*calls,))
+                )
+
+            self._delete_runs(count, without)
+
+    def halve_seeds(self) -> None:
+        while len(seeds := self.case.calls[0]) > 1:
+            half = len(seeds) // 2
+            parts = seeds[:1], seeds[:2], seeds[:half], seeds[half:], seeds[: half + 1]
+            cases = [replace(self.case, calls=(p,)) for p in parts if len(p) < len(seeds)]
+            if not any(self.attempt(renumbered(reachable(case))) for case in cases):
+                return
+
+    def lower_fanouts(self) -> None:
+        for hop in range(len(self.case.fanouts)):
+            while (fanout := (fanouts := self.case.fanouts)[hop]) > 1:
+                lower = [k for k in (1, 2, fanout // 2, fanout - 1) if k < fanout]
+                cases = (
+                    replace(self.case, fanouts=(*fanouts[:hop], k, *fanouts[hop + 1 :]))
+                    for k in lower
+                )
+                if not any(map(self.attempt, cases)):
+                    break
+
+    def drop_edges(self) -> None:
+        def without(start: int, stop: int) -> bool:
+            case = self.case.with_edges(
+                np.delete(np.arange(len(self.case.centers)), slice(start, stop))
+            )
+            return self.attempt(renumbered(case)) or self.attempt(case)
+
+        self._delete_runs(lambda: len(self.case.centers), without)
+
+    def drop_leaves(self) -> None:
+        def leaves() -> Array:
+            return np.setdiff1d(self.case.neighbors, self.case.calls[0])
+
+        def without(start: int, stop: int) -> bool:
+            case = self.case.with_edges(~np.isin(self.case.neighbors, leaves()[start:stop]))
+            return self.attempt(renumbered(reachable(case)))
+
+        if len(leaves()) < 1000:
+            self._delete_runs(lambda: len(leaves()), without)
+
+    def merge_nodes(self) -> None:
+        """Two parts of a graph that each matter may do as one. Only worth it to lose an edge."""
+        if not 3 < len(self.case.centers) < 16 or self.case.num_nodes > 16:
+            return
+        for old, new in zip(*np.tril_indices(self.case.num_nodes, -1), strict=True):
+            ids = np.arange(self.case.num_nodes)
+            ids[old] = new
+            merged = _mapped(self.case, ids)
+            for edge in np.flatnonzero((merged.centers == new) | (merged.neighbors == new)):
+                if self.attempt(
+                    renumbered(merged.with_edges(np.arange(len(merged.centers)) != edge))
+                ):
+                    return
+
+    def make_plain(self) -> None:
+        """Take away every oddity that the failure does not need, so that those left are clues."""
+        self.attempt(replace(self.case, id_dtype="int64"))
+        self.attempt(replace(self.case, random_state=0))
+        if self._trials.rules.strategy != "uniform":
+            self.attempt(replace(self.case, scores=np.ones(len(self.case.scores))))
+        self.attempt(self.case.with_edges(np.argsort(self.case.centers, kind="stable")))
+        self.attempt(renumbered(self.case, seeds_first=True))
+
+    def _delete_runs(self, count: Callable[[], int], without: Callable[[int, int], bool]) -> None:
+        """Try to do without all the items but one, then without each half, quarter and so on."""
+        size = max(count() - 1, 1)
+        while size and not self._is_spent:
+            start = 0
+            while start < count() and not self._is_spent:
+                start += 0 if without(start, start + size) else size
+            size = min(size, count()) // 2 or int(size > 1)
+
+
+def _neighbors_of(case: Case, seeds: Seeds) -> Seeds:
+    return tuple(np.unique(case.neighbors[np.isin(case.centers, seeds)]).tolist())

@@ -1,0 +1,127 @@
+"""Sort the rows of many batches into tables: one for each hop and law."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from workbench.checks.samplers.cases import Case, Rules
+from workbench.checks.samplers.laws import Law
+from workbench.checks.samplers.worker import HopRows
+from workbench.graph.arrays import Array, pair_keys
+from workbench.sampling.request import read_request
+from workbench.sampling.scores import edge_scores
+
+_shared_law = lru_cache(256)(Law)  # a law keeps what it has computed
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows that should be independent draws by one law."""
+
+    law: Law
+    hop: int
+    nodes: Array
+    """``(calls, rows)``: the node that each row expands."""
+    drawn: Array
+    """``(calls, rows, fanout)``: the positions that each row drew, sorted."""
+    neighbors: Array
+    """The first row's neighbor at each position, to name it by."""
+
+    @property
+    def title(self) -> str:
+        return f"degree {self.law.degree}, fanout {self.law.fanout}, hop {self.hop + 1}"
+
+    def diagonal(self) -> "Table":
+        """Return row ``i`` of call ``i``: no two share a call or a node, so none move together."""
+        steps = np.arange(min(self.nodes.shape))
+        nodes, drawn = self.nodes[steps, steps, None], self.drawn[steps, steps, None]
+        return Table(self.law, self.hop, nodes, drawn, self.neighbors)
+
+    @property
+    def rows(self) -> Array:
+        return self.drawn.reshape(-1, self.law.fanout)
+
+    @cached_property
+    def counts(self) -> Array:
+        """``(calls, rows, degree)``: in how many of a row's trials each neighbor came up."""
+        rows, degree = self.rows, self.law.degree
+        cells = (np.arange(len(rows))[:, None] * degree + rows).ravel()
+        counts = np.bincount(cells, minlength=len(rows) * degree).reshape(*self.nodes.shape, degree)
+        return np.minimum(counts, self.law.trials_per_row).astype(np.int16)
+
+    @cached_property
+    def outcomes(self) -> Array:
+        """``(calls, rows)``: a hash that is equal where two rows drew the same positions."""
+        return hashed(self.drawn)
+
+
+def hashed(rows: Array) -> Array:
+    factors = np.random.default_rng(0).integers(2**64, size=rows.shape[-1], dtype=np.uint64)
+    return rows.astype(np.uint64) @ factors
+
+
+def tabulate(case: Case, rules: Rules, batches: Sequence[Sequence[HopRows]]) -> list[Table]:
+    """Return the tables of batches that passed the audit, leaving out rows that had no choice."""
+    edges_of = _edges_by_node(case)
+    keys = pair_keys(case.centers, case.neighbors, case.num_nodes)
+    keys, first_edges = np.unique(keys, return_index=True)
+    places = np.zeros(len(case.centers), dtype=np.int64)
+    for edges in edges_of.values():
+        places[edges] = np.arange(len(edges))
+
+    tables = []
+    for hop, fanout in enumerate(case.fanouts):
+        for law, members in _laws(case, rules, edges_of, fanout):
+            found = [_rows_of(batch[hop], members, fanout) for batch in batches]
+            if width := min(len(nodes) for nodes, _ in found):
+                nodes, ids = (
+                    np.stack([part[:width] for part in p]) for p in zip(*found, strict=True)
+                )
+                wanted = pair_keys(nodes[..., None], ids, case.num_nodes)
+                drawn = np.sort(places[first_edges[np.searchsorted(keys, wanted)]])
+                tables.append(Table(law, hop, nodes, drawn, case.neighbors[edges_of[nodes[0, 0]]]))
+    return tables
+
+
+def _edges_by_node(case: Case) -> dict[int, list[int]]:
+    edges_of = defaultdict(list)
+    for edge, node in enumerate(case.centers.tolist()):
+        edges_of[node].append(edge)
+    return edges_of
+
+
+def _laws(
+    case: Case, rules: Rules, edges_of: dict[int, list[int]], fanout: int
+) -> Iterator[tuple[Law, Array]]:
+    """Yield each law by which some nodes draw, with a mask of those nodes."""
+    graph = rules.graph(case)
+    request = read_request(graph, np.zeros(0, case.id_dtype), [fanout], **rules.options)
+    scores = edge_scores(graph.edge_set(), request)
+    scores = np.ones(len(case.centers)) if scores is None else scores
+
+    nodes_by_shape = defaultdict(list)
+    for node, edges in edges_of.items():
+        first: dict[int, int] = {}
+        neighbors = case.neighbors[edges].tolist()
+        positions = tuple(first.setdefault(n, place) for place, n in enumerate(neighbors))
+        nodes_by_shape[positions, tuple(scores[edges].tolist())].append(node)
+
+    for (positions, weights), nodes in nodes_by_shape.items():
+        if rules.ranks:  # all the weight goes to the top, unless a tie leaves the top open
+            bar = sorted(weights)[-min(fanout, len(weights))]
+            weights = tuple(float(weight >= bar) for weight in weights)
+            has_law = sum(weights) == fanout < len(weights)
+        else:
+            has_law = np.count_nonzero(weights) > (1 if rules.replace else fanout)
+        if has_law:
+            members = np.zeros(case.num_nodes, dtype=bool)
+            members[nodes] = True
+            yield _shared_law(positions, weights, fanout, rules.replace), members
+
+
+def _rows_of(hop: HopRows, members: Array, fanout: int) -> tuple[Array, Array]:
+    rows = np.flatnonzero(members[hop.frontier] & (np.diff(hop.indptr) == fanout))
+    return hop.frontier[rows], hop.neighbors[hop.indptr[rows, None] + np.arange(fanout)]
