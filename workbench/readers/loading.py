@@ -1,35 +1,129 @@
 """``load``: from a file or another library's object to a ``Graph``."""
 
-from os import PathLike
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from workbench.findings import Fix, refusal
 from workbench.frameworks.graphs import is_graph, to_graph
+from workbench.frameworks.graphs_sparse import is_sparse
 from workbench.frameworks.recognition import is_a
 from workbench.graph import Graph
+from workbench.graph.ids import as_array, as_id_dtype
+from workbench.graph.store import read_store
+from workbench.readers.edge_lists import read_edge_list, read_typed_lists
+from workbench.readers.formats import existing, format_of, no_graph_in
+from workbench.readers.markup import read_gexf, read_gml, read_graphml
+from workbench.readers.matrices import read_array, read_matrix_market, read_npy
+from workbench.readers.node_link import is_node_link, read_json, read_networkx_list, read_node_link
+from workbench.readers.npz import read_npz
+from workbench.readers.ogb import raw_folder, read_ogb
+from workbench.readers.options import Options, Reading, require_flag
+from workbench.readers.pajek import read_pajek
+from workbench.readers.promotion import promote
+from workbench.readers.records import read_networkx
+from workbench.readers.sources import read_table
 from workbench.readers.undirected import with_reverses
 
 
-def load(source: Any, *, directed: bool | None = None, id_dtype: Any = None) -> Graph:
-    """Return the graph that a file or an object holds."""
-    if is_a(source, "networkx"):
-        names = list(source)
-        number = {name: position for position, name in enumerate(names)}
-        rows = list(source.edges(data="weight"))
-        weighted = any(row[2] is not None for row in rows)
-        graph = Graph.from_edges(
-            [number[row[0]] for row in rows],
-            [number[row[1]] for row in rows],
-            num_nodes=len(names),
-            weights=[row[2] for row in rows] if weighted else None,
-            names=None if names == list(range(len(names))) else names,
-        )
-        directed = source.is_directed() if directed is None else directed
-    elif isinstance(source, str | PathLike):
-        graph = to_graph(np.loadtxt(source, dtype=np.int64, usecols=(0, 1), ndmin=2).T)
-    else:
-        known = isinstance(source, Graph) or is_graph(source)
-        graph = to_graph(source if known else np.asarray(source))
-    graph = with_reverses(graph) if directed is False else graph
-    return graph if id_dtype is None else graph.astype(id_dtype)
+def load(
+    source: Any,
+    *,
+    directed: bool | None = None,
+    id_dtype: Any = None,
+    header: bool | None = None,
+    nodes: Any = None,
+    node_id: str | int | None = None,
+    src: str | int | None = None,
+    dst: str | int | None = None,
+    weight: str | int | None = None,
+    time: str | int | None = None,
+    edge_type: str | int | None = None,
+) -> Graph:
+    """Return the graph in a file, a folder or another library's object. A str is a path.
+
+    Ids that are exactly ``0..n-1`` are kept; otherwise the nodes are numbered, and ``graph.names``
+    holds the originals. ``graph.report`` says how the source was read and what was found in it.
+
+    ``src``, ``dst``, ``weight``, ``time`` and ``edge_type`` pick columns by name or by position
+    from 0. Left out, they go by the header; False keeps one of the last three from doing so.
+    ``nodes`` is a table of nodes, with their ids in the column ``node_id``. ``directed=False``
+    appends the missing reverses, and is the default only where the source says it is undirected.
+    For a typed graph, pass ``{(src_type, relation, dst_type): table}``, and ``nodes`` by type.
+
+    >>> graph = load({"to": ["bo", "cy"], "from": ["al", "bo"]}, directed=False)
+    >>> graph, graph.names[graph.neighbors(graph.ids_of("bo")[0])].tolist()
+    (Graph(3 nodes, 4 edges, int64 ids), ['al', 'cy'])
+    """
+    require_flag("directed", directed)
+    dtype = None if id_dtype is None else as_id_dtype(id_dtype)
+    options = Options(header, nodes, node_id, src, dst, weight, time, edge_type)
+    is_path = isinstance(source, str | os.PathLike)
+    graph, undirected = _read_path(existing(source), options) if is_path else _read(source, options)
+    if directed is not None:
+        undirected = not directed
+    if undirected:
+        graph = with_reverses(graph, None if undirected is True else undirected)
+    return graph if dtype is None or dtype == graph.id_dtype else graph.astype(dtype)
+
+
+def _read(source: Any, options: Options) -> Reading:
+    if isinstance(source, Graph):
+        options.allow("a Graph", "weight", "time")
+        return Reading(promote(source, options))
+    if is_graph(source):
+        options.allow(type(source).__name__, *(() if is_sparse(source) else ("weight", "time")))
+        return Reading(to_graph(source, weight=options.weight, time=options.time))
+    if is_a(source, "networkx", "Graph"):
+        return read_networkx(source, options)
+    if is_a(source, "workbench", "Sample"):
+        fix = Fix("Take its graph", "graph = sample.graph")
+        raise refusal("invalid-argument", "source is a Sample.", fixes=[fix], argument="source")
+    if isinstance(source, Mapping) and any(isinstance(key, tuple) for key in source):
+        return read_typed_lists(source, options)
+    if is_node_link(source):
+        return read_node_link("the dict", source, options)
+    if hasattr(source, "__array__") and not hasattr(source, "columns"):
+        return read_array("the array", as_array(source), options)
+    return read_edge_list(read_table(source, None), options)
+
+
+def _read_path(path: Path, options: Options) -> Reading:
+    return _READERS.get(format_of(path), _read_table)(path, options)
+
+
+def _read_table(path: Path, options: Options) -> Reading:
+    return read_edge_list(read_table(path, options.header), options)
+
+
+def _read_store(path: Path, options: Options) -> Reading:
+    return _read(read_store(path), options)
+
+
+def _read_folder(folder: Path, options: Options) -> Reading:
+    if raw := raw_folder(folder):
+        return read_ogb(raw, options)
+    if (edges := folder / "edge_table").is_file():
+        if options.nodes is None and (nodes := folder / "node_table").is_file():
+            options = replace(options, nodes=nodes)
+        return _read_path(edges, options)
+    if len(konect := list(folder.glob("out.*"))) == 1:
+        return _read_path(konect[0], options)
+    raise no_graph_in(folder)
+
+
+_READERS: dict[str, Callable[[Path, Options], Reading]] = {
+    "a folder": _read_folder,
+    "a store": _read_store,
+    "npy": read_npy,
+    "npz": read_npz,
+    "Matrix Market": read_matrix_market,
+    "GraphML": read_graphml,
+    "GEXF": read_gexf,
+    "GML": read_gml,
+    "Pajek": read_pajek,
+    "JSON": read_json,
+    "networkx": read_networkx_list,
+}

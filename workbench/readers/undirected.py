@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.findings import Fix, finding
 from workbench.findings.limits import require_memory
-from workbench.findings.words import plural
+from workbench.findings.words import listing, plural
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen, pair_keys
 from workbench.graph.attributes import Attributes
@@ -19,28 +19,29 @@ from workbench.graph.types import EdgeType
 def with_reverses(graph: Graph, only: Mapping[EdgeType, Array] | None = None) -> Graph:
     """Add the missing reverses of all edges, or of those in the masks ``only``.
 
-    Where the graph has one edge type within one node type, they join that type. In a typed graph
-    every type gets a ``rev_*`` twin, unless it has one or holds its own reverses already.
+    They go to a type's ``rev_*`` twin if it has one. If not, edges within one node type hold their
+    own reverses and edges between two get a twin, as with PyG's ``ToUndirected``.
     """
     require_memory(96 * graph.num_edges, f"Reversing {plural(graph.num_edges, 'edge')}")
-    plain = len(graph.edge_sets) == len(graph.node_sets) == 1
     sets = dict(graph.edge_sets)
     for edge_type, edges in graph.edge_sets.items():
         wanted = np.arange(edges.count) if only is None else np.flatnonzero(only[edge_type])
-        target = edge_type if plain else twin_of(edge_type)
-        if target in graph.edge_sets:
-            if len(missing := _unanswered(edges, wanted, graph.edge_sets[target])):
-                sets[target] = _joined(sets[target], _reversed(edges, missing, target))
-        elif edge_type.src != edge_type.dst or len(_unanswered(edges, wanted, edges)):
-            sets[target] = _reversed(edges, wanted, target)
+        twin = twin_of(edge_type)
+        back = graph.edge_sets.get(twin, edges if edge_type.src == edge_type.dst else None)
+        if back is None:
+            sets[twin] = _reversed(edges, wanted, twin)
+        elif len(missing := _unanswered(edges, wanted, back)):
+            sets[back.type] = _joined(back, _reversed(edges, missing, back.type))
 
     added = sum(edges.count for edges in sets.values()) - graph.num_edges
-    if not added and len(sets) == len(graph.edge_sets):
+    twins = [edge_type.relation for edge_type in sets if edge_type not in graph.edge_sets]
+    if not added and not twins:
         return graph
+    where = f", with the new {'type' if len(twins) == 1 else 'types'} {listing(twins)}"
     note = finding(
         "reverses-added",
         f"Read as undirected: {plural(added, 'reverse')} added to "
-        f"{plural(graph.num_edges, 'edge')}{'' if plain else ', under rev_* edge types'}.",
+        f"{plural(graph.num_edges, 'edge')}{where if twins else ''}.",
         fixes=[Fix("Keep the rows alone", "wb.load(source, directed=True)")],
         count=added,
     )

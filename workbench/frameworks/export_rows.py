@@ -1,0 +1,130 @@
+"""What every conversion needs: a sample's edges as flat lists, and attributes as tensors."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.findings import refusal
+from workbench.graph import Graph
+from workbench.graph.arrays import Array, pair_keys
+from workbench.graph.sets import EdgeSet, NodeSet
+from workbench.graph.types import PLAIN_EDGE, EdgeType
+from workbench.sampling import Sample
+from workbench.sampling.batch import Rows
+
+_FEATURE_NAMES = ("x", "feat", "features")
+
+
+class EdgeList(NamedTuple):
+    src: Array
+    dst: Array
+    ids: Array | None
+    """Each edge's id in the graph; None where a framework's batch does not say."""
+    per_hop: tuple[int, ...] = ()
+
+
+def require(package: str, method: str) -> Any:
+    """Import a framework, or refuse."""
+    try:
+        return import_module(package)
+    except ImportError as error:
+        message = f"{method}() needs {package}, which cannot be imported here: {error}."
+        raise refusal("backend-unavailable", message) from error
+
+
+def is_plain(graph: Graph) -> bool:
+    return graph.edge_types == (PLAIN_EDGE,) and len(graph.node_types) == 1
+
+
+def centers_of(rows: Rows) -> Array:
+    """Return the local id of the node that drew each neighbor."""
+    return np.repeat(rows.frontier, np.diff(rows.indptr))
+
+
+def drawn_edges(sample: Sample) -> dict[EdgeType, EdgeList]:
+    """Return every type's edges in local ids, the way the graph has them.
+
+    An edge that a later hop draws again stands once, as it must in one subgraph.
+    """
+    batch, edges = sample.batch, {}
+    width = max(len(table.ids) for table in batch.nodes.values())
+    for edge_type in sample.graph.edge_types:
+        empty = np.empty(0, np.int64)
+        hops = [
+            hop.get(edge_type, Rows(empty, np.zeros(1, int), empty, empty)) for hop in batch.hops
+        ]
+        centers = np.concatenate([empty, *map(centers_of, hops)])
+        neighbors = np.concatenate([empty, *(rows.neighbors for rows in hops)])
+        known = [rows.edge_ids for rows in hops if rows.edge_ids is not None]
+        ids = np.concatenate([empty, *known]) if len(known) == len(hops) else None
+        hop_of = np.repeat(np.arange(len(hops)), [len(rows.neighbors) for rows in hops])
+
+        keys = pair_keys(neighbors if ids is None else ids, centers, width)
+        _, first, copy_of = np.unique(keys, return_index=True, return_inverse=True)
+        kept = hop_of == hop_of[first][copy_of]
+        src, dst = (neighbors, centers) if batch.direction == "in" else (centers, neighbors)
+        counts = tuple(np.bincount(hop_of[kept], minlength=len(hops)).tolist())
+        edges[edge_type] = EdgeList(
+            src[kept], dst[kept], None if ids is None else ids[kept], counts
+        )
+    return edges
+
+
+def edge_columns(edges: EdgeSet, ids: Array | None, weight_name: str) -> dict[str, Array]:
+    """Return the attributes, the weights and the times of some edges."""
+    if ids is None:
+        return {}
+    columns = {name: c for name, c in edges.data.items() if name != edges.data.weight_name}
+    roles = {weight_name: edges.weights, "time": edges.times}
+    columns |= {name: column for name, column in roles.items() if column is not None}
+    return {name: column[ids] for name, column in columns.items()}
+
+
+def node_columns(nodes: NodeSet, ids: Array, features_name: str) -> dict[str, Array]:
+    """Return the attributes of some nodes, with the matrix that a layer takes as its input.
+
+    That is the graph's own feature matrix if it has one, else its numbers side by side.
+    """
+    data = nodes.data
+    columns = {name: column[ids] for name, column in data.items()}
+    matrices = [n for n in (features_name, *_FEATURE_NAMES) if n in data and data[n].ndim > 1]
+    if features_name in matrices:
+        return columns
+    numbers = [
+        columns[name].reshape(len(ids), int(np.prod(data[name].shape[1:])))
+        for name in matrices[:1] or (*data.names_in("int"), *data.names_in("float"))
+        if matrices or data[name].dtype != bool
+    ]
+    if matrices:
+        del columns[matrices[0]]
+    if numbers:
+        columns[features_name] = np.concatenate(numbers, axis=1, dtype=np.float32)
+    return columns
+
+
+def as_tensors(columns: Mapping[str, Array]) -> dict[str, Any]:
+    """Return the columns that a tensor can hold, in the dtypes that layers and losses take.
+
+    Floats become float32 and labels int64, but times keep every digit: dates count their unit.
+    """
+    import torch
+
+    tensors = {}
+    for name, column in columns.items():
+        kind = column.dtype.kind
+        if kind in "Mu" or (kind == "i" and name.lower() in ("label", "labels")):
+            column = column if column.dtype in (np.uint8, np.uint64) else column.astype(np.int64)
+        elif column.dtype == np.float64 and name != "time":
+            column = column.astype(np.float32)
+        if kind in "biufM":
+            tensors[name] = torch.from_numpy(np.ascontiguousarray(column))
+    return tensors
+
+
+def id_tensor(ids: Array, dtype: Any = np.int64) -> Any:
+    """Return a tensor with its own copy of read-only ids."""
+    import torch
+
+    return torch.from_numpy(np.array(ids, dtype=dtype))

@@ -1,0 +1,49 @@
+"""Warnings for a text table that was read one way, but could well be meant another."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from workbench.findings import Diagnostic, Fix, finding
+from workbench.findings.words import listing
+from workbench.readers.options import Options
+from workbench.readers.table import Cells, Table
+from workbench.readers.values import first, joined
+
+_SKIP_IT = Fix("If it is no edge, skip it", "header=True", {"header": True})
+
+
+def doubts(table: Table, options: Options, src: Cells, dst: Cells) -> Iterator[Diagnostic]:
+    """Yield a warning for each row that may not be an edge."""
+    if not table.from_text or len(src) < 3:
+        return
+    ends = joined([src, dst])
+    if table.header is None and options.header is None and (reason := _first_row(src, dst, ends)):
+        message = f"The first row of {table.origin} was read as an edge, but {reason}."
+        yield finding(
+            "read-as", message, severity="warning", fixes=[_SKIP_IT], source=table.locate(0)
+        )
+    if ends.type == pa.string():
+        is_word = pc.invert(pc.ascii_is_decimal(ends))
+        if 0 < len(words := ends.filter(is_word)) <= min(20, len(ends) // 10):
+            yield finding(
+                "read-as",
+                f"The ids in {table.origin} are whole numbers, but for "
+                f"{listing(map(repr, pc.unique(words).to_pylist()))}.",
+                severity="warning",
+                cause="Each was kept as a node's name. It may be a missing value, or a footer.",
+                source=table.locate(first(is_word) % len(src)),
+            )
+
+
+def _first_row(src: Cells, dst: Cells, ends: Cells) -> str | None:
+    if ends.type == pa.string():
+        uses = pc.is_in(ends, pa.array([ends[0].as_py(), ends[len(src)].as_py()]))
+        if pc.sum(uses).as_py() == 2:
+            return "its names appear in no other row, as a header's would not"
+    elif dst[0].as_py() == len(dst) - 1:
+        largest = pc.max(joined([src[1:], dst[1:]])).as_py()
+        if src[0].as_py() in (largest, largest + 1):
+            return "it also counts the nodes and the edges under it"
+    return None

@@ -1,0 +1,133 @@
+"""GraphML, GEXF and GML, parsed by networkx.
+
+On its own, networkx would reorder the edges, merge an undirected pair that is stored both ways,
+and refuse repeated or mixed edges. So it is given each file as a directed multigraph whose edges
+carry their row numbers, and what the file said about direction is kept aside.
+"""
+
+import io
+import re
+import warnings
+from itertools import count
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from workbench.readers.files import open_bytes, open_text, parsing, read_whole, unreadable
+from workbench.readers.options import Options, Reading
+from workbench.readers.records import Records, read_records, without
+
+SWELL = 30
+"""About how much larger than its text a graph is while networkx holds it."""
+
+_GRAPHML = "http://graphml.graphdrawing.org/xmlns"
+_GEXF = "http://www.gexf.net/1.2draft"
+_GML_TOKEN = re.compile(r'"[^"]*"|#.*|\b(graph|edge)\s*\[|\b(directed|multigraph)\s+(\d)')
+
+
+def read_graphml(path: Path, options: Options) -> Reading:
+    import networkx as nx
+
+    root, graph = _parse_xml(path, "GraphML", _GRAPHML)
+    usual = "false" if graph.get("edgedefault") == "undirected" else "true"
+    edges = _numbered_edges(graph)
+    undirected = [edge.attrib.pop("directed", usual).lower() in ("false", "0") for edge in edges]
+    graph.set("edgedefault", "directed")
+    with parsing(path, "GraphML"), warnings.catch_warnings(action="ignore"):
+        parsed = nx.read_graphml(_as_file(root), force_multigraph=True)
+    for defaults, items in (("node_default", parsed.nodes), ("edge_default", parsed.edges)):
+        for data in items.values():
+            data.update(parsed.graph.get(defaults, {}) | data)
+    rows = [(u, v, int(key), data) for u, v, key, data in parsed.edges(keys=True, data=True)]
+    return read_records(_records(path, graph, parsed, rows, undirected), options)
+
+
+def read_gexf(path: Path, options: Options) -> Reading:
+    import networkx as nx
+
+    root, graph = _parse_xml(path, "GEXF", _GEXF)
+    usual = graph.get("defaultedgetype", "undirected")
+    undirected = [edge.attrib.pop("type", usual) != "directed" for edge in _numbered_edges(graph)]
+    graph.set("defaultedgetype", "directed")
+    with parsing(path, "GEXF"):
+        parsed = nx.read_gexf(_as_file(root), version="1.2draft")
+    for node, data in parsed.nodes(data=True):
+        data.pop("viz", None)
+        if data.get("label") in (node, None):
+            data.pop("label", None)
+    edges = parsed.edges(data=True)
+    rows = [(u, v, int(d["id"]), without(d, "id", "networkx_key")) for u, v, d in edges]
+    return read_records(_records(path, graph, parsed, rows, undirected), options)
+
+
+def _parse_xml(path: Path, format_name: str, namespace: str) -> tuple[Any, Any]:
+    """Return the document, in the one namespace that networkx expects, and its one graph."""
+    with open_bytes(path) as stream:
+        data = read_whole(path, stream, SWELL)
+    with parsing(path, format_name):
+        root = ElementTree.fromstring(data.lstrip(b" \t\r\n"))
+    own = root.tag.rpartition("}")[0]
+    for element in root.iter():
+        prefix, _, name = element.tag.rpartition("}")
+        element.tag = f"{{{namespace}}}{name}" if prefix == own else element.tag
+    if len(graphs := root.findall("{*}graph")) != 1:
+        raise unreadable(path, f"holds {len(graphs)} graphs, but must hold one.")
+    if format_name == "GraphML":  # lift the members of groups, which networkx would drop
+        for node in graphs[0].findall(".//{*}node[{*}graph]"):
+            for group in node.findall("{*}graph"):
+                graphs[0].extend([*group.findall("{*}node"), *group.findall("{*}edge")])
+                node.remove(group)
+            node.attrib.pop("yfiles.foldertype", None)
+    return root, graphs[0]
+
+
+def _numbered_edges(graph: Any) -> list[Any]:
+    edges = graph.findall(".//{*}edge")
+    for row, edge in enumerate(edges):
+        edge.set("id", str(row))
+    return edges
+
+
+def _as_file(root: Any) -> io.BytesIO:
+    return io.BytesIO(ElementTree.tostring(root))
+
+
+def _records(
+    path: Path, graph: Any, parsed: Any, rows: list[Any], undirected: list[bool]
+) -> Records:
+    if len(rows) != len(undirected):
+        raise unreadable(
+            path, f"has {len(undirected):,} edges, but only {len(rows):,} can be read."
+        )
+    declared = {node.get("id") for node in graph.iterfind(".//{*}node")}
+    nodes = [(node, data) for node, data in parsed.nodes(data=True) if node in declared]
+    edges = [(u, v, data) for u, v, _, data in sorted(rows, key=lambda row: row[2])]
+    return Records(path.name, nodes, edges, np.array(undirected, dtype=bool), ids_are_text=True)
+
+
+def read_gml(path: Path, options: Options) -> Reading:
+    import networkx as nx
+
+    rows, flags = count(), {}
+
+    def rewrite(token: re.Match[str]) -> str:
+        if token[2]:
+            flags.setdefault(token[2], token[3])
+            return ""
+        if token[1] == "graph":
+            return "graph [ directed 1 multigraph 1"
+        if token[1] == "edge":
+            return f"edge [ workbench_row {next(rows)} "
+        return token[0].replace("\n", " ") if token[0][0] == '"' else ""
+
+    with open_text(path) as stream:
+        text = _GML_TOKEN.sub(rewrite, read_whole(path, stream, SWELL))
+    with parsing(path, "GML"):
+        parsed = nx.parse_gml(text.split("\n"), label=None)
+    ordered = sorted(parsed.edges(data=True), key=lambda edge: edge[2]["workbench_row"])
+    edges = [(u, v, without(data, "workbench_row")) for u, v, data in ordered]
+    nodes = [(node, without(data, "graphics")) for node, data in parsed.nodes(data=True)]
+    records = Records(path.name, nodes, edges, flags.get("directed", "0") == "0", True)
+    return read_records(records.named_by("label"), options)

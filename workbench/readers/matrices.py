@@ -1,0 +1,88 @@
+"""Matrix Market and ``.npy`` files, and arrays in memory."""
+
+import io
+import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.findings import finding
+from workbench.findings.limits import require_memory
+from workbench.frameworks.graphs_sparse import matrix_graph, require_matrix_fits, stored_entries
+from workbench.graph.arrays import Array
+from workbench.readers.edge_lists import read_edge_list
+from workbench.readers.files import (
+    open_bytes,
+    open_text,
+    parsing,
+    pickle_refusal,
+    read_whole,
+)
+from workbench.readers.options import Options, Reading
+from workbench.readers.sources import table_of_array
+
+PICKLED = "holds Python objects, which NumPy pickles"
+
+
+def read_matrix_market(path: Path, options: Options) -> Reading:
+    """Row ``i`` of the file is node ``i - 1``. A symmetric matrix is undirected."""
+    from scipy.io import mminfo, mmread
+    from scipy.sparse import coo_array
+
+    options.allow("a Matrix Market file")
+    with open_text(path) as stream:
+        text = read_whole(path, stream, 4).lstrip("% \t\n")  # Network Repository writes one %
+    banner, _, body = text.partition("\n")
+    kind = banner.lower().split()[1:]
+    data = f"%%MatrixMarket {' '.join(kind)}\n{body}\n".encode()
+    with parsing(path, "Matrix Market"):
+        height, width, entries = mminfo(io.BytesIO(data))[:3]
+        require_matrix_fits(height, width, entries)
+        if "real" in kind and b"," in data[data.rfind(b"%") :].partition(b"\n")[2]:
+            data = data.replace(b",", b".")  # scipy would stop at a decimal comma, silently
+        triangle = kind[1] == "coordinate" and kind[-1] == "symmetric"
+        data = data.replace(b"symmetric", b"general", 1) if triangle else data
+        rows, columns, values, shape = stored_entries(coo_array(mmread(io.BytesIO(data))))
+    graph = matrix_graph(rows, columns, None if "pattern" in kind else values, shape)
+    return Reading(graph, triangle)
+
+
+def read_array(origin: str, array: Array, options: Options) -> Reading:
+    """Read an ``edge_index``, rows of edges, or a square adjacency matrix."""
+    numeric = array.ndim == 2 and array.dtype.kind in "biuf"
+    if numeric and len(array) == array.shape[1] and options.src is None:
+        binary = array.dtype == bool or (len(array) > 2 and np.isin(array, (0, 1)).all())
+        if binary or (len(array) > 4 and not array.all()):
+            options.allow("an adjacency matrix")
+            rows, columns = np.nonzero(array)
+            weights = None if binary else array[rows, columns]
+            note = finding("read-as", f"Read {origin} as an adjacency matrix; rows are sources.")
+            return Reading(matrix_graph(rows, columns, weights, array.shape)).noting(note)
+    return keeping_dtype(read_edge_list(table_of_array(origin, array), options), array)
+
+
+def keeping_dtype(reading: Reading, ids: Array) -> Reading:
+    """An int32 ``edge_index`` gives an int32 graph, as it would in its framework."""
+    return reading._replace(graph=reading.graph.astype("int32")) if ids.dtype == "i4" else reading
+
+
+def read_npy(path: Path, options: Options) -> Reading:
+    if (array := read_plain_array(path, partial(open_bytes, path))) is None:
+        raise pickle_refusal(path, PICKLED)
+    return read_array(path.name, array, options)
+
+
+def read_plain_array(path: Path, opener: Callable[[], Any]) -> Array | None:
+    """Return an array unless it is pickled. Its header is read first, for its size."""
+    npy = np.lib.format
+    with opener() as stream, parsing(path, "NumPy data"):
+        old = npy.read_magic(stream) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
+    if dtype.hasobject:
+        return None
+    require_memory(3 * math.prod(shape) * dtype.itemsize, f"An array of shape {shape}")
+    with opener() as stream, parsing(path, "NumPy data"):
+        return npy.read_array(stream, allow_pickle=False)

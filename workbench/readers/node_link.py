@@ -1,0 +1,136 @@
+"""JSON as networkx, d3 and Cytoscape write it, and networkx's edge lists with a dict on each line."""
+
+import ast
+import json
+import re
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any
+
+from workbench.findings import Fix, finding, refusal
+from workbench.readers.edge_lists import read_edge_list
+from workbench.readers.files import open_text, parsing, read_whole, unreadable
+from workbench.readers.headers import named_ends
+from workbench.readers.options import Options, Reading
+from workbench.readers.records import Records, read_records, without
+from workbench.readers.sources import read_table
+
+_LINKS = ("links", "edges", "adjacency")
+
+
+def is_node_link(data: Any) -> bool:
+    return isinstance(data, Mapping) and (
+        "elements" in data or any(isinstance(data.get(key), list) for key in _LINKS)
+    )
+
+
+def read_json(path: Path, options: Options) -> Reading:
+    with open_text(path) as stream:
+        text = read_whole(path, stream, 20)
+    with parsing(path, "JSON"):
+        by_line = re.match(r"\s*\{.*\}[ \t]*\n\s*\{", text)
+        data = (
+            [*map(json.loads, filter(str.strip, text.split("\n")))] if by_line else json.loads(text)
+        )
+    if isinstance(data, dict) and is_node_link(data.get("graph")):
+        data = data["graph"]
+    with parsing(path, "node-link JSON"):
+        if is_node_link(data):
+            return read_node_link(path.name, data, options)
+        columns = isinstance(data, dict) and named_ends(list(data), sure=True)
+        if not columns and not (isinstance(data, list) and data):
+            cause = 'Node-link JSON has "nodes", and "links" or "edges".'
+            raise unreadable(path, "is JSON, but holds no list of edges.", cause=cause)
+        table = read_table(data if columns else [_hashable(row) for row in data], None)
+    table.origin = path.name
+    return read_edge_list(table, options)
+
+
+def read_node_link(origin: str, data: Mapping[str, Any], options: Options) -> Reading:
+    """Links name nodes by id, or by position where networkx 1 or d3 wrote them."""
+    lists = data.get("elements", data)
+    if isinstance(lists, list):
+        items = [item["data"] for item in lists]
+        lists = {
+            "nodes": [i for i in items if "source" not in i],
+            "edges": [i for i in items if "source" in i],
+        }
+    nodes = lists.get("nodes", [])
+    if isinstance(nodes, Mapping):
+        nodes = [{**item, "id": node} for node, item in nodes.items()]
+    nodes = [_record(node, "id") for node in nodes]
+    links = next((lists[key] for key in _LINKS if key in lists), [])
+    if "adjacency" in lists:
+        links = [
+            {**without(link, "id"), "source": node["id"], "target": link["id"]}
+            for node, row in zip(nodes, links, strict=True)
+            for link in row
+        ]
+    links = [_record(link, "source", "target") for link in links]
+    names = list(links[0]) if links else ["source", "target"]
+    if len(pairs := named_ends(names)) != 1:
+        message = f"The links of {origin} have {names}, but need a source and a target."
+        raise refusal("unreadable-file", message)
+    src, dst = (names[position] for position in pairs[0])
+    edges = [(_end(link[src]), _end(link[dst]), without(link, src, dst, "key")) for link in links]
+
+    keys = (key for key in ("id", "key", "name", "label") if all(key in node for node in nodes))
+    key = next(keys, None)
+    ids = [_hashable(node[key]) for node in nodes] if key else list(range(len(nodes)))
+    ends, notes = {end for edge in edges for end in edge[:2]}, []
+    # Numbers that are not all ids are positions, unless the ids are what most of them are.
+    positions = all(type(end) is int and 0 <= end < len(ids) for end in ends)
+    if positions and (key is None or len(set(ids)) < len(ids) or not ends <= set(ids)):
+        if key == "id" and not ends <= set(map(_as_int, ids)):
+            message = f"The links of {origin} hold positions in its list of nodes, not ids."
+            cause = "networkx 1 and d3 write them so, and some of them are no node's id."
+            notes.append(finding("read-as", message, cause=cause, severity="warning"))
+        if key != "id" or notes:
+            listed = Records(origin, list(enumerate(nodes)), edges, data.get("directed") is False)
+            return read_records(listed.named_by(key or "id"), options).noting(*notes)
+    if {type(name) for name in [*ids, *ends]} == {int, str} and not ends <= set(ids):
+        ids, edges = [str(i) for i in ids], [(str(u), str(v), rest) for u, v, rest in edges]
+    listed_nodes = [(i, without(node, key or "")) for i, node in zip(ids, nodes, strict=True)]
+    return read_records(
+        Records(origin, listed_nodes, edges, data.get("directed") is False), options
+    )
+
+
+def _record(item: Any, *names: str) -> Mapping[str, Any]:
+    """Return a node or a link as a flat dict, whether it is one, holds one, or is bare ids."""
+    if not isinstance(item, Mapping):
+        values = item if len(names) > 1 else [item]
+        return {names[i] if i < len(names) else f"column_{i}": v for i, v in enumerate(values)}
+    inner = next((key for key in ("data", "attributes") if isinstance(item.get(key), Mapping)), "")
+    return {**item.get(inner, {}), **without(item, inner)} if inner else item
+
+
+def _end(value: Any) -> Hashable:
+    """After a d3 simulation, a link holds its nodes themselves."""
+    return _hashable(value.get("id", value.get("index")) if isinstance(value, Mapping) else value)
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+def _as_int(name: Any) -> Any:
+    return int(name) if isinstance(name, str) and name.isdecimal() else name
+
+
+def read_networkx_list(path: Path, options: Options) -> Reading:
+    """Read ``0 1 {'weight': 4}``, as ``networkx.write_edgelist`` writes by default."""
+    with open_text(path) as stream:
+        lines = read_whole(path, stream, 40).split("\n")
+    edges = []
+    for number, line in enumerate(lines, 1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            try:
+                src, dst, data = re.split(r"[\s,;]+", line.strip(), maxsplit=2)
+                plain = re.sub(r"\bnp\.\w+\(([^()]*)\)", r"\1", data)
+                edges.append((src, dst, {} if data == "{}" else dict(ast.literal_eval(plain))))
+            except (ValueError, SyntaxError, TypeError, RecursionError):
+                problem = "is not two nodes and a dict of plain values."
+                fix = Fix("Write the file without dicts", "nx.write_edgelist(G, path, data=False)")
+                raise unreadable(path, problem, line=number, text=line, fixes=[fix]) from None
+    return read_records(Records(path.name, [], edges, False, ids_are_text=True), options)

@@ -1,0 +1,100 @@
+"""A table of nodes: which column holds their ids, and the attributes beside it."""
+
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from workbench.findings import Fix, WorkbenchError, finding, refusal
+from workbench.findings.words import plural
+from workbench.graph.arrays import Array
+from workbench.readers.headers import KEY_WORDS, flat, is_index
+from workbench.readers.keys import read_keys
+from workbench.readers.options import Pick
+from workbench.readers.table import Cells, Table
+from workbench.readers.values import first, joined, read_attributes
+
+_MOST_CANDIDATES = 12
+
+
+@dataclass(frozen=True)
+class NodeRows:
+    """The nodes of one type that a source lists, in its order."""
+
+    keys: Cells
+    data: dict[str, Array] = field(default_factory=dict)
+    names: Array | None = None
+    """Their names, where those are not the keys that the edges use."""
+
+
+def read_node_rows(table: Table, position: int) -> NodeRows:
+    """Return the table's nodes, whose ids are in the column at ``position``."""
+    keys = read_keys(table, position, "node_id")
+    if (row := first_repeat(keys)) >= 0:
+        raise table.refuse(
+            "ambiguous-file",
+            row,
+            f"lists the node {keys[row].as_py()!r} a second time.",
+            fixes=[Fix("Keep one row for each node, or name another column with node_id")],
+            argument="node_id",
+        )
+    skipped = {position, 0 if table.header and is_index(table.header[0]) else position}
+    rest = [other for other in range(len(table.columns)) if other not in skipped]
+    return NodeRows(keys, read_attributes(table, rest))
+
+
+def first_repeat(keys: Cells) -> int:
+    """Return the first row whose key an earlier row has, or -1."""
+    if pc.count_distinct(keys).as_py() == len(keys):
+        return -1
+    return first(pc.not_equal(pc.index_in(keys, keys), pa.array(range(len(keys)))))
+
+
+def shared(keys: Cells, used: Cells) -> int:
+    """Count the ids in ``used`` that are among ``keys``."""
+    both = joined([keys, used])
+    return pc.sum(pc.is_in(both[len(keys) :], both[: len(keys)]), min_count=0).as_py()
+
+
+def find_key(table: Table, node_id: Pick, used: Cells) -> int:
+    """Return the column of ids: the one named, else the one that holds most of the ids ``used``."""
+    names = [flat(name) for name in table.header or ()]
+    if node_id is not None:
+        candidates = [table.find(node_id, "node_id")]
+    else:
+        called_id = [names.index(word) for word in KEY_WORDS if word in names]
+        called_id += [position for position, name in enumerate(names) if name.endswith("id")]
+        candidates = list(dict.fromkeys([*called_id, *range(len(table.columns))]))
+        if names[1:] and is_index(names[0]):  # row numbers are the last resort
+            candidates = [
+                *(position for position in candidates[: _MOST_CANDIDATES - 1] if position),
+                0,
+            ]
+    scores = {p: _score(table, p, used) for p in candidates[:_MOST_CANDIDATES]}
+    if not scores:
+        raise refusal("invalid-argument", "nodes has no column.", argument="nodes")
+    best = max(scores, key=lambda position: scores[position])
+    if 2 * scores[candidates[0]] > scores[best]:  # a few dangling ids do not unseat the first
+        best = candidates[0]
+    if len(used) and table.num_rows and not scores[best]:
+        read_keys(table, best, "node_id")
+        raise refusal(
+            "ambiguous-file",
+            f"No id that the edges use is in {table.origin}: they have {used[0].as_py()!r}, and "
+            f"its {table.called(best)} has {table.columns[best][0].as_py()!r}.",
+            fixes=[Fix("Name the column of ids", "wb.load(source, nodes=..., node_id=...)")],
+            argument="node_id",
+        )
+    message = f"Read {plural(table.num_rows, 'node')} from {table.origin}, by the ids in"
+    table.notes.append(finding("read-as", f"{message} {table.called(best)}."))
+    return best
+
+
+def _score(table: Table, position: int, used: Cells) -> int:
+    unlocated = Table(table.origin, table.columns, table.header, table.from_text)
+    try:
+        keys = read_keys(unlocated, position, "node_id")
+    except WorkbenchError:
+        return 0
+    is_key = 2 * pc.count_distinct(keys).as_py() > len(keys)
+    return shared(keys, used) if is_key else 0

@@ -1,0 +1,48 @@
+"""A long load shows how much of its file has been read. A short one shows nothing."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+QUIET_SECONDS = 1.0
+
+Listener = Callable[[str, float], None]
+"""Takes a file's name and the share of it that has been read."""
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def reporting_to(listener: Listener) -> Iterator[None]:
+    """Send progress to ``listener``, in place of a bar."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+@contextmanager
+def meter(name: str, total: int, unit: str = "B") -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes how many of ``total`` units are done."""
+    start, listener = time.monotonic(), _listener.get()
+    bar: Any = None
+
+    def advance(done: int) -> None:
+        nonlocal bar
+        if time.monotonic() - start < QUIET_SECONDS:
+            return
+        if listener:
+            listener(name, done / max(total, 1))
+        elif bar is None:  # made this late because in a notebook it is a widget
+            from tqdm.auto import tqdm
+
+            options = {"unit": unit, "unit_scale": True, "leave": False}
+            bar = stack.enter_context(tqdm(desc=name, initial=done, total=total, **options))
+        else:
+            bar.update(max(done - bar.n, 0))
+
+    with ExitStack() as stack:
+        yield advance

@@ -1,0 +1,121 @@
+"""Columns as their source holds them, before anything is decided about their meaning."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from workbench.findings import Diagnostic, SourceLine, WorkbenchError, refusal
+from workbench.findings.words import listing, plural
+from workbench.graph.arrays import Array
+from workbench.graph.ids import as_array
+from workbench.readers.headers import flat
+
+Cells = Any
+"""One column's values: a ``pyarrow.ChunkedArray``."""
+
+
+@dataclass
+class Table:
+    """Columns, and what the source says about them."""
+
+    origin: str
+    """What messages call the source: a file's name, or "the DataFrame"."""
+    columns: list[Cells]
+    header: list[str] | None = None
+    from_text: bool = False
+    """The cells were text, so a string among them may yet be a number."""
+    locate: Callable[[int], SourceLine | None] = lambda row: None
+    notes: list[Diagnostic] = field(default_factory=list)
+    ends_first: bool = False
+    """The format puts the source and the destination first, whatever they are called."""
+    undirected: bool | Array = False
+    bipartite: bool = False
+    sizes: tuple[int, ...] = ()
+    """The stated node counts of the two ends, whose ids then start at 1."""
+
+    @property
+    def num_rows(self) -> int:
+        return len(self.columns[0]) if self.columns else 0
+
+    def name(self, position: int) -> str:
+        """Return the name that a column has as an attribute."""
+        name = self.header[position] if self.header else ""
+        repeated = self.header and name in self.header[:position]
+        return f"{name or 'column'}_{position}" if repeated or not name else name
+
+    def pick(self, position: int) -> str | int:
+        """Return what a caller would pass to pick a column."""
+        name = self.name(position)
+        return name if self.header and self.header.count(name) == 1 else position
+
+    def called(self, position: int) -> str:
+        return f"column {self.pick(position)!r}"
+
+    def find(self, given: str | int, argument: str) -> int:
+        """Return the position of the column that an option names, in any letter case."""
+        width, header = len(self.columns), self.header or []
+        if not isinstance(given, str):
+            matches = [int(given) % width] if -width <= given < width else []
+        else:
+            matches = [i for i, name in enumerate(header) if name == given]
+            matches = matches or [i for i in range(width) if flat(self.name(i)) == flat(given)]
+        if len(matches) == 1:
+            return matches[0]
+        has = f"{plural(width, 'column')}, counted from 0"
+        if isinstance(given, str):
+            has = f"the columns {listing(map(repr, header), most=12)}" if header else "no header"
+        message = f"{argument} is {given!r}, but {self.origin} has {has}."
+        raise refusal("invalid-argument", message, argument=argument)
+
+    def refuse(self, code: str, row: int, problem: str, **parts: Any) -> WorkbenchError:
+        """Make the error for one row; ``problem`` follows "Line 7 of edges.csv"."""
+        source = self.locate(row)
+        where = f"Line {source.line:,}" if source else f"Row {row:,}"
+        message = f"{where} of {self.origin} {problem}"
+        return refusal(code, message, source=source, rows=[row], **parts)
+
+
+def table_of(origin: str, named: Iterable[tuple[Any, Any]]) -> Table:
+    """Return the table of ``(name, values)`` pairs. Names that count from 0 are no header."""
+    pairs = list(named)
+    names, columns = [name for name, _ in pairs], [cells_of(values) for _, values in pairs]
+    if len(lengths := {len(column) for column in columns}) > 1:
+        message = f"The columns of {origin} differ in length: {listing(sorted(lengths))}."
+        raise refusal("invalid-argument", message, argument="source")
+    unnamed = names == list(range(len(names)))
+    return Table(origin, columns, None if unnamed else [str(name).strip() for name in names])
+
+
+def table_of_records(origin: str, leading: dict[str, Any], records: Sequence[Any]) -> Table:
+    """Return the ``leading`` columns, then one for each key that any of the dicts has."""
+    keys = dict.fromkeys(key for record in records for key in record)
+    rest = ((str(key), [record.get(key) for record in records]) for key in keys)
+    return table_of(origin, [*leading.items(), *rest])
+
+
+def cells_of(values: Any) -> Cells:
+    """Return any column as Arrow. Values of no one type become text, so no digit is lost."""
+    if hasattr(values, "detach"):
+        values = as_array(values)
+    if isinstance(values, np.ndarray) and values.ndim == 2 and values.shape[1]:
+        values = pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        try:
+            values = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError):
+            values = _from_mixed([as_array(v) if hasattr(v, "detach") else v for v in values])
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    if str(values.type) in ("large_string", "string_view", "null"):
+        values = values.cast(pa.string())
+    return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+
+
+def _from_mixed(values: list[Any]) -> Any:
+    if all(isinstance(v, np.ndarray) and v.dtype.kind in "biuf" for v in values):
+        return pa.array([v.ravel() if v.ndim else v.item() for v in values])
+    missing = (v is None or (isinstance(v, float) and v != v) for v in values)
+    return pa.array([None if gone else str(v) for v, gone in zip(values, missing, strict=True)])

@@ -1,0 +1,181 @@
+"""From cells to numbers and attributes. Whatever a number would change stays text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from workbench.findings import Fix, WorkbenchError, finding
+from workbench.findings.limits import require_memory
+from workbench.graph.arrays import Array
+from workbench.readers.table import Cells, Table
+
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "?", "-")
+"""What stands for no value among numbers. Among ids and in text, these are words like any other."""
+
+_EXPONENT = r"([eE][-+]?\d+)?"
+_POINT = rf"^[-+]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity|nan))$"
+_GROUPED_POINT = r"^[-+]?[1-9]\d{0,2}([, '\x{a0}\x{202f}]\d{3})+(\.\d*)?$"
+_COMMA = rf"^[-+]?(\d+|\d*,\d+|[1-9]\d{{0,2}}([. '\x{{a0}}\x{{202f}}]\d{{3}})+(,\d*)?){_EXPONENT}$"
+_PACK_FROM = 8
+
+
+def matches(cells: Cells, pattern: str) -> Cells:
+    return pc.match_substring_regex(cells, pattern)
+
+
+def every(flags: Cells) -> bool:
+    return bool(pc.all(flags, min_count=0).as_py())
+
+
+def first(flags: Cells) -> int:
+    """Return the first row that is flagged, or -1."""
+    return pc.index(flags, True).as_py()
+
+
+def is_blank(cells: Cells) -> bool:
+    return cells.type == pa.string() and every(pc.equal(cells, ""))
+
+
+def as_integers(text: Cells) -> Cells | None:
+    """Return the text as int64, if writing the integers out would give the same text back."""
+    if every(pc.ascii_is_decimal(text)):
+        padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
+        exact = not pc.any(padded).as_py()
+    else:
+        exact = all(every(matches(part, r"^(0|-?[1-9]\d*)$")) for part in (text[:16], text))
+    try:
+        return text.cast(pa.int64()) if exact else None
+    except pa.ArrowInvalid:  # past 2**63
+        return None
+
+
+def compact(text: Cells) -> Cells:
+    """Return text without the spaces around it, as integers if nothing is lost."""
+    if (integers := as_integers(text)) is None:
+        integers = as_integers(text := pc.utf8_trim_whitespace(text))
+    return text if integers is None else integers
+
+
+def joined(parts: Sequence[Cells]) -> Cells:
+    """Chain columns of integers and of text: as integers if they all are, else as text."""
+    filled = [part for part in parts if len(part)]
+    kind = pa.int64() if all(part.type == pa.int64() for part in filled) else pa.string()
+    return pa.chunked_array([chunk for part in filled for chunk in part.cast(kind).chunks], kind)
+
+
+def to_numpy(cells: Cells) -> Array:
+    return cells.to_numpy(zero_copy_only=False)
+
+
+def read_numbers(table: Table, position: int, argument: str) -> Cells:
+    """Return a column as integers or floats, with nulls where it has no value, or refuse it."""
+    cells = table.columns[position]
+    if _is_numeric(cells.type):
+        return cells
+    text = pc.utf8_trim_whitespace(_as_text(cells))
+    text = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
+    if (integers := as_integers(text)) is not None:
+        return integers
+    if every(matches(text, _POINT)):
+        return text.cast(pa.float64())
+    text = pc.replace_substring(text, "−", "-")
+    point, comma = matches(text, f"{_POINT}|{_GROUPED_POINT}"), matches(text, _COMMA)
+    fixes = [Fix("Keep the column as an attribute", f"{argument}=False", {argument: False})]
+    if every(point) and every(comma) and (row := first(matches(text, ","))) >= 0:
+        raise table.refuse(
+            "ambiguous-file",
+            row,
+            f"has {text[row].as_py()} in {table.called(position)}, where the comma could mark "
+            "decimals or thousands.",
+            fixes=[Fix("Write the numbers with a decimal point and no other mark"), *fixes],
+            argument=argument,
+        )
+    if every(point):
+        plain = pc.replace_substring_regex(text, r"[, '\x{a0}\x{202f}]", "")
+    elif every(comma):
+        plain = pc.replace_substring_regex(text, r"[. '\x{a0}\x{202f}]", "")
+        plain = pc.replace_substring(plain, ",", ".")
+    else:
+        neither = first(pc.invert(pc.or_(point, comma)))
+        row = neither if neither >= 0 else max(first(pc.invert(point)), first(pc.invert(comma)))
+        problem = "is not a number" if neither >= 0 else "has another decimal mark than the rest"
+        problem = f"has {text[row].as_py()!r} in {table.called(position)}, which {problem}."
+        raise table.refuse("unreadable-file", row, problem, fixes=fixes, argument=argument)
+    integers = as_integers(plain)
+    return plain.cast(pa.float64()) if integers is None else integers
+
+
+def read_weights(table: Table, position: int) -> Array:
+    """Return one float for each row: NaN where there is no value."""
+    cells = read_numbers(table, position, "weight")
+    return to_numpy(cells if cells.type == pa.float32() else cells.cast(pa.float64(), safe=False))
+
+
+def read_attributes(table: Table, positions: Sequence[int]) -> dict[str, Array]:
+    """Return columns by name. A long run of unnamed numbers becomes one matrix, ``features``."""
+    data = {table.name(position): _read_attribute(table, position) for position in positions}
+    numeric = [name for name, c in data.items() if c.ndim == 1 and c.dtype.kind in "iuf"]
+    if table.header is None and len(numeric) >= _PACK_FROM:
+        require_memory(8 * len(numeric) * table.num_rows, f"The features in {table.origin}")
+        return {"features": np.column_stack([data.pop(name) for name in numeric]), **data}
+    return data
+
+
+def _read_attribute(table: Table, position: int) -> Array:
+    cells = table.columns[position]
+    if table.from_text and cells.type == pa.string():
+        cells = _typed(table, position)
+    kind = cells.type
+    if pa.types.is_integer(kind) and cells.null_count:  # NumPy has no missing integer
+        extremes = pc.min_max(cells).as_py().values()
+        cells = cells if max(abs(e or 0) for e in extremes) < 2**53 else cells.cast(pa.string())
+    if pa.types.is_boolean(kind):
+        return to_numpy(cells.cast(pa.float64()) if cells.null_count else cells)
+    if pa.types.is_decimal(kind):
+        return to_numpy(cells.cast(pa.float64()))
+    if _is_numeric(cells.type) or pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return to_numpy(cells)
+    if "list" in str(kind).partition("<")[0] and _is_numeric(kind.value_type):
+        widths = pc.unique(pc.list_value_length(cells)).to_pylist()
+        if len(widths) == 1 and widths[0]:
+            return to_numpy(pc.list_flatten(cells)).reshape(len(cells), widths[0])
+    return to_numpy(_as_text(cells).fill_null(""))
+
+
+def _typed(table: Table, position: int) -> Cells:
+    """Return a column of text as numbers or as flags, if that is all it holds."""
+    text = table.columns[position]
+    if not every(matches(text[:16], r"(?i)^([^a-z]*|[^a-z]+e[^a-z]+|.{0,5}|infinity)$")):
+        return text
+    if every(matches(text, "(?i)^(true|false)$")):
+        return pc.equal(pc.ascii_lower(text), "true")
+    is_code = matches(text, r"^0\d+$|^-?\d{16,}$")  # a postal code, or an id of some other table
+    if pc.any(is_code).as_py() or every(pc.is_in(text, pa.array(MISSING))):
+        return text
+    try:
+        return read_numbers(_unlocated(table), position, "weight")
+    except WorkbenchError as error:
+        if "ambiguous-file" in error.report.codes:
+            message = f"Kept {table.called(position)} as text: its commas could mark decimals"
+            table.notes.append(finding("read-as", f"{message} or thousands.", severity="warning"))
+        return text
+
+
+def _unlocated(table: Table) -> Table:
+    """The table without its line numbers, which take a second reading of the file to find."""
+    return Table(table.origin, table.columns, table.header)
+
+
+def _is_numeric(kind: Any) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
+
+
+def _as_text(cells: Cells) -> Cells:
+    try:
+        return cells.cast(pa.string())
+    except pa.ArrowException:  # lists, structs and raw bytes
+        values = [None if value is None else str(value) for value in cells.to_pylist()]
+        return pa.chunked_array([values], pa.string())
