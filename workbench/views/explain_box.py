@@ -31,7 +31,8 @@ class ExplainBox(widgets.VBox):  # type: ignore[misc]
                 explain(text, script=script.strip(" \t") or None) if text.strip() else None
             )
         except WorkbenchError as error:  # the script cannot be read, but the traceback still can
-            self.report = Report(explain(text), unchecked={"the script": error.report[0].message})
+            self.report = explain(text)
+            self.report.unchecked["the script"] = error.report[0].message.rstrip(".")
         self._answer.value = "" if self.report is None else self.report._repr_html_()
 
     def close(self) -> None:

@@ -63,8 +63,11 @@ def explain(error: BaseException | str, *, script: str | PathLike[str] | None = 
         for failure in failures
         for diagnostic in _diagnose(failure, scripts)
     }
+    # A log line or an inner exception often repeats the error, without the user's frames.
+    placed = {diagnostic.code for diagnostic in found.values() if diagnostic.evidence.source}
+    kept = [d for d in found.values() if d.evidence.source or d.code not in placed]
     unchecked = {script.name: script.problem for script in scripts if script.problem}
-    return (Report if found else Unrecognized)(found.values(), unchecked=unchecked)
+    return (Report if kept else Unrecognized)(kept, unchecked=unchecked)
 
 
 def _diagnose(failure: Failure, scripts: list[Script]) -> Iterator[Diagnostic]:

@@ -16,6 +16,10 @@ from workbench.sampling.known_bugs import DGL_FUSED_INT32
 
 _CASTS = {"int32": "int", "int64": "long"}
 _FUSED = r"NeighborSampler|MultiLayer(Full)?NeighborSampler"
+_UNFUSED = (
+    f", and set fused=False, without which {DGL_FUSED_INT32.version} silently corrupts the blocks "
+    "(known-framework-bug)"
+)
 
 
 class Operands(NamedTuple):
@@ -130,13 +134,9 @@ def _fixes(clue: Clue, call: Operands, kind: str) -> list[Fix]:
         label, narrow = f"Make the {kind} int32", {call.ids: _cast(clue, call.ids, "int32")}
         changes, lines = _unfuse(clue, call.sampler) if call.sampler else ({}, [])
         if changes or lines:
-            label += f", with fused=False ({_fused_bug()})"
+            label += _UNFUSED
         fixes.append(clue.recast(label, narrow, changes, lines))
     return fixes
-
-
-def _fused_bug() -> str:
-    return f"fused, {DGL_FUSED_INT32.version} silently corrupts int32 blocks: known-framework-bug"
 
 
 def _unfuse(clue: Clue, sampler: Spot) -> tuple[dict[Spot, str], list[str]]:
@@ -174,7 +174,7 @@ def _sketches(clue: Clue, graph: str, ids: str) -> list[Fix]:
     fixes = [Fix(f"Use int64 for both{when}", "\n".join(widen))]
     if clue.get("wanted") == "int32":
         code = f"{ids} = torch.as_tensor({ids}).int()\n# and NeighborSampler(..., fused=False)"
-        fixes.append(Fix(f"Use int32 for both, with fused=False ({_fused_bug()})", code))
+        fixes.append(Fix(f"Use int32 for both{_UNFUSED}", code))
     return fixes
 
 

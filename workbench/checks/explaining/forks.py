@@ -110,7 +110,7 @@ def _discarded(clue: Clue, stage: Spot, effect: str = "") -> Diagnostic:
         fix = clue.rewrite(fix.label, stage, {stage: f"{dataset.text} = {stage.text}"})
     return clue.finding(
         "discarded-stage",
-        f"The result of {quoted(stage, f'{stage.called}()')} on line {stage.line} is thrown away.",
+        f"The result of {quoted(stage, f'{stage.called}()')} {_place(stage)} is thrown away.",
         f"{cause} {_RERUN}" if stage.script.cell else cause,
         [fix],
         at=stage,
@@ -135,17 +135,10 @@ def _forks(clue: Clue) -> Iterator[Diagnostic]:
 
 def _fork(clue: Clue, target: Spot, uses: list[tuple[Spot, Spot]]) -> Diagnostic:
     last = uses[-1][1]
-    places = [f"{s.script.name if s.script.cell else f'line {s.line}'}" for _, s in uses]
-    consumers = dict.fromkeys(
-        f"{quoted(stage, stage.called)} ({place})"
-        for (_, stage), place in zip(uses, places, strict=True)
+    consumers = list(
+        dict.fromkeys(f"{quoted(stage, stage.called)} {_place(stage)}" for _, stage in uses)
     )
-    message = (
-        f"{quoted(target)} has two consumers"
-        if len(uses) == 2
-        else f"{quoted(target)} has {len(uses)} consumers"
-    )
-    message += f": {listing(consumers)}{', more than once' if len(consumers) == 1 else ''}."
+    message = f"{quoted(target)} is consumed more than once, by {listing(consumers)}."
     fix = Fix("Give each consumer a source of its own, or use split()")
     if fresh := _rebuilt(clue, uses[-1][0]):
         changes = {use: fresh for use, _ in uses[1:] if use.statement == last.statement}
@@ -153,6 +146,10 @@ def _fork(clue: Clue, target: Spot, uses: list[tuple[Spot, Spot]]) -> Diagnostic
     cause = f"{_REMEMBERED}, and MindSpore allows one."
     cause += f" {_RERUN}" if last.script.cell else ""
     return clue.finding("multiple-consumers", message, cause, [fix], at=last, argument=target.text)
+
+
+def _place(spot: Spot) -> str:
+    return f"in {spot.script.name}" if spot.script.cell else f"on line {spot.line}"
 
 
 def _rebuilt(clue: Clue, spot: Spot) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.checks.explaining.rule import Clue, Rule, quoted
 from workbench.checks.explaining.syntax import Spot, first_call
-from workbench.checks.explaining.values import attribute, dtype_of, is_tensor, numbers
+from workbench.checks.explaining.values import dtype_of, is_tensor, numbers
 from workbench.findings import Diagnostic, Fix
 
 
@@ -70,8 +70,6 @@ def scatter_index(clue: Clue) -> Iterator[Diagnostic]:
 
 def _not_integer(clue: Clue, spot: Spot | None, usual_name: str) -> Diagnostic:
     value = clue.program.value(spot) if spot else None
-    if value is None and spot:
-        value = attribute(clue.program.value(spot.statement.within(ast.Name)[0]), "edge_index")
     dtype, array = clue.get("dtype") or dtype_of(value), numbers(value)
     subject = quoted(spot, f"The {usual_name}")
     code = "id-dtype-mismatch" if dtype and "int" in dtype else "id-not-integer"

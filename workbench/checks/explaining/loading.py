@@ -28,6 +28,12 @@ def ragged_in_torch(clue: Clue) -> Iterator[Diagnostic]:
     yield clue.finding("ragged-batch", message, _CAUSE, [*fixes, pad], at=loader)
 
 
+def ragged_in_worker(clue: Clue) -> Iterator[Diagnostic]:
+    """A worker sizes a batch's shared memory by its rows, and shapes it by the first."""
+    if any(frame.path.endswith("/collate.py") for frame in clue.failure.library_frames):
+        yield from ragged_in_torch(clue)
+
+
 def ragged_in_mindspore(clue: Clue) -> Iterator[Diagnostic]:
     batch, label = first_call(clue.origins, "batch"), "Pad the rows to the longest, with 0"
     fix = Fix(label, "dataset = dataset.padded_batch(batch_size, pad_info={})")
@@ -120,6 +126,7 @@ RULES = (
         ragged_in_torch,
         "torch/utils/data",
     ),
+    Rule("torch", r"Trying to resize storage that is not resizable", ragged_in_worker),
     Rule("torch", r"each element in list of batch should be of equal size", ragged_in_torch),
     Rule(
         "MindSpore",

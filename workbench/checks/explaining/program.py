@@ -102,6 +102,8 @@ class Program:
     def is_imported(self, spot: Spot) -> bool:
         """Whether an expression is a module or lies in one, like ``np.random``."""
         root = spot.text.partition(".")[0]
+        if any(name.text == root and self.binding(name) for name in spot.within(ast.Name)):
+            return False  # as after ds = ds.GeneratorDataset(...)
         return root in self.imports(spot.script) or root in ("dgl", "torch", "np", "random")
 
     def can_assign(self, name: Spot) -> bool:
@@ -201,9 +203,11 @@ class Program:
         position = names.index(parameter.text) if parameter.text in names else len(names) + 99
         running = [statement.function for statement in self.statements[:-1]]
         if function in running:
-            calls = self.statements[running.index(function) + 1].within(ast.Call)
+            caller = self.statements[running.index(function) + 1]
+            calls = [c for c in caller.within(ast.Call) if c.argument(position, parameter.text)]
+            marked = [call for call in calls if call.text == self.calls[caller].marked]
             named = [call for call in calls if call.called == function.node.name]
-            calls = named or (calls if len(calls) == 1 else [])  # a model's call runs its forward
+            calls = marked or named or (calls if len(calls) == 1 else [])  # model(x) runs forward
         else:
             calls = self._spots(parameter.script, ast.Call)
             calls = [call for call in calls if call.called == function.node.name]

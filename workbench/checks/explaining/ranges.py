@@ -16,7 +16,8 @@ def out_of_range(clue: Clue) -> Iterator[Diagnostic]:
     ids = numbers(clue.program.value(spot)) if spot else None
     size = int(clue.get("size")) if clue.get("size") else None
     bad = f"the id {clue.get('id')}" if clue.get("id") else "an id that is out of range"
-    message = f"{quoted(spot)} holds {bad}" if quoted(spot) else f"{clue.framework} was given {bad}"
+    name = "" if spot is None or spot.is_a(ast.Constant | ast.List) else quoted(spot)
+    message = f"{name} holds {bad}" if name else f"{clue.framework} was given {bad}"
     if size is not None:
         message += f", but the ids end at {size - 1}"
     elif clue.get("id"):
@@ -93,7 +94,10 @@ def zero_in_degree(clue: Clue) -> Iterator[Diagnostic]:
 def _layers_graph(clue: Clue) -> Spot | None:
     """A block takes no self-loops, so for one this is the graph that it was sampled from."""
     calls = clue.program.innermost.within(ast.Call) if clue.program.innermost else []
-    calls = [c for c in calls if len(c.node.args) > 1 and not clue.program.is_imported(c)]
+    calls = [
+        c for c in calls if len(c.node.args) > 1 and not isinstance(c.node.args[0], ast.Constant)
+    ]
+    calls = [c for c in calls if not clue.program.is_imported(c.at(c.node.func)) or not c.called]
     if len({ast.unparse(call.node.args[0]) for call in calls}) != 1:
         return None
     graph = calls[0].at(calls[0].node.args[0])
