@@ -1,12 +1,16 @@
 """Does an epoch hold each seed as often as it was given?"""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
+
+COVERAGE = "seeds lost or repeated"
+"""This check, as a report lists it."""
 
 
 def check_coverage(
@@ -32,6 +36,7 @@ def check_coverage(
     ]
     if not faults:
         return []
+    which: dict[str, Any] = {"nodes" if noun == "seed" else "rows": np.append(repeated, lost)}
     return [
         finding(
             "epoch-coverage",
@@ -39,6 +44,24 @@ def check_coverage(
             cause=cause,
             fixes=fixes,
             details={"repeated": repeated[:200].tolist(), "lost": lost[:200].tolist()},
-            **{"nodes" if noun == "seed" else "rows": np.concatenate([repeated, lost])},
+            **which,
+        )
+    ]
+
+
+def given_twice(ids: Array) -> list[Diagnostic]:
+    """Warn about repeats among a loader's seeds, which may never meet in one batch."""
+    distinct, counts = np.unique(ids, return_counts=True)
+    if not len(repeated := distinct[counts > 1]):
+        return []
+    subject = f"Seed {repeated[0]} is" if len(repeated) == 1 else f"Seeds {listing(repeated)} are"
+    return [
+        finding(
+            "duplicate-seeds",
+            f"{subject} given more than once.",
+            cause="Every epoch holds each copy, and each counts again in a loss.",
+            fixes=[Fix("Drop the repeats", "seeds = pd.unique(seeds)")],
+            argument="seeds",
+            nodes=repeated,
         )
     ]

@@ -33,11 +33,10 @@ class Scope:
     def stopped(self) -> None:
         self.unchecked["the rest of the epoch"] = "the run stopped at the error"
 
-    def restart(self, known: bool) -> None:
-        """Note whether the trace could tell if a source starts again."""
-        if not known:
-            self.unchecked["whether the source starts again"] = (
-                "its first epoch did not end; if it does not, the rows traced are used up"
-            )
-        elif "a second epoch" not in self.checked:
+    def restart(self) -> None:
+        if "a second epoch" not in self.checked:
             self.checked.append("a second epoch")
+
+    def restart_unknown(self, *, rows_kept: bool) -> None:
+        risk = "" if rows_kept else "; if it does not, the rows traced are used up"
+        self.unchecked["whether the source starts again"] = f"its first epoch did not end{risk}"

@@ -126,7 +126,8 @@ def read_source(origin: Origin, source: Any, names: tuple[str, ...] | None) -> S
         source = source.to_numpy()
     if is_indexable(source):
         return Indexed(origin, (), source, names)
-    if isinstance(source, str | bytes) or not (hasattr(source, "__iter__") or callable(source)):
+    readable = isinstance(source, Iterable) or hasattr(source, "__getitem__") or callable(source)
+    if isinstance(source, str | bytes) or not readable:
         message = f"source is {type(source).__name__}, but must be indexable or iterable rows."
         raise refusal("invalid-argument", message, argument="source")
     return Streamed(origin, (), Stream(source), names)

@@ -9,22 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from workbench._late import late
 from workbench.graph import Edges, Graph
+from workbench.graph.arrays import Array
 from workbench.graph.counters import Purpose, permutation, stream
 from workbench.graph.ids import as_array
 from workbench.pipelines.casting import cast_row
 from workbench.pipelines.rows import Columns, Row, pick, read_row, stack
 from workbench.pipelines.running import Run, Stage
 from workbench.pipelines.sources import NODE_TYPE, Indexed, Seeds
-from workbench.sampling import sample
+from workbench.sampling import Sample, sample
+from workbench.sampling.links import sample_links
 
 SHUFFLE_WINDOW = 10_000
 """The rows shuffled at a time where the epoch's length is unknown, and may be endless."""
 
 
-def epoch_order(length: int, random_state: int, epoch: int, window: int = 0) -> list[int]:
-    return permutation(length, stream(random_state, Purpose.ORDER, epoch, window)).tolist()
+def epoch_order(length: int, random_state: int, epoch: int, window: int = 0) -> Array:
+    """Return the order that one epoch takes its rows in."""
+    return permutation(length, stream(random_state, Purpose.ORDER, epoch, window))
 
 
 def batch_state(random_state: int, epoch: int, batch: int) -> int:
@@ -40,7 +42,7 @@ class Shuffle(Stage):
         (before,) = self.inputs
         if isinstance(before, Indexed):
             order = epoch_order(before.length, self.random_state, run.epoch)
-            yield from run.read(before, before.rows(run, order))
+            yield from run.read(before, before.rows(run, map(int, order)))
             return
         size = SHUFFLE_WINDOW if before.length is None else None
         for window, rows in enumerate(_chunks(run.read(before), size)):
@@ -139,15 +141,15 @@ class Draw(Stage):
     def rows(self, run: Run) -> Iterator[Columns]:
         for number, row in enumerate(run.read(self.inputs[0])):
             name = self.column or next(iter(row))
-            seeds, draw = pick(row, [name])[name], sample
+            seeds = pick(row, [name])[name]
+            draw: Callable[..., Sample] = sample
             options = {"like": self.like or run.like, **self.options}
             options["random_state"] = batch_state(self.random_state, run.epoch, number)
             if self.times_column:
                 options["seed_times"] = pick(row, [self.times_column])[self.times_column]
             if isinstance(seeds, Edges):
                 seeds = {seeds.type: (seeds.src_ids, seeds.dst_ids)}
-                draw = late("sampling.links:sample_links")
-                options = {key: value for key, value in options.items() if value is not None}
+                draw = sample_links
             elif NODE_TYPE in row:
                 types = np.atleast_1d(row[NODE_TYPE])
                 seeds = {t: self._typed(ids) for t, ids in _by_type(seeds, types).items()}

@@ -21,11 +21,15 @@ class Call(NamedTuple):
     """A chain of operations on a variable, such as ``ds.shuffle(0).batch(32)``."""
 
     variable: str
+    first: str
+    """The first operation of the chain; ``name`` and ``arguments`` are the last one's."""
     name: str
     arguments: str
     line: SourceLine
     assignment: str | None
     """Where the result is thrown away, the statement with the assignment it lacks."""
+    rebinds: bool
+    """The result is given to the variable itself, so it is part of what that now holds."""
 
 
 def shown_name(file: str) -> str:
@@ -67,9 +71,9 @@ def calls_before(frame: FrameType) -> list[Call]:
         scopes = [functions.pop(frame.f_code.co_name)]
     calls: list[Call] = []
 
-    def visit(file: str, node: ast.AST, last: float, bare: bool = False) -> None:
+    def visit(file: str, node: ast.AST, last: float, parent: ast.AST | None = None) -> None:
         if isinstance(node, ast.Call) and (receiver := _receiver(node)) is not node:
-            calls.append(_call(file, node, receiver, bare))
+            calls.append(_call(file, node, receiver, parent))
             return
         if isinstance(node, ast.Assign):
             read = {
@@ -80,7 +84,7 @@ def calls_before(frame: FrameType) -> list[Call]:
         if isinstance(node, ast.Call) and (name := ast.unparse(node.func)) in functions:
             visit(*functions.pop(name), float("inf"))
         for child in _parts(node, last):
-            visit(file, child, last, isinstance(node, ast.Expr))
+            visit(file, child, last, node)
 
     for file, scope in scopes:
         visit(file, scope, frame.f_lineno if file == here else float("inf"))
@@ -94,15 +98,19 @@ def _parts(node: ast.AST, last: float) -> Iterator[ast.AST]:
             yield child
 
 
-def _call(file: str, node: ast.Call, receiver: ast.expr, bare: bool) -> Call:
+def _call(file: str, node: ast.Call, receiver: ast.expr, parent: ast.AST | None) -> Call:
     assert isinstance(node.func, ast.Attribute)
     variable, text = ast.unparse(receiver), linecache.getline(file, node.lineno).strip()
+    links = [part for part in ast.walk(node) if isinstance(part, ast.Attribute)]
+    targets = parent.targets if isinstance(parent, ast.Assign) else []
     return Call(
         variable,
+        next(link.attr for link in links if link.value is receiver),
         node.func.attr,
         ", ".join(ast.unparse(argument) for argument in [*node.args, *node.keywords]),
         SourceLine(shown_name(file), node.lineno, text),
-        f"{variable} = {ast.unparse(node)}" if bare else None,
+        f"{variable} = {ast.unparse(node)}" if isinstance(parent, ast.Expr) else None,
+        variable in map(ast.unparse, targets),
     )
 
 

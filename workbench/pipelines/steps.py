@@ -14,6 +14,9 @@ from workbench.frameworks.recognition import is_a
 from workbench.graph import Edges, Nodes
 from workbench.sampling import Sample
 
+GONE = "?"
+"""The name of a stage that a framework remembers only by a dead reference."""
+
 
 class Column(NamedTuple):
     """A column, as the first row through a stage had it."""
@@ -50,7 +53,7 @@ class Step:
 
     @property
     def label(self) -> str:
-        return f"{self.name}({self.arguments})"
+        return "a stage that is gone" if self.name == GONE else f"{self.name}({self.arguments})"
 
     @property
     def place(self) -> str:
@@ -151,7 +154,7 @@ def flatten(value: Any, name: str = "") -> dict[str, Any]:
 def steps_text(steps: Sequence[Step]) -> str:
     """Return one numbered line for each stage, with its columns and findings under it."""
     numbers = {step: number for number, step in enumerate(steps, 1)}
-    lines, previous = [], None
+    lines, previous = [], steps[0]
     for step in steps:
         notes = [step.count, step.place]
         if step.inputs and step.inputs != (previous,):

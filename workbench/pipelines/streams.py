@@ -1,13 +1,14 @@
 """Sources that are read in order, some of which can be read only once."""
 
 import copy
-from collections.abc import Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import suppress
 from itertools import count, islice
 from typing import Any
 
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
 from workbench.findings.words import plural
+from workbench.pipelines.scope import Scope
 
 PROBE_ROWS = 2_000
 """How far a trace reads an iterator to learn whether it starts again."""
@@ -18,7 +19,7 @@ class Stream:
 
     def __init__(self, source: Any) -> None:
         self.source = source
-        self.once = _never_restarts(source)
+        self.once = self.keeps = _never_restarts(source)
         self.first: int | None = None
         """The rows of the first epoch that was read to its end."""
         self._kept: list[Any] = []
@@ -52,7 +53,7 @@ class Stream:
 
     def peek(self) -> Iterator[Any]:
         """Yield one epoch, and leave it for ``take`` if the source cannot give it again."""
-        if not self.once:
+        if not self.keeps:
             yield from self._open()
             return
         self._rest = self._rest or self._open()
@@ -70,29 +71,42 @@ class Stream:
                     raise
             yield self._kept[number]
 
-    def probe(self, rows: int) -> bool:
-        """Learn whether a second epoch has any rows; return False if the first is too long to tell.
+    def probe(self, rows: int, scope: Scope) -> None:
+        """Learn whether a second epoch has any rows, if the first ends within ``rows``.
 
-        Only a source that hands out one iterator for every epoch is read past ``rows``.
+        A source that is an iterator, or holds one, is suspect, and is read further.
         """
         if self.once:
-            return True
-        try:
-            self._rest = self._open()
-            limit = max(rows, PROBE_ROWS) if self._rest is self._open() else rows
-            self.once = True  # for now, so that peek keeps what it reads
-            first = sum(1 for _ in islice(self.peek(), limit + 1))
-            second = first > limit or sum(1 for _ in islice(self._open(), 2 * limit))
-        except Exception:  # the run meets it again, and reports it with its row
-            self.once = self._error is not None
-            return False
-        self.once = bool(first or self.first) and not second
-        if not self.once:
-            self._kept, self._rest = [], None
-        return first <= limit
+            return scope.restart()
+        self.keeps = True
+        held = [part for part in _attributes(self.source) if _never_restarts(part)]
+        suspect = bool(held) or isinstance(self.source, Iterator)
+        limit = max(rows, PROBE_ROWS) if suspect else rows
+        with suppress(Exception):  # the run meets it again, and reports it with its row
+            if (first := _count(self.peek(), limit + 1)) <= limit:
+                self.once = bool(first or self.first) and not _count(self._open(), 2 * limit)
+                self._keep(self.once)
+                return scope.restart()
+        # Rows may be kept only where the next loop would otherwise go on after them.
+        holds = any(part is old for part in _attributes(self.source) for old in held)
+        self._keep(_only_returns_itself(self.source) or (holds and self._rest is not self.source))
+        return scope.restart_unknown(rows_kept=self.keeps)
+
+    def _keep(self, keeps: bool) -> None:
+        self.keeps = keeps
+        if not keeps:
+            self._kept, self._rest, self._error = [], None, None
+
+    def findings(self, aside: str) -> list[Diagnostic]:
+        """Return ``exhausted-source`` if this can be read only once."""
+        if not self.once or self._error:
+            return []
+        ended = self.first is not None
+        return [exhausted(self.source, self.first or self.kept, ended=ended, aside=aside)]
 
     def _open(self) -> Iterator[Any]:
-        return iter(self.source if hasattr(self.source, "__iter__") else self.source())
+        makes_rows = callable(self.source) and not isinstance(self.source, Iterable)
+        return iter(self.source() if makes_rows else self.source)
 
 
 def _never_restarts(source: Any) -> bool:
@@ -100,21 +114,48 @@ def _never_restarts(source: Any) -> bool:
     return isinstance(source, Iterator) and not hasattr(type(source).__iter__, "__code__")
 
 
-def stand_in(source: Any) -> tuple[Any, bool]:
-    """Return a copy to read in place of ``source``, and whether that surely leaves it unread.
+def _only_returns_itself(source: Any) -> bool:
+    """Whether ``__iter__`` is a bare ``return self``, which cannot rewind anything."""
+    return isinstance(source, Iterator) and not type(source).__iter__.__code__.co_names
+
+
+def _attributes(source: Any) -> list[Any]:
+    return [*getattr(source, "__dict__", {}).values()]
+
+
+def _count(rows: Iterator[Any], most: int) -> int:
+    return sum(True for _ in islice(rows, most))
+
+
+class Borrowed:
+    """A framework's source, read through a copy where one can be made.
 
     The copy shares the data, but has its own counters and iterators.
     """
-    try:
-        twin = copy.copy(source)
-        if _never_restarts(source):
-            return copy.deepcopy(source), True
-        for name, value in getattr(source, "__dict__", {}).items():
-            if isinstance(value, Iterator):
-                vars(twin)[name] = copy.deepcopy(value)
-    except TypeError:  # a generator or an open file cannot be copied
-        return source, False
-    return twin, twin is not source and hasattr(source, "__next__")
+
+    def __init__(self, source: Any, rows: int, scope: Scope) -> None:
+        self.copied = True
+        try:
+            twin = copy.deepcopy(source) if _never_restarts(source) else copy.copy(source)
+            for name, value in getattr(source, "__dict__", {}).items():
+                if isinstance(value, Iterator):
+                    vars(twin)[name] = copy.deepcopy(value)
+        except TypeError:  # a generator or an open file cannot be copied
+            twin, self.copied = source, False
+        self.copied &= twin is not source
+        self.stream = Stream(twin)
+        self.stream.probe(rows, scope)
+        if self.stream.keeps and not self.stream.once and not self.copied:
+            scope.restart_unknown(rows_kept=False)
+        if self.stream.once:
+            with suppress(Exception):  # it is kept, and the run meets it again
+                _count(self.stream.peek(), rows)
+
+    def findings(self) -> list[Diagnostic]:
+        aside = "The trace read a copy of it."
+        if not self.copied:
+            aside = f"{used_up(self.stream.kept)}: make it again before you train."
+        return self.stream.findings(aside)
 
 
 def exhausted(source: Any, rows: int, *, ended: bool = True, aside: str = "") -> Diagnostic:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing
-from workbench.pipelines.steps import Step
+from workbench.pipelines.steps import GONE, Step
 
 NOT_A_TREE = "The data pipeline is not a tree (i.e., one node has 2 consumers)"
 CHECKED = ("discarded stages", "stages with several consumers", "batches of batches")
@@ -25,12 +25,11 @@ def check_structure(steps: Sequence[Step], *, tree_only: bool) -> None:
 
 
 def _named(step: Step) -> str:
-    label = step.label if step.name != "?" else "a stage that no longer exists"
-    return f"{label} ({step.place})" if step.line else label
+    return f"{step.label} ({step.place})" if step.line else step.label
 
 
 def _discarded(step: Step, tree_only: bool) -> Diagnostic:
-    known = step.name != "?"
+    known = step.name != GONE
     what = step.label if known else f"an operation on {step.inputs[0].label}"
     cause = "Each operation returns a new dataset, and leaves the one it was called on as it was."
     if tree_only:

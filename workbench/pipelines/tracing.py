@@ -5,6 +5,8 @@ from typing import Any
 from workbench.findings import one_of
 from workbench.frameworks.recognition import is_a
 from workbench.graph.counters import read_whole
+from workbench.pipelines.loader_trace import trace_loader
+from workbench.pipelines.mindspore_trace import trace_dataset
 from workbench.pipelines.pipeline import Pipeline
 from workbench.pipelines.scope import Scope
 from workbench.pipelines.steps import Trace

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
-from workbench.pipelines.coverage import check_coverage
+from workbench.pipelines.coverage import COVERAGE, check_coverage, given_twice
 from workbench.pipelines.outline import outline
 from workbench.pipelines.rows import Columns
 from workbench.pipelines.running import Run, Stage
@@ -18,10 +18,10 @@ from workbench.pipelines.scope import Scope
 from workbench.pipelines.sources import SEEDS, Seeds, Streamed
 from workbench.pipelines.stages import Batch, Cast, Draw, Map, Shuffle, Zip
 from workbench.pipelines.steps import Step, Trace
-from workbench.pipelines.streams import exhausted, used_up
+from workbench.pipelines.streams import used_up
 from workbench.pipelines.structure import CHECKED, check_structure
 
-_ABOUT_ONE_BATCH = ("no-neighbors", "padding-collides")
+_ABOUT_ONE_BATCH = ("duplicate-seeds", "no-neighbors", "padding-collides")
 """Warnings about the seeds that happened to be drawn, which stay on their own sample."""
 
 
@@ -38,12 +38,12 @@ class Watched(Run):
         self.ended: set[Stage] = set()
 
     def read(self, stage: Stage, rows: Iterator[Columns] | None = None) -> Iterator[Columns]:
-        step, seeds = self.step_of[stage], []
+        step, seeds = self.step_of[stage], list[Array | None]()
         self.seeds[stage] = seeds  # of a stage that is read twice, the later reading
         for row in super().read(stage, rows):
             if not seeds:
                 step.show(row)
-            ids = row.get(SEEDS)
+            ids: Any = row.get(SEEDS)
             whole = isinstance(ids, np.ndarray | np.generic) and ids.dtype.kind in "iu"
             seeds.append(np.atleast_1d(ids).copy() if whole and np.ndim(ids) < 2 else None)
             if isinstance(stage, Draw):
@@ -61,7 +61,7 @@ def trace_pipeline(root: Stage, scope: Scope, like: str | None) -> Trace:
     streams = [stage for stage in step_of if isinstance(stage, Streamed)]
     size = math.prod(stage.size for stage in step_of if isinstance(stage, Batch))
     for stage in streams:
-        scope.restart(stage.stream.probe(min(limit * size, 2**30)))
+        stage.stream.probe(min(limit * size, 2**30), scope)
     try:
         scope.ran(sum(1 for _ in islice(run.read(root), limit)), limit, step_of[root])
     except WorkbenchError as error:
@@ -74,25 +74,27 @@ def trace_pipeline(root: Stage, scope: Scope, like: str | None) -> Trace:
             step.length = len(run.seeds[part])
         if isinstance(part, Zip):
             step.mark(_check_zip(part, step))
+        elif isinstance(part, Seeds) and not any(isinstance(s, Zip) for s in step_of):
+            step.mark(_check_seeds(part))  # beside other columns, such as times, repeats are meant
         elif isinstance(part, Map):
             feeds = any(isinstance(s, Draw) and part in s.upstream() for s in step_of)
             step.mark(_check_map(part, run, feeds))
     check_structure(steps, tree_only=tree_only)
-    checked = [*CHECKED, "seeds lost or repeated", *scope.checked]
+    checked = [*CHECKED, COVERAGE, *scope.checked]
     return Trace("a Pipeline", steps, checked, scope.unchecked)
+
+
+def _check_seeds(stage: Seeds) -> Iterator[Diagnostic]:
+    types = np.zeros(stage.length) if stage.node_types is None else stage.node_types
+    for node_type in np.unique(types):
+        yield from given_twice(stage.source[types == node_type])
 
 
 def _check_stream(stage: Streamed, run: Watched) -> Iterator[Diagnostic]:
     stream, rows = stage.stream, len(run.seeds[stage])
-    if stream.once and stage is not run.failed:
-        kept = f"{used_up(stream.kept)}, but the pipeline keeps them for its next epoch."
-        yield exhausted(
-            stream.source,
-            stream.first or stream.kept,
-            ended=stream.first is not None,
-            aside=kept if stream.kept else "",
-        )
-    elif stage in run.ended and stage.length not in (None, rows):
+    kept = f"{used_up(stream.kept)}, but the pipeline keeps them for its next epoch."
+    yield from stream.findings(kept if stream.kept else "")
+    if stage in run.ended and stage.length not in (None, rows):
         yield finding(
             "epoch-coverage",
             f"The source has a length of {stage.length:,}, but gave {plural(rows, 'row')}.",

@@ -61,7 +61,7 @@ class _Diagram:
     def _card(self, step: Step) -> str:
         severities = [s for s in _COLORS if any(found.severity == s for found in step.findings)]
         color, main = _COLORS[severities[0]] if severities else _RULE, step.role == "main"
-        label = escape(step.label if step.name != "?" else "a stage that is gone")
+        label = escape(step.label)
         title = _box(
             "display:flex;gap:8px;align-items:baseline",
             _text(str(self.numbers[step]), _QUIET),
