@@ -59,11 +59,13 @@ class Filter:
             ends = bisect(
                 starts, ends, lambda r, slots: ranks[index.edge_ids[slots]] < limits[r], xp
             )
-        if self.excluded is None:
-            return Eligible(index, starts, ends - starts, None, xp)
-        starts, ends = (bound - xp.searchsorted(self.excluded, bound) for bound in (starts, ends))
-        gaps = self.excluded - xp.arange(len(self.excluded))
-        return Eligible(index, starts, ends - starts, gaps, xp)
+        if self.excluded is not None:
+            starts, ends = (end - xp.searchsorted(self.excluded, end) for end in (starts, ends))
+        return Eligible(index, starts, ends - starts, self.gaps, xp)
+
+    @property
+    def gaps(self) -> Array | None:
+        return None if self.excluded is None else self.excluded - self.xp.arange(len(self.excluded))
 
 
 def bisect(low: Array, high: Array, holds: Callable[[Array, Array], Array], xp: Any = np) -> Array:

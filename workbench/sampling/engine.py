@@ -1,13 +1,13 @@
 """The hop loop. It is the same on every back end, for plain, typed and temporal graphs."""
 
 from collections.abc import Mapping
-from functools import cache, partial
 
 from workbench.findings import Fix
 from workbench.findings.limits import require_memory
 from workbench.graph import Graph
-from workbench.graph.arrays import Array, cells
+from workbench.graph.arrays import Array
 from workbench.graph.counters import Purpose, stream
+from workbench.graph.sets import EdgeSet
 from workbench.graph.types import EdgeType
 from workbench.sampling.backends.arrays import BYTES_PER_DRAW, ArrayBackend
 from workbench.sampling.backends.choosing import Rule
@@ -17,29 +17,30 @@ from workbench.sampling.padding import fill
 from workbench.sampling.pools import Pool, competing
 from workbench.sampling.request import Request
 
-Frontiers = dict[str, Array]
-"""For each node type, the local ids that a hop expands."""
+Frontiers = dict[str, Array | slice]
+"""For each node type, the local ids that a hop expands: nearly always a run of them."""
 
 
 def draw(graph: Graph, request: Request, backend: ArrayBackend) -> Batch:
     """Draw a batch. Its arrays stay where the back end keeps them."""
     _refuse_explosion(request)
-    pool_of = cache(partial(Pool, request=request, backend=backend))
+    pools: dict[tuple[EdgeSet, ...], Pool] = {}
     tables = _seed_tables(graph, request, backend)
-    frontiers = {t: backend.xp.arange(len(table)) for t, table in tables.items()}
+    frontiers: Frontiers = {t: slice(0, len(table)) for t, table in tables.items()}
     hops: list[Mapping[EdgeType, Rows]] = []
     for hop in range(len(request.hops)):
         known = {node_type: len(table) for node_type, table in tables.items()}
         rows: dict[EdgeType, Rows] = {}
-        for pool in map(pool_of, competing(graph, request, hop)):
+        for members in competing(graph, request, hop):
+            pool = pools.setdefault(members, Pool(members, request, backend))
             rows |= _expand(pool, rule_for(pool, hop), frontiers, tables)
         hops.append({edge_type: rows[edge_type] for edge_type in request.hops[hop]})
         if hop + 1 < len(request.hops):
             frontiers = _next_frontiers(request, hop, rows, known, tables, backend)
-    nodes = {
-        node_type: NodeTable(table.ids, len(request.seeds.get(node_type, ())), table.roots)
-        for node_type, table in tables.items()
-    }
+    nodes = {}
+    for node_type, table in tables.items():
+        nodes[node_type] = NodeTable(table.ids, len(request.seeds.get(node_type, ())), table.roots)
+        table.close()
     return Batch(nodes, tuple(hops), request.direction)
 
 
@@ -61,8 +62,10 @@ def _seed_tables(graph: Graph, request: Request, backend: ArrayBackend) -> dict[
     """Start each node table with its seeds. With times, every seed gets its own copy of a node."""
     xp, tables, first = backend.xp, {}, 0
     for node_type in dict.fromkeys([*request.seeds, *graph.node_types]):
-        seeds = xp.asarray(request.seeds.get(node_type, ()), dtype=xp.int64)
-        roots = None if request.seed_times is None else xp.arange(first, first + len(seeds))
+        seeds = xp.asarray(request.seeds.get(node_type, ()), dtype=backend.dtype)
+        roots = None
+        if request.seed_times is not None:
+            roots = xp.arange(first, first + len(seeds), dtype=xp.int64)
         tables[node_type] = backend.numbering(graph.node_sets[node_type].count, seeds, roots)
         first += len(seeds)
     return {node_type: tables[node_type] for node_type in graph.node_types}
@@ -76,13 +79,20 @@ def _expand(
     center_type = pool.edges.type.ends(direction)[0]
     centers, frontier = tables[center_type], frontiers[center_type]
     roots = None if centers.roots is None else centers.roots[frontier]
-    drawn = backend.draw(pool.filter.eligible(centers.ids[frontier], roots), rule)
-    rows = {}
-    for edge_type, (indptr, neighbors, edge_ids) in pool.split(drawn):
-        inherited = None if roots is None else roots[cells(indptr, backend.xp)[0]]
-        local_ids = tables[edge_type.ends(direction)[1]].add(neighbors, inherited)
-        rows[edge_type] = Rows(frontier, indptr, local_ids, edge_ids)
-    return rows
+    eligible = backend.eligible(pool.filter, centers.ids[frontier], roots)
+    if isinstance(frontier, slice):
+        frontier = backend.xp.arange(frontier.start, frontier.stop, dtype=backend.dtype)
+
+    def table_of(edge_type: EdgeType) -> Numbering:
+        return tables[edge_type.ends(direction)[1]]
+
+    if len(pool.members) == 1:
+        drawn = backend.draw_into(table_of(pool.edges.type), eligible, rule, roots)
+        return {pool.edges.type: Rows(frontier, *drawn)}
+    return {
+        edge_type: Rows(frontier, *backend.relabel(share, table_of(edge_type), roots))
+        for edge_type, share in pool.split(backend.draw(eligible, rule))
+    }
 
 
 def _next_frontiers(
@@ -95,9 +105,9 @@ def _next_frontiers(
 ) -> Frontiers:
     xp, rules = backend.xp, request.convention
     if rules.expands == "all":
-        return {t: xp.arange(len(table)) for t, table in tables.items()}
+        return {t: slice(0, len(table)) for t, table in tables.items()}
     if rules.expands == "new":
-        return {t: xp.arange(known[t], len(table)) for t, table in tables.items()}
+        return {t: slice(known[t], len(table)) for t, table in tables.items()}
 
     # Every cell of the dense table, so padding is expanded as if it were a node.
     ((edge_type, rows),) = drawn.items()
@@ -108,7 +118,8 @@ def _next_frontiers(
         frontier = fill(frontier, rows.indptr, fanout, rules.cycles, -1, xp).ravel()
         empty, roots = xp.flatnonzero(frontier < 0), tables[center_type].roots
         inherited = None if roots is None else roots[rows.frontier[empty // max(fanout, 1)]]
-        frontier[empty] = table.add(xp.full(len(empty), rules.default_id), inherited)
+        defaults = xp.full(len(empty), rules.default_id, dtype=backend.dtype)
+        frontier[empty] = table.add(defaults, inherited)
     return {t: frontier if t == neighbor_type else frontier[:0] for t in tables}
 
 

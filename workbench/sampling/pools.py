@@ -7,11 +7,12 @@ those are merged into one set of edges for the draw, and told apart again by edg
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
 from workbench.graph import Graph
-from workbench.graph.arrays import Array, cells
+from workbench.graph.arrays import Array, cells, frozen
 from workbench.graph.homogeneous import joined
 from workbench.graph.sets import EdgeSet
 from workbench.graph.types import EdgeType
@@ -38,7 +39,7 @@ class Pool:
     @cached_property
     def first_ids(self) -> list[int]:
         """Where each member's edge ids begin among the pool's, and where the last end."""
-        return [0, *np.cumsum([member.count for member in self.members]).tolist()]
+        return [0, *accumulate(member.count for member in self.members)]
 
     @cached_property
     def filter(self) -> Filter:
@@ -70,9 +71,6 @@ class Pool:
 
     def split(self, drawn: Drawn) -> Iterator[tuple[EdgeType, Drawn]]:
         """Return each member's share of a draw."""
-        if len(self.members) == 1:
-            yield self.edges.type, drawn
-            return
         xp, (rows, _) = self.backend.xp, cells(drawn.indptr, self.backend.xp)
         for member, first in zip(self.members, self.first_ids, strict=False):
             own = (drawn.edge_ids >= first) & (drawn.edge_ids < first + member.count)
@@ -84,8 +82,8 @@ class Pool:
         return EdgeSet(
             members[0].type,
             (max(m.shape[0] for m in members), max(m.shape[1] for m in members)),
-            np.concatenate([member.src for member in members]),
-            np.concatenate([member.dst for member in members]),
+            frozen(np.concatenate([member.src for member in members])),
+            frozen(np.concatenate([member.dst for member in members])),
             joined([m.weights if m.weights is None else m.weights.astype(float) for m in members]),
             joined([member.times for member in members]),
         )

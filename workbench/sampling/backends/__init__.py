@@ -1,36 +1,75 @@
 """Where a draw runs. Every back end returns exactly the same batch."""
 
+from functools import cache
+
 import numpy as np
 
 from workbench.findings import Fix, WorkbenchError, one_of, refusal
 from workbench.graph import Graph
 from workbench.sampling.backends.arrays import ArrayBackend
+from workbench.sampling.request import Request
 
-BACKENDS = ("auto", "numpy", "cupy")
+BACKENDS = ("auto", "numpy", "numba", "cupy")
 NUMPY = ArrayBackend("numpy", np)
 
+LARGE_GRAPH = 500_000
+LARGE_DRAW = 5_000
+"""``auto`` waits for a compiler only from this many edges in the graph, and in the draw."""
 
-def pick_backend(name: str, graph: Graph) -> ArrayBackend:
-    """Return the back end of that name, or refuse: there is no silent fallback."""
-    if one_of("backend", name, BACKENDS) != "cupy":
-        return NUMPY
+
+def pick_backend(name: str, graph: Graph, request: Request | None = None) -> ArrayBackend:
+    """Return the back end of that name, or refuse: only ``auto`` falls back."""
+    match one_of("backend", name, BACKENDS):
+        case "numba":
+            return _numba()
+        case "cupy":
+            return _cupy(graph)
+        case "auto" if graph.num_edges >= LARGE_GRAPH and (request is None or _is_large(request)):
+            try:
+                return _numba()
+            except WorkbenchError:
+                return NUMPY
+    return NUMPY
+
+
+def _is_large(request: Request) -> bool:
+    """Whether a draw may touch many edges. One that reads whole rows may meet a hub."""
+    reached = sum(len(seeds) for seeds in request.seeds.values())
+    for fanouts in request.hops:
+        if request.strategy != "uniform" or any(fanout < 0 for fanout in fanouts.values()):
+            return True
+        reached *= 1 + sum(fanouts.values())
+    return reached >= LARGE_DRAW
+
+
+@cache
+def _numba() -> ArrayBackend:
+    try:
+        from workbench.sampling.backends.cpu.backend import NumbaBackend
+    except ImportError as error:
+        install = Fix("Install a Numba that fits this NumPy", "pip install --upgrade numba")
+        raise _unavailable("numba", "Numba cannot be imported", error, install) from error
+    return NumbaBackend()
+
+
+def _cupy(graph: Graph) -> ArrayBackend:
     try:
         import cupy
 
         cupy.cuda.runtime.getDeviceCount()
     except ImportError as error:
         install = Fix("Install CuPy", 'pip install ".[cuda12]"  # or cuda13, in the checkout')
-        raise _unavailable("CuPy is not installed", error, install) from error
+        raise _unavailable("cupy", "CuPy is not installed", error, install) from error
     except RuntimeError as error:
-        raise _unavailable("CuPy finds no usable GPU", error) from error
+        raise _unavailable("cupy", "CuPy finds no usable GPU", error) from error
     return ArrayBackend("cupy", cupy)
 
 
-def _unavailable(reason: str, error: Exception, *fixes: Fix) -> WorkbenchError:
+def _unavailable(name: str, reason: str, error: Exception, *fixes: Fix) -> WorkbenchError:
     return refusal(
         "backend-unavailable",
-        f"The cupy back end cannot run: {reason}.",
+        f"The {name} back end cannot run: {reason}.",
         cause=str(error),
-        fixes=[Fix("Sample on the CPU", 'backend="auto"', {"backend": "auto"}), *fixes],
+        fixes=[Fix("Use a back end that can", 'backend="auto"', {"backend": "auto"}), *fixes],
         argument="backend",
     )

@@ -1,10 +1,9 @@
 """The array back end: whole-array operations that run on NumPy and on CuPy.
 
 It defines what a draw returns. Read it with ``choosing`` and ``numbering`` to learn how sampling
-works; a tuned back end overrides ``draw`` and ``numbering`` and must agree bit for bit.
+works. A tuned back end overrides the three stages, and must agree with them bit for bit.
 """
 
-import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +12,16 @@ from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array, cells, pointers
 from workbench.graph.index import Index
 from workbench.sampling.backends.choosing import Rule, choose
+from workbench.sampling.backends.copies import copy_of
 from workbench.sampling.backends.numbering import Numbering
-from workbench.sampling.eligibility import Eligible
+from workbench.sampling.eligibility import Eligible, Filter
 
 BYTES_PER_DRAW = 96
 """About what one drawn or weighed edge takes at the peak, temporaries included."""
 
-_on_device: dict[int, Array] = {}
-
 
 class Drawn(NamedTuple):
-    """Row pointers, and each drawn edge's neighbor and id, both global."""
+    """Row pointers, and each drawn edge's neighbor and id."""
 
     indptr: Array
     neighbors: Array
@@ -31,33 +29,48 @@ class Drawn(NamedTuple):
 
 
 class ArrayBackend:
-    """Draws with the array module ``xp``."""
+    """Draws with the array module ``xp``. The ids in its batches have the type ``dtype``."""
 
-    def __init__(self, name: str, xp: Any) -> None:
-        self.name, self.xp = name, xp
+    def __init__(self, name: str, xp: Any, dtype: Any = np.int64) -> None:
+        self.name, self.xp, self.dtype = name, xp, dtype
+
+    def eligible(self, limits: Filter, nodes: Array, roots: Array | None) -> Eligible:
+        """Find the edges that each of ``nodes`` may draw."""
+        return limits.eligible(nodes, roots)
 
     def draw(self, eligible: Eligible, rule: Rule) -> Drawn:
         """Choose positions in every row, then gather the edges that stand there."""
         refuse_oversized(eligible, rule)
         counts, positions = choose(eligible, rule)
-        indptr = pointers(counts, self.xp)
+        indptr, index = pointers(counts, self.xp), eligible.index
         slots = eligible.slots(cells(indptr, self.xp)[0], positions)
-        return Drawn(indptr, eligible.index.neighbors[slots], eligible.index.edge_ids[slots])
+        return Drawn(indptr, index.neighbors[slots], index.edge_ids[slots].astype(self.dtype))
 
     def numbering(self, num_nodes: int, seeds: Array, roots: Array | None) -> Numbering:
         """Start the node table of one type."""
         return Numbering(num_nodes, seeds, roots, self.xp)
 
+    def relabel(self, drawn: Drawn, table: Numbering, roots: Array | None) -> Drawn:
+        """Turn the neighbors into local ids of ``table``. Each inherits its row's root."""
+        inherited = None if roots is None else roots[cells(drawn.indptr, self.xp)[0]]
+        return Drawn(drawn.indptr, table.add(drawn.neighbors, inherited), drawn.edge_ids)
+
+    def draw_into(
+        self, table: Numbering, eligible: Eligible, rule: Rule, roots: Array | None
+    ) -> Drawn:
+        """Draw and relabel, which a tuned back end may overlap."""
+        return self.relabel(self.draw(eligible, rule), table, roots)
+
     def resident(self, array: Array) -> Array:
         """Return one of the graph's arrays where this back end reads it, copied at most once."""
         if self.xp is np:
             return array
-        if id(array) not in _on_device:
-            _on_device[id(array)] = self.xp.asarray(array)
-            weakref.finalize(array, _on_device.pop, id(array), None)
-        return _on_device[id(array)]
+        device = self.xp.cuda.runtime.getDevice()
+        return copy_of([array], (self.xp, device), lambda: self.xp.asarray(array))
 
     def resident_index(self, index: Index) -> Index:
+        if self.xp is np:
+            return index
         return Index(*map(self.resident, (index.indptr, index.neighbors, index.edge_ids)))
 
 
@@ -70,4 +83,8 @@ def refuse_oversized(eligible: Eligible, rule: Rule) -> None:
         edges = int((counts if rule.fanout < 0 else counts.clip(0, rule.fanout)).sum())
     if rule.scores is not None:  # every eligible edge is weighed
         edges = max(edges, int(counts.sum()))
+    require_hop_fits(edges)
+
+
+def require_hop_fits(edges: int) -> None:
     require_memory(edges * BYTES_PER_DRAW, f"A hop over {edges:,} edges", argument="fanouts")

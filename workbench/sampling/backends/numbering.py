@@ -36,3 +36,6 @@ class Numbering:
         self.ids, self.roots = ids[kept], None if roots is None else roots[kept]
         local_ids = xp.cumsum(kept) - 1
         return local_ids[firsts][groups[known:]]
+
+    def close(self) -> None:
+        """Say that nothing more will be added, so that any scratch memory can serve again."""

@@ -1,0 +1,1 @@
+"""The Numba back end. Importing this package loads no compiler; ``backend`` does."""

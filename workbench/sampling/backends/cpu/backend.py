@@ -1,0 +1,137 @@
+"""The three stages of a hop, as compiled kernels."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from workbench.graph.arrays import Array, frozen, pointers
+from workbench.graph.index import Index
+from workbench.sampling.backends.arrays import ArrayBackend, Drawn, require_hop_fits
+from workbench.sampling.backends.choosing import Rule
+from workbench.sampling.backends.copies import copy_of
+from workbench.sampling.backends.cpu import scored, slots, tables, threads, uniform
+from workbench.sampling.backends.cpu.buffers import empty
+from workbench.sampling.backends.numbering import Numbering
+from workbench.sampling.eligibility import Eligible, Filter
+
+PIECE = 2**15
+"""The edges in one thread's piece of a hop: its results stay in the cache until relabeled."""
+
+WEIGHED_PER_DRAW = 4
+"""About how many edges are weighed in the time that one is drawn and relabeled."""
+
+_NO_GAPS = np.empty(0, np.int64)
+
+
+class NumbaBackend(ArrayBackend):
+    def __init__(self) -> None:
+        super().__init__("numba", np)
+
+    def eligible(self, limits: Filter, nodes: Array, roots: Array | None) -> Eligible:
+        index, starts, counts = limits.index, empty(len(nodes)), empty(len(nodes))
+        slots.find_runs(index.indptr, len(index.neighbors), nodes, starts, counts)
+        ranks, latest = limits.time_ranks, limits.time_limits
+        if ranks is not None and latest is not None and roots is not None:
+            slots.cut_at_times(_in_slot_order(ranks, index), latest, roots, starts, counts)
+        if limits.excluded is not None:
+            slots.discount(limits.excluded, starts, counts)
+        return Eligible(index, starts, counts, limits.gaps)
+
+    def draw(self, eligible: Eligible, rule: Rule) -> Drawn:
+        hop = _Hop(eligible, rule)
+        return hop.draw(lambda neighbors: None)
+
+    def numbering(self, num_nodes: int, seeds: Array, roots: Array | None) -> Numbering:
+        seeds = seeds.copy()  # always writable, so each kernel is compiled once
+        if roots is None and num_nodes + len(seeds) <= tables.MOST_DIRECT:
+            return tables.DirectNumbering(num_nodes, seeds)
+        return tables.HashedNumbering(num_nodes, seeds, roots)
+
+    def relabel(self, drawn: Drawn, table: Numbering, roots: Array | None) -> Drawn:
+        inherited = None if roots is None else np.repeat(roots, np.diff(drawn.indptr))
+        return drawn._replace(neighbors=table.add(drawn.neighbors, inherited))
+
+    def draw_into(
+        self, table: Numbering, eligible: Eligible, rule: Rule, roots: Array | None
+    ) -> Drawn:
+        """Relabeling must go in order, so this thread does it while the others draw ahead."""
+        if not isinstance(table, tables.DirectNumbering):
+            return super().draw_into(table, eligible, rule, roots)
+        hop = _Hop(eligible, rule)
+        table.reserve(hop.size)
+        return hop.draw(table.relabel)
+
+
+class _Hop:
+    """One draw. Every row's count is known first, so pieces of it can be filled in any order."""
+
+    def __init__(self, eligible: Eligible, rule: Rule) -> None:
+        self.eligible, self.rule = eligible, rule
+        self.fanout = rule.fanout if rule.fanout >= 0 else np.iinfo(np.int64).max
+        self.gaps = _NO_GAPS if eligible.gaps is None else eligible.gaps
+        self.scores = None if rule.scores is None else _in_slot_order(rule.scores, eligible.index)
+        self.indptr = self._count()
+        self.size = int(self.indptr[-1])
+        require_hop_fits(self.size)
+
+    def draw(self, finish: Callable[[Array], None]) -> Drawn:
+        """Draw every piece, and hand each one's neighbors to ``finish``, in order."""
+        index, indptr = self.eligible.index, self.indptr
+        neighbors, edge_ids = empty(self.size), empty(self.size)
+
+        def fill(rows: slice) -> None:
+            self._choose(rows, edge_ids)
+            span = slice(indptr[rows.start], indptr[rows.stop])
+            slots.gather(index.neighbors, index.edge_ids, neighbors[span], edge_ids[span])
+
+        def then(rows: slice) -> None:
+            finish(neighbors[indptr[rows.start] : indptr[rows.stop]])
+
+        threads.run(self._pieces(), fill, then)
+        return Drawn(indptr, neighbors, edge_ids)
+
+    def _count(self) -> Array:
+        rule, starts, counts = self.rule, self.eligible.starts, self.eligible.counts
+        weighs = not rule.ranks and (rule.replaces or not rule.fills_with_zero_weights)
+        if self.scores is not None and weighs:
+            enough, positive = 1 if rule.replaces else self.fanout, empty(len(counts))
+            scored.count_positive(self.scores, self.gaps, starts, counts, enough, positive)
+            counts = positive
+        if rule.replaces:  # before the sum can overflow
+            require_hop_fits(rule.fanout * int(np.count_nonzero(counts)))
+        indptr = empty(len(counts) + 1)
+        uniform.count_taken(counts, self.fanout, rule.replaces, indptr)
+        return indptr
+
+    def _pieces(self) -> list[slice]:
+        """Split the rows into runs of about equal work."""
+        work, rows = self.indptr, len(self.indptr) - 1
+        if self.scores is not None:
+            work = work + pointers(self.eligible.counts) // WEIGHED_PER_DRAW
+        if work[-1] <= PIECE:
+            return [slice(0, rows)] if self.size else []
+        bounds = np.searchsorted(work, np.arange(0, work[-1], PIECE)).tolist()
+        return [slice(*ends) for ends in pairwise(dict.fromkeys([*bounds, rows]))]
+
+    def _choose(self, rows: slice, chosen: Array) -> None:
+        rule, starts, counts = self.rule, self.eligible.starts[rows], self.eligible.counts[rows]
+        indptr = self.indptr[rows.start : rows.stop + 1]
+        piece = starts, counts, indptr, rows.start, np.uint64(rule.key), chosen
+        if self.scores is None and rule.replaces:
+            uniform.with_replacement(*piece)
+        elif self.scores is None:
+            uniform.without_replacement(*piece, self.fanout)
+        elif rule.replaces:
+            scored.raffle(*piece, self.scores, self.gaps)
+        elif rule.ranks:
+            scored.highest(starts, counts, indptr, chosen, self.scores, self.gaps)
+        else:
+            scored.race(*piece, self.scores, self.gaps)
+        if len(self.gaps):
+            slots.step_over(self.gaps, starts, indptr, chosen)
+
+
+def _in_slot_order(values: Array, index: Index) -> Array:
+    """Return a value for each slot in place of each edge id, so that a row's lie side by side."""
+    return copy_of([values, index.edge_ids], "slot order", lambda: frozen(values[index.edge_ids]))
