@@ -80,7 +80,7 @@ def _networkx(
         columns = {name: column[ids] for name, column in node_set.data.items()}
         records = _records({**columns, **marks.get(node_type, {})}, len(ids))
         result.add_nodes_from(zip(labels[node_type], records, strict=True))
-    for edge_type, (src, dst, edge_ids) in edges.items():
+    for edge_type, (src, dst, edge_ids, _) in edges.items():
         keys: list[Any] = [None] * len(src) if edge_ids is None else edge_ids.tolist()
         columns = edge_columns(graph.edge_set(edge_type), edge_ids, "weight")
         if not is_plain(graph):

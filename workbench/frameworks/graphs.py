@@ -43,8 +43,8 @@ def to_graph(
     obj: Any,
     *,
     features: bool = True,
-    weight: str | bool | None = None,
-    time: str | bool | None = None,
+    weight: str | int | None = None,
+    time: str | int | None = None,
 ) -> Graph:
     """Return the graph that a framework's object holds. Nothing is renumbered or reordered.
 

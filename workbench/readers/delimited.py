@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.csv
@@ -20,7 +21,7 @@ from workbench.findings.words import byte_size, listing, plural
 from workbench.readers.comments import apply_comments
 from workbench.readers.files import open_text, unreadable
 from workbench.readers.graphlearn import apply_typed_header
-from workbench.readers.layout import SPACES, Layout, find_layout
+from workbench.readers.layout import COMMENT_MARK, SPACES, Layout, find_layout
 from workbench.readers.table import Cells, Table
 from workbench.readers.values import compact, is_blank, joined
 
@@ -28,6 +29,7 @@ BLOCK = 2**22
 LONGEST_LINE = 2**24
 
 _HEAD_LINES = 400
+_HEAD_SIZE = 2**17
 _QUOTED = r'(?<![^\n\t ,;|])("(?:[^"]|"")*")'
 
 
@@ -70,7 +72,9 @@ def first_lines(path: Path) -> list[str]:
     lines: list[str] = []
     with open_text(path) as stream:
         size = rows = 0
-        while rows < _HEAD_LINES and size < BLOCK and (line := stream.readline(LONGEST_LINE)):
+        while rows < _HEAD_LINES and size < (_HEAD_SIZE if rows > 3 else LONGEST_LINE):
+            if not (line := stream.readline(LONGEST_LINE)):
+                break
             # A quoted value may hold line breaks. It counts as one line, padded with blank ones.
             more = _rest_of_quote(stream, line) if re.search(r'(^|[\t,;|])"', line) else ""
             whole = (line + more).removesuffix("\n")
@@ -80,7 +84,7 @@ def first_lines(path: Path) -> list[str]:
     return lines
 
 
-def _rest_of_quote(stream: io.TextIOBase, text: str) -> str:
+def _rest_of_quote(stream: IO[str], text: str) -> str:
     """Read on to the end of the line on which an open quote closes."""
     lines: list[str] = []
     quotes = text.count('"')
@@ -125,7 +129,7 @@ def _tidy(text: str, layout: Layout) -> str:
 
     if layout.header_line:  # files that were joined end to end repeat it
         text = text.replace(f"\n{layout.header_line}\n", "\n\n")
-    comment = r"[#%](?=[\s#%])" if layout.tags else "(?:[#%]|//)"
+    comment = r"[#%](?=[\s#%])" if layout.tags else COMMENT_MARK
     replace(rf"\n[ \t]*{comment}.*", "\n", "#", "%", "/")
     replace("\x1a", "", "\x1a")
     replace(r'\n(?:""|[ \t,;|])+(?=\n)', "\n", "\n ", "\n\t", f"\n{separator}", '\n""')

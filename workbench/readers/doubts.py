@@ -26,7 +26,7 @@ def doubts(table: Table, options: Options, src: Cells, dst: Cells) -> Iterator[D
         )
     if ends.type == pa.string():
         is_word = pc.invert(pc.ascii_is_decimal(ends))
-        if 0 < len(words := ends.filter(is_word)) <= min(20, len(ends) // 10):
+        if 0 < len(words := ends.filter(is_word)) <= min(20, len(ends) // 3):
             yield finding(
                 "read-as",
                 f"The ids in {table.origin} are whole numbers, but for "

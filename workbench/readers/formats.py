@@ -3,11 +3,14 @@
 import os
 import re
 import zipfile
+from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 
 from workbench.findings import Fix, refusal
 from workbench.findings.words import listing
 from workbench.graph.store import is_store
+from workbench.readers.examples import EXAMPLES
 from workbench.readers.files import open_bytes, open_text, pickle_refusal, unreadable
 
 _MAGIC = {b"PAR1": "parquet", b"ARROW1": "feather", b"\x93NUMPY": "npy"}
@@ -16,6 +19,8 @@ _OTHER_BINARIES = {
     b"\x3f\xa1\xb4\x05\x62\xe9\x4f\xdd": ("DGL's own format", "dgl.load_graphs(path)[0][0]"),
     b"MATLAB": ("a MATLAB file", "scipy.io.loadmat(path)[name]"),
 }
+_SUFFIXES = {".mtx": "Matrix Market", ".json": "JSON", ".graphml": "GraphML", ".gml": "GML"}
+"""A file that is named so, but does not begin so, is damaged: its parser will say where."""
 _SKIPPED = r"(?:\s*+(?:[#%].*+)?\n)*+\s*"
 _OPENINGS = {
     "Matrix Market": r"(?i)\s*%+ ?MatrixMarket",
@@ -36,14 +41,8 @@ def existing(source: str | os.PathLike[str]) -> Path:
     path = Path(os.path.expanduser(source))
     if os.path.exists(path) and os.fspath(source):
         return path
-    from difflib import get_close_matches
-
-    from workbench.readers.examples import EXAMPLES
-
-    text = os.fspath(source)
-    siblings = (
-        os.listdir(path.parent) if os.access(path.parent, os.R_OK) and path.parent.is_dir() else []
-    )
+    text, beside = os.fspath(source), path.parent.glob("*") if os.path.isdir(path.parent) else ()
+    siblings = [sibling.name for sibling in islice(beside, 2000)]
     near = [str(path.with_name(name)) for name in get_close_matches(path.name, siblings, 1, 0.8)]
     fixes = [Fix(f"Open {name}", f"wb.load({name!r})") for name in near]
     if text in EXAMPLES:
@@ -87,7 +86,8 @@ def format_of(path: Path) -> str:
     if name in ("markup", "a Git LFS pointer", "DOT"):
         what = "XML or HTML, but neither GraphML nor GEXF" if name == "markup" else name
         raise unreadable(path, f"is {what}, and holds no graph that can be read.")
-    return name or "delimited"
+    promised = (_SUFFIXES[suffix] for suffix in path.suffixes[-2:] if suffix in _SUFFIXES)
+    return name or next(promised, "delimited")
 
 
 def _is_npz(path: Path) -> bool:

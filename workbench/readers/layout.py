@@ -16,11 +16,13 @@ from workbench.readers.values import MISSING
 SPACES = " "
 """As a separator: any run of spaces and tabs."""
 NO_SEPARATOR = "\x1f"
+COMMENT_MARK = r"(?:#(?!N/A|[A-Z/0]+[!?])|%|//)"
+"""A spreadsheet's ``#N/A`` or ``#REF!`` stands where a value was, so its line is a row."""
 
 _SEPARATORS = ("\t", ";", "|", ",")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _DATE = re.compile(r"\d{1,4}[-/]\d\d?[-/]\d{1,4}([ T].*)?")
-_COMMENT = re.compile(r"\s*(#|%|//)")
+_COMMENT = re.compile(rf"\s*{COMMENT_MARK}")
 _TAG = re.compile(r"[#%][^\s#%]")
 _MOST_TITLE_LINES = 30
 
@@ -64,8 +66,7 @@ def find_layout(path: Path, lines: Sequence[str], header: bool | None) -> Layout
         raise unreadable(path, "holds no rows." if filled else "is empty.")
     separator = _find_separator(sample)
     rows = {n: split(line, separator) for n, line in filled.items()}
-    widths = Counter(len(split(line, separator)) for line in reversed(sample))
-    width = widths.most_common(1)[0][0]
+    width = _usual_width([split(line, separator) for line in reversed(sample)])
     tags = not _is_value(split(sample[-1], separator)[0])
 
     def is_comment(n: int) -> bool:
@@ -76,19 +77,21 @@ def find_layout(path: Path, lines: Sequence[str], header: bool | None) -> Layout
     top = _count_titles([rows[n] for n in numbers], width, header)
     first, body = rows[numbers[top]], [rows[n] for n in numbers[top + 1 :]]
     comments = [filled[n] for n in filled if n < numbers[top] and is_comment(n)]
-    names: Row | None = None
+    start, header_line = numbers[top], ""
     if header or (header is None and _is_header(first, body)):
-        body_width = Counter(map(len, body)).most_common(1)[0][0] if body else len(first)
-        names, width = _fit_header(path, numbers[top], filled, first, body, body_width), body_width
+        width = _usual_width(body or [first])
+        names: Row | None = _fit_header(path, start, filled[start], first, body, width)
+        start, header_line = start + 1, filled[start]
     else:
         width = len(first)
-        commented = (_commented_header(c, separator, width) for c in reversed(comments))
+        commented = (_commented_header(line, separator, width) for line in reversed(comments))
         names = next(filter(None, commented), None) if header is None else None
-        return Layout(
-            separator, width, names, numbers[top], "", tuple(numbers[:top]), tuple(comments), tags
-        )
-    start, line = numbers[top] + 1, filled[numbers[top]]
-    return Layout(separator, width, names, start, line, tuple(numbers[:top]), tuple(comments), tags)
+    titles = tuple(numbers[:top])
+    return Layout(separator, width, names, start, header_line, titles, tuple(comments), tags)
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    return Counter(map(len, rows)).most_common(1)[0][0]
 
 
 def _is_value(cell: str) -> bool:
@@ -125,15 +128,11 @@ def _find_separator(lines: Sequence[str]) -> str:
 def _only_spaces_separate(lines: Sequence[str], spaced: list[Row], separator: str) -> bool:
     """Whether tabs only line numbers up among spaces, or commas are only decimal commas."""
     if separator == "\t":
-        rows = [(row, line) for row, line in zip(spaced, lines, strict=True) if _is_value(row[0])]
-        return (
-            len({len(row) for row, _ in rows}) == 1
-            and all(_NUMBER.fullmatch(cell) for row, _ in rows for cell in row)
-            and any(
-                " " in " ".join(cells[:2]).replace(" ", "", 1) or not all(cells[:2] or [""])
-                for cells in ([*split(line, "\t"), ""] for _, line in rows)
-            )
-        )
+        numeric = [n for n, row in enumerate(spaced) if row and _is_value(row[0])]
+        if len({len(spaced[n]) for n in numeric}) != 1:
+            return False
+        all_numbers = all(_NUMBER.fullmatch(cell) for n in numeric for cell in spaced[n])
+        return all_numbers and any(split(lines[n], "\t")[:2] != spaced[n][:2] for n in numeric)
     marked = [(i, cell) for row in spaced[-20:] for i, cell in enumerate(row) if separator in cell]
     return separator == "," and all(i >= 2 and _NUMBER.fullmatch(cell) for i, cell in marked)
 
@@ -152,26 +151,21 @@ def _count_titles(rows: list[Row], width: int, header: bool | None) -> int:
         if len(row) > 1 and all(map(_is_value, row[:2])):
             break
     for top, row in enumerate(above[:-1]):
-        cells, below = [cell for cell in row if cell], rows[top + 1 :]
-        if len(cells) < min(2, width) and not any(row[0] in other for other in below):
-            continue
-        if _is_value(row[0]) or any(row[0] in other[:3] for other in below):
+        if not _is_title(row, rows[top + 1 :], width, header):
             return top
-        over_header = header is not False and _is_header(below[0], below[1:])
-        if len(row) == width and not over_header:
-            return top
-        if not over_header and (_is_sure_header(row) or _fits_no_title(row, below)):
-            return top
-    return max(len(above) - 1, 0) if len(rows) <= _MOST_TITLE_LINES else 0
+    return len(above) - 1 if len(rows) <= _MOST_TITLE_LINES else 0
 
 
-def _fits_no_title(row: Row, below: list[Row]) -> bool:
-    """Whether a line of another width may be a header or a row: it is as short as they are."""
-    return (
-        2 <= len(row) <= len(below[0]) + 1
-        and len(below[0]) == len(below[-1])
-        and (not _is_value(below[0][0]) and " " not in "".join(row) and len(row) < len(below[0]))
-    )
+def _is_title(row: Row, below: list[Row], width: int, header: bool | None) -> bool:
+    if len(row) == 1 < width:
+        return True
+    if not row[0] or _is_value(row[0]) or any(row[0] in other[:3] for other in below):
+        return False
+    over_header = header is not False and _is_header(below[0], below[1:])
+    if over_header or (width > 1 and not any(row[1:])):
+        return True
+    is_short_row = len(row) < width and not _is_value(below[0][0])
+    return len(row) != width and not is_short_row and not _is_sure_header(row)
 
 
 def _is_sure_header(row: Row) -> bool:
@@ -207,9 +201,7 @@ def _is_header(first: Row, body: list[Row]) -> bool:
     return bool(named_ends(first)) and (first[:2] == ["u", "v"] or flat(first[0])[:-1] not in stems)
 
 
-def _fit_header(
-    path: Path, number: int, lines: dict[int, str], names: Row, body: list[Row], width: int
-) -> Row:
+def _fit_header(path: Path, number: int, line: str, names: Row, body: list[Row], width: int) -> Row:
     """Return one name for each of ``width`` columns, where the difference is harmless."""
     if not any(names[width:]) and not any(any(row[len(names) :]) for row in body):
         return (names + [""] * width)[:width]
@@ -220,7 +212,7 @@ def _fit_header(
         path,
         f"names {plural(len(names), 'column')}, but the rows under it have {width}.",
         line=number + 1,
-        text=lines[number],
+        text=line,
         cause="A separator inside a value does that, such as a decimal comma outside quotes.",
     )
 

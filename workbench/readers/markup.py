@@ -110,7 +110,7 @@ def _records(
 def read_gml(path: Path, options: Options) -> Reading:
     import networkx as nx
 
-    rows, flags = count(), {}
+    rows, flags = count(), dict[str, str]()
 
     def rewrite(token: re.Match[str]) -> str:
         if token[2]:

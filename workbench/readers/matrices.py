@@ -20,6 +20,7 @@ from workbench.readers.files import (
     parsing,
     pickle_refusal,
     read_whole,
+    unreadable,
 )
 from workbench.readers.options import Options, Reading
 from workbench.readers.sources import table_of_array
@@ -36,6 +37,8 @@ def read_matrix_market(path: Path, options: Options) -> Reading:
     with open_text(path) as stream:
         text = read_whole(path, stream, 4).lstrip("% \t\n")  # Network Repository writes one %
     banner, _, body = text.partition("\n")
+    if not banner.lower().startswith("matrixmarket"):
+        raise unreadable(path, "does not begin with %%MatrixMarket.", line=1, text=banner)
     kind = banner.lower().split()[1:]
     data = f"%%MatrixMarket {' '.join(kind)}\n{body}\n".encode()
     with parsing(path, "Matrix Market"):

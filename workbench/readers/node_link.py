@@ -1,4 +1,4 @@
-"""JSON as networkx, d3 and Cytoscape write it, and networkx's edge lists with a dict on each line."""
+"""Node-link JSON from networkx, d3 and Cytoscape, and networkx's lists with a dict a line."""
 
 import ast
 import json
@@ -29,7 +29,7 @@ def read_json(path: Path, options: Options) -> Reading:
         text = read_whole(path, stream, 20)
     with parsing(path, "JSON"):
         by_line = re.match(r"\s*\{.*\}[ \t]*\n\s*\{", text)
-        data = (
+        data: Any = (
             [*map(json.loads, filter(str.strip, text.split("\n")))] if by_line else json.loads(text)
         )
     if isinstance(data, dict) and is_node_link(data.get("graph")):
@@ -59,7 +59,7 @@ def read_node_link(origin: str, data: Mapping[str, Any], options: Options) -> Re
     if isinstance(nodes, Mapping):
         nodes = [{**item, "id": node} for node, item in nodes.items()]
     nodes = [_record(node, "id") for node in nodes]
-    links = next((lists[key] for key in _LINKS if key in lists), [])
+    links: Any = next((lists[key] for key in _LINKS if key in lists), [])
     if "adjacency" in lists:
         links = [
             {**without(link, "id"), "source": node["id"], "target": link["id"]}

@@ -32,7 +32,7 @@ def meter(name: str, total: int, unit: str = "B") -> Iterator[Callable[[int], No
 
     def advance(done: int) -> None:
         nonlocal bar
-        if time.monotonic() - start < QUIET_SECONDS:
+        if time.monotonic() - start < QUIET_SECONDS or (bar is None and done >= total):
             return
         if listener:
             listener(name, done / max(total, 1))

@@ -69,9 +69,13 @@ def read_records(records: Records, options: Options) -> Reading:
         keys = keys if (integers := as_integers(keys)) is None else integers
 
     ends = {"": keys[listed : listed + count], " ": keys[listed + count :]}
-    table = table_of_records(records.origin, ends, [edge[2] for edge in records.edges])
+    weight, data = options.weight or "weight", [edge[2] for edge in records.edges]
+    absent = sum(record.get(weight) is None for record in data)
+    if filled := 0 < absent < count and options.weight is not False:
+        data = [{**d, weight: 1} if d.get(weight) is None else d for d in data]
+    table = table_of_records(records.origin, ends, data)
     table.ends_first, table.undirected = True, records.undirected
-    if count and (absent := _fill_weights(table, options)):
+    if filled:
         message = f"{plural(absent, 'edge')} of {count:,} came with no weight, and got 1."
         table.notes.append(finding("read-as", message))
     edges = read_edge_rows(table, options)
@@ -85,23 +89,12 @@ def read_records(records: Records, options: Options) -> Reading:
     return assemble(edges, nodes).noting(*table.notes)
 
 
-def _fill_weights(table: Any, options: Options) -> int:
-    name = "weight" if options.weight is None else options.weight
-    if name not in table.header:
-        return 0
-    column = table.columns[position := table.header.index(name)]
-    table.columns[position] = (
-        column.fill_null(pa.scalar(1).cast(column.type)) if column.null_count else column
-    )
-    return column.null_count
-
-
 def _keys(ids: list[Any]) -> tuple[Cells, Array | None]:
     """Return ids as a column. Those of no one type, such as tuples, are numbered beside names."""
     kinds = set(map(type, ids))
     if all(issubclass(kind, str) for kind in kinds) and "" not in ids:
         return pa.chunked_array([ids], pa.string()), None
-    whole = all(issubclass(kind, Integral) and kind is not bool for kind in kinds)
+    whole = bool not in kinds and all(issubclass(kind, Integral) for kind in kinds)
     if whole and -(2**63) <= min(ids) <= max(ids) < 2**63:
         return pa.chunked_array([np.array(ids, dtype=np.int64)]), None
     numbers: dict[Any, int] = {}

@@ -1,6 +1,6 @@
 """Which column is which: by keyword, else by header, and by place only where that is safe."""
 
-from itertools import islice
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -132,7 +132,7 @@ def _is_numeric(cells: Cells) -> bool:
     return every(matches(cells[:1000], r"^([-+]?[\d.,]+([eE][-+]?\d+)?|NA|nan|)$"))
 
 
-def _fix(label: str, picks: dict[str, str | int]) -> Fix:
+def _fix(label: str, picks: Mapping[str, str | int]) -> Fix:
     keywords = ", ".join(f"{role}={pick!r}" for role, pick in picks.items())
     return Fix(label, f"wb.load(source, {keywords})", picks)
 
@@ -145,7 +145,7 @@ def _ambiguous(
             f"Read edges from {table.called(src)} to {table.called(dst)}",
             {"src": table.pick(src), "dst": table.pick(dst)},
         )
-        for src, dst in islice(pairs, 3)
+        for src, dst in pairs
     ]
     return refusal(
         "ambiguous-file",

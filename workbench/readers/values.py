@@ -117,6 +117,10 @@ def read_weights(table: Table, position: int) -> Array:
 def read_attributes(table: Table, positions: Sequence[int]) -> dict[str, Array]:
     """Return columns by name. A long run of unnamed numbers becomes one matrix, ``features``."""
     data = {table.name(position): _read_attribute(table, position) for position in positions}
+    for name, column in data.items():  # classes that pandas wrote as 1.0 are classes still
+        if name.lower() == "label" and table.from_text and column.dtype.kind == "f":
+            whole = np.nan_to_num(column).clip(-1e9, 1e9).astype(np.int64)
+            data[name] = whole if np.array_equal(whole, column) else column
     numeric = [name for name, c in data.items() if c.ndim == 1 and c.dtype.kind in "iuf"]
     if table.header is None and len(numeric) >= _PACK_FROM:
         require_memory(8 * len(numeric) * table.num_rows, f"The features in {table.origin}")
