@@ -93,7 +93,8 @@ class Diagnostic:
     def __repr__(self) -> str:
         lines = [f"{self.severity} {self.code}: {self.message}"]
         if source := self.evidence.source:
-            lines.append(f"  at  {source.file}, line {source.line}  {source.text}".rstrip())
+            lines.append(f"  at  {source.file}, line {source.line}")
+            lines += [f"         {line}" for line in source.text.splitlines()]
         if self.cause:
             lines.append(f"  cause  {self.cause}")
         if quote := self.evidence.quote:

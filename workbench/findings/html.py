@@ -1,5 +1,6 @@
 """Findings as static HTML. Styles are inline so that they survive an untrusted notebook."""
 
+import re
 from collections.abc import Iterable
 from html import escape
 
@@ -41,7 +42,8 @@ def _card(diagnostic: Diagnostic) -> str:
 
 
 def _line(text: str, style: str) -> str:
-    return text and f'<div style="{style}">{escape(text)}</div>'
+    marked = re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
+    return text and f'<div style="{style}">{marked}</div>'
 
 
 def _code(text: str) -> str:

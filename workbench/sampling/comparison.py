@@ -80,7 +80,7 @@ class Comparison:
         return "\n".join([self.verdict, *lines])
 
     def _repr_mimebundle_(self, **_: Any) -> Any:
-        return late("views.viewer:comparison_bundle")(self)
+        return late("views.viewer:display_bundle")(self)
 
 
 def compare(a: Sample, b: Sample) -> Comparison:

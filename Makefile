@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+
+.PHONY: lab test lint bundles check-bundles test-frameworks test-gpu bench bench-gpu docs
+
+lab: $(READY) ## Open JupyterLab on a live workbench
+	$(BIN)/workbench $(ARGS)
+
+test: $(READY) ## The tests that need no framework; browser tests run if Chromium is there
+	$(BIN)/python -m pytest -q $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bundles: $(READY) ## Check and rebuild the front end; needs Node
+	for part in extensions/*/; do \
+	  (export PATH="$(abspath $(BIN)):$$PATH"; cd $$part && npm ci && npm run check && npm run build) || exit 1; \
+	done
+
+check-bundles: bundles ## Fail if the committed bundles are not what the sources build
+	@test -z "$$(git status --porcelain -- extensions workbench/views/static | tee /dev/stderr)"
+
+test-frameworks: $(READY) ## Against the real DGL, PyG, MindSpore and GraphLearn; needs micromamba
+	$(BIN)/python tests/frameworks/run.py $(ARGS)
+
+test-gpu: $(READY)
+	$(BIN)/python -m pytest -q tests/gpu
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-gpu: $(READY)
+	$(BIN)/python -m benchmarks gpu
+
+docs: $(READY) ## Regenerate the reference pages
+	$(BIN)/python -m docs.generate
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".[dev]"
+	touch $@

@@ -1,0 +1,68 @@
+/** The graph pane: columns of nodes, with an SVG of lines stretched between each pair. */
+
+import { div, el, hopClass, pane, span, svg } from "./dom";
+import type { Linker } from "./linking";
+import type { Diagram, Line, Spot } from "./scene";
+
+const PITCH = 19;
+const middle = (y: number) => (y + 0.5) * PITCH;
+
+export function diagramPane(diagram: Diagram, linker: Linker): HTMLElement {
+  const height = diagram.height * PITCH;
+  const parts = diagram.columns.flatMap((spots, hop) => {
+    const lines = diagram.gaps[hop - 1];
+    const last = hop === diagram.columns.length - 1;
+    const nodes = column(spots, hop, last, linker);
+    return lines ? [gap(lines, hop, height, diagram.direction, linker), nodes] : [nodes];
+  });
+  const canvas = div("wb-canvas", ...parts);
+  canvas.style.height = `${height}px`;
+  const legend = diagram.nodeTypes.map((name, i) => span(`wb-legend wb-shape-${i % 5}`, name));
+  const heading = [el("b", "", "Graph"), span("wb-detail", diagram.summary), ...legend];
+  return pane("Graph", heading, canvas, diagram.footer);
+}
+
+function column(spots: Spot[], hop: number, last: boolean, linker: Linker): HTMLElement {
+  const labels = spots.filter((spot) => spot.kind !== "note").map((spot) => spot.label.length);
+  const element = div(
+    "wb-column",
+    span(`wb-column-title ${hopClass(hop)}`, hop ? `hop ${hop}` : "seeds"),
+  );
+  element.style.width = `calc(${Math.min(Math.max(2, ...labels), 12)}ch + 12px)`;
+  if (last && spots.some((spot) => spot.kind === "note" || spot.note))
+    element.classList.add("wb-noted");
+  for (const spot of spots) {
+    const classes = `wb-spot wb-${spot.kind} wb-shape-${spot.shape % 5} ${hopClass(spot.hop)}`;
+    const node = div(classes, span("wb-label", spot.label), spot.note && span("wb-why", spot.note));
+    node.style.top = `${middle(spot.y)}px`;
+    element.append(linker.bind(node, spot));
+  }
+  return element;
+}
+
+function gap(lines: Line[], hop: number, height: number, way: string, linker: Linker): HTMLElement {
+  const drawing = svg("svg", { viewBox: `0 0 100 ${height}`, preserveAspectRatio: "none" });
+  const faintFirst = lines.toSorted(
+    (a, b) => Number(a.kind === "drawn") - Number(b.kind === "drawn"),
+  );
+  for (const line of faintFirst) {
+    const [from, to, bend] = [middle(line.from), middle(line.to), 9 * line.bend];
+    const d = `M0 ${from} C55 ${from + bend} 45 ${to + bend} 100 ${to}`;
+    const group = svg("g", { class: `wb-line wb-${line.kind}` });
+    const title = svg("title", {});
+    title.textContent = line.title ?? "";
+    group.append(
+      title,
+      svg("path", { d, class: "wb-reach" }),
+      svg("path", { d, class: "wb-stroke" }),
+    );
+    drawing.append(linker.bind(group, line));
+  }
+  const drawn = lines.filter((line) => line.kind === "drawn" || line.kind === "hidden");
+  const heads = [...new Set(drawn.map((line) => (way === "in" ? line.from : line.to)))].map((y) => {
+    const head = span(`wb-head wb-head-${way}`);
+    head.style.top = `${middle(y)}px`;
+    return head;
+  });
+  return div(`wb-gap ${hopClass(hop)}`, drawing, ...heads);
+}

@@ -1,0 +1,55 @@
+/** Build elements. Strings always become text nodes, so a label can never be markup. */
+
+export type Child = Node | string | false | null | undefined;
+
+export function el<Tag extends keyof HTMLElementTagNameMap>(
+  tag: Tag,
+  classes: string,
+  ...children: Child[]
+): HTMLElementTagNameMap[Tag] {
+  const element = document.createElement(tag);
+  element.className = classes;
+  element.append(...children.filter((child): child is Node | string => Boolean(child)));
+  return element;
+}
+
+export const div = (classes: string, ...children: Child[]) => el("div", classes, ...children);
+export const span = (classes: string, ...children: Child[]) => el("span", classes, ...children);
+
+export function svg(tag: string, attributes: Record<string, string>): SVGElement {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return element;
+}
+
+export function button(
+  label: string,
+  action: () => void,
+  classes = "",
+  name = "",
+): HTMLButtonElement {
+  const element = el("button", `wb-button ${classes}`, label);
+  element.type = "button";
+  if (name) element.ariaLabel = element.title = name;
+  element.addEventListener("click", (event) => {
+    event.stopPropagation();
+    action();
+  });
+  return element;
+}
+
+/** A titled box. `name` is also its class and its label for a screen reader. */
+export function pane(name: string, heading: Child[], body: Child, footer?: Child): HTMLElement {
+  const section = el(
+    "section",
+    `wb-pane wb-${name.toLowerCase()}`,
+    el("header", "", ...heading),
+    div("wb-body", body),
+    footer && el("footer", "", footer),
+  );
+  section.ariaLabel = name;
+  return section;
+}
+
+/** The class that sets `--hop`: the seeds' color, or one of five that the hops cycle through. */
+export const hopClass = (hop: number) => `wb-hop-${hop && ((hop - 1) % 5) + 1}`;

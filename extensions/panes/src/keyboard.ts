@@ -1,0 +1,54 @@
+/** Each pane is one tab stop. Arrows move to the nearest mark, and Enter clicks it. */
+
+const ARROWS: Record<string, [number, number]> = {
+  ArrowLeft: [-1, 0],
+  ArrowRight: [1, 0],
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1],
+};
+const FOCUSABLE = "button, select, input, [tabindex]";
+
+export function enableKeyboard(pane: HTMLElement): void {
+  const marks = [...pane.querySelectorAll<HTMLElement>(".wb-mark[tabindex]")];
+  if (marks[0]) marks[0].tabIndex = 0;
+  pane.addEventListener("keydown", (event) => {
+    const current = marks.find((mark) => mark === event.target);
+    const arrow = ARROWS[event.key];
+    if (!current || !(arrow || event.key === "Enter" || event.key === " ")) return;
+    event.preventDefault();
+    if (!arrow) return current.click();
+    const next = nearest(current, marks, arrow);
+    if (next) {
+      current.tabIndex = -1;
+      next.tabIndex = 0;
+      next.focus();
+    }
+  });
+}
+
+function center(element: HTMLElement): [number, number] {
+  const box = element.getBoundingClientRect();
+  return [box.x + box.width / 2, box.y + box.height / 2];
+}
+
+function nearest(from: HTMLElement, marks: HTMLElement[], [dx, dy]: [number, number]) {
+  const [x, y] = center(from);
+  const ahead = marks.flatMap((mark) => {
+    const [mx, my] = center(mark);
+    const along = (mx - x) * dx + (my - y) * dy;
+    const across = Math.abs((mx - x) * dy + (my - y) * dx);
+    return along > 4 ? [{ mark, distance: along + 3 * across }] : [];
+  });
+  return ahead.sort((a, b) => a.distance - b.distance)[0]?.mark;
+}
+
+/** Run `redraw`, then put the focus back in the same place of the same pane. */
+export function keepingFocus(root: HTMLElement, redraw: () => void): void {
+  const regions = () => [...root.querySelectorAll(".wb-pane, .wb-toolbar")];
+  const stops = (region?: Element) => [...(region?.querySelectorAll<HTMLElement>(FOCUSABLE) ?? [])];
+  const active = document.activeElement;
+  const region = regions().findIndex((candidate) => candidate.contains(active));
+  const stop = stops(regions()[region]).indexOf(active as HTMLElement);
+  redraw();
+  stops(regions()[region])[stop]?.focus({ preventScroll: true });
+}

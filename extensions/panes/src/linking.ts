@@ -1,0 +1,49 @@
+/** Light the same thing in every pane. All of it happens here, in the browser. */
+
+import type { Mark, Message, Screen } from "./scene";
+
+type Target = HTMLElement | SVGElement;
+
+export class Linker {
+  private readonly byKey = new Map<string, Target[]>();
+  private readonly lit = new Map<string, Target[]>();
+
+  constructor(
+    readonly mode: Screen["mode"],
+    readonly send: (message: Message) => void,
+  ) {}
+
+  /** Make an element stand for a mark: it lights others, is lit by them, and pins on a click. */
+  bind<T extends Target>(element: T, mark: Mark): T {
+    const target: Target = element;
+    element.classList.add("wb-mark", ...mark.flags.map((flag) => `wb-is-${flag}`));
+    for (const key of new Set(mark.keys)) {
+      this.byKey.set(key, [...(this.byKey.get(key) ?? []), element]);
+    }
+    if (element instanceof HTMLElement) {
+      if (mark.title) element.title = mark.title;
+      if (mark.lights.length) element.tabIndex = -1;
+    }
+    for (const type of ["mouseenter", "focus"]) {
+      target.addEventListener(type, () => this.light("lit", mark.lights));
+    }
+    for (const type of ["mouseleave", "blur"]) {
+      target.addEventListener(type, () => this.light("lit", []));
+    }
+    const { pin } = mark;
+    if (pin && this.mode !== "page") {
+      element.classList.add("wb-clickable");
+      element.role = "button";
+      target.addEventListener("click", () => this.send({ type: "pin", pin }));
+    }
+    return element;
+  }
+
+  /** Put the class `wb-<state>` on what has one of `keys`, and take it off everything else. */
+  light(state: "lit" | "pinned" | "picked" | "rolled" | "waiting", keys: string[]): void {
+    const next = keys.flatMap((key) => this.byKey.get(key) ?? []);
+    for (const element of this.lit.get(state) ?? []) element.classList.remove(`wb-${state}`);
+    for (const element of next) element.classList.add(`wb-${state}`);
+    this.lit.set(state, next);
+  }
+}

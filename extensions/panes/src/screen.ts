@@ -1,0 +1,57 @@
+/** Arrange the panes. The whole screen is redrawn on every update; it is small by design. */
+
+import { comparison, notice, script } from "./banners";
+import { diagramPane } from "./diagram";
+import { div, span } from "./dom";
+import { findingsPane } from "./findings";
+import { inspectorPane } from "./inspector";
+import { enableKeyboard, keepingFocus } from "./keyboard";
+import { Linker } from "./linking";
+import type { Message, Screen, Side } from "./scene";
+import { densePane, sparsePane } from "./tables";
+import { toolbar } from "./toolbar";
+
+export function draw(root: HTMLElement, screen: Screen, send: (message: Message) => void): void {
+  const linker = new Linker(screen.mode, send);
+  const { sides } = screen;
+  const scene = sides.findLast((side) => side.scene)?.scene;
+  const content = div(
+    `wb-screen ${sides.length > 1 ? "wb-two" : "wb-one"}`,
+    screen.notice && notice(screen.notice, linker),
+    screen.code && script(screen.code, linker),
+    screen.comparison && comparison(screen.comparison),
+    scene && toolbar(scene.toolbar, screen.missing ?? "", linker),
+    div("wb-sides", ...sides.map((side, number) => sidePanes(side, number, linker))),
+  );
+  for (const pane of content.querySelectorAll<HTMLElement>(".wb-pane")) enableKeyboard(pane);
+  linker.light("pinned", scene?.inspector?.mark.lights ?? []);
+
+  root.classList.add("wb-root", "mathjax_ignore");
+  root.dataset.update = String(screen.update);
+  root.dataset.lmSuppressShortcuts = "true"; // keeps JupyterLab's command keys out
+  keepingFocus(root, () => root.replaceChildren(content));
+}
+
+function sidePanes(side: Side, number: number, linker: Linker): HTMLElement {
+  const { scene, stale, title } = side;
+  const panes = scene
+    ? [
+        diagramPane(scene.diagram, linker),
+        densePane(scene.rows, scene.dense, linker),
+        sparsePane(scene.rows, scene.sparse, linker),
+        inspectorPane(scene.inspector, linker),
+      ]
+    : [];
+  if (stale) {
+    for (const pane of panes) {
+      pane.querySelector("header")?.append(span("wb-badge wb-error-tone wb-push", "stale"));
+    }
+  }
+  const classes = `wb-side ${stale ? "wb-stale" : ""} ${scene ? "" : "wb-blank"}`;
+  return div(
+    classes,
+    title && div("wb-title", title),
+    ...panes,
+    findingsPane(side, number, linker),
+  );
+}

@@ -1,0 +1,77 @@
+/** The dense and the sparse pane: the same cells, with and without their padding. */
+
+import { type Child, div, el, hopClass, pane, span } from "./dom";
+import type { Linker } from "./linking";
+import type { Mark, Rows, SparseTable, Table } from "./scene";
+import { spell } from "./values";
+
+function heading(name: string, table: Table): Child[] {
+  const dtype = span(table.dtypeDiffers ? "wb-dtype wb-changed" : "wb-dtype", table.dtype);
+  return [el("b", "", name), span("wb-detail wb-mono", `${table.name} ${table.shape} `, dtype)];
+}
+
+function cell(text: string | undefined, mark: Mark, linker: Linker): HTMLElement {
+  const element = linker.bind(div("wb-cell", span("wb-label", text)), mark);
+  element.title = [text, mark.title].filter(Boolean).join(" · ");
+  return element;
+}
+
+export function densePane(rows: Rows, table: Table, linker: Linker): HTMLElement {
+  const [nodes, values] = [spell(rows.nodes), spell(table.values)];
+  const titles = ["row", "node", ...rows.columns.map(String), "degree"];
+  const lines = rows.marks.flatMap((mark, r) => [
+    span("wb-axis", (rows.start + r).toLocaleString("en")),
+    linker.bind(div(`wb-spot wb-node ${hopClass(mark.hop)}`, span("wb-label", nodes[r])), {
+      ...mark,
+      title: nodes[r],
+    }),
+    ...(rows.cells[r] ?? []).map((m, c) => cell(values[r * rows.columns.length + c], m, linker)),
+    span("wb-axis", rows.degrees[r]?.toLocaleString("en") ?? "?"),
+  ]);
+  const grid = div(
+    `wb-grid ${hopClass(table.hop)}`,
+    ...titles.map((t) => span("wb-axis", t)),
+    ...lines,
+  );
+  grid.classList.toggle("wb-roomy", rows.columns.length <= 4 && rows.marks.length <= 6);
+  grid.style.gridTemplateColumns = `repeat(${titles.length}, max-content)`;
+  const body = rows.marks.length ? grid : div("wb-empty", "This hop has no rows to expand.");
+  const footer = [table.footer, table.aside].filter(Boolean).join(" · ");
+  return pane("Dense", heading("Dense", table), body, footer);
+}
+
+export function sparsePane(rows: Rows, table: SparseTable, linker: Linker): HTMLElement {
+  const values = spell(table.values).values();
+  const real = rows.cells.map((marks) => marks.filter((mark) => !mark.flags.includes("padding")));
+  const runs = (text: (row: number, column: number) => string | undefined) =>
+    real.map((marks, r) =>
+      div("wb-run", ...marks.map((mark, c) => cell(text(r, c), mark, linker))),
+    );
+  const offsets = spell(table.offsets).map((count, r) => {
+    const { keys = [], lights = [], pin } = rows.marks[r] ?? {};
+    const mark = { keys: keys.slice(1), lights, pin, flags: [], title: `row ${rows.start + r}` };
+    return div("wb-run wb-hop-0", cell(count, mark, linker));
+  });
+  const array = (name: string, type: string, items: HTMLElement[]) =>
+    div(
+      `wb-array wb-array-${name}`,
+      div("wb-name", name, span("wb-detail", type)),
+      div("wb-runs", ...items),
+    );
+  const body = div(
+    hopClass(table.hop),
+    array("offsets", table.offsetsType, offsets),
+    array(
+      table.member,
+      `${table.shape} ${table.dtype}`,
+      runs(() => values.next().value),
+    ),
+    array(
+      "indices",
+      table.indicesType,
+      runs((r, c) => `${rows.start + r},${rows.columns[c]}`),
+    ),
+    div("wb-name", "dense_shape", span("wb-detail", table.denseShape)),
+  );
+  return pane("Sparse", heading("Sparse", table), body, table.footer);
+}

@@ -1,0 +1,90 @@
+/** Move the window: the hop, what the cells show, the page. */
+
+import { button, div, el, hopClass, span } from "./dom";
+import type { Linker } from "./linking";
+import type { Pager, Toolbar } from "./scene";
+
+type Change = (changes: Record<string, string | number | null>) => void;
+
+const FROM_THE_TOP = { row: 0, column: 0, pinned: null };
+const IDS_AS = ["name", "global", "local"].map((name): [string, string] => [name, name]);
+
+export function toolbar(bar: Toolbar, missing: string, linker: Linker): HTMLElement {
+  const change: Change = (changes) => linker.send({ type: "view", changes });
+  const hops = segments("Hop", bar.hops, bar.hop, (hop) =>
+    change({ hop, edge_type: null, ...FROM_THE_TOP }),
+  );
+  hops.classList.add(hopClass(bar.hop + 1));
+  const types =
+    bar.edgeTypes.length > 0 &&
+    menu("Edges", bar.edgeTypes, bar.edgeType, (type) =>
+      change({ edge_type: type, ...FROM_THE_TOP }),
+    );
+  if (linker.mode === "page") {
+    return div("wb-toolbar", hops, types, span("wb-detail wb-push", `Rows ${range(bar.rows)}`));
+  }
+  return div(
+    "wb-toolbar",
+    hops,
+    types,
+    menu("Show", bar.shows, bar.show, (show) => change({ show })),
+    segments("Ids as", IDS_AS, bar.idsAs, (idsAs) => change({ ids_as: idsAs })),
+    div(
+      "wb-field wb-push",
+      pager("Rows", bar.rows, (row) => change({ row })),
+      pager("Columns", bar.columns, (column) => change({ column })),
+      search(missing, (text) => linker.send({ type: "find", text })),
+    ),
+  );
+}
+
+function segments<T>(
+  label: string,
+  options: [T, string][],
+  current: T,
+  choose: (value: T) => void,
+) {
+  const buttons = options.map(([value, text]) => {
+    const segment = button(text, () => choose(value), "", `${label} ${text}`);
+    segment.ariaPressed = String(value === current);
+    return segment;
+  });
+  return div("wb-field", label, div("wb-segments", ...buttons));
+}
+
+function menu<T>(label: string, options: [T, string][], current: T, choose: (value: T) => void) {
+  const select = el("select", "", ...options.map(([, text]) => el("option", "", text)));
+  select.ariaLabel = label;
+  select.selectedIndex = options.findIndex(([value]) => value === current);
+  select.addEventListener("change", () => {
+    const chosen = options[select.selectedIndex];
+    if (chosen) choose(chosen[0]);
+  });
+  return el("label", "wb-field", label, select);
+}
+
+function range({ start, stop, total }: Pager): string {
+  const [first, last, all] = [start, stop - 1, total].map((n) => n.toLocaleString("en"));
+  return total ? `${first}–${last} of ${all}` : "none";
+}
+
+function pager(label: string, page: Pager, go: (position: number) => void): HTMLElement | null {
+  if (page.total <= page.size) return null;
+  const noun = label.toLowerCase();
+  const back = button("‹", () => go(page.start - page.size), "", `Previous ${noun}`);
+  const next = button("›", () => go(page.stop), "", `Next ${noun}`);
+  back.disabled = page.start === 0;
+  next.disabled = page.stop >= page.total;
+  return div("wb-field", `${label} ${range(page)}`, div("wb-segments", back, next));
+}
+
+function search(missing: string, find: (text: string) => void): HTMLElement {
+  const input = el("input", "wb-search");
+  input.ariaLabel = "Go to a node or a row";
+  input.placeholder = "Go to node, or row 12";
+  input.value = missing;
+  input.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && input.value.trim()) find(input.value);
+  });
+  return div("wb-field", missing && span("wb-missing", "Not in this sample"), input);
+}

@@ -1,0 +1,181 @@
+"""The controls for a workbench's settings. They hold no state: ``show`` reads it all back."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import ipywidgets as widgets
+import numpy as np
+
+from workbench.findings import WorkbenchError
+from workbench.graph.ids import ID_DTYPES
+from workbench.graph.types import DIRECTIONS
+from workbench.sampling.backends import BACKENDS
+from workbench.sampling.conventions import CONVENTIONS, STRATEGIES, Convention
+from workbench.views.bench import typing_in
+from workbench.views.bench.fanout_boxes import FanoutBoxes
+from workbench.views.bench.model import Workbench
+from workbench.views.bench.settings import SEED_DTYPES
+
+_EXCLUDES = [
+    ("as usual", None),
+    ("nothing", "none"),
+    ("targets", "self"),
+    ("and reverses", "reverse"),
+]
+
+
+def button(label: str, tooltip: str, action: Callable[[], object]) -> Any:
+    made = widgets.Button(description=label, tooltip=tooltip)
+    made.on_click(lambda _: action())
+    return made
+
+
+def group(*children: Any, name: str = "group") -> Any:
+    return widgets.HBox(children).add_class(f"wb-{name}")
+
+
+class Controls:
+    """One widget for each setting. The console arranges them."""
+
+    def __init__(self, bench: Workbench) -> None:
+        self._bench, self._showing = bench, False
+        self.like = self._menu("Like", "like")
+        self.backend = self._menu("Back end", "backend")
+        self.strategy = self._menu("Strategy", "strategy")
+        self.id_dtype = self._menu("Graph ids", "id_dtype")
+        self.seed_dtype = self._menu("Seed ids", "seed_dtype")
+        self.exclude = self._menu("Exclude", "exclude")
+        self.direction = self._menu("Follow", "direction", self._unless_usual("direction"))
+        self.replace = self._bind(
+            widgets.Checkbox(description="replace", indent=False),
+            "replace",
+            self._unless_usual("replace"),
+        )
+        self.seeds = self._text(
+            "Seeds", "seeds", lambda text: typing_in.read_seeds(bench.graph, text)
+        )
+        self.targets = self._text(
+            "Link targets", "targets", lambda t: typing_in.read_targets(bench.graph, t)
+        )
+        self.seed_times = self._text("Seed time", "seed_times", typing_in.read_times)
+        self.negatives = self._number("Negatives", "negatives")
+        self.random_state = self._number("State", "random_state")
+        self.fanouts = FanoutBoxes(
+            lambda hops: self._set("fanouts", lambda: hops),
+            lambda text: self._set("fanouts", lambda: typing_in.read_fanouts(text)),
+        )
+        self.random = button("Random", "Pick as many seeds at random", self._pick_seeds)
+        self.resample = button("Resample", "Draw with the next random state", self._resample)
+
+    def show(self) -> None:
+        """Make every control show the workbench's settings."""
+        self._showing = True
+        try:
+            self._show(self._bench, self._rules)
+        finally:
+            self._showing = False
+
+    def _show(self, bench: Workbench, rules: Convention) -> None:
+        graph, linked = bench.graph, bench.targets is not None
+        _offer(self.like, [(row.title, name) for name, row in CONVENTIONS.items()], bench.like)
+        _offer(self.backend, _same(BACKENDS), bench.backend)
+        _offer(self.strategy, _same([*STRATEGIES, *rules.aliases]), bench.strategy)
+        _offer(self.id_dtype, _same(ID_DTYPES), bench.id_dtype)
+        _offer(self.seed_dtype, [("list", None), *_same(SEED_DTYPES)], bench.seed_dtype)
+        _offer(self.direction, _same(DIRECTIONS), bench.direction or rules.direction)
+        _offer(self.exclude, _EXCLUDES, bench.exclude, "given edges")
+        self.replace.disabled = bench.strategy in ("topk", "recent", "full")
+        self.replace.value = not self.replace.disabled and bool(
+            self._usual("replace") if bench.replace is None else bench.replace
+        )
+        self.seeds.value = typing_in.spell_seeds(graph, bench.seeds)
+        self.seeds.placeholder = "too many to list" if bench.seeds else "0, 11, 16 or 0..99"
+        self.targets.value = typing_in.spell_targets(graph, bench.targets)
+        self.targets.placeholder = "source > destination, …"
+        self.seed_times.value = typing_in.spell_times(bench.seed_times)
+        self.seed_times.placeholder = "no bound"
+        self.fanouts.show(bench.fanouts, rules)
+        for box, value in (
+            (self.negatives, bench.negatives),
+            (self.random_state, bench.random_state),
+        ):
+            box.value = value if isinstance(value, int) else 0
+        self.seeds.disabled = self.random.disabled = self.seed_dtype.disabled = linked
+        timed = any(edges.times is not None for edges in graph.edge_sets.values())
+        for widget, visible in (
+            (self.seed_times, timed or bench.seed_times is not None),
+            (self.negatives, linked),
+            (self.exclude, linked or not isinstance(bench.exclude, str | None)),
+        ):
+            widget.layout.display = None if visible else "none"
+
+    @property
+    def _rules(self) -> Convention:
+        return CONVENTIONS.get(str(self._bench.like).lower(), CONVENTIONS["default"])
+
+    def _usual(self, name: str) -> Any:
+        alias = self._rules.aliases.get(str(self._bench.strategy))
+        return getattr(alias if name == "replace" and alias else self._rules, name)
+
+    def _unless_usual(self, name: str) -> Callable[[Any], Any]:
+        """A control put back to the convention's value follows the convention again."""
+        return lambda value: None if value == self._usual(name) else value
+
+    def _set(self, name: str, read: Callable[[], Any]) -> None:
+        if self._showing:
+            return
+        try:
+            value = read()
+        except WorkbenchError as error:
+            self._bench._refuse(error.report, typed=True)
+            return
+        if value == getattr(self._bench, name):  # typed back to what it was before a refusal
+            self._bench.update()
+        else:
+            setattr(self._bench, name, value)
+
+    def _bind(
+        self, widget: Any, name: str, read: Callable[[Any], Any] = lambda value: value
+    ) -> Any:
+        widget.observe(lambda change: self._set(name, lambda: read(change["new"])), "value")
+        return widget
+
+    def _menu(self, label: str, name: str, read: Callable[[Any], Any] = lambda value: value) -> Any:
+        # A menu's values are in lists, since to ipywidgets None means that nothing is selected.
+        return self._bind(widgets.Dropdown(description=label), name, lambda boxed: read(boxed[0]))
+
+    def _text(self, label: str, name: str, read: Callable[[str], Any]) -> Any:
+        box = widgets.Text(description=label, continuous_update=False)
+        return self._bind(box.add_class("wb-code-box").add_class(f"wb-{name}"), name, read)
+
+    def _number(self, label: str, name: str) -> Any:
+        return self._bind(widgets.IntText(description=label).add_class("wb-number"), name)
+
+    def _resample(self) -> None:
+        self._bench.random_state = self.random_state.value + 1
+
+    def _pick_seeds(self) -> None:
+        graph, seeds = self._bench.graph, self._bench.seeds
+
+        def pick(node_type: str, ids: Any) -> list[int]:
+            count = graph.node_sets[node_type].count
+            size = min(len(ids) if isinstance(ids, list) and ids else 3, count)
+            return np.random.default_rng().choice(count, size, replace=False).tolist()
+
+        given = seeds if isinstance(seeds, dict) and seeds else {graph.node_types[0]: seeds}
+        picked = {t: pick(t, ids) for t, ids in given.items() if t in graph.node_sets}
+        self._bench.seeds = picked if len(graph.node_types) > 1 else picked[graph.node_types[0]]
+
+
+def _same(names: Iterable[str]) -> list[tuple[str, Any]]:
+    return [(name, name) for name in names]
+
+
+def _offer(menu: Any, options: list[tuple[str, Any]], value: Any, label: str | None = None) -> None:
+    """Select ``value``. One that was set from Python and is not on the menu joins it."""
+    if not any(value == option for _, option in options):
+        options = [*options, (label or str(value), value)]
+    boxed = tuple((text, [option]) for text, option in options)
+    if menu.options != boxed:
+        menu.options = boxed
+    menu.value = [value]

@@ -1,0 +1,252 @@
+"""The ``Workbench`` class. It holds no widget: each display of it builds its own."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import traitlets
+
+from workbench.findings import Diagnostic, Fix, Report, WorkbenchError
+from workbench.frameworks.recognition import convention_of
+from workbench.graph import Graph
+from workbench.sampling import Sample
+from workbench.sampling.conventions import CONVENTIONS, convention
+from workbench.views.bench import saving
+from workbench.views.bench.notices import Notice, like_notice
+from workbench.views.bench.script import script
+from workbench.views.bench.settings import NAMES, Settings, plain, settings_of
+from workbench.views.bench.source import open_source, telling_seeds
+from workbench.views.screen import Side
+
+_TIED_TO_A_GRAPH = {"seed_times": None, "targets": None, "exclude": None}
+
+
+class Workbench(traitlets.HasTraits):
+    """A graph, the settings of a draw, and the screen that shows it.
+
+    ``source`` is an example's name, a path, anything else that ``load`` takes, a ``Sample`` or a
+    counterexample. Every setting is a trait and a keyword: set one and the screen follows. A bad
+    setting raises nothing; it goes into ``report``, and ``sample`` stays the last good one.
+
+    >>> bench = Workbench("tiny", seeds=[0], fanouts=[2], like="dgl")
+    >>> bench.id_dtype = "int32"
+    >>> bench.report.codes
+    {'id-dtype-mismatch'}
+    >>> bench.apply(bench.report[0].fixes[0])
+    >>> bench.report.ok, bench.id_dtype
+    (True, 'int64')
+    """
+
+    seeds = traitlets.Any(help="Node ids; on a typed graph, a dict of them by node type.")
+    fanouts = traitlets.Any([3, 2], help="The list as the user of `like` would type it.")
+    id_dtype = traitlets.Any(help="The dtype of the graph's ids.")
+    seed_dtype = traitlets.Any(None, help="The dtype of the seeds; None for a Python list.")
+    like = traitlets.Any("default")
+    strategy = traitlets.Any("uniform")
+    replace = traitlets.Any(None)
+    direction = traitlets.Any(None)
+    seed_times = traitlets.Any(None)
+    targets = traitlets.Any(None, help="Seed edges `(src, dst)`, to draw a link batch instead.")
+    negatives = traitlets.Any(0)
+    exclude = traitlets.Any(None)
+    random_state = traitlets.Any(0)
+    backend = traitlets.Any("auto")
+
+    _revision = traitlets.Int()
+    """Counts what happened; the screens observe it."""
+
+    def __init__(
+        self,
+        source: Any = None,
+        *,
+        seeds: Any = None,
+        fanouts: Any = None,
+        like: str | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        self._held = self._typed_refused = False
+        self._pinned: Side | None = None
+        self._notice: Notice | None = None
+        self._screens: list[Any] = []
+        given = {"seeds": seeds, "fanouts": fanouts, "like": like}
+        settings |= {name: value for name, value in given.items() if value is not None}
+        self._open("karate" if source is None else source, settings)
+
+    @property
+    def graph(self) -> Graph:
+        """The graph as it was loaded. Set it to anything that the constructor takes."""
+        return self._source.graph
+
+    @graph.setter
+    def graph(self, source: Any) -> None:
+        self._open(source, {})
+
+    @property
+    def sample(self) -> Sample | None:
+        """The last sample that could be drawn."""
+        return self._current.sample
+
+    @property
+    def report(self) -> Report:
+        """The findings about the settings as they stand."""
+        return self._current.report
+
+    def update(self, **settings: Any) -> None:
+        """Change several settings, and draw once."""
+        self._notice = None
+        self._set(settings)
+        self._draw()
+
+    def apply(self, fix: Fix) -> None:
+        """Do what a fix's button does."""
+        self.update(**fix.settings)
+
+    def pin(self, pinned: bool = True) -> None:
+        """Keep the present sample beside the ones to come, as the Compare button does."""
+        self._pinned = self._current if pinned else None
+        self._revision += 1
+
+    def code(self) -> str:
+        """Return a script that gives the same ``sample``, or raises the same error."""
+        return script(self._source, self._settings())
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the settings to a small JSON file; a graph from memory is stored beside it."""
+        saving.save(self._source, self._settings(), Path(path))
+
+    @classmethod
+    def restore(cls, path: str | PathLike[str], *, source: Any = None) -> Self:
+        """Open saved settings, on ``source`` if the graph has moved. A changed graph is reported."""
+        opened, settings, notes = saving.restore(Path(path), source)
+        bench = cls(opened, **settings)
+        bench._notes = notes
+        bench._draw()
+        return bench
+
+    def widget(self) -> Any:
+        """Return a new ipywidgets box that shows this workbench, to place among other widgets."""
+        from workbench.views.bench.console import Console
+
+        return Console(self)
+
+    def close(self) -> None:
+        """Close every display of this workbench."""
+        for screen in list(self._screens):
+            screen.close()
+
+    # Following the settings
+
+    @traitlets.validate(*NAMES)
+    def _keep_plain(self, proposal: Any) -> Any:
+        name, value = proposal["trait"].name, proposal["value"]
+        if name.endswith("dtype") and value is not None:
+            return (
+                np.dtype(value).name
+                if isinstance(value, type)
+                else str(value).removeprefix("torch.")
+            )
+        return "default" if name == "like" and value is None else plain(value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """An array of seeds brings its dtype along."""
+        if name == "seeds" and not self._held and _dtype_of(value):
+            self.update(seeds=value)
+        else:
+            super().__setattr__(name, value)
+
+    @traitlets.observe(*NAMES)
+    def _follow(self, change: Any) -> None:
+        if self._held:
+            return
+        self._notice = None
+        if change["name"] == "like" and all(str(change[k]) in CONVENTIONS for k in ("old", "new")):
+            self._notice = like_notice(
+                *map(convention, (change["old"], change["new"])), self.fanouts
+            )
+        self._draw()
+
+    def _set(self, settings: Mapping[str, Any]) -> None:
+        if unknown := settings.keys() - set(NAMES):
+            raise TypeError(f"{min(unknown)!r} is no setting; they are {', '.join(NAMES)}.")
+        if dtype := _dtype_of(settings.get("seeds")):
+            settings = {"seed_dtype": dtype, **settings}
+        self._held = True
+        try:
+            for name, value in settings.items():
+                setattr(self, name, value)
+        finally:
+            self._held = False
+
+    def _open(self, source: Any, settings: Mapping[str, Any]) -> None:
+        brought: dict[str, Any] = {}
+        shown = None
+        if isinstance(source, Sample):
+            source, brought, shown = source.graph, settings_of(source), source
+        elif all(hasattr(source, name) for name in ("graph", "seeds", "fanouts")):
+            shown = getattr(source, "sample", None)
+            brought = {} if shown is None else settings_of(shown)
+            brought |= {"seeds": source.seeds, "fanouts": source.fanouts}
+            source, brought["like"] = source.graph, getattr(source, "like", None)
+        elif like := convention_of(source):
+            brought = {"like": like}
+        self._source, self._notice = open_source(source), None
+        self._notes: list[Diagnostic] = []
+        self._current = Side(None, Report())
+        self._set({"id_dtype": self.graph.id_dtype, **_TIED_TO_A_GRAPH, **brought, **settings})
+        if "seeds" not in brought and "seeds" not in settings:
+            way = self.direction or CONVENTIONS.get(str(self.like), convention(None)).direction
+            self._set({"seeds": telling_seeds(self.graph, "out" if way == "out" else "in")})
+        if shown is None or settings:
+            self._draw()
+        else:  # show the very batch given, until a setting changes
+            self._current = Side(shown, shown.report)
+            self._revision += 1
+
+    def _settings(self) -> Settings:
+        return Settings(**{name: getattr(self, name) for name in NAMES})
+
+    def _draw(self) -> None:
+        self._typed_refused = False
+        try:
+            drawn = self._settings().draw(self.graph)
+        except WorkbenchError as error:
+            self._refuse(error.report)
+        else:
+            self._current = Side(drawn, Report([*drawn.report, *self._notes]))
+            self._revision += 1
+
+    def _refuse(self, report: Report, *, typed: bool = False) -> None:
+        """Show an error. ``typed`` says that it is about text which never became a setting."""
+        self._typed_refused = typed
+        self._current = Side(self.sample, Report([*report, *self._notes]), stale=True)
+        self._revision += 1
+
+    def _sides(self) -> list[Side]:
+        if self._pinned is None:
+            return [self._current]
+        return [
+            self._pinned._replace(title="A · pinned"),
+            self._current._replace(title="B · current"),
+        ]
+
+    def __repr__(self) -> str:
+        shown = self.report if self._current.stale else self.sample
+        return f"Workbench on {self._source.name}: {self.graph}\n{shown}"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        from workbench.views.lifetime import owned_by_cell
+        from workbench.views.viewer import widget_bundle
+
+        console = self.widget()
+        owned_by_cell(console.close)
+        return widget_bundle(console, repr(self), self._sides())
+
+
+def _dtype_of(seeds: Any) -> str | None:
+    """Return the dtype of an array of ids, or of the first in a dict of them."""
+    first = next(iter(seeds.values()), None) if isinstance(seeds, Mapping) else seeds
+    name = str(getattr(first, "dtype", "")).removeprefix("torch.")
+    return name if name.startswith(("int", "float")) else None

@@ -1,0 +1,42 @@
+"""Say what changes when the same fanout list is read by another convention."""
+
+from typing import Any, NamedTuple
+
+from workbench.findings import Fix
+from workbench.findings.words import listing
+from workbench.sampling.conventions import Convention
+from workbench.sampling.fanouts import reorder
+
+_EXPANDS = {
+    "all": "expands every node met so far",
+    "new": "expands only new nodes",
+    "cells": "expands every cell, padding too",
+}
+
+
+class Notice(NamedTuple):
+    text: str
+    fix: Fix | None
+
+
+def like_notice(old: Convention, new: Convention, fanouts: Any) -> Notice | None:
+    """Return the differences between two conventions, and the list that gives the old hops."""
+    before, after = _habits(old), _habits(new)
+    changes = [habit for habit, was in zip(after, before, strict=True) if habit != was]
+    text = f"Unlike {old.title}, {new.title} {listing(changes, most=9)}." if changes else ""
+    if isinstance(fanouts, list) and (hops := reorder(fanouts, new)) != reorder(fanouts, old):
+        same = reorder(reorder(fanouts, old), new)
+        text += f" Hop 1 now draws {hops[0]}, not {hops[-1]}."
+        return Notice(text, Fix(f"Use {same} for the old hops", "", {"fanouts": same}))
+    return Notice(text, None) if text else None
+
+
+def _habits(rules: Convention) -> list[str]:
+    return [
+        f"gives the seeds the {'last' if rules.outermost_first else 'first'} fanout",
+        f"follows {rules.direction}-edges",
+        _EXPANDS[rules.expands],
+        f"draws {'with' if rules.replace else 'without'} replacement",
+        f"pads with {'repeats and ' * rules.cycles}id {rules.default_id}",
+        f"{'refuses' if rules.dtype_error else 'takes'} seeds of another dtype",
+    ]

@@ -1,0 +1,12 @@
+"""Colors for figures and static HTML. The panes' stylesheet holds the same ones."""
+
+HOPS = ("#5b6472", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
+"""The seeds, then each hop: the Okabe-Ito colors, which color-blind readers can tell apart."""
+
+SEVERITIES = {"error": "#d9453d", "warning": "#c27c0e", "note": "#7a8494"}
+INK, QUIET, FAINT = "#1f2530", "#69727f", "#c9ced6"
+
+
+def hop_color(hop: int) -> str:
+    """Return the color of the seeds (0) or of a hop (from 1)."""
+    return HOPS[hop and (hop - 1) % (len(HOPS) - 1) + 1]

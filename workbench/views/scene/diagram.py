@@ -1,0 +1,172 @@
+"""Lay out the diagram: a column of marks for each hop, and the lines between them.
+
+A mark's ``y`` counts lines of text from the top; a line joins two marks by their positions.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from workbench.findings.words import plural
+from workbench.graph.arrays import Array
+from workbench.views.scene.candidates import candidates, degree
+from workbench.views.scene.marks import Mark, Marks, node_key
+from workbench.views.scene.tree import MAX_SPOTS, Branch, Spot, grow
+from workbench.views.scene.window import Window
+
+Link = tuple[Mark, Mark, Mark]
+"""A parent, a child in the next column, and the line between them."""
+
+
+def diagram(window: Window, marks: Marks) -> dict[str, Any]:
+    spots = grow(window)
+    marked = {s: _spot(marks, s, c) for c, column in enumerate(spots) for s in column}
+    columns, gaps = [[marked[spot] for spot in spots[0]]], []
+    for number, column in enumerate(spots[:-1]):
+        ghosts = (
+            _ghosts_per_row(window, column, spots[number + 1]) if number == window.hop.number else 0
+        )
+        gaps.append(
+            [link for spot in column for link in _links(window, marks, marked, spot, ghosts)]
+        )
+        children = [child for _, child, _ in gaps[-1]] + [marked[s] for s in spots[number + 1]]
+        columns.append(list({id(child): child for child in children}.values()))
+
+    height = _place(columns, gaps)
+    shown = sum(link["kind"] == "drawn" for gap in gaps for _, _, link in gap)
+    sample = window.sample
+    footer = "Gray lines were not drawn; pale nodes were met before"
+    if shown < sample.num_edges:
+        footer = f"Shows {shown:,} of {plural(sample.num_edges, 'edge')}, around the rows in view"
+    types = sample.graph.node_types
+    return {
+        "summary": f"{plural(sample.num_nodes, 'node')}, {plural(sample.num_edges, 'edge')}",
+        "direction": sample.batch.direction,
+        "height": height,
+        "columns": columns,
+        "gaps": [[{**line, "from": a["y"], "to": b["y"]} for a, b, line in gap] for gap in gaps],
+        "nodeTypes": list(types) if len(types) > 1 else [],
+        "footer": footer,
+    }
+
+
+def _spot(marks: Marks, spot: Spot, column: int) -> Mark:
+    node = int(marks.window.sample.batch.nodes[spot.node_type].ids[spot.local_id])
+    in_view = [b for b in spot.branches if b.hop is marks.window.hop]
+    mark = (
+        marks.row(in_view[0].hop, in_view[0].row) if in_view else marks.node(spot.node_type, node)
+    )
+    mark["keys"].append(marks.spot_key(column, spot.node_type, node))
+    label, met = (
+        marks.label(spot.node_type, node, spot.local_id),
+        marks.hop_met(spot.node_type, spot.local_id),
+    )
+    return mark | _look(marks, spot.node_type, label, "node" if met >= column else "again", met)
+
+
+def _look(marks: Marks, node_type: str, label: str, kind: str, hop: int) -> Mark:
+    shape = marks.graph.node_types.index(node_type)
+    return {"label": label, "title": label, "kind": kind, "hop": hop, "shape": shape}
+
+
+def _ghosts_per_row(window: Window, column: list[Spot], following: list[Spot]) -> int:
+    """Return how many faint marks each row in view has room for, after the drawn ones."""
+    rows = sum(branch.hop is window.hop for spot in column for branch in spot.branches)
+    return min(max(MAX_SPOTS - len(following), 0) // max(rows, 1), 5)
+
+
+def _links(
+    window: Window, marks: Marks, marked: dict[Spot, Mark], spot: Spot, ghosts: int
+) -> Iterator[Link]:
+    parent = marked[spot]
+    if spot.carried:
+        yield (
+            parent,
+            marked[spot.carried],
+            _line(parent["keys"][:1], "carried", "the same node, expanded again"),
+        )
+    hidden = 0
+    for branch in spot.branches:
+        hop, row = branch.hop, branch.row
+        count, seen = int(hop.rows.indptr[row + 1] - hop.rows.indptr[row]), Counter[Spot]()
+        for column, child in branch.children.items():
+            real = column < count
+            line = (marks.draw if real else marks.padding)(hop, row, column)
+            line["keys"].append(marks.row_key(hop, row))
+            if not real:
+                marked[child]["flags"] += line["flags"]
+                marked[child]["keys"] += line["keys"][:-1]
+            yield (
+                parent,
+                marked[child],
+                line | {"kind": "drawn" if real else "padding", "bend": seen[child]},
+            )
+            seen[child] += 1
+        hidden += count - sum(column < count for column in branch.children)
+    if hidden:
+        more = "more " if any(branch.children for branch in spot.branches) else ""
+        yield parent, _note(f"{hidden:,} {more}drawn"), _line([], "hidden")
+    for branch in spot.branches:
+        if ghosts and branch.hop is window.hop:
+            yield from ((parent, *ghost) for ghost in _ghosts(marks, branch, ghosts - bool(hidden)))
+
+
+def _ghosts(marks: Marks, branch: Branch, room: int) -> Iterator[tuple[Mark, Mark]]:
+    """Yield faint marks for the edges that were not drawn: first those that could not be."""
+    hop, row = branch.hop, branch.row
+    node_type = hop.edge_type.ends(hop.batch.direction)[1]
+    known = candidates(hop, row, 64)
+    passed = sorted(
+        (c for c in known if c.status != "drawn"), key=lambda c: c.status == "not drawn"
+    )
+    drawn = hop.rows.neighbors if hop.rows.edge_ids is None else hop.rows.edge_ids
+    drawn = drawn[hop.rows.indptr[row] : hop.rows.indptr[row + 1]]
+    total = (degree(hop, row) or 0) - (len(np.unique(drawn)) if hop.request.replace else len(drawn))
+    shown = passed[: max(room if total <= room else room - 1, 0)]
+    for ghost in shown:
+        key, label = marks.edge_key(hop, row, ghost.edge_id), marks.label(node_type, ghost.neighbor)
+        kind = "ghost" if ghost.status == "not drawn" else "barred"
+        title = f"{label}, by edge {ghost.edge_id}: {ghost.status}"
+        mark = _line([key], kind) | _look(marks, node_type, label, kind, hop.number + 1)
+        mark["keys"] = [key, node_key(node_type, ghost.neighbor)]
+        mark |= {"title": title, "pin": [node_type, str(ghost.neighbor), None]}
+        yield mark | {"note": ghost.status if kind == "barred" else ""}, _line([key], kind, title)
+    if room > 0 and total > len(shown):
+        yield _note(f"{'+' if shown else ''}{total - len(shown):,} not drawn"), _line([], "ghost")
+
+
+def _line(keys: list[str], kind: str, title: str = "") -> Mark:
+    return {"keys": keys, "lights": keys, "flags": [], "kind": kind, "title": title, "bend": 0}
+
+
+def _note(text: str) -> Mark:
+    return _line([], "note") | {"label": text, "hop": 0, "shape": 0}
+
+
+def _place(columns: list[list[Mark]], gaps: list[list[Link]]) -> int:
+    """Spread the fullest column evenly; center each other mark on the marks it is joined to."""
+    fullest = max(range(len(columns)), key=lambda c: len(columns[c]))
+    height = max(len(columns[fullest]), 6)
+    for c in [fullest, *range(fullest - 1, -1, -1), *range(fullest + 1, len(columns))]:
+        joined: dict[int, list[float]] = {}
+        for parent, child, _ in [] if c == fullest else gaps[c if c < fullest else c - 1]:
+            own, placed = (parent, child) if c < fullest else (child, parent)
+            joined.setdefault(id(own), []).append(placed["y"])
+        places = np.arange(len(columns[c]))
+        wishes = (places + 0.5) * height / max(len(places), 1) - 0.5
+        if anchors := [p for p in places if id(columns[c][p]) in joined]:
+            centers = [np.median(joined[id(columns[c][p])]) for p in anchors]
+            wishes = np.interp(places, anchors, centers)
+        for mark, y in zip(columns[c], _spread(wishes, height), strict=True):
+            mark["y"] = round(float(y), 2)
+    return height
+
+
+def _spread(wishes: Array, height: int) -> Array:
+    """Return places near ``wishes``, in order, a line apart and within the height."""
+    steps = np.arange(len(wishes))
+    slack = wishes - steps
+    level = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
+    return level.clip(0, height - len(wishes)) + steps

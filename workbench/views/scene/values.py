@@ -1,0 +1,94 @@
+"""What a table's cells can show, and how a value is spelled."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.graph.arrays import Array
+from workbench.graph.attributes import Attributes, take
+from workbench.sampling.hop import Hop
+
+MAX_ATTRIBUTES = 12
+MAX_TEXT = 80
+
+
+class Shown(NamedTuple):
+    """One entry of the Show menu. ``column`` is None for the ids themselves."""
+
+    key: str
+    label: str
+    owner: str
+    """``Nodes`` or ``Edges``."""
+    member: str
+    column: Array | None = None
+    dtype: str | None = None
+    default: object = 0
+
+    def values(self, ids: Array) -> Array:
+        """Return the value of each node or edge id; padding gets the default."""
+        if self.column is None:
+            return ids
+        values = take(self.column, ids, self.default)
+        return values if self.dtype is None else values.astype(self.dtype)
+
+
+def choices(hop: Hop) -> dict[str, Shown]:
+    """Return everything that this hop's tables can show, by key."""
+    edges = hop.graph.edge_sets[hop.edge_type]
+    nodes = hop.graph.node_sets[hop.edge_type.ends(hop.batch.direction)[1]]
+    offered = [
+        Shown("ids", "node ids", "Nodes", "ids"),
+        *_columns("Nodes", nodes.data, nodes.weights),
+    ]
+    if hop.rows.edge_ids is not None:
+        offered.append(Shown("edge_ids", "edge ids", "Edges", "edge_ids"))
+        offered += _columns("Edges", edges.data, edges.weights)
+        if edges.times is not None:
+            never = "NaT" if edges.times.dtype.kind == "M" else 0
+            offered.append(Shown("times", "edge times", "Edges", "times", edges.times, None, never))
+    return {shown.key: shown for shown in offered}
+
+
+def _columns(owner: str, data: Attributes, weights: Array | None) -> Iterator[Shown]:
+    noun = owner[:-1].lower()
+    if weights is not None:
+        yield Shown(f"{noun}_weights", f"{noun} weights", owner, "weights", weights, "float32")
+    if data.label_name:
+        labels = data[data.label_name]
+        labels = labels if labels.dtype.kind == "i" else labels.astype(np.int32)
+        yield Shown(f"{noun}_labels", f"{noun} labels", owner, "labels", labels, "int32", -1)
+    for group, dtype in (("int", "int64"), ("float", "float32"), ("string", None)):
+        place = 0
+        for name in data.names_in(group)[:MAX_ATTRIBUTES]:  # type: ignore[arg-type]
+            column = data[name]
+            width = int(np.prod(column.shape[1:]))
+            if width:
+                label = f"{noun} {clip(name)}" + "[0]" * (column.ndim - 1)
+                first = column[(slice(None), *[0] * (column.ndim - 1))]
+                member, default = f"{group}_attrs[…, {place}]", "" if dtype is None else 0
+                yield Shown(f"{noun}:{name}", label, owner, member, first, dtype, default)
+            place += width
+
+
+def clip(text: str, length: int = MAX_TEXT) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def spell(value: object) -> str:
+    """Spell one value as the panes do: integers in full, floats to four digits.
+
+    >>> spell(np.int64(2**53 + 1)), spell(np.float32(0.1)), spell(2.0)
+    ('9007199254740993', '0.1', '2')
+    """
+    if isinstance(value, float | np.floating):
+        return (
+            str(int(value)) if float(value).is_integer() and abs(value) < 1e15 else f"{value:.4g}"
+        )
+    return clip(str(value))
+
+
+def column_of(values: Array) -> Array | list[str]:
+    """Keep numbers as an array, which travels as bytes in its own dtype. The rest is text."""
+    exact = values.dtype.kind == "i" or values.dtype in (np.float32, np.float64)
+    return values if exact else [spell(value) for value in values]
