@@ -119,7 +119,7 @@ class Part:
     @cached_property
     def stray_rows(self) -> Array:
         """Whether each row expands a node that is no seed, and that no earlier hop reached."""
-        stray = ~self.reached[self.near][self.rows.frontier]
+        stray = ~self.reached[self.near][self.rows.frontier] & (not self.case.claims.unruly)
         return (
             stray & (self.nodes != self.case.request.convention.default_id) if self.hop else stray
         )

@@ -26,7 +26,10 @@ class Tally(NamedTuple):
     under: Array
 
 
-def check_counts(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
+def check_counts(
+    case: Case, quotas: Sequence[Quota], faults: Sequence[Diagnostic]
+) -> Iterator[Diagnostic]:
+    """``faults`` are those found among the edges, after which later rows may seem short."""
     request, claims = case.request, case.claims
     tallies = []
     if claims.unruly or not request.fanouts:
@@ -42,8 +45,8 @@ def check_counts(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
     else:
         case.checked.append("the counts against the fanouts")
         tallies = _tallies(request, quotas)
-        if claims.may_run_short:
-            case.unchecked["short rows"] = claims.may_run_short
+        if excuse := _excuse(case):
+            case.unchecked["short rows"] = excuse
         if case.timed and not all(quota.sure.all() for quota in quotas):
             case.unchecked["rows that several seeds reach"] = (
                 "the batch does not say whose they are"
@@ -56,7 +59,22 @@ def check_counts(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
         tallies = []
     yield from _missing_seeds(case, quotas, tallies)
     yield from _miscounted("fanout-exceeded", [(tally, tally.over) for tally in tallies])
-    yield from _miscounted("fanout-short", [(tally, tally.under) for tally in tallies])
+    hops = [fault.evidence.hop or 0 for fault in faults]
+    hops += [tally.pool[0].part.hop for tally in tallies if tally.over.any()]
+    last = min(hops) if hops and claims.pooled else len(case.batch.hops)
+    yield from _miscounted(
+        "fanout-short", [(t, t.under) for t in tallies if t.pool[0].part.hop <= last]
+    )
+
+
+def _excuse(case: Case) -> str:
+    """Say why rows may lack edges that cannot be named, if they may."""
+    sets = case.graph.edge_sets.values()
+    if case.weighted and all(edges.weights is None for edges in sets):
+        return "the graph has no weights to tell which edges are eligible"
+    if case.timed and all(edges.times is None for edges in sets):
+        return "the graph has no times to tell which edges are eligible"
+    return case.claims.may_run_short
 
 
 def _tallies(request: Request, quotas: Sequence[Quota]) -> list[Tally]:
@@ -71,7 +89,7 @@ def _tallies(request: Request, quotas: Sequence[Quota]) -> list[Tally]:
     tallies = []
     for pool in pools.values():
         part = pool[0].part
-        trusted = part.hop < astray and not part.case.claims.may_run_short
+        trusted = part.hop < astray and not _excuse(part.case)
         tallies.append(_tally(pool, request.hops[part.hop].get(part.type, 0), trusted))
     return tallies
 
@@ -99,7 +117,8 @@ def _tally(pool: list[Quota], fanout: int, may_be_short: bool) -> Tally:
     as_one_row = (total >= least) & (total <= due)
     over = proper > copies * limit
     under = (total < copies * least) & ~as_one_row & may_be_short
-    return Tally(pool, fanout, drawn, due, over & first.sure, under & first.sure)
+    judged = first.sure & ~first.part.stray_rows
+    return Tally(pool, fanout, total.astype(np.int64), due * copies, over & judged, under & judged)
 
 
 def _fanout_order(
@@ -154,7 +173,7 @@ def _miscounted(code: str, faults: list[tuple[Tally, Array]]) -> Iterator[Diagno
     tally, mask = faults[0]
     quota, row, count = tally.pool[0], int(mask.argmax()), sum(int(m.sum()) for _, m in faults)
     part, rules = quota.part, quota.request.convention
-    eligible = sum(int(member.supply.eligible[row]) for member in tally.pool)
+    eligible = sum(int(member.supply.eligible(tally.fanout)[row]) for member in tally.pool)
     along = (
         f" along {part.type.relation}" if len(quota.case.graph.edge_types) > len(tally.pool) else ""
     )
@@ -243,7 +262,7 @@ def _without_edges(first: list[Quota], tallies: list[Tally]) -> Array:
         short = [tally.pool[0].part.nodes[tally.under] for tally in own]
     else:
         short = [
-            q.part.nodes[(q.supply.eligible > q.removable) & (q.part.counts == 0) & q.sure]
+            q.part.nodes[(q.supply.likely > q.removable) & (q.part.counts == 0) & q.sure]
             for q in first
             if len(q.part.row)
         ]

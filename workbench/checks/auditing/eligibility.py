@@ -60,7 +60,7 @@ def _weightless(quota: Quota) -> Array:
     part = quota.part
     if not part.real.any():
         return part.real
-    zero = part.real & (np.asarray(part.edges.weights)[quota.edge_ids] == 0)
+    zero = part.real & (np.asarray(part.edges.weights)[quota.edge_ids(by_weight=True)] == 0)
     if zero.any() and quota.request.convention.fills_with_zero_weights:
         positive = np.bincount(quota.leaders[part.row[~zero]], minlength=len(part.nodes))
         left = positive[quota.leaders] < quota.supply.likely - quota.removable
@@ -103,4 +103,5 @@ def future_edges(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
 def edge_and_seed_times(quota: Quota) -> tuple[Array, Array]:
     """Return each edge's own time, and the time that bounds it."""
     assert quota.times is not None and quota.part.edges.times is not None
-    return quota.part.edges.times[quota.edge_ids], quota.times[quota.part.row]
+    by_weight = quota.case.weighted and not quota.request.convention.fills_with_zero_weights
+    return quota.part.edges.times[quota.edge_ids(by_weight=by_weight)], quota.times[quota.part.row]

@@ -5,12 +5,12 @@ from typing import Any
 from workbench.checks.auditing.case import Case
 from workbench.checks.auditing.counts import check_counts
 from workbench.checks.auditing.eligibility import future_edges, repeated_edges, zero_weight_edges
-from workbench.checks.auditing.existence import MISREADINGS, check_edges
+from workbench.checks.auditing.existence import MISREADINGS, check_edges, stray_rows
 from workbench.checks.auditing.labels import false_negatives, shifted_labels
 from workbench.checks.auditing.leaks import held_out_leaks, target_leaks
 from workbench.checks.auditing.quotas import Quota
 from workbench.checks.auditing.timing import bounds_of
-from workbench.findings import Report, WorkbenchError
+from workbench.findings import Diagnostic, Report, WorkbenchError
 from workbench.frameworks.batches import as_sample
 from workbench.frameworks.batches.reading import Claims
 from workbench.sampling import Sample
@@ -98,12 +98,21 @@ def examine(sample: Sample, claims: Claims) -> Report:
     if found and found[0].code in MISREADINGS:
         case.unchecked["everything else"] = f"{found[0].code} comes first"
     else:
-        bounds = bounds_of(case)
-        quotas = [Quota(part, bounds.get(part)) for part in case.parts]
-        drawn = [quota for quota in quotas if len(quota.part.row)]
-        found += check_counts(case, quotas)
-        for check in EDGE_CHECKS:
-            found += check(case, drawn)
-        found += [*shifted_labels(case), *false_negatives(case)]
+        found += _at_its_word(case, found)
     found += [flaw for flaw in claims.flaws if flaw.severity != "error"]
     return Report(found, checked=case.checked, unchecked=case.unchecked)
+
+
+def _at_its_word(case: Case, so_far: list[Diagnostic]) -> list[Diagnostic]:
+    """Check the rows. A fault that only follows from another is left unsaid."""
+    bounds = bounds_of(case)
+    quotas = [Quota(part, bounds.get(part)) for part in case.parts]
+    drawn = [quota for quota in quotas if len(quota.part.row)]
+    found = [fault for check in EDGE_CHECKS for fault in check(case, drawn)]
+    counts = [*check_counts(case, quotas, found)]
+    for doubt in (*stray_rows(case), *case.claims.doubts):
+        if doubt.evidence.hop == 0 and not so_far and "missing-seed" not in Report(counts).codes:
+            counts = [doubt]  # nothing comes before the first hop that could explain it
+        elif not (so_far or found or counts):
+            counts = [doubt]
+    return [*counts, *found, *shifted_labels(case), *false_negatives(case)]

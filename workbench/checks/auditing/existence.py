@@ -33,7 +33,6 @@ def check_edges(case: Case) -> list[Diagnostic]:
     wrong = Marks((part, ~part.real | part.stray_rows[part.row]) for part in case.drawn)
     mistakes = [*_reversed(case, wrong), *_local_ids(case, wrong)] if phantoms or strays else []
     readings = [*wrong_graph(case), *flaws[:1], *mistakes, *_phantoms(phantoms)]
-    readings = readings or [*_strays(case, strays)]
     if not readings:
         return [*wrong_edge_ids(case)]
     best, *others = readings
@@ -69,8 +68,9 @@ def _phantoms(marks: Marks) -> Iterator[Diagnostic]:
     )
 
 
-def _strays(case: Case, marks: Marks) -> Iterator[Diagnostic]:
-    if marks:
+def stray_rows(case: Case) -> Iterator[Diagnostic]:
+    parts = (part for part in case.drawn if part.stray_rows.any())
+    if marks := Marks((part, part.stray_rows[part.row]) for part in parts):
         part, edge = marks.first
         known = "no earlier hop reached" if part.hop else "is not a seed"
         yield finding(

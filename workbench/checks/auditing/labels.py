@@ -53,11 +53,11 @@ def false_negatives(case: Case) -> Iterator[Diagnostic]:
         if false.any():
             found[edge_type] = np.c_[src[false], dst[false]]
     if found:
-        yield false_negative_finding(found, total)
+        edge_type, pairs = next(iter(found.items()))
+        yield false_negative_finding(edge_type, pairs, sum(map(len, found.values())), total)
 
 
-def false_negative_finding(found: dict[EdgeType, Array], total: int) -> Diagnostic:
-    count, (edge_type, pairs) = sum(map(len, found.values())), next(iter(found.items()))
+def false_negative_finding(edge_type: EdgeType, pairs: Array, count: int, total: int) -> Diagnostic:
     return finding(
         "false-negative",
         f"{count:,} of {plural(total, 'negative')} ({count / total:.1%}) "

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from workbench.checks.auditing.case import Part
+from workbench.checks.auditing.matching import edge_index
 from workbench.checks.auditing.timing import Bounds
 from workbench.frameworks.batches.grouping import occurrences
 from workbench.frameworks.batches.supply import Supply
@@ -86,7 +87,10 @@ class Quota:
             return None
         leaders, copies, totals = self._groups
         fanouts = self.request.hops[part.hop] if part.hop < len(self.request.hops) else {}
-        least = fewest([self], fanouts[part.type]) if part.type in fanouts else 0
+        own = part.type in fanouts and (
+            len(fanouts) == 1 or not self.request.shares_fanout(part.hop)
+        )
+        least = fewest([self], fanouts[part.type]) if own else 0
         draws = np.where(totals >= copies * least, copies, 1)
         return occurrences(pair_keys(leaders[part.row], same, width)) // draws[part.row]
 
@@ -102,22 +106,21 @@ class Quota:
         surplus[again] = self.turns[again] >= parallel
         return surplus
 
-    @cached_property
-    def edge_ids(self) -> Array:
+    def edge_ids(self, *, by_weight: bool) -> Array:
         """For each real edge, its id. Among parallel edges, the batch gets the benefit of doubt."""
         part = self.part
         if part.ids is not None:
             return part.ids
+        index = edge_index(part.edges, part.direction, timed=self.case.timed, weighted=by_weight)
         places = part.places.clip(0)
         if not self.request.replace and self.turns is not None:
-            turns = self.turns * self.sure[part.row]
-            places = places + np.minimum(turns, part.index.copies(places) - 1)
-        return part.index.positions(places)
+            places += np.minimum(self.turns * self.sure[part.row], index.copies(places) - 1)
+        return index.positions(places)
 
 
 def most(pool: list[Quota], fanout: int) -> Array:
     """Return each row's count when nothing is taken out, over edge types that share a fanout."""
-    return _taken(pool[0], sum(quota.supply.eligible for quota in pool), fanout)
+    return _taken(pool[0], sum(quota.supply.eligible(fanout) for quota in pool), fanout)
 
 
 def fewest(pool: list[Quota], fanout: int) -> Array:
@@ -125,7 +128,9 @@ def fewest(pool: list[Quota], fanout: int) -> Array:
     first, removable = pool[0], sum(quota.removable for quota in pool)
     if not first.request.convention.excludes_after_drawing:
         return _taken(
-            first, (sum(quota.supply.eligible for quota in pool) - removable).clip(0), fanout
+            first,
+            (sum(quota.supply.eligible(fanout) for quota in pool) - removable).clip(0),
+            fanout,
         )
     if first.request.replace and fanout >= 0:
         return most(pool, fanout) * (removable == 0)

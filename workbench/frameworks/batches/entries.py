@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.findings import Fix
 from workbench.findings.words import plural
+from workbench.frameworks.batches.dgl import dgl_edges
 from workbench.frameworks.batches.reading import (
     edge_ids,
     edge_type_in,
@@ -15,6 +16,7 @@ from workbench.frameworks.batches.reading import (
     node_ids,
     whole,
 )
+from workbench.frameworks.recognition import is_a
 from workbench.graph import Edges, Graph, Nodes
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
@@ -55,6 +57,8 @@ def read_hop(graph: Graph, request: Request, hop: int, given: Any) -> dict[EdgeT
         given = {t: (given[t].src, given[t].dst, given[t].edge_ids) for t in given}
     elif isinstance(given, Edges):
         given = {given.type: given}
+    elif is_a(given, "dgl", "DGLGraph"):  # a frontier, as sample_neighbors returns it
+        given = {t: tuple(edges) for t, edges in dgl_edges(graph, given, hop).items()}
     if not (isinstance(given, Mapping) and all(isinstance(key, str | tuple) for key in given)):
         followed = [*request.hops[hop]] if hop < len(request.hops) else []
         given = {followed[0] if len(followed) == 1 else None: given}

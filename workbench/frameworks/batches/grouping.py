@@ -1,9 +1,11 @@
 """From a flat list of edges to rows, and from global ids to local ones."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from workbench.graph.arrays import Array, cells, pointers
-from workbench.sampling.batch import Rows
+from workbench.sampling.batch import Batch, Rows
 
 
 class Table:
@@ -92,10 +94,25 @@ def as_rows(frontier: Array, rows: Array, neighbors: Array, edge_ids: Array | No
     return Rows(frontier, indptr, neighbors, edge_ids)
 
 
-def kept(rows: Rows, keep: Array) -> Rows:
-    """Return the same rows with only some of their edges."""
-    ids = None if rows.edge_ids is None else rows.edge_ids[keep]
-    return as_rows(rows.frontier, cells(rows.indptr)[0][keep], rows.neighbors[keep], ids)
+def inherit_roots(batch: Batch) -> Batch:
+    """Note which seed each node belongs to, in a batch where no two seeds share a node."""
+    roots, first = {}, 0
+    for node_type, table in batch.nodes.items():
+        roots[node_type] = np.full(len(table.ids), -1)
+        roots[node_type][: table.num_seeds] = np.arange(first, first := first + table.num_seeds)
+    links = []
+    for edge_type, rows in (item for drawn in batch.hops for item in drawn.items()):
+        near, far = (roots[end] for end in edge_type.ends(batch.direction))
+        centers = rows.frontier[cells(rows.indptr)[0]]
+        links += [(near, centers, far, rows.neighbors), (far, rows.neighbors, near, centers)]
+    spreading = True
+    while spreading:
+        spreading = False
+        for known, parents, unknown, children in links:
+            if (new := (known[parents] >= 0) & (unknown[children] < 0)).any():
+                unknown[children[new]], spreading = known[parents[new]], True
+    nodes = {t: replace(table, roots=roots[t].clip(0)) for t, table in batch.nodes.items()}
+    return replace(batch, nodes=nodes)
 
 
 def no_edges(frontier: Array) -> Rows:

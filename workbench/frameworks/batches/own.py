@@ -2,8 +2,6 @@
 
 from workbench.findings import Report, WorkbenchError
 from workbench.frameworks.batches.reading import (
-    Claims,
-    Reading,
     edge_ids,
     edge_type_in,
     node_ids,
@@ -14,9 +12,10 @@ from workbench.frameworks.batches.reading import (
 from workbench.graph import Graph
 from workbench.graph.ids import outside
 from workbench.sampling import Sample
+from workbench.sampling.batch import Batch
 
 
-def read_sample(graph: Graph, sample: Sample) -> Reading:
+def checked_batch(graph: Graph, sample: Sample) -> Batch:
     """Hold a sample's batch to the rules of structure. Nothing is copied."""
     batch = sample.batch
     for name, table in batch.nodes.items():
@@ -32,12 +31,4 @@ def read_sample(graph: Graph, sample: Sample) -> Reading:
                     local, len(batch.nodes[end].ids), f"hop {hop + 1}", hop=hop
                 ):
                     raise WorkbenchError(Report(flaws))
-    claims = getattr(sample.examine, "claims", None)
-    if claims is None:
-        links = sample.links
-        claims = (
-            Claims()
-            if links is None
-            else Claims(targets=links.targets, negatives=links.negative_pairs)
-        )
-    return Reading(batch, claims)
+    return batch

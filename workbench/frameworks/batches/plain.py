@@ -16,17 +16,17 @@ from workbench.frameworks.batches.grouping import (
     no_edges,
     share_rows,
 )
-from workbench.frameworks.batches.reading import Claims, Reading, malformed
+from workbench.frameworks.batches.reading import NO_IDS, Claims, Reading, malformed
 from workbench.frameworks.batches.supply import Supply
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, pointers
 from workbench.graph.types import EdgeType
 from workbench.sampling.backends.numbering import Numbering
 from workbench.sampling.batch import Batch, NodeTable, Rows
+from workbench.sampling.fanouts import ALL
 from workbench.sampling.padding import fill
+from workbench.sampling.pools import competing
 from workbench.sampling.request import Request
-
-_NONE = np.empty(0, np.int64)
 
 
 def read_plain(graph: Graph, given: Sequence[Any], request: Request) -> Reading:
@@ -63,7 +63,7 @@ def _implied_seeds(entries: Mapping[EdgeType, Entry], request: Request) -> dict[
             )
         node_type = edge_type.ends(request.direction)[0]
         listed = entry.centers if entry.keys is None else entry.keys
-        seeds[node_type] = in_order_met(np.concatenate([seeds.get(node_type, _NONE), listed]))
+        seeds[node_type] = in_order_met(np.concatenate([seeds.get(node_type, NO_IDS), listed]))
     return seeds
 
 
@@ -77,7 +77,7 @@ class _Builder:
         self.tables: dict[str, Any] = {}
         first = 0
         for node_type in dict.fromkeys([*seeds, *graph.node_types]):
-            ids, count = seeds.get(node_type, _NONE), graph.node_sets[node_type].count
+            ids, count = seeds.get(node_type, NO_IDS), graph.node_sets[node_type].count
             roots = np.arange(first, first := first + len(ids))
             self.tables[node_type] = Numbering(count, ids, roots) if copies else Table(count, ids)
         self.known = dict.fromkeys(self.tables, 0)
@@ -89,13 +89,16 @@ class _Builder:
         layouts = {}
         for node_type, table in self.tables.items():
             nodes = np.arange(self.known[node_type] if rule == "new" else 0, len(table))
-            by_cell = self.cells.pop(node_type, [_NONE])
+            by_cell = self.cells.pop(node_type, [NO_IDS])
             layouts[node_type] = by_cell if rule == "cells" and hop else [nodes, *by_cell[:1]]
             self.known[node_type] = len(table)
 
         fanouts = request.hops[hop] if hop < len(request.hops) else {}
         drawn = {}
-        for edge_type in (t for t in self.graph.edge_types if t in entries or t in fanouts):
+        pools = competing(self.graph, request, hop) if fanouts else []
+        for edge_type in dict.fromkeys(
+            [*(edges.type for pool in pools for edges in pool), *entries]
+        ):
             entry, fanout = entries.get(edge_type), fanouts.get(edge_type)
             choices = layouts[edge_type.ends(request.direction)[0]][: None if hop else 1]
             frontier = choices[0][choices[0] >= 0]
@@ -104,7 +107,7 @@ class _Builder:
             elif isinstance(entry, Flat):
                 rows = self._flat(hop, edge_type, entry, frontier, fanout)
             else:
-                rows = self._rows(hop, edge_type, entry, choices)
+                rows = self._rows(hop, edge_type, entry, choices, fanout)
             if rule == "cells":
                 self._note_cells(edge_type, rows, fanout, isinstance(entry, Padded))
             drawn[edge_type] = rows
@@ -119,16 +122,20 @@ class _Builder:
             frontier = frontier[np.isin(near.ids[frontier], entry.keys)]
         neighbors, centers = far.add(entry.neighbors), near.add(entry.centers)
         frontier, rows = assign_rows(frontier, centers, len(near))
-        nodes = near.ids[frontier]
         if request.convention.expands == "cells" or near.repeats:
-            capacity = self.graph.edge_sets[edge_type].degrees(request.direction)[nodes]
-            if fanout is not None and fanout >= 0:
+            capacity = self._supply(edge_type, frontier, fanout)
+            if fanout not in (None, ALL):
                 capacity = capacity.clip(fanout if request.replace else 0, fanout)
-            rows = share_rows(nodes, rows, capacity)
+            rows = share_rows(near.ids[frontier], rows, capacity)
         return as_rows(frontier, rows, neighbors, entry.edge_ids)
 
     def _rows(
-        self, hop: int, edge_type: EdgeType, entry: Ragged | Padded, layouts: list[Array]
+        self,
+        hop: int,
+        edge_type: EdgeType,
+        entry: Ragged | Padded,
+        layouts: list[Array],
+        fanout: int | None,
     ) -> Rows:
         """Read rows that follow the convention's frontier, or else the last hop's cells."""
         frontier = next((layout for layout in layouts if len(layout) == len(entry[0])), None)
@@ -146,7 +153,7 @@ class _Builder:
         else:
             real = entry.table >= 0 if entry.mask is None else entry.mask
             if entry.mask is None and self.request.convention.cycles:
-                real[live] &= ~self._padding(hop, edge_type, frontier[live], entry.table[live])
+                real[live] &= ~self._padding(edge_type, frontier[live], entry.table[live], fanout)
             counts, values = real.sum(axis=1), entry.table[real]
         if len(grown := np.flatnonzero(~live & (counts > 0))):
             message = f"Hop {hop + 1} has neighbors in a row that expands the padding -1."
@@ -183,17 +190,27 @@ class _Builder:
             table[table < 0] = self._number(edge_type, defaults, owners)
             self.cells[far] = [table.ravel(), rows.neighbors]
 
-    def _padding(self, hop: int, edge_type: EdgeType, frontier: Array, table: Array) -> Array:
+    def _padding(
+        self, edge_type: EdgeType, frontier: Array, table: Array, fanout: int | None
+    ) -> Array:
         """Mark the cells that pass for nodes, but lie where a row has no edge left to draw."""
-        request, default = self.request, self.request.convention.default_id
+        counts, columns = (
+            self._supply(edge_type, frontier, fanout)[:, None],
+            np.arange(table.shape[1]),
+        )
+        default = table == self.request.convention.default_id
+        if self.request.replace and fanout != ALL:
+            return (counts == 0) & default
+        cycled = np.take_along_axis(table, columns % np.maximum(counts, 1), axis=1)
+        return (columns >= counts) & (default | ((counts > 0) & (table == cycled)))
+
+    def _supply(self, edge_type: EdgeType, frontier: Array, fanout: int | None) -> Array:
+        """Count the edges that each row may draw."""
+        request = self.request
         near, times = self.tables[edge_type.ends(request.direction)[0]], None
         if request.seed_times and near.roots is not None:
             times = np.concatenate([*request.seed_times.values()])[near.roots[frontier]]
         edges = self.graph.edge_sets[edge_type]
         supply = Supply(edges, request, request.direction, near.ids[frontier], times)
         gone = supply.among(*request.exclude[edge_type]) if edge_type in request.exclude else 0
-        counts, columns = (supply.eligible - gone)[:, None], np.arange(table.shape[1])
-        cycled = np.take_along_axis(table, columns % np.maximum(counts, 1), axis=1)
-        if request.replace and (hop >= len(request.hops) or request.hops[hop].get(edge_type) != -1):
-            return (counts == 0) & (table == default)
-        return (columns >= counts) & ((table == default) | ((counts > 0) & (table == cycled)))
+        return (supply.eligible(fanout) - gone).clip(0)

@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.findings import Diagnostic, WorkbenchError, refusal
 from workbench.findings.words import listing, plural
 from workbench.graph import Graph
-from workbench.graph.arrays import Array
+from workbench.graph.arrays import Array, frozen
 from workbench.graph.ids import as_array, id_range, outside, read_ids
 from workbench.graph.types import PLAIN_EDGE, EdgeType
 from workbench.sampling.batch import Batch
 from workbench.sampling.pairs import Pairs
 
 ANOTHER_GRAPH = "Was the batch drawn from another graph?"
+NO_IDS = frozen(np.empty(0, np.int64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,8 @@ class Claims:
     """Why rows may lack edges that we cannot name, if they may."""
     flaws: tuple[Diagnostic, ...] = ()
     """What the translator found, and could read past."""
+    doubts: tuple[Diagnostic, ...] = ()
+    """Flaws that a fault among the edges would explain, so they are said only if none is found."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,19 @@ class Reading:
     batch: Batch
     claims: Claims = field(default_factory=Claims)
     seed_times: Mapping[str, Array] | None = None
+
+
+class LocalEdges(NamedTuple):
+    """Edges whose ends are positions in a batch's node lists."""
+
+    src: Array
+    dst: Array
+    ids: Array | None
+
+    def only(self, keep: Array) -> "LocalEdges":
+        return LocalEdges(
+            self.src[keep], self.dst[keep], None if self.ids is None else self.ids[keep]
+        )
 
 
 def malformed(message: str, **parts: Any) -> WorkbenchError:
@@ -116,6 +132,27 @@ def out_of_bounds(local: Array, count: int, what: str, **evidence: Any) -> list[
     message += f"but its node list holds {id_range(count)}."
     cause = "A local id is a position in the batch's node list. A global id is not."
     return [*malformed(message, cause=cause, count=len(rows), **evidence).report]
+
+
+def in_bounds(
+    edges: LocalEdges, sources: int, destinations: int, **evidence: Any
+) -> tuple[LocalEdges, list[Diagnostic]]:
+    """Set aside the edges that point outside their node lists, so that the rest can be shown."""
+    flaws = out_of_bounds(edges.src, sources, "its sources", **evidence)
+    flaws += out_of_bounds(edges.dst, destinations, "its destinations", **evidence)
+    if flaws:
+        inside = (edges.src >= 0) & (edges.src < sources)
+        edges = edges.only(inside & (edges.dst >= 0) & (edges.dst < destinations))
+    return edges, flaws
+
+
+def positives(labels: Any, count: int) -> Array:
+    """Return which of ``count`` pairs are targets: those whose label is not 0, or all."""
+    if labels is None:
+        return np.ones(count, bool)
+    if (values := as_array(labels)).shape[:1] != (count,):
+        raise malformed(f"There are {plural(count, 'pair')}, but labels of shape {values.shape}.")
+    return (values != 0).any(axis=tuple(range(1, values.ndim)))
 
 
 def edge_type_in(graph: Graph, name: Any) -> EdgeType:

@@ -10,6 +10,7 @@ from workbench.graph.sets import EdgeSet
 from workbench.graph.times import compare_times
 from workbench.graph.types import Direction
 from workbench.sampling.eligibility import bisect
+from workbench.sampling.fanouts import ALL
 from workbench.sampling.request import Request
 
 
@@ -59,10 +60,10 @@ class Supply:
         )
         return before[stops] - before[starts]
 
-    @cached_property
-    def eligible(self) -> Array:
+    def eligible(self, fanout: int | None) -> Array:
         """The edges that count towards a full row, were none excluded."""
-        if self.request.convention.fills_with_zero_weights and not self.request.replace:
+        replaces = self.request.replace and fanout != ALL
+        if self.request.convention.fills_with_zero_weights and not replaces:
             return self._slots[1] - self._slots[0]
         return self.likely
 

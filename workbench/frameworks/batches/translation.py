@@ -1,28 +1,29 @@
 """``as_sample``: recognize a batch, translate it, and join it to what the caller knows."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from typing import Any
 
-import numpy as np
-
 from workbench._late import late
-from workbench.findings import Report, one_of
-from workbench.frameworks.batches.own import read_sample
+from workbench.findings import Report, WorkbenchError
+from workbench.frameworks.batches import dgl, pyg
+from workbench.frameworks.batches.graphbolt import read_graphbolt
+from workbench.frameworks.batches.options import Options
+from workbench.frameworks.batches.own import checked_batch
 from workbench.frameworks.batches.plain import read_plain
-from workbench.frameworks.batches.reading import Claims, Reading, malformed
-from workbench.frameworks.graphs import to_graph
-from workbench.frameworks.recognition import convention_of
+from workbench.frameworks.batches.reading import NO_IDS, Claims, Reading, malformed
+from workbench.frameworks.conversions import converted
+from workbench.frameworks.graphs import TIME_NAMES
+from workbench.frameworks.recognition import convention_of, is_a
 from workbench.graph import Graph
-from workbench.graph.arrays import Array, frozen
-from workbench.graph.types import DIRECTIONS
-from workbench.sampling import Sample, pairs
-from workbench.sampling.conventions import Convention, convention
-from workbench.sampling.fanouts import ALL, read_fanouts
-from workbench.sampling.request import Request, read_seed_times, read_strategy
-from workbench.sampling.seeds import read_seeds
+from workbench.graph.arrays import frozen
+from workbench.sampling import Sample
+from workbench.sampling.request import Request
+
+CHANCE_NAMES = ("w", "prob", "p")
+"""What a framework's users call the weights that they sample by, besides the usual names."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,15 @@ class Examiner:
 
     def __call__(self, sample: Sample) -> Report:
         return late("checks.auditing:examine")(sample, self.claims)
+
+
+def claims_of(sample: Sample) -> Claims:
+    """Return what a sample is held to: all that it was translated with, or else its links."""
+    if isinstance(sample.examine, Examiner):
+        return sample.examine.claims
+    if (links := sample.links) is None:
+        return Claims()
+    return Claims(targets=links.targets, negatives=links.negative_pairs)
 
 
 def as_sample(
@@ -62,104 +72,92 @@ def as_sample(
     >>> sample.node_ids.tolist(), sample.report.codes
     ([0, 2], {'phantom-edge'})
     """
-    source, graph = graph, to_graph(graph)
-    if isinstance(batch, Sample):
-        request = batch.request
-    else:
-        rules = convention(like or convention_of(source))
-        request = Request(
-            rules, {}, graph.edge_types, replace=rules.replace, direction=rules.direction
-        )
-    request = _override(graph, request, like, fanouts, strategy, replace, direction)
-    if seeds is not None:
-        asked = read_seeds(graph, seeds, _lenient(request.convention)).ids
-        request = dataclasses.replace(request, seeds=asked)
-    if seed_times is not None:
-        known = read_seed_times(graph, seed_times, request.seeds)  # none yet, if none were given
-        request = dataclasses.replace(request, seed_times=known)
-    if exclude is not None:
-        request = dataclasses.replace(request, exclude=pairs.read_pairs(graph, exclude, "exclude"))
+    options = Options(
+        seeds=seeds,
+        fanouts=fanouts,
+        like=like,
+        strategy=strategy,
+        replace=replace,
+        direction=direction,
+        seed_times=seed_times,
+        exclude=exclude,
+        targets=targets,
+        held_out=held_out,
+        negatives=negatives,
+        reverse_types=reverse_types,
+    )
+    return translate(_with_roles(graph, strategy), batch, options, source=graph)
 
-    reading = _read(graph, batch, request)
-    tables = reading.batch.nodes
-    held = {t: frozen(tables[t].ids[: tables[t].num_seeds]) for t in tables if tables[t].num_seeds}
-    held = {t: held[t] for t in (*request.seeds, *held) if t in held}
-    times = reading.seed_times or request.seed_times
-    if seed_times is not None:
-        asked = request.seeds or held
-        times = _aligned(read_seed_times(graph, seed_times, asked), asked, held)
 
-    given = {"targets": targets, "held_out": held_out, "negatives": negatives}
-    said: dict[str, Any] = {
-        n: pairs.read_pairs(graph, v, n) for n, v in given.items() if v is not None
+def _with_roles(source: Any, strategy: str | None) -> Graph:
+    """Convert a graph. Only its loader knows which attributes it samples by, so try the usual."""
+    graph = converted(source)
+    if graph is source:
+        return graph
+    sets, weight, time = graph.edge_sets.values(), None, None
+    if strategy == "weighted" and all(edges.weights is None for edges in sets):
+        weight = next((n for n in CHANCE_NAMES if any(n in edges.data for edges in sets)), None)
+    if all(edges.times is None for edges in sets):
+        columns = [nodes.data for nodes in graph.node_sets.values()]
+        time = next((name for name in TIME_NAMES if any(name in c for c in columns)), None)
+    return converted(source, weight=weight, time=time) if weight or time else graph
+
+
+def translate(graph: Graph, batch: Any, options: Options, source: Any = None) -> Sample:
+    """Translate a batch of ``graph``, which was converted from ``source``."""
+    like, read = _recognize(graph, batch, source)
+    known = batch.request if isinstance(batch, Sample) else None
+    request = options.request(graph, known, like or convention_of(source))
+    try:
+        reading = read(request)
+    except WorkbenchError:
+        raise
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        # A framework's batch is a bag of attributes, and any of them may be missing or replaced.
+        message = f"The batch cannot be read as {type(batch).__name__} ({error!r})."
+        raise malformed(message) from error
+
+    tables, own = reading.batch.nodes, reading.batch.direction
+    in_order = [*known.seeds, *tables] if known else tables  # roots count through the types
+    held = {
+        t: frozen(tables[t].ids[: tables[t].num_seeds]) for t in in_order if tables[t].num_seeds
     }
-    if seeds is not None:
-        said["seeds"] = request.seeds
-    if reverse_types is not None or not reading.claims.reverses:
-        said["reverses"] = pairs.reverse_types(graph, reverse_types)
-    claims = dataclasses.replace(reading.claims, **said)
+    times = reading.seed_times or request.seed_times
+    if options.seed_times is not None:
+        times = options.times(graph, request.seeds or held, held)
+    claims = options.claims(graph, request, reading.claims)
     request = dataclasses.replace(
-        request, seeds=held or {graph.node_types[0]: np.empty(0, np.int64)}, seed_times=times
+        request,
+        seeds=held or {graph.node_types[0]: NO_IDS},
+        seed_times=None if times is None else {t: times[t] for t in held},
+        direction=own,
     )
-    return Sample(graph, request, reading.batch, Examiner(claims))
+    links = batch.links if isinstance(batch, Sample) else None
+    return Sample(graph, request, reading.batch, Examiner(claims), links=links)
 
 
-def _override(
-    graph: Graph,
-    request: Request,
-    like: str | None,
-    fanouts: Any,
-    strategy: str | None,
-    replace: bool | None,
-    direction: str | None,
-) -> Request:
-    """Lay the caller's keywords over what is known already."""
-    rules = request.convention if like is None else convention(like)
-    changes: dict[str, Any] = {"convention": rules, "edge_types": graph.edge_types}
-    sparse = request.sparse
-    if strategy is not None or replace is not None:
-        chosen = read_strategy(rules, strategy or request.strategy, replace)
-        sparse = chosen.sparse or (sparse and strategy is None)
-        changes |= chosen._replace(sparse=sparse)._asdict()
-    if fanouts is not None:
-        hops = read_fanouts(graph, fanouts, rules)
-        changes["fanouts"] = tuple(ALL if sparse and fanout == 0 else fanout for fanout in hops)
-    if direction is not None:
-        changes["direction"] = one_of("direction", direction, DIRECTIONS)
-    return dataclasses.replace(request, **changes)
-
-
-@cache
-def _lenient(rules: Convention) -> Convention:
-    """The batch exists, so the framework took its seeds, whatever dtype they are told in."""
-    return dataclasses.replace(rules, dtype_error=None, list_dtype=None)
-
-
-def _read(graph: Graph, batch: Any, request: Request) -> Reading:
+def _recognize(
+    graph: Graph, batch: Any, source: Any
+) -> tuple[str | None, Callable[[Request], Reading]]:
+    """Return the convention that a batch implies, and its translator."""
     if isinstance(batch, Sample):
-        return read_sample(graph, batch)
-    if isinstance(batch, list | tuple):
-        return read_plain(graph, batch, request)
-    raise malformed(
-        f"The batch is {type(batch).__name__}, but must be a Sample, what a loader of DGL, "
-        "GraphBolt or PyG yields, or a list with one entry for each hop."
-    )
-
-
-def _aligned(
-    times: Mapping[str, Array], asked: Mapping[str, Array], held: Mapping[str, Array]
-) -> dict[str, Array]:
-    """Return a time for each seed that the batch holds, which may differ from those asked for."""
-    aligned = {}
-    for node_type, ids in held.items():
-        wanted = asked.get(node_type, ids[:0])
-        if np.array_equal(wanted, ids):
-            aligned[node_type] = times[node_type]
-            continue
-        if not np.isin(ids, wanted).all():
-            stranger = ids[~np.isin(ids, wanted)][0]
-            message = f"The batch has the seed {stranger}, which seeds and seed_times do not."
-            raise malformed(message, node_type=node_type, nodes=[stranger])
-        order = np.lexsort((times[node_type], wanted))  # a repeated seed gets its latest time
-        aligned[node_type] = times[node_type][order[wanted[order].searchsorted(ids, "right") - 1]]
-    return aligned
+        return None, lambda _: Reading(checked_batch(graph, batch), claims_of(batch))
+    if is_a(batch, "dgl", "MiniBatch"):
+        return "graphbolt", lambda _: read_graphbolt(graph, batch)
+    if is_a(batch, "torch_geometric", "Data", "HeteroData"):
+        return "pyg", lambda request: pyg.read_pyg(graph, batch, source, len(request.fanouts))
+    items = [batch] if is_a(batch, "dgl", "DGLGraph") else batch
+    if not isinstance(items, list | tuple):
+        raise malformed(
+            f"The batch is {type(batch).__name__}, but must be a Sample, what a loader of DGL, "
+            "GraphBolt or PyG yields, or a list with one entry for each hop."
+        )
+    last = items[-1] if items else None
+    inner = last[0] if isinstance(last, list | tuple) and last else None
+    if is_a(inner, "dgl", "DGLGraph") or is_a(last, "dgl", "DGLBlock"):
+        return "dgl", lambda _: dgl.read_blocks(graph, items)
+    if is_a(last, "dgl", "DGLGraph") and dgl.DGL_ID in last.nodes[last.ntypes[0]].data:
+        return "dgl", lambda _: dgl.read_subgraph(graph, items)
+    if len(items) == 3 and any(is_a(adj, "torch_geometric") for adj in (last, inner)):
+        return "pyg", lambda _: pyg.read_adjs(graph, *items)
+    return convention_of(last), partial(read_plain, graph, items)

@@ -1,0 +1,205 @@
+"""The audit against GraphBolt's own datapipes."""
+
+from functools import partial
+
+import dgl
+import dgl.graphbolt as gb
+import pytest
+import torch
+
+import workbench as wb
+from tests.checks.auditing.support import (
+    BUYS,
+    REV,
+    clean,
+    every_real_graph,
+    messy_edges,
+    only,
+    real_graph,
+    simple_edges,
+)
+
+COUNTS = "the counts against the fanouts"
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    dgl.seed(0)
+    torch.manual_seed(0)
+
+
+def fused(graph, ids=False):
+    return gb.from_dglgraph(graph, graph.is_homogeneous, include_original_edge_id=ids)
+
+
+def plain(ids=False):
+    graph = dgl.graph(tuple(torch.from_numpy(messy_edges())), num_nodes=60)
+    graph.edata["p"] = torch.randint(3, (500,)).float()
+    graph.edata["at"], graph.ndata["born"] = torch.randint(20, (500,)), torch.randint(12, (60,))
+    return fused(graph, ids)
+
+
+def shop(ids=False):
+    users, items = torch.from_numpy(simple_edges())
+    knows = {("user", "knows", "user"): tuple(torch.from_numpy(messy_edges()))}
+    graph = fused(dgl.heterograph({BUYS: (users, items), REV: (items, users), **knows}), ids)
+    graph.edge_attributes = {**graph.edge_attributes, "at": torch.randint(20, (1300,))}
+    return graph
+
+
+def items(seeds, times=None, **options):
+    def item_set(ids):
+        if times is None:
+            return gb.ItemSet(ids, names="seeds")
+        return gb.ItemSet((ids, times[: len(ids)]), names=("seeds", "timestamp"))
+
+    typed = isinstance(seeds, dict)
+    given = (
+        gb.HeteroItemSet({t: item_set(s) for t, s in seeds.items()}) if typed else item_set(seeds)
+    )
+    return gb.ItemSampler(given, **{"batch_size": 16, "shuffle": True, "seed": 0, **options})
+
+
+@pytest.mark.parametrize("ids", [False, True])
+@pytest.mark.parametrize("replace", [False, True])
+@pytest.mark.parametrize("options", [{}, {"prob_name": "p"}, {"deduplicate": False}])
+def test_right_batches_are_clean(ids, replace, options):
+    graph = plain(ids)
+    pipe = items(torch.arange(60)).sample_neighbor(graph, [2, -1, 4], replace, **options)
+    report = clean(wb.audit_loader(pipe))
+    assert {COUNTS, "seeds lost or repeated"} <= set(report.checked)
+    assert ("edge ids" in report.checked) == ids
+    strategy = "weighted" if "prob_name" in options else None
+    for batch in pipe:
+        clean(wb.audit(graph, batch, fanouts=[2, -1, 4], replace=replace, strategy=strategy))
+        clean(wb.audit(graph, batch.blocks, fanouts=[2, -1, 4], replace=replace, strategy=strategy))
+
+
+def test_a_data_loader_with_features():
+    features = gb.BasicFeatureStore({("node", None, "x"): gb.TorchBasedFeature(torch.rand(60, 2))})
+    pipe = items(torch.arange(60), drop_last=True).sample_neighbor(plain(), [2, 3])
+    loader = gb.DataLoader(pipe.fetch_feature(features, ["x"]).copy_to("cpu"))
+    assert {COUNTS, "seeds lost or repeated"} <= set(clean(wb.audit_loader(loader)).checked)
+
+
+def test_faults_in_a_minibatch():
+    graph = plain()
+    batch = next(iter(items(torch.arange(8)).sample_neighbor(graph, [2, 5])))
+    only("fanout-order", wb.audit(graph, batch, fanouts=[5, 2]))
+    batch.sampled_subgraphs[0].sampled_csc.indices[0] = 999
+    only("malformed-batch", wb.audit(graph, batch))
+    batch.sampled_subgraphs[1].sampled_csc.indptr[-1] += 1
+    assert "indptr" in only("malformed-batch", wb.audit(graph, batch)).message
+
+
+def test_other_rules_and_repeated_seeds():
+    graph, seeds = plain(), torch.tensor([3, 3, 7, 0, 7])
+    clean(wb.audit_loader(items(seeds).sample_neighbor(graph, [2, 2])))
+    for pipe in (
+        items(seeds).sample_layer_neighbor(graph, [3, 3]),
+        items(seeds).sample_in_subgraph(graph),
+    ):
+        assert "the counts" in clean(wb.audit_loader(pipe)).unchecked
+
+
+@pytest.mark.parametrize("ids", [False, True])
+@pytest.mark.parametrize("fanout", [3, torch.tensor([1, 2, 4])])
+@pytest.mark.parametrize("replace", [False, True])
+def test_typed(ids, fanout, replace):
+    seeds = {"user": torch.arange(30), "item": torch.arange(20, 40)}
+    pipe = items(seeds).sample_neighbor(shop(ids), [fanout, fanout], replace)
+    assert COUNTS in clean(wb.audit_loader(pipe)).checked
+
+
+@pytest.mark.parametrize("ids", [False, True])
+@pytest.mark.parametrize("on", [("at", None), (None, "born"), ("at", "born")])
+def test_temporal(ids, on):
+    names = {"edge_timestamp_attr_name": on[0], "node_timestamp_attr_name": on[1]}
+    seeds = items(torch.arange(60), torch.randint(20, (60,)))
+    report = clean(wb.audit_loader(seeds.temporal_sample_neighbor(plain(ids), [3, 3], **names)))
+    assert {COUNTS, "every edge is before its seed's time"} <= set(report.checked)
+
+
+def test_a_sampler_that_ignores_time():
+    graph = plain()
+    graph.edge_attributes = {"timestamp": graph.edge_attributes["at"]}
+    pipe = items(torch.arange(60), torch.full((60,), 9)).sample_neighbor(graph, [3, 3])
+    only("future-edge", wb.audit(graph, next(iter(pipe))))
+
+
+def test_typed_temporal_links():
+    graph, pairs = shop(), torch.from_numpy(simple_edges(60, 40, state=1)).T.contiguous()
+    pipe = items({":".join(BUYS): pairs}, torch.randint(20, (40,))).sample_uniform_negative(
+        graph, 2
+    )
+    pipe = pipe.temporal_sample_neighbor(graph, [3, 3], edge_timestamp_attr_name="at")
+    assert COUNTS in clean(wb.audit_loader(pipe)).checked
+
+
+def test_plain_temporal_links_get_each_others_times():
+    """GraphBolt lists the ends pair by pair, but their times column by column."""
+    graph, pairs = plain(), torch.tensor([[0, 1], [2, 3]])
+
+    def audited(times):
+        pipe = items(pairs, torch.tensor(times), shuffle=False)
+        return wb.audit_loader(
+            pipe.temporal_sample_neighbor(graph, [-1], edge_timestamp_attr_name="at")
+        )
+
+    assert "future-edge" in audited([1, 19]).codes
+    clean(audited([9, 9]))
+
+
+@pytest.mark.parametrize("replace", [False, True])
+def test_links(replace):
+    src, dst = torch.from_numpy(simple_edges())
+    graph = fused(dgl.graph((torch.cat([src, dst]), torch.cat([dst, src]))))
+    pipe = items(torch.stack([src, dst], 1)[:64]).sample_uniform_negative(graph, 3)
+    pipe = pipe.sample_neighbor(graph, [4, 4], replace)
+    assert "itself" in only("target-leak", wb.audit_loader(pipe)).evidence.details["ways"]
+    leak = only("target-leak", wb.audit_loader(pipe.transform(gb.exclude_seed_edges)))
+    assert [*leak.evidence.details["ways"]] == ["reversed"]
+    both = partial(gb.exclude_seed_edges, include_reverse_edges=True)
+    report = clean(wb.audit_loader(pipe.transform(both)))
+    assert {COUNTS, "seeds lost or repeated"} <= set(report.checked)
+    assert "false-negative" in report.codes
+
+
+def test_typed_links():
+    graph, name = shop(), ":".join(BUYS)
+    pipe = items({name: torch.from_numpy(simple_edges()).T[:64].contiguous()})
+    pipe = pipe.sample_uniform_negative(graph, 1).sample_neighbor(graph, [6, 6])
+    leak = only("target-leak", wb.audit_loader(pipe.transform(gb.exclude_seed_edges)))
+    assert [*leak.evidence.details["ways"]] == ["reverse_type"]
+    both = partial(
+        gb.exclude_seed_edges,
+        include_reverse_edges=True,
+        reverse_etypes_mapping={name: ":".join(REV)},
+    )
+    clean(wb.audit_loader(pipe.transform(both)))
+
+
+@pytest.mark.parametrize("replace", [False, True])
+def test_real_graphs_are_clean(real_graphs, replace):
+    for name, loaded in every_real_graph(real_graphs):
+        source = dgl.heterograph(
+            {
+                tuple(t): tuple(torch.tensor(ids).long() for ids in loaded.edges(edge_type=t))
+                for t in loaded.edge_types
+            },
+            {t: nodes.count for t, nodes in loaded.node_sets.items()},
+        )
+        seeds = {t: source.nodes(t) for t in source.ntypes}
+        pipe = items(source.nodes() if source.is_homogeneous else seeds, batch_size=128)
+        report = wb.audit_loader(pipe.sample_neighbor(fused(source), [4, 8], replace), batches=3)
+        assert not report.codes and COUNTS in report.checked, (name, report)
+
+
+def test_messages_in_time(real_graphs):
+    messages = real_graph(real_graphs, "collegemsg")
+    src, dst, times = (torch.tensor(a).long() for a in (*messages.edges(), messages.times))
+    source = dgl.graph((src, dst))
+    source.edata["at"] = times
+    pipe = items(dst[-256:], times[-256:], batch_size=64)
+    pipe = pipe.temporal_sample_neighbor(fused(source), [5, 5], edge_timestamp_attr_name="at")
+    assert COUNTS in clean(wb.audit_loader(pipe)).checked

@@ -1,0 +1,5 @@
+"""Audit a loader's batches: on their own, or as a training loop consumes them."""
+
+from workbench.checks.loaders.watching import audit_loader, watch
+
+__all__ = ["audit_loader", "watch"]

@@ -1,0 +1,62 @@
+"""The reports on many batches, summed into one."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from workbench.checks.auditing.labels import false_negative_finding
+from workbench.findings import Diagnostic, Report
+from workbench.findings.words import plural
+
+
+class Ledger:
+    """Keeps the first finding of each code, and counts the batches that had it."""
+
+    def __init__(self) -> None:
+        self.batches = 0
+        self.checked: dict[str, None] = {}
+        self.unchecked: dict[str, str] = {}
+        self._firsts: dict[str, tuple[int, Diagnostic]] = {}
+        self._others: dict[tuple[str, str], Diagnostic] = {}
+        self._batches_with: Counter[str] = Counter()
+        self._negatives = self._false_negatives = 0
+
+    def add_batch(self, number: int, report: Report, negatives: int) -> list[Diagnostic]:
+        """Enter the report on a batch, counted from 1. Return the findings of a new kind."""
+        self.batches += 1
+        self.checked |= dict.fromkeys(report.checked)
+        self.unchecked = report.unchecked | self.unchecked
+        self._batches_with.update(report.codes)
+        self._negatives += negatives
+        if "false-negative" in report.codes:
+            self._false_negatives += report["false-negative"].evidence.count or 0
+        new = [found for found in report if found.code not in self._firsts]
+        self._firsts |= {found.code: (number, found) for found in new}
+        return [self._summed(number, found) for found in new]
+
+    def add(self, findings: Iterable[Diagnostic]) -> list[Diagnostic]:
+        """Enter findings about the loader or an epoch. Return those of a new kind."""
+        keyed = {(d.code, d.message if d.severity != "error" else ""): d for d in findings}
+        new = {key: found for key, found in keyed.items() if key not in self._others}
+        self._others |= new
+        return [*new.values()]
+
+    @property
+    def report(self) -> Report:
+        found = [self._summed(*first) for first in self._firsts.values()]
+        checked = [plural(self.batches, "batch", "batches"), *self.checked]
+        return Report([*found, *self._others.values()], checked=checked, unchecked=self.unchecked)
+
+    def _summed(self, number: int, found: Diagnostic) -> Diagnostic:
+        times, evidence = self._batches_with[found.code], found.evidence
+        if found.code == "false-negative" and evidence.edge_type:
+            pairs = np.array(evidence.edges)
+            return false_negative_finding(
+                evidence.edge_type, pairs, self._false_negatives, self._negatives
+            )
+        where = f"Batch {number:,}" + (f" and {times - 1:,} more" if times > 1 else "")
+        details = {**evidence.details, "batch": number - 1, "batches": times}
+        message = f"{where} of the {self.batches:,} audited: {found.message}"
+        return replace(found, message=message, evidence=replace(evidence, details=details))

@@ -1,0 +1,210 @@
+"""``watch`` and ``audit_loader``."""
+
+import operator
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from workbench.checks.auditing.examination import unread
+from workbench.checks.loaders.ledger import Ledger
+from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
+from workbench.frameworks.batches import as_sample
+from workbench.frameworks.batches.translation import claims_of
+from workbench.frameworks.loaders import Epoch, Plan, read_loader
+from workbench.graph.arrays import Array
+from workbench.graph.counters import read_whole
+from workbench.pipelines.coverage import COVERAGE, check_coverage
+from workbench.sampling import Sample
+from workbench.sampling.pairs import read_pairs
+
+
+class AuditWarning(UserWarning):
+    """``watch`` found an error."""
+
+
+class Watched:
+    """A loader that audits what it yields. Other attributes are the loader's own."""
+
+    def __init__(self, loader: Any, every: int, held_out: Any, *, warn: bool) -> None:
+        if not isinstance(loader, Iterable):
+            message = f"loader is {type(loader).__name__}, but must yield batches."
+            raise refusal("invalid-argument", message, argument="loader")
+        self.loader = loader
+        self.bad_batch: Any = None
+        """The first batch with an error, as the loader yielded it."""
+        self.bad_sample: Sample | None = None
+        """That batch to look at or save, unless it was too malformed to hold."""
+        self._every, self._held_out, self._warn = every, held_out, warn
+        self._ledger, self._count = Ledger(), 0
+        self._ledger.unchecked[COVERAGE] = "no epoch was seen to its end"
+        self._read_plan()
+
+    @property
+    def report(self) -> Report:
+        """What has been found so far, each kind of fault once."""
+        return self._ledger.report
+
+    def __iter__(self) -> Iterator[Any]:
+        plan = self._read_plan()  # the graph or the fanouts may change between epochs
+        epoch = plan.epoch if plan else Epoch({}, lambda _: {}, partial="the seeds are unknown")
+        seen: dict[Any, list[Array]] = defaultdict(list)
+        for batch in self.loader:
+            self._count += 1
+            if (self._count - 1) % self._every == 0:
+                self._audit(plan, batch)
+            epoch = _note_items(epoch, batch, seen)
+            yield batch
+        self._close(plan, epoch, seen)
+
+    def _read_plan(self) -> Plan | None:
+        if plan := read_loader(self.loader):
+            self._tell(self._ledger.add(plan.notes))
+            if self._held_out is not None:
+                held_out = read_pairs(plan.graph, self._held_out, "held_out")
+                plan = replace(plan, claims={**plan.claims, "held_out": held_out})
+        return plan
+
+    def _audit(self, plan: Plan | None, batch: Any) -> None:
+        sample, negatives = None, 0
+        try:
+            sample = plan.translate(batch) if plan else self._own_sample(batch)
+            report = sample.report
+            negatives = sum(len(src) for src, _ in claims_of(sample).negatives.values())
+        except WorkbenchError as error:
+            report = unread(error)
+        self._tell(self._ledger.add_batch(self._count, report, negatives))
+        if not report.ok and self.bad_batch is None:
+            self.bad_batch, self.bad_sample = batch, sample
+        if plan and report.codes - _NO_BUG_EXPLAINS:
+            self._ledger.add(plan.suspects)
+
+    def _own_sample(self, batch: Any) -> Sample:
+        """A ``Sample`` brings its graph along, alone or as a column of a pipeline's row."""
+        columns = [*batch.values()] if isinstance(batch, Mapping) else batch
+        for item in columns if isinstance(columns, list | tuple) else [batch]:
+            if isinstance(item, Sample):
+                return as_sample(item.graph, item, held_out=self._held_out)
+        raise refusal(
+            "invalid-argument",
+            f"loader is {type(self.loader).__name__}, which does not name its graph as the "
+            "loaders of DGL, GraphBolt and PyG do, and it yields no Sample.",
+            fixes=[Fix("Audit each batch against the graph", "wb.audit(graph, batch)")],
+            argument="loader",
+        )
+
+    def _close(self, plan: Plan | None, epoch: Epoch, seen: Mapping[Any, list[Array]]) -> None:
+        ledger = self._ledger
+        if epoch.partial:
+            ledger.unchecked[COVERAGE] = epoch.partial
+            return
+        ledger.unchecked.pop(COVERAGE, None)
+        ledger.checked[COVERAGE] = None
+        if faults := [*_coverage(epoch, seen)]:
+            self._tell(ledger.add([*faults, *(plan.suspects if plan else ())]))
+
+    def _tell(self, findings: Iterable[Diagnostic]) -> None:
+        for found in findings:
+            if self._warn and found.severity == "error":
+                warnings.warn(repr(found), AuditWarning, stacklevel=4)
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "loader":
+            raise AttributeError(name)
+        return getattr(self.loader, name)
+
+    def __repr__(self) -> str:
+        return f"Watching {type(self.loader).__name__}\n{self.report!r}"
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
+
+
+_NO_BUG_EXPLAINS = {"target-leak", "held-out-leak", "shifted-labels", "false-negative"}
+
+
+def _note_items(epoch: Epoch, batch: Any, seen: dict[Any, list[Array]]) -> Epoch:
+    """Add a batch's seeds to ``seen``. If it does not show them, the epoch cannot be judged."""
+    try:
+        for name, items in ({} if epoch.partial else epoch.items_in(batch)).items():
+            seen[name].append(np.array(items))
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return replace(epoch, partial="a batch did not show its seeds")
+    return epoch
+
+
+def _coverage(epoch: Epoch, seen: Mapping[Any, list[Array]]) -> Iterator[Diagnostic]:
+    none = np.empty(0, np.int64)
+    bags = {
+        name: (epoch.items.get(name, none), np.concatenate([none, *seen.get(name, ())]))
+        for name in {**epoch.items, **seen}
+    }
+    dropped = sum(len(given) - len(got) for given, got in bags.values())
+    for name, (given, got) in bags.items():
+        yield from check_coverage(
+            given,
+            got,
+            cause="The batches of one pass do not add up to what the loader was given.",
+            fixes=[Fix("Check the loader's sampler=, and how its workers share the seeds")],
+            may_drop=max(len(given) - len(got), 0) if dropped <= epoch.may_drop else 0,
+            noun=epoch.noun,
+            span="An epoch" if len(bags) == 1 else f"An epoch of {name}",
+        )
+
+
+def watch(loader: Any, *, every: int = 1, held_out: Any = None) -> Watched:
+    """Return the loader's batches unchanged, auditing the first and then one in ``every``.
+
+    Each kind of error warns once, and training goes on. Every whole epoch is checked for seeds
+    lost or repeated. The result keeps the ``report``, and the first batch with an error: as
+    ``bad_batch``, and as ``bad_sample`` to look at.
+
+    >>> from workbench import example, sample
+    >>> watched = watch([sample(example(), [seed], [2]) for seed in range(3)])
+    >>> [batch.num_edges for batch in watched], watched.report.ok
+    ([2, 2, 2], True)
+    """
+    return Watched(loader, read_whole(every, "every", least=1), held_out, warn=True)
+
+
+def audit_loader(loader: Any, *, batches: int | None = None, held_out: Any = None) -> Report:
+    """Audit an epoch of a loader, or its first ``batches``. Each kind of fault is reported once.
+
+    The graph, seeds, fanouts and options are read from a loader of DGL, GraphBolt or PyG. Any
+    other iterable must yield ``Sample`` objects. ``held_out`` is the validation and test pairs.
+
+    >>> from workbench import example, sample
+    >>> audit_loader([sample(example(), [0], [-1])], held_out=([1], [0])).codes
+    {'held-out-leak'}
+    """
+    try:
+        most = None if batches is None else read_whole(batches, "batches", least=1)
+        watched = Watched(loader, 1, held_out, warn=False)
+    except WorkbenchError as error:
+        return unread(error)
+    if most is not None and most >= operator.length_hint(loader, most + 1):
+        most = None
+    try:
+        for _ in islice(watched, most):
+            pass
+    except Exception as error:  # the loader's own, which is a finding here
+        found = watched.report
+        return Report([_crash(error), *found], checked=found.checked, unchecked=found.unchecked)
+    return watched.report
+
+
+def _crash(error: Exception) -> Diagnostic:
+    lines = str(error).strip().splitlines() or [""]
+    return finding(
+        "sampler-crashed",
+        f"The loader raised {type(error).__name__}: {lines[0]}",
+        fixes=[Fix("Find the stage that fails", "wb.trace(loader)")],
+        details={"error": str(error)},
+    )

@@ -1,0 +1,91 @@
+"""GraphBolt's ``MiniBatch``."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from workbench.frameworks.batches.grouping import inherit_roots
+from workbench.frameworks.batches.layers import Layer, require_inputs, stack
+from workbench.frameworks.batches.reading import (
+    NO_IDS,
+    Claims,
+    LocalEdges,
+    Reading,
+    by_type,
+    edge_ids,
+    edge_type_in,
+    node_type_in,
+    positives,
+    row_pointers,
+    typed_nodes,
+    whole,
+)
+from workbench.graph import Graph
+from workbench.graph.arrays import Array, cells
+from workbench.graph.ids import as_array
+from workbench.graph.times import read_times
+from workbench.sampling.batch import Batch
+
+
+def read_graphbolt(graph: Graph, minibatch: Any) -> Reading:
+    subgraphs = minibatch.sampled_subgraphs or []
+    layers = [_graphbolt_layer(graph, part, hop) for hop, part in enumerate(subgraphs[::-1])]
+    batch, flaws = stack(graph, layers)
+    if minibatch.input_nodes is not None:
+        require_inputs(graph, batch, minibatch.input_nodes)
+    claims = replace(_graphbolt_claims(graph, minibatch), flaws=flaws)
+    if getattr(minibatch, "timestamp", None) is None:
+        return Reading(batch, claims)
+    return Reading(inherit_roots(batch), claims, _graphbolt_times(graph, minibatch, batch))
+
+
+def _graphbolt_layer(graph: Graph, subgraph: Any, hop: int) -> Layer:
+    sources = typed_nodes(graph, subgraph.original_row_node_ids, "original_row_node_ids")
+    rows = typed_nodes(graph, subgraph.original_column_node_ids, "original_column_node_ids")
+    edges = {}
+    for name, csc in by_type(subgraph.sampled_csc).items():
+        edge_type, src = edge_type_in(graph, name), whole(csc.indices, "indices", hop)
+        indptr = row_pointers(csc.indptr, len(rows.get(edge_type.dst, NO_IDS)), len(src), hop)
+        ids = edge_ids(by_type(subgraph.original_edge_ids).get(name), len(src), hop)
+        edges[edge_type] = LocalEdges(src, cells(indptr)[0], ids)
+    return Layer(sources, rows, edges)
+
+
+def _graphbolt_claims(graph: Graph, minibatch: Any) -> Claims:
+    if minibatch.seeds is None:
+        return Claims()
+    seeds = {name: as_array(ids) for name, ids in by_type(minibatch.seeds).items()}
+    if all(ids.ndim == 1 for ids in seeds.values()):
+        return Claims(seeds=typed_nodes(graph, seeds, "seeds"))
+    if any(ids.shape[1:] != (2,) for ids in seeds.values()):  # hyperlinks
+        return Claims()
+    targets, negatives, ends = {}, {}, dict.fromkeys(graph.node_types, NO_IDS)
+    for name, pairs in seeds.items():
+        edge_type, labels = edge_type_in(graph, name), by_type(minibatch.labels).get(name)
+        src, dst = (
+            typed_nodes(graph, {end: ids}, "seeds")[end]
+            for end, ids in zip(edge_type[::2], pairs.T, strict=True)
+        )
+        positive = positives(labels, len(src))
+        targets[edge_type] = src[positive], dst[positive]
+        negatives[edge_type] = src[~positive], dst[~positive]
+        for end, ids in zip(edge_type[::2], (src, dst), strict=True):
+            ends[end] = np.union1d(ends[end], ids)
+    return Claims(seeds=ends, targets=targets, negatives=negatives)
+
+
+def _graphbolt_times(graph: Graph, minibatch: Any, batch: Batch) -> dict[str, Array]:
+    """A link's time is its ends' time. Each positive's negatives follow the positives, in turn."""
+    times: dict[str, Array] = {}
+    for name, given in by_type(minibatch.timestamp).items():
+        stamps = read_times(given, len(given), "timestamp")
+        if minibatch.compacted_seeds is None:
+            times[node_type_in(graph, name)] = stamps
+            continue
+        local = as_array(by_type(minibatch.compacted_seeds)[name])
+        stamps = np.concatenate([stamps, stamps.repeat(len(local) // len(stamps) - 1)])
+        for end, places in zip(edge_type_in(graph, name)[::2], local.T, strict=True):
+            column = times.setdefault(end, np.full(batch.nodes[end].num_seeds, stamps.min()))
+            np.maximum.at(column, places, stamps)
+    return times
