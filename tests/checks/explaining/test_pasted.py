@@ -5,6 +5,7 @@ import html
 import textwrap
 from pathlib import Path
 
+import nbformat
 import pytest
 
 import workbench as wb
@@ -123,7 +124,7 @@ def test_a_log_with_two_errors_explains_both():
         "RuntimeError: CUDA out of memory.",
         "Could not run 'aten::index.Tensor' with arguments from the 'Meta' backend",
         "Could not run 'aten::index_select' with arguments from the 'Meta' backend",
-        'File "a.py", line 1, in f\n  log("Sparse CSR tensors do not have strides")\nNameError: log',
+        'File "a.py", line 1, in f\n  f("Sparse CSR tensors do not have strides")\nNameError: f',
         'File "a.py", line 1, in f\n  np.array(x, copy=False)\nValueError: Unable to avoid copy',
     ],
 )
@@ -140,8 +141,6 @@ def test_two_subscripts_that_cannot_be_told_apart_are_not_rewritten():
 
 
 def test_the_script_is_a_path_a_string_or_a_notebook_and_is_never_run(tmp_path):
-    import nbformat
-
     text, script = recorded("mindspore-sink"), CASES["mindspore-sink"].script
     script = f"# é\nopen({str(tmp_path / 'ran')!r}, 'w')\n%time x = 1\n{script}"
     (tmp_path / "job.py").write_text(script, encoding="utf-8")

@@ -55,7 +55,9 @@ def dgl_dtype(clue: Clue) -> Iterator[Diagnostic]:
     )
 
 
-def _mismatch(kind: str, ids: str | None, given: str, graph: str | None, wanted: str) -> str:
+def _mismatch(
+    kind: str, ids: Spot | str | None, given: str, graph: Spot | str | None, wanted: str
+) -> str:
     subject = f"The {kind} {quoted(ids)}".strip()
     return f"{subject} are {given}, but the ids of {quoted(graph, 'the graph')} are {wanted}."
 
@@ -66,7 +68,7 @@ def _loader(clue: Clue) -> Operands | None:
         for frame in clue.failure.library_frames
     ):
         return None
-    call = next(filter(is_dgl_loader, clue.origins), None)
+    call = next(filter(is_dgl_loader, clue.program.inputs), None)
     everywhere = [s for script in clue.program.scripts for s in script.spots if is_dgl_loader(s)]
     if not (call := call or (everywhere[0] if len(everywhere) == 1 else None)):
         return None
@@ -99,7 +101,7 @@ def _names_by_value(clue: Clue, given: str) -> tuple[str | None, str | None]:
     loaders = [v for v in (*inside, *held) if is_a(v, "dgl", "DataLoader")]
     loaders = [v for v in loaders if dtype_of(attribute(v, "indices")) == given][:1]
     inside += [attribute(loader, name) for loader in loaders for name in ("graph", "indices")]
-    indices = [numbers(attribute(loader, "indices")) for loader in loaders]
+    indices: list[Any] = [numbers(attribute(loader, "indices")) for loader in loaders]
     variables = clue.failure.user_frames[-1].variables if clue.failure.user_frames else {}
 
     def is_graph(value: Any) -> bool:
@@ -181,16 +183,16 @@ def _sketches(clue: Clue, graph: str, ids: str) -> list[Fix]:
 def graphbolt_dtype(clue: Clue) -> Iterator[Diagnostic]:
     wanted, given = clue.get("wanted"), clue.get("given")
     call = _direct_call(clue)
-    items = None if call else first_call(clue.origins, "ItemSet")
+    items = None if call else first_call(clue.program.inputs, "ItemSet")
     ids = call.ids if call else items and items.argument(0, "items")
     label = f"Make the seeds {wanted}"
     fix = Fix(label, f"seeds = seeds.to(torch.{wanted})")
     if ids and wanted in _CASTS:
-        ids = ids.at(ids.node.elts[0]) if ids.is_a(ast.Tuple) else ids
+        ids = ids.at(ids.node.elts[0]) if ids.is_a(ast.Tuple) and ids.node.elts else ids
         fix = clue.recast(label, {ids: _cast(clue, ids, wanted)})
     yield clue.finding(
         "id-dtype-mismatch",
-        _mismatch("seeds", ids and ids.text, given, call and call.graph.text, wanted),
+        _mismatch("seeds", ids, given, call.graph if call else None, wanted),
         "GraphBolt requires seeds of the graph's dtype. \"indices\" is the graph's own array.",
         [fix],
         at=ids,

@@ -4,6 +4,7 @@ import ast
 import re
 import weakref
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from workbench.checks.explaining.rule import Clue, Rule, quoted
@@ -18,6 +19,8 @@ _STAGES = _BATCHING | {
     *("shuffle", "map", "flat_map", "filter", "repeat", "skip", "take"),
     *("zip", "concat", "rename", "project", "sync_wait"),
 }
+_LONGEST = 100
+"""The most steps that a dataset is followed back."""
 _REMEMBERED = "A dataset remembers every stage made from it, even one that is gone"
 _RERUN = "In a notebook, run again from the line that makes the source."
 
@@ -40,7 +43,7 @@ def unbatched(clue: Clue) -> Iterator[Diagnostic]:
 def _lineage(clue: Clue, spot: Spot) -> Iterator[Spot]:
     """Yield the expressions that a dataset passed through, back to its source."""
     queue = [spot]
-    for current in queue:
+    for current in islice(queue, _LONGEST):
         yield current
         stage = current.called in _STAGES and current.receiver
         steps = [stage] if stage else clue.program.sources(current)
@@ -59,42 +62,38 @@ def _is_dataset(clue: Clue, spot: Spot, stage: str) -> bool:
 
 
 def _consumed(clue: Clue) -> list[tuple[Spot, Spot]]:
-    """Return each use of a dataset as a stage's input, with that stage."""
-    list(clue.origins)  # reads the user's other modules that the dataset came through
+    """Return each use of a dataset as a stage's input, with that stage.
+
+    Where the failing statement leads back to a source, other pipelines are left out.
+    """
+    inputs = set(clue.program.inputs)  # first, as it reads the user's other modules
+    traced = any(spot.called.endswith("Dataset") for spot in inputs)
     uses = []
     for spot in (spot for script in clue.program.scripts for spot in script.spots):
-        inputs = []
-        if spot.called in _STAGES | {"device_que"} and spot.receiver:
-            inputs = [spot.receiver.node]
-            if spot.called in ("zip", "concat"):
-                inputs += [part for arg in spot.node.args for part in getattr(arg, "elts", [arg])]
-        elif spot.is_a(ast.BinOp) and isinstance(spot.node.op, ast.Add):
-            inputs = [n for n in (spot.node.left, spot.node.right) if isinstance(n, ast.Name)]
-        uses += [(use, spot) for use in map(spot.at, inputs) if _is_dataset(clue, use, spot.called)]
+        for use in _operands(spot):
+            calls = (step for step in _lineage(clue, use) if step.is_a(ast.Call))
+            if _is_dataset(clue, use, spot.called) and not (traced and inputs.isdisjoint(calls)):
+                uses.append((use, spot))
     return uses
 
 
-def _in_failing_pipeline(clue: Clue, use: Spot) -> bool:
-    """Whether a dataset went into the statement that failed; True where that cannot be told."""
-    origins = set(clue.origins)
-    if not any(spot.called.endswith("Dataset") for spot in origins):
-        return True
-    return any(spot.is_a(ast.Call) and spot in origins for spot in _lineage(clue, use))
+def _operands(spot: Spot) -> list[Spot]:
+    """Return what an expression would consume, if it were a stage."""
+    if spot.is_a(ast.BinOp) and isinstance(spot.node.op, ast.Add):
+        return [spot.at(n) for n in (spot.node.left, spot.node.right) if isinstance(n, ast.Name)]
+    if spot.called not in _STAGES | {"device_que"} or not spot.receiver:
+        return []
+    joined = spot.node.args if spot.called in ("zip", "concat") else []
+    return [spot.receiver, *(spot.at(n) for arg in joined for n in getattr(arg, "elts", [arg]))]
 
 
 def _discarded_stages(clue: Clue) -> list[Spot]:
-    stages = (
-        stage
-        for use, stage in _consumed(clue)
-        if stage.called in _STAGES
-        and stage.parent.is_a(ast.Expr)
-        and _in_failing_pipeline(clue, use)
-    )
-    return list(dict.fromkeys(stages))
+    stages = dict.fromkeys(stage for _, stage in _consumed(clue))
+    return [stage for stage in stages if stage.called in _STAGES and stage.parent.is_a(ast.Expr)]
 
 
 def _is_batched(clue: Clue) -> bool:
-    return any(spot.called in _BATCHING for spot in clue.origins)
+    return any(spot.called in _BATCHING for spot in clue.program.inputs)
 
 
 def _discarded(clue: Clue, stage: Spot, effect: str = "") -> Diagnostic:
@@ -122,7 +121,7 @@ def _forks(clue: Clue) -> Iterator[Diagnostic]:
     by_binding: dict[Spot, list[tuple[Spot, Spot]]] = {}
     for use, stage in _consumed(clue):
         target = clue.program.binding(use) if use.is_a(ast.Name | ast.Attribute) else None
-        if target and _in_failing_pipeline(clue, use):
+        if target:
             by_binding.setdefault(target, []).append((use, stage))
     for target, uses in by_binding.items():
         first = uses[0][0]

@@ -15,7 +15,7 @@ def edge_index(clue: Clue) -> Spot | None:
     """Return the edge list in the user's call of a layer, or in the ``Data`` behind a loader."""
     program = clue.program
     if clue.failure.passes_through("torch_geometric/loader") or not program.innermost:
-        data = first_call(clue.origins, "Data")
+        data = first_call(clue.program.inputs, "Data")
         return data and data.argument(1, "edge_index")
     calls = program.innermost.within(ast.Call)
     seconds = [given for call in calls if (given := call.argument(1, "edge_index"))]

@@ -18,7 +18,10 @@ def ragged_in_torch(clue: Clue) -> Iterator[Diagnostic]:
     if clue.get("first"):
         rows = f"Rows {clue.get('row')} and {clue.get('other')} of one batch"
         message = f"{rows} have the shapes {clue.get('first')} and {clue.get('second')}."
-    loader, label = first_call(clue.origins, "DataLoader"), "Keep each batch as a list of rows"
+    loader, label = (
+        first_call(clue.program.inputs, "DataLoader"),
+        "Keep each batch as a list of rows",
+    )
     fixes = [Fix(label, "DataLoader(..., collate_fn=list)")]
     if loader and loader.argument(99, "collate_fn"):
         loader, fixes = None, []
@@ -35,7 +38,7 @@ def ragged_in_worker(clue: Clue) -> Iterator[Diagnostic]:
 
 
 def ragged_in_mindspore(clue: Clue) -> Iterator[Diagnostic]:
-    batch, label = first_call(clue.origins, "batch"), "Pad the rows to the longest, with 0"
+    batch, label = first_call(clue.program.inputs, "batch"), "Pad the rows to the longest, with 0"
     fix = Fix(label, "dataset = dataset.padded_batch(batch_size, pad_info={})")
     if batch and batch.receiver:
         padded = re.sub(
@@ -54,7 +57,7 @@ def ragged_in_mindspore(clue: Clue) -> Iterator[Diagnostic]:
 
 def column_count(clue: Clue) -> Iterator[Diagnostic]:
     named, given = int(clue.get("named")), int(clue.get("given"))
-    source = first_call(clue.origins, "GeneratorDataset")
+    source = first_call(clue.program.inputs, "GeneratorDataset")
     names, label = source and source.argument(1, "column_names"), f"Name {plural(given, 'column')}"
     fix = Fix(label)
     if names and names.is_a(ast.List | ast.Tuple):
@@ -97,7 +100,7 @@ def source_raised(clue: Clue) -> Iterator[Diagnostic]:
 
 
 def untyped_seeds(clue: Clue) -> Iterator[Diagnostic]:
-    loader = next(filter(is_dgl_loader, clue.origins), None)
+    loader = next(filter(is_dgl_loader, clue.program.inputs), None)
     seeds = loader and loader.argument(1, "indices")
     yield clue.finding(
         "ambiguous-type",

@@ -4,12 +4,13 @@ import ast
 import inspect
 import linecache
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
 from workbench.checks.explaining.failure import Failure, Frame, is_library
-from workbench.checks.explaining.syntax import Function, Script, Spot
+from workbench.checks.explaining.names import Names, is_parameter
+from workbench.checks.explaining.syntax import Script, Spot
 from workbench.checks.explaining.values import look_up
 
 
@@ -17,6 +18,8 @@ class Program:
     def __init__(self, failure: Failure, given: list[Script]) -> None:
         self._frames, self._given = failure.user_frames, given
         self._files: dict[str, Script] = {}
+        self._names: dict[Script | None, Names] = {}
+        self.sources = cache(self._sources)
 
     # Scripts and frames
 
@@ -74,37 +77,30 @@ class Program:
     def value(self, spot: Spot) -> Any:
         """Return what an expression holds now, if the exception is at hand and shows it."""
         for statement, frame in self.calls.items():
-            if spot.function == statement.function and statement.script in self._sharing(
-                spot.script
-            ):
+            same = self.names(statement.script) is self.names(spot.script)
+            if same and spot.function == statement.function:
                 return look_up(spot.node, frame.variables)
         return None
 
-    def _sharing(self, script: Script) -> list[Script]:
-        """Return the scripts that share this one's globals, in the order they ran."""
-        return [s for s in (*self._given, *self._cells) if s.cell] if script.cell else [script]
-
-    def _spots(self, script: Script, kind: Any) -> list[Spot]:
-        return [spot for other in self._sharing(script) for spot in other.spots if spot.is_a(kind)]
-
     # Names
 
-    def imports(self, script: Script) -> dict[str, str]:
-        """Return the full name behind each name that is imported."""
-        names = {}
-        for spot in self._spots(script, ast.Import | ast.ImportFrom):
-            package = f"{spot.node.module}." if spot.is_a(ast.ImportFrom) else ""
-            for alias in spot.node.names:
-                name = alias.name if alias.asname else alias.name.partition(".")[0]
-                names[alias.asname or name] = package + name
-        return names
+    def names(self, script: Script) -> Names:
+        """Return the namespace of a script. All cells share one."""
+        key = None if script.cell else script
+        if key not in self._names:
+            cells = (other for other in (*self._given, *self._cells) if other.cell)
+            self._names[key] = Names(list(cells) if script.cell else [script])
+        return self._names[key]
+
+    def binding(self, use: Spot) -> Spot | None:
+        return self.names(use.script).binding(use)
 
     def is_imported(self, spot: Spot) -> bool:
         """Whether an expression is a module or lies in one, like ``np.random``."""
         root = spot.text.partition(".")[0]
         if any(name.text == root and self.binding(name) for name in spot.within(ast.Name)):
             return False  # as after ds = ds.GeneratorDataset(...)
-        return root in self.imports(spot.script) or root in ("dgl", "torch", "np", "random")
+        return root in self.names(spot.script).imports or root in ("dgl", "torch", "np", "random")
 
     def can_assign(self, name: Spot) -> bool:
         """Whether ``name = f(name)`` may stand before the statement: not so for a global."""
@@ -113,33 +109,13 @@ class Program:
             return False
         if name.function:
             target = self.binding(name)
-            return bool(target and target.function == name.function) or _is_parameter(name)
+            return bool(target and target.function == name.function) or is_parameter(name)
         frame = self.calls.get(name.statement)
         return frame is None or frame.function == "<module>"
 
-    def binding(self, use: Spot) -> Spot | None:
-        """Return the target that last gave a name or an attribute its value."""
-        order = {script: number for number, script in enumerate(self._sharing(use.script))}
-        targets = [
-            spot
-            for spot in self._spots(use.script, type(use.node))
-            if isinstance(spot.node.ctx, ast.Store) and spot.text == use.text
-        ]
-        earlier = [
-            target
-            for target in targets
-            if target.function == use.function
-            and (order[target.script], target.statement.span)
-            < (order[use.script], use.statement.span)
-        ]
-        if earlier or not use.function or _is_parameter(use):
-            return earlier[-1] if earlier else None
-        outer = [t for t in targets if t.function != use.function]
-        return next((t for t in reversed(outer) if use.is_a(ast.Attribute) or not t.function), None)
-
     # Values
 
-    def sources(self, spot: Spot) -> list[Spot]:
+    def _sources(self, spot: Spot) -> list[Spot]:
         """Step back once: to what a name was given, or to what a function of the user's returns."""
         if spot.is_a(ast.Call):
             return self._returned(spot)
@@ -147,7 +123,7 @@ class Program:
             return []
         if target := self.binding(spot):
             return self._assigned(target)
-        return self._passed(spot) if _is_parameter(spot) else []
+        return self._passed(spot) if is_parameter(spot) else []
 
     def origins(self, spots: Iterable[Spot]) -> Iterator[Spot]:
         """Yield every expression that went into these, nearest first."""
@@ -159,6 +135,11 @@ class Program:
                     seen.add(part)
                     yield part
                     queue += self.sources(part)
+
+    @cached_property
+    def inputs(self) -> list[Spot]:
+        """Every expression that went into the running statements, nearest first."""
+        return [spot for statement in self.statements for spot in self.origins([statement])]
 
     def _assigned(self, target: Spot) -> list[Spot]:
         statement = target.statement.node
@@ -180,19 +161,11 @@ class Program:
         if not call.called:
             return []
         script, function = call.script, self.value(call.at(call.node.func))
-        if inspect.isfunction(function) and not self._definitions(script, call.called):
+        if inspect.isfunction(function) and call.called not in self.names(script).functions:
             file = function.__code__.co_filename
             if not is_library(file):
                 script = self._file(file, "".join(linecache.getlines(file)))
-        return [
-            spot.at(spot.node.value)
-            for definition in self._definitions(script, call.called)[-1:]
-            for spot in definition.script.spots
-            if spot.is_a(ast.Return) and spot.node.value and spot.function == definition
-        ]
-
-    def _definitions(self, script: Script, name: str) -> list[Spot]:
-        return [spot for spot in self._spots(script, Function) if spot.node.name == name]
+        return self.names(script).returned(call.called)
 
     def _passed(self, parameter: Spot) -> list[Spot]:
         """Return the argument behind a parameter: in the traceback's call, or else in any call."""
@@ -209,14 +182,8 @@ class Program:
             named = [call for call in calls if call.called == function.node.name]
             calls = marked or named or (calls if len(calls) == 1 else [])  # model(x) runs forward
         else:
-            calls = self._spots(parameter.script, ast.Call)
-            calls = [call for call in calls if call.called == function.node.name]
+            calls = self.names(parameter.script).calls[function.node.name]
         return [given for call in calls if (given := call.argument(position, parameter.text))]
-
-
-def _is_parameter(name: Spot) -> bool:
-    arguments = ast.walk(name.function.node.args) if name.function else ()
-    return any(isinstance(arg, ast.arg) and arg.arg == name.text for arg in arguments)
 
 
 def _statement_at(script: Script, line: int) -> Spot | None:

@@ -47,7 +47,7 @@ def _ids(clue: Clue) -> Spot | None:
     for call in calls:
         if call.called in entered and call.receiver and not clue.program.is_imported(call.receiver):
             return call.argument(0)
-    items = first_call(clue.origins, "ItemSet") if clue.framework == "GraphBolt" else None
+    items = first_call(clue.program.inputs, "ItemSet") if clue.framework == "GraphBolt" else None
     return items and items.argument(0, "items")
 
 

@@ -24,11 +24,6 @@ class Clue:
         """Return what the rule's pattern captured under a name; empty if it has no such part."""
         return self.match.groupdict().get(group) or ""
 
-    @property
-    def origins(self) -> Iterable[Spot]:
-        """Every expression that went into the running statements, nearest first."""
-        return (spot for at in self.program.statements for spot in self.program.origins([at]))
-
     def finding(
         self,
         code: str,
@@ -46,12 +41,12 @@ class Clue:
         elif frames := self.failure.user_frames:
             source = SourceLine(frames[-1].file, frames[-1].line, frames[-1].text)
         quote = self.framework, " ".join(self.match[0].split())
-        parts = {"cause": cause, "fixes": fixes, "source": source, "quote": quote}
-        return finding(code, message, severity="error", **parts, **evidence)
+        evidence |= {"source": source, "quote": quote}
+        return finding(code, message, cause=cause, fixes=fixes, severity="error", **evidence)
 
     def module(self, spot: Spot | None, name: str) -> str:
         """Return the name under which the user's code knows a module, as ``th`` for torch."""
-        imports = self.program.imports(spot.script) if spot else {}
+        imports = self.program.names(spot.script).imports if spot else {}
         return next((alias for alias, full in imports.items() if full == name), name)
 
     def rewrite(
@@ -59,7 +54,7 @@ class Clue:
     ) -> Fix:
         """Make a fix whose code takes the place of the statement ``at``."""
         code = "\n".join([*before, at.statement.edited(changes)])
-        if imports := self.program.imports(at.script):
+        if imports := self.program.names(at.script).imports:
             used = set(re.findall(r"(?<![\w.])(dgl|torch)\.", code)) - set(imports)
             code = "".join(f"import {module}\n" for module in sorted(used)) + code
         return Fix(f"{label}: replace line {at.statement.line}", code)

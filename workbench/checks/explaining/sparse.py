@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from workbench.checks.explaining.rule import Clue, Rule, quoted
 from workbench.checks.explaining.syntax import Spot, first_call
@@ -181,7 +181,7 @@ def compressed_select(clue: Clue) -> Iterator[Diagnostic]:
 
 def index_not_long(clue: Clue) -> Iterator[Diagnostic]:
     _, index = _selection(clue)
-    value = clue.program.value(index) if index else None
+    value: Any = clue.program.value(index) if index else None
     dtype = dtype_of(value)
     flat = ".flatten()" if dtype is None or value.ndim != 1 else ""
     ways = {"ids": f".long(){flat}", "a mask": ".nonzero().flatten()"}

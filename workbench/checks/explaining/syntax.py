@@ -115,7 +115,7 @@ class Spot:
 
     @property
     def text(self) -> str:
-        return self.edited({})
+        return self.node.id if self.is_a(ast.Name) else self.edited({})
 
     @property
     def operand(self) -> str:

@@ -27,7 +27,7 @@ def look_up(node: ast.AST, variables: Mapping[str, Any]) -> Any:
                 items = dict(enumerate(items))
             return items.get(key) if type(items) is dict and type(key) in (int, str) else None
     try:
-        return ast.literal_eval(node)  # type: ignore[arg-type]
+        return ast.literal_eval(node)
     except (ValueError, TypeError):
         return None
 
