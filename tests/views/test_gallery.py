@@ -1,0 +1,67 @@
+import ast
+
+import pytest
+from ipywidgets.widgets.widget import _instances
+
+import workbench as wb
+from tests.support import refused
+
+SHOWS = {
+    "int32-graph": "id-dtype-mismatch",
+    "not-a-tree": "discarded-stage",
+    "sparse-indexing": "sparse-indexing",
+    "float32-ids": "id-precision-loss",
+    "int8-overflow": "id-overflow",
+    "padding-collides": "padding-collides",
+    "fanout-order": "fanout-order",
+    "edge-direction": "no-neighbors",
+    "fused-int32": "phantom-edge",
+    "repeated-seed": "phantom-edge",
+    "torch-sparse-bias": "biased-draws",
+    "last-neighbor": "biased-draws",
+    "target-leak": "target-leak",
+    "reverse-type-leak": "held-out-leak",
+    "repeated-interactions": "held-out-leak",
+    "future-edges": "future-edge",
+}
+
+
+@pytest.fixture(scope="module")
+def gallery():
+    gallery = wb.Gallery()
+    yield gallery
+    gallery.close()
+
+
+@pytest.mark.parametrize("name", wb.Gallery.bugs)
+def test_the_broken_side_has_the_finding_and_the_fixed_side_does_not(gallery, name):
+    gallery.bug = name
+    assert SHOWS[name] in gallery.broken.codes - gallery.fixed.codes
+    assert gallery.fixed.ok
+    script = gallery.script()
+    ast.parse(script, feature_version=(3, 8))
+    assert "workbench" not in script and len(script.splitlines()) < 30
+
+
+def test_the_picker_and_the_trait_follow_each_other(gallery, tmp_path):
+    picker = gallery.children[0]
+    picker.value = "int8-overflow"
+    assert gallery.bug == "int8-overflow"
+    gallery.bug = "not-a-tree"
+    assert picker.value == "not-a-tree"
+    gallery.export(tmp_path / "bug.py")
+    assert "import mindspore" in (tmp_path / "bug.py").read_text(encoding="utf-8")
+
+
+def test_an_unknown_bug_is_refused(gallery):
+    assert refused("invalid-argument", wb.Gallery, "int32").fixes
+    refused("invalid-argument", setattr, gallery, "bug", "nothing")
+    assert gallery.bug in gallery.bugs
+
+
+def test_browsing_and_closing_leave_no_widget():
+    before = set(_instances)
+    gallery = wb.Gallery("fanout-order")
+    gallery.bug = "edge-direction"
+    gallery.close()
+    assert set(_instances) <= before

@@ -1,0 +1,59 @@
+"""One entry of the gallery. What a card shows as code is the code that computed it."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.findings import Report, WorkbenchError
+
+Shown = Iterator[Any]
+Demonstration = Callable[[], Shown]
+"""Yields what to show: a sample, a trace, a matrix, a report, or a dict of plain values."""
+
+
+@dataclass(frozen=True)
+class Bug:
+    name: str
+    title: str
+    framework: str
+    story: str
+    broken: Demonstration
+    fixed: Demonstration
+    script: str
+    """Shows both sides on the real framework, with nothing else installed."""
+    caveat: str = ""
+    """What stands in for the framework on the card."""
+    helpers: tuple[Callable[..., Any], ...] = ()
+
+    def standalone(self) -> str:
+        heading = textwrap.fill(f"{self.title} ({self.framework}). {self.story}", 96)
+        return f"{textwrap.indent(heading, '# ')}\n{textwrap.dedent(self.script).lstrip()}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One side of a card."""
+
+    code: str
+    results: tuple[Any, ...]
+
+    @property
+    def report(self) -> Report:
+        """The findings of every result."""
+        reports = (r if isinstance(r, Report) else getattr(r, "report", ()) for r in self.results)
+        return Report(diagnostic for report in reports for diagnostic in report)
+
+
+def demonstrate(demonstration: Demonstration) -> Outcome:
+    """Run one side. A refusal is its last result."""
+    results = []
+    try:
+        for result in demonstration():
+            results.append(result)
+    except WorkbenchError as error:
+        results.append(error.report)
+    body = textwrap.dedent(inspect.getsource(demonstration).partition("\n")[2])
+    return Outcome(re.sub(r"(?m)^yield ", "", body).strip(), tuple(results))

@@ -1,0 +1,65 @@
+"""A gallery card's text, as HTML whose inline styles suit both themes."""
+
+import inspect
+from collections.abc import Mapping
+from html import escape
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+
+from workbench.views.gallery.bug import Bug
+
+SIDES = {"Broken": "#d9453d", "Fixed": "#009e73"}
+_CODE = (
+    "margin:6px 0;padding:8px 10px;border-radius:4px;background:rgba(128,128,128,.1);"
+    "font-size:12px;line-height:1.5;white-space:pre-wrap"
+)
+_LINK = "color:var(--jp-content-link-color,#0072b2)"
+
+
+def story_html(bug: Bug) -> str:
+    caveat = f'<div style="opacity:.72">{escape(bug.caveat)}</div>' if bug.caveat else ""
+    return text_html(f'<div style="max-width:820px">{escape(bug.story)}{caveat}</div>')
+
+
+def side_html(side: str, code: str, other: str) -> str:
+    """Return a side's heading and code, with the lines marked that the other side lacks."""
+    color, shared = SIDES[side], set(other.splitlines())
+    mark = f"background:{color}2b"
+    lines = "".join(
+        f'<span style="display:block;{mark * (line not in shared)}">{escape(line) or " "}</span>'
+        for line in code.splitlines()
+    )
+    heading = f"color:{color};font-weight:600;border-bottom:2px solid {color}"
+    return text_html(f'<div style="{heading}">{side}</div><pre style="{_CODE}">{lines}</pre>')
+
+
+def result_html(result: Any) -> str:
+    if not isinstance(result, Mapping):
+        return text_html(result._repr_html_())
+    width = max(map(len, result))
+    plain = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in result.items()}
+    lines = "\n".join(f"{name:<{width}}  {value}" for name, value in plain.items())
+    return text_html(f'<pre style="{_CODE};background:none;padding-block:0">{escape(lines)}</pre>')
+
+
+def export_html(bug: Bug) -> str:
+    """The link holds the script itself, so it works wherever the kernel runs."""
+    script, name = bug.standalone(), f"{bug.name.replace('-', '_')}.py"
+    link = f'download="{name}" href="data:text/x-python;charset=utf-8,{quote(script)}"'
+    parts = [_folded(f"The script, which needs only {bug.framework}", script)]
+    if bug.helpers:
+        helpers = "\n\n".join(map(inspect.getsource, bug.helpers))
+        parts.append(_folded("The functions that this card calls", helpers))
+    return text_html(f'<a {link} style="{_LINK};font-weight:600">Export {name}</a>{"".join(parts)}')
+
+
+def text_html(body: str) -> str:
+    style = "font-size:13px;line-height:1.5;overflow-x:auto"
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{body}</div>'
+
+
+def _folded(title: str, code: str) -> str:
+    summary = f'<summary style="cursor:pointer;opacity:.72">{title}</summary>'
+    return f'<details>{summary}<pre style="{_CODE}">{escape(code)}</pre></details>'

@@ -1,0 +1,171 @@
+"""Leaks in link prediction: the score looks wonderful, and nothing is raised."""
+
+import workbench as wb
+from workbench.views.gallery.bug import Bug, Shown
+
+BUYS, REV_BUYS = ("user", "buys", "item"), ("item", "rev_buys", "user")
+
+
+def target_kept() -> Shown:
+    graph, target = wb.example("tiny"), ([0], [2])
+    batch = wb.sample_links(graph, target, [-1], exclude="none")
+    yield wb.as_sample(graph, batch, targets=target)
+
+
+def target_excluded() -> Shown:
+    graph, target = wb.example("tiny"), ([0], [2])
+    batch = wb.sample_links(graph, target, [-1], exclude="reverse")
+    yield wb.as_sample(graph, batch, targets=target)
+
+
+def one_type_split() -> Shown:
+    users, items = [0, 0, 1, 2], [0, 1, 1, 0]
+    train = {BUYS: (users[:2], items[:2]), REV_BUYS: (items, users)}
+    val, test = {BUYS: ([1], [1])}, {BUYS: ([2], [0])}
+    yield wb.audit_split(train, val, test)
+
+
+def both_types_split() -> Shown:
+    users, items = [0, 0, 1, 2], [0, 1, 1, 0]
+    train = {BUYS: (users[:2], items[:2]), REV_BUYS: (items[:2], users[:2])}
+    val, test = {BUYS: ([1], [1])}, {BUYS: ([2], [0])}
+    yield wb.audit_split(train, val, test)
+
+
+def rows_split() -> Shown:
+    rows = [(0, 3), (1, 3), (0, 4), (1, 4), (2, 4), (0, 3)]
+    splits = rows[:-2], rows[-2:-1], rows[-1:]
+    yield dict(zip(["train", "val", "test"], splits, strict=True))
+    yield wb.audit_split(*(tuple(zip(*s, strict=True)) for s in splits))
+
+
+def pairs_split() -> Shown:
+    rows = [(0, 3), (1, 3), (0, 4), (1, 4), (2, 4), (0, 3)]
+    rows = list(dict.fromkeys(rows))
+    splits = rows[:-2], rows[-2:-1], rows[-1:]
+    yield dict(zip(["train", "val", "test"], splits, strict=True))
+    yield wb.audit_split(*(tuple(zip(*s, strict=True)) for s in splits))
+
+
+def time_ignored() -> Shown:
+    graph = wb.example("tiny")
+    batch = wb.sample(graph, [0], [-1])
+    yield wb.as_sample(graph, batch, seed_times=[6])
+
+
+def time_bounded() -> Shown:
+    graph = wb.example("tiny")
+    batch = wb.sample(graph, [0], [-1], seed_times=[6])
+    yield wb.as_sample(graph, batch, seed_times=[6])
+
+
+BUGS = (
+    Bug(
+        "target-leak",
+        "The target edge is in its own batch",
+        "DGL",
+        "By default a link batch keeps the edge that it asks about, and its reverse. The model "
+        "learns to look it up, which cannot work on a link that is still to come.",
+        target_kept,
+        target_excluded,
+        """
+        import dgl
+        import torch
+        from dgl.dataloading import DataLoader, NeighborSampler, as_edge_prediction_sampler
+
+        graph = dgl.graph(([0, 1, 1, 2], [1, 2, 0, 1]))  # edges 2 and 3 are 0 and 1 reversed
+
+        def message_edges(**exclusion):
+            sampler = as_edge_prediction_sampler(NeighborSampler([-1]), **exclusion)
+            _, _, (block,) = next(iter(DataLoader(graph, torch.tensor([0]), sampler)))
+            src, dst = graph.find_edges(block.edata[dgl.EID])
+            return sorted(zip(src.tolist(), dst.tolist()))
+
+        reverses = torch.tensor([2, 3, 0, 1])
+        print("target: (0, 1)")
+        print("broken:", message_edges())
+        print("fixed:", message_edges(exclude="reverse_id", reverse_eids=reverses))
+        """,
+    ),
+    Bug(
+        "reverse-type-leak",
+        "Held-out edges survive under the reverse type",
+        "PyG",
+        "RandomLinkSplit splits only the edge types that it is told of. Without rev_edge_types, "
+        "every test purchase stays in training as item → user.",
+        one_type_split,
+        both_types_split,
+        """
+        import torch
+        from torch_geometric.data import HeteroData
+        from torch_geometric.transforms import RandomLinkSplit, ToUndirected
+
+        buys, rev_buys = ("user", "buys", "item"), ("item", "rev_buys", "user")
+        data = HeteroData(user={"num_nodes": 10}, item={"num_nodes": 10})
+        data[buys].edge_index = torch.ones(10, 10).nonzero().t()
+        data = ToUndirected()(data)
+
+        def leaked(**reverse):
+            split = RandomLinkSplit(edge_types=buys, neg_sampling_ratio=0, **reverse)
+            train, _, test = split(data)
+            seen = train[rev_buys].edge_index.flip(0).t().tolist()
+            targets = test[buys].edge_label_index.t().tolist()
+            return f"{sum(pair in seen for pair in targets)} of {len(targets)} test edges leak"
+
+        print("broken:", leaked())
+        print("fixed:", leaked(rev_edge_types=rev_buys))
+        """,
+    ),
+    Bug(
+        "repeated-interactions",
+        "A repeated interaction falls on both sides",
+        "PyG",
+        "A split divides rows, not pairs. A user who bought one item twice can have one purchase "
+        "in training and the other in the test set.",
+        rows_split,
+        pairs_split,
+        """
+        import torch
+        from torch_geometric.data import Data
+        from torch_geometric.transforms import RandomLinkSplit
+        from torch_geometric.utils import coalesce
+
+        torch.manual_seed(0)
+        pairs = torch.stack([torch.arange(50), torch.arange(50) + 50])
+        log = torch.cat([pairs, pairs], dim=1)  # everyone buys twice
+
+        def leaked(edge_index):
+            split = RandomLinkSplit(neg_sampling_ratio=0)
+            train, _, test = split(Data(edge_index=edge_index, num_nodes=100))
+            seen, targets = train.edge_index.t().tolist(), test.edge_label_index.t().tolist()
+            return f"{sum(pair in seen for pair in targets)} of {len(targets)} test edges leak"
+
+        print("broken:", leaked(log))
+        print("fixed:", leaked(coalesce(log)))
+        """,
+    ),
+    Bug(
+        "future-edges",
+        "Edges from the future",
+        "PyG",
+        "A sampler that is not told the seeds' times draws from all of history, so a prediction "
+        "for day 6 sees what happened on day 9.",
+        time_ignored,
+        time_bounded,
+        """
+        import torch
+        from torch_geometric.data import Data
+        from torch_geometric.loader import NeighborLoader
+
+        edge_index = torch.tensor([[1, 2, 3], [0, 0, 0]])
+        data = Data(edge_index=edge_index, day=torch.tensor([3, 5, 9]), num_nodes=4)
+
+        def days_seen(**time):
+            loader = NeighborLoader(data, [-1], input_nodes=torch.tensor([0]), **time)
+            return sorted(next(iter(loader)).day.tolist())
+
+        print("broken:", days_seen())
+        print("fixed:", days_seen(time_attr="day", input_time=torch.tensor([6])))
+        """,
+    ),
+)
