@@ -104,6 +104,7 @@ def test_cast_takes_the_columns_of_its_kind():
     pipe = Pipeline.from_source({"id": [1], "x": [0.5]})
     dtypes = [[v.dtype.name for v in next(iter(pipe.cast(d)))] for d in ("int8", np.float32)]
     assert dtypes == [["int8", "float64"], ["int64", "float32"]]
+    refused("column-mismatch", list, Pipeline.from_source(["text"]).cast("int8"))
 
 
 @pytest.mark.parametrize(
@@ -119,6 +120,11 @@ def test_cast_takes_the_columns_of_its_kind():
 def test_a_cast_is_exact_or_refused(values, dtype, code):
     found = refused(code, list, Pipeline.from_source(values).batch(1).cast(dtype))
     assert ".cast(dtype)" in found.evidence.source.text
+
+
+def test_one_float_in_a_batch_does_not_round_the_ids_beside_it():
+    refused("id-precision-loss", list, Pipeline.from_source([2**53 + 1, 0.0]).batch(2))
+    assert lists(Pipeline.from_source([1, 0.5]).batch(2)) == [[1, 0.5]]
 
 
 def test_each_batch_of_each_epoch_has_its_own_random_state():

@@ -106,7 +106,9 @@ def test_a_dask_cluster_that_loses_a_worker_mid_epoch():
             if self.doomed and os.getpid() in pids and self.started == 2:
                 psutil.Process().kill()
 
-    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
+    # With no dashboard Dask still serves a health page: keep it on a free loopback port.
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    quiet = {"dashboard_address": None, "scheduler_kwargs": scheduler}
     cluster = distributed.LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", silence_logs=50, **quiet
     )

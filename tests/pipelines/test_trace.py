@@ -101,15 +101,15 @@ from traitlets.config import Config
 shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
 for cell in ("import workbench as wb; ds = wb.Pipeline.from_seeds([1])", "%pwd\\nds.batch(32)"):
     shell.run_cell(cell, store_history=True).raise_error()
-print(shell.ev("wb.trace(ds).report"))
+found = shell.ev("wb.trace(ds).report['discarded-stage']")
+print(tuple(found.evidence.source), found.fixes[0].code)
 """
 
 
 def test_the_last_line_of_a_notebook_cell(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     done = subprocess.run([sys.executable, "-c", NOTEBOOK], capture_output=True, check=True)
-    assert b"Cell In[2], line 2  ds.batch(32)" in done.stdout
-    assert b"ds = ds.batch(32)" in done.stdout
+    assert b"('Cell In[2]', 2, 'ds.batch(32)') ds = ds.batch(32)" in done.stdout
 
 
 # multiple-consumers and batched-twice
@@ -146,8 +146,9 @@ def test_batched_twice():
 # Faults in the rows
 
 
-def test_a_ragged_batch():
-    rows = Pipeline.from_source([[1, 2], [3]], column_names=["x"])
+@pytest.mark.parametrize("source", [[[1, 2], [3]], [((1, 2),), ((3,),)]])
+def test_a_ragged_batch(source):
+    rows = Pipeline.from_source(source, column_names=["x"])
     found = only(rows.batch(2), "ragged-batch")
     assert found.evidence.rows == (0, 1) and "(2,) and (1,)" in found.message
     assert clean(rows.batch(1))
@@ -302,6 +303,16 @@ def test_the_dtype_clash_is_the_finding_that_sample_makes():
         found = only(pipe, "id-dtype-mismatch", like=like)
         assert (found.message, found.fixes) == (expected.message, expected.fixes)
     only(seeds().batch(4).cast("int32").sample(graph, [2], like="dgl"), "known-framework-bug")
+
+
+def test_a_bad_seed_is_found_however_late_it_comes():
+    only(Pipeline.from_seeds([*range(34), 99]).batch(1).sample(KARATE, [1]), "id-out-of-range")
+    only(seeds(200).batch(1).cast("int8"), "id-overflow")
+
+
+def test_the_stage_that_widened_the_seeds_is_named():
+    pipe = seeds().batch(4).cast("int32").map(np.int64).sample(KARATE.astype("int32"), [2])
+    assert "map(int64)" in only(pipe, "id-dtype-mismatch", like="dgl").cause
 
 
 def test_a_list_of_seeds_takes_the_dtype_of_the_graph_except_like_dgl():

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench.findings import Fix, refusal
+from workbench.findings import refusal
+from workbench.findings.words import listing
 from workbench.graph import Edges, Nodes
-from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array, cast_ids, read_ids
-from workbench.pipelines.rows import Columns, pick
+from workbench.pipelines.rows import Columns, pick, require_exact
 
 
 def read_dtype(dtype: Any) -> np.dtype[Any]:
@@ -29,7 +29,10 @@ def cast_row(row: Columns, dtype: np.dtype[Any], names: tuple[str, ...] | None) 
     if names is None:
         kinds = {name: _kind(value) for name, value in row.items()}
         alike = [name for name in row if kinds[name] in ("f" if dtype.kind == "f" else "iu")]
-        names = tuple(alike or [name for name in row if kinds[name] in "iufb"] or row)
+        names = tuple(alike or [name for name in row if kinds[name] in "iufb"])
+    if not names:
+        message = f"There is nothing to cast: {listing(map(repr, row))} holds no numbers."
+        raise refusal("column-mismatch", message)
     return row | {name: _cast(value, dtype, name) for name, value in pick(row, names).items()}
 
 
@@ -44,20 +47,7 @@ def _cast(value: Any, dtype: np.dtype[Any], name: str) -> Any:
     array = as_array(value)
     if dtype.kind == "f":
         if array.dtype.kind in "iu":
-            _require_exact(array, dtype, name)
+            require_exact(array, dtype, name)
         return array.astype(dtype)[()]
     whole = array.astype(dtype) if array.dtype == bool else read_ids(array.ravel(), name).values
     return cast_ids(whole, dtype, "dtype").reshape(array.shape)[()]
-
-
-def _require_exact(array: Array, dtype: np.dtype[Any], name: str) -> None:
-    bits = np.finfo(dtype).nmant + 1
-    for extreme in (int(array.max(initial=0)), int(array.min(initial=0))):
-        if abs(extreme) >= 2**bits:
-            raise refusal(
-                "id-precision-loss",
-                f"{name} holds {extreme}, but {dtype} cannot tell ids apart from 2**{bits} up.",
-                cause="Neighboring ids would be rounded to one value, and no cast can part them.",
-                fixes=[Fix("Keep the ids in integers", 'cast("int64")')],
-                argument="dtype",
-            )

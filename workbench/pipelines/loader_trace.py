@@ -18,13 +18,8 @@ from workbench.pipelines.coverage import COVERAGE, check_coverage, given_twice
 from workbench.pipelines.scope import Scope
 from workbench.pipelines.steps import Step, Trace, flatten
 from workbench.pipelines.streams import Borrowed
-from workbench.pipelines.torch_trace import (
-    plan,
-    random_state_kept,
-    run_loader,
-    torch_steps,
-    twin_of,
-)
+from workbench.pipelines.torch_trace import plan, torch_steps
+from workbench.pipelines.twins import random_state_kept, run_loader, twin_of
 from workbench.sampling.conventions import convention
 from workbench.sampling.known_bugs import known_bugs
 from workbench.sampling.request import Request

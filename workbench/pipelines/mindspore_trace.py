@@ -24,7 +24,7 @@ def trace_dataset(root: Any, scope: Scope) -> Trace:
     calls, steps, step_of = calls_before(frame), [], dict[int, Step]()
     # A variable that holds something else, such as a DataFrame, has a map and a take too.
     inside = {id(node) for node in nodes}
-    calls = [c for c in calls if id(variables.get(c.variable.split(".")[0], root)) in inside]
+    calls = [c for c in calls if id(variables.get(c.variable, root)) in inside]
     for node in nodes:
         step = Step(*tree.call_of(node), tuple(step_of[id(child)] for child in node.children))
         step.batches, step_of[id(node)] = tree.batches(node), step

@@ -34,7 +34,11 @@ class Pipeline:
     [[0, 1], [2, 3], [4]]
     """
 
+    __slots__ = ("__weakref__", "_loops", "_stage")
+
     def __init__(self, stage: Stage) -> None:
+        if not isinstance(stage, Stage):
+            raise TypeError("Make a pipeline with Pipeline.from_seeds or Pipeline.from_source.")
         self._stage, self._loops = stage, 0
         stage.origin.stage = weakref.ref(stage)
         for before in stage.inputs:

@@ -7,6 +7,7 @@ import numpy as np
 
 from workbench.findings import Fix, WorkbenchError, refusal
 from workbench.findings.words import listing, plural
+from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
 
 Columns = dict[str, Any]
@@ -57,8 +58,8 @@ def default_names(count: int) -> tuple[str, ...]:
 
 def read_row(row: Any, names: Sequence[str] | None, number: int) -> Columns:
     """Split a tuple or a dict into columns; under several names, a list or an array too."""
-    if isinstance(row, Mapping):
-        columns = dict(row) if names is None else pick(row, names)
+    if isinstance(row, Mapping) or (isinstance(row, Row) and names is None):
+        columns = dict(row) if names is None else pick(dict(row), names)
     else:
         several = names is not None and len(names) > 1
         splits = several and (isinstance(row, list) or len(getattr(row, "shape", ())) > 0)
@@ -75,11 +76,11 @@ def _value(name: str, value: Any) -> Any:
         raise TypeError(f"the column {name!r} is None")
     if isinstance(value, int | float):
         return np.asarray(value)[()]
-    numbers = isinstance(value, list) and all(isinstance(v, _NUMERIC) for v in value)
+    numbers = isinstance(value, list | tuple) and all(isinstance(v, _NUMERIC) for v in value)
     return as_array(value) if numbers and value else np.empty(0, np.int64) if numbers else value
 
 
-_NUMERIC = (int, float, list, np.number)
+_NUMERIC = (int, float, list, tuple, np.number)
 
 
 def pick(columns: Mapping[str, Any], names: Sequence[str]) -> Columns:
@@ -118,8 +119,17 @@ def stack(rows: Sequence[Columns], first: int) -> Columns:
             values = [as_array(value) for value in values]
             require_one_shape(name, [value.shape for value in values], range(first, number + 1))
         arrays = isinstance(values[0], np.ndarray | np.generic | str)
-        batch[name] = np.array(values) if arrays else values
+        batch[name] = _joined(values, name) if arrays else values
     return batch
+
+
+def _joined(values: list[Any], name: str) -> Array:
+    joined = np.array(values)
+    if joined.dtype.kind == "f":  # one float among integers turns them all into floats
+        for value in map(np.asarray, values):
+            if value.dtype.kind in "iu":
+                require_exact(value, joined.dtype, name)
+    return joined
 
 
 def require_one_shape(name: str, shapes: Sequence[tuple[int, ...]], rows: Sequence[int]) -> None:
@@ -139,4 +149,17 @@ def require_one_shape(name: str, shapes: Sequence[tuple[int, ...]], rows: Sequen
                 ],
                 rows=[rows[0], row],
                 details={"column": name, "shapes": [list(shapes[0]), list(shape)]},
+            )
+
+
+def require_exact(array: Array, dtype: np.dtype[Any], name: str) -> None:
+    """Refuse integers that a float dtype may round."""
+    bits = np.finfo(dtype).nmant + 1
+    for extreme in (int(array.max(initial=0)), int(array.min(initial=0))):
+        if abs(extreme) >= 2**bits:
+            raise refusal(
+                "id-precision-loss",
+                f"{name} holds {extreme}, but {dtype} cannot tell ids apart from 2**{bits} up.",
+                cause="Neighboring ids would be rounded to one value, and no cast can part them.",
+                fixes=[Fix("Keep the ids in integers", 'cast("int64")')],
             )

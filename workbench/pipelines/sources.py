@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.findings import Report, WorkbenchError, refusal
+from workbench.findings.words import plural
 from workbench.frameworks.recognition import is_a
 from workbench.graph import Nodes
 from workbench.graph.arrays import Array, frozen
@@ -149,7 +150,7 @@ def read_seed_source(origin: Origin, given: Any) -> Stage:
     parts, untyped = zip(*map(_seed_ids, by_type.values()), strict=True)
     types = None if None in by_type else np.repeat(list(by_type), [len(p) for p in parts])
     ids = frozen(np.concatenate(parts))
-    origin.arguments = f"{len(ids):,} ids"
+    origin.arguments = plural(len(ids), "id")
     return Seeds(origin, (), ids, (SEEDS,), types, all(untyped))
 
 

@@ -75,7 +75,7 @@ def calls_before(frame: FrameType) -> list[Call]:
         if isinstance(node, ast.Call) and (receiver := _receiver(node)) is not node:
             calls.append(_call(file, node, receiver, parent))
             return
-        if isinstance(node, ast.Assign):
+        if isinstance(node, ast.Assign) and not isinstance(node.value, ast.Name):
             read = {
                 ast.unparse(part) for part in ast.walk(node.value) if isinstance(part, ast.expr)
             }

@@ -31,7 +31,7 @@ class Column(NamedTuple):
 
     @property
     def size(self) -> str:
-        return self.about if self.shape is None else str(self.shape)
+        return self.about if self.shape is None else str(self.shape or "scalar")
 
 
 @dataclass(eq=False)
@@ -93,6 +93,7 @@ class Trace:
     ) -> None:
         self.title, self.stages = title, tuple(stages)
         found = [diagnostic for step in stages for diagnostic in step.findings]
+        found.sort(key=lambda d: d.code == "multiple-consumers")  # after what caused the fork
         self.report = Report(found, checked=checked, unchecked=unchecked)
 
     def __repr__(self) -> str:

@@ -55,7 +55,8 @@ def _forked(step: Step, consumers: Sequence[Step], tree_only: bool) -> Diagnosti
         if any(consumer.role == "other" for consumer in consumers):
             cause += " Running a cell such as b = ds.batch(2) twice is enough."
             fixes.insert(0, Fix("Make the source again, in the cell that builds on it"))
-        fixes[:0] = [Fix("Keep the result", c.assignment) for c in consumers if c.assignment]
+        if any(consumer.role == "discarded" for consumer in consumers):
+            fixes = [Fix("Assign the discarded stage, then rebuild from the source")]
     return finding(
         "multiple-consumers",
         f"{step.label} has {len(consumers)} consumers: "

@@ -1,10 +1,8 @@
-"""Trace a torch ``DataLoader``. A copy of the loader runs, in this process."""
+"""Trace a torch ``DataLoader``. Its order is read apart from its rows, which may be costly."""
 
 import copy
 import hashlib
-import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
@@ -21,46 +19,10 @@ from workbench.pipelines.running import diagnose
 from workbench.pipelines.scope import Scope
 from workbench.pipelines.steps import Step, describe, flatten, function_name
 from workbench.pipelines.streams import Borrowed
+from workbench.pipelines.twins import run_loader, twin_of
 
 MAX_INDICES = 5_000_000
 """The longest epoch whose order is read to its end. No row is fetched for that."""
-
-
-@contextmanager
-def random_state_kept(loader: Any) -> Iterator[None]:
-    """Leave the random generators as they were, so the user's next epoch does not change."""
-    torch = sys.modules["torch"]
-    own: list[Any] = [getattr(part, "generator", None) for part in (loader, loader.sampler)]
-    states = {g: g.get_state() for g in [torch.default_generator, *own] if hasattr(g, "get_state")}
-    try:
-        yield
-    finally:
-        for generator, state in states.items():
-            generator.set_state(state)
-
-
-def twin_of(loader: Any, **changes: Any) -> Any:
-    """Return a copy of a loader. It has no workers, so exceptions arrive as they were raised."""
-    twin = copy.copy(loader)
-    alone = {"num_workers": 0, "timeout": 0, "persistent_workers": False, "pin_memory": False}
-    vars(twin).update(alone, _iterator=None, **changes)
-    return twin
-
-
-def run_loader(twin: Any, step: Step, scope: Scope, names: Sequence[str] = ()) -> int | None:
-    """Run the first batches into ``step``; return the number of the one that failed, if any."""
-    count, limit = 0, scope.rows(step.batched)
-    try:
-        for batch in islice(twin, limit):
-            if not count:
-                step.show(flatten(dict(zip(names, batch, strict=False)) if names else batch))
-            count += 1
-    except Exception as error:
-        step.mark(diagnose(error, step.name, count, "batch"))
-        scope.stopped()
-        return count
-    scope.ran(count, limit, step)
-    return None
 
 
 def torch_steps(loader: Any, scope: Scope) -> list[Step]:

@@ -3,13 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
+from workbench.graph.lookup import read_nodes
+from workbench.pipelines.casting import cast_row
 from workbench.pipelines.coverage import COVERAGE, check_coverage, given_twice
 from workbench.pipelines.outline import outline
 from workbench.pipelines.rows import Columns
@@ -65,7 +69,8 @@ def trace_pipeline(root: Stage, scope: Scope, like: str | None) -> Trace:
     try:
         scope.ran(sum(1 for _ in islice(run.read(root), limit)), limit, step_of[root])
     except WorkbenchError as error:
-        step_of[run.failed or root].mark(error.report)
+        failed = step_of[run.failed or root]
+        failed.mark(_with_last_cast(found, failed) for found in error.report)
         scope.stopped()
     for stage in streams:
         step_of[stage].mark(_check_stream(stage, run))
@@ -76,6 +81,8 @@ def trace_pipeline(root: Stage, scope: Scope, like: str | None) -> Trace:
             step.mark(_check_zip(part, step))
         elif isinstance(part, Seeds) and not any(isinstance(s, Zip) for s in step_of):
             step.mark(_check_seeds(part))  # beside other columns, such as times, repeats are meant
+        elif isinstance(part, Cast | Draw) and not run.failed:
+            step.mark(_check_every_seed(part))
         elif isinstance(part, Map):
             feeds = any(isinstance(s, Draw) and part in s.upstream() for s in step_of)
             step.mark(_check_map(part, run, feeds))
@@ -84,10 +91,35 @@ def trace_pipeline(root: Stage, scope: Scope, like: str | None) -> Trace:
     return Trace("a Pipeline", steps, checked, scope.unchecked)
 
 
+def _with_last_cast(found: Diagnostic, step: Step) -> Diagnostic:
+    """Say which stage gave the seeds the dtype that was refused, if one did."""
+    while found.code == "id-dtype-mismatch" and step.inputs:
+        step = step.inputs[0]
+        if any(c.was and c.dtype == found.evidence.details["seeds"] for c in step.columns[:1]):
+            return replace(found, cause=f"{found.cause} Here {step.label} made them so.")
+    return found
+
+
 def _check_seeds(stage: Seeds) -> Iterator[Diagnostic]:
     types = np.zeros(stage.length) if stage.node_types is None else stage.node_types
     for node_type in np.unique(types):
         yield from given_twice(stage.source[types == node_type])
+
+
+def _check_every_seed(stage: Cast | Draw) -> list[Diagnostic]:
+    """Where seeds arrive as they were given, one in a late batch can be checked without a run."""
+    source, *between = stage.inputs[0].upstream()
+    plain = all(isinstance(s, Shuffle | Batch | Cast) for s in between)
+    if not (plain and isinstance(source, Seeds) and source.node_types is None):
+        return []
+    try:
+        if isinstance(stage, Cast):
+            cast_row({SEEDS: source.source}, stage.dtype, stage.columns)
+        else:
+            read_nodes(source.source, stage.graph.node_sets, stage.graph.node_set().type, SEEDS)
+    except WorkbenchError as error:
+        return list(error.report)
+    return []
 
 
 def _check_stream(stage: Streamed, run: Watched) -> Iterator[Diagnostic]:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from html import escape
 
 from workbench.pipelines.steps import Column, Step, Trace
+from workbench.views.palette import SEVERITIES
 
-_COLORS = {"error": "#d9453d", "warning": "#c27c0e", "note": "#7a8494"}
 _CHANGED = "#2b8fd0"
 _RULE = "rgba(128,128,128,.55)"
 _MONO = "font-family:var(--jp-code-font-family,monospace);font-size:12px"
 _QUIET = "opacity:.7;font-size:11.5px"
-_CARD_WIDTH = 330
+_CARD_WIDTH = 320
 
 
 def trace_html(trace: Trace) -> str:
@@ -47,7 +47,7 @@ class _Diagram:
     def _with_branches(self, step: Step) -> str:
         link = _box(f"flex:none;width:26px;margin-top:16px;border-top:2px dashed {_RULE}")
         branches = [
-            _box("display:flex;align-items:flex-start", link, self._with_branches(other))
+            _box("display:flex;align-items:flex-start", link, self._branch(other))
             for other in self.numbers
             if other.role != "main" and step in other.inputs
         ]
@@ -58,9 +58,13 @@ class _Diagram:
             "display:flex", card, _box("display:flex;flex-direction:column;gap:6px", *branches)
         )
 
+    def _branch(self, step: Step) -> str:
+        after = [_arrow() + self._branch(other) for other in self.numbers if step in other.inputs]
+        return _box("", self._card(step), *after)
+
     def _card(self, step: Step) -> str:
-        severities = [s for s in _COLORS if any(found.severity == s for found in step.findings)]
-        color, main = _COLORS[severities[0]] if severities else _RULE, step.role == "main"
+        severities = [s for s in SEVERITIES if any(found.severity == s for found in step.findings)]
+        color, main = SEVERITIES[severities[0]] if severities else _RULE, step.role == "main"
         label = escape(step.label)
         title = _box(
             "display:flex;gap:8px;align-items:baseline",
@@ -71,14 +75,14 @@ class _Diagram:
         role = {"main": "", "discarded": "discarded", "other": "another consumer"}[step.role]
         place = _text(" · ".join(filter(None, [role, step.place])), _QUIET)
         marks = [
-            _text(f"{d.severity} · {d.code}", f"color:{_COLORS[d.severity]};font-weight:600")
+            _text(f"{d.severity} · {d.code}", f"color:{SEVERITIES[d.severity]};font-weight:600")
             for d in step.findings
         ]
         grid = "display:grid;grid-template-columns:auto auto 1fr;gap:0 12px;margin-top:3px"
         columns = _box(grid, *map(_column, step.columns)) if step.columns else ""
         tint = f"{color}14" if severities else "rgba(128,128,128,.06)"
         style = (
-            f"box-sizing:border-box;width:{_CARD_WIDTH if main else 230}px;padding:6px 10px;"
+            f"box-sizing:border-box;width:{_CARD_WIDTH if main else 250}px;padding:6px 10px;"
             f"border:1px {'solid' if main else 'dashed'} {color};border-radius:6px;"
             f"background:{tint};font-size:12px"
         )

@@ -17,9 +17,8 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 from workbench.findings.words import byte_size
 from workbench.graph.arrays import Array
 from workbench.pipelines.costs import Cost, Profile
+from workbench.views.palette import hop_color
 
-SEED_COLOR = "#5b6472"
-HOP_COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
 _NEUTRAL = "#9aa3b0"
 _DASHES = ("-", "--", ":", "-.")
 
@@ -28,9 +27,11 @@ def plot_profile(profile: Profile) -> Figure:
     """Return five panels with a bar for each setting, and one of how often nodes are loaded."""
     costs, rows = profile.costs, [cost.summary() for cost in profile.costs]
     figure = Figure(figsize=(10.5, 2 * max(2.1, 0.9 + 0.4 * len(costs))), layout="constrained")
-    (nodes, edges, padding), (loaded, unseen, hubs) = axes = figure.subplots(2, 3)
+    (nodes, edges, padding), (loaded, unseen, hubs) = axes = figure.subplots(
+        2, 3, gridspec_kw={"hspace": 0.1, "wspace": 0.05}
+    )
     hops = max(cost.edges.shape[1] for cost in costs)
-    colors = [HOP_COLORS[hop % len(HOP_COLORS)] for hop in range(hops)]
+    colors = [hop_color(hop + 1) for hop in range(hops)]
     total = sum(len(visits) for visits in costs[0].visits.values())
 
     def column(name: str) -> list[Any]:
@@ -38,7 +39,7 @@ def plot_profile(profile: Profile) -> Figure:
 
     labels = [f"{count:,.0f}" for count in column("nodes")]
     parts = [cost.nodes.mean(axis=0) for cost in costs]
-    _bars(nodes, "Nodes in a batch", parts, labels, [SEED_COLOR, *colors])
+    _bars(nodes, "Nodes in a batch", parts, labels, [hop_color(0), *colors])
     labels = [f"{count:,.0f}" for count in column("edges")]
     _bars(edges, "Edges in a batch", [cost.edges.mean(axis=0) for cost in costs], labels, colors)
     labels = [f"{share:.0%} of cells" for share in column("padding")]
@@ -56,7 +57,7 @@ def plot_profile(profile: Profile) -> Figure:
     for panel in (nodes, loaded):
         panel.set_yticks(range(len(costs)), map(_label, costs), parse_math=False)
     names = ["seeds", *(f"hop {hop + 1}" for hop in range(hops))]
-    keys = [Patch(color=color) for color in (SEED_COLOR, *colors)]
+    keys = [Patch(color=color) for color in (hop_color(0), *colors)]
     figure.legend(keys, names, loc="outside upper right", ncols=hops + 1, frameon=False, fontsize=9)
     return figure
 
@@ -81,7 +82,7 @@ def _bars(
         panel.barh(row, sizes, 0.6, np.cumsum(sizes) - sizes, **paint)
         end = float(np.sum(sizes)), row
         panel.annotate(label, end, (4, 0), textcoords="offset points", va="center", fontsize=8.5)
-    panel.set_xlim(0, 1.4 * max(1, *(float(np.sum(sizes)) for sizes in parts)))
+    panel.set_xlim(0, 1.5 * max(1, *(float(np.sum(sizes)) for sizes in parts)))
     panel.set_ylim(len(labels) - 0.4, -0.6)
     panel.set_yticks([])
     panel.locator_params(axis="x", nbins=5, integer=True)
@@ -98,10 +99,8 @@ def _hubs(panel: Axes, costs: Sequence[Cost]) -> None:
         panel.plot(ranks, shares, linestyle=dashes, color=str(shade), label=_label(cost))
     panel.set(xscale="log", ylim=(0, 1.05))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
-    panel.set_xlabel("nodes, most often drawn first", fontsize=8.5)
-    panel.set_title(
-        "Hubs: share of batches that hold a node", loc="left", fontsize=10, weight="bold"
-    )
+    panel.set_xlabel("nodes, the hubs first", fontsize=8.5)
+    panel.set_title("Batches that hold each node", loc="left", fontsize=10, weight="bold")
     for text in panel.legend(frameon=False, fontsize=8).get_texts():
         text.set_parse_math(False)
 

@@ -4,6 +4,8 @@ import mindspore as ms
 import mindspore.dataset as md
 import numpy as np
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
 
 import workbench as wb
 
@@ -240,3 +242,29 @@ def test_our_own_pipeline_is_refused_exactly_when_mindspore_refuses():
         else:
             assert rows(story(fresh()))
     assert verdicts == [False, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("cells", "codes"),
+    [
+        (["ds.batch(32)"], {"discarded-stage"}),  # shown as the cell's output, so it stays alive
+        (["ds.batch(32);", "ds = ds.repeat(2)"], {"discarded-stage", "multiple-consumers"}),
+        (["b = ds.batch(2)", "b = ds.batch(2)", "ds = b"], {"multiple-consumers"}),
+        (["ds = ds.batch(2)", "ds = ds.batch(2)"], {"batched-twice"}),
+        (["ds.batch(32)", "ds = fresh()", "n = len(ds.batch(2))"], set()),
+        (["import pandas as pd\nt = pd.Series([1])\nt.map(abs)", "n = len(ds.take(2))"], set()),
+    ],
+)
+def test_in_a_notebook(cells, codes, tmp_path):
+    config = Config({"HistoryManager": {"enabled": False}})
+    shell = InteractiveShell.instance(config=config, ipython_dir=str(tmp_path))
+    try:
+        shell.push({"fresh": fresh, "wb": wb})
+        for cell in ["ds = fresh()", *cells, "report = wb.trace(ds).report"]:
+            shell.run_cell(cell, store_history=True).raise_error()
+        report = shell.user_ns["report"]
+    finally:
+        InteractiveShell.clear_instance()
+    assert report.codes == codes
+    if "discarded-stage" in codes:
+        assert report["discarded-stage"].evidence.source[:2] == ("Cell In[2]", 1)
