@@ -76,7 +76,7 @@ def run_all(page, *, dark=False):
     theme = f"JupyterLab {'Dark' if dark else 'Light'}"
     if page.get_attribute("body", "data-jp-theme-name") != theme:
         command(page, "apputils:change-theme", theme=theme)
-        page.wait_for_selector(f"body[data-jp-theme-name='{theme}']")
+        page.wait_for_selector(f"body[data-jp-theme-name='{theme}']", state="attached")
     page.wait_for_selector("#jupyterlab-splash", state="detached")
     command(page, "notebook:run-all-cells")
 
