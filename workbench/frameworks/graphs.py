@@ -102,7 +102,10 @@ def _read_dgl(graph: Any) -> _Stores:
         stores.node_data[node_type] = dict(graph.nodes[name].data)
     for triple in graph.canonical_etypes:
         edge_type = PLAIN_EDGE if plain else EdgeType(*triple)
-        stores.ends[edge_type] = graph.edges(order="eid", etype=triple)
+        # A graph kept as CSR or CSC alone cannot list its edges by id.
+        src, dst, ids = graph.edges(form="all", order=None, etype=triple)
+        order = np.argsort(as_array(ids), kind="stable")
+        stores.ends[edge_type] = (as_array(src)[order], as_array(dst)[order])
         stores.edge_data[edge_type] = dict(graph.edges[triple].data)
     return stores
 

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 _Found = list[tuple[EdgeSet, Array]]
 """The ids of the edges that have some trait, for each edge type that has any."""
 
+_ByEnds = list[tuple[EdgeSet, Array, Array]]
+"""Each edge type, its edge ids in order of their ends, and those ends as one number each."""
+
 
 class Degrees(NamedTuple):
     """A degree distribution. ``histogram[b]`` counts the degrees of ``b`` bits: 0, 1, 2-3, 4-7."""
@@ -34,8 +37,9 @@ def survey(graph: Graph) -> Iterator[Diagnostic]:
     """Yield one finding for each trait, counting through all types."""
     yield from _unusable_weights(graph)
     yield from _self_loops(graph)
-    yield from _repeated_edges(graph)
-    yield from _one_way_edges(graph)
+    by_ends = [(edges, *_sorted_keys(edges)) for edges in graph.edge_sets.values()]
+    yield from _repeated_edges(graph, by_ends)
+    yield from _one_way_edges(graph, by_ends)
     yield from _isolated_nodes(graph)
     if graph.num_edges:
         yield _degree_distribution(graph)
@@ -62,9 +66,8 @@ def _keys(edges: EdgeSet, *, backwards: bool = False) -> Array:
     return pair_keys(src, dst, max(edges.shape))
 
 
-def _sorted_keys(edges: EdgeSet, *, backwards: bool = False) -> tuple[Array, Array]:
-    """Return the edge ids in order of their ends, and those ends as one number each."""
-    keys = _keys(edges, backwards=backwards)
+def _sorted_keys(edges: EdgeSet) -> tuple[Array, Array]:
+    keys = _keys(edges)
     order = np.argsort(keys, kind="stable")
     return order, keys[order]
 
@@ -94,20 +97,17 @@ def _self_loops(graph: Graph) -> Iterator[Diagnostic]:
     yield from _about_edges(graph, found, "self-loops", "the same node at both ends", cause=cause)
 
 
-def _repeated_edges(graph: Graph) -> Iterator[Diagnostic]:
-    found = []
-    for edges in graph.edge_sets.values():
-        order, keys = _sorted_keys(edges)
-        found.append((edges, np.sort(order[1:][keys[1:] == keys[:-1]])))
+def _repeated_edges(graph: Graph, by_ends: _ByEnds) -> Iterator[Diagnostic]:
+    found = [(edges, np.sort(order[1:][keys[1:] == keys[:-1]])) for edges, order, keys in by_ends]
     cause = "Each copy is drawn by itself, so a neighbor can come twice even without replacement."
     yield from _about_edges(
         graph, found, "parallel-edges", "the same ends as an earlier one", cause=cause
     )
 
 
-def _one_way_edges(graph: Graph) -> Iterator[Diagnostic]:
+def _one_way_edges(graph: Graph, by_ends: _ByEnds) -> Iterator[Diagnostic]:
     found = []
-    for edges in graph.edge_sets.values():
+    for edges, order, keys in by_ends:
         within = edges if edges.type.src == edges.type.dst else None
         back = graph.edge_sets.get(twin_of(edges.type), within)
         if back is None:  # a reverse type under a name of its own, such as "bought_by"
@@ -116,7 +116,7 @@ def _one_way_edges(graph: Graph) -> Iterator[Diagnostic]:
         if back is None or not back.count:
             found.append((edges, np.arange(edges.count)))
             continue
-        (order, keys), reverses = _sorted_keys(edges), np.sort(_keys(back, backwards=True))
+        reverses = np.sort(_keys(back, backwards=True))
         nearest = reverses[np.searchsorted(reverses, keys).clip(max=back.count - 1)]
         found.append((edges, np.sort(order[nearest != keys])))
     yield from _about_edges(
@@ -176,7 +176,7 @@ def _degree_distribution(graph: Graph) -> Diagnostic:
         way: _spread(np.concatenate([total_degrees(graph, t, way) for t in graph.node_types]))
         for way in DIRECTIONS
     }
-    ranges = [f"{d.least:,} to {d.most:,} (median {d.median:,g})" for d in spreads.values()]
+    ranges = [f"{d.least:,} to {d.most:,} (median {d.median:,.10g})" for d in spreads.values()]
     return finding(
         "degree-distribution",
         f"In-degrees run from {ranges[0]} and out-degrees from {ranges[1]}; "

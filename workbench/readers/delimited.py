@@ -120,7 +120,7 @@ def _tidy(text: str, layout: Layout) -> str:
 
     def replace(pattern: str, replacement: str, *hints: str) -> None:
         nonlocal text
-        if not any(hint in text for hint in hints):
+        if not any(hint[-1] in text and hint in text for hint in set(hints)):
             return
         if '"' in text:
             text = re.sub(f"{_QUOTED}|{pattern}", lambda m: m[1] or replacement, text)

@@ -121,8 +121,8 @@ def open_text(path: Path) -> Iterator[IO[str]]:
 def read_whole(path: Path, stream: IO[Any], swell: int) -> Any:
     """Read all of a stream that parsing will make ``swell`` times larger, if that fits."""
     require_memory(swell * path.stat().st_size, f"Reading {path.name}")
-    chunks = [stream.read(_CHUNK)]
+    chunks, size = [stream.read(0)], 0
     while chunk := stream.read(_CHUNK):
         chunks.append(chunk)
-        require_memory(swell * _CHUNK * len(chunks), f"Reading {path.name}")
+        require_memory(swell * (size := size + len(chunk)), f"Reading {path.name}")
     return chunks[0][:0].join(chunks)

@@ -18,7 +18,7 @@ _NUMBERED = [("1", "2"), ("0", "1"), ("a", "b"), ("i", "j"), ("h", "t"), ("s", "
 _THIRDS = {"2": ("0", "3"), "1": ("2",), "b": ("c",)}
 
 _ID_STEM = re.compile(r"(node|vertex|entity)?(id|idx|index|key)?")
-_NO_END_STEM = re.compile(r".*(type|time|date|label|port|lat|lon|lng|year|weight)")
+_NO_END_STEM = re.compile(r".*(type|time|date|label|year|weight)|port|lat|lon|lng")
 
 _LEFT_KINDS = ("user", "customer", "reviewer", "member", "author", "actor", "student", "visitor")
 _RIGHT_KINDS = (

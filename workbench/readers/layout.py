@@ -50,6 +50,7 @@ def split(line: str, separator: str) -> Row:
     """Return the cells of one line."""
     if separator == SPACES:
         line = line.replace("\t", " ").strip()
+        line = line if '"' in line else line.partition(" # ")[0]
     if '"' not in line or len(separator) > 1:
         cells = line.split(None if separator == SPACES else separator)
     else:
@@ -83,6 +84,8 @@ def find_layout(path: Path, lines: Sequence[str], header: bool | None) -> Layout
         names: Row | None = _fit_header(path, start, filled[start], first, body, width)
         start, header_line = start + 1, filled[start]
     else:
+        if top >= len(body) and top and not _is_value(first[0]):
+            raise unreadable(path, "is text, not a table: its lines have no columns in common.")
         width = len(first)
         commented = (_commented_header(line, separator, width) for line in reversed(comments))
         names = next(filter(None, commented), None) if header is None else None
@@ -203,10 +206,12 @@ def _is_header(first: Row, body: list[Row]) -> bool:
 
 def _fit_header(path: Path, number: int, line: str, names: Row, body: list[Row], width: int) -> Row:
     """Return one name for each of ``width`` columns, where the difference is harmless."""
-    if not any(names[width:]) and not any(any(row[len(names) :]) for row in body):
+    unnamed = (cell for row in body if len(row) == width for cell in row[len(names) :])
+    if not any(names[width:]) and not any(unnamed):
         return (names + [""] * width)[:width]
     row_numbers = [str(n) for n in range(1, len(body) + 1)]
-    if len(names) == width - 1 and [row[0] for row in body] == row_numbers:  # R's write.table
+    from_r = line.startswith('"') and [row[0] for row in body] == row_numbers
+    if from_r and len(names) == width - 1:  # write.table gives its row names no header
         return ["", *names]
     raise unreadable(
         path,

@@ -37,11 +37,14 @@ def read_json(path: Path, options: Options) -> Reading:
     with parsing(path, "node-link JSON"):
         if is_node_link(data):
             return read_node_link(path.name, data, options)
-        columns = isinstance(data, dict) and named_ends(list(data), sure=True)
-        if not columns and not (isinstance(data, list) and data):
+        if isinstance(data, list) and data and all(isinstance(r, list | dict) for r in data):
+            is_index = len(data) == 2 and len(data[0]) > 2
+            table = read_table(data if is_index else [_hashable(row) for row in data], None)
+        elif isinstance(data, dict) and named_ends(list(data), sure=True):
+            table = read_table(data, None)
+        else:
             cause = 'Node-link JSON has "nodes", and "links" or "edges".'
             raise unreadable(path, "is JSON, but holds no list of edges.", cause=cause)
-        table = read_table(data if columns else [_hashable(row) for row in data], None)
     table.origin = path.name
     return read_edge_list(table, options)
 

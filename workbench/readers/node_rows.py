@@ -58,24 +58,13 @@ def shared(keys: Cells, used: Cells) -> int:
 
 def find_key(table: Table, node_id: Pick, used: Cells) -> int:
     """Return the column of ids: the one named, else the one that holds most of the ids ``used``."""
-    names = [flat(name) for name in table.header or ()]
-    if node_id is not None:
-        candidates = [table.find(node_id, "node_id")]
-    else:
-        called_id = [names.index(word) for word in KEY_WORDS if word in names]
-        called_id += [position for position, name in enumerate(names) if name.endswith("id")]
-        candidates = list(dict.fromkeys([*called_id, *range(len(table.columns))]))
-        if names[1:] and is_index(names[0]):  # row numbers are the last resort
-            candidates = [
-                *(position for position in candidates[: _MOST_CANDIDATES - 1] if position),
-                0,
-            ]
-    scores = {p: _score(table, p, used) for p in candidates[:_MOST_CANDIDATES]}
-    if not scores:
+    if not table.columns:
         raise refusal("invalid-argument", "nodes has no column.", argument="nodes")
+    expected, others = _candidates(table, node_id)
+    scores = {p: _score(table, p, used, unique=p != expected) for p in others}
     best = max(scores, key=lambda position: scores[position])
-    if 2 * scores[candidates[0]] > scores[best]:  # a few dangling ids do not unseat the first
-        best = candidates[0]
+    if expected is not None and 2 * scores[expected] > scores[best]:  # a few ids may dangle
+        best = expected
     if len(used) and table.num_rows and not scores[best]:
         read_keys(table, best, "node_id")
         raise refusal(
@@ -90,11 +79,22 @@ def find_key(table: Table, node_id: Pick, used: Cells) -> int:
     return best
 
 
-def _score(table: Table, position: int, used: Cells) -> int:
-    unlocated = Table(table.origin, table.columns, table.header, table.from_text)
+def _candidates(table: Table, node_id: Pick) -> tuple[int | None, list[int]]:
+    """Return the column that should hold the ids, if one should, and all that may, best first."""
+    if node_id is not None:
+        position = table.find(node_id, "node_id")
+        return position, [position]
+    names, positions = [flat(name) for name in table.header or ()], range(len(table.columns))
+    called_id = [names.index(word) for word in KEY_WORDS if word in names]
+    called_id += [position for position, name in enumerate(names) if name.endswith("id")]
+    indexed = int(bool(names) and is_index(names[0]))  # row numbers are the last resort
+    ranked = list(dict.fromkeys([*called_id, *positions[indexed:]]))[:_MOST_CANDIDATES]
+    return ranked[0] if called_id or not indexed else None, [*ranked, *positions[:indexed]]
+
+
+def _score(table: Table, position: int, used: Cells, *, unique: bool) -> int:
     try:
-        keys = read_keys(unlocated, position, "node_id")
+        keys = read_keys(table.unlocated(), position, "node_id")
     except WorkbenchError:
         return 0
-    is_key = 2 * pc.count_distinct(keys).as_py() > len(keys)
-    return shared(keys, used) if is_key else 0
+    return 0 if unique and pc.count_distinct(keys).as_py() < len(keys) else shared(keys, used)

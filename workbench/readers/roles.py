@@ -116,6 +116,8 @@ def _require_two_ends(table: Table, pair: tuple[int, int]) -> None:
         fractions = matches(head, r"^[-+]?\d*[.,]\d*[1-9]\d*$|^[-+]?[\d.]+e-\d+$")
         if table.from_text and _is_numeric(head) and pc.any(fractions).as_py():
             raise _ambiguous(table, f"has fractions in {table.called(position)}, not ids", pair)
+        if table.from_text and pc.mean(pc.count_substring(head, " "), min_count=0).as_py() > 4:
+            raise _ambiguous(table, f"has sentences in {table.called(position)}, not ids", pair)
     keys, values = heads
     differ = _is_numeric(keys) != _is_numeric(values) and every(
         pc.invert(matches(values if _is_numeric(keys) else keys, r"^\d+$"))

@@ -70,6 +70,10 @@ class Table:
         message = f"{argument} is {given!r}, but {self.origin} has {has}."
         raise refusal("invalid-argument", message, argument=argument)
 
+    def unlocated(self) -> "Table":
+        """Return the table for a trial that may fail: finding a line reads the file again."""
+        return Table(self.origin, self.columns, self.header, self.from_text)
+
     def refuse(self, code: str, row: int, problem: str, **parts: Any) -> WorkbenchError:
         """Make the error for one row; ``problem`` follows "Line 7 of edges.csv"."""
         source = self.locate(row)

@@ -160,17 +160,12 @@ def _typed(table: Table, position: int) -> Cells:
     if pc.any(is_code).as_py() or every(pc.is_in(text, pa.array(MISSING))):
         return text
     try:
-        return read_numbers(_unlocated(table), position, "weight")
+        return read_numbers(table.unlocated(), position, "weight")
     except WorkbenchError as error:
         if "ambiguous-file" in error.report.codes:
             message = f"Kept {table.called(position)} as text: its commas could mark decimals"
             table.notes.append(finding("read-as", f"{message} or thousands.", severity="warning"))
         return text
-
-
-def _unlocated(table: Table) -> Table:
-    """The table without its line numbers, which take a second reading of the file to find."""
-    return Table(table.origin, table.columns, table.header)
 
 
 def _is_numeric(kind: Any) -> bool:

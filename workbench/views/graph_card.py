@@ -13,10 +13,11 @@ SURVEYED_EDGES = 3_000_000
 """The survey sorts every edge, so a larger graph is displayed without it until it is asked for."""
 
 _MOST_TYPES = 8
+_BAR = "#7f92ad"
 _BAR_HEIGHT = 44
 _QUIET = "opacity:.68"
 _RULE = "1px solid rgba(128,128,128,.25)"
-_COLORS = {"in": "#0072b2", "out": "#d55e00", "warning": "#c27c0e", "note": "#7a8494"}
+_COLORS = {"warning": "#c27c0e", "note": "#7a8494"}
 
 
 def graph_html(graph: Graph) -> str:
@@ -86,7 +87,7 @@ def _contents(members: NodeSet | EdgeSet) -> str:
         for name, column in (*own.items(), *members.data.items())
         if column is not None
     ]
-    return listing(described, most=8) or "no attributes"
+    return listing(described, most=8)
 
 
 def _histogram(way: str, spread: Mapping[str, Any]) -> str:
@@ -97,7 +98,7 @@ def _histogram(way: str, spread: Mapping[str, Any]) -> str:
         low, high = 2**bits // 2, 2**bits - 1
         degrees = f"{low:,}" if low == high else f"{low:,} to {high:,}"
         height = max(round(_BAR_HEIGHT * (count / max(counts)) ** 0.5), 2) if count else 0
-        bar = f"height:{height}px;margin:0 1px;border-radius:2px 2px 0 0;background:{_COLORS[way]}"
+        bar = f"height:{height}px;margin:0 1px;border-radius:2px 2px 0 0;background:{_BAR}"
         label = str(low) if low < 1024 else f"{low >> 10}k" if bits <= 20 else f"{low >> 20}M"
         axis = _div(label, f"{_QUIET};border-top:{_RULE};font-size:10px;text-align:center")
         bars.append(

@@ -44,7 +44,7 @@ class Opener(widgets.VBox):  # type: ignore[misc]
             placeholder="Path of a graph file or folder", layout=control(flex="1 1 0")
         )
         self.button = widgets.Button(description="Load", layout=control(width="64px"))
-        self.upload = widgets.FileUpload(description="Upload", layout=control())
+        self.upload = widgets.FileUpload(description="Upload", multiple=True, layout=control())
         self.columns = ColumnPicker(self._load)
         self._progress = widgets.FloatProgress(max=1, layout=control(display="none"))
         row = {"grid_gap": "6px", "max_width": "720px"}
@@ -63,10 +63,11 @@ class Opener(widgets.VBox):  # type: ignore[misc]
         if path is None:  # ipywidgets calls a method of this name to connect to the browser
             super().open()
             return
-        # Windows copies a path with quotes around it.
-        self.path.value = self._source = os.fspath(path).strip().strip('"')
-        self.columns.reset()
-        self._load()
+        self._begin(os.fspath(path).strip().strip('"'))  # Windows copies a path in quotes
+
+    def is_upload(self, source: str) -> bool:
+        """Whether a path is an upload's, which lasts only as long as this widget."""
+        return self._uploads is not None and Path(source).is_relative_to(self._uploads.name)
 
     def close(self) -> None:
         """Close every widget, and delete the uploads."""
@@ -93,19 +94,29 @@ class Opener(widgets.VBox):  # type: ignore[misc]
             self.open(self.path.value)
 
     def _uploaded(self, change: Any) -> None:
-        if not change["new"]:
+        """Open one file, a table of edges with its table of nodes, or several files as a folder."""
+        if not (files := change["new"]):
             return
-        file, self.upload.value = change["new"][0], ()  # frees it, and lets it be sent again
-        with self._reporting(file["name"]):
+        self.upload.value = ()  # frees them, and lets the same ones be sent again
+        with self._reporting(files[0]["name"]):
             self._uploads = self._uploads or tempfile.TemporaryDirectory(
                 prefix="workbench-", ignore_cleanup_errors=True
             )
-            # A folder for each: a graph may still map an earlier upload of the same name.
-            path = Path(tempfile.mkdtemp(dir=self._uploads.name), _safe_name(file["name"]))
-            path.write_bytes(file["content"])
-            self.open(path)
+            # A folder for each upload: a graph may still map an earlier file of the same name.
+            folder = Path(tempfile.mkdtemp(dir=self._uploads.name))
+            paths = [folder / _safe_name(file["name"]) for file in files]
+            for path, file in zip(paths, files, strict=True):
+                path.write_bytes(file["content"])
+            if len(paths) == 2:
+                paths.sort(key=_lists_nodes)
+            self._begin(*map(str, paths if len(paths) <= 2 else [folder]))
 
     # Loading
+
+    def _begin(self, source: str, nodes: str = "") -> None:
+        self.path.value = self._source = source
+        self.columns.reset(nodes)
+        self._load()
 
     def _load(self) -> None:
         graph, options = None, dict(self.columns.options)
@@ -140,6 +151,12 @@ class Opener(widgets.VBox):  # type: ignore[misc]
                 yield
         finally:
             self.button.disabled, self._progress.layout.display = False, "none"
+
+
+def _lists_nodes(path: Path) -> tuple[bool, bool]:
+    """Rank two tables, the likelier table of nodes last: by its name, then by its columns."""
+    table = preview(path, Options())
+    return bool(re.search("node|vert|content", path.name.lower())), not (table and table.roles)
 
 
 def _safe_name(name: str) -> str:

@@ -36,18 +36,26 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
             )
             for name, label in (LABELS | {"header": "Header", "directed": "Edges"}).items()
         }
+        self.nodes = widgets.Text(
+            description="Nodes",
+            placeholder="Path of a node table (optional)",
+            continuous_update=False,
+            style={"description_width": "initial"},
+            layout=control(width="280px"),
+        )
         self._on_change, self._showing = on_change, False
         self._picks: list[str | int] = []
         self._table = widgets.HTML(layout={"margin": "0"})
         wrapping = {"flex_flow": "row wrap", "grid_gap": "6px 14px"}
-        choices = widgets.HBox([*self.dropdowns.values()], layout=wrapping)
+        choices = widgets.HBox([*self.dropdowns.values(), self.nodes], layout=wrapping)
         super().__init__([choices, self._table], layout={"display": "none", "grid_gap": "8px"})
-        for name, dropdown in self.dropdowns.items():
-            dropdown.observe(partial(self._chosen, name), "value")
+        for name, chooser in (*self.dropdowns.items(), ("nodes", self.nodes)):
+            chooser.observe(partial(self._chosen, name), "value")
 
-    def reset(self) -> None:
+    def reset(self, nodes: str = "") -> None:
         """Forget the choices, and hide until there is a table to show."""
-        self.options, self.layout.display = {}, "none"
+        self.options, self.layout.display = {"nodes": nodes} if nodes else {}, "none"
+        self._set(self.nodes, value=nodes)
 
     def show(self, preview: Preview) -> None:
         """Show a table, with each dropdown at what ``load`` makes of it."""
@@ -66,9 +74,13 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
         self._table.value, self.layout.display = _preview_html(preview, roles), None
 
     def _offer(self, name: str, choices: list[tuple[str, Any]], value: Any) -> None:
+        self._set(self.dropdowns[name], options=choices, value=value)
+
+    def _set(self, widget: Any, **traits: Any) -> None:
+        """Change a control without taking that for the person's choice."""
         self._showing = True
-        self.dropdowns[name].options = choices
-        self.dropdowns[name].value = value
+        for trait, value in traits.items():
+            setattr(widget, trait, value)
         self._showing = False
 
     def _chosen(self, name: str, change: Any) -> None:
@@ -76,6 +88,8 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
             return
         if name in LABELS:
             self._give(name, change["new"], change["old"])
+        elif name == "nodes" and not change["new"]:
+            del self.options["nodes"]
         else:  # a header renames the columns, so their roles begin anew
             kept = {k: v for k, v in self.options.items() if name != "header" or k not in LABELS}
             self.options = {**kept, name: change["new"]}

@@ -1,0 +1,115 @@
+import os
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+from ipywidgets.widgets.widget import _instances
+
+import workbench as wb
+from tests.readers.support import pairs
+from workbench.views.opener import Opener
+
+
+@pytest.fixture
+def opener(tmp_path, monkeypatch):
+    """An opener whose ``results`` holds what it sent: (graph, source, options), or a report."""
+    monkeypatch.chdir(tmp_path)
+    results = []
+    opener = Opener(lambda *loaded: results.append(loaded), results.append)
+    opener.results = results
+    yield opener
+    opener.close()
+
+
+def begin(opener, content):
+    Path("edges.csv").write_text(content)
+    opener.path.value = "edges.csv"
+    opener.button.click()
+
+
+def choose(opener, **labels):
+    for name, label in labels.items():
+        opener.columns.dropdowns[name].label = label
+
+
+def upload(opener, files):
+    when = datetime(2024, 1, 1)
+    opener.upload.value = tuple(
+        {"name": name, "type": "", "size": len(data), "content": data, "last_modified": when}
+        for name, data in files.items()
+    )
+
+
+def test_a_clean_table_loads_at_once_and_shows_its_roles(opener):
+    begin(opener, "weight,target,source,<b>\n0.5,1,2,<i>\n")
+    [(graph, source, options)] = opener.results
+    assert (pairs(graph), source, options) == ([(2, 1)], "edges.csv", {})
+    shown = [dropdown.label for dropdown in opener.columns.dropdowns.values()]
+    assert shown == ["source", "target", "weight", "none", "none", "first row", "directed"]
+    html = opener.columns.children[1].value
+    assert "0.5" in html and "<b>" not in html and "<i>" not in html
+
+
+def test_an_ambiguous_table_is_settled_by_picking(opener):
+    begin(opener, "cat,isa,pet\ndog,isa,pet\n")
+    assert opener.results[-1].codes == {"ambiguous-file"}
+    choose(opener, src="column 0", edge_type="column 1", directed="undirected")
+    graph, source, options = opener.results[-1]
+    assert pairs(graph)[::2] == [("cat", "pet"), ("pet", "cat")]
+    assert pairs(wb.load(source, **options)) == pairs(graph)
+
+
+def test_ends_swap_and_roles_can_be_taken_away(opener):
+    begin(opener, "source,target,weight\n1,2,3\n")
+    choose(opener, src="target", weight="none")
+    graph = opener.results[-1][0]
+    assert (pairs(graph), graph.weights) == ([(2, 1)], None)
+
+
+def test_a_bad_choice_can_be_undone(opener):
+    begin(opener, "source,target,by\n1,2,road\n")
+    choose(opener, weight="by")
+    assert opener.results[-1].codes == {"unreadable-file"}
+    choose(opener, weight="none")
+    opener.columns.nodes.value = "missing.csv"
+    assert opener.results[-1].codes == {"unreadable-file"}
+    opener.columns.nodes.value = ""
+    assert opener.results[-1][0].num_edges == 1
+
+
+def test_the_header_can_be_overruled(opener):
+    begin(opener, "who,whom\nal,bo\nbo,cy\n")
+    choose(opener, src="column 1", header="first row")
+    assert pairs(opener.results[-1][0]) == [("al", "bo"), ("bo", "cy")]
+
+
+def test_other_formats_and_errors_show_no_table(opener):
+    begin(opener, "1 2\n")
+    for content in ("*Vertices 2\n*Arcs\n1 2\n", ""):
+        begin(opener, content)
+        assert opener.columns.layout.display == "none"
+    assert opener.results[1][0].num_edges == 1 and not opener.results[2].ok
+
+
+def test_paths_are_completed(opener):
+    Path("data/raw").mkdir(parents=True)
+    Path("data/rows.csv").touch()
+    opener.path.value = "data/r"
+    assert list(opener.path.options) == [f"data/raw{os.sep}", "data/rows.csv"]
+
+
+def test_uploads_stay_in_their_own_folder_until_closed(opener):
+    upload(opener, {"..\\../a:b.csv": b"1 2\n"})
+    path = Path(opener.results[-1][1])
+    assert path.name == "a_b.csv" and path.parent.parent.name.startswith("workbench-")
+    upload(opener, {"people.csv": b"id,age\n1,5\n2,6\n3,7\n", "calls.csv": b"1 2\n"})
+    assert opener.results[-1][0].node_data["age"].tolist() == [5, 6, 7]
+    assert path.exists() and opener.is_upload(str(path)) and not opener.is_upload("edges.csv")
+    opener.close()
+    assert not path.exists()
+
+
+def test_closing_leaves_no_widget():
+    before = set(_instances)
+    Opener(print, print).close()
+    assert set(_instances) <= before
