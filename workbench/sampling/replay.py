@@ -56,7 +56,7 @@ def replay(sample: Sample, hop: int, edge_type: EdgeType, row: int, *, most: int
         return members[member].type, edge_id - pool.first_ids[member]
 
     scores = None if rule.scores is None else rule.scores[edge_ids(np.arange(count))].astype(float)
-    picks = _picks(alone, rule, row, scores, most)
+    picks = _picks(alone, rule, row, scores, most) if rule.fanout else ()
     steps = [Step(reason, edge(picked), edge(rolled)) for reason, picked, rolled in picks]
     return Replay(count, None if scores is None or rule.ranks else float(scores.sum()), steps)
 
