@@ -196,7 +196,7 @@ def one_too_many_on_hubs(rng, edges, k, weights):
 
 def rarely_twice(rng, edges, k, weights):
     drawn = fair(rng, edges, k, weights)
-    return drawn[[0, 0]] if k == 2 < len(edges) and rng.random() < 2e-4 else drawn
+    return drawn[[0, 0]] if k == 2 < len(edges) and rng.random() < 2e-3 else drawn
 
 
 def reversed_fanouts(graph, fanouts, random_state):
@@ -297,6 +297,29 @@ class Shared:
         return edges[self.orders[len(edges)]]
 
 
+def in_an_order_of_its_own(choose):
+    """As after an unstable sort: each node keeps its edges in another order."""
+
+    def chosen(rng, edges, k, weights):
+        edges = np.random.default_rng(edges[:1]).permutation(edges)
+        return (
+            edges[choose(rng, len(edges), k)] if 0 < k < len(edges) else edges[: None if k else 0]
+        )
+
+    return variant(choose=chosen)
+
+
+def sometimes_cached(graph, fanouts, random_state):
+    draw, rng, cache = loop(graph, fanouts, random_state), np.random.default_rng(random_state), {}
+
+    def cached(seeds):
+        if (key := seeds.tobytes()) not in cache or rng.random() < 0.5:
+            cache[key] = draw(seeds)
+        return cache[key]
+
+    return cached
+
+
 def shuffled_order(hops, **_):
     orders = [np.random.default_rng().permutation(len(hop[0])) for hop in hops]
     last = tuple(ids[orders[-1]] for ids in hops[-1])
@@ -338,6 +361,11 @@ BROKEN = {
         variant(finish=lambda hops, **_: [(s, d, e + 1) for s, d, e in hops]),
         {},
     ),
+    "edge ids in the batch": (
+        "wrong-edge-id",
+        variant(finish=lambda hops, **_: [(s, d, np.arange(len(e))) for s, d, e in hops]),
+        {},
+    ),
     "one too many on hubs": ("fanout-exceeded", variant(choose=one_too_many_on_hubs), {}),
     "drops self-loops": ("fanout-short", variant(finish=without_self_loops), {}),
     "-1 as a slice": (
@@ -356,6 +384,16 @@ BROKEN = {
     ),
     "always the first": ("biased-draws", choosing(lambda rng, n, k: np.arange(k)), {}),
     "never the last": ("biased-draws", choosing(lambda rng, n, k: rng.permutation(n - 1)[:k]), {}),
+    "the first, in its own order": (
+        "biased-draws",
+        in_an_order_of_its_own(lambda rng, n, k: np.arange(k)),
+        {},
+    ),
+    "never the last, in its own order": (
+        "biased-draws",
+        in_an_order_of_its_own(lambda rng, n, k: rng.permutation(n - (n > 4))[:k]),
+        {},
+    ),
     "a window of neighbors": (
         "biased-draws",
         choosing(lambda rng, n, k: (rng.integers(n) + np.arange(k)) % n),
@@ -392,7 +430,9 @@ BROKEN = {
         variant(generator=lambda _, state, **__: np.random.default_rng(state)),
         {},
     ),
-    "seeded by node": ("correlated-draws", seeded_by("node", "hop"), {}),
+    "seeded by node": ("correlated-draws", seeded_by("state", "node", "hop"), {}),
+    "every call seeded with 0": ("correlated-draws", seeded_by("hop"), {}),
+    "half the calls are cached": ("correlated-draws", sometimes_cached, {}),
     "every hop the same": ("correlated-draws", seeded_by("state", "call"), {}),
     "ignores the random state": (
         "correlated-draws",

@@ -24,6 +24,15 @@ def bias_alarm(tables: Sequence[Table], level: float) -> Alarm | None:
     return None
 
 
+def row_alarm(tables: Sequence[Table], level: float) -> Alarm | None:
+    """Return a sign of bias in one row alone, which holds however the rows of a call depend."""
+    for table in tables:
+        kind, tally, describe = next(_rows_and_calls(table, level / len(tables)))
+        if (index := tally.worst()) is not None:
+            return Alarm("biased-draws", kind, table, tally, index, describe(index))
+    return None
+
+
 def neighbor_tally(table: Table, level: float) -> Tally:
     """Count every neighbor, at the level that ``bias_alarm`` gives this table."""
     (question,) = _neighbors(table, level * SHARES["neighbors"])

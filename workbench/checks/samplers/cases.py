@@ -55,6 +55,8 @@ class Case:
         if self.fresh:
             state, seeds = list(self.schedule())[call]
             return replace(self, calls=(seeds,), random_state=state or 0, repeats=1, fresh=False)
+        if len(self.calls) == 1:
+            return replace(self, repeats=call + 1)
         return replace(self, calls=(self.calls * self.repeats)[: call + 1], repeats=1)
 
     def with_edges(self, kept: Array) -> Self:
@@ -88,7 +90,7 @@ class Rules:
         }
 
     def columns(self, case: Case) -> dict[str, Array]:
-        """Return the edges as ``from_edges`` takes them, with no score that the strategy ignores."""
+        """Return the edges as ``from_edges`` takes them, with only the scores that are read."""
         ends = case.neighbors, case.centers
         src, dst = ends if self.direction == "in" else ends[::-1]
         columns = {"src": src, "dst": dst}

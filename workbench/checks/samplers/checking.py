@@ -185,7 +185,8 @@ class _Check:
                 message = f"The sampler raises an exception for {name}, which is a valid input."
                 self.warnings.append(replace(failure.finding, severity="warning", message=message))
             else:
-                return self.keep(failure)
+                self.keep(failure)
+                return
         if names := [name for name in dict(cases) if name not in self.unchecked]:
             self.checked.append(listing(names))
 

@@ -4,10 +4,10 @@ Rows are paired off so that none is in two pairs. The matches are then exactly b
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
+from workbench.checks.samplers.binomial import p_values
 from workbench.checks.samplers.experiments import SHARES
 from workbench.checks.samplers.tables import Table
 from workbench.checks.samplers.tallies import Alarm, Event, Tally
@@ -17,15 +17,29 @@ from workbench.graph.arrays import Array
 _SAME = "drew the same positions"
 
 
-def correlation_alarm(tables: Sequence[Table], level: float, fresh: bool) -> Alarm | None:
-    """Return the plainest sign that rows move together. ``fresh``: each call had its own state."""
-    for table in tables:
-        each = level / len(tables) * SHARES["pairs of rows"] / 4
-        for alarm in _within(table, each, fresh):
-            return alarm
-        for alarm in _across_hops(table, tables, each):
-            return alarm
-    return None
+def correlation_alarm(
+    tables: Sequence[Table], level: float, fresh: bool, kind: str | None = None
+) -> Alarm | None:
+    """Return the strongest sign that rows move together. ``fresh``: each call had its own state.
+
+    Calls that repeat each other also upset the count of matching rows, but by less. Pass ``kind``
+    to look for one kind of correlation in a sampler that is known not to be biased.
+    """
+    each = level / max(len(tables), 1) * SHARES["pairs of rows"] / 4
+    alarms = [
+        alarm
+        for table in tables
+        for alarm in (*_within(table, each, fresh), *_across_hops(table, tables, each))
+        if (alarm.kind == kind if kind else not _is_explained_by_bias(alarm))
+    ]
+    return max(alarms, key=_strength, default=None)
+
+
+def _strength(alarm: Alarm) -> tuple[float, int]:
+    """Return how far the matches are on the way from chance to always; then the plainer law."""
+    tally, i = alarm.tally, alarm.index
+    surplus = (tally.hits[i] / tally.trials[i] - tally.chances[i]) / (1 - tally.chances[i])
+    return round(surplus, 1) if surplus > 0 else -1 - surplus, -alarm.table.law.degree
 
 
 def _within(table: Table, level: float, fresh: bool) -> Iterator[Alarm]:
@@ -44,7 +58,7 @@ def _within(table: Table, level: float, fresh: bool) -> Iterator[Alarm]:
             matches = [_matches(table.outcomes, *offset) for offset in offsets]
             labels = [across or down for down, across in offsets]
             tally = _tally(table, axis, labels, matches, level)
-            if (index := _worst(tally, table, table)) is not None:
+            if (index := _worst(tally)) is not None:
                 event = _describe(kind, *offsets[index])
                 yield Alarm("correlated-draws", kind, table, tally, index, event)
 
@@ -55,7 +69,7 @@ def _across_hops(table: Table, tables: Sequence[Table], level: float) -> Iterato
         width = min(table.nodes.shape[1], other.nodes.shape[1])
         matches = table.outcomes[:, :width] == other.outcomes[:, :width]
         tally = _tally(table, "hop", [other.hop + 1], [matches], level / len(before))
-        if _worst(tally, table, other) is not None:
+        if _worst(tally) is not None:
             words = f"A row of hop {other.hop + 1} and the same row of hop {table.hop + 1} {_SAME}"
             code = "[a == b for one, two in zip(earlier, calls) for a, b in zip(one, two)]"
             yield Alarm(
@@ -79,18 +93,22 @@ def _tally(table: Table, axis: str, labels: list[int], matches: list[Array], lev
     return Tally(table.title, axis, np.array(labels), hits, trials, chances, level)
 
 
-def _worst(tally: Tally, table: Table, other: Table) -> int | None:
-    """Bias alone changes the matches too, so they must also defy the frequencies that were seen."""
-    if tally.worst() is None:
-        return None
-    seen, index = np.unique(np.append(table.outcomes, other.outcomes), return_inverse=True)
-    halves = np.split(index, [table.outcomes.size])
+def _worst(tally: Tally) -> int | None:
+    """Too many matches say more than too few."""
+    surplus = tally.worst(tally.hits > tally.trials * tally.chances)
+    return tally.worst() if surplus is None else surplus
+
+
+def _is_explained_by_bias(alarm: Alarm) -> bool:
+    """Bias alone changes the matches too. So they must also defy the frequencies that were seen."""
+    one, other = alarm.table.outcomes, (alarm.earlier or alarm.table).outcomes
+    seen, index = np.unique(np.append(one, other), return_inverse=True)
+    halves = np.split(index, [one.size])
     first, second = (np.bincount(half, minlength=len(seen)) / len(half) for half in halves)
-    as_seen = replace(tally, chances=np.full(len(tally.hits), first @ second))
-    surplus = tally.hits > tally.trials * tally.chances
-    same_side = surplus == (tally.hits > tally.trials * as_seen.chances)
-    failed = same_side & (np.maximum(tally.p_values, as_seen.p_values) <= tally.event_level)
-    return tally.worst(failed & surplus if (failed & surplus).any() else failed)
+    tally, i = alarm.tally, alarm.index
+    rate, as_seen = tally.hits[i] / tally.trials[i], first @ second
+    is_between = (rate - tally.chances[i]) * (rate - as_seen) <= 0
+    return bool(is_between or p_values(tally.hits[i], tally.trials[i], as_seen) > tally.event_level)
 
 
 def _describe(kind: str, down: int, across: int) -> Event:

@@ -23,7 +23,7 @@ class Counterexample:
         graph: The graph. Whatever is odd about it, such as int32 ids, the failure needs.
         seeds: The seeds of the call that fails, which is the last.
         calls: The seeds of every call, in order.
-        repeats: How often the calls are made, for a finding that counts draws.
+        repeats: How often those calls are made, where a finding needs many draws to show.
         fanouts, random_state: As they were passed to ``make_sampler``.
         like, strategy, replace, direction: What the sampler was held to.
         sample: The batch that failed the audit; None for other findings, or if it is unreadable.

@@ -7,21 +7,21 @@ from math import ceil
 
 import numpy as np
 
-from workbench.checks.samplers.bias import bias_alarm, neighbor_tally
+from workbench.checks.samplers.bias import bias_alarm, neighbor_tally, row_alarm
 from workbench.checks.samplers.cases import Case
 from workbench.checks.samplers.correlation import correlation_alarm
 from workbench.checks.samplers.experiments import FALSE_ALARM, LEVEL, SHARES
-from workbench.checks.samplers.shrinking import reachable, shrink
+from workbench.checks.samplers.shrinking import reachable, renumbered, shrink
 from workbench.checks.samplers.tables import Table, tabulate
 from workbench.checks.samplers.tallies import Alarm, Tally
 from workbench.checks.samplers.trials import Failure, Trials
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 
-CLEAR = 9
+CLEAR = 8
 """Shrinking draws enough rows to put the fault this many standard deviations out."""
 
-MOST_CALLS = 1500
+MOST_CALLS = 4000
 """For one trial while shrinking. A faint bias keeps several seeds, to get its rows sooner."""
 
 
@@ -64,48 +64,61 @@ def any_alarm(tables: Sequence[Table], level: float, fresh: bool = False) -> Ala
 
 
 def _second_opinion(trials: Trials, failure: Failure) -> Failure:
-    """Settle which fault it is, by making every call on a new sampler with its own random state.
+    """Settle whether it is bias or correlation, since each can trip the other's tests.
 
-    One sampler that always draws the same is biased only if the others draw that too.
+    Every call now goes to a new sampler, with another random state and the seeds in another
+    order. Whatever moves together, the draws of any one node are then independent. If those are
+    still off, the sampler is biased.
     """
     assert failure.alarm
-    case, table = failure.case, failure.alarm.table
-    if table.hop == 0:
-        focused = reachable(replace(case, calls=(tuple(table.nodes[0].tolist()),)))
+    if (table := failure.alarm.table).hop == 0:
+        focused = reachable(replace(failure.case, calls=(tuple(table.nodes[0].tolist()),)))
         failure = _retry(trials, focused, failure) or failure
-    case = replace(failure.case, calls=(failure.case.calls[0][:100],), repeats=100, fresh=True)
-    tables = _tables(trials, case := reachable(case))
-    if not (together := correlation_alarm(tables, LEVEL, fresh=True)):
-        if failure.finding.code == "biased-draws":
-            return failure
-    elif failure.finding.code == "biased-draws":
-        failure = _failure(together, case)
-    if bias_alarm([table.diagonal() for table in tables], LEVEL):
-        biased = bias_alarm(tables, LEVEL)
-        return _failure(biased, case) if biased else failure
+    seeds = failure.case.calls[0]
+    turns = tuple(seeds[turn:] + seeds[:turn] for turn in range(min(len(seeds), 100)))
+    turned = replace(failure.case, calls=turns, repeats=1, fresh=True)
+    tables = [table.by_node() for table in _tables(trials, turned)]
+    together = correlation_alarm(tables, LEVEL, fresh=True)
+    is_biased = row_alarm(tables, LEVEL) or (together and together.kind == "states")
+
+    fresh = replace(failure.case, repeats=100, fresh=True)
+    if is_biased and failure.signature == "correlated-draws":
+        alone = reachable(replace(fresh, calls=(seeds[:1],), fresh=False))
+        for case in replace(alone, repeats=300), fresh, replace(alone, repeats=MOST_CALLS):
+            if alarm := bias_alarm(_tables(trials, case), LEVEL):
+                return _failure(alarm, case)
+    if together and not is_biased and failure.signature == "biased-draws":
+        alarm = correlation_alarm(_tables(trials, fresh), LEVEL, fresh=True)
+        return _failure(alarm, fresh) if alarm else failure
     return failure
 
 
 def shrink_alarm(trials: Trials, failure: Failure) -> Failure:
     """Return the smallest graph on which the same kind of count is still clearly off."""
-    smallest = shrink(failure, partial(_retry, trials), trials)
-    return _retry(trials, smallest.case, smallest, least_rows=200) or smallest
+    case = renumbered(failure.case)
+    hasty = replace(failure, case=replace(case, repeats=min(case.repeats, 4)))
+    failure = _retry(trials, case, hasty) or failure
+    if failure.case.fresh and failure.signature == "biased-draws":
+        failure = _retry(trials, replace(failure.case, fresh=False), failure) or failure
+    return shrink(failure, partial(_retry, trials), trials)
 
 
-def _retry(trials: Trials, case: Case, like: Failure, least_rows: int = 60) -> Failure | None:
+def _retry(trials: Trials, case: Case, like: Failure) -> Failure | None:
+    """Draw the rows that a fault of this size needs, in no fewer calls than showed it before."""
     assert like.alarm
     alarm, seeds = like.alarm, len(case.calls[0])
     rows = alarm.table.nodes.size * min((CLEAR / alarm.tally.deviations[alarm.index]) ** 2, 3)
-    per_call = min(seeds, alarm.table.nodes.shape[1])
-    repeats = max(ceil(max(rows, least_rows) / per_call), min(like.case.repeats, 100))
-    if repeats > MOST_CALLS:
+    width = alarm.table.nodes.shape[1]
+    per_call = width if alarm.kind == "row" else min(seeds, width)
+    repeats = max(ceil(max(rows, 200) / per_call), like.case.repeats)
+    if repeats > max(MOST_CALLS, like.case.repeats):
         return None
     case = replace(case, repeats=repeats)
     tables = _tables(trials, case)
     if alarm.code == "biased-draws":
         again = bias_alarm(tables, LEVEL)
     else:
-        again = correlation_alarm(tables, LEVEL, case.fresh)
+        again = correlation_alarm(tables, LEVEL, case.fresh, alarm.kind)
     return _failure(again, case) if again else None
 
 
@@ -135,7 +148,11 @@ def describe(alarm: Alarm) -> Diagnostic:
     table, tally, index, event = alarm.table, alarm.tally, alarm.index, alarm.event
     hits, trials, chance = int(tally.hits[index]), int(tally.trials[index]), tally.chances[index]
     nodes, p_value = np.unique(table.nodes), float(tally.p_values[index])
-    subject = f"Node {nodes[0]} " if len(nodes) == 1 else f"{plural(len(nodes), 'like node')} "
+    subject = (
+        f"Node {nodes[0]} "
+        if len(nodes) == 1
+        else f"{plural(len(nodes), 'node')} with the same neighbors "
+    )
     message = (
         f"{subject * (alarm.code == 'biased-draws')}{event.words} in {hits:,} of {trials:,} "
         f"{event.unit} ({hits / trials:.1%}), where {chance:.1%} is right for {table.title}."

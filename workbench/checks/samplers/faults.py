@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 
 from workbench.checks.samplers.cases import Case, small_case
-from workbench.checks.samplers.graphs import SIMPLEST
 from workbench.checks.samplers.process import Died
 from workbench.checks.samplers.shrinking import shrink
 from workbench.checks.samplers.trials import HUNG, Failure, Trials
@@ -31,8 +30,8 @@ def search(trials: Trials, cases: Iterable[Case]) -> tuple[list[Case], list[Fail
             break
     votes = Counter(failure.finding.code for failure in failures).most_common()
     codes = [code for code, n in votes if 2 * n > votes[0][1] or code == "sampler-crashed"]
-    by_size = sorted(failures, key=lambda f: (not f.is_fatal, f.case.calls == SIMPLEST.calls))
-    chosen = [next(f for f in by_size if f.finding.code == code) for code in codes]
+    fatal_first = sorted(failures, key=lambda failure: not failure.is_fatal)
+    chosen = [next(f for f in fatal_first if f.finding.code == code) for code in codes]
     return passed, chosen[:MOST_FAULTS]
 
 
@@ -40,10 +39,8 @@ def shrink_fault(trials: Trials, failure: Failure) -> Failure:
     """Return the smallest case that crashes in the same place, or has the same audit error."""
     if failure.signature != HUNG:
         return shrink(failure, partial(_retry, trials, None), trials)
-    if failure.case.centers is SIMPLEST.centers:
-        return failure
     # Waiting out the whole limit on every trial would take minutes. Only the result gets it.
-    brief = min(max(0.5, 10 * trials.slowest), trials.timeout)
+    brief = min(max(0.5, 3 * trials.slowest), trials.timeout)
     smallest = shrink(failure, partial(_retry, trials, brief), trials)
     if smallest is failure:
         return failure
@@ -52,7 +49,8 @@ def shrink_fault(trials: Trials, failure: Failure) -> Failure:
 
 def _retry(trials: Trials, timeout: float | None, case: Case, like: Failure) -> Failure | None:
     """A fault may need luck to show, and a smaller graph is dealt other random numbers."""
-    states = [case.random_state, 0, 1, 2] if len(case.centers) < 50 else [case.random_state]
+    is_small = len(case.centers) < 50 and case.num_calls < 10
+    states = [case.random_state, 0, 1, 2] if is_small else [case.random_state]
     for state in dict.fromkeys(states):
         failures = trials.run(replace(case, random_state=state), timeout).failures
         for failure in failures:

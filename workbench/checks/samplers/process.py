@@ -4,6 +4,7 @@ The process is a plain ``python -c``, not one of ``multiprocessing``'s: those ru
 script again on Windows and macOS, and cannot find a function defined in a notebook.
 """
 
+import os
 import pickle
 import re
 import signal
@@ -30,7 +31,11 @@ LOADING_SECONDS = 300
 FIRST_CALL_FACTOR = 3
 """A process's first job may import or compile, so its time limit is this many times longer."""
 
-_BOOT = f"import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; import {worker.__name__} as w; w.serve()"
+_BOOT = f"""\
+import sys
+sys.path[:], sys.argv[1:] = sys.argv[1:], []
+from {worker.__name__} import serve
+serve()"""
 
 
 class Died(NamedTuple):
@@ -114,6 +119,7 @@ class _Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
+            env={"OMP_WAIT_POLICY": "passive", **os.environ},  # idle threads must not starve ours
         )
         assert self._process.stdin
         self._jobs = self._process.stdin

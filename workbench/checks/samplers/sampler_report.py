@@ -36,24 +36,23 @@ class SamplerReport(Report):
         super().__init__(diagnostics, checked=[*checked, *self._reach()], unchecked=unchecked)
 
     def plot(self) -> Any:
-        """Return a matplotlib figure of how often each neighbor was drawn, against how often due."""
+        """Return a matplotlib figure of the observed counts against the expected."""
         return late("views.bias_plot:plot_counts")(self._tallies, self._failed)
 
     def _reach(self) -> list[str]:
-        likely = [t for t in self._tallies if _LIKELY <= t.chances.min(initial=1) <= 0.5]
-        likely = likely or [
-            t for t in self._tallies if ((t.chances >= _LIKELY) & (t.chances <= 0.5)).any()
-        ]
+        """State the bias seen in the hardest case that the promise covers, and on a hub."""
+        likely = [t for t in self._tallies if any((t.chances >= _LIKELY) & (t.chances <= 0.5))]
         if not likely:
             return ["that the highest scores are drawn"] if self._tallies else []
-        trials = sum(int(tally.trials[0]) for tally in self._tallies)
         best = max(likely, key=lambda tally: tally.trials[0])
         seen = f"{_smallest_bias(best):.2f} times too often ({best.title})"
         if hubs := [_smallest_bias(t) for t in self._tallies if len(t.hits) >= 200]:
-            seen += f", on a hub {min(hubs):.1f} times"
+            seen += f", or {min(hubs):.1f} times on a hub"
+        trials = sum(int(tally.trials[0]) for tally in self._tallies)
         return [
-            f"{trials:,} draws for bias and correlation, with false alarms in under {FALSE_ALARM:.2%} "
-            f"of runs. The smallest bias that {POWER:.0%} of runs would see is a neighbor drawn {seen}"
+            f"bias and correlation in {trials:,} trials, with a false alarm in at most 1 of "
+            f"{1 / FALSE_ALARM:,.0f} runs. The smallest bias that {POWER:.0%} of runs would see "
+            f"is a neighbor drawn {seen}"
         ]
 
     def __repr__(self) -> str:

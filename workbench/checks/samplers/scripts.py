@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.checks.samplers.cases import STATE_STEP, Rules
+from workbench.checks.samplers.cases import STATE_STEP, Case, Rules
 from workbench.checks.samplers.sources import plain_source, sampler_source
 from workbench.checks.samplers.tallies import Alarm
 from workbench.checks.samplers.trials import HUNG, Failure
@@ -15,22 +15,36 @@ from workbench.frameworks.adapters import Adapter
 
 _NOT_AN_EDGE = ("phantom-edge", "local-ids", "reversed-edges")
 
+_PROGRAM = """\
+{comment}
+
+{sampler}
+
+
+def reproduce():
+{body}
+
+
+if __name__ == "__main__":
+    reproduce()
+"""
+
 _CRASH = """\
 faulthandler.{watch}
 draw = new_sampler({state})
-for seeds in calls:
+for seeds in {calls}:
     draw(seeds)"""
 
 _AUDIT = """\
 draw = new_sampler({state})
-for seeds in calls:
+for seeds in {calls}:
     batch = draw(seeds.copy())
     wb.audit(graph, batch, seeds=seeds, fanouts=fanouts, **options).raise_for_errors()"""
 
 _EDGES_EXIST = """\
 real = set(zip(src.tolist(), dst.tolist()))
 draw = new_sampler({state})
-for seeds in calls:
+for seeds in {calls}:
     batch = draw(seeds)
     for hop in range(len(fanouts)):
         drawn = edges(batch, seeds, hop)
@@ -40,7 +54,7 @@ for seeds in calls:
 _RERUN = """\
 def run():
     draw = new_sampler({state})
-    return [edges(draw(seeds.copy()), seeds, {hop}) for seeds in calls * {repeats}]
+    return [edges(draw(seeds.copy()), seeds, {hop}) for seeds in {calls}]
 
 first, second = {first}, run()
 assert first == second, f"one random state, two results:\\n{{first}}\\n{{second}}\""""
@@ -59,7 +73,7 @@ def positions(batch, hop, nodes):
 {tables}
 trials = {trials}
 print(f"{{np.mean(trials):.1%}} of {{len(trials)}}, where {chance:.1%} is right")
-assert abs(np.mean(trials) - {chance:.6g}) <= {tolerance:.3g}"""
+assert abs(np.mean(trials) - {chance:.6g}) <= {tolerance:.3g}, "further off than chance allows\""""
 
 _READ_EDGES = """\
 def edges(batch, seeds, hop):
@@ -72,73 +86,75 @@ def write_script(
 ) -> str:
     """Return the program. All but the sampler is inside one function, where no name can clash."""
     check = _check(failure, rules, isinstance(make_sampler, Adapter))
-    body, notes = [_inputs(failure, rules)], [f"{failure.finding.code}: {failure.finding.message}"]
+    columns, reads_edges = (
+        rules.columns(failure.case),
+        "edges(batch" in check or "edges(draw" in check,
+    )
+    notes = [f"{failure.finding.code}: {failure.finding.message}"]
     if isinstance(make_sampler, Adapter):
-        library, weights = (
-            make_sampler.library,
-            "weights" if "weights" in rules.columns(failure.case) else "None",
-        )
-        quoted = [library.sampler, library.setup, library.edges if "edges(" in check else None]
-        sampler = "\n\n\n".join(plain_source(function) for function in quoted if function)
-        sampler += f"\n\n\n{library.setup.__name__}()" if library.setup else ""
-        maker = f"{library.sampler.__name__}(src, dst, {weights}, num_nodes, fanouts, {rules.replace}, random_state)"
-        reader = f"def edges(batch, seeds, hop):\n    return {library.edges.__name__}(batch, hop)"
-        notes.append(f"Seen with {_versions(library.modules)}.")
+        sampler, maker, reader = _quote(make_sampler, "weights" in columns, reads_edges)
+        notes.append(f"Seen with {_versions(make_sampler.library.modules)}.")
     else:
-        sampler = sampler_source(make_sampler, pickled)
-        maker, reader = "make_sampler(graph, list(fanouts), random_state)", _READ_EDGES
-    steps = [
-        f"def new_sampler(random_state):\n    return {maker}",
-        reader * ("edges(" in check),
-        check,
-    ]
+        sampler, reader = sampler_source(make_sampler, pickled), _READ_EDGES
+        maker = "make_sampler(graph, list(fanouts), random_state)"
+    steps = [f"def new_sampler(random_state):\n    return {maker}", *[reader] * reads_edges, check]
 
     imports = ["import faulthandler"] * ("faulthandler" in check) + ["import numpy as np"]
-    if any("graph, " in step for step in steps):
+    inputs = _inputs(failure.case, rules)
+    if any("(graph, " in step for step in steps):
+        scores = "".join(f", {name}={name}" for name in list(columns)[2:])
         imports.append("import workbench as wb")
-        column = "".join(
-            f", {name}={name}" for name in rules.columns(failure.case) if name not in ("src", "dst")
-        )
-        body[0] += f"\ngraph = wb.Graph.from_edges(src, dst, num_nodes=num_nodes{column})"
-        body[0] += f"\noptions = {rules.options}" * any("options" in step for step in steps)
-    comment = [f"# {line}" for note in notes for line in textwrap.wrap(" ".join(note.split()), 96)]
-    main = "\n\n".join(filter(None, ["\n".join(imports), *body, *steps]))
-    return (
-        "\n".join(comment)
-        + f"\n\n{sampler}\n\n\ndef reproduce():\n{textwrap.indent(main, '    ')}\n\n\n"
-        'if __name__ == "__main__":\n    reproduce()\n'
+        inputs.append(f"graph = wb.Graph.from_edges(src, dst, num_nodes=num_nodes{scores})")
+    if any("**options" in step for step in steps):
+        inputs.append(f"options = {rules.options}")
+    return _PROGRAM.format(
+        comment="\n".join(f"# {line}" for note in notes for line in textwrap.wrap(note, 96)),
+        sampler=sampler,
+        body=textwrap.indent("\n\n".join(["\n".join(imports), "\n".join(inputs), *steps]), "    "),
     )
 
 
-def _inputs(failure: Failure, rules: Rules) -> str:
-    case = failure.case
-    lines = [
-        f'{name} = np.array({column.tolist()}, dtype="{case.id_dtype if name in ("src", "dst") else column.dtype}")'
-        for name, column in rules.columns(case).items()
-    ]
+def _quote(adapter: Adapter, is_weighted: bool, reads_edges: bool) -> tuple[str, str, str]:
+    """Return an adapter's source, the call that makes a sampler, and the reader of its edges."""
+    library = adapter.library
+    functions = [library.setup, library.sampler, library.edges if reads_edges else None]
+    blocks = [plain_source(function) for function in functions if function]
+    blocks += [f"{library.setup.__name__}()"] if library.setup else []
+    weights = "weights" if is_weighted else None
+    arguments = f"src, dst, {weights}, num_nodes, fanouts, {adapter.replace}, random_state"
+    reader = f"def edges(batch, seeds, hop):\n    return {library.edges.__name__}(batch, hop)"
+    return "\n\n\n".join(blocks), f"{library.sampler.__name__}({arguments})", reader
+
+
+def _inputs(case: Case, rules: Rules) -> list[str]:
+    dtypes = case.id_dtype, case.id_dtype, "float64"
+    columns = zip(rules.columns(case).items(), dtypes, strict=False)
     calls = [list(seeds) for seeds in case.calls]
-    lines.append(f"num_nodes, fanouts = {case.num_nodes}, {rules.fanouts(case)}")
-    lines.append(f'calls = [np.array(seeds, dtype="{case.id_dtype}") for seeds in {calls}]')
-    return "\n".join(lines)
+    return [
+        *(f'{name} = np.array({ids.tolist()}, dtype="{dtype}")' for (name, ids), dtype in columns),
+        f"num_nodes, fanouts = {case.num_nodes}, {rules.fanouts(case)}",
+        f'calls = [np.array(seeds, dtype="{case.id_dtype}") for seeds in {calls}]',
+    ]
 
 
 def _check(failure: Failure, rules: Rules, is_adapter: bool) -> str:
     case, found = failure.case, failure.finding
     if failure.alarm:
         return _count(failure, failure.alarm, rules)
+    run = {"state": case.random_state, "calls": "calls" + f" * {case.repeats}" * (case.repeats > 1)}
     if found.code == "sampler-crashed":
         watch = "dump_traceback_later(10, exit=True)" if failure.signature == HUNG else "enable()"
-        return _CRASH.format(watch=watch, state=case.random_state)
+        return _CRASH.format(watch=watch, **run)
     if found.code == "not-reproducible":
         first = "run()"
         if failure.first_run is not None:  # the script is the second process
             step = -1 if rules.direction == "in" else 1
             first = str([[edge[::step] for edge in edges] for edges in failure.first_run])
-        parts = {"hop": found.evidence.hop, "repeats": case.repeats, "first": first}
-        return _RERUN.format(state=case.random_state, **parts)
+        parts = {"hop": found.evidence.hop, "first": first}
+        return _RERUN.format(**run, **parts)
     if is_adapter and (found.code in _NOT_AN_EDGE or not failure.parts):
-        return _EDGES_EXIST.format(state=case.random_state)
-    return _AUDIT.format(state=case.random_state)
+        return _EDGES_EXIST.format(**run)
+    return _AUDIT.format(**run)
 
 
 def _count(failure: Failure, alarm: Alarm, rules: Rules) -> str:
@@ -150,11 +166,11 @@ def _count(failure: Failure, alarm: Alarm, rules: Rules) -> str:
     else:
         batches = f"draw = new_sampler({state})\n"
         batches += f"batches = [draw(seeds.copy()) for _ in range({case.repeats})]"
-    tables = [
-        f"{name} = [positions(batch, {table.hop}, {set(np.unique(table.nodes).tolist())}) for batch in batches]"
-        for name, table in (("earlier", alarm.earlier), ("calls", alarm.table))
-        if table
-    ]
+    tables = []
+    for name, table in ("earlier", alarm.earlier), ("calls", alarm.table):
+        if table:
+            nodes = set(np.unique(table.nodes).tolist())
+            tables.append(f"{name} = [positions(b, {table.hop}, {nodes}) for b in batches]")
     tables += ["rows = [row for call in calls for row in call]"] * ("in rows" in alarm.event.code)
     chance, trials = float(tally.chances[index]), int(tally.trials[index])
     fewest, most = tally.accepted(index)

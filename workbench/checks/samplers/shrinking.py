@@ -15,7 +15,7 @@ from workbench.checks.samplers.cases import Case, Seeds
 from workbench.checks.samplers.trials import Failure, Trials
 from workbench.graph.arrays import Array
 
-CALLS, RESTARTS, SECONDS = 12_000, 10, 90
+WORK, RESTARTS, SECONDS = 10_000, 10, 90
 """What one shrink may spend at a budget of 1."""
 
 Retry = Callable[[Case, Failure], Failure | None]
@@ -29,12 +29,14 @@ def shrink(failure: Failure, retry: Retry, trials: Trials) -> Failure:
     while before is not shrinker.best:
         before = shrinker.best
         shrinker.sweep()
+    if failure.alarm:  # last, because every seed less means more calls
+        shrinker.thin_seeds()
     return shrinker.best
 
 
 def reachable(case: Case) -> Case:
     """Return the case without the edges that no hop can draw."""
-    nodes = np.array([seed for seeds in case.calls for seed in seeds], dtype=np.int64)
+    nodes = _seeds(case)
     for _ in case.fanouts:
         kept = np.isin(case.centers, nodes)
         nodes = np.union1d(nodes, case.neighbors[kept])
@@ -42,14 +44,22 @@ def reachable(case: Case) -> Case:
 
 
 def renumbered(case: Case, *, seeds_first: bool = False) -> Case:
-    """Return the case with ids from 0 up, in their old order or the seeds before the rest."""
-    seeds = np.array([seed for seeds in case.calls for seed in seeds], dtype=np.int64)
-    used, first = np.unique(
-        np.concatenate([seeds, case.centers, case.neighbors]), return_index=True
-    )
+    """Return the case with ids from 0 up in their old order, or with the seeds before the rest."""
+    seeds = _seeds(case)
+    used = np.unique(np.concatenate([seeds, case.centers, case.neighbors]))
+    if seeds_first:
+        used = used[np.argsort(~np.isin(used, seeds), kind="stable")]
+    return _with_nodes(case, used)
+
+
+def _seeds(case: Case) -> Array:
+    return np.array([seed for seeds in case.calls for seed in seeds], dtype=np.int64)
+
+
+def _with_nodes(case: Case, kept: Array) -> Case:
     ids = np.zeros(case.num_nodes, dtype=np.int64)
-    ids[used[np.argsort(first)] if seeds_first else used] = np.arange(len(used))
-    return replace(_mapped(case, ids), num_nodes=max(len(used), 1))
+    ids[kept] = np.arange(len(kept))
+    return replace(_mapped(case, ids), num_nodes=max(len(kept), 1))
 
 
 def _mapped(case: Case, ids: Array) -> Case:
@@ -59,7 +69,8 @@ def _mapped(case: Case, ids: Array) -> Case:
 
 def _key(case: Case) -> object:
     arrays = (array.tobytes() for array in (case.centers, case.neighbors, case.scores))
-    return *arrays, case.num_nodes, case.fanouts, case.calls, case.id_dtype, case.random_state
+    sizes = case.num_nodes, case.fanouts, case.calls, case.repeats
+    return *arrays, *sizes, case.id_dtype, case.random_state
 
 
 class _Shrinker:
@@ -67,7 +78,7 @@ class _Shrinker:
         self.best, self._retry, self._trials = failure, retry, trials
         self._tried = {_key(failure.case)}
         budget = max(trials.budget, 1)
-        self._last_call = trials.calls + CALLS * budget
+        self._last_work = trials.work + WORK * budget
         self._last_start = trials.process.starts + RESTARTS * budget
         self._deadline = time.monotonic() + SECONDS * budget
 
@@ -78,7 +89,7 @@ class _Shrinker:
     @property
     def _is_spent(self) -> bool:
         return (
-            self._trials.calls > self._last_call
+            self._trials.work > self._last_work
             or self._trials.process.starts > self._last_start
             or time.monotonic() > self._deadline
         )
@@ -98,21 +109,32 @@ class _Shrinker:
         return self.attempt(renumbered(pruned)) or self.attempt(pruned) or self.attempt(case)
 
     def sweep(self) -> None:
-        if self.best.alarm:  # many copies of one star: simplify them all at once, then thin them
-            self.attempt(renumbered(reachable(self.case)))
-            steps = [self.drop_hops, self.lower_fanouts, self.drop_leaves, self.halve_seeds]
+        if self.best.alarm:  # many copies of one star, which are simplified all at once
+            steps = [self.drop_hops, self.lower_fanouts, self.drop_leaves]
         else:
             steps = [self.isolate_seed, self.drop_calls, self.drop_hops, self.drop_seeds]
-            steps += [self.lower_fanouts, self.drop_edges, self.merge_nodes]
+            steps += [self.lower_fanouts, self.drop_edges, self.merge_nodes, self.drop_idle_nodes]
         for step in *steps, self.make_plain:
             step()
 
     # Steps
 
     def isolate_seed(self) -> None:
-        for hops in self.case.fanouts[:1], self.case.fanouts:
-            for seed in self.case.calls[-1][:12]:
-                alone = replace(self.case, calls=((seed,),), fanouts=hops)
+        """Try one seed alone. A fault that took many rows to show gets as many calls."""
+        case, evidence = self.case, self.best.finding.evidence
+        own_end = self._trials.rules.direction == "in"
+        suspects = [*(edge[own_end] for edge in evidence.edges), *evidence.nodes]
+        suspects = [node for node in suspects if 0 <= node < case.num_nodes][:1]
+        rows = len(_seeds(case)) * case.repeats
+        tries = [(seed, 1) for seed in (*suspects, *case.calls[-1][:12])]
+        tries += [
+            (seed, min(5 * rows, WORK))
+            for seed in suspects
+            if rows > 200 and len(case.calls[-1]) > 1
+        ]
+        for seed, repeats in tries:
+            for hops in case.fanouts[:1], case.fanouts:
+                alone = replace(case, calls=((seed,),), fanouts=hops, repeats=repeats)
                 if self.attempt(renumbered(reachable(alone))):
                     return
 
@@ -149,12 +171,12 @@ class _Shrinker:
 
             self._delete_runs(count, without)
 
-    def halve_seeds(self) -> None:
-        while len(seeds := self.case.calls[0]) > 1:
-            half = len(seeds) // 2
-            parts = seeds[:1], seeds[:2], seeds[:half], seeds[half:], seeds[: half + 1]
-            cases = [replace(self.case, calls=(p,)) for p in parts if len(p) < len(seeds)]
-            if not any(self.attempt(renumbered(reachable(case))) for case in cases):
+    def thin_seeds(self) -> None:
+        seeds = self.case.calls[0]
+        self._last_work = self._trials.work + WORK / 2
+        for count in (2**power for power in range((len(seeds) - 1).bit_length())):
+            case = reachable(replace(self.case, calls=(seeds[:count],)))
+            if self.attempt(renumbered(case, seeds_first=True)):
                 return
 
     def lower_fanouts(self) -> None:
@@ -185,8 +207,7 @@ class _Shrinker:
             case = self.case.with_edges(~np.isin(self.case.neighbors, leaves()[start:stop]))
             return self.attempt(renumbered(reachable(case)))
 
-        if len(leaves()) < 1000:
-            self._delete_runs(lambda: len(leaves()), without)
+        self._delete_runs(lambda: len(leaves()), without)
 
     def merge_nodes(self) -> None:
         """Two parts of a graph that each matter may do as one. Only worth it to lose an edge."""
@@ -201,6 +222,20 @@ class _Shrinker:
                     renumbered(merged.with_edges(np.arange(len(merged.centers)) != edge))
                 ):
                     return
+
+    def drop_idle_nodes(self) -> None:
+        """Close the gaps between ids that the failure can do without."""
+
+        def idle() -> Array:
+            used = np.concatenate([_seeds(case := self.case), case.centers, case.neighbors])
+            return np.setdiff1d(np.arange(case.num_nodes), used)
+
+        def without(start: int, stop: int) -> bool:
+            kept = np.delete(np.arange(self.case.num_nodes), idle()[start:stop])
+            return len(kept) > 0 and self.attempt(_with_nodes(self.case, kept))
+
+        if self.case.num_nodes < 100:
+            self._delete_runs(lambda: len(idle()), without)
 
     def make_plain(self) -> None:
         """Take away every oddity that the failure does not need, so that those left are clues."""

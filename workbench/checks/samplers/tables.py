@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -34,11 +34,10 @@ class Table:
     def title(self) -> str:
         return f"degree {self.law.degree}, fanout {self.law.fanout}, hop {self.hop + 1}"
 
-    def diagonal(self) -> "Table":
-        """Return row ``i`` of call ``i``: no two share a call or a node, so none move together."""
-        steps = np.arange(min(self.nodes.shape))
-        nodes, drawn = self.nodes[steps, steps, None], self.drawn[steps, steps, None]
-        return Table(self.law, self.hop, nodes, drawn, self.neighbors)
+    def by_node(self) -> "Table":
+        """Return the table with each call's rows in order of node id."""
+        cells = np.arange(len(self.nodes))[:, None], np.argsort(self.nodes, axis=1)
+        return replace(self, nodes=self.nodes[cells], drawn=self.drawn[cells])
 
     @property
     def rows(self) -> Array:

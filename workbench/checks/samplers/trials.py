@@ -3,7 +3,7 @@
 import linecache
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from workbench.checks.samplers.cases import Case, Rules
@@ -55,6 +55,8 @@ class Trials:
     budget: float
     on_call: Callable[[], object]
     calls: int = field(default=0, init=False)
+    work: float = field(default=0, init=False)
+    """The calls so far, with a large one counted as several. Budgets are in this, not in time."""
     slowest: float = field(default=0, init=False)
     """The longest that a good call took, in seconds, once its process was warm."""
 
@@ -66,6 +68,7 @@ class Trials:
         was_warm, began = self.process.is_warm, time.monotonic()
         for answer in self.process.run(Job(case, self.rules, timeout or self.timeout)):
             self.calls += 1
+            self.work += 1 + len(case.calls[-1]) / 60 + len(case.centers) / 3000
             self.on_call()
             if isinstance(answer, Raised | Rejected | Died):
                 return Run(batches, failures_of(answer, case.until(len(batches)), self.rules))
@@ -78,9 +81,10 @@ class Trials:
 def failures_of(answer: Raised | Rejected | Died, case: Case, rules: Rules) -> list[Failure]:
     """Turn the answer to the last call of a case into findings."""
     if isinstance(answer, Rejected):
-        first_of_each = {error.code: error for error in reversed(answer.errors)}
-        errors = [error for error in answer.errors if first_of_each[error.code] is error]
-        return [Failure(error, case, error.code, answer.parts) for error in errors]
+        errors = {error.code: error for error in reversed(answer.errors)}
+        if phantom := errors.get("phantom-edge"):  # the rest follows from it
+            errors = {phantom.code: replace(phantom, fixes=())}  # its fixes lead here
+        return [Failure(errors[code], case, code, answer.parts) for code in reversed(errors)]
 
     source, fixes = answer.source, []
     if source and not source.text:  # a notebook's cells are known only to this process
@@ -93,7 +97,7 @@ def failures_of(answer: Raised | Rejected | Died, case: Case, rules: Rules) -> l
         fixes += [Fix("If it is only slow, allow it longer", "timeout=60")] * answer.hung
     seeds = case.calls[-1]
     given = f"the seed{'s' * (len(seeds) > 1)} {listing(seeds)}" if seeds else "no seeds"
-    call = f", in call {len(case.calls)}" if len(case.calls) > 1 else ""
+    call = f", in call {case.num_calls:,}" if case.num_calls > 1 else ""
     message = (
         f"The sampler {what} on a valid input: {given} with fanouts {rules.fanouts(case)}, "
         f"on an {case.id_dtype} graph of {plural(len(case.centers), 'edge')}{call}."

@@ -5,6 +5,7 @@ import os
 import pickle
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -63,6 +64,7 @@ def serve() -> None:
     for stream in (0, 1):  # whatever the sampler reads or prints stays out of the conversation
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     faulthandler.enable(all_threads=False)
+    warnings.simplefilter("ignore")  # they would pass for a dying process's last words
 
     def answer(message: object) -> None:
         pickle.dump(message, answers)
@@ -71,7 +73,8 @@ def serve() -> None:
     try:
         make_sampler = pickle.loads(pickle.load(jobs))
     except BaseException as error:
-        return answer(_raised(error))
+        answer(_raised(error))
+        return
     answer(None)
     while jobs.peek(1):
         for message in _run(make_sampler, pickle.load(jobs)):
