@@ -31,7 +31,7 @@ def simple_edges(nodes=80, edges=400, state=0):
     """Shuffled pairs with ``src < dst``, each once."""
     rng = np.random.default_rng(state)
     pairs = np.stack(np.triu_indices(nodes, 1))
-    return pairs[:, rng.choice(pairs.shape[1], edges, replace=False)]
+    return pairs.take(rng.choice(pairs.shape[1], edges, replace=False), axis=1)
 
 
 @cache

@@ -149,7 +149,7 @@ def test_a_graph_is_converted_once_and_again_after_an_edit(graph):
 
 @pytest.mark.parametrize("fused", [True, False])
 @pytest.mark.parametrize(
-    "fanouts", [[2, 3], [{"buys": 2, "bought-by": 0}, {"buys": -1, "bought-by": 3}]]
+    "fanouts", [[2, 3], [{"buys": 2, "bought-by": 1}, {"buys": -1, "bought-by": 3}]]
 )
 def test_typed_loaders(shop, fused, fanouts):
     seeds = {"user": torch.arange(30), "item": torch.arange(10, 40)}

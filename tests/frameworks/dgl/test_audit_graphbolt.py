@@ -146,8 +146,31 @@ def test_plain_temporal_links_get_each_others_times():
             pipe.temporal_sample_neighbor(graph, [-1], edge_timestamp_attr_name="at")
         )
 
-    assert "future-edge" in audited([1, 19]).codes
+    assert {"future-edge", "known-framework-bug"} <= audited([1, 19]).codes
     clean(audited([9, 9]))
+
+    name = "node:edge:node"  # the way round it that the finding gives
+    source = dgl.heterograph({("node", "edge", "node"): tuple(torch.from_numpy(messy_edges()))})
+    graph = gb.from_dglgraph(source, is_homogeneous=False)
+    graph.edge_attributes = {"at": torch.randint(20, (500,))}
+    pairs = {name: torch.tensor([[0, 50], [2, 51]])}
+    assert "future-edge" not in audited([1, 19]).codes
+
+
+def test_one_fanout_for_all_types_can_give_a_wrong_edge():
+    a, b = torch.tensor([0, 1, 0]), torch.tensor([2, 1, 1])
+    types = {("b", "e", "a"): (b, a), ("a", "rev_e", "b"): (a, b)}
+    graph, seeds = fused(dgl.heterograph(types, {"a": 3, "b": 3})), {"a": torch.tensor([1, 0])}
+    pipe = items(seeds, shuffle=False).sample_neighbor(graph, [-1])
+    drawn = next(iter(pipe)).sampled_subgraphs[0]
+    assert drawn.original_row_node_ids["b"].tolist() == [1]  # node 2 is lost
+    only("repeated-edge", wb.audit_loader(pipe))
+    clean(wb.audit_loader(items(seeds).sample_neighbor(graph, [torch.tensor([-1, -1])])))
+
+
+def test_a_type_that_is_never_a_source():
+    graph = fused(dgl.heterograph({BUYS: tuple(torch.from_numpy(simple_edges()))}))
+    clean(wb.audit_loader(items({"item": torch.arange(40)}).sample_neighbor(graph, [2, 2])))
 
 
 @pytest.mark.parametrize("replace", [False, True])
@@ -191,7 +214,8 @@ def test_real_graphs_are_clean(real_graphs, replace):
         )
         seeds = {t: source.nodes(t) for t in source.ntypes}
         pipe = items(source.nodes() if source.is_homogeneous else seeds, batch_size=128)
-        report = wb.audit_loader(pipe.sample_neighbor(fused(source), [4, 8], replace), batches=3)
+        fanouts = [torch.full((len(source.etypes),), k) for k in (4, 8)]
+        report = wb.audit_loader(pipe.sample_neighbor(fused(source), fanouts, replace), batches=3)
         assert not report.codes and COUNTS in report.checked, (name, report)
 
 

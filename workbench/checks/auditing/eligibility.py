@@ -21,8 +21,8 @@ def repeated_edges(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
     if marks := Marks((quota.part, quota.surplus) for quota in quotas):
         yield finding(
             "repeated-edge",
-            f"The batch draws {plural(marks.count, 'edge')} again in the same row{marks.example()}.",
-            cause="Without replacement a row draws each edge once. Parallel edges were allowed for.",
+            f"The batch repeats {plural(marks.count, 'edge')} within a row{marks.example()}.",
+            cause="Without replacement a row draws each edge once. Parallel edges each count.",
             fixes=[
                 Fix(
                     "If the sampler draws with replacement, say so",

@@ -14,8 +14,11 @@ from workbench.findings import Diagnostic, Report, WorkbenchError
 from workbench.frameworks.batches import as_sample
 from workbench.frameworks.batches.reading import Claims
 from workbench.sampling import Sample
+from workbench.sampling.known_bugs import known_bugs
 
 EDGE_CHECKS = (repeated_edges, zero_weight_edges, future_edges, target_leaks, held_out_leaks)
+BY_DESIGN = {"target-leak", "held-out-leak", "shifted-labels", "false-negative"}
+"""A framework gives these when it does as it is told, so none of its bugs is to blame."""
 
 
 def audit(
@@ -99,7 +102,9 @@ def examine(sample: Sample, claims: Claims) -> Report:
         case.unchecked["everything else"] = f"{found[0].code} comes first"
     else:
         found += _at_its_word(case, found)
-    found += [flaw for flaw in claims.flaws if flaw.severity != "error"]
+    if {fault.code for fault in found} - BY_DESIGN:
+        found += known_bugs(case.graph, case.request) if claims.bugs is None else claims.bugs
+    found += claims.notes
     return Report(found, checked=case.checked, unchecked=case.unchecked)
 
 

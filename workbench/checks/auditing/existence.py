@@ -24,7 +24,7 @@ def check_edges(case: Case) -> list[Diagnostic]:
         case.unchecked["edge ids"] = "the batch has none"
     else:
         case.checked.append("edge ids")
-    flaws = [flaw for flaw in case.claims.flaws if flaw.severity == "error"]
+    flaws = case.claims.flaws
     if not flaws and all(_is_sound(part) for part in case.drawn):
         return []
 
@@ -147,7 +147,8 @@ def _fits_the_seeds(part: Part) -> bool:
     near, far = (part.case.batch.nodes[end] for end in (part.near, part.far))
     if part.centers.max() >= near.num_seeds:
         return False
-    if part.case.claims.seeds is None:
+    numbered_anew = len(near.ids) > 3 and (near.ids == np.arange(len(near.ids))).all()
+    if part.case.claims.seeds is None or numbered_anew:  # the true seeds are unknown
         return True
     seeds, among_seeds = near.ids[part.centers], part.neighbors < far.num_seeds
     distinct = np.unique(np.c_[part.centers, part.neighbors], axis=0)[:, 0]

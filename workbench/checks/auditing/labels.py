@@ -19,7 +19,7 @@ def _are_edges(case: Case, edge_type: EdgeType, src: Array, dst: Array) -> Array
 
 def shifted_labels(case: Case) -> Iterator[Diagnostic]:
     """Classes 1 and 2 are fine if both are edges; old negatives under label 1 are not edges."""
-    for edge_type, (src, dst) in case.claims.suspects.items():
+    for edge_type, (src, dst) in case.claims.label_ones.items():
         if len(src) and _are_edges(case, edge_type, src, dst).mean() < 0.5:
             yield finding(
                 "shifted-labels",
@@ -63,7 +63,7 @@ def false_negative_finding(edge_type: EdgeType, pairs: Array, count: int, total:
         f"{count:,} of {plural(total, 'negative')} ({count / total:.1%}) "
         f"{'is a real edge:' if count == 1 else 'are real edges, such as'} "
         f"{spell(edge_type, *pairs[0])}.",
-        cause="Uniform negatives are not checked against the graph. A small share does little harm.",
+        cause="Uniform negatives are not checked against the graph. A few do little harm.",
         fixes=[
             Fix("Draw strict negatives", "wb.sample_negatives(graph, seeds, count, strict=True)")
         ],

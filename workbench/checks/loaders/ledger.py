@@ -9,6 +9,7 @@ import numpy as np
 from workbench.checks.auditing.labels import false_negative_finding
 from workbench.findings import Diagnostic, Report
 from workbench.findings.words import plural
+from workbench.graph.types import EdgeType
 
 
 class Ledger:
@@ -32,7 +33,8 @@ class Ledger:
         self._negatives += negatives
         if "false-negative" in report.codes:
             self._false_negatives += report["false-negative"].evidence.count or 0
-        new = [found for found in report if found.code not in self._firsts]
+        self.add(found for found in report if found.code == "known-framework-bug")
+        new = [d for d in report if d.code not in (*self._firsts, "known-framework-bug")]
         self._firsts |= {found.code: (number, found) for found in new}
         return [self._summed(number, found) for found in new]
 
@@ -54,7 +56,7 @@ class Ledger:
         if found.code == "false-negative" and evidence.edge_type:
             pairs = np.array(evidence.edges)
             return false_negative_finding(
-                evidence.edge_type, pairs, self._false_negatives, self._negatives
+                EdgeType(*evidence.edge_type), pairs, self._false_negatives, self._negatives
             )
         where = f"Batch {number:,}" + (f" and {times - 1:,} more" if times > 1 else "")
         details = {**evidence.details, "batch": number - 1, "batches": times}

@@ -30,7 +30,7 @@ class AuditWarning(UserWarning):
 class Watched:
     """A loader that audits what it yields. Other attributes are the loader's own."""
 
-    def __init__(self, loader: Any, every: int, held_out: Any, *, warn: bool) -> None:
+    def __init__(self, loader: Any, every: int, held_out: Any, *, in_training: bool) -> None:
         if not isinstance(loader, Iterable):
             message = f"loader is {type(loader).__name__}, but must yield batches."
             raise refusal("invalid-argument", message, argument="loader")
@@ -39,7 +39,7 @@ class Watched:
         """The first batch with an error, as the loader yielded it."""
         self.bad_sample: Sample | None = None
         """That batch to look at or save, unless it was too malformed to hold."""
-        self._every, self._held_out, self._warn = every, held_out, warn
+        self._every, self._held_out, self._in_training = every, held_out, in_training
         self._ledger, self._count = Ledger(), 0
         self._ledger.unchecked[COVERAGE] = "no epoch was seen to its end"
         self._read_plan()
@@ -53,13 +53,21 @@ class Watched:
         plan = self._read_plan()  # the graph or the fanouts may change between epochs
         epoch = plan.epoch if plan else Epoch({}, lambda _: {}, partial="the seeds are unknown")
         seen: dict[Any, list[Array]] = defaultdict(list)
-        for batch in self.loader:
+        for batch in self.loader if self._in_training else self._until_it_fails():
             self._count += 1
             if (self._count - 1) % self._every == 0:
                 self._audit(plan, batch)
             epoch = _note_items(epoch, batch, seen)
             yield batch
-        self._close(plan, epoch, seen)
+        if "sampler-crashed" not in self.report.codes:
+            self._close(plan, epoch, seen)
+
+    def _until_it_fails(self) -> Iterator[Any]:
+        """Outside a training loop, the loader's own exception is one more finding."""
+        try:
+            yield from self.loader
+        except Exception as error:
+            self._ledger.add([_crash(error)])
 
     def _read_plan(self) -> Plan | None:
         if plan := read_loader(self.loader):
@@ -80,8 +88,8 @@ class Watched:
         self._tell(self._ledger.add_batch(self._count, report, negatives))
         if not report.ok and self.bad_batch is None:
             self.bad_batch, self.bad_sample = batch, sample
-        if plan and report.codes - _NO_BUG_EXPLAINS:
-            self._ledger.add(plan.suspects)
+        if plan and sample is None:
+            self._ledger.add(plan.bugs)
 
     def _own_sample(self, batch: Any) -> Sample:
         """A ``Sample`` brings its graph along, alone or as a column of a pipeline's row."""
@@ -105,11 +113,11 @@ class Watched:
         ledger.unchecked.pop(COVERAGE, None)
         ledger.checked[COVERAGE] = None
         if faults := [*_coverage(epoch, seen)]:
-            self._tell(ledger.add([*faults, *(plan.suspects if plan else ())]))
+            self._tell(ledger.add([*faults, *(plan.bugs if plan else ())]))
 
     def _tell(self, findings: Iterable[Diagnostic]) -> None:
         for found in findings:
-            if self._warn and found.severity == "error":
+            if self._in_training and found.severity == "error":
                 warnings.warn(repr(found), AuditWarning, stacklevel=4)
 
     def __len__(self) -> int:
@@ -125,9 +133,6 @@ class Watched:
 
     def _repr_html_(self) -> str:
         return self.report._repr_html_()
-
-
-_NO_BUG_EXPLAINS = {"target-leak", "held-out-leak", "shifted-labels", "false-negative"}
 
 
 def _note_items(epoch: Epoch, batch: Any, seen: dict[Any, list[Array]]) -> Epoch:
@@ -171,7 +176,7 @@ def watch(loader: Any, *, every: int = 1, held_out: Any = None) -> Watched:
     >>> [batch.num_edges for batch in watched], watched.report.ok
     ([2, 2, 2], True)
     """
-    return Watched(loader, read_whole(every, "every", least=1), held_out, warn=True)
+    return Watched(loader, read_whole(every, "every", least=1), held_out, in_training=True)
 
 
 def audit_loader(loader: Any, *, batches: int | None = None, held_out: Any = None) -> Report:
@@ -186,17 +191,13 @@ def audit_loader(loader: Any, *, batches: int | None = None, held_out: Any = Non
     """
     try:
         most = None if batches is None else read_whole(batches, "batches", least=1)
-        watched = Watched(loader, 1, held_out, warn=False)
+        watched = Watched(loader, 1, held_out, in_training=False)
     except WorkbenchError as error:
         return unread(error)
     if most is not None and most >= operator.length_hint(loader, most + 1):
         most = None
-    try:
-        for _ in islice(watched, most):
-            pass
-    except Exception as error:  # the loader's own, which is a finding here
-        found = watched.report
-        return Report([_crash(error), *found], checked=found.checked, unchecked=found.unchecked)
+    for _ in islice(watched, most):
+        pass
     return watched.report
 
 

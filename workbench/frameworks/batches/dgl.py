@@ -13,6 +13,7 @@ from workbench.frameworks.batches.reading import (
     edge_ids,
     edge_type_in,
     malformed,
+    node_type_in,
     typed_nodes,
     whole,
 )
@@ -32,7 +33,7 @@ def read_blocks(graph: Graph, items: Sequence[Any]) -> Reading:
     """Read blocks, or a loader's ``(input_nodes, output_nodes or pair graphs, blocks)``."""
     given = items if is_a(items[0], "dgl") else items[-1]
     blocks = [given] if is_a(given, "dgl") else given
-    batch, flaws = stack(graph, [_dgl_layer(graph, b, hop) for hop, b in enumerate(blocks[::-1])])
+    batch, flaws = stack(graph, [_layer(graph, blocks, hop) for hop in range(len(blocks))])
     if given is items:
         return Reading(batch, Claims(flaws=flaws))
     if len(items) > 2:
@@ -49,13 +50,24 @@ def dgl_claims(graph: Graph, middle: Sequence[Any]) -> Claims:
     return Claims(seeds=seeds, targets=targets, negatives=negatives[0] if negatives else {})
 
 
-def _dgl_layer(graph: Graph, block: Any, hop: int) -> Layer:
+def _layer(graph: Graph, blocks: Sequence[Any], hop: int) -> Layer:
+    block, outermost = blocks[-1 - hop], blocks[0]
     if not getattr(block, "is_block", False):
         message = f"Hop {hop + 1} is {type(block).__name__}, but must be a block like the others."
         raise malformed(message, hop=hop)
+
+    def nodes(view: Any, names: Sequence[str], count: Any, side: str) -> dict[str, Array]:
+        """GraphBolt's blocks number only the outermost sources, which begin with all the rest."""
+        what = f"the {side} of hop {hop + 1}"
+        if all(DGL_ID in view[name].data for name in names):
+            return dgl_nodes(graph, view, names, what)
+        inputs = dgl_nodes(graph, outermost.srcnodes, outermost.srctypes, what)
+        types = {node_type_in(graph, name): count(name) for name in names}
+        return {t: inputs.get(t, NO_IDS)[:size] for t, size in types.items()}
+
     return Layer(
-        dgl_nodes(graph, block.srcnodes, block.srctypes, f"the sources of hop {hop + 1}"),
-        dgl_nodes(graph, block.dstnodes, block.dsttypes, f"the destinations of hop {hop + 1}"),
+        nodes(block.srcnodes, block.srctypes, block.num_src_nodes, "sources"),
+        nodes(block.dstnodes, block.dsttypes, block.num_dst_nodes, "destinations"),
         dgl_edges(graph, block, hop),
     )
 

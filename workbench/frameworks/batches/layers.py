@@ -49,8 +49,12 @@ def stack(graph: Graph, layers: Sequence[Layer]) -> tuple[Batch, tuple[Diagnosti
             drawn[edge_type] = as_rows(np.arange(rows), edges.dst, edges.src, edges.ids)
             flaws += found
         hops.append({t: drawn[t] for t in graph.edge_types if t in drawn})
+    lists = [ids for layer in layers for ids in (layer.sources, layer.destinations)]
     nodes = {
-        t: NodeTable(layers[-1].sources.get(t, NO_IDS), len(layers[0].destinations.get(t, NO_IDS)))
+        t: NodeTable(
+            max((ids.get(t, NO_IDS) for ids in lists), key=len),
+            len(layers[0].destinations.get(t, NO_IDS)),
+        )
         for t in graph.node_types
     }
     return Batch(nodes, tuple(hops), "in"), tuple(flaws)
@@ -58,7 +62,8 @@ def stack(graph: Graph, layers: Sequence[Layer]) -> tuple[Batch, tuple[Diagnosti
 
 def _require_order(node_type: str, hop: int, layers: Sequence[Layer]) -> None:
     sources, rows = (ids.get(node_type, NO_IDS) for ids in layers[hop][:2])
-    if not np.array_equal(sources[: len(rows)], rows):
+    listed = node_type in layers[hop].sources  # GraphBolt omits a type that is never a source
+    if listed and not np.array_equal(sources[: len(rows)], rows):
         raise malformed(
             f"The destinations of hop {hop + 1} are not the first of its sources.",
             cause="A layer takes the first rows of its input for the destinations' own features.",

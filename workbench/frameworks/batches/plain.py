@@ -1,11 +1,11 @@
 """A list of hops in global ids. It names no frontier, so the convention's rule supplies each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from workbench.findings import Fix, refusal
+from workbench.findings import Diagnostic, Fix, finding, refusal
 from workbench.findings.words import plural
 from workbench.frameworks.batches.entries import Entry, Flat, Padded, Ragged, read_hop
 from workbench.frameworks.batches.grouping import (
@@ -47,7 +47,8 @@ def read_plain(graph: Graph, given: Sequence[Any], request: Request) -> Reading:
     }
     listed = all(not isinstance(e, Flat) or e.keys is not None for e in hops[0].values())
     return Reading(
-        Batch(nodes, drawn, request.direction), Claims(pooled=pooled, lists_seeds=listed)
+        Batch(nodes, drawn, request.direction),
+        Claims(pooled=pooled, lists_seeds=listed, notes=tuple(builder.collisions[:1])),
     )
 
 
@@ -67,6 +68,22 @@ def _implied_seeds(entries: Mapping[EdgeType, Entry], request: Request) -> dict[
     return seeds
 
 
+def _collision(hop: int, edge_type: EdgeType, table: Array, padding: Array) -> Iterator[Diagnostic]:
+    if len(rows := np.flatnonzero(padding.any(axis=1))):
+        yield finding(
+            "padding-collides",
+            f"Hop {hop + 1} pads {plural(len(rows), 'empty row')} with id {table[padding][0]}, "
+            "which is a real node.",
+            cause="The padding carries that node's features, and the next hop expands it.",
+            fixes=[Fix("Mask the padding", "mask = wb.as_sample(...).hops[0].nodes.mask")],
+            hop=hop,
+            edge_type=edge_type,
+            rows=rows,
+            cells=np.argwhere(padding),
+            count=int(padding.sum()),
+        )
+
+
 class _Builder:
     """Follows the hops as the engine would, with the caller's draws in place of its own."""
 
@@ -81,6 +98,7 @@ class _Builder:
             roots = np.arange(first, first := first + len(ids))
             self.tables[node_type] = Numbering(count, ids, roots) if copies else Table(count, ids)
         self.known = dict.fromkeys(self.tables, 0)
+        self.collisions: list[Diagnostic] = []
         self.cells: dict[str, list[Array]] = {}
         """The ways to list the last hop's cells, in local ids; -1 where a cell has no node."""
 
@@ -164,6 +182,9 @@ class _Builder:
         if isinstance(entry, Padded):
             table, filled = np.full(real.shape, -1), (entry.table >= 0) & ~real
             table[real] = neighbors
+            self.collisions += _collision(
+                hop, edge_type, entry.table, filled & (counts == 0)[:, None]
+            )
             owners = frontier[np.nonzero(filled)[0]]
             table[filled] = self._number(edge_type, entry.table[filled], owners)
             self.cells[edge_type.ends(self.request.direction)[1]] = [table.ravel()]

@@ -160,7 +160,7 @@ def _miscounts(
         counts = stores[edge_type].get("num_sampled_edges")
         if counts is not None and (total := int(sum(counts))) != len(part.src):
             yield from malformed(
-                f"num_sampled_edges sums to {total:,}, but there are {plural(len(part.src), 'edge')}.",
+                f"num_sampled_edges sums to {total:,}, not {len(part.src):,}.",
                 cause="trim_to_layer cuts the edges by these counts.",
                 edge_type=edge_type,
             ).report

@@ -61,8 +61,8 @@ def read_links(
 
     positive = positives(labels, len(src))
     suspect = _maybe_shifted(labels, own_stores.get(edge_type, {}).get("edge_label"))
-    suspects = {} if suspect is None else pairs(suspect)
-    claims = Claims(targets=pairs(positive), negatives=pairs(~positive), suspects=suspects)
+    ones = {} if suspect is None else pairs(suspect)
+    claims = Claims(targets=pairs(positive), negatives=pairs(~positive), label_ones=ones)
     return Labelled(claims, seeds, seed_times)
 
 

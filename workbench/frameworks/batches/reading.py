@@ -29,7 +29,7 @@ class Claims:
     negatives: Pairs = field(default_factory=dict)
     held_out: Pairs = field(default_factory=dict)
     reverses: Mapping[EdgeType, EdgeType] = field(default_factory=dict)
-    suspects: Pairs = field(default_factory=dict)
+    label_ones: Pairs = field(default_factory=dict)
     """Pairs labelled 1 that are old negatives, if the labels were shifted."""
     pooled: bool = False
     """The batch lists edges, not rows, so the rows of a repeated node cannot be told apart."""
@@ -41,6 +41,10 @@ class Claims:
     """Why rows may lack edges that we cannot name, if they may."""
     flaws: tuple[Diagnostic, ...] = ()
     """What the translator found, and could read past."""
+    notes: tuple[Diagnostic, ...] = ()
+    """Warnings from the translator."""
+    bugs: tuple[Diagnostic, ...] | None = ()
+    """The framework's known bugs that could explain an error; None to go by the request."""
     doubts: tuple[Diagnostic, ...] = ()
     """Flaws that a fault among the edges would explain, so they are said only if none is found."""
 

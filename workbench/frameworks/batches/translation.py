@@ -126,6 +126,7 @@ def translate(graph: Graph, batch: Any, options: Options, source: Any = None) ->
     if options.seed_times is not None:
         times = options.times(graph, request.seeds or held, held)
     claims = options.claims(graph, request, reading.claims)
+    claims = dataclasses.replace(claims, bugs=None) if like else claims
     request = dataclasses.replace(
         request,
         seeds=held or {graph.node_types[0]: NO_IDS},

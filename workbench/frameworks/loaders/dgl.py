@@ -46,7 +46,7 @@ def read_plan(loader: Any) -> Plan:
         _epoch(loader, graph, sampler, links),
         claims,
         notes=notes,
-        suspects=_suspects(graph, sampler, options),
+        bugs=_bugs(graph, sampler, options),
     )
 
 
@@ -104,7 +104,7 @@ def _epoch(loader: Any, graph: Graph, sampler: Any, links: bool) -> Epoch:
     )
 
 
-def _suspects(graph: Graph, sampler: Any, options: Options) -> tuple[Diagnostic, ...]:
+def _bugs(graph: Graph, sampler: Any, options: Options) -> tuple[Diagnostic, ...]:
     direction = getattr(sampler, "edge_dir", "in")
     request = replace(options.request(graph, None, None), direction=direction)
     fused = getattr(sampler, "fused", False)

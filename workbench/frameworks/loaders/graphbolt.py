@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.findings import Fix
 from workbench.frameworks.batches.options import Options
 from workbench.frameworks.batches.reading import by_type, edge_type_in, node_type_in, positives
 from workbench.frameworks.conversions import converted
@@ -17,10 +18,24 @@ from workbench.graph.arrays import Array, frozen, pair_keys
 from workbench.graph.ids import as_array
 from workbench.graph.sets import EdgeSet
 from workbench.sampling.conventions import convention
+from workbench.sampling.known_bugs import KnownBug, known_bugs
 from workbench.sampling.seeds import read_seeds
 
 _INPUTS = ("dataset", "datapipe", "source_datapipe", "_datapipe")
 """The names under which a stage keeps the stage before it."""
+
+_CROSSED_TIMES = KnownBug(
+    "graphbolt",
+    "DGL 2.3.0",
+    lambda *_: True,
+    "On a graph without types, GraphBolt bounds the ends of a link by other links' times.",
+    "It lists the ends pair by pair, but their times column by column.",
+    (
+        Fix(
+            "Give the graph and the seeds an edge type", "gb.from_dglgraph(g, is_homogeneous=False)"
+        ),
+    ),
+)
 
 
 def read_plan(loader: Any) -> Plan | None:
@@ -48,7 +63,11 @@ def read_plan(loader: Any) -> Plan | None:
         replace=bool(settings.get("replace", False)),
         reverse_types=_reverse_types(graph, stages),
     )
-    return Plan(graph, source, options, _epoch(graph, stages), claims)
+    epoch = _epoch(graph, stages)
+    bugs = known_bugs(graph, options.request(graph, None, None))
+    if epoch.noun != "seed" and source.type_per_edge is None and (time or node_time):
+        bugs.append(_CROSSED_TIMES.finding())
+    return Plan(graph, source, options, epoch, claims, bugs=tuple(bugs))
 
 
 def _stages(stage: Any) -> Iterator[Any]:

@@ -41,7 +41,7 @@ class Plan:
     """Each node's time, where that is also its time as a seed."""
     notes: tuple[Diagnostic, ...] = ()
     """What is wrong with the loader itself."""
-    suspects: tuple[Diagnostic, ...] = ()
+    bugs: tuple[Diagnostic, ...] = ()
     """Known bugs of the framework that would explain an error."""
 
     def translate(self, batch: Any) -> Sample:
@@ -51,7 +51,7 @@ class Plan:
             request = replace(
                 request, seed_times={t: times[t][s] for t, s in request.seeds.items()}
             )
-        examiner = Examiner(replace(claims_of(sample), **self.claims))
+        examiner = Examiner(replace(claims_of(sample), bugs=self.bugs, **self.claims))
         return replace(sample, request=request, examine=examiner)
 
 

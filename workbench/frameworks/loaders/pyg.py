@@ -41,8 +41,8 @@ def read_plan(loader: Any) -> Plan:
     if links:
         return Plan(graph, loader.data, options, _link_epoch(loader, graph), claims, node_times)
     epoch, request = _node_epoch(loader, graph, getattr(sampler, "disjoint", False))
-    suspects = tuple(known_bugs(graph, request))
-    return Plan(graph, loader.data, options, epoch, claims, node_times, suspects=suspects)
+    bugs = tuple(known_bugs(graph, request))
+    return Plan(graph, loader.data, options, epoch, claims, node_times, bugs=bugs)
 
 
 def _as_sampled(data: Any, graph: Graph, sampler: Any) -> tuple[Graph, dict[str, Any] | None]:
