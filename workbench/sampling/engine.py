@@ -114,7 +114,7 @@ def _next_frontiers(
     center_type, neighbor_type = edge_type.ends(request.direction)
     fanout, table = request.hops[hop][edge_type], tables[neighbor_type]
     frontier = rows.neighbors
-    if request.pads(fanout):
+    if request.pads(fanout) and table.num_nodes:
         frontier = fill(frontier, rows.indptr, fanout, rules.cycles, -1, xp).ravel()
         empty, roots = xp.flatnonzero(frontier < 0), tables[center_type].roots
         inherited = None if roots is None else roots[rows.frontier[empty // max(fanout, 1)]]

@@ -7,6 +7,7 @@ import numpy as np
 from workbench.findings import Fix, WorkbenchError, one_of, refusal
 from workbench.graph import Graph
 from workbench.sampling.backends.arrays import ArrayBackend
+from workbench.sampling.backends.cuda.backend import CudaBackend
 from workbench.sampling.request import Request
 
 BACKENDS = ("auto", "numpy", "numba", "cupy")
@@ -62,7 +63,7 @@ def _cupy(graph: Graph) -> ArrayBackend:
         raise _unavailable("cupy", "CuPy is not installed", error, install) from error
     except RuntimeError as error:
         raise _unavailable("cupy", "CuPy finds no usable GPU", error) from error
-    return ArrayBackend("cupy", cupy)
+    return CudaBackend(cupy, graph)
 
 
 def _unavailable(name: str, reason: str, error: Exception, *fixes: Fix) -> WorkbenchError:

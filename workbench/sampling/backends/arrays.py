@@ -65,8 +65,9 @@ class ArrayBackend:
         """Return one of the graph's arrays where this back end reads it, copied at most once."""
         if self.xp is np:
             return array
-        device = self.xp.cuda.runtime.getDevice()
-        return copy_of([array], (self.xp, device), lambda: self.xp.asarray(array))
+        device = self.xp, self.xp.cuda.runtime.getDevice()
+        # Blocking, since a later draw may read it on another stream.
+        return copy_of([array], device, lambda: self.xp.asarray(array, blocking=True))
 
     def resident_index(self, index: Index) -> Index:
         if self.xp is np:

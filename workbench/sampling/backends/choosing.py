@@ -40,6 +40,12 @@ class Rule:
     def ranks(self) -> bool:
         return self.strategy in ("topk", "recent")
 
+    @property
+    def skips_zero_weights(self) -> bool:
+        """Whether a row runs short rather than take an edge of weight 0."""
+        weighs = self.scores is not None and not self.ranks
+        return weighs and (self.replaces or not self.fills_with_zero_weights)
+
 
 def choose(eligible: Eligible, rule: Rule) -> tuple[Array, Array]:
     xp, counts = eligible.xp, eligible.counts
@@ -53,7 +59,7 @@ def choose(eligible: Eligible, rule: Rule) -> tuple[Array, Array]:
     if rule.replaces:
         return _weighted_with_replacement(counts, rows, scores, rule, xp)
     keys = -scores if rule.ranks else race_keys(scores, uniform(rule.key, rows, positions), xp)
-    if not (rule.ranks or rule.fills_with_zero_weights):
+    if rule.skips_zero_weights:
         rows, positions, keys = (array[scores > 0] for array in (rows, positions, keys))
     return _lowest_keys(len(counts), rows, positions, keys, rule.fanout, xp)
 

@@ -93,8 +93,7 @@ class _Hop:
 
     def _count(self) -> Array:
         rule, starts, counts = self.rule, self.eligible.starts, self.eligible.counts
-        weighs = not rule.ranks and (rule.replaces or not rule.fills_with_zero_weights)
-        if self.scores is not None and weighs:
+        if self.scores is not None and rule.skips_zero_weights:
             enough, positive = 1 if rule.replaces else self.fanout, empty(len(counts))
             scored.count_positive(self.scores, self.gaps, starts, counts, enough, positive)
             counts = positive

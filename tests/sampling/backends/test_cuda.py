@@ -1,0 +1,155 @@
+"""What can be shown of the GPU code without a GPU. The rest is in tests/gpu."""
+
+import inspect
+import re
+import shutil
+import sys
+from operator import attrgetter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import workbench as wb
+from tests.sampling.backends.cases import (
+    EVERY_RULE,
+    assert_agrees,
+    assert_same_batch,
+    random_case,
+    skewed_graph,
+    states,
+    stored_in_64_bits,
+)
+from tests.sampling.backends.host_cupy import HostCupy, kernel_names
+from tests.support import refused
+from workbench.sampling.backends.arrays import ArrayBackend
+from workbench.sampling.backends.cuda import program
+from workbench.sampling.backends.cuda.backend import CudaBackend
+from workbench.sampling.conventions import STRATEGIES
+from workbench.sampling.request import read_request
+
+GRAPH = skewed_graph(500, 12_000)
+CUPYS_OPTIONS = ["-ftz=true", "--device-as-default-execution-space"]
+WIDE = {"Id": "int32", "Node": "int64", "Edge": "int64", "Rank": "int64", "Score": "float64"}
+
+
+@pytest.fixture(scope="module")
+def xp(tmp_path_factory):
+    if sys.platform == "win32" or not shutil.which("c++"):
+        pytest.skip("no C++ compiler")
+    return HostCupy(tmp_path_factory.mktemp("kernels"))
+
+
+def every_way(graph):
+    """Requests that between them need every kernel and every line of the array path."""
+    src, dst = graph.edges()
+    options = {"seed_times": range(0, 1000, 50), "exclude": (src[::7], dst[::7])}
+    for strategy in STRATEGIES:
+        for replace in (False, True):
+            for fanouts, more in (([15, 10, 5], {}), ([-1, 33], options), ([32, 200], {})):
+                yield read_request(
+                    graph, range(20), fanouts, strategy=strategy, replace=replace, **more
+                )
+    yield read_request(graph, range(20), [3, 3], like="graphlearn", **options)
+
+
+@pytest.mark.parametrize(("like", "strategy"), EVERY_RULE)
+@settings(max_examples=10)
+@given(state=states)
+def test_the_kernels_and_the_array_path_agree_with_numpy(xp, like, strategy, state):
+    graph, request = random_case(state, like, strategy)
+    assert_agrees(CudaBackend(xp, graph), graph, request)
+    assert_agrees(ArrayBackend("cupy", xp), graph, request)
+
+
+def test_every_kernel_runs_and_agrees_on_long_rows(xp):
+    xp.launched.clear()
+    for request in every_way(GRAPH):
+        assert_agrees(CudaBackend(xp, GRAPH), GRAPH, request)
+    assert xp.launched == set(kernel_names(program.source()))
+
+
+def test_an_index_of_64_bits(xp):
+    graph = stored_in_64_bits(skewed_graph(50, 900))
+    request = read_request(graph, range(9), [4, 4], strategy="weighted", seed_times=500)
+    assert_agrees(CudaBackend(xp, graph), graph, request)
+
+
+def test_subnormal_weights_keep_their_value(xp):
+    weights = np.array([1e-45, 3e-45, 0, 1e-39, 2e-38, -0.0, 5e-42], np.float32)
+    for strategy, signs in (("weighted", 1), ("topk", np.float32([1, -1, 1, -1, 1, 1, 1]))):
+        graph = wb.Graph.from_edges(range(7), [0] * 7, weights=weights * signs)
+        request = read_request(graph, [0] * 50, [6], strategy=strategy)
+        assert_agrees(CudaBackend(xp, graph), graph, request)
+
+
+@pytest.mark.parametrize("id_dtype", ["int32", "int64"])
+def test_a_sample_stays_on_the_device_in_the_graphs_dtype(xp, monkeypatch, id_dtype):
+    monkeypatch.setitem(sys.modules, "cupy", xp)
+    graph, seeds = GRAPH.astype(id_dtype), [3, 1, 4]
+    wb.sample(graph, seeds, [5, 5], backend="cupy")
+    uploads, sample = xp.uploads, wb.sample(graph, seeds, [5, 5], backend="cupy")
+    assert xp.uploads - uploads == len(seeds)
+    sample.drawn.map(lambda array: np.testing.assert_equal(array.host.dtype.name, id_dtype))
+    assert_same_batch(sample.batch, wb.sample(graph, seeds, [5, 5]).batch)
+    assert sample.backend == "cupy" and not sample.hops[1].src.flags.writeable
+
+
+def test_a_hop_that_is_too_large_is_refused(xp, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", xp)
+    options = {"replace": True, "backend": "cupy"}
+    for fanout in (10**12, 2**62):
+        refused("too-large", wb.sample, GRAPH, range(4), [fanout], **options)
+    monkeypatch.setenv("WORKBENCH_MEMORY_GB", "1000")
+    refused("id-overflow", wb.sample, GRAPH.astype("int32"), range(4), [2**29], **options)
+
+
+def test_cupy_takes_every_call_that_we_make(xp):
+    cupy = pytest.importorskip("cupy")
+    for request in every_way(GRAPH):
+        for backend in (CudaBackend(xp, GRAPH), ArrayBackend("cupy", xp)):
+            assert_agrees(backend, GRAPH, request)
+    direct = {("RawModule", 0, ("code", "options")), ("asarray", 1, ("dtype", "blocking"))}
+    direct |= {("empty", 1, ("dtype",)), ("cuda.runtime.getDevice", 0, ())}
+    assert len(xp.calls) > 40
+    for name, positional, keywords in xp.calls | direct:
+        function = attrgetter(name)(cupy)
+        if isinstance(function, cupy.ufunc):
+            assert positional == function.nin and set(keywords) <= {"out"}, name
+        else:
+            signature_of(function).bind(*range(positional), **dict.fromkeys(keywords))
+
+
+def signature_of(function):
+    """A compiled function may have its signature only at the head of its docstring."""
+    try:
+        return inspect.signature(function)
+    except ValueError:
+        parameters = re.search(r"\((.*)\)", function.__doc__)[1]
+        bare = re.sub(r"\w+ (?=\w)|: \w+", "", parameters)  # without Cython's types
+        return inspect.signature(eval(f"lambda {bare}: None"))
+
+
+def nvrtc_compile(code, target):
+    """Return the PTX and the machine code, compiled with the options that CuPy would use."""
+    nvrtc = pytest.importorskip("cupy_backends.cuda.libs.nvrtc")
+    unit = nvrtc.createProgram(code, "kernels.cu", [], [])
+    try:
+        nvrtc.compileProgram(unit, [*program.OPTIONS, *CUPYS_OPTIONS, f"-arch={target}"])
+    finally:
+        assert not nvrtc.getProgramLog(unit).strip("\0 \n")
+    return nvrtc.getPTX(unit).decode(), nvrtc.getCUBIN(unit)
+
+
+@pytest.mark.parametrize(
+    ("target", "types"),
+    [("sm_90", {}), ("sm_75", WIDE), ("sm_80", {"Score": "int32"}), ("sm_90", {"Score": "int64"})],
+)
+def test_nvrtc_compiles_every_kernel_with_nothing_fused(target, types):
+    code = program.source(**types)
+    ptx, machine_code = nvrtc_compile(code, target)
+    assert machine_code.startswith(b"\x7fELF")
+    assert sorted(re.findall(r"\.entry (\w+)", ptx)) == sorted(kernel_names(code))
+    # Only an operation with its rounding spelled out is never fused by the assembler.
+    arithmetic = set(re.findall(r"\b(?:add|sub|mul|div|fma|mad)\.[\w.]*f64", ptx))
+    assert arithmetic - {"sub.rn.f64"} == {"add.rn.f64", "mul.rn.f64", "div.rn.f64"}
