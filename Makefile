@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: lab test lint bundles check-bundles test-frameworks test-gpu bench bench-gpu docs
+.PHONY: lab test lint bundles check-bundles test-frameworks test-install lessons test-gpu bench bench-gpu docs
 
 lab: $(READY) ## Open JupyterLab on a live workbench
 	$(BIN)/workbench $(ARGS)
@@ -28,6 +28,12 @@ check-bundles: bundles ## Fail if the committed bundles are not what the sources
 test-frameworks: $(READY) ## Against the real DGL, PyG, MindSpore and GraphLearn; needs micromamba
 	$(BIN)/python tests/frameworks/run.py $(ARGS)
 
+test-install: $(READY) ## Install the wheel outside the checkout, and run the main job in a browser
+	$(BIN)/python -m tests.install.run $(ARGS)
+
+lessons: $(READY) ## Run the course again, for fresh pictures
+	$(BIN)/python -m tests.course.refresh
+
 test-gpu: $(READY)
 	$(BIN)/python -m pytest -q tests/gpu
 
@@ -40,7 +46,7 @@ bench-gpu: $(READY)
 docs: $(READY) ## Regenerate the reference pages
 	$(BIN)/python -m docs.generate
 
-$(READY): pyproject.toml constraints.txt
+$(READY): pyproject.toml constraints.txt extensions/lab/bundle/package.json
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q -c constraints.txt -e ".[dev]"
 	touch $@

@@ -72,7 +72,7 @@ def run_all(page, *, dark=False):
     """Wait for the open notebook's kernel, give the notebook the whole width, and run it."""
     session = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session"
     page.wait_for_function(f"{session}?.kernel?.status === 'idle'")
-    page.evaluate("jupyterapp.shell.collapseLeft()")
+    page.evaluate("jupyterapp.shell.collapseLeft?.()")
     theme = f"JupyterLab {'Dark' if dark else 'Light'}"
     if page.get_attribute("body", "data-jp-theme-name") != theme:
         command(page, "apputils:change-theme", theme=theme)

@@ -67,11 +67,13 @@ def main(arguments):
     failed = []
     for name in names:
         print(f"\n== {name}", flush=True)
-        command = ["-m", "pytest", "-q", f"tests/frameworks/{name}", *options]
-        if name == "graphlearn":
-            command = ["tests/frameworks/graphlearn/record.py", "--check"]
+        python, tests = environment(name), ["-m", "pytest", "-q", f"tests/frameworks/{name}"]
+        commands = [[python, *tests, *options]]
+        if name == "graphlearn":  # its tests run here, and start that Python for each script
+            recorder = [python, "tests/frameworks/graphlearn/record.py", "--check"]
+            commands = [recorder, [sys.executable, *tests, *options]]
         env = {**os.environ, "PYTHONPATH": str(ROOT), "DGLBACKEND": "pytorch"}
-        if subprocess.run([environment(name), *command], cwd=ROOT, env=env).returncode:
+        if any(subprocess.run(command, cwd=ROOT, env=env).returncode for command in commands):
             failed.append(name)
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 

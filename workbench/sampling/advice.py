@@ -112,7 +112,7 @@ def _padding_collides(request: Request, batch: Batch) -> Iterator[Diagnostic]:
             "which is a real node.",
             cause=cause,
             fixes=[
-                Fix("Mask the padding", "features = features * hop.nodes.mask[..., None]"),
+                Fix("Mask the padding", "x = x * hop.nodes.mask[..., None]"),
                 Fix("Use the default convention", 'like="default"', {"like": "default"}),
             ],
             hop=hop,

@@ -88,7 +88,8 @@ def compare(a: Sample, b: Sample) -> Comparison:
 
     >>> import workbench as wb
     >>> graph = wb.example("tiny")
-    >>> dgl, pyg = wb.sample(graph, [0], [2, 5], like="dgl"), wb.sample(graph, [0], [5, 2], like="pyg")
+    >>> dgl = wb.sample(graph, [0], [2, 5], like="dgl")
+    >>> pyg = wb.sample(graph, [0], [5, 2], like="pyg")
     >>> [layers.ravel().tolist() for layers in compare(dgl, pyg).neighbors_per_seed]
     [[2, 5], [5, 5]]
     """
@@ -143,9 +144,10 @@ def _describe(sample: Sample, layers: Array) -> dict[tuple[tuple[int, int], str]
         {"Errors": ", ".join(sorted({d.code for d in sample.report if d.severity == "error"}))},
     ]
     return {
-        ((group, place), name): value or "none"
+        ((group, place), name): value
         for group, facts in enumerate(groups)
         for place, (name, value) in enumerate(facts.items())
+        if value
     }
 
 

@@ -82,7 +82,7 @@ KNOWN_BUGS = (
         "graphlearn",
         "graph-learn 1.1.0",
         lambda _, request: request.strategy in ("weighted", "degree"),
-        "GraphLearn's edge_weight and in_degree never draw a node's last neighbor.",
+        "GraphLearn's edge_weight never draws a node's last edge, and in_degree often does not.",
         "The workbench draws all of them.",
         (Fix("Sample uniformly", 'strategy="random"', {"strategy": "uniform"}),),
     ),

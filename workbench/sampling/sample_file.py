@@ -10,6 +10,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -35,6 +36,12 @@ from workbench.sampling.result import Sample
 MANIFEST = "workbench_sample"
 VERSION = 1
 _OPTIONS = ("strategy", "replace", "direction", "sparse", "random_state", "seed_dtype")
+
+
+def is_sample_file(path: Path) -> bool:
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return f"{MANIFEST}.npy" in archive.namelist()
+    return False
 
 
 def save_sample(sample: Sample, path: str | PathLike[str]) -> None:

@@ -27,7 +27,7 @@ export function inspectorPane(inspector: Inspector | null, linker: Linker): HTML
   });
   const heading = [
     el("b", "wb-label", inspector.title),
-    span("wb-detail wb-label", inspector.facts.join(" · ")),
+    span("wb-detail", inspector.facts.join(" · ")),
     linker.mode === "edit" &&
       inspector.canSeed &&
       pin &&

@@ -25,7 +25,10 @@ export class Linker {
       if (mark.lights.length) element.tabIndex = -1;
     }
     for (const type of ["mouseenter", "focus"]) {
-      target.addEventListener(type, () => this.light("lit", mark.lights));
+      target.addEventListener(type, () => {
+        this.light("lit", mark.lights);
+        this.reveal(target);
+      });
     }
     for (const type of ["mouseleave", "blur"]) {
       target.addEventListener(type, () => this.light("lit", []));
@@ -37,6 +40,17 @@ export class Linker {
       target.addEventListener("click", () => this.send({ type: "pin", pin }));
     }
     return element;
+  }
+
+  /** Scroll the graph pane, and nothing else, to what another pane has just lit. */
+  private reveal(source: Target): void {
+    const spot = this.lit.get("lit")?.findLast((element) => element.closest(".wb-column"));
+    const body = spot?.closest(".wb-body");
+    if (!spot || !body || body.contains(source)) return;
+    const [inner, outer] = [spot.getBoundingClientRect(), body.getBoundingClientRect()];
+    if (inner.top < outer.top || inner.bottom > outer.bottom) {
+      body.scrollBy({ top: inner.top - outer.top - outer.height / 2, behavior: "smooth" });
+    }
   }
 
   /** Put the class `wb-<state>` on what has one of `keys`, and take it off everything else. */

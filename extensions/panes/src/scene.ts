@@ -46,6 +46,7 @@ export interface Rows {
   start: number;
   nodes: Column;
   marks: (Mark & { hop: number })[];
+  shape: number;
   degrees: (number | null)[];
   columns: number[];
   cells: Mark[][];

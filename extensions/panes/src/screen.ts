@@ -29,7 +29,11 @@ export function draw(root: HTMLElement, screen: Screen, send: (message: Message)
   root.classList.add("wb-root", "mathjax_ignore");
   root.dataset.update = String(screen.update);
   root.dataset.lmSuppressShortcuts = "true"; // keeps JupyterLab's command keys out
+  const before = root.querySelector(".wb-graph > .wb-body");
+  const [picture, scrolled] = [before?.textContent, before?.scrollTop ?? 0];
   keepingFocus(root, () => root.replaceChildren(content));
+  const after = root.querySelector(".wb-graph > .wb-body");
+  if (after && after.textContent === picture) after.scrollTop = scrolled;
 }
 
 function sidePanes(side: Side, number: number, linker: Linker): HTMLElement {

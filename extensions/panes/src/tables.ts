@@ -21,10 +21,16 @@ export function densePane(rows: Rows, table: Table, linker: Linker): HTMLElement
   const titles = ["row", "node", ...rows.columns.map(String), "degree"];
   const lines = rows.marks.flatMap((mark, r) => [
     span("wb-axis", (rows.start + r).toLocaleString("en")),
-    linker.bind(div(`wb-spot wb-node ${hopClass(mark.hop)}`, span("wb-label", nodes[r])), {
-      ...mark,
-      title: nodes[r],
-    }),
+    linker.bind(
+      div(
+        `wb-spot wb-node wb-shape-${rows.shape % 5} ${hopClass(mark.hop)}`,
+        span("wb-label", nodes[r]),
+      ),
+      {
+        ...mark,
+        title: nodes[r],
+      },
+    ),
     ...(rows.cells[r] ?? []).map((m, c) => cell(values[r * rows.columns.length + c], m, linker)),
     span("wb-axis", rows.degrees[r]?.toLocaleString("en") ?? "?"),
   ]);
@@ -34,7 +40,10 @@ export function densePane(rows: Rows, table: Table, linker: Linker): HTMLElement
     ...lines,
   );
   grid.classList.toggle("wb-roomy", rows.columns.length <= 4 && rows.marks.length <= 6);
-  grid.style.gridTemplateColumns = `repeat(${titles.length}, max-content)`;
+  // Text may be cut short to fit, but a number never is.
+  const track = Array.isArray(table.values) ? "minmax(44px, max-content)" : "max-content";
+  const tracks = rows.columns.map(() => track).join(" ");
+  grid.style.gridTemplateColumns = `max-content max-content ${tracks} max-content`;
   const body = rows.marks.length ? grid : div("wb-empty", "This hop has no rows to expand.");
   const footer = [table.footer, table.aside].filter(Boolean).join(" · ");
   return pane("Dense", heading("Dense", table), body, footer);

@@ -1,6 +1,5 @@
 """One display of a workbench: the controls above the panes."""
 
-from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
@@ -12,7 +11,7 @@ from workbench.readers.examples import EXAMPLES
 from workbench.views.bench.controls import Controls, button, group
 from workbench.views.bench.model import Workbench
 from workbench.views.bench.settings import NAMES
-from workbench.views.bench.source import Source
+from workbench.views.bench.source import Source, full_path
 from workbench.views.explain_box import ExplainBox
 from workbench.views.lifetime import close_all
 from workbench.views.opener import Opener
@@ -29,11 +28,15 @@ class Console(widgets.VBox):  # type: ignore[misc]
         self.controls = c = Controls(bench)
         self.viewer = Viewer(on_action=self._act, settable=NAMES)
         self.opener = Opener(self._loaded, self._not_loaded)
+        self.opener.upload.layout.height = None
         self.explainer = ExplainBox()
         self.graphs = widgets.Dropdown(description="Graph").add_class("wb-graphs")
         self.graphs.observe(self._choose_graph, "value")
         self.size = widgets.Label().add_class("wb-quiet")
         self.browse = self._drawer("Open", "Open a graph file", self.opener)
+        self.card = widgets.HTML()
+        self.about = self._drawer("About", "Self-loops, isolated nodes, degrees", self.card)
+        self.about.observe(self._describe, "value")
         self.explain = self._drawer("Explain an error", "Paste a traceback", self.explainer)
         links = group(c.targets, c.negatives, c.exclude, c.seed_times, name="row")
         self.links = self._drawer("Links and time", "Seed edges, exclusion and seed times", links)
@@ -45,12 +48,13 @@ class Console(widgets.VBox):  # type: ignore[misc]
 
         rows = [
             group(
-                group(self.graphs, self.browse, self.opener.upload, self.size),
+                group(self.graphs, self.browse, self.opener.upload, self.about, self.size),
                 group(c.like, c.backend, name="end"),
                 self.explain,
                 name="row",
             ),
             self.opener,
+            self.card,
             self.explainer,
             group(
                 group(c.seeds, c.random, name="wide"),
@@ -73,6 +77,8 @@ class Console(widgets.VBox):  # type: ignore[misc]
         bench._screens.append(self)
         bench.observe(self._follow, "_revision")
         self._follow()
+        if self._source.problem is not None and self._source.path:
+            self.opener.open(self._source.path)
 
     def close(self) -> None:
         if self in self._bench._screens:
@@ -88,6 +94,7 @@ class Console(widgets.VBox):  # type: ignore[misc]
         bench = self._bench
         if bench._source is not self._source:
             self._source, self.viewer.view = bench._source, View()
+            self._describe()
         if not self._source.example:
             self._own = self._source
         if not bench._typed_refused:  # otherwise the text stays, to be corrected
@@ -117,12 +124,17 @@ class Console(widgets.VBox):  # type: ignore[misc]
         )
         return toggle
 
+    def _describe(self, _: Any = None) -> None:
+        """Surveying a graph reads every edge, so it waits until the drawer is open."""
+        self.card.value = self._bench.graph._repr_html_() if self.about.value else ""
+
     def _choose_graph(self, change: Any) -> None:
         if not self._showing:
             self._bench.graph = change["new"] or self._own
 
     def _loaded(self, graph: Graph, source: str, options: dict[str, Any]) -> None:
-        path, kept = Path(source).expanduser().resolve(), not self.opener.is_upload(source)
+        files = [source, *([options["nodes"]] if "nodes" in options else [])]
+        path, kept = full_path(source), not any(map(self.opener.is_upload, files))
         self._bench.graph = Source(
             graph, path=path if kept else None, options=options if kept else {}, name=path.name
         )

@@ -8,16 +8,16 @@ from typing import Any, Self
 import numpy as np
 import traitlets
 
-from workbench.findings import Diagnostic, Fix, Report, WorkbenchError
-from workbench.frameworks.recognition import convention_of
+from workbench.findings import Fix, Report, WorkbenchError
 from workbench.graph import Graph
 from workbench.sampling import Sample
 from workbench.sampling.conventions import CONVENTIONS, convention
 from workbench.views.bench import saving
 from workbench.views.bench.notices import Notice, like_notice
+from workbench.views.bench.opening import start_from
 from workbench.views.bench.script import script
-from workbench.views.bench.settings import NAMES, Settings, plain, settings_of
-from workbench.views.bench.source import open_source, telling_seeds
+from workbench.views.bench.settings import NAMES, Settings, plain
+from workbench.views.bench.source import telling_seeds
 from workbench.views.screen import Side
 
 _TIED_TO_A_GRAPH = {"seed_times": None, "targets": None, "exclude": None}
@@ -26,9 +26,10 @@ _TIED_TO_A_GRAPH = {"seed_times": None, "targets": None, "exclude": None}
 class Workbench(traitlets.HasTraits):
     """A graph, the settings of a draw, and the screen that shows it.
 
-    ``source`` is an example's name, a path, anything else that ``load`` takes, a ``Sample`` or a
-    counterexample. Every setting is a trait and a keyword: set one and the screen follows. A bad
-    setting raises nothing; it goes into ``report``, and ``sample`` stays the last good one.
+    ``source`` is an example's name, anything that ``load`` takes, a ``Sample``, a counterexample,
+    or the path of a saved sample or settings. Every setting is a trait and a keyword: set one and
+    the screen follows. A bad setting or graph file raises nothing; it goes into ``report``, and
+    ``sample`` stays the last good one.
 
     >>> bench = Workbench("tiny", seeds=[0], fanouts=[2], like="dgl")
     >>> bench.id_dtype = "int32"
@@ -119,12 +120,8 @@ class Workbench(traitlets.HasTraits):
 
     @classmethod
     def restore(cls, path: str | PathLike[str], *, source: Any = None) -> Self:
-        """Open saved settings, on ``source`` if the graph has moved. A changed graph is reported."""
-        opened, settings, notes = saving.restore(Path(path), source)
-        bench = cls(opened, **settings)
-        bench._notes = notes
-        bench._draw()
-        return bench
+        """Open saved settings, on ``source`` if the graph has moved. A change is reported."""
+        return cls(saving.restore(Path(path), source))
 
     def widget(self) -> Any:
         """Return a new ipywidgets box that shows this workbench, to place among other widgets."""
@@ -181,21 +178,12 @@ class Workbench(traitlets.HasTraits):
             self._held = False
 
     def _open(self, source: Any, settings: Mapping[str, Any]) -> None:
-        brought: dict[str, Any] = {}
-        shown = None
-        if isinstance(source, Sample):
-            source, brought, shown = source.graph, settings_of(source), source
-        elif all(hasattr(source, name) for name in ("graph", "seeds", "fanouts")):
-            shown = getattr(source, "sample", None)
-            brought = {} if shown is None else settings_of(shown)
-            brought |= {"seeds": source.seeds, "fanouts": source.fanouts}
-            source, brought["like"] = source.graph, getattr(source, "like", None)
-        elif like := convention_of(source):
-            brought = {"like": like}
-        self._source, self._notice = open_source(source), None
-        self._notes: list[Diagnostic] = []
-        self._current = Side(None, Report())
-        self._set({"id_dtype": self.graph.id_dtype, **_TIED_TO_A_GRAPH, **brought, **settings})
+        self._source, brought, self._notes, shown = start_from(source)
+        self._current, self._notice = Side(None, Report()), None
+        fresh = {"id_dtype": self.graph.id_dtype, **_TIED_TO_A_GRAPH}
+        if not isinstance(self.fanouts, list) or any(isinstance(k, dict) for k in self.fanouts):
+            fresh["fanouts"] = [3, 2]  # they named the last graph's edge types
+        self._set({**fresh, **brought, **settings})
         if "seeds" not in brought and "seeds" not in settings:
             way = self.direction or CONVENTIONS.get(str(self.like), convention(None)).direction
             self._set({"seeds": telling_seeds(self.graph, "out" if way == "out" else "in")})
@@ -211,6 +199,8 @@ class Workbench(traitlets.HasTraits):
     def _draw(self) -> None:
         self._typed_refused = False
         try:
+            if self._source.problem is not None:
+                raise WorkbenchError(self._source.problem)
             drawn = self._settings().draw(self.graph)
         except WorkbenchError as error:
             self._refuse(error.report)

@@ -11,20 +11,20 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from workbench.findings import Diagnostic, finding, refusal
+from workbench.findings import WorkbenchError, finding, refusal
 from workbench.graph.fingerprint import fingerprint
 from workbench.views.bench.settings import NAMES, Settings
-from workbench.views.bench.source import Source, open_source
+from workbench.views.bench.source import Source, Start, open_source
 
 FORMAT, VERSION = "workbench-settings", 1
 
 
-class Restored(NamedTuple):
-    source: Source
-    settings: dict[str, Any]
-    notes: list[Diagnostic]
+def is_settings_file(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return f'"{FORMAT}"'.encode() in file.read(200)
+    return False
 
 
 def save(source: Source, settings: Settings, path: Path) -> None:
@@ -47,7 +47,7 @@ def save(source: Source, settings: Settings, path: Path) -> None:
     path.write_text(json.dumps(saved, default=str) + "\n", encoding="utf-8")
 
 
-def restore(path: Path, source: Any) -> Restored:
+def restore(path: Path, source: Any) -> Start:
     try:
         saved = json.loads(path.read_bytes(), object_hook=_decode)
         if saved["format"] != FORMAT:
@@ -67,13 +67,15 @@ def restore(path: Path, source: Any) -> Restored:
     if "nodes" in options:
         options["nodes"] = path.parent / options["nodes"]
     opened = open_source(origin if source is None else source, **options)
+    if opened.problem is not None:
+        raise WorkbenchError(opened.problem)
     changed = finding(
         "graph-changed",
         f"The graph ({opened.name}) is not the one that {path.name} was saved with.",
         severity="warning",
         cause="Its nodes, edges, weights or times differ, so the sample may differ too.",
     )
-    return Restored(opened, settings, [] if fingerprint(opened.graph) == digest else [changed])
+    return Start(opened, settings, () if fingerprint(opened.graph) == digest else (changed,))
 
 
 def _relative(path: Path, folder: Path) -> str:

@@ -1,17 +1,20 @@
 """Where a workbench's graph came from, so that a script or a saved file can get it again."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, refusal
 from workbench.graph import Graph
 from workbench.graph.types import Direction
 from workbench.readers.examples import EXAMPLES, example
 from workbench.readers.loading import load
+from workbench.sampling import Sample
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,17 @@ class Source:
     path: Path | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     name: str = "in memory"
+    problem: Report | None = None
+    """Why nothing can be drawn, where ``graph`` only stands in for one that is not at hand."""
+
+
+class Start(NamedTuple):
+    """A source with its settings, any findings about opening it, and a batch to show first."""
+
+    source: Source
+    settings: dict[str, Any]
+    notes: tuple[Diagnostic, ...] = ()
+    shown: Sample | None = None
 
 
 def open_source(source: Any, **options: Any) -> Source:
@@ -32,9 +46,29 @@ def open_source(source: Any, **options: Any) -> Source:
     if isinstance(source, str) and source in EXAMPLES and not Path(source).is_file():
         return Source(example(source), example=source, name=source)
     if isinstance(source, str | PathLike):
-        path = Path(source).expanduser().resolve()
-        return Source(load(source, **options), path=path, options=options, name=path.name)
+        path = full_path(source)
+        try:
+            graph, problem = load(source, **options), None
+        except WorkbenchError as error:  # the screen opens on it, to let the columns be picked
+            graph, problem = Graph.from_edges([], []), error.report
+        return Source(graph, path=path, options=options, name=path.name, problem=problem)
     return Source(source if isinstance(source, Graph) else load(source))
+
+
+def source_of(drawn: Sample) -> Source:
+    """Return a sample's graph. One that ``load_sample`` made up has no edges to draw from."""
+    if drawn.graph.num_edges or not drawn.num_edges:
+        return Source(drawn.graph)
+    missing = refusal(
+        "invalid-argument",
+        "This sample was opened without its graph, so it cannot be drawn again.",
+        fixes=[Fix("Pass the graph", "wb.Workbench(wb.load_sample(path, graph=graph))")],
+    )
+    return Source(drawn.graph, name="saved sample", problem=missing.report)
+
+
+def full_path(source: str | PathLike[str]) -> Path:
+    return Path(os.path.expanduser(source)).resolve()
 
 
 def telling_seeds(graph: Graph, direction: Direction) -> Any:

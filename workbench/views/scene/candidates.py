@@ -39,7 +39,7 @@ def candidates(hop: Hop, row: int, most: int) -> list[Candidate]:
         drawn = hop.batch.nodes[hop.edge_type.ends(way)[1]].ids[hop.rows.neighbors[span]]
     else:
         drawn = hop.rows.edge_ids[span]
-        own = drawn[: most // 2]
+        own = drawn[:most]
         own = own[(own >= 0) & (own < edges.count)]
         beyond = np.setdiff1d(own[edges.ends(way)[0][own] == node], edge_ids)
         edge_ids = np.concatenate([edge_ids, beyond])

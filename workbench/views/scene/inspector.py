@@ -15,7 +15,7 @@ from workbench.views.scene.marks import Mark, Marks, node_key
 from workbench.views.scene.values import clip, spell
 from workbench.views.scene.window import Window
 
-MAX_CANDIDATES = 24
+MAX_CANDIDATES = 18
 
 
 def inspector(window: Window, marks: Marks) -> dict[str, Any] | None:
@@ -50,10 +50,8 @@ def inspector(window: Window, marks: Marks) -> dict[str, Any] | None:
 
 
 def _attributes(nodes: NodeSet, node: int) -> list[str]:
-    return [
-        f"{clip(name, 24)} {clip(spell(column[node]), 32) if column.ndim == 1 else column.shape[1:]}"
-        for name, column in islice(nodes.data.items(), 6)
-    ]
+    shown = {n: c[node] if c.ndim == 1 else c.shape[1:] for n, c in islice(nodes.data.items(), 6)}
+    return [f"{clip(name, 24)} {clip(spell(value), 32)}" for name, value in shown.items()]
 
 
 def _row(window: Window, node_type: str, node: int) -> tuple[Hop, int] | None:
@@ -107,7 +105,9 @@ def _odds(hop: Hop, played: Replay) -> str:
             "recent": "newest first",
         }[request.strategy]
     if request.replace and fanout >= 0:
-        return f"with replacement: each roll picks an edge with chance 1/{count}"
+        return (
+            f"with replacement: a roll hits an edge with chance {f'1/{count}' if count > 1 else 1}"
+        )
     return f"each with chance {f'{fanout}/{count}' if 0 <= fanout < count else 1}"
 
 

@@ -39,13 +39,15 @@ def tables(window: Window, marks: Marks) -> dict[str, Any]:
     }
     shape, total = [len(window.counts), hop.width], hop.num_edges
     size = shape[0] * shape[1]
+    verb = "is" if size - total == 1 else "are"
     offsets = shown_ids(window.counts, hop.graph)
-    stored = f"{byte_size(total * dtype.itemsize + offsets.nbytes)} with offsets, against "
+    stored = f"{byte_size(total * dtype.itemsize + offsets.nbytes)} with offsets; "
     return {
         "rows": {
             "start": rows.start,
             "nodes": column_of(nodes),
             "marks": headings,
+            "shape": hop.graph.node_types.index(center_type),
             "degrees": [degree(hop, row) for row in rows],
             "columns": list(window.columns),
             "cells": cells,
@@ -55,7 +57,7 @@ def tables(window: Window, marks: Marks) -> dict[str, Any]:
             "name": f"{shown.owner}.{shown.member}",
             "shape": str(tuple(shape)),
             "values": column_of(values.ravel()),
-            "footer": f"{size - total:,} of {plural(size, 'cell')} {'is' if size - total == 1 else 'are'} padding",
+            "footer": f"{size - total:,} of {plural(size, 'cell')} {verb} padding",
         },
         "sparse": {
             **shared,

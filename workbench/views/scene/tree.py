@@ -87,7 +87,8 @@ def _next_column(
     rows = [list(_rows(window, number, spot)) for spot in column]
     carried = [_is_carried(window, number, spot) for spot in column]
     required = {spot.identity for spot in needed}
-    if number < window.hop.number and window.sample.num_edges > 2 * MAX_SPOTS:
+    only_needed = number < window.hop.number and window.sample.num_edges > 2 * MAX_SPOTS
+    if only_needed:
         carried = [c and spot.identity in required for c, spot in zip(carried, column, strict=True)]
 
     # Rows outside the tables share the room that is left.
@@ -100,7 +101,7 @@ def _next_column(
     ]
     room = MAX_SPOTS - sum(carried) - sum(map(len, wanted.values()))
     fits = (c for c in range(MAX_SPOTS, 0, -1) if sum(min(n, c + 1) for n in free) <= room)
-    share = next(fits, 0)
+    share = 0 if only_needed else next(fits, 0)
 
     spots: dict[Hashable, Spot] = {}
     for spot, spot_rows, is_carried in zip(column, rows, carried, strict=True):

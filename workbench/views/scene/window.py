@@ -10,11 +10,13 @@ from workbench.graph.arrays import Array
 from workbench.graph.types import EdgeType
 from workbench.sampling import Sample
 from workbench.sampling.hop import Hop
-from workbench.views.scene.values import Shown, choices
+from workbench.views.scene.values import Shown, choices, spell
 
 MAX_ROWS = 12
 MAX_COLUMNS = 8
-MAX_CELLS = 40
+MAX_CELLS = 42
+_LINE_LENGTH = 36
+"""The characters of values that fit across the dense pane."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,24 @@ class Window:
         return np.diff(self.hop.rows.indptr)
 
     @cached_property
+    def page_width(self) -> int:
+        """How many columns fit, judging by the longest of a few values."""
+        nodes, edges = self.sample.graph.node_sets[self.ends[1]], self.sample.graph.num_edges
+        column = self.shown.column
+        if self.shown.key == "ids" and self.view.ids_as == "name":
+            column = nodes.names
+        largest = edges if self.shown.owner == "Edges" else nodes.count
+        examples = [largest] if column is None else [*column[:8], *column[-8:]]
+        longest = max((len(spell(value)) for value in examples), default=1)
+        return min(max(_LINE_LENGTH // (longest + 2), 3), MAX_COLUMNS)
+
+    @cached_property
     def columns(self) -> range:
-        return _page(self.view.column, MAX_COLUMNS, self.hop.width)
+        return _page(self.view.column, self.page_width, self.hop.width)
 
     @cached_property
     def page_size(self) -> int:
-        return min(MAX_ROWS, MAX_CELLS // max(min(self.hop.width, MAX_COLUMNS), 1))
+        return min(MAX_ROWS, MAX_CELLS // max(min(self.hop.width, self.page_width), 1))
 
     @cached_property
     def rows(self) -> range:
@@ -100,7 +114,7 @@ class Window:
             "show": self.shown.key,
             "idsAs": self.view.ids_as,
             "rows": _pager(self.rows, self.page_size, len(self.counts)),
-            "columns": _pager(self.columns, MAX_COLUMNS, self.hop.width),
+            "columns": _pager(self.columns, self.page_width, self.hop.width),
         }
 
 

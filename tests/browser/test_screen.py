@@ -1,0 +1,114 @@
+"""The screen in a real JupyterLab."""
+
+from playwright.sync_api import expect
+
+from tests.browser.lab import command
+
+BENCH = "import workbench as wb\nbench = wb.Workbench('tiny', seeds=[1, 3], fanouts=[3, 2])\nbench"
+HOSTILE = "<img src=x onerror=window.hacked=1>"
+
+
+def pane(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def cells(page):
+    return pane(page, "Dense").locator(".wb-cell")
+
+
+def type_in(page, label, text):
+    page.get_by_label(label, exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+
+def test_every_pane_follows_the_controls_and_hover_stays_in_the_browser(lab, page):
+    sent = []
+    page.on("websocket", lambda socket: socket.on("framesent", lambda frame: sent.append(frame)))
+    lab.open(page, BENCH)
+    expect(cells(page)).to_have_text(["2", "2", "7", "8", "-1", "-1"])
+    type_in(page, "Seeds", "4")
+    expect(cells(page)).to_have_text(["4", "7", "-1"])
+    page.get_by_label("Graph ids").select_option(label="int16")
+    expect(pane(page, "Sparse")).to_contain_text("SparseNodes.ids (2,) int16")
+
+    sent.clear()
+    cells(page).nth(1).hover()
+    expect(pane(page, "Sparse").locator(".wb-lit")).to_have_text(["7", "0,1"])
+    expect(pane(page, "Graph").locator(".wb-line.wb-lit title")).to_have_text("edge 13: 7 → 4")
+    expect(pane(page, "Inspector").locator(".wb-lit")).to_contain_text("edge 13")
+    assert not any(b"comm_msg" in (f if isinstance(f, bytes) else f.encode()) for f in sent)
+
+    cells(page).nth(0).focus()
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("Enter")
+    expect(pane(page, "Inspector")).to_contain_text("Node 7")
+    page.get_by_role("button", name="Next step").click()
+    expect(pane(page, "Inspector")).to_contain_text("Step 1 of 1")
+    page.get_by_role("button", name="Make it a seed").click()
+    expect(page.get_by_label("Seeds", exact=True)).to_have_value("4, 7")
+
+
+def test_the_int32_story_then_compare_and_copy(lab, page):
+    lab.open(page, BENCH, dark=True)
+    page.get_by_label("Like").select_option(label="DGL")
+    expect(page.locator(".wb-notice")).to_contain_text("Hop 1 now draws 2, not 3")
+    page.get_by_label("Seed ids").select_option(label="int64")
+    page.get_by_label("Graph ids").select_option(label="int32")
+    expect(pane(page, "Findings")).to_contain_text("The seeds are int64")
+    expect(pane(page, "Findings")).to_contain_text("to have data type torch.int32")
+    expect(pane(page, "Dense")).to_contain_text("stale")
+
+    page.get_by_role("button", name="Make the graph int64").click()
+    expect(pane(page, "Findings")).to_contain_text("Nothing is wrong")
+    expect(page.get_by_label("Graph ids")).to_have_value("int64")
+
+    page.get_by_role("button", name="Compare").click()
+    type_in(page, "hop 1", "3")
+    expect(page.locator(".wb-comparison")).to_contain_text("[3, 2] → [3, 3]")
+    page.get_by_role("button", name="Copy as code").click()
+    expect(page.locator(".wb-script pre")).to_contain_text('seeds, [3, 3], like="dgl")')
+
+
+def test_an_uploaded_file_whose_names_are_markup_or_past_2_to_the_53(lab, page, tmp_path):
+    lab.open(page, BENCH)
+    for name, neighbor in (("markup.csv", HOSTILE), ("large.csv", str(2**53 + 1))):
+        (tmp_path / name).write_text(f"src,dst\n{neighbor},5\n")
+        with page.expect_file_chooser() as chooser:
+            page.locator(".widget-upload").click()
+        chooser.value.set_files(tmp_path / name)
+        expect(cells(page).first).to_have_text(neighbor)
+        expect(pane(page, "Graph")).to_contain_text(neighbor)
+    assert page.evaluate("window.hacked") is None
+
+
+def test_opening_a_real_file(lab, page, real_graphs):
+    lab.open(page, BENCH)
+    page.get_by_role("button", name="Open", exact=True).click()
+    page.get_by_placeholder("Path of a graph file").fill(
+        str(real_graphs / "wiki-vote/wiki-Vote.txt")
+    )
+    page.get_by_role("button", name="Load", exact=True).click()
+    expect(page.locator(".wb-controls")).to_contain_text("7,115 nodes, 103,689 edges")
+    type_in(page, "Seeds", "4037")
+    expect(pane(page, "Inspector")).to_contain_text("457 in-edges, 3 drawn")
+
+
+def test_running_the_cell_again_leaks_neither_widgets_nor_graphs(lab, page):
+    census = (
+        "import gc, ipywidgets; gc.collect(); alive = gc.get_objects()\n"
+        "counts = [sum(type(o) is wb.Graph for o in alive), len(ipywidgets.widgets.widget._instances)]\n"
+        "del alive; print('first', first := globals().get('first', counts), counts == first)"
+    )
+    lab.open(page, BENCH, census)
+    for _ in range(3):
+        expect(cells(page)).to_have_count(6)
+        command(page, "notebook:run-all-cells")
+    expect(page.locator(".jp-OutputArea").last).to_contain_text("] True")
+
+
+def test_a_sample_displays_itself_in_notebook_7(lab, page):
+    lab.open(
+        page, "import workbench as wb\nwb.sample(wb.example('tiny'), [3], [2, 2])", app="notebook"
+    )
+    page.get_by_role("button", name="Hop 2").click()
+    expect(cells(page)).to_have_text(["8", "-1", "-1", "-1"])
