@@ -391,7 +391,7 @@ BROKEN = {
     ),
     "never the last, in its own order": (
         "biased-draws",
-        in_an_order_of_its_own(lambda rng, n, k: rng.permutation(n - (n > 4))[:k]),
+        in_an_order_of_its_own(lambda rng, n, k: rng.permutation(n - 1)[:k]),
         {},
     ),
     "a window of neighbors": (

@@ -128,27 +128,30 @@ class _Check:
         planned = [*ordinary, *experiments, *map(first_look, experiments), *dict(unusual).values()]
         self.bar.reset(total=sum(case.num_calls for case in planned))
 
-        passed = self.audit_batches(ordinary)
+        self.audit_batches(ordinary)
         if any(failure.is_fatal for failure in self.failures):
             self.unchecked["the draws, reruns and bad seeds"] = "the sampler crashes"
             return
+        batches_are_right = not self.failures
         self.count_draws(experiments)
-        self.rerun(passed[-8:], restart=False)
+        if batches_are_right:
+            self.rerun(ordinary[-8:], restart=False)
+        else:  # a sampler that reads stale memory would seem not to be reproducible
+            self.unchecked["one random state in two runs"] = "the batches are wrong"
         if not self.failures:
             self.try_unusual(unusual)
         self.bar.set_description("Bad seeds")
         self.warnings += faults.try_bad_seed(trials)
         self.checked.append("a seed out of range")
         if not self.failures:
-            self.rerun(passed[-8:], restart=True)
+            self.rerun(ordinary[-8:], restart=True)
 
-    def audit_batches(self, cases: list[Case]) -> list[Case]:
+    def audit_batches(self, cases: list[Case]) -> None:
         self.bar.set_description("Auditing batches")
-        passed, failures = faults.search(self.trials, cases)
+        failures = faults.search(self.trials, cases)
         self.checked.append(f"{self.trials.calls:,} batches on graphs with {graphs.FEATURES}")
         for failure in failures:
             self.keep(failure)
-        return passed
 
     def count_draws(self, experiments: list[Case]) -> None:
         self.bar.set_description("Counting draws")
@@ -163,11 +166,7 @@ class _Check:
 
     def rerun(self, cases: list[Case], *, restart: bool) -> None:
         self.bar.set_description("Running again")
-        what = f"one random state in two {'processes' if restart else 'runs'}"
-        if not cases:
-            self.unchecked[what] = "no case passed the audit"
-            return
-        self.checked.append(what)
+        self.checked.append(f"one random state in two {'processes' if restart else 'runs'}")
         if failure := compare_runs(self.trials, cases, restart=restart):
             self.failures.append(failure)
 

@@ -88,7 +88,8 @@ def _rows(star: Star, fanout: int, rules: Rules, level: float) -> int:
     law = Law(tuple(_positions(star)), tuple(weights.tolist()), fanout, rules.replace)
     in_a_row = law.singles * law.trials_per_row
     chance = law.singles[in_a_row >= LEAST_CHANCE - 1e-9].min()
-    trials = trials_to_see(BIAS, min(float(chance), 0.5), level / star.degree)
+    aim = BIAS - 0.002  # counts are whole, so power wavers a little as the rows are rounded up
+    trials = trials_to_see(aim, min(float(chance), 0.5), level / star.degree)
     return ceil(trials / law.trials_per_row)
 
 

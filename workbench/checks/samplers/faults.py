@@ -15,16 +15,15 @@ from workbench.findings import Diagnostic, Fix, finding
 MOST_FAULTS = 3
 
 
-def search(trials: Trials, cases: Iterable[Case]) -> tuple[list[Case], list[Failure]]:
-    """Run the cases. Return those that passed, and one failure of each common kind.
+def search(trials: Trials, cases: Iterable[Case]) -> list[Failure]:
+    """Run the cases. Return one failure of each common kind.
 
     One batch can fit several readings: on a small graph a local id may pass for a reversed edge.
     So the search goes on past a failure, and the readings that most cases agree on win.
     """
-    passed, failures = [], []
+    failures = []
     for case in cases:
         found = trials.run(case).failures
-        passed += [] if found else [case]
         failures += found
         if found and found[0].is_fatal:
             break
@@ -32,7 +31,7 @@ def search(trials: Trials, cases: Iterable[Case]) -> tuple[list[Case], list[Fail
     codes = [code for code, n in votes if 2 * n > votes[0][1] or code == "sampler-crashed"]
     fatal_first = sorted(failures, key=lambda failure: not failure.is_fatal)
     chosen = [next(f for f in fatal_first if f.finding.code == code) for code in codes]
-    return passed, chosen[:MOST_FAULTS]
+    return chosen[:MOST_FAULTS]
 
 
 def shrink_fault(trials: Trials, failure: Failure) -> Failure:

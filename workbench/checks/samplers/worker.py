@@ -122,6 +122,10 @@ def _audit(graph: Graph, batch: Any, seeds: Seeds, job: Job) -> list[HopRows] | 
     if not report.ok:
         errors = tuple(found for found in report if found.severity == "error")
         return Rejected(errors, (sample.request, sample.batch))
+    return hop_rows(sample)
+
+
+def hop_rows(sample: Sample) -> list[HopRows]:
     (nodes,) = sample.batch.nodes.values()
     rows = [hop.rows for hop in sample.hops]
     return [HopRows(nodes.ids[r.frontier], r.indptr, nodes.ids[r.neighbors]) for r in rows]
