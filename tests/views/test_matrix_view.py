@@ -29,7 +29,7 @@ def test_a_large_matrix_shows_a_window_around_the_selection():
     values = sp.coo_array((np.arange(5000), (diagonal, diagonal)), shape=(10**10, 10**10))
     selected = wb.SparseMatrix(values)[[4321 * 10**6]]
     assert lit(selected)[0] == ["4321"]
-    assert "showing 10 rows" in selected._repr_html_()
+    assert "showing 8 rows" in selected._repr_html_()
     assert len(selected._repr_html_()) < 100_000
 
 

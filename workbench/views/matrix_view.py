@@ -11,8 +11,8 @@ from workbench.graph.arrays import Array
 from workbench.graph.matrix import Selection
 from workbench.graph.subscripts import Subscript, is_mesh
 
-MAX_SIDE = 10
-MAX_VALUES = 12
+MAX_SIDE = 8
+MAX_VALUES = 8
 
 _CELL = "min-width:24px;padding:1px 4px;text-align:right;box-sizing:border-box;"
 _LABEL = "opacity:.6;"
@@ -27,7 +27,8 @@ class Cell(NamedTuple):
     style: str = _LABEL
 
 
-_GAP = Cell("…")
+_GAP = Cell("…", f"{_LABEL}min-width:0;padding:1px 0;")
+_NAME = f"{_LABEL}min-width:60px;"
 
 
 def matrix_html(coo: Any, selection: Selection | None) -> str | None:
@@ -53,7 +54,7 @@ def _forms(title: str, coo: Any, selection: Selection | None, shape: Any = None)
 
     def stored(name: str, array: Array) -> list[Cell]:
         cells = [Cell(_number(array[v]), _LIT if v in lit else _PLAIN) for v in values]
-        return [Cell(name), *_with_gaps(values, cells, coo.nnz)]
+        return [Cell(name, _NAME), *_with_gaps(values, cells, coo.nnz)]
 
     positions = [Cell(), *_with_gaps(values, list(map(Cell, values)), coo.nnz)]
     triples = [positions, stored("row", coo.row), stored("col", coo.col), stored("data", coo.data)]
@@ -116,14 +117,16 @@ def _dense(
 def _pointers(coo: Any, rows: list[int], selection: Selection | None) -> str:
     """Row ``r`` runs from ``indptr[r]`` to ``indptr[r + 1]``, so a picked row lights both."""
     shown = sorted({0, *rows, *(row + 1 for row in rows)})[: MAX_VALUES + 1]
-    picked = {row for row in rows if selection and row in selection.subscripts[0]}
+    by_row = selection.subscripts[0] if selection else range(0)
+    every = isinstance(by_row, range) and len(by_row) == coo.shape[0]
+    picked = set() if every else {row for row in rows if row in by_row}
     cells = [
         Cell(start, _PICKED if picked & {row, row - 1} else _PLAIN)
         for row, start in zip(shown, np.searchsorted(coo.row, shown), strict=True)
     ]
     size = coo.shape[0] + 1
     header = [Cell("row"), *_with_gaps(shown, list(map(Cell, shown)), size)]
-    return _grid([header, [Cell("indptr"), *_with_gaps(shown, cells, size)]])
+    return _grid([header, [Cell("indptr", _NAME), *_with_gaps(shown, cells, size)]])
 
 
 def _picks_cell(subscripts: list[Subscript], row: int, column: int) -> bool:

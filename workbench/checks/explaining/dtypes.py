@@ -38,12 +38,12 @@ def dgl_dtype(clue: Clue) -> Iterator[Diagnostic]:
     graph, ids = (call.graph.text, call.ids.text) if call else _names_by_value(clue, given)
     kind = "edge ids" if argument.startswith("e") else "seeds" if "nodes" in argument else "ids"
     cause = f'"Expect" means the graph\'s own dtype: the {given} thing is the {kind}.'
+    if call and given == "int64":
+        cause += _why_int64(clue, call.ids)
     if "_N" in argument:
         cause += " _N is DGL's default node type."
     if wanted == "int32":
         cause += " Casting the edges to int32 causes this error; it cannot cure it."
-    if call and given == "int64":
-        cause += _why_int64(clue, call.ids)
     yield clue.finding(
         "id-dtype-mismatch",
         _mismatch(kind, ids, given, graph, wanted),

@@ -56,4 +56,5 @@ def demonstrate(demonstration: Demonstration) -> Outcome:
     except WorkbenchError as error:
         results.append(error.report)
     body = textwrap.dedent(inspect.getsource(demonstration).partition("\n")[2])
-    return Outcome(re.sub(r"(?m)^yield ", "", body).strip(), tuple(results))
+    code = re.sub(r"(?m)^yield (\{.*\n)?", "", body)  # a dict only labels values for display
+    return Outcome(code.strip(), tuple(results))

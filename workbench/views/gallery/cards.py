@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from workbench.views.gallery.bug import Bug
+from workbench.views.gallery.bug import Bug, Outcome
 
 SIDES = {"Broken": "#d9453d", "Fixed": "#009e73"}
 _CODE = (
@@ -20,7 +20,7 @@ _LINK = "color:var(--jp-content-link-color,#0072b2)"
 
 def story_html(bug: Bug) -> str:
     caveat = f'<div style="opacity:.72">{escape(bug.caveat)}</div>' if bug.caveat else ""
-    return text_html(f'<div style="max-width:820px">{escape(bug.story)}{caveat}</div>')
+    return text_html(f'<div style="max-width:960px">{escape(bug.story)}{caveat}</div>')
 
 
 def side_html(side: str, code: str, other: str) -> str:
@@ -55,8 +55,17 @@ def export_html(bug: Bug) -> str:
     return text_html(f'<a {link} style="{_LINK};font-weight:600">Export {name}</a>{"".join(parts)}')
 
 
+def still_html(bug: Bug, broken: Outcome, fixed: Outcome) -> str:
+    """Return the card for GitHub and nbviewer, which run no widgets."""
+    sides = (("Broken", broken, fixed), ("Fixed", fixed, broken))
+    parts = (
+        side_html(t, one.code, other.code) + result_html(one.report) for t, one, other in sides
+    )
+    return f"<b>{escape(bug.title)}</b>{story_html(bug)}{''.join(parts)}"
+
+
 def text_html(body: str) -> str:
-    style = "font-size:13px;line-height:1.5;overflow-x:auto"
+    style = "font-size:13px;line-height:1.5;overflow-x:auto;contain:inline-size"
     return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{body}</div>'
 
 

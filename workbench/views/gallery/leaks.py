@@ -6,6 +6,10 @@ from workbench.views.gallery.bug import Bug, Shown
 BUYS, REV_BUYS = ("user", "buys", "item"), ("item", "rev_buys", "user")
 
 
+def ends(rows: list[tuple[int, int]]) -> tuple[list[int], list[int]]:
+    return [src for src, _ in rows], [dst for _, dst in rows]
+
+
 def target_kept() -> Shown:
     graph, target = wb.example("tiny"), ([0], [2])
     batch = wb.sample_links(graph, target, [-1], exclude="none")
@@ -34,17 +38,17 @@ def both_types_split() -> Shown:
 
 def rows_split() -> Shown:
     rows = [(0, 3), (1, 3), (0, 4), (1, 4), (2, 4), (0, 3)]
-    splits = rows[:-2], rows[-2:-1], rows[-1:]
-    yield dict(zip(["train", "val", "test"], splits, strict=True))
-    yield wb.audit_split(*(tuple(zip(*s, strict=True)) for s in splits))
+    train, val, test = rows[:-2], rows[-2:-1], rows[-1:]
+    yield {"train": train, "val": val, "test": test}
+    yield wb.audit_split(ends(train), ends(val), ends(test))
 
 
 def pairs_split() -> Shown:
     rows = [(0, 3), (1, 3), (0, 4), (1, 4), (2, 4), (0, 3)]
     rows = list(dict.fromkeys(rows))
-    splits = rows[:-2], rows[-2:-1], rows[-1:]
-    yield dict(zip(["train", "val", "test"], splits, strict=True))
-    yield wb.audit_split(*(tuple(zip(*s, strict=True)) for s in splits))
+    train, val, test = rows[:-2], rows[-2:-1], rows[-1:]
+    yield {"train": train, "val": val, "test": test}
+    yield wb.audit_split(ends(train), ends(val), ends(test))
 
 
 def time_ignored() -> Shown:
@@ -143,6 +147,7 @@ BUGS = (
         print("broken:", leaked(log))
         print("fixed:", leaked(coalesce(log)))
         """,
+        helpers=(ends,),
     ),
     Bug(
         "future-edges",

@@ -28,14 +28,16 @@ def in_integers() -> Shown:
 
 def too_narrow() -> Shown:
     src = np.array([127, 128, 256])
-    yield {"ids": src, "as int8": src.astype("int8")}
+    cast = src.astype("int8")
+    yield {"src": src, "cast": cast}
     graph = wb.Graph.from_edges(src, [1, 1, 1], id_dtype="int8")
     yield wb.sample(graph, [1], [3])
 
 
 def wide_enough() -> Shown:
     src = np.array([127, 128, 256])
-    yield {"ids": src, "as int16": src.astype("int16")}
+    cast = src.astype("int16")
+    yield {"src": src, "cast": cast}
     graph = wb.Graph.from_edges(src, [1, 1, 1], id_dtype="int16")
     yield wb.sample(graph, [1], [3])
 

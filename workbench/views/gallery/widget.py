@@ -43,7 +43,7 @@ class Gallery(widgets.VBox):  # type: ignore[misc]
         self._picker = widgets.Dropdown(options=options, value=bug, layout=layout)
         self._story, self._export = widgets.HTML(), widgets.HTML()
         self._sides = widgets.HBox(layout={"flex_flow": "row wrap", "grid_gap": "8px 20px"})
-        self.children = [self._picker, self._story, self._sides, self._export]
+        self.children = [self._picker, self._story, self._export, self._sides]
         link((self._picker, "value"), (self, "bug"))
 
     @property
@@ -90,7 +90,12 @@ class Gallery(widgets.VBox):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         owned_by_cell(self.close)
-        return {**super()._repr_mimebundle_(**options), "text/plain": repr(self)}
+        still = cards.still_html(BUGS[self.bug], *self._outcomes[self.bug])
+        return {
+            **super()._repr_mimebundle_(**options),
+            "text/html": still,
+            "text/plain": repr(self),
+        }
 
     def __repr__(self) -> str:
         return f"Gallery({self.bug!r})\nBroken\n{self.broken}\nFixed\n{self.fixed}"
