@@ -102,10 +102,6 @@ def test_weights_fill_with_zeros(data):
 
 def test_other_loaders_and_layouts(data, shop):
     clean(wb.audit_loader(NeighborSampler(data.edge_index, [3, 2], num_nodes=60, batch_size=16)))
-    assert (
-        "the counts"
-        in clean(wb.audit_loader(HGTLoader(shop, [8, 8], "user", batch_size=16))).unchecked
-    )
     clean(
         wb.audit_loader(
             nodes(transforms.ToSparseTensor()(Data(edge_index=data.edge_index, num_nodes=60)))
@@ -117,6 +113,17 @@ def test_other_loaders_and_layouts(data, shop):
         )
     )
     clean(wb.audit_loader(nodes(data, input_nodes=data.born > 9, num_workers=2, drop_last=True)))
+
+
+def test_hgt_misnames_the_edges_of_a_hub(shop):
+    loader = HGTLoader(shop, [8, 8], "user", batch_size=16)
+    batch = next(iter(loader))
+    drawn = batch["user"].n_id[batch["knows"].edge_index]
+    assert not drawn.equal(shop["knows"].edge_index[:, batch["knows"].e_id])
+    only("wrong-edge-id", wb.audit_loader(loader))
+    del shop["user", "knows", "user"]  # no node is left with more than 50 edges
+    report = clean(wb.audit_loader(HGTLoader(shop, [8, 8], "user", batch_size=16)))
+    assert "HGTSampler" in report.unchecked["the counts"]
 
 
 def test_a_graph_that_numbers_its_own_nodes(data):

@@ -15,6 +15,7 @@ from workbench.graph.types import opposite
 
 MISREADINGS = ("wrong-graph", "malformed-batch", "reversed-edges", "local-ids")
 """After one of these, the batch cannot be taken at its word, so no other check runs."""
+FEWEST_FOR_LOCAL_IDS = 3
 
 
 def check_edges(case: Case) -> list[Diagnostic]:
@@ -119,14 +120,19 @@ def _local_ids(case: Case, wrong: Marks) -> Iterator[Diagnostic]:
     strayed = any(part.counts[part.stray_rows].any() for part in case.drawn)
     if not strayed and 2 * wrong.count <= sum(len(part.row) for part in case.drawn):
         return
+    size, seeds_moved = 0, False
     for node_type, table in case.batch.nodes.items():
         used = [np.arange(table.num_seeds)]
+        seeds_moved |= not np.array_equal(used[0], table.ids[: table.num_seeds])
         used += [part.src for part in case.drawn if part.type.src == node_type]
         used += [part.dst for part in case.drawn if part.type.dst == node_type]
-        distinct = np.unique(np.concatenate(used))
+        size += len(distinct := np.unique(np.concatenate(used)))
         if len(distinct) and distinct[-1] >= len(distinct):
             return
-    if all(_fits_the_seeds(part) for part in case.drawn if part.hop == 0):
+    # A few small ids are no evidence, unless they fit the true seeds. Nor is the whole graph.
+    many = wrong.count >= FEWEST_FOR_LOCAL_IDS and size < case.graph.num_nodes
+    first = [part for part in case.drawn if part.hop == 0]
+    if many or (seeds_moved and case.claims.seeds is not None and all(map(_fits_the_seeds, first))):
         yield finding(
             "local-ids",
             f"The batch's ids look like positions in its own node list{wrong.example()}.",
@@ -147,9 +153,6 @@ def _fits_the_seeds(part: Part) -> bool:
     near, far = (part.case.batch.nodes[end] for end in (part.near, part.far))
     if part.centers.max() >= near.num_seeds:
         return False
-    numbered_anew = len(near.ids) > 3 and (near.ids == np.arange(len(near.ids))).all()
-    if part.case.claims.seeds is None or numbered_anew:  # the true seeds are unknown
-        return True
     seeds, among_seeds = near.ids[part.centers], part.neighbors < far.num_seeds
     distinct = np.unique(np.c_[part.centers, part.neighbors], axis=0)[:, 0]
     room = part.edges.degrees(part.direction)[near.ids[: near.num_seeds]]

@@ -6,7 +6,7 @@ from workbench.findings import Fix, Severity
 
 
 class Cause(NamedTuple):
-    """``what`` ends the message. It and the fixes may name the types ``forward`` and ``backward``."""
+    """``what`` ends the message. It and the fixes may name ``forward`` and ``backward``."""
 
     name: str
     what: str
@@ -42,7 +42,7 @@ CAUSES = {
         (
             Fix(
                 "Deduplicate the pairs before splitting",
-                "data = RemoveDuplicatedEdges()(data)  # a table: df.drop_duplicates(['src', 'dst'])",
+                "data = RemoveDuplicatedEdges()(data)  # or df.drop_duplicates(['src', 'dst'])",
             ),
             Fix("If predicting repeats is the task, split by time and sample with seed times"),
         ),
