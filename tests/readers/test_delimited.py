@@ -144,6 +144,8 @@ def test_a_stray_quote_swallows_no_rows(read):
         ("a b\nc d\n", [("a", "b"), ("c", "d")]),
         ("n1,n2\nn3,n4\n", [("n1", "n2"), ("n3", "n4")]),
         ("node1,node2\nal,bo\n", [("al", "bo")]),
+        ("0,1\nal,bo\n", [("al", "bo")]),
+        ("arm hand\nleg foot\nhead tail\nfoot toe\n", [("arm", "hand"), ("leg", "foot")]),
         ("u v\nal bo\n", [("al", "bo")]),
         ("source,sink,5\nsink,out,3\n", [("source", "sink"), ("sink", "out")]),
         ("1 2", [(1, 2)]),
@@ -164,6 +166,18 @@ def test_header_settles_a_doubtful_first_row(read):
 def test_a_line_of_counts_is_pointed_out(read):
     assert "counts" in warnings_of(read("4 3\n0 1\n1 2\n2 3\n"))[0].message
     assert not warnings_of(read("4 2\n0 1\n1 2\n2 3\n"))
+
+
+def test_columns_picked_by_name_tell_the_header(read):
+    content = "Who likes whom\nwho how whom\nal likes bo\n"
+    assert pairs(read(content, src="who", dst="whom")) == [("al", "bo")]
+
+
+@pytest.mark.parametrize(
+    "content", ["0,5,6\n1,6,7\n2,7,5\n3,5,7\n4,6,5\n", "0,1\n1,1\n" * 50], ids=len
+)
+def test_columns_that_may_not_be_the_ends_are_pointed_out(read, content):
+    assert warnings_of(read(content)) and not warnings_of(read(content, src=0, dst=1))
 
 
 def test_snap_comments(read):

@@ -79,6 +79,13 @@ def test_scipy_keeps_every_stored_entry():
     assert graph.weights.tolist() == [1, 0, 2]
 
 
+def test_shapes_that_read_two_ways_are_refused():
+    refused("ambiguous-file", wb.load, np.arange(12).reshape(3, 4))
+    refused("ambiguous-file", wb.load, np.array([[0, 2, 0], [1, 0, 3], [0, 1, 0]]))
+    refused("ambiguous-file", wb.load, {"a": ["b"], "b": ["c"]})
+    assert wb.load((SRC, DST, [0.5, 1, 2]), weight=2).weights.tolist() == [0.5, 1, 2]
+
+
 def test_a_dense_adjacency_matrix():
     assert pairs(wb.load(np.eye(3, k=1))) == [(0, 1), (1, 2)]
 

@@ -51,7 +51,7 @@ def sample_to_pyg(sample: Sample) -> Any:
 def _data(graph: Graph, nodes: Mapping[str, Array], edges: Mapping[EdgeType, EdgeList]) -> Any:
     classes = require("torch_geometric", "to_pyg").data
     data = classes.Data() if is_plain(graph) else classes.HeteroData()
-    node_names = set()
+    node_names: set[str] = set()
     for node_type, ids in nodes.items():
         node_set, store = graph.node_set(node_type), _store(data, graph, node_type)
         tensors = as_tensors(node_columns(node_set, ids, "x"))

@@ -61,7 +61,7 @@ def to_graph(
         return matrix_graph(*stored_entries(obj))
     if read := _reader_of(obj):
         return _build(read(obj), features, weight, time)
-    if len(shape := getattr(obj, "shape", ())) == 2 and shape[0] == 2:
+    if getattr(obj, "ndim", 0) == 2 and len(obj) == 2:
         return Graph.from_edges(obj[0], obj[1])
     raise refusal(
         "invalid-argument",

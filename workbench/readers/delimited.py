@@ -21,7 +21,9 @@ from workbench.findings.words import byte_size, listing, plural
 from workbench.readers.comments import apply_comments
 from workbench.readers.files import open_text, unreadable
 from workbench.readers.graphlearn import apply_typed_header
-from workbench.readers.layout import COMMENT_MARK, SPACES, Layout, find_layout
+from workbench.readers.layout import COMMENT_MARK, Layout, find_layout
+from workbench.readers.options import Options
+from workbench.readers.separators import SPACES
 from workbench.readers.table import Cells, Table
 from workbench.readers.values import compact, is_blank, joined
 
@@ -33,10 +35,10 @@ _HEAD_SIZE = 2**17
 _QUOTED = r'(?<![^\n\t ,;|])("(?:[^"]|"")*")'
 
 
-def read_delimited(path: Path, header: bool | None, *, preview: bool = False) -> Table:
+def read_delimited(path: Path, options: Options, *, preview: bool = False) -> Table:
     """Return a text file's table; with ``preview``, only its first block."""
     lines = first_lines(path)
-    layout = find_layout(path, lines, header)
+    layout = find_layout(path, lines, options)
     chunks: list[list[Cells]] = [[] for _ in range(layout.width)]
     held = 0
     for number, text in _blocks(path, layout, BLOCK // 64 if preview else BLOCK):

@@ -9,13 +9,13 @@ from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing
 from workbench.readers.options import Options
 from workbench.readers.table import Cells, Table
-from workbench.readers.values import first, joined
+from workbench.readers.values import first, joined, to_numpy
 
 _SKIP_IT = Fix("If it is no edge, skip it", "header=True", {"header": True})
 
 
 def doubts(table: Table, options: Options, src: Cells, dst: Cells) -> Iterator[Diagnostic]:
-    """Yield a warning for each row that may not be an edge."""
+    """Yield a warning for each row or column that may not be what it was taken for."""
     if not table.from_text or len(src) < 3:
         return
     ends = joined([src, dst])
@@ -23,6 +23,13 @@ def doubts(table: Table, options: Options, src: Cells, dst: Cells) -> Iterator[D
         message = f"The first row of {table.origin} was read as an edge, but {reason}."
         yield finding(
             "read-as", message, severity="warning", fixes=[_SKIP_IT], source=table.locate(0)
+        )
+    if table.header is None and options.src is None and (reason := _first_column(table, ends)):
+        yield finding(
+            "read-as",
+            f"The first two columns of {table.origin} were read as the ends, but {reason}.",
+            severity="warning",
+            fixes=[Fix("Name the ends", "wb.load(source, src=..., dst=...)")],
         )
     if ends.type == pa.string():
         is_word = pc.invert(pc.ascii_is_decimal(ends))
@@ -35,6 +42,22 @@ def doubts(table: Table, options: Options, src: Cells, dst: Cells) -> Iterator[D
                 cause="Each was kept as a node's name. It may be a missing value, or a footer.",
                 source=table.locate(first(is_word) % len(src)),
             )
+
+
+def _first_column(table: Table, ends: Cells) -> str | None:
+    if ends.type != pa.int64() or table.num_rows < 5:
+        return None
+    low, high = pc.min_max(ends).as_py().values()
+    if table.num_rows > 20 * (high - low + 1) ** 2:
+        return f"they hold only {low} to {high}, as features would"
+    heads = [to_numpy(column[:1000]) for column in table.columns[:3] if column.type == pa.int64()]
+    if len(heads) == 3 and (heads[0][1:] > heads[0][:-1]).all():
+        second, third = set(heads[1].tolist()), set(heads[2].tolist())
+        if 2 * len(second & third) > len(second | third):
+            return (
+                "the first only rises, as a row number or a time does, and the next two are alike"
+            )
+    return None
 
 
 def _first_row(src: Cells, dst: Cells, ends: Cells) -> str | None:

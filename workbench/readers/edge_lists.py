@@ -35,7 +35,7 @@ def read_typed_lists(sources: Mapping[Any, Any], options: Options) -> Reading:
         if not (isinstance(key, tuple) and len(key) == 3):
             message = f"The key {key!r} must be (src_type, relation, dst_type)."
             raise refusal("invalid-argument", message, argument="source")
-        tables[EdgeType(*map(str, key))] = read_table(source, options.header)
+        tables[EdgeType(*map(str, key))] = read_table(source, options)
     return _read(tables, options, {})
 
 
@@ -99,15 +99,15 @@ def _node_sources(given: Any, node_types: list[str]) -> dict[str, Any]:
 
 def _read_node_table(source: Any, used: Cells) -> Table:
     """The edges settle a doubt about the first line: it is a row if it names one of their nodes."""
-    table = read_table(source, None, of_nodes=True)
+    table = read_table(source, of_nodes=True)
     if not table.from_text or not table.num_rows:
         return table
     first_line = table.header or [str(column[0].as_py()) for column in table.columns]
     is_node = shared(pa.chunked_array([first_line[:1]]), used) > 0
     if table.header and is_node:
-        return read_table(source, False, of_nodes=True)
+        return read_table(source, Options(header=False), of_nodes=True)
     repeats = (pc.index(c[1:], c[0]).as_py() >= 0 for c in table.columns)
     all_text = all(c.type == pa.string() and not c[0].as_py()[-1:].isdigit() for c in table.columns)
     if not table.header and all_text and not shared(pa.chunked_array([first_line]), used):
-        return table if any(repeats) else read_table(source, True, of_nodes=True)
+        return table if any(repeats) else read_table(source, Options(header=True), of_nodes=True)
     return table

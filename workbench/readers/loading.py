@@ -73,6 +73,8 @@ def _read(source: Any, options: Options) -> Reading:
     if isinstance(source, Graph):
         options.allow("a Graph", "weight", "time")
         return Reading(promote(source, options))
+    if is_a(source, "workbench", "SparseMatrix"):
+        source = source.to_scipy()
     if is_graph(source):
         options.allow(type(source).__name__, *(() if is_sparse(source) else ("weight", "time")))
         return Reading(to_graph(source, weight=options.weight, time=options.time))
@@ -87,7 +89,7 @@ def _read(source: Any, options: Options) -> Reading:
         return read_node_link("the dict", source, options)
     if hasattr(source, "__array__") and not hasattr(source, "columns"):
         return read_array("the array", as_array(source), options)
-    return read_edge_list(read_table(source, None), options)
+    return read_edge_list(read_table(source), options)
 
 
 def _read_path(path: Path, options: Options) -> Reading:
@@ -95,7 +97,7 @@ def _read_path(path: Path, options: Options) -> Reading:
 
 
 def _read_table(path: Path, options: Options) -> Reading:
-    return read_edge_list(read_table(path, options.header), options)
+    return read_edge_list(read_table(path, options), options)
 
 
 def _read_store(path: Path, options: Options) -> Reading:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.findings import finding
+from workbench.findings import Fix, finding, refusal
 from workbench.findings.limits import require_memory
 from workbench.frameworks.graphs_sparse import matrix_graph, require_matrix_fits, stored_entries
 from workbench.graph.arrays import Array
@@ -64,6 +64,16 @@ def read_array(origin: str, array: Array, options: Options) -> Reading:
             weights = None if binary else array[rows, columns]
             note = finding("read-as", f"Read {origin} as an adjacency matrix; rows are sources.")
             return Reading(matrix_graph(rows, columns, weights, array.shape)).noting(note)
+    if array.ndim == 2 and 2 < len(array) < array.shape[1] and options.src is None:
+        raise refusal(
+            "ambiguous-file",
+            f"The shape of {origin} is {array.shape}: its edges could be its rows or its columns.",
+            fixes=[
+                Fix("If each column is an edge, turn it", "wb.load(array.T)"),
+                Fix("If each row is, name the ends", "wb.load(array, src=0, dst=1)"),
+            ],
+            argument="src",
+        )
     return keeping_dtype(read_edge_list(table_of_array(origin, array), options), array)
 
 

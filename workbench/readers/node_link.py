@@ -39,9 +39,9 @@ def read_json(path: Path, options: Options) -> Reading:
             return read_node_link(path.name, data, options)
         if isinstance(data, list) and data and all(isinstance(r, list | dict) for r in data):
             is_index = len(data) == 2 and len(data[0]) > 2
-            table = read_table(data if is_index else [_hashable(row) for row in data], None)
+            table = read_table(data if is_index else [_hashable(row) for row in data])
         elif isinstance(data, dict) and named_ends(list(data), sure=True):
-            table = read_table(data, None)
+            table = read_table(data)
         else:
             cause = 'Node-link JSON has "nodes", and "links" or "edges".'
             raise unreadable(path, "is JSON, but holds no list of edges.", cause=cause)

@@ -30,7 +30,7 @@ def read_ogb(folder: Path, options: Options) -> Reading:
     """A data set of many graphs, whose ids each start at 0, becomes their disjoint union."""
     options.allow("an OGB folder", "weight", "time")
     if by_type := _file(folder, "num-node-dict"):
-        table = read_delimited(by_type, True)
+        table = read_delimited(by_type, Options(header=True))
         sizes = {
             table.name(p): to_numpy(read_numbers(table, p, "nodes"))
             for p in range(len(table.columns))
@@ -80,7 +80,7 @@ def _read(folder: Path, stem: str) -> Array:
 
 
 def _matrix(path: Path) -> Array:
-    table = read_delimited(path, False)
+    table = read_delimited(path, Options(header=False))
     columns = list(read_attributes(table, range(len(table.columns))).values())
     values = np.column_stack(columns)
     return values.astype(np.float32) if values.dtype.kind == "f" and values.shape[1] > 1 else values

@@ -14,9 +14,9 @@ import numpy as np
 from workbench.findings.limits import require_memory
 from workbench.findings.words import plural
 from workbench.readers.files import open_text, read_whole, unreadable
-from workbench.readers.layout import SPACES, split
 from workbench.readers.options import Options, Reading
 from workbench.readers.records import Record, Records, read_records
+from workbench.readers.separators import SPACES, split
 
 _SECTIONS = ("*network", "*vertices", "*arcs", "*edges", "*arcslist", "*edgeslist", "*matrix")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")

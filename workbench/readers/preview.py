@@ -26,7 +26,7 @@ def preview(path: Path, options: Options, rows: int = 5) -> Preview | None:
     """Return the start of a table, reading little of it; None for any other format."""
     if format_of(path) not in TABLE_FORMATS:
         return None
-    table = read_table(path, options.header, preview=True)
+    table = read_table(path, options, preview=True)
     try:
         roles = find_roles(table, options)
     except WorkbenchError:

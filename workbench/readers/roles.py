@@ -102,7 +102,7 @@ def _require_plain_rows(table: Table, free: list[int]) -> None:
     if len(free) == table.num_rows > 2 and all(_is_numeric(table.columns[p]) for p in free):
         cells = np.array([to_numpy(table.columns[p].cast(pa.string())) for p in free])
         zero, one = (np.isin(cells, [digit, f"{digit}.0"]) for digit in "01")
-        if (zero | one).all() or (zero.diagonal().all() and (cells == cells.T).all()):
+        if (zero | one).all() or zero.diagonal().all():
             matrix = Fix("Read it as a matrix", "wb.load(scipy.sparse.coo_array(matrix))")
             raise _ambiguous(table, "is square, as an adjacency matrix is", pair, more=[matrix])
 
@@ -122,7 +122,7 @@ def _require_two_ends(table: Table, pair: tuple[int, int]) -> None:
     differ = _is_numeric(keys) != _is_numeric(values) and every(
         pc.invert(matches(values if _is_numeric(keys) else keys, r"^\d+$"))
     )
-    one_each = len(pc.unique(keys)) == len(keys) > 1
+    one_each = len(pc.unique(keys)) == len(keys) > 2
     shared = len(pc.unique(joined(heads))) < len(pc.unique(keys)) + len(pc.unique(values))
     if one_each and not shared and (differ or (table.header and len(keys) == table.num_rows)):
         raise _ambiguous(table, "looks like a table of nodes: one value for each key", pair)

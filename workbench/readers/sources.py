@@ -17,14 +17,18 @@ from workbench.graph.ids import as_array
 from workbench.readers.delimited import read_delimited
 from workbench.readers.files import open_bytes, parsing, read_whole, unreadable
 from workbench.readers.formats import existing, format_of, parquet_parts
+from workbench.readers.headers import named_ends
+from workbench.readers.options import Options
 from workbench.readers.progress import meter
 from workbench.readers.table import Table, table_of, table_of_records
 
 TABLE_FORMATS = ("delimited", "parquet", "feather")
 
+_BY_HEADER = Options()
+
 
 def read_table(
-    source: Any, header: bool | None, *, of_nodes: bool = False, preview: bool = False
+    source: Any, options: Options = _BY_HEADER, *, of_nodes: bool = False, preview: bool = False
 ) -> Table:
     """Return the rows of a path or an object; with ``preview``, only a file's first ones."""
     if not isinstance(source, str | os.PathLike):
@@ -32,7 +36,7 @@ def read_table(
     path = existing(source)
     match format_of(path):
         case "delimited":
-            return read_delimited(path, header, preview=preview)
+            return read_delimited(path, options, preview=preview)
         case "parquet":
             return _read_parquet(path, preview)
         case "feather":
@@ -92,7 +96,7 @@ def _table_in_memory(source: Any, of_nodes: bool) -> Table:
         if all(
             hasattr(column, "__len__") and not isinstance(column, str) for column in source.values()
         ):
-            return table_of("the dict", source.items())
+            return _table_of_dict(source)
     elif hasattr(source, "__array__"):
         array = as_array(source)
         if of_nodes and array.ndim in (1, 2):
@@ -116,11 +120,26 @@ def _table_in_memory(source: Any, of_nodes: bool) -> Table:
     )
 
 
+def _table_of_dict(columns: Mapping[str, Any]) -> Table:
+    lists = [column for column in columns.values() if isinstance(column, list | tuple | set)]
+    if not named_ends(list(columns), sure=True) and any(
+        isinstance(item, str) and item in columns for column in lists for item in column
+    ):
+        raise refusal(
+            "ambiguous-file",
+            "The dict's keys are among its values, so they may be nodes rather than column names.",
+            fixes=[Fix("Read each list as a node's neighbors", "wb.load(nx.DiGraph(source))")],
+            argument="source",
+        )
+    return table_of("the dict", columns.items())
+
+
 def _table_of_sequences(source: Any, items: list[Any]) -> Table:
-    """Tuples in a list are edges. Otherwise two sequences are ``src`` and ``dst``."""
+    """Tuples in a list are edges, and arrays in a tuple are columns: ``src``, ``dst``, more."""
     are_edges = all(isinstance(item, tuple) for item in items) and not isinstance(source, tuple)
-    if len(items) == 2 and not are_edges:
-        table = table_of("the pair", enumerate(items))
+    are_columns = isinstance(source, tuple) and not any(isinstance(item, tuple) for item in items)
+    if (len(items) == 2 and not are_edges) or (items and are_columns):
+        table = table_of("the arrays", enumerate(items))
         table.ends_first = True
         return table
     if len(widths := {len(item) for item in items}) > 1:
