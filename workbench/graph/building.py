@@ -10,6 +10,7 @@ from workbench.findings.limits import require_memory
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, compact_dtype, frozen
 from workbench.graph.attributes import Attributes, read_column
+from workbench.graph.chunking import chunks, progress
 from workbench.graph.ids import Ids, as_id_dtype, id_range, outside, read_ids, require_fit
 from workbench.graph.sets import EdgeSet, NodeSet
 from workbench.graph.times import read_times
@@ -72,15 +73,13 @@ def build(src: Any, dst: Any, id_dtype: Any, **options: Any) -> Parts:
     for e, (sources, targets) in ends.items():
         count, shape = len(sources.values), (nodes[e.src].count, nodes[e.dst].count)
         require_edges_fit(dtype, count)
-        stored = compact_dtype(max(shape))
         data = Attributes.read(edge_data.get(e), count, "edge_data")
         weight = weights.get(e, data.get(data.weight_name or ""))
         edges.append(
             EdgeSet(
                 e,
                 shape,
-                frozen(sources.values.astype(stored)),
-                frozen(targets.values.astype(stored)),
+                *_copy_ends(sources.values, targets.values, compact_dtype(max(shape))),
                 None if weight is None else _read_weights(weight, count),
                 None if times.get(e) is None else read_times(times[e], count, "times"),
                 data,
@@ -112,6 +111,15 @@ def _read_ends(src: Any, dst: Any) -> dict[EdgeType, tuple[Ids, Ids]]:
             raise refusal("invalid-argument", message, argument="dst")
         ends[EdgeType(*map(str, key))] = (sources, targets)
     return ends
+
+
+def _copy_ends(src: Array, dst: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+    sources, targets = np.empty(len(src), dtype), np.empty(len(dst), dtype)
+    with progress("Copying edges", len(src), "edge") as advance:
+        for part in chunks(len(src)):
+            sources[part], targets[part] = src[part], dst[part]
+            advance(part.stop - part.start)
+    return frozen(sources), frozen(targets)
 
 
 def _common_dtype(columns: list[Ids]) -> np.dtype[Any]:

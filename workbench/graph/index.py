@@ -6,6 +6,10 @@ import numpy as np
 
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array, cells, compact_dtype, frozen, pointers
+from workbench.graph.chunking import CHUNK, chunks, progress
+
+COMPILED_FROM = 10_000_000
+"""From this many edges, a counting sort repays its compiler, and needs no large temporary."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +31,36 @@ class Index:
 
 def build_index(centers: Array, neighbors: Array, count: int, order: Array | None = None) -> Index:
     """Group edges by ``centers``. Within a row they stand by edge id, or as in ``order``."""
-    from scipy.sparse import coo_array
+    edges, edge_dtype = len(centers), compact_dtype(len(centers))
+    size = 24 * count + (neighbors.itemsize + edge_dtype.itemsize) * edges
+    require_memory(size, f"Indexing {count:,} nodes and {edges:,} edges")
+    with progress("Indexing edges", edges, "edge") as advance:
+        indptr = frozen(pointers(count_each(centers, count)))
+        if edges < COMPILED_FROM:
+            places = _stable_order(centers if order is None else centers[order])
+            edge_ids = places if order is None else order[places]
+            return Index(indptr, frozen(neighbors[edge_ids]), frozen(edge_ids, edge_dtype))
 
-    edges = len(centers)
-    require_memory(16 * count + 20 * edges, f"Indexing {count:,} nodes and {edges:,} edges")
-    # Converting a matrix with one column per edge to CSR is a stable counting sort.
-    columns = np.arange(edges, dtype=compact_dtype(edges))
-    rows = centers if order is None else centers[order]
-    matrix = coo_array((np.ones(edges, bool), (rows, columns)), shape=(count, edges)).tocsr()
-    edge_ids = matrix.indices if order is None else order[matrix.indices]
-    edge_ids = frozen(edge_ids, columns.dtype)
-    return Index(frozen(matrix.indptr, np.int64), frozen(neighbors[edge_ids]), edge_ids)
+        from workbench.graph.placing import place
+
+        placed = np.empty(edges, neighbors.dtype), np.empty(edges, edge_dtype)
+        free = indptr[:-1].astype(edge_dtype)
+        for part in chunks(edges):
+            ids = np.arange(part.start, part.stop) if order is None else order[part]
+            place(ids, frozen(centers), frozen(neighbors), free, *placed)
+            advance(len(ids))
+        return Index(indptr, *map(frozen, placed))
+
+
+def count_each(ids: Array, count: int) -> Array:
+    """Return how often each of ``0..count-1`` occurs, with no int64 copy of all the ``ids``."""
+    counts = np.zeros(count, np.int64)
+    for part in chunks(len(ids), max(4 * count, CHUNK)):
+        counts += np.bincount(ids[part], minlength=count)
+    return counts
+
+
+def _stable_order(rows: Array) -> Array:
+    """Return a stable ``argsort``, several times sooner, by sorting each row with its place."""
+    bits = len(rows).bit_length()
+    return np.sort(rows.astype(np.int64) << bits | np.arange(len(rows))) & (1 << bits) - 1

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.graph.arrays import Array, frozen, pair_keys
 from workbench.graph.attributes import Attributes
-from workbench.graph.index import Index, build_index
+from workbench.graph.index import Index, build_index, count_each
 from workbench.graph.types import Direction, EdgeType
 
 Derived = TypeVar("Derived")
@@ -126,8 +126,7 @@ class EdgeSet:
         def count() -> Array:
             if self.has_index(direction):
                 return frozen(np.diff(self.index(direction).indptr))
-            centers = self.ends(direction)[0]
-            return frozen(np.bincount(centers, minlength=self.shape[direction == "in"]))
+            return frozen(count_each(self.ends(direction)[0], self.shape[direction == "in"]))
 
         return self.derived(("degrees", direction), count)
 
