@@ -133,5 +133,9 @@ def test_json_that_is_no_graph(read, content):
     refused("unreadable-file", read, content, "graph.json")
 
 
+def test_an_edge_with_one_end_is_refused(read):
+    refused("unreadable-file", read, '<graphml><graph><edge source="a"/></graph></graphml>')
+
+
 def test_an_option_that_cannot_apply_is_refused(read):
     refused("invalid-argument", read, "*Vertices 2\n*Arcs\n1 2\n", src=1)

@@ -8,6 +8,8 @@ carry their row numbers, and what the file said about direction is kept aside.
 import io
 import re
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ import numpy as np
 
 from workbench.readers.files import open_bytes, open_text, parsing, read_whole, unreadable
 from workbench.readers.options import Options, Reading
+from workbench.readers.progress import meter, metered
 from workbench.readers.records import Records, read_records, without
 
 SWELL = 30
@@ -35,8 +38,8 @@ def read_graphml(path: Path, options: Options) -> Reading:
     edges = _numbered_edges(graph)
     undirected = [edge.attrib.pop("directed", usual).lower() in ("false", "0") for edge in edges]
     graph.set("edgedefault", "directed")
-    with parsing(path, "GraphML"), warnings.catch_warnings(action="ignore"):
-        parsed = nx.read_graphml(_as_file(root), force_multigraph=True)
+    with parsing(path, "GraphML"), _counted_ids(path, graph) as as_id:
+        parsed = nx.read_graphml(_as_file(root), as_id, force_multigraph=True)
     for defaults, items in (("node_default", parsed.nodes), ("edge_default", parsed.edges)):
         for data in items.values():
             data.update(parsed.graph.get(defaults, {}) | data)
@@ -51,8 +54,8 @@ def read_gexf(path: Path, options: Options) -> Reading:
     usual = graph.get("defaultedgetype", "undirected")
     undirected = [edge.attrib.pop("type", usual) != "directed" for edge in _numbered_edges(graph)]
     graph.set("defaultedgetype", "directed")
-    with parsing(path, "GEXF"):
-        parsed = nx.read_gexf(_as_file(root), version="1.2draft")
+    with parsing(path, "GEXF"), _counted_ids(path, graph) as as_id:
+        parsed = nx.read_gexf(_as_file(root), as_id, version="1.2draft")
     for node, data in parsed.nodes(data=True):
         data.pop("viz", None)
         if data.get("label") in (node, None):
@@ -90,6 +93,21 @@ def _numbered_edges(graph: Any) -> list[Any]:
     return edges
 
 
+@contextmanager
+def _counted_ids(path: Path, graph: Any) -> Iterator[Callable[[str | None], str]]:
+    """Yield a ``node_type`` for networkx that shows its progress, and quiet its warnings."""
+    total, seen = len(graph.findall(".//{*}node")) + 2 * len(graph.findall(".//{*}edge")), count()
+
+    def as_id(text: str | None) -> str:
+        advance(next(seen))
+        if text is None:
+            raise ValueError("a node has no id, or an edge lacks an end")
+        return text
+
+    with meter(path.name, total, "ids") as advance, warnings.catch_warnings(action="ignore"):
+        yield as_id
+
+
 def _as_file(root: Any) -> io.BytesIO:
     return io.BytesIO(ElementTree.tostring(root))
 
@@ -125,7 +143,7 @@ def read_gml(path: Path, options: Options) -> Reading:
     with open_text(path) as stream:
         text = _GML_TOKEN.sub(rewrite, read_whole(path, stream, SWELL))
     with parsing(path, "GML"):
-        parsed = nx.parse_gml(text.split("\n"), label=None)
+        parsed = nx.parse_gml(metered(path.name, text.split("\n")), label=None)
     ordered = sorted(parsed.edges(data=True), key=lambda edge: edge[2]["workbench_row"])
     edges = [(u, v, without(data, "workbench_row")) for u, v, data in ordered]
     nodes = [(node, without(data, "graphics")) for node, data in parsed.nodes(data=True)]

@@ -12,6 +12,7 @@ from workbench.readers.edge_lists import read_edge_list
 from workbench.readers.files import open_text, parsing, read_whole, unreadable
 from workbench.readers.headers import named_ends
 from workbench.readers.options import Options, Reading
+from workbench.readers.progress import metered
 from workbench.readers.records import Records, read_records, without
 from workbench.readers.sources import read_table
 
@@ -126,7 +127,7 @@ def read_networkx_list(path: Path, options: Options) -> Reading:
     with open_text(path) as stream:
         lines = read_whole(path, stream, 40).split("\n")
     edges = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(metered(path.name, lines), 1):
         if line.strip() and not line.lstrip().startswith("#"):
             try:
                 src, dst, data = re.split(r"[\s,;]+", line.strip(), maxsplit=2)

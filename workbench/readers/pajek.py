@@ -15,6 +15,7 @@ from workbench.findings.limits import require_memory
 from workbench.findings.words import plural
 from workbench.readers.files import open_text, read_whole, unreadable
 from workbench.readers.options import Options, Reading
+from workbench.readers.progress import metered
 from workbench.readers.records import Record, Records, read_records
 from workbench.readers.separators import SPACES, split
 
@@ -29,7 +30,7 @@ def read_pajek(path: Path, options: Options) -> Reading:
     edges: list[tuple[int, int, Record]] = []
     undirected: list[bool] = []
     section, row = "", 0
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(metered(path.name, lines), 1):
         if not (cells := split(line, SPACES)) or line.lstrip().startswith(("%", "#")):
             continue
         try:

@@ -1,7 +1,7 @@
 """A long load shows how much of its file has been read. A short one shows nothing."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -35,7 +35,7 @@ def meter(name: str, total: int, unit: str = "B") -> Iterator[Callable[[int], No
         if time.monotonic() - start < QUIET_SECONDS or (bar is None and done >= total):
             return
         if listener:
-            listener(name, done / max(total, 1))
+            listener(name, min(done / max(total, 1), 1))
         elif bar is None:  # made this late because in a notebook it is a widget
             from tqdm.auto import tqdm
 
@@ -46,3 +46,11 @@ def meter(name: str, total: int, unit: str = "B") -> Iterator[Callable[[int], No
 
     with ExitStack() as stack:
         yield advance
+
+
+def metered(name: str, lines: Sequence[str]) -> Iterator[str]:
+    """Yield a file's lines, showing progress through them."""
+    with meter(name, len(lines), "lines") as advance:
+        for done, line in enumerate(lines):
+            advance(done)
+            yield line
