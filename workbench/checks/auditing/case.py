@@ -124,6 +124,14 @@ class Part:
             stray & (self.nodes != self.case.request.convention.default_id) if self.hop else stray
         )
 
+    @cached_property
+    def new_rows(self) -> Array:
+        """Whether each row's node has had no turn in an earlier hop."""
+        before = next((p.reached for p in self.case.parts if p.hop == self.hop - 1), None)
+        if before is None:
+            return np.ones(len(self.nodes), bool)
+        return ~before[self.near][self.rows.frontier]
+
     def spell(self, edge: int) -> str:
         return spell(self.type, self.src[edge], self.dst[edge])
 

@@ -1,13 +1,16 @@
 """Edges that exist, under ids that name other edges."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from workbench.checks.auditing.case import Case, Marks, Part, spell
+from workbench.checks.auditing.matching import edge_index
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
-from workbench.graph.arrays import Array
+from workbench.graph.arrays import Array, pair_keys, pointers
+from workbench.graph.types import DIRECTIONS, Direction
 
 FEWEST_FOR_ANOTHER_GRAPH = 3
 """Fewer wrong ids than this say too little about the graph that they came from."""
@@ -75,22 +78,17 @@ def _slips(marks: Marks) -> Iterator[tuple[str, str, Fix]]:
     def holds(test: Callable[[Part, Array], Array]) -> bool:
         return all(test(part, _claimed(part))[part.real].all() for part in marks.masks)
 
-    if holds(_in_sorted_order):
+    if any(holds(partial(_in_sorted_order, direction)) for direction in DIRECTIONS):
         sentence = "The ids are positions in a sorted copy of the edges."
         yield "sorted", sentence, Fix("Undo the sort", "edge_ids = perm[edge_ids]")
     first, edge = marks.first
-    apart = int(_claimed(first)[edge]) - int(
-        first.index.positions(first.places[edge : edge + 1])[0]
-    )
-    for shift in dict.fromkeys([1, -1, *([apart] if marks.count > 2 else [])]):
-        if holds(lambda part, ids: part.names(ids - shift)):  # noqa: B023
+    apart = int(_claimed(first)[edge] - first.index.positions(first.places[edge]))
+    for shift in {1, -1, apart} if marks.count > 2 else (1, -1):
+        if holds(partial(_shifted_by, shift)):
             sentence = f"Every id is off by {'one' if abs(shift) == 1 else abs(shift)}."
-            yield "shifted", sentence, Fix("Shift them back", f"edge_ids = edge_ids + {-shift}")
-    if (
-        marks.count > 1
-        and holds(lambda _, ids: np.sort(ids) == ids.min() + np.arange(len(ids)))
-        and (_claimed(first).min() == 0)
-    ):
+            code = f"edge_ids = edge_ids {'-' if shift > 0 else '+'} {abs(shift)}"
+            yield "shifted", sentence, Fix("Shift them back", code)
+    if marks.count > 1 and _claimed(first).min() == 0 and holds(_consecutive):
         sentence = "The ids count the batch's own edges, as after a manual dgl.to_block."
         code = "block.edata[dgl.EID] = frontier.edata[dgl.EID][block.edata[dgl.EID]]"
         yield "positions", sentence, Fix("Look them up in the frontier", code)
@@ -102,31 +100,39 @@ def _slips(marks: Marks) -> Iterator[tuple[str, str, Fix]]:
         yield "shuffled", sentence, Fix("Reorder the ids whenever the edges are reordered")
 
 
-def _in_sorted_order(part: Part, ids: Array) -> Array:
+def _in_sorted_order(direction: Direction, part: Part, ids: Array) -> Array:
     """Whether each id lies where its edge would, were the edges sorted by one of their ends."""
-    fits = []
-    for direction, ends in (("in", part.dst), ("out", part.src)):
-        degrees = part.edges.degrees("in" if direction == "in" else "out")
-        stops = np.cumsum(degrees)[ends]
-        already = (np.diff(part.edges.dst if direction == "in" else part.edges.src) >= 0).all()
-        inside = (ids >= stops - degrees[ends]) & (ids < stops)
-        fits.append(inside & (not already or _by_both_ends(part, ids, direction)))
-    return max(fits, key=np.sum)
-
-
-def _by_both_ends(part: Part, ids: Array, direction: str) -> bool:
     edges = part.edges
-    order = np.lexsort((edges.src, edges.dst) if direction == "in" else (edges.dst, edges.src))
-    return bool(part.names(order.take(ids, mode="clip"))[part.real].all())
+    centers, neighbors = (part.dst, part.src) if direction == "in" else (part.src, part.dst)
+    is_sorted = edges.derived(
+        ("is sorted", direction), lambda: (np.diff(edges.ends(direction)[0]) >= 0).all()
+    )
+    if is_sorted:  # by this end already, so only a sort by the other end too would move an edge
+        index = edge_index(edges, direction)
+        first = index.find(centers, neighbors)
+        return (first <= ids) & (ids < first + index.copies(first))
+    indptr = edges.derived(("pointers", direction), lambda: pointers(edges.degrees(direction)))
+    return (indptr[centers] <= ids) & (ids < indptr[centers + 1])
+
+
+def _shifted_by(shift: int, part: Part, ids: Array) -> Array:
+    return part.names(ids - shift)
+
+
+def _consecutive(_: Part, ids: Array) -> Array:
+    return np.sort(ids) == ids.min() + np.arange(len(ids))
+
+
+def _ends(part: Part, ids: Array) -> tuple[Array, Array]:
+    return part.edges.src.take(ids, mode="clip"), part.edges.dst.take(ids, mode="clip")
 
 
 def _names_the_reverse(part: Part, ids: Array) -> Array:
-    src, dst = (ends.take(ids, mode="clip") for ends in (part.edges.src, part.edges.dst))
+    src, dst = _ends(part, ids)
     return (src == part.dst) & (dst == part.src)
 
 
 def _shuffled(part: Part, ids: Array) -> Array:
-    src, dst = (
-        ends.take(ids, mode="clip").astype(np.int64) for ends in (part.edges.src, part.edges.dst)
-    )
-    return np.sort(src << 32 | dst) == np.sort(part.src.astype(np.int64) << 32 | part.dst)
+    width = part.edges.shape[1]
+    named, held = pair_keys(*_ends(part, ids), width), pair_keys(part.src, part.dst, width)
+    return np.sort(named) == np.sort(held)

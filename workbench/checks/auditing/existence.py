@@ -98,7 +98,7 @@ def _reversed(case: Case, wrong: Marks) -> Iterator[Diagnostic]:
         fits = backwards | (part.real & from_far_end.all())
         if not fits[mask].all():
             return
-        telling |= fits.all() or (part.stray_rows[part.row] & from_far_end)[mask].all()
+        telling |= bool(fits.all() or (part.stray_rows[part.row] & from_far_end)[mask].all())
         flipped += int(backwards[mask].sum())
     if not telling:
         return

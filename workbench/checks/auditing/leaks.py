@@ -1,7 +1,7 @@
 """Does the batch give away what the model is asked to predict?"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -80,13 +80,14 @@ class Leak:
         marks, count = Marks(self.masks.items()), len(set().union(*self.pairs.values()))
         total = sum(len(np.unique(np.c_[src, dst], axis=0)) for src, dst in pairs.values())
         ways = {way: len(self.pairs[way]) for way in WAYS if way in self.pairs}
+        evidence: dict[str, Any] = {**marks.evidence(ways=ways, total=total), "count": count}
         how = listing([f"{number:,} {WAYS[way]}" for way, number in ways.items()])
         return finding(
             code,
             f"The batch holds {count:,} of {plural(total, noun)} ({how}){marks.example()}.",
             cause=cause,
             fixes=fixes,
-            **marks.evidence(ways=ways, total=total) | {"count": count},
+            **evidence,
         )
 
 

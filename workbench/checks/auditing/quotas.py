@@ -1,7 +1,8 @@
 """How many edges each row could draw, and how many it did."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from workbench.checks.auditing.timing import Bounds
 from workbench.frameworks.batches.grouping import occurrences
 from workbench.frameworks.batches.supply import Supply
 from workbench.graph.arrays import Array, pair_keys
+from workbench.sampling.fanouts import ALL
 from workbench.sampling.pairs import union
+from workbench.sampling.request import Request
 
 
 @dataclass(eq=False)
@@ -36,14 +39,13 @@ class Quota:
     def removable(self) -> Array:
         """The edges that may have been taken out: excluded, held out, or a target either way."""
         part, claims = self.part, self.case.claims
-        sets = [self.request.exclude, claims.targets, claims.negatives, claims.held_out]
-        pairs = [
-            {part.type: (src, dst) if forward else (dst, src)}
-            for pairs in sets
-            for edge_type, (src, dst) in pairs.items()
-            for forward in (True, False)
-            if (edge_type == part.type if forward else edge_type[::-2] == part.type[::2])
-            and (forward or pairs is not self.request.exclude)
+        sets = [claims.targets, claims.negatives, claims.held_out]
+        pairs = [pairs for pairs in (self.request.exclude, *sets) if part.type in pairs]
+        pairs += [
+            {part.type: (dst, src)}
+            for labelled in sets
+            for edge_type, (src, dst) in labelled.items()
+            if (edge_type.dst, edge_type.src) == (part.type.src, part.type.dst)
         ]
         if not pairs:
             return np.zeros(len(part.nodes), np.int64)
@@ -118,26 +120,27 @@ class Quota:
         return index.positions(places)
 
 
+def added(arrays: Iterable[Array]) -> Array:
+    return reduce(np.add, arrays)
+
+
 def most(pool: list[Quota], fanout: int) -> Array:
     """Return each row's count when nothing is taken out, over edge types that share a fanout."""
-    return _taken(pool[0], sum(quota.supply.eligible(fanout) for quota in pool), fanout)
+    return _taken(pool[0].request, added(quota.supply.eligible(fanout) for quota in pool), fanout)
 
 
 def fewest(pool: list[Quota], fanout: int) -> Array:
     """Return each row's count when all that may be taken out is."""
-    first, removable = pool[0], sum(quota.removable for quota in pool)
-    if not first.request.convention.excludes_after_drawing:
-        return _taken(
-            first,
-            (sum(quota.supply.eligible(fanout) for quota in pool) - removable).clip(0),
-            fanout,
-        )
-    if first.request.replace and fanout >= 0:
+    request, removable = pool[0].request, added(quota.removable for quota in pool)
+    if not request.convention.excludes_after_drawing:
+        left = added(quota.supply.eligible(fanout) for quota in pool) - removable
+        return _taken(request, left.clip(0), fanout)
+    if request.replace and fanout != ALL:  # every draw may have hit the one excluded edge
         return most(pool, fanout) * (removable == 0)
     return (most(pool, fanout) - removable).clip(0)
 
 
-def _taken(quota: Quota, eligible: Array, fanout: int) -> Array:
-    if fanout < 0:
+def _taken(request: Request, eligible: Array, fanout: int) -> Array:
+    if fanout == ALL:
         return eligible
-    return (eligible > 0) * fanout if quota.request.replace else np.minimum(eligible, fanout)
+    return (eligible > 0) * fanout if request.replace else np.minimum(eligible, fanout)

@@ -34,7 +34,7 @@ class Watched:
         if not isinstance(loader, Iterable):
             message = f"loader is {type(loader).__name__}, but must yield batches."
             raise refusal("invalid-argument", message, argument="loader")
-        self.loader = loader
+        self.loader: Any = loader
         self.bad_batch: Any = None
         """The first batch with an error, as the loader yielded it."""
         self.bad_sample: Sample | None = None

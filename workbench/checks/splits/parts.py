@@ -44,7 +44,7 @@ def read_parts(given: Mapping[str, Any]) -> list[Part]:
             return pick_edge_type(key, triples)
         return PLAIN_EDGE if key is None else EdgeType(PLAIN_NODE, key, PLAIN_NODE)
 
-    parts = []
+    parts: list[Part] = []
     for name, items in entries.items():
         part = Part(name, labelled=any(role == "targets" for _, role, _ in items))
         for key, role, pair in items:

@@ -75,13 +75,13 @@ def _read_entry(graph: Graph, request: Request, hop: int, edge_type: EdgeType, g
         return node_ids(graph, node_type, values, f"{what} of hop {hop + 1}", hop)
 
     if isinstance(given, Edges):
-        src, dst, ids = (a[given.mask] for a in (given.src_ids, given.dst_ids, given.edge_ids))
-        given = (src, dst, None if (ids < 0).all() else ids)
+        columns = tuple(a[given.mask] for a in (given.src_ids, given.dst_ids, given.edge_ids))
+        given = columns[:2] if (columns[2] < 0).all() else columns
     if isinstance(given, tuple) and len(given) in (2, 3):
         src, dst = nodes(edge_type.src, given[0], "src"), nodes(edge_type.dst, given[1], "dst")
         if len(src) != len(dst):
-            counts = f"{plural(len(src), 'source')}, but {plural(len(dst), 'destination')}"
-            raise malformed(f"Hop {hop + 1} has {counts}.", hop=hop)
+            ends = f"{plural(len(src), 'source')}, but {plural(len(dst), 'destination')}"
+            raise malformed(f"Hop {hop + 1} has {ends}.", hop=hop)
         ids = edge_ids(given[2] if len(given) == 3 else None, len(src), hop)
         return Flat(dst, src, ids) if request.direction == "in" else Flat(src, dst, ids)
 

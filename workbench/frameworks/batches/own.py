@@ -2,10 +2,10 @@
 
 from workbench.findings import Report, WorkbenchError
 from workbench.frameworks.batches.reading import (
+    ANOTHER_GRAPH,
     edge_ids,
-    edge_type_in,
+    malformed,
     node_ids,
-    node_type_in,
     out_of_bounds,
     row_pointers,
 )
@@ -18,17 +18,20 @@ from workbench.sampling.batch import Batch
 def checked_batch(graph: Graph, sample: Sample) -> Batch:
     """Hold a sample's batch to the rules of structure. Nothing is copied."""
     batch = sample.batch
-    for name, table in batch.nodes.items():
-        if len(outside(table.ids, graph.node_sets[node_type_in(graph, name)].count)):
-            node_ids(graph, name, table.ids, "its node list")
+    types = [*batch.nodes, *(edge_type for drawn in batch.hops for edge_type in drawn)]
+    if strange := [t for t in types if t not in graph.node_sets and t not in graph.edge_sets]:
+        message = f"The sample has the type {strange[0]!r}, which the graph does not."
+        raise malformed(message, cause=ANOTHER_GRAPH)
+    for node_type, table in batch.nodes.items():
+        if len(outside(table.ids, graph.node_sets[node_type].count)):
+            node_ids(graph, node_type, table.ids, "its node list")
     for hop, drawn in enumerate(batch.hops):
-        for name, rows in drawn.items():
-            near, far = edge_type_in(graph, name).ends(batch.direction)
+        for edge_type, rows in drawn.items():
             row_pointers(rows.indptr, len(rows.frontier), len(rows.neighbors), hop)
             edge_ids(rows.edge_ids, len(rows.neighbors), hop)
-            for local, end in ((rows.frontier, near), (rows.neighbors, far)):
-                if flaws := out_of_bounds(
-                    local, len(batch.nodes[end].ids), f"hop {hop + 1}", hop=hop
-                ):
-                    raise WorkbenchError(Report(flaws))
+            near, far = (len(batch.nodes[end].ids) for end in edge_type.ends(batch.direction))
+            flaws = out_of_bounds(rows.frontier, near, "a frontier", hop=hop)
+            flaws += out_of_bounds(rows.neighbors, far, "a row", hop=hop)
+            if flaws:
+                raise WorkbenchError(Report(flaws[:1]))
     return batch

@@ -204,8 +204,7 @@ class _Builder:
         if fanout is None or not self.request.pads(fanout):
             self.cells[far] = [*tables, rows.neighbors][:: 1 if fanout is None else -1]
         elif not has_table:
-            width = max(fanout, int(np.diff(rows.indptr).max(initial=0)))
-            table = fill(rows.neighbors, rows.indptr, width, rules.cycles, -1)
+            table = fill(rows.neighbors, rows.indptr, fanout, rules.cycles, -1)
             owners = rows.frontier[np.nonzero(table < 0)[0]]
             defaults = np.full(len(owners), rules.default_id)
             table[table < 0] = self._number(edge_type, defaults, owners)

@@ -77,8 +77,8 @@ def without_mirrors(graph: Graph, tables: Tables, edges: Subgraph) -> Subgraph |
 
 
 def _reflects(part: LocalEdges, other: LocalEdges) -> bool:
-    keys = pair_keys(part.src, part.dst, 2**32), pair_keys(other.dst, other.src, 2**32)
-    return np.array_equal(*map(np.sort, keys))
+    own, turned = pair_keys(part.src, part.dst, 2**32), pair_keys(other.dst, other.src, 2**32)
+    return np.array_equal(np.sort(own), np.sort(turned))
 
 
 def _in_graph(graph: Graph, tables: Tables, edge_type: EdgeType, part: LocalEdges) -> Array:

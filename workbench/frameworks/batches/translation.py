@@ -153,7 +153,7 @@ def _recognize(
             f"The batch is {type(batch).__name__}, but must be a Sample, what a loader of DGL, "
             "GraphBolt or PyG yields, or a list with one entry for each hop."
         )
-    last = items[-1] if items else None
+    last: Any = items[-1] if items else None
     inner = last[0] if isinstance(last, list | tuple) and last else None
     if is_a(inner, "dgl", "DGLGraph") or is_a(last, "dgl", "DGLBlock"):
         return "dgl", lambda _: dgl.read_blocks(graph, items)

@@ -105,7 +105,7 @@ def _epoch(loader: Any, graph: Graph, sampler: Any, links: bool) -> Epoch:
 
 
 def _bugs(graph: Graph, sampler: Any, options: Options) -> tuple[Diagnostic, ...]:
-    direction = getattr(sampler, "edge_dir", "in")
+    direction: Any = getattr(sampler, "edge_dir", "in")
     request = replace(options.request(graph, None, None), direction=direction)
     fused = getattr(sampler, "fused", False)
     return tuple(bug for bug in known_bugs(graph, request) if fused or "fused" not in bug.message)
