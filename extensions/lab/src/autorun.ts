@@ -23,9 +23,9 @@ export function runWhenOpened({ path, code }: Starter): void {
 
 export async function runIfRequested(panel: NotebookPanel): Promise<void> {
   const { content, context, sessionContext } = panel;
-  const code = takeRequest(context.path);
-  if (code === null) return;
   await Promise.all([context.ready, panel.revealed, sessionContext.ready]);
+  if (panel.isDisposed) return; // Notebook 7 makes one in the tab of its file browser, too
+  const code = takeRequest(context.path);
   const cell = content.widgets.find(
     ({ model }) => model.type === "code" && model.sharedModel.getSource() === code,
   );

@@ -1,0 +1,160 @@
+"""One check for each lesson. It returns a closing remark, or raises what is still missing."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import workbench as wb
+from workbench.findings.words import plural
+
+Answer = Callable[..., Any]
+
+
+class Unsolved(Exception):
+    """Says what is missing from an answer."""
+
+
+def require(condition: Any, missing: str) -> None:
+    if not condition:
+        raise Unsolved(missing)
+
+
+def result_of(answer: Answer, *arguments: Any) -> Any:
+    result = answer(*arguments)
+    written = result is not None and result is not ...
+    require(written, "The function returns nothing: replace the ... with your code.")
+    return result
+
+
+def four_cells_of_padding(bench: Any) -> str:
+    bench.report.raise_for_errors()
+    mask = bench.sample.hops[0].nodes.mask
+    require(mask.shape == (3, 3), f"The table of hop 1 has the shape {mask.shape}, not (3, 3).")
+    padding = int((~mask).sum())
+    require(padding == 4, f"The table has {plural(padding, 'cell')} of padding, not 4.")
+    return "Padding appears wherever a node has fewer in-edges than the fanout."
+
+
+def worst_case(most_nodes: Answer) -> str:
+    for size, fanouts in (1, [3]), (8, [3]), (1, [3, 2]), (1024, [15, 10, 5]):
+        got = result_of(most_nodes, size, list(fanouts))
+        expected = size * math.prod(1 + fanout for fanout in fanouts)
+        hint = "A hop keeps the nodes it has, and expands them all, the seeds too."
+        require(got == expected, f"most_nodes({size}, {fanouts}) is {expected}, not {got}. {hint}")
+    return f"1,024 seeds with [15, 10, 5] can reach {expected:,} nodes."
+
+
+def masked_mean(neighbor_mean: Answer) -> str:
+    graph, x = wb.example("tiny"), 2.0 ** np.arange(10)
+    for like, seeds in ("default", [0, 1]), ("default", [2, 3, 9]), ("graphlearn", [0, 9]):
+        table = wb.sample(graph, seeds, [3], like=like, replace=False).hops[0].nodes
+        with np.errstate(invalid="ignore", divide="ignore"):
+            got = np.asarray(result_of(neighbor_mean, table.ids.copy(), table.mask.copy(), x))
+        require(got.shape == (len(seeds),), f"{len(seeds)} rows gave the shape {got.shape}.")
+        for ids, mask, mean in zip(table.ids, table.mask, got, strict=True):
+            expected = x[ids[mask]].mean() if mask.any() else 0
+            row = f"With x[i] = 2 ** i, the row {ids.tolist()} with the mask {mask.tolist()}"
+            require(np.isclose(mean, expected), f"{row} should give {expected:g}, not {mean:g}.")
+    return "The mask decides, so it does not matter which id pads a row."
+
+
+def ported_sampler(port: Answer) -> str:
+    graph, seeds, fanouts = wb.example("tiny"), [0, 1, 2], [2, 6]
+    sample = result_of(port, graph, list(seeds), list(fanouts))
+    require(sample.like == "graphlearn", 'Keep like="graphlearn", and override its defaults.')
+    ours, theirs = sample.hops[0], wb.sample(graph, seeds, fanouts, like="dgl").hops[0]
+    order = f"From {fanouts}, DGL gives the seeds {theirs.fanout}, but yours gives {ours.fanout}."
+    require(ours.fanout == theirs.fanout, order)
+    require(set(ours.dst) == set(seeds), "DGL follows edges into a seed; yours follows edges out.")
+    same = sorted(np.asarray(ours.edge_ids)) == sorted(np.asarray(theirs.edge_ids))
+    require(same, "DGL never draws an edge twice in one row, but yours does.")
+    return "The first hop now agrees. Later hops still differ in which nodes they expand."
+
+
+def matching_dtypes(prepare: Answer) -> str:
+    src, dst = np.array([[1, 1, 3], [0, 2, 2]], dtype="int32")
+    graph, seeds = result_of(prepare, src, dst)
+    require(np.array_equal(graph.edges(), [src, dst]), "The graph should hold the given edges.")
+    require(np.array_equal(seeds, range(4)), "The seeds should be all the nodes, in order.")
+    report = wb.sample(graph, seeds, [2], like="dgl").report
+    silent = "The error is gone, but on an int32 graph DGL's fused sampler returns wrong edges."
+    require("known-framework-bug" not in report.codes, silent)
+    return "With int64 on both sides there is no error, and no silent bug."
+
+
+def batched_tree(make_dataset: Answer) -> str:
+    dataset = result_of(make_dataset, np.arange(100))
+    wb.trace(dataset, like="mindspore").report.raise_for_errors()
+    batches = list(dataset)
+    sizes = sorted(np.size(batch) for batch in batches)
+    require(
+        sizes == [4, 32, 32, 32], f"100 ids should give 4 batches of up to 32, not {len(sizes)}."
+    )
+    ids = np.concatenate(batches)
+    require(sorted(ids) == list(range(100)), "An epoch should hold every id once.")
+    require(ids.dtype == np.int32, f"The ids should be int32, not {ids.dtype}.")
+    mixed = any(np.ptp(batch) >= 32 for batch in batches)
+    require(mixed, "Each batch holds the same ids in every epoch. Shuffle first, then batch.")
+    return "Each stage has one consumer, and the ids are shuffled before they are batched."
+
+
+def selected_rows(select_rows: Answer) -> str:
+    matrix = wb.example("tiny").adjacency
+    whole = matrix.to_scipy().tocsr()
+    for rows in [2], [7, 0], [3, 9, 3], [-3], []:
+        arrays = whole.indptr.copy(), whole.indices.copy(), np.array(rows, dtype=int)
+        indptr, indices = result_of(select_rows, *arrays)
+        part = matrix[rows].to_scipy().tocsr()
+        for name, got in ("indptr", indptr), ("indices", indices):
+            got, expected = np.asarray(got).tolist(), getattr(part, name).tolist()
+            require(got == expected, f"For the rows {rows}, {name} is {expected}, not {got}.")
+    return "That is index_select. It is also a hop that takes every neighbor."
+
+
+def fair_sampler(make_sampler: Answer) -> str:
+    wb.check_sampler(make_sampler, budget=0.25, progress=False).raise_for_errors()
+    return "Every batch was sound, and no neighbor was favored."
+
+
+def no_peeking(draw: Answer) -> str:
+    graph = wb.example("tiny")
+    (src, dst), times = graph.edges(), np.asarray(graph.times)
+    for edge in 4, 3, 10:
+        ends, now = [int(src[edge]), int(dst[edge])], int(times[edge])
+        sample = result_of(draw, graph, *ends, now)
+        require(len(sample.hops) == 2, "Keep the two hops.")
+        drawn = np.concatenate([hop.edge_ids for hop in sample.hops])
+        batch = f"The batch for {ends[0]}→{ends[1]} at time {now}"
+        require(edge not in drawn, f"{batch} holds that very edge.")
+        latest = times[drawn].max(initial=0)
+        require(latest < now, f"{batch} holds an edge of time {latest}, which is not earlier.")
+        history = np.flatnonzero(np.isin(dst, ends) & (times < now))
+        require(np.isin(history, drawn).all(), f"{batch} lacks earlier edges into its ends.")
+    return "The batch holds the past, the whole past, and nothing else."
+
+
+def within_budget(graph: Any, fanouts: Any) -> str:
+    require(isinstance(fanouts, list | tuple) and len(fanouts) == 3, "Give three fanouts.")
+    require(fanouts[0] >= 10, "The seeds need a fanout of 10 or more.")
+    require(min(fanouts) >= 2, "Every hop needs a fanout of 2 or more.")
+    table = wb.profile(graph, range(2048), fanouts, batch_size=256, backend="numpy").table
+    megabytes = table["most nodes"].iloc[0] * 1024 / 1e6
+    needs = f"The largest batch needs {megabytes:.1f} MB"
+    require(megabytes <= 40, f"{needs}, which is over 40.")
+    return f"{needs}. Each hop multiplies the cost, so the outer ones are kept narrow."
+
+
+EXERCISES: dict[int, Callable[..., str]] = {
+    1: four_cells_of_padding,
+    2: worst_case,
+    3: masked_mean,
+    4: ported_sampler,
+    5: matching_dtypes,
+    6: batched_tree,
+    7: selected_rows,
+    8: fair_sampler,
+    9: no_peeking,
+    10: within_budget,
+}
