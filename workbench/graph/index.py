@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.findings.limits import require_memory
-from workbench.graph.arrays import Array, cells, compact_dtype, frozen, pointers
+from workbench.graph.arrays import Array, cells, compact_dtype, frozen, pair_keys, pointers
 from workbench.graph.chunking import CHUNK, chunks, progress
 
 COMPILED_FROM = 10_000_000
@@ -27,6 +27,16 @@ class Index:
         """Return every slot of ``nodes``, after the position in ``nodes`` that owns each."""
         rows, columns = cells(pointers(self.degrees(nodes)))
         return rows, self.indptr[nodes][rows] + columns
+
+    def slots_between(self, centers: Array, neighbors: Array, width: int) -> Array:
+        """Return, in order, every slot that joins some ``centers[i]`` to ``neighbors[i]``.
+
+        ``width`` is more than any neighbor's id.
+        """
+        nodes, wanted = np.unique(centers), np.sort(pair_keys(centers, neighbors, width))
+        rows, slots = self.slots(nodes)
+        stored = pair_keys(nodes[rows], self.neighbors[slots], width)
+        return slots[wanted.take(np.searchsorted(wanted, stored), mode="clip") == stored]
 
 
 def build_index(centers: Array, neighbors: Array, count: int, order: Array | None = None) -> Index:

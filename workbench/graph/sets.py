@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from workbench.graph.arrays import Array, frozen, pair_keys
+from workbench.graph.arrays import Array, frozen
 from workbench.graph.attributes import Attributes
 from workbench.graph.index import Index, build_index, count_each
 from workbench.graph.types import Direction, EdgeType
@@ -133,7 +133,5 @@ class EdgeSet:
     def between(self, src: Array, dst: Array, direction: Direction = "in") -> Array:
         """Return the ids of all edges ``src[i] -> dst[i]``, parallel ones too, by one index."""
         centers, neighbors = (dst, src) if direction == "in" else (src, dst)
-        index, nodes, width = self.index(direction), np.unique(centers), max(self.shape)
-        rows, slots = index.slots(nodes)
-        stored = pair_keys(nodes[rows], index.neighbors[slots], width)
-        return index.edge_ids[slots[np.isin(stored, pair_keys(centers, neighbors, width))]]
+        index = self.index(direction)
+        return index.edge_ids[index.slots_between(centers, neighbors, max(self.shape))]

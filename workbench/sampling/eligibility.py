@@ -90,9 +90,3 @@ def time_limits(edges: EdgeSet, request: Request) -> Array:
 
     by_type = (request.seed_times or {}).values()
     return np.concatenate([np.empty(0, np.int64), *map(limits, by_type)])
-
-
-def slots_of(edges: EdgeSet, index: Index, edge_ids: Array, request: Request) -> Array:
-    """Return where the index keeps some edges, in order."""
-    _, slots = index.slots(np.unique(edges.ends(request.direction)[0][edge_ids]))
-    return slots[np.isin(index.edge_ids[slots], edge_ids)]

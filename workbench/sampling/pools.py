@@ -14,10 +14,11 @@ import numpy as np
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells, frozen
 from workbench.graph.homogeneous import joined
+from workbench.graph.index import Index
 from workbench.graph.sets import EdgeSet
 from workbench.graph.types import EdgeType
 from workbench.sampling.backends.arrays import ArrayBackend, Drawn
-from workbench.sampling.eligibility import Filter, slots_of, time_limits
+from workbench.sampling.eligibility import Filter, time_limits
 from workbench.sampling.request import Request
 from workbench.sampling.scores import edge_scores, time_ranks
 
@@ -48,12 +49,7 @@ class Pool:
         ranks = backend.resident(time_ranks(edges)[1]) if timed else None
         limits = backend.xp.asarray(time_limits(edges, request)) if timed else None
         index = edges.index(request.direction, by_time=timed)
-        excluded = [
-            member.between(*request.exclude[member.type], request.direction) + np.int64(first)
-            for member, first in zip(self.members, self.first_ids, strict=False)
-            if member.type in request.exclude
-        ]
-        slots = slots_of(edges, index, np.concatenate(excluded), request) if excluded else ()
+        slots = self._excluded_slots(index) if request.exclude else ()
         gone = backend.xp.asarray(slots) if len(slots) else None
         return Filter(backend.resident_index(index), gone, ranks, limits, backend.xp)
 
@@ -76,6 +72,18 @@ class Pool:
             own = (drawn.edge_ids >= first) & (drawn.edge_ids < first + member.count)
             indptr = xp.searchsorted(rows[own], xp.arange(len(drawn.indptr)))
             yield member.type, Drawn(indptr, drawn.neighbors[own], drawn.edge_ids[own] - first)
+
+    def _excluded_slots(self, index: Index) -> Array:
+        """Return where the index keeps the excluded edges, in order."""
+        found, width = [np.empty(0, np.int64)], max(self.edges.shape)
+        for member, first in zip(self.members, self.first_ids, strict=False):
+            if member.type in self.request.exclude:
+                src, dst = self.request.exclude[member.type]
+                centers, neighbors = (dst, src) if self.request.direction == "in" else (src, dst)
+                slots = index.slots_between(centers, neighbors, width)
+                edge_ids = index.edge_ids[slots]
+                found.append(slots[(edge_ids >= first) & (edge_ids < first + member.count)])
+        return np.sort(np.concatenate(found))
 
     def _merge(self) -> EdgeSet:
         members = self.members
