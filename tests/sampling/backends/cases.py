@@ -56,6 +56,27 @@ def random_case(state, like, strategy):
     return graph, read_request(graph, seeds, fanouts, **options)
 
 
+def every_way(graph):
+    """Requests that between them need every kernel and every line of the array path."""
+    src, dst = graph.edges()
+    options = {"seed_times": range(0, 1000, 50), "exclude": (src[::7], dst[::7])}
+    for strategy in STRATEGIES:
+        for replace in (False, True):
+            for fanouts, more in (([15, 10, 5], {}), ([-1, 33], options), ([32, 200], {})):
+                yield read_request(
+                    graph, range(20), fanouts, strategy=strategy, replace=replace, **more
+                )
+    yield read_request(graph, range(20), [3, 3], like="graphlearn", **options)
+
+
+def subnormal_cases():
+    """A GPU flushes such float32 weights to zero, unless care is taken."""
+    weights = np.array([1e-45, 3e-45, 0, 1e-39, 2e-38, -0.0, 5e-42], np.float32)
+    for strategy, signs in (("weighted", 1), ("topk", np.float32([1, -1, 1, -1, 1, 1, 1]))):
+        graph = wb.Graph.from_edges(range(7), [0] * 7, weights=weights * signs)
+        yield graph, read_request(graph, [0] * 50, [6], strategy=strategy)
+
+
 def arrays_of(batch):
     """Return every array of a batch by name, on the host."""
     arrays = {}

@@ -15,17 +15,18 @@ from tests.sampling.backends.cases import (
     EVERY_RULE,
     assert_agrees,
     assert_same_batch,
+    every_way,
     random_case,
     skewed_graph,
     states,
     stored_in_64_bits,
+    subnormal_cases,
 )
 from tests.sampling.backends.host_cupy import HostCupy, kernel_names
 from tests.support import refused
 from workbench.sampling.backends.arrays import ArrayBackend
 from workbench.sampling.backends.cuda import program
 from workbench.sampling.backends.cuda.backend import CudaBackend
-from workbench.sampling.conventions import STRATEGIES
 from workbench.sampling.request import read_request
 
 GRAPH = skewed_graph(500, 12_000)
@@ -38,19 +39,6 @@ def xp(tmp_path_factory):
     if sys.platform == "win32" or not shutil.which("c++"):
         pytest.skip("no C++ compiler")
     return HostCupy(tmp_path_factory.mktemp("kernels"))
-
-
-def every_way(graph):
-    """Requests that between them need every kernel and every line of the array path."""
-    src, dst = graph.edges()
-    options = {"seed_times": range(0, 1000, 50), "exclude": (src[::7], dst[::7])}
-    for strategy in STRATEGIES:
-        for replace in (False, True):
-            for fanouts, more in (([15, 10, 5], {}), ([-1, 33], options), ([32, 200], {})):
-                yield read_request(
-                    graph, range(20), fanouts, strategy=strategy, replace=replace, **more
-                )
-    yield read_request(graph, range(20), [3, 3], like="graphlearn", **options)
 
 
 @pytest.mark.parametrize(("like", "strategy"), EVERY_RULE)
@@ -76,10 +64,7 @@ def test_an_index_of_64_bits(xp):
 
 
 def test_subnormal_weights_keep_their_value(xp):
-    weights = np.array([1e-45, 3e-45, 0, 1e-39, 2e-38, -0.0, 5e-42], np.float32)
-    for strategy, signs in (("weighted", 1), ("topk", np.float32([1, -1, 1, -1, 1, 1, 1]))):
-        graph = wb.Graph.from_edges(range(7), [0] * 7, weights=weights * signs)
-        request = read_request(graph, [0] * 50, [6], strategy=strategy)
+    for graph, request in subnormal_cases():
         assert_agrees(CudaBackend(xp, graph), graph, request)
 
 

@@ -1,8 +1,9 @@
 import multiprocessing
+import os
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -22,7 +23,7 @@ from workbench.graph.arrays import frozen
 from workbench.graph.counters import uniform
 from workbench.graph.index import Index
 from workbench.sampling.backends import logarithm
-from workbench.sampling.backends.cpu import backend, buffers, primitives, tables
+from workbench.sampling.backends.cpu import backend, buffers, primitives, tables, threads
 from workbench.sampling.conventions import STRATEGIES
 from workbench.sampling.request import read_request
 
@@ -41,7 +42,7 @@ def check(state):
 
 @pytest.fixture
 def threaded(monkeypatch):
-    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
+    monkeypatch.setattr(threads, "thread_count", lambda: 3)
     monkeypatch.setattr(backend, "PIECE", 500)
 
 
@@ -53,12 +54,12 @@ def test_agrees_with_numpy(like, strategy, state):
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-@pytest.mark.parametrize(("threads", "piece"), [(1, 7), (2, 50), (5, 1)])
+@pytest.mark.parametrize(("count", "piece"), [(1, 7), (2, 50), (5, 1)])
 @settings(max_examples=6)
 @given(state=states)
-def test_agrees_at_any_thread_count(strategy, threads, piece, state):
+def test_agrees_at_any_thread_count(strategy, count, piece, state):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        patch.setattr(threads, "thread_count", lambda: count)
         patch.setattr(backend, "PIECE", piece)
         assert_agrees(NUMBA, *random_case(state, "default", strategy))
 
@@ -97,6 +98,28 @@ def test_a_forked_worker_draws_after_its_parent_did(threaded):
     worker.start()
     worker.join(60)
     assert worker.exitcode == 0
+
+
+def test_numbas_thread_setting_is_followed_and_work_may_outlast_the_main_thread():
+    script = """
+import threading, numba
+from workbench.sampling.backends.cpu import threads
+def late():
+    threading.main_thread().join()
+    threads.run(range(4), id, print)
+print(threads.thread_count())
+numba.set_num_threads(2)
+print(threads.thread_count())
+threading.Thread(target=late).start()
+"""
+    env = {**os.environ, "NUMBA_NUM_THREADS": "3"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
+    assert printed.split() == ["3", "2", "0", "1", "2", "3"]
+
+
+def test_an_error_in_any_thread_reaches_the_caller(threaded):
+    with pytest.raises(ZeroDivisionError):
+        threads.run(range(-20, 5), lambda piece: 1 / piece, id)
 
 
 def test_an_interrupted_draw_leaves_nothing_behind(threaded, monkeypatch):

@@ -30,7 +30,7 @@ def empty(length: int) -> Array:
         buffer = np.empty(2**size, np.int64)
     # Through a memoryview, every view made later keeps this array alive, not just the buffer.
     array = np.frombuffer(buffer.data, np.int64, length)
-    weakref.finalize(array, _keep, size, buffer)
+    weakref.finalize(array, _keep, size, buffer).atexit = False
     return array
 
 

@@ -49,14 +49,21 @@ def count_positive(
 def highest(
     starts: Array, counts: Array, indptr: Array, slots: Array, scores: Array, gaps: Array
 ) -> None:
+    """A score below all of a row's last few cannot win. In a row by time, that is nearly all."""
     keys, positions = scratch(_longest(counts))
     for row in range(len(starts)):
-        out = slots[indptr[row] : indptr[row + 1]]
-        if len(out):
-            _read_row(scores, gaps, starts, counts, row, keys)
-            for position in range(counts[row]):
-                keys[position], positions[position] = -keys[position], position
-            select(keys, positions, counts[row], starts[row], out)
+        count, out = counts[row], slots[indptr[row] : indptr[row + 1]]
+        if not len(out):
+            continue
+        _read_row(scores, gaps, starts, counts, row, keys)
+        least, kept = np.inf, 0
+        for position in range(count - len(out), count):
+            least = min(least, keys[position])
+        for position in range(count):
+            score = keys[position]
+            keys[u64(kept)], positions[u64(kept)] = -score, position
+            kept += score >= least
+        select(keys, positions, kept, starts[row], out)
 
 
 @kernel

@@ -5,8 +5,10 @@ without TBB, one of its layers aborts in a forked worker and the other when two 
 """
 
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
@@ -16,8 +18,12 @@ Piece = TypeVar("Piece")
 
 
 def thread_count() -> int:
-    """Return ``NUMBA_NUM_THREADS``, which by default counts the cores this process may use."""
-    return int(numba.config.NUMBA_NUM_THREADS)
+    """Follow Numba's setting, which by default counts the cores that this process may use."""
+    try:
+        numba.threading_layer()
+    except ValueError:  # set_num_threads was never called, and asking would start Numba's threads
+        return int(numba.config.NUMBA_NUM_THREADS)
+    return int(numba.get_num_threads())
 
 
 @cache
@@ -36,22 +42,38 @@ def run(
 
     This thread works too whenever the next piece is not ready, so it never waits for a busy pool.
     """
-    if len(pieces) < 2 or thread_count() < 2:
+    if len(pieces) < 2 or (helpers := thread_count() - 1) < 1:
         for piece in pieces:
             work(piece)
             then(piece)
         return
-    helpers = _helpers(thread_count() - 1)
-    futures: list[Future[None]] = [helpers.submit(work, piece) for piece in pieces]
-    unclaimed = zip(pieces, futures, strict=True)
+    jobs = [(piece, Future[None]()) for piece in pieces]
+    unclaimed = deque(jobs)
+
+    def work_on_next() -> bool:
+        try:
+            piece, outcome = unclaimed.popleft()
+        except IndexError:
+            return False
+        try:
+            work(piece)
+            outcome.set_result(None)
+        except Exception as error:
+            outcome.set_exception(error)
+        return True
+
+    def help_out() -> None:
+        while work_on_next():
+            pass
+
     try:
-        for piece, future in zip(pieces, futures, strict=True):
-            while not future.done() and (other := next(unclaimed, None)):
-                if other[1].cancel():
-                    work(other[0])
-            if not future.cancelled():
-                future.result()
+        with suppress(RuntimeError):  # a pool takes no more work once the main thread has ended
+            for _ in range(min(helpers, len(pieces) - 1)):
+                _helpers(helpers).submit(help_out)
+        for piece, outcome in jobs:
+            while not outcome.done() and work_on_next():
+                pass
+            outcome.result()
             then(piece)
     finally:
-        for future in futures:
-            future.cancel()
+        unclaimed.clear()
