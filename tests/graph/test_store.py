@@ -100,6 +100,18 @@ def test_opening_and_sampling_neither_index_nor_decode(path, monkeypatch):
     assert isinstance(owner.obj, mmap.mmap) and not neighbors.flags.writeable
 
 
+def test_a_store_past_the_memory_limit_can_be_sampled(tmp_path, monkeypatch):
+    graph = wb.Graph.from_edges(*np.random.default_rng(0).integers(1000, size=(2, 100_000)))
+    graph.save(tmp_path / "g")
+    monkeypatch.setenv("WORKBENCH_MEMORY_GB", str(2**-13))
+    refused("too-large", wb.Graph.from_edges(*graph.edges()).neighbors, 0)
+    for way in ("in", "out"):
+        ours, expected = (
+            wb.sample(g, [1, 2], [5, 5], direction=way) for g in (wb.load(tmp_path / "g"), graph)
+        )
+        assert ours.report.ok and ours.node_ids.tolist() == expected.node_ids.tolist()
+
+
 def test_objects_come_back_as_they_were(tmp_path):
     values = [(0, (1, "a")), b"\xff", date(2024, 1, 2), datetime(2024, 1, 2, 3), 2**70, "\ud800"]
     values += [Decimal("0.10"), {1: [2.5]}, frozenset([3]), None, np.int8(4)]

@@ -61,8 +61,7 @@ class Writer:
 
     def add(self, name: str, array: Array) -> Entry:
         plain = array.dtype.kind in "biufcmMSU"
-        raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data if plain else None
-        data = encode_objects(array, name) if raw is None else raw
+        data = array.ravel().view(np.uint8).data if plain else encode_objects(array, name)
         self.file.write(bytes(-self.file.tell() % ALIGNMENT))
         offset = self.file.tell()
         self.file.write(data)

@@ -14,6 +14,7 @@ from weakref import WeakKeyDictionary
 from workbench.findings import Diagnostic, WorkbenchError
 from workbench.graph.arrays import Array
 from workbench.graph.attributes import Attributes
+from workbench.graph.chunking import progress
 from workbench.graph.container import Entry, Reader, Writer, damaged, is_store, writing
 from workbench.graph.core import Graph
 from workbench.graph.ids import as_id_dtype
@@ -90,7 +91,13 @@ def _write_edges(edges: EdgeSet, writer: Writer) -> dict[str, Any]:
 
 
 def _write_arrays(arrays: Mapping[str, Array | None], writer: Writer) -> dict[str, Entry]:
-    return {name: writer.add(name, array) for name, array in arrays.items() if array is not None}
+    present = {name: array for name, array in arrays.items() if array is not None}
+    entries = {}
+    with progress("Saving", sum(array.size for array in present.values()), "value") as advance:
+        for name, array in present.items():
+            entries[name] = writer.add(name, array)
+            advance(array.size)
+    return entries
 
 
 def _read_nodes(part: Mapping[str, Any], reader: Reader) -> NodeSet:
@@ -113,15 +120,13 @@ def _read_edges(part: Mapping[str, Any], nodes: Mapping[str, NodeSet], reader: R
 
 
 def _read_data(part: Mapping[str, Any], reader: Reader) -> Attributes:
-    columns = {name: reader.column(entry, part["count"]) for name, entry in part["data"].items()}
+    count, entries = part["count"], part["data"]
+    columns: dict[str, Any] = {name: reader.column(entry, count) for name, entry in entries.items()}
     return _StoredAttributes(columns)
 
 
 class _StoredAttributes(Attributes):
     """Columns of which those that hold text are decoded on first use."""
-
-    def __init__(self, columns: Mapping[str, Any]) -> None:
-        super().__init__(columns)
 
     def __getitem__(self, name: str) -> Array:
         if callable(column := self._columns[name]):
