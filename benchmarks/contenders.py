@@ -1,0 +1,107 @@
+"""Each sampler, set up to draw relabeled blocks with edge ids from the same graph.
+
+A contender takes int64 seeds and a random state, and returns how many edges it drew.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+import workbench as wb
+from benchmarks.workload import HOP_FANOUTS
+from workbench.sampling.conventions import convention
+from workbench.sampling.fanouts import reorder
+
+
+def workbench(graph, like, strategy, backend="auto"):
+    """The public call, up to the arrays of every block."""
+    fanouts = reorder(HOP_FANOUTS, convention(like))
+    options = {"like": like, "strategy": strategy, "backend": backend}
+
+    def draw(seeds, state):
+        sample = wb.sample(graph, seeds, fanouts, random_state=state, **options)
+        blocks = [(hop.block, hop.edge_ids) for hop in sample.hops]
+        return sum(len(edge_ids) for _, edge_ids in blocks)
+
+    return draw
+
+
+def columns(graph):
+    """Return the in-edges as int64 tensors: row pointers, neighbors and edge ids."""
+    import torch
+
+    index = graph.edge_set().index("in")
+    return tuple(torch.from_numpy(array.astype(np.int64)) for array in vars(index).values())
+
+
+def weights_by_slot(graph):
+    import torch
+
+    return torch.from_numpy(graph.weights[graph.edge_set().index("in").edge_ids])
+
+
+def dgl_sampler(graph, csc, strategy):
+    """``NeighborSampler``, which uses DGL's fused op on two threads or more."""
+    import dgl
+    import torch
+
+    theirs = dgl.graph(("csc", csc), num_nodes=graph.num_nodes).formats("csc")
+    prob = "weight" if strategy == "weighted" else None
+    if prob:
+        theirs.edata[prob] = torch.from_numpy(graph.weights.copy())
+    sampler = dgl.dataloading.NeighborSampler(HOP_FANOUTS[::-1], prob=prob)
+
+    def draw(seeds, state):
+        blocks = sampler.sample_blocks(theirs, torch.from_numpy(seeds))[2]
+        return sum(block.num_edges() for block in blocks)
+
+    return draw
+
+
+def graphbolt(graph, csc, strategy):
+    """The two calls that GraphBolt's ``NeighborSampler`` makes for a hop, without its datapipes."""
+    import dgl.graphbolt as gb
+    import torch
+
+    prob = "weight" if strategy == "weighted" else None
+    attributes = {gb.ORIGINAL_EDGE_ID: csc[2]} | ({prob: weights_by_slot(graph)} if prob else {})
+    theirs = gb.fused_csc_sampling_graph(*csc[:2], edge_attributes=attributes)
+    fanouts = [torch.tensor([fanout]) for fanout in HOP_FANOUTS]
+
+    def draw(seeds, state):
+        nodes, edges = torch.from_numpy(seeds), 0
+        for fanout in fanouts:
+            drawn = theirs.sample_neighbors(nodes, fanout, probs_name=prob)
+            nodes, block = gb.unique_and_compact_csc_formats(drawn.sampled_csc, nodes)
+            edges += len(block.indices)
+        return edges
+
+    return draw
+
+
+def pyg_lib(graph, csc, strategy):
+    """``neighbor_sample`` alone, without the rest of PyG's loader."""
+    import torch
+    from pyg_lib.sampler import neighbor_sample
+
+    weights = weights_by_slot(graph) if strategy == "weighted" else None
+
+    def draw(seeds, state):
+        seeds = torch.from_numpy(seeds)
+        return len(neighbor_sample(*csc[:2], seeds, HOP_FANOUTS, edge_weight=weights, csc=True)[0])
+
+    return draw
+
+
+def floor(graph, edges, threads):
+    """As many random reads of the neighbor array as edges are drawn: NumPy's ``take``."""
+    neighbors, pool = graph.edge_set().index("in").neighbors, ThreadPoolExecutor(threads)
+    size = max(2**24 // edges, 1), threads, edges // threads  # more than any cache holds
+    slots = np.random.default_rng(3).integers(len(neighbors), size=size)
+    return lambda seeds, state: sum(map(len, pool.map(neighbors.take, slots[state % len(slots)])))
+
+
+RIVALS = {
+    "dgl": {"DGL": dgl_sampler, "GraphBolt": graphbolt},
+    "pyg": {"pyg-lib": pyg_lib},
+}
