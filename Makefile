@@ -43,8 +43,9 @@ bench: $(READY)
 bench-gpu: $(READY)
 	$(BIN)/python -m benchmarks gpu
 
-docs: $(READY) ## Regenerate the reference pages
+docs: $(READY) ## Regenerate the reference tables and the screenshot
 	$(BIN)/python -m docs.generate
+	$(BIN)/python -m docs.screenshot
 
 $(READY): pyproject.toml constraints.txt extensions/lab/bundle/package.json
 	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,67 @@
+"""Write the parts of the manual that come from the code: ``make docs``."""
+
+import re
+from pathlib import Path
+
+from workbench.findings.catalogue import GROUPS
+from workbench.sampling.conventions import CONVENTIONS
+from workbench.sampling.known_bugs import KNOWN_BUGS
+
+FOLDER = Path(__file__).parent
+GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+RULES = {
+    "Fanouts `[2, 3]` give a seed": lambda c: 3 if c.outermost_first else 2,
+    "Follows": lambda c: f"{c.direction}-edges",
+    "The next hop expands": lambda c: {
+        "all": "every node so far",
+        "new": "new nodes only",
+        "cells": "every cell, padding too",
+    }[c.expands],
+    "Replacement": lambda c: "yes" if c.replace else "no",
+    "Padding": lambda c: f"{'repeats; if empty, ' * c.cycles}{c.default_id}",
+    "Seeds of another dtype": lambda c: "refused" if c.dtype_error else "cast if exact",
+    "A Python list of seeds is": lambda c: c.list_dtype or "the graph's dtype",
+    "Weight 0": lambda c: "fills the fanout" if c.fills_with_zero_weights else "never drawn",
+    "Edge time against seed time": lambda c: "`<=`" if c.includes_seed_time else "`<`",
+    "One fanout, several edge types": lambda c: {
+        "each": "for each type",
+        "total": "shared",
+        "one": "one type a hop",
+    }[c.typed_fanout],
+    "A link batch's targets": lambda c: "kept" if c.keeps_targets else "excluded",
+}
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def findings():
+    header = ["Code", "Severity", "Meaning", "Remedy"]
+    return "".join(
+        f"\n## {title}\n\n" + table(header, [(f"`{e.code}`", *e[1:]) for e in entries])
+        for title, entries in GROUPS.items()
+    )
+
+
+def conventions():
+    rows = [(rule, *map(read, CONVENTIONS.values())) for rule, read in RULES.items()]
+    return table(["", *(f"`{name}`" for name in CONVENTIONS)], rows)
+
+
+def bugs():
+    rows = [(bug.version, bug.message, bug.fixes[-1].label) for bug in KNOWN_BUGS]
+    return table(["Seen in", "What happens", "The way around"], rows)
+
+
+def regenerated(text):
+    parts = {part.__name__: part for part in (findings, conventions, bugs)}
+    return GENERATED.sub(lambda found: found[1] + parts[found[2]]() + found[3], text)
+
+
+if __name__ == "__main__":
+    for page in FOLDER.glob("*.md"):
+        if (text := regenerated(old := page.read_text(encoding="utf-8"))) != old:
+            page.write_text(text, encoding="utf-8")
