@@ -94,16 +94,18 @@ def test_opening_a_real_file(lab, page, real_graphs):
 
 
 def test_running_the_cell_again_leaks_neither_widgets_nor_graphs(lab, page):
-    census = (
-        "import gc, ipywidgets; gc.collect(); alive = gc.get_objects()\n"
-        "counts = [sum(type(o) is wb.Graph for o in alive), len(ipywidgets.widgets.widget._instances)]\n"
-        "del alive; print('first', first := globals().get('first', counts), counts == first)"
-    )
+    census = """
+import gc, ipywidgets
+gc.collect()
+graphs = sum(type(o) is wb.Graph for o in gc.get_objects())
+counts = [*globals().get("counts", []), (graphs, len(ipywidgets.widgets.widget._instances))]
+print(len(counts), "runs, flat:", len(set(counts[2:])) == 1, counts)  # _, __ and ___ hold three
+"""
     lab.open(page, BENCH, census)
-    for _ in range(3):
-        expect(cells(page)).to_have_count(6)
+    for _ in range(4):
         command(page, "notebook:run-all-cells")
-    expect(page.locator(".jp-OutputArea").last).to_contain_text("] True")
+    expect(page.locator(".jp-OutputArea").last).to_contain_text("5 runs, flat: True")
+    expect(cells(page)).to_have_count(6)
 
 
 def test_a_sample_displays_itself_in_notebook_7(lab, page):

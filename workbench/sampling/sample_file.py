@@ -104,9 +104,9 @@ def load_sample(path: str | PathLike[str], *, graph: Graph | None = None) -> Sam
     Pass the ``graph`` to get attributes, and the edges that were not drawn, as well.
     """
     try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            size = sum(entry.file_size for entry in arrays.zip.infolist())  # type: ignore[union-attr]
-            require_memory(size, f"Opening {path}")
+        with zipfile.ZipFile(path) as archive:
+            require_memory(sum(entry.file_size for entry in archive.infolist()), f"Opening {path}")
+        with np.load(path, allow_pickle=False) as arrays:
             manifest = json.loads(arrays[MANIFEST].tobytes())
             if manifest["version"] > VERSION:
                 message = f"{path} has format {manifest['version']}; this version reads {VERSION}."

@@ -8,7 +8,7 @@ from IPython.core.getipython import get_ipython
 
 
 class _Run(NamedTuple):
-    count: int
+    number: int
     closers: list[Callable[[], None]]
 
 
@@ -30,14 +30,26 @@ def close_all(widget: Any) -> None:
 
 def owned_by_cell(close: Callable[[], None]) -> None:
     """Call ``close`` when a later run of the cell now running displays a widget in its place."""
-    shell: Any = get_ipython()  # type: ignore[no-untyped-call]
+    shell: Any = get_ipython()
     request = shell.kernel.get_parent() if hasattr(shell, "kernel") else {}
     if "code" not in request.get("content", {}):  # no kernel, or a widget's callback
         return
     cell = request.get("metadata", {}).get("cellId") or request["content"]["code"]
-    last = _last_runs.get(cell)
-    if last is None or last.count != shell.execution_count:
-        _last_runs[cell] = _Run(shell.execution_count, [])
-        for closer in last.closers if last else ():
+    count = shell.displayhook.prompt_count
+    last = _last_runs.setdefault(cell, _Run(count, []))
+    if last.number != count:
+        _last_runs[cell] = _Run(count, [])
+        for closer in last.closers:
             closer()
+        _forget_output(shell, last.number)
     _last_runs[cell].closers.append(close)
+
+
+def _forget_output(shell: Any, count: int) -> None:
+    """IPython keeps every result in ``Out``, which would keep a graph for each run of the cell."""
+    results = shell.history_manager.output_hist
+    if type(results.get(count)).__module__.startswith("workbench."):
+        del results[count]
+        for names in (shell.user_ns, shell.user_ns_hidden):
+            names.pop(f"_{count}", None)
+    getattr(shell.history_manager, "outputs", {}).pop(count, None)  # the picture, since IPython 9

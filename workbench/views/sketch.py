@@ -164,7 +164,7 @@ class Sketch:
             for column, cell in zip(rows["columns"], cells, strict=True)
             if "padding" not in cell["flags"]
         ]
-        counts = [(r, str(count), {}) for r, count in enumerate(sparse["offsets"])]
+        counts = [(r, str(count), Mark()) for r, count in enumerate(sparse["offsets"])]
         values = [
             (r, spell(v), cell) for (r, _, cell), v in zip(real, sparse["values"], strict=True)
         ]

@@ -2,6 +2,7 @@
 
 from html import escape
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,8 @@ def elements_html(elements: Nodes | Edges, headings: list[str] | None = None) ->
     ids = elements.ids if isinstance(elements, Nodes) else elements.src_ids
     if isinstance(elements, SparseNodes | SparseEdges):
         size = elements.dense_shape
-        rows = [_cells(row, ()) for row in islice(elements, MAX_ROWS)]
+        first: list[Any] = [*islice(elements, MAX_ROWS)]
+        rows = [_cells(row, ()) for row in first]
     elif ids.ndim == 1:
         size, rows = (1, len(ids)), [_cells(elements, ())]
     else:

@@ -43,7 +43,7 @@ class Console(widgets.VBox):  # type: ignore[misc]
         self.compare = widgets.ToggleButton(
             description="Compare", tooltip="Pin this sample, then change a setting"
         )
-        self.compare.observe(lambda change: self._showing or bench.pin(change["new"]), "value")
+        self.compare.observe(self._pin, "value")
         self.copy = button("Copy as code", "A script that gives this sample", self._copy)
 
         rows = [
@@ -127,6 +127,10 @@ class Console(widgets.VBox):  # type: ignore[misc]
     def _describe(self, _: Any = None) -> None:
         """Surveying a graph reads every edge, so it waits until the drawer is open."""
         self.card.value = self._bench.graph._repr_html_() if self.about.value else ""
+
+    def _pin(self, change: Any) -> None:
+        if not self._showing:
+            self._bench.pin(change["new"])
 
     def _choose_graph(self, change: Any) -> None:
         if not self._showing:

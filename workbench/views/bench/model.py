@@ -160,9 +160,8 @@ class Workbench(traitlets.HasTraits):
             return
         self._notice = None
         if change["name"] == "like" and all(str(change[k]) in CONVENTIONS for k in ("old", "new")):
-            self._notice = like_notice(
-                *map(convention, (change["old"], change["new"])), self.fanouts
-            )
+            old, new = convention(change["old"]), convention(change["new"])
+            self._notice = like_notice(old, new, self.fanouts)
         self._draw()
 
     def _set(self, settings: Mapping[str, Any]) -> None:
@@ -180,7 +179,7 @@ class Workbench(traitlets.HasTraits):
     def _open(self, source: Any, settings: Mapping[str, Any]) -> None:
         self._source, brought, self._notes, shown = start_from(source)
         self._current, self._notice = Side(None, Report()), None
-        fresh = {"id_dtype": self.graph.id_dtype, **_TIED_TO_A_GRAPH}
+        fresh: dict[str, Any] = {"id_dtype": self.graph.id_dtype, **_TIED_TO_A_GRAPH}
         if not isinstance(self.fanouts, list) or any(isinstance(k, dict) for k in self.fanouts):
             fresh["fanouts"] = [3, 2]  # they named the last graph's edge types
         self._set({**fresh, **brought, **settings})

@@ -65,7 +65,7 @@ def _columns(owner: str, data: Attributes, weights: Array | None) -> Iterator[Sh
             width = int(np.prod(column.shape[1:]))
             if width:
                 label = f"{noun} {clip(name)}" + "[0]" * (column.ndim - 1)
-                first = column[(slice(None), *[0] * (column.ndim - 1))]
+                first = column.T[(0,) * (column.ndim - 1)]
                 member, default = f"{group}_attrs[…, {place}]", "" if dtype is None else 0
                 yield Shown(f"{noun}:{name}", label, owner, member, first, dtype, default)
             place += width
@@ -82,9 +82,8 @@ def spell(value: object) -> str:
     ('9007199254740993', '0.1', '2')
     """
     if isinstance(value, float | np.floating):
-        return (
-            str(int(value)) if float(value).is_integer() and abs(value) < 1e15 else f"{value:.4g}"
-        )
+        number = float(value)
+        return str(int(number)) if number.is_integer() and abs(number) < 1e15 else f"{number:.4g}"
     return clip(str(value))
 
 
