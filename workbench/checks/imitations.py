@@ -3,6 +3,7 @@
 ``check_sampler`` imports them in another process, so they stay clear of the widget libraries.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.lookup import read_nodes
 
 Edges = list[tuple[list[int], list[int]]]
 
@@ -51,18 +53,20 @@ def sampler(choose: Callable[..., list[int]], *, miss: int) -> Callable[..., Any
     """Return a ``make_sampler`` that draws each row with ``choose``."""
 
     def make_sampler(graph: Graph, fanouts: list[int], random_state: int) -> Any:
-        rng, (src, dst) = np.random.default_rng(random_state), graph.edges()
-        weights = np.ones(len(src)) if graph.weights is None else graph.weights
+        rng, index = np.random.default_rng(random_state), graph.edge_set().index("in")
+        weights = np.ones(graph.num_edges) if graph.weights is None else graph.weights
 
         def row(node: int, fanout: int) -> list[int]:
-            graph.neighbors(node)  # refuses a node that the graph lacks
-            edges = np.flatnonzero(dst == node)
-            if fanout < 0:
-                return src[edges[weights[edges] > 0]].tolist()
-            return src[edges[choose(rng, weights[edges], fanout, miss=miss)]].tolist()
+            slots = slice(index.indptr[node], index.indptr[node + 1])
+            neighbors, chances = index.neighbors[slots], weights[index.edge_ids[slots]]
+            chosen = chances > 0 if fanout < 0 else choose(rng, chances, fanout, miss=miss)
+            return neighbors[chosen].tolist()
 
         def draw(seeds: Array) -> list[dict[int, list[int]]]:
-            hops, nodes = [], seeds.tolist()
+            hops, nodes = (
+                [],
+                read_nodes(seeds, graph.node_sets, graph.node_types[0], "seeds").values.tolist(),
+            )
             for fanout in fanouts:
                 hops.append({node: row(node, fanout) for node in dict.fromkeys(nodes)})
                 nodes += [neighbor for found in hops[-1].values() for neighbor in found]
@@ -71,3 +75,10 @@ def sampler(choose: Callable[..., list[int]], *, miss: int) -> Callable[..., Any
         return draw
 
     return make_sampler
+
+
+def times_drawn(make_sampler: Callable[..., Any]) -> dict[str, int]:
+    """Count 1,000 draws of one neighbor, among four that weigh the same."""
+    draw = make_sampler(Graph.from_edges([1, 2, 3, 4], [0, 0, 0, 0]), [1], 0)
+    counts = Counter(draw([0])[0][0][0] for _ in range(1000))
+    return {f"neighbor {node}": counts[node] for node in (1, 2, 3, 4)}

@@ -359,6 +359,15 @@ CASES = {
         "`adj`",
         "out = dense[ids] + adj.index_select(0, ids)",
     ),
+    "sparse-in-comprehension": torch(
+        """
+        parts = {"all": adj}
+        out = [parts["all"][ids] for ids in th.arange(4).split(2)]
+        assert th.equal(th.cat(out).to_dense(), dense)
+        """,
+        "sparse-indexing",
+        '`parts["all"]`',
+    ),
     "sparse-csr-select": torch(
         """
         csr = dense.to_sparse_csr()

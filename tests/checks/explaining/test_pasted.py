@@ -179,3 +179,10 @@ def test_only_a_stage_that_is_thrown_away_is_blamed(script, fixed):
     report = wb.explain("ValueError: The data pipeline is not a tree", script=script)
     blamed = [found.fixes[0].code for found in report if found.code == "discarded-stage"]
     assert blamed == [fixed] * bool(fixed)
+
+
+def test_a_loop_on_one_line_is_traced_from_its_header():
+    script = "a = DataLoader(g, ids, s)\nb = DataLoader(h, more, s)\nfor batch in b: pass\n"
+    frame = 'File "job.py", line 3, in <module>\n    for batch in b: pass\n'
+    found = wb.explain(frame + recorded("dgl-loop").splitlines()[-1], script=script)[0]
+    assert found.fixes[0].code == "h = h.long()\nb = DataLoader(h, more, s)"

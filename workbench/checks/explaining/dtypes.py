@@ -44,6 +44,8 @@ def dgl_dtype(clue: Clue) -> Iterator[Diagnostic]:
         cause += " _N is DGL's default node type."
     if wanted == "int32":
         cause += " Casting the edges to int32 causes this error; it cannot cure it."
+    if not (call or graph):
+        cause += " Pass the script to have the variables named."
     yield clue.finding(
         "id-dtype-mismatch",
         _mismatch(kind, ids, given, graph, wanted),

@@ -38,8 +38,11 @@ class Program:
     @cached_property
     def calls(self) -> dict[Spot, Frame]:
         """The user's statements that were running, innermost first, each with its frame."""
-        located = ((self._locate(frame), frame) for frame in reversed(self._frames))
-        return {statement: frame for statement, frame in located if statement}
+        calls: dict[Spot, Frame] = {}
+        for frame in reversed(self._frames):
+            if statement := self._locate(frame):
+                calls.setdefault(statement, frame)  # a comprehension's frame shares its statement
+        return calls
 
     @property
     def statements(self) -> list[Spot]:
@@ -54,15 +57,16 @@ class Program:
         if frame.source:
             cells = [cell for cell in self._cells if cell.text.strip() == frame.source.strip()]
             script = cells[-1] if cells else self._file(frame.file, frame.source)
-            return _statement_at(script, frame.line)
+            return _statement_at(script, frame.line, frame.marked)
         shown = _squeezed(frame.text.partition("\n")[0])
         for script in reversed(self._given):
             lines = enumerate(map(_squeezed, script.text.split("\n")), 1)
             if matching := [number for number, line in lines if shown and line == shown]:
-                return _statement_at(script, min(matching, key=lambda n: abs(n - frame.line)))
+                nearest = min(matching, key=lambda number: abs(number - frame.line))
+                return _statement_at(script, nearest, frame.marked)
             same = PurePosixPath(frame.path).name == PurePosixPath(script.name).name
             if not shown and (same or frame.file.startswith("<")):
-                return _statement_at(script, frame.line)
+                return _statement_at(script, frame.line, frame.marked)
         for text in (frame.text, frame.text.partition("\n")[0]):
             fragment = Script(frame.file, text + " ..." * text.endswith(":"), first_line=frame.line)
             if fragment.spots:
@@ -186,10 +190,15 @@ class Program:
         return [given for call in calls if (given := call.argument(position, parameter.text))]
 
 
-def _statement_at(script: Script, line: int) -> Spot | None:
-    """Return the innermost statement on a line."""
-    statements = (spot for spot in reversed(script.spots) if spot.is_a(ast.stmt))
-    return next((s for s in statements if s.node.lineno <= line <= s.node.end_lineno), None)
+def _statement_at(script: Script, line: int, marked: str) -> Spot | None:
+    """Return a line's statement. Of several, the one that is underlined, or else the largest."""
+    around = [
+        spot
+        for spot in script.spots
+        if spot.is_a(ast.stmt) and spot.node.lineno <= line <= spot.node.end_lineno
+    ]
+    innermost = [spot for spot in around if spot.node.lineno == around[-1].node.lineno]
+    return max(innermost, key=lambda s: (marked in s.text, len(s.within())), default=None)
 
 
 def _squeezed(line: str) -> str:

@@ -10,6 +10,7 @@ from workbench.checks.explaining.values import dtype_of, is_sparse, is_tensor, n
 from workbench.findings import Diagnostic, Fix
 
 Kind = Literal["all", "slice", "number", "int64", "ids", "mask", "unknown"]
+_CELLS = ".to_dense().diagonal()"
 
 
 def subscript(clue: Clue) -> Iterator[Diagnostic]:
@@ -85,6 +86,8 @@ def _rewrites(clue: Clue, spot: Spot) -> list[Fix]:
             if not code:
                 return []
             changes[chain] = code
+        if any(code.endswith(_CELLS) for code in changes.values()):
+            label += f" (two lists name cells; without {_CELLS} they name a block)"
         fix = clue.rewrite(label, spot, changes)
         fixes.setdefault(fix.code, fix)
     return list(fixes.values())
@@ -118,7 +121,7 @@ def _select(clue: Clue, code: str, sized: str, spot: Spot, assume_int64: bool) -
     if len(lists) < 2:
         return code
     pairs = len(parts) == 2 and not any("None" in text for text in texts)
-    return f"{code}.to_dense().diagonal()" if pairs else None  # two lists name cells
+    return code + _CELLS if pairs else None
 
 
 def _kind(clue: Clue, part: Spot, assume_int64: bool) -> Kind:

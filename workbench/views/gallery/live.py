@@ -1,7 +1,7 @@
 """Bugs in the frameworks' own samplers. All are silent."""
 
 import workbench as wb
-from workbench.checks.imitations import by_weight, floyd, one_hop, sampler
+from workbench.checks.imitations import by_weight, floyd, one_hop, sampler, times_drawn
 from workbench.views.gallery.bug import Bug, Shown
 from workbench.views.gallery.silent import GRAPHLEARN
 
@@ -37,16 +37,18 @@ def seed_once() -> Shown:
 
 def one_short() -> Shown:
     make_sampler = sampler(floyd, miss=1)
+    yield times_drawn(make_sampler)
     yield wb.check_sampler(make_sampler, budget=0.02, progress=False)
 
 
 def to_the_last() -> Shown:
     make_sampler = sampler(floyd, miss=0)
-    yield wb.check_sampler(make_sampler, budget=0.02, progress=False)
+    yield times_drawn(make_sampler)
 
 
 def last_left_out() -> Shown:
     make_sampler = sampler(by_weight, miss=1)
+    yield times_drawn(make_sampler)
     yield wb.check_sampler(
         make_sampler, strategy="weighted", replace=True, budget=0.02, progress=False
     )
@@ -54,9 +56,7 @@ def last_left_out() -> Shown:
 
 def all_weighed() -> Shown:
     make_sampler = sampler(by_weight, miss=0)
-    yield wb.check_sampler(
-        make_sampler, strategy="weighted", replace=True, budget=0.02, progress=False
-    )
+    yield times_drawn(make_sampler)
 
 
 BUGS = (
@@ -140,7 +140,7 @@ BUGS = (
         print("fixed:", neighbors_ever_drawn(with_pyg_lib=True))
         """,
         _IMITATED.format("torch-sparse"),
-        (floyd, sampler),
+        (floyd, sampler, times_drawn),
     ),
     Bug(
         "last-neighbor",
@@ -163,6 +163,6 @@ BUGS = (
         graph.close()
         """,
         _IMITATED.format("GraphLearn"),
-        (by_weight, sampler),
+        (by_weight, sampler, times_drawn),
     ),
 )
