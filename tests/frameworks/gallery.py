@@ -16,7 +16,7 @@ PRINTS = {
     "padding-collides": ("[[0, 0], [5, 5]]", "[[-1, -1], [-1, -1]]"),
     "fanout-order": ("1", "4"),
     "edge-direction": ("[]", "[1, 2, 3]"),
-    "fused-int32": ("out of bounds", "[(1, 0)]"),
+    "fused-int32": ("[(4, 0)]", "[(1, 0)]"),
     "repeated-seed": ("[[0, 0], [0, 0]]", "[[1, 0]]"),
     "torch-sparse-bias": ("[1, 2, 3]", "[1, 2, 3, 4]"),
     "last-neighbor": ("1 of 2", "2 of 2"),

@@ -9,7 +9,7 @@ _IMITATED = "{} is not run here: a few lines of NumPy imitate it. The script sho
 
 
 def stale_numbers() -> Shown:
-    graph = wb.Graph.from_edges([1, 1, 3], [0, 2, 2], num_nodes=5)
+    graph = wb.Graph.from_edges([1, 1], [0, 2], num_nodes=5)
     kept: dict[int, int] = {}
     one_hop(graph, [2], local=kept)
     batch = one_hop(graph, [0, 4], local=kept)
@@ -17,7 +17,7 @@ def stale_numbers() -> Shown:
 
 
 def fresh_numbers() -> Shown:
-    graph = wb.Graph.from_edges([1, 1, 3], [0, 2, 2], num_nodes=5)
+    graph = wb.Graph.from_edges([1, 1], [0, 2], num_nodes=5)
     one_hop(graph, [2], local={})
     batch = one_hop(graph, [0, 4], local={})
     yield wb.as_sample(graph, batch, seeds=[0, 4], fanouts=[2])
@@ -73,15 +73,15 @@ BUGS = (
         import torch
 
         torch.set_num_threads(2)  # with one thread, DGL does not fuse
-        graph = dgl.graph(([1, 1, 3], [0, 2, 2]), num_nodes=5, idtype=torch.int32)
+        graph = dgl.graph(([1, 1], [0, 2]), num_nodes=5, idtype=torch.int32)
 
         def edges_of_second_batch(fused):
             sampler = dgl.dataloading.NeighborSampler([2], fused=fused)
             for seeds in ([2], [0, 4]):
                 _, _, (block,) = sampler.sample(graph, torch.tensor(seeds).int())
             src, dst = (ids.tolist() for ids in block.edges())
-            nodes = dict(enumerate(block.srcdata[dgl.NID].tolist()))
-            return [(nodes.get(u, "out of bounds"), nodes[v]) for u, v in zip(src, dst)]
+            nodes = block.srcdata[dgl.NID].tolist()
+            return [(nodes[u], nodes[v]) for u, v in zip(src, dst)]
 
         print("broken:", edges_of_second_batch(fused=True))
         print("fixed:", edges_of_second_batch(fused=False))
