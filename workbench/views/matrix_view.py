@@ -10,6 +10,7 @@ from workbench.findings.words import byte_size, plural
 from workbench.graph.arrays import Array
 from workbench.graph.matrix import Selection
 from workbench.graph.subscripts import Subscript, is_mesh
+from workbench.views.palette import HOPS
 
 MAX_SIDE = 8
 MAX_VALUES = 8
@@ -17,8 +18,8 @@ MAX_VALUES = 8
 _CELL = "min-width:24px;padding:1px 4px;text-align:right;box-sizing:border-box;"
 _LABEL = "opacity:.6;"
 _PLAIN = "background:rgba(128,128,128,.12);"
-_PICKED = "background:rgba(0,114,178,.2);"
-_LIT = "background:#0072b2;color:#fff;font-weight:700;"
+_PICKED = f"background:{HOPS[1]}33;"
+_LIT = f"background:{HOPS[1]};color:#fff;font-weight:700;"
 _ROW = "display:flex;flex-wrap:wrap;gap:12px 28px;align-items:flex-start;margin:6px 0 12px"
 
 

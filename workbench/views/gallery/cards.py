@@ -9,13 +9,14 @@ from urllib.parse import quote
 import numpy as np
 
 from workbench.views.gallery.bug import Bug, Outcome
+from workbench.views.palette import HOPS, SEVERITIES
 
-SIDES = {"Broken": "#d9453d", "Fixed": "#009e73"}
+SIDES = {"Broken": SEVERITIES["error"], "Fixed": HOPS[3]}
 _CODE = (
     "margin:6px 0;padding:8px 10px;border-radius:4px;background:rgba(128,128,128,.1);"
     "font-size:12px;line-height:1.5;white-space:pre-wrap"
 )
-_LINK = "color:var(--jp-content-link-color,#0072b2)"
+_LINK = f"color:var(--jp-content-link-color,{HOPS[1]})"
 
 
 def story_html(bug: Bug) -> str:
