@@ -67,6 +67,13 @@ def test_the_other_direction_is_offered(graph):
     clean(wb.audit(graph, hops, seeds=[3, 9], **found.fixes[-1].settings))
 
 
+def test_a_keyword_overrides_what_a_sample_says(graph):
+    sample = wb.sample(graph, [93, 99], [2, 2], direction="out", backend="numpy")
+    clean(wb.audit(graph, sample))
+    only("reversed-edges", wb.audit(graph, sample, direction="in"))
+    only("fanout-exceeded", wb.audit(graph, sample, like="pyg"))
+
+
 def test_local_ids(graph, asked):
     only("local-ids", wb.audit(graph_of([7], [2]), [([1], [0])], seeds=[2]))
     clean(wb.audit(graph_of([7], [2]), [([7], [2])], seeds=[2]))

@@ -1,4 +1,6 @@
-"""Whatever the engine draws is right, in every form that it can be written in."""
+"""Whatever the engine draws is right, in every form. Edited, it is judged as a loop would."""
+
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -59,3 +61,40 @@ def test_the_engines_draws_are_clean(form, state, like, typed):
     sample = wb.sample(graph, seeds, like=like, backend="numpy", **options)
     report = wb.audit(graph, written(sample, form), seeds=seeds, like=like, **options)
     assert report.ok, (report, like, seeds, options)
+
+
+def is_right(graph, hops, seeds, fanouts, like, replace):
+    """The rules, one row at a time."""
+    met, frontier = set(seeds), set(seeds)
+    for (src, dst), fanout in zip(hops, fanouts, strict=True):
+        if not set(dst) <= frontier:
+            return False
+        for node in frontier:
+            row = Counter(u for u, v in zip(src, dst, strict=True) if v == node)
+            edges = Counter(graph.neighbors(node).tolist())
+            due = fanout * bool(edges) if replace else min(fanout, edges.total())
+            if row.total() != due or not (set(row) <= set(edges) if replace else row <= edges):
+                return False
+        frontier = set(src) - met if like == "pyg" else met | set(src)
+        met |= set(src)
+    return True
+
+
+@settings(max_examples=300)
+@given(state=st.integers(0, 10**6), like=st.sampled_from(["default", "pyg"]), replace=st.booleans())
+def test_an_edited_batch_is_judged_by_the_rules(state, like, replace):
+    rng = np.random.default_rng(state)
+    graph = wb.Graph.from_edges(*rng.integers(0, 7, (2, 20)), num_nodes=8)
+    asked = {"seeds": rng.permutation(8)[:2].tolist(), "fanouts": rng.integers(1, 4, 2).tolist()}
+    asked |= {"like": like, "replace": replace}
+    sample = wb.sample(graph, **asked, backend="numpy")
+    edges = [np.c_[hop.src, hop.dst].tolist() for hop in sample.hops]
+    hop = edges[rng.integers(2)]
+    _, dst = (
+        hop.pop(rng.integers(len(hop))) if hop and rng.random() < 0.7 else rng.integers(8, size=2)
+    )
+    if rng.random() < 0.8:
+        hop.append([rng.integers(8), dst])
+    hops = [tuple(np.array(pairs, int).reshape(-1, 2).T.tolist()) for pairs in edges]
+    report = wb.audit(graph, hops, **asked)
+    assert report.ok == is_right(graph, hops, **asked), report

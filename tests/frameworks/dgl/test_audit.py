@@ -85,6 +85,20 @@ def test_other_samplers_have_their_counts_left_unchecked(graph):
     clean(wb.audit_loader(loader_of(graph, saint, torch.arange(3), batch_size=1)))
 
 
+@pytest.mark.parametrize("fused", [True, False])
+def test_a_subgraph_carries_its_parents_ids(graph, fused):
+    kept = torch.randperm(500)[:400]
+    for train in (
+        graph.subgraph(torch.randperm(60)[:40]),
+        graph.edge_subgraph(kept, relabel_nodes=False),
+    ):
+        sampler = dl.NeighborSampler([3, 3], fused=fused)
+        assert not wb.audit_loader(loader_of(train, sampler)).codes
+        links = loader_of(train, dl.as_edge_prediction_sampler(sampler), torch.arange(40))
+        only("target-leak", wb.audit_loader(links))
+    only("wrong-graph", wb.audit(graph, next(iter(loader_of(train, sampler)))))
+
+
 def test_workers_and_drop_last(graph):
     loader = loader_of(graph, dl.NeighborSampler([2]), num_workers=2, drop_last=True)
     assert "seeds lost or repeated" in clean(wb.audit_loader(loader)).checked
@@ -237,3 +251,16 @@ def test_links_between_people_and_crimes(real_graphs):
     clean(
         wb.audit_loader(link_loader(graph, edges, exclude="reverse_types", reverse_etypes=reverses))
     )
+
+
+def test_links_of_many_relations(real_graphs):
+    graph = real_graph(real_graphs, "umls").astype("int64").to_dgl()
+    edges = {name: torch.arange(8) for name in graph.etypes if graph.num_edges(name) > 100}
+    only("target-leak", wb.audit_loader(link_loader(graph, edges, [-1])))
+    report = wb.audit_loader(link_loader(graph, edges, [-1], exclude="self"))
+    assert COUNTS in report.checked and report.codes <= {"target-leak", "false-negative"}
+    assert all("itself" not in found.evidence.details.get("ways", ()) for found in report)
+
+
+def test_a_graph_kept_only_as_csc(graph):
+    clean(wb.audit_loader(loader_of(graph.formats("csc"), dl.NeighborSampler([2, 2]))))

@@ -107,7 +107,9 @@ def test_other_rules_and_repeated_seeds():
 @pytest.mark.parametrize("replace", [False, True])
 def test_typed(ids, fanout, replace):
     seeds = {"user": torch.arange(30), "item": torch.arange(20, 40)}
-    pipe = items(seeds).sample_neighbor(shop(ids), [fanout, fanout], replace)
+    graph = shop(ids)
+    pipe = items(seeds).sample_neighbor(graph, [fanout, fanout], replace)
+    clean(wb.audit(graph, next(iter(pipe)), fanouts=[fanout, fanout], replace=replace))
     assert COUNTS in clean(wb.audit_loader(pipe)).checked
 
 
@@ -118,6 +120,13 @@ def test_temporal(ids, on):
     seeds = items(torch.arange(60), torch.randint(20, (60,)))
     report = clean(wb.audit_loader(seeds.temporal_sample_neighbor(plain(ids), [3, 3], **names)))
     assert {COUNTS, "every edge is before its seed's time"} <= set(report.checked)
+
+
+def test_a_minibatch_with_too_few_times():
+    graph = plain()
+    batch = next(iter(items(torch.arange(8)).sample_neighbor(graph, [2])))
+    batch.timestamp = torch.tensor([3])
+    only("malformed-batch", wb.audit(graph, batch))
 
 
 def test_a_sampler_that_ignores_time():

@@ -210,6 +210,16 @@ def test_temporal_nodes(data, shop, strategy):
         assert {COUNTS, "every edge is at or before its seed's time"} <= set(report.checked)
 
 
+def test_seeds_bounded_by_their_own_times(data):
+    data.time = data.born
+    assert (
+        "short rows"
+        in clean(
+            wb.audit(data, next(iter(nodes(data, time_attr="time"))), fanouts=[3, 2])
+        ).unchecked
+    )
+
+
 def test_a_batch_names_its_own_times(data):
     data.time = data.at
     batch = next(iter(nodes(data, time_attr="time", input_time=torch.full((60,), 9))))
@@ -317,3 +327,27 @@ def test_messages_in_time(real_graphs):
     clean(
         wb.audit_loader(links(data, pairs[:, -512:], edge_label_time=times[-512:] - 1, **options))
     )
+
+
+@pytest.mark.parametrize("mode", MODES[::2], ids=str)
+def test_links_between_people_and_crimes(real_graphs, mode):
+    crime = real_graph(real_graphs, "konect-crime").astype("int64")
+    data, (forward, backward) = crime.to_pyg(), map(tuple, crime.edge_types)
+
+    def audited(*, twice=False, **options):
+        train, _, test = transforms.RandomLinkSplit(
+            edge_types=forward,
+            disjoint_train_ratio=0.3,
+            add_negative_train_samples=twice,
+            **options,
+        )(data)
+        pairs, labels = train[forward].edge_label_index, train[forward].edge_label
+        options = {"edge_label": labels, "neg_sampling": "binary", "batch_size": 128, **mode}
+        held_out = {forward: test[forward].edge_label_index[:, test[forward].edge_label > 0]}
+        return wb.audit_loader(
+            links(train, (forward, pairs), shuffle=True, **options), held_out=held_out
+        )
+
+    assert {"target-leak", "held-out-leak"} <= audited().codes
+    clean(audited(rev_edge_types=backward))
+    only("shifted-labels", audited(rev_edge_types=backward, twice=True))

@@ -17,6 +17,7 @@ from workbench.sampling import Sample
 from workbench.sampling.known_bugs import known_bugs
 
 EDGE_CHECKS = (repeated_edges, zero_weight_edges, future_edges, target_leaks, held_out_leaks)
+REST = "everything else"
 BY_DESIGN = {"target-leak", "held-out-leak", "shifted-labels", "false-negative"}
 """A framework gives these when it does as it is told, so none of its bugs is to blame."""
 
@@ -89,9 +90,9 @@ def audit(
         return unread(error)
 
 
-def unread(error: WorkbenchError) -> Report:
+def unread(error: WorkbenchError, *others: Diagnostic) -> Report:
     """Return the report on a batch or an argument that could not be read."""
-    return Report(error.report, unchecked={"everything else": "the input could not be read"})
+    return Report([*error.report, *others], unchecked={REST: "the input could not be read"})
 
 
 def examine(sample: Sample, claims: Claims) -> Report:
@@ -99,7 +100,7 @@ def examine(sample: Sample, claims: Claims) -> Report:
     case = Case(sample.graph, sample.request, sample.batch, claims)
     found = check_edges(case)
     if found and found[0].code in MISREADINGS:
-        case.unchecked["everything else"] = f"{found[0].code} comes first"
+        case.unchecked[REST] = f"{found[0].code} comes first"
     else:
         found += _at_its_word(case, found)
     if {fault.code for fault in found} - BY_DESIGN:

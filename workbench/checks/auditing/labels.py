@@ -63,7 +63,7 @@ def false_negative_finding(edge_type: EdgeType, pairs: Array, count: int, total:
         f"{count:,} of {plural(total, 'negative')} ({count / total:.1%}) "
         f"{'is a real edge:' if count == 1 else 'are real edges, such as'} "
         f"{spell(edge_type, *pairs[0])}.",
-        cause="Uniform negatives are not checked against the graph. A few do little harm.",
+        cause="Random negatives are seldom checked against the graph. The share is label noise.",
         fixes=[
             Fix("Draw strict negatives", "wb.sample_negatives(graph, seeds, count, strict=True)")
         ],

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from workbench.checks.auditing.examination import REST
 from workbench.checks.auditing.labels import false_negative_finding
 from workbench.findings import Diagnostic, Report
 from workbench.findings.words import plural
@@ -28,15 +29,16 @@ class Ledger:
         """Enter the report on a batch, counted from 1. Return the findings of a new kind."""
         self.batches += 1
         self.checked |= dict.fromkeys(report.checked)
-        self.unchecked = report.unchecked | self.unchecked
+        for what, why in report.unchecked.items():
+            self.unchecked.setdefault("the rest of a batch" if what == REST else what, why)
         self._batches_with.update(report.codes)
         self._negatives += negatives
         if "false-negative" in report.codes:
             self._false_negatives += report["false-negative"].evidence.count or 0
-        self.add(found for found in report if found.code == "known-framework-bug")
-        new = [d for d in report if d.code not in (*self._firsts, "known-framework-bug")]
+        bugs = [found for found in report if found.code == "known-framework-bug"]
+        new = [found for found in report if found.code not in self._firsts and found not in bugs]
         self._firsts |= {found.code: (number, found) for found in new}
-        return [self._summed(number, found) for found in new]
+        return [*(self._summed(number, found) for found in new), *self.add(bugs)]
 
     def add(self, findings: Iterable[Diagnostic]) -> list[Diagnostic]:
         """Enter findings about the loader or an epoch. Return those of a new kind."""
@@ -58,7 +60,8 @@ class Ledger:
             return false_negative_finding(
                 EdgeType(*evidence.edge_type), pairs, self._false_negatives, self._negatives
             )
-        where = f"Batch {number:,}" + (f" and {times - 1:,} more" if times > 1 else "")
         details = {**evidence.details, "batch": number - 1, "batches": times}
-        message = f"{where} of the {self.batches:,} audited: {found.message}"
+        message = f"Batch {number:,}: {found.message}"
+        if times > 1:
+            message += f" Of {self.batches:,} batches audited, {times:,} have this fault."
         return replace(found, message=message, evidence=replace(evidence, details=details))

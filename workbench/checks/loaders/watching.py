@@ -84,12 +84,10 @@ class Watched:
             report = sample.report
             negatives = sum(len(src) for src, _ in claims_of(sample).negatives.values())
         except WorkbenchError as error:
-            report = unread(error)
+            report = unread(error, *(plan.bugs if plan else ()))
         self._tell(self._ledger.add_batch(self._count, report, negatives))
         if not report.ok and self.bad_batch is None:
             self.bad_batch, self.bad_sample = batch, sample
-        if plan and sample is None:
-            self._ledger.add(plan.bugs)
 
     def _own_sample(self, batch: Any) -> Sample:
         """A ``Sample`` brings its graph along, alone or as a column of a pipeline's row."""
@@ -116,9 +114,9 @@ class Watched:
             self._tell(ledger.add([*faults, *(plan.bugs if plan else ())]))
 
     def _tell(self, findings: Iterable[Diagnostic]) -> None:
-        for found in findings:
-            if self._in_training and found.severity == "error":
-                warnings.warn(repr(found), AuditWarning, stacklevel=4)
+        news = Report(findings)
+        if self._in_training and not news.ok:
+            warnings.warn(repr(news), AuditWarning, stacklevel=4)
 
     def __len__(self) -> int:
         return len(self.loader)

@@ -1,5 +1,6 @@
 """GraphBolt's ``MiniBatch``."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,17 +31,20 @@ from workbench.sampling.batch import Batch
 
 def read_graphbolt(graph: Graph, minibatch: Any) -> Reading:
     subgraphs = minibatch.sampled_subgraphs or []
-    layers = [_graphbolt_layer(graph, part, hop) for hop, part in enumerate(subgraphs[::-1])]
+    layers = [_layer(graph, part, hop) for hop, part in enumerate(subgraphs[::-1])]
     batch, flaws = stack(graph, layers)
     if minibatch.input_nodes is not None:
         require_inputs(graph, batch, minibatch.input_nodes)
-    claims = replace(_graphbolt_claims(graph, minibatch), flaws=flaws)
+    claims = replace(_claims(graph, minibatch), flaws=flaws)
     if getattr(minibatch, "timestamp", None) is None:
         return Reading(batch, claims)
-    return Reading(inherit_roots(batch), claims, _graphbolt_times(graph, minibatch, batch))
+    edges = sum(len(rows.neighbors) for drawn in batch.hops for rows in drawn.values())
+    if edges == sum(len(table.ids) - table.num_seeds for table in batch.nodes.values()):
+        batch = inherit_roots(batch)  # every edge brought a node of its own
+    return Reading(batch, claims, _times(graph, minibatch, batch))
 
 
-def _graphbolt_layer(graph: Graph, subgraph: Any, hop: int) -> Layer:
+def _layer(graph: Graph, subgraph: Any, hop: int) -> Layer:
     sources = typed_nodes(graph, subgraph.original_row_node_ids, "original_row_node_ids")
     rows = typed_nodes(graph, subgraph.original_column_node_ids, "original_column_node_ids")
     edges = {}
@@ -52,7 +56,7 @@ def _graphbolt_layer(graph: Graph, subgraph: Any, hop: int) -> Layer:
     return Layer(sources, rows, edges)
 
 
-def _graphbolt_claims(graph: Graph, minibatch: Any) -> Claims:
+def _claims(graph: Graph, minibatch: Any) -> Claims:
     if minibatch.seeds is None:
         return Claims()
     seeds = {name: as_array(ids) for name, ids in by_type(minibatch.seeds).items()}
@@ -75,7 +79,7 @@ def _graphbolt_claims(graph: Graph, minibatch: Any) -> Claims:
     return Claims(seeds=ends, targets=targets, negatives=negatives)
 
 
-def _graphbolt_times(graph: Graph, minibatch: Any, batch: Batch) -> dict[str, Array]:
+def _times(graph: Graph, minibatch: Any, batch: Batch) -> dict[str, Array]:
     """A link's time is its ends' time. Each positive's negatives follow the positives, in turn."""
     times: dict[str, Array] = {}
     for name, given in by_type(minibatch.timestamp).items():
@@ -89,3 +93,15 @@ def _graphbolt_times(graph: Graph, minibatch: Any, batch: Batch) -> dict[str, Ar
             column = times.setdefault(end, np.full(batch.nodes[end].num_seeds, stamps.min()))
             np.maximum.at(column, places, stamps)
     return times
+
+
+def typed_fanouts(graph: Graph, source: Any, fanouts: Sequence[Any]) -> list[Any]:
+    """Name the entries of each fanout tensor, which GraphBolt orders by edge type id."""
+
+    def named(given: Any) -> Any:
+        ids = source.edge_type_to_id or {}
+        if len(ids) < 2 or getattr(given, "shape", ()) != (len(ids),):
+            return given
+        return {edge_type_in(graph, name): int(given[number]) for name, number in ids.items()}
+
+    return [named(fanout) for fanout in fanouts]

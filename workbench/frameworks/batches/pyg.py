@@ -38,6 +38,7 @@ from workbench.sampling.batch import NodeTable
 
 BIDIRECTIONAL = "a bidirectional subgraph merges repeats and adds reverses"
 INDUCED = "an induced subgraph holds every edge among its nodes"
+_MAYBE_TEMPORAL = "the seeds may be bounded by their own times; audit_loader can tell"
 
 
 def stores_of(graph: Graph, data: Any) -> tuple[dict[str, Any], dict[EdgeType, Any]]:
@@ -54,9 +55,8 @@ def stores_of(graph: Graph, data: Any) -> tuple[dict[str, Any], dict[EdgeType, A
 
 def read_pyg(graph: Graph, data: Any, source: Any, hops: int) -> Reading:
     """Read a batch of ``source``. Where it does not mark its hops, there are at least ``hops``."""
-    (node_stores, edge_stores), (own_nodes, own_edges) = (
-        stores_of(graph, d) for d in (data, source)
-    )
+    node_stores, edge_stores = stores_of(graph, data)
+    own_nodes, own_edges = stores_of(graph, source)
     if not any("n_id" in store for store in node_stores.values()):
         raise malformed(
             "The batch has no n_id, so the global ids of its nodes are unknown.",
@@ -78,21 +78,24 @@ def read_pyg(graph: Graph, data: Any, source: Any, hops: int) -> Reading:
     links = read_links(ids, node_stores, edge_stores, own_edges) if is_link else None
     seeds, times = _seeds(ids, node_stores, links)
     tables = {t: NodeTable(ids[t], seeds.get(t, 0)) for t in graph.node_types}
-    sizes, unruly = _sizes(tables, node_stores), INDUCED if is_link and not links else ""
+    unruly = INDUCED if is_link and not links else ""  # it has no seeds at all
     if not any("num_sampled_edges" in store for store in edge_stores.values()):
-        drawn = without_mirrors(graph, tables, edges)
-        if drawn is not None or (hops and is_induced(graph, tables, edges)):
-            edges, unruly = {**(drawn or edges)}, BIDIRECTIONAL if drawn else INDUCED
-    batch = split_into_hops(tables, edges, hops=hops, sizes=sizes)
-    if any(
-        "batch" in store and "batch" not in own_nodes.get(t, ()) for t, store in node_stores.items()
-    ):
-        batch = inherit_roots(batch)
+        if drawn := without_mirrors(graph, tables, edges):
+            edges, unruly = dict(drawn), BIDIRECTIONAL
+        elif hops and is_induced(graph, tables, edges):
+            unruly = INDUCED
+    batch = split_into_hops(tables, edges, hops=hops, sizes=_sizes(tables, node_stores))
+    disjoint = any(
+        "batch" in s and "batch" not in own_nodes.get(t, ()) for t, s in node_stores.items()
+    )
+    timed = any(edges.times is not None for edges in graph.edge_sets.values())
+    batch = inherit_roots(batch) if disjoint else batch
     claims = replace(
         links.claims if links else Claims(),
         seeds={t: ids[t][:count] for t, count in seeds.items()},
         pooled=True,
         unruly=unruly,
+        may_run_short=_MAYBE_TEMPORAL if disjoint and timed and not times else "",
         flaws=tuple(flaws),
         doubts=tuple(_miscounts(edge_stores, edges)),
     )

@@ -83,5 +83,5 @@ def _maybe_shifted(labels: Any, own: Any) -> Array | None:
     if own is None or not len(own):
         shifted = values.max() == 2 and np.isin(values, (0, 1, 2)).all()
     else:
-        shifted = float(own.min()) == 0 and values.max() == float(own.max()) + 1
+        shifted = values.max() == float(own.max()) + 1
     return values == 1 if shifted else None

@@ -9,9 +9,9 @@ from typing import Any
 from workbench._late import late
 from workbench.findings import Report, WorkbenchError
 from workbench.frameworks.batches import dgl, pyg
-from workbench.frameworks.batches.graphbolt import read_graphbolt
+from workbench.frameworks.batches.graphbolt import read_graphbolt, typed_fanouts
 from workbench.frameworks.batches.options import Options
-from workbench.frameworks.batches.own import checked_batch
+from workbench.frameworks.batches.own import read_sample
 from workbench.frameworks.batches.plain import read_plain
 from workbench.frameworks.batches.reading import NO_IDS, Claims, Reading, malformed
 from workbench.frameworks.conversions import converted
@@ -105,6 +105,9 @@ def _with_roles(source: Any, strategy: str | None) -> Graph:
 
 def translate(graph: Graph, batch: Any, options: Options, source: Any = None) -> Sample:
     """Translate a batch of ``graph``, which was converted from ``source``."""
+    if is_a(source, "dgl", "FusedCSCSamplingGraph") and isinstance(options.fanouts, list | tuple):
+        fanouts = typed_fanouts(graph, source, options.fanouts)
+        options = dataclasses.replace(options, fanouts=fanouts)
     like, read = _recognize(graph, batch, source)
     known = batch.request if isinstance(batch, Sample) else None
     request = options.request(graph, known, like or convention_of(source))
@@ -125,6 +128,8 @@ def translate(graph: Graph, batch: Any, options: Options, source: Any = None) ->
     times = reading.seed_times or request.seed_times
     if options.seed_times is not None:
         times = options.times(graph, request.seeds or held, held)
+    if times is not None and any(len(times.get(t, ())) != len(ids) for t, ids in held.items()):
+        raise malformed("The batch does not have one time for each of its seeds.")
     claims = options.claims(graph, request, reading.claims)
     claims = dataclasses.replace(claims, bugs=None) if like else claims
     request = dataclasses.replace(
@@ -142,7 +147,7 @@ def _recognize(
 ) -> tuple[str | None, Callable[[Request], Reading]]:
     """Return the convention that a batch implies, and its translator."""
     if isinstance(batch, Sample):
-        return None, lambda _: Reading(checked_batch(graph, batch), claims_of(batch))
+        return None, partial(read_sample, graph, batch, claims_of(batch))
     if is_a(batch, "dgl", "MiniBatch"):
         return "graphbolt", lambda _: read_graphbolt(graph, batch)
     if is_a(batch, "torch_geometric", "Data", "HeteroData"):

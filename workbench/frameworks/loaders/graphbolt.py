@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from workbench.findings import Fix
+from workbench.frameworks.batches.graphbolt import typed_fanouts
 from workbench.frameworks.batches.options import Options
 from workbench.frameworks.batches.reading import by_type, edge_type_in, node_type_in, positives
 from workbench.frameworks.conversions import converted
@@ -58,7 +59,7 @@ def read_plan(loader: Any) -> Plan | None:
         claims["unruly"] = "layer sampling has its own rule for how many edges a node gets"
     options = Options(
         like="graphbolt",
-        fanouts=[_fanout(graph, source, fanout) for fanout in fanouts] or None,
+        fanouts=typed_fanouts(graph, source, fanouts) or None,
         strategy="weighted" if weight else None,
         replace=bool(settings.get("replace", False)),
         reverse_types=_reverse_types(graph, stages),
@@ -88,13 +89,6 @@ def _bounded_by_sources(graph: Graph, name: str) -> Graph:
 
     sets = [e.derived(("bounded by", name), partial(bounded, e)) for e in graph.edge_sets.values()]
     return Graph(graph.node_sets.values(), sets, graph.id_dtype)
-
-
-def _fanout(graph: Graph, source: Any, given: Any) -> Any:
-    numbers = as_array(given).ravel().tolist()
-    if len(numbers) == 1:
-        return numbers[0]
-    return {edge_type_in(graph, name): numbers[n] for name, n in source.edge_type_to_id.items()}
 
 
 def _reverse_types(graph: Graph, stages: list[Any]) -> dict[Any, Any] | None:

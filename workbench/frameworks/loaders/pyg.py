@@ -37,7 +37,7 @@ def read_plan(loader: Any) -> Plan:
             strategy=None if sampler.edge_weight is None else "weighted",
             replace=bool(sampler.replace),
         )
-        claims = {"unruly": _UNRULY[sampler.subgraph_type.value]}
+        claims = {"unruly": _UNRULY[sampler.subgraph_type.value], "may_run_short": ""}
     if links:
         return Plan(graph, loader.data, options, _link_epoch(loader, graph), claims, node_times)
     epoch, request = _node_epoch(loader, graph, getattr(sampler, "disjoint", False))
