@@ -35,6 +35,7 @@ def test_edges_have_graphlearns_members(hop):
     edges = hop.edges
     assert edges.edge_ids[0].tolist() == [6, 7, 8, -1]
     assert edges.weights[0].tolist() == [1, 2, 3, 0]
+    assert edges.times[0].tolist() == [2, 6, 4, 0]
     assert edges.dst_nodes.ids[0].tolist() == [1] * 4
     assert edges.src_nodes.string_attrs[0, 2, 0] == "kiwi"
 

@@ -66,7 +66,7 @@ def build(src: Any, dst: Any, id_dtype: Any, **options: Any) -> Parts:
             cause="from_edges keeps the ids it is given, so the largest id sets the node count.",
             fixes=[Fix("Let load number the nodes", "graph = wb.load(np.stack([src, dst]))")],
         )
-        labels = None if names.get(t) is None else read_column(names[t], count, "names")
+        labels = None if names.get(t) is None else _read_names(names[t], count)
         nodes[t] = NodeSet(t, count, labels, Attributes.read(node_data.get(t), count, "node_data"))
 
     edges = []
@@ -158,6 +158,14 @@ def _count_nodes(
                 edge_ids=rows,
             )
     return size
+
+
+def _read_names(values: Any, count: int) -> Array:
+    names = read_column(values, count, "names")
+    if names.ndim != 1:
+        message = f"names has shape {names.shape}, but needs one number or text for each node."
+        raise refusal("invalid-argument", message, argument="names")
+    return names
 
 
 def _read_weights(values: Any, count: int) -> Array:

@@ -12,6 +12,7 @@ from workbench._late import late
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.attributes import take
 from workbench.graph.sets import EdgeSet, NodeSet
+from workbench.graph.times import no_time
 from workbench.graph.types import EdgeType
 
 if TYPE_CHECKING:
@@ -122,6 +123,12 @@ class Edges(Elements):
     @property
     def _rows(self) -> tuple[EdgeSet, Array]:
         return self.graph.edge_set(self.type), self.edge_ids
+
+    @cached_property
+    def times(self) -> Array | None:
+        """In the graph's own dtype; 0 or NaT in padding."""
+        times = self.graph.edge_set(self.type).times
+        return None if times is None else frozen(take(times, self.edge_ids, no_time(times)))
 
     @cached_property
     def src_nodes(self) -> Nodes:

@@ -45,6 +45,11 @@ def _as_date(time: date | str) -> np.datetime64:
     return np.datetime64(time)
 
 
+def no_time(times: Array) -> object:
+    """Return what stands in for a time in padding."""
+    return "NaT" if times.dtype.kind == "M" else 0
+
+
 def compare_times(left: Array, right: Array) -> Array:
     """Return -1, 0 or 1 as ``left`` is before, at or after ``right``. NaN is after everything.
 

@@ -79,7 +79,7 @@ def _no_neighbors(graph: Graph, request: Request, batch: Batch) -> Iterator[Diag
             "no-neighbors",
             f"{message}{'it' if len(rows) == 1 else 'the first'} has {edges}.",
             cause=cause,
-            fixes=[turn] if behind else [],
+            fixes=[turn] if behind and not ahead else [],
             argument="seeds",
             hop=0,
             node_type=node_type,

@@ -4,16 +4,18 @@ import { div, el, hopClass, pane, span, svg } from "./dom";
 import type { Linker } from "./linking";
 import type { Diagram, Line, Spot } from "./scene";
 
-const PITCH = 19;
-const middle = (y: number) => (y + 0.5) * PITCH;
+/** Turns a mark's `y`, which counts lines of text, into pixels. */
+type Scale = (y: number) => number;
 
 export function diagramPane(diagram: Diagram, linker: Linker): HTMLElement {
-  const height = diagram.height * PITCH;
+  const pitch = Math.min(Math.max(Math.floor(350 / diagram.height), 19), 30);
+  const height = diagram.height * pitch;
+  const middle: Scale = (y) => (y + 0.5) * pitch;
   const parts = diagram.columns.flatMap((spots, hop) => {
     const lines = diagram.gaps[hop - 1];
     const last = hop === diagram.columns.length - 1;
-    const nodes = column(spots, hop, last, linker);
-    return lines ? [gap(lines, hop, height, diagram.direction, linker), nodes] : [nodes];
+    const nodes = column(spots, hop, last, middle, linker);
+    return lines ? [gap(lines, hop, diagram, middle, linker), nodes] : [nodes];
   });
   const canvas = div("wb-canvas", ...parts);
   canvas.style.height = `${height}px`;
@@ -22,7 +24,13 @@ export function diagramPane(diagram: Diagram, linker: Linker): HTMLElement {
   return pane("Graph", heading, canvas, diagram.footer);
 }
 
-function column(spots: Spot[], hop: number, last: boolean, linker: Linker): HTMLElement {
+function column(
+  spots: Spot[],
+  hop: number,
+  last: boolean,
+  middle: Scale,
+  linker: Linker,
+): HTMLElement {
   const labels = spots.filter((spot) => spot.kind !== "note").map((spot) => spot.label.length);
   const element = div(
     "wb-column",
@@ -40,7 +48,14 @@ function column(spots: Spot[], hop: number, last: boolean, linker: Linker): HTML
   return element;
 }
 
-function gap(lines: Line[], hop: number, height: number, way: string, linker: Linker): HTMLElement {
+function gap(
+  lines: Line[],
+  hop: number,
+  diagram: Diagram,
+  middle: Scale,
+  linker: Linker,
+): HTMLElement {
+  const [height, way] = [middle(diagram.height - 0.5), diagram.direction];
   const drawing = svg("svg", { viewBox: `0 0 100 ${height}`, preserveAspectRatio: "none" });
   const faintFirst = lines.toSorted(
     (a, b) => Number(a.kind === "drawn") - Number(b.kind === "drawn"),

@@ -36,8 +36,8 @@ function card(finding: Finding, linker: Linker): HTMLElement {
   const fixes = finding.fixes.flatMap(({ label, applies, code: line }, i) => [
     applies
       ? button(label, () => linker.send({ type: "fix", code, label }), i ? "" : "wb-primary")
-      : span("wb-detail", label),
-    el("code", "", line),
+      : span(line ? "wb-detail" : "wb-detail wb-advice", label),
+    (applies || line) && el("code", "", line),
   ]);
   return div(
     `wb-finding wb-${finding.severity}-tone`,

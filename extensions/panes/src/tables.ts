@@ -52,11 +52,15 @@ export function densePane(rows: Rows, table: Table, linker: Linker): HTMLElement
 export function sparsePane(rows: Rows, table: SparseTable, linker: Linker): HTMLElement {
   const values = spell(table.values).values();
   const real = rows.cells.map((marks) => marks.filter((mark) => !mark.flags.includes("padding")));
+  const counts = spell(table.offsets);
   const runs = (text: (row: number, column: number) => string | undefined) =>
-    real.map((marks, r) =>
-      div("wb-run", ...marks.map((mark, c) => cell(text(r, c), mark, linker))),
-    );
-  const offsets = spell(table.offsets).map((count, r) => {
+    real.map((marks, r) => {
+      const skipped = Math.min(rows.columns[0] ?? 0, Number(counts[r]));
+      const cut = (hidden: number) => hidden > 0 && span("wb-detail", "…");
+      const cells = marks.map((mark, c) => cell(text(r, c), mark, linker));
+      return div("wb-run", cut(skipped), ...cells, cut(Number(counts[r]) - skipped - cells.length));
+    });
+  const offsets = counts.map((count, r) => {
     const { keys = [], lights = [], pin } = rows.marks[r] ?? {};
     const mark = { keys: keys.slice(1), lights, pin, flags: [], title: `row ${rows.start + r}` };
     return div("wb-run wb-hop-0", cell(count, mark, linker));

@@ -223,7 +223,7 @@ class Workbench(traitlets.HasTraits):
 
     def __repr__(self) -> str:
         shown = self.report if self._current.stale else self.sample
-        return f"Workbench on {self._source.name}: {self.graph}\n{shown}"
+        return f"Workbench({self._source.name}, {self.id_dtype} ids)\n{shown}"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         from workbench.views.lifetime import owned_by_cell

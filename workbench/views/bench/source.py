@@ -25,7 +25,7 @@ class Source:
     example: str | None = None
     path: Path | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
-    name: str = "in memory"
+    name: str = "your graph"
     problem: Report | None = None
     """Why nothing can be drawn, where ``graph`` only stands in for one that is not at hand."""
 

@@ -66,7 +66,7 @@ class Marks:
         if ids_as == "global" or names is None:
             return ids
         named = [names[i] if 0 <= i < len(names) else i for i in ids.tolist()]
-        return np.array(named, dtype=names.dtype if names.dtype.kind == "i" else object)
+        return np.fromiter(named, dtype=names.dtype if names.dtype.kind == "i" else object)
 
     def label(self, node_type: str, node: int, local_id: int = -1) -> str:
         if self.window.view.ids_as == "local" and local_id < 0:

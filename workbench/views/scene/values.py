@@ -7,6 +7,7 @@ import numpy as np
 
 from workbench.graph.arrays import Array
 from workbench.graph.attributes import Attributes, take
+from workbench.graph.times import no_time
 from workbench.sampling.hop import Hop
 
 MAX_ATTRIBUTES = 12
@@ -45,7 +46,7 @@ def choices(hop: Hop) -> dict[str, Shown]:
         offered.append(Shown("edge_ids", "edge ids", "Edges", "edge_ids"))
         offered += _columns("Edges", edges.data, edges.weights)
         if edges.times is not None:
-            never = "NaT" if edges.times.dtype.kind == "M" else 0
+            never = no_time(edges.times)
             offered.append(Shown("times", "edge times", "Edges", "times", edges.times, None, never))
     return {shown.key: shown for shown in offered}
 
