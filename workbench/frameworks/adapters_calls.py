@@ -65,6 +65,7 @@ def graphbolt_sampler(
     source = IterableWrapper(waiting, deepcopy=False)
     prob = None if weights is None else "weight"
     pipe = gb.NeighborSampler(source, graph, fanouts, replace=replace, prob_name=prob)
+    torch.set_num_threads(1)  # gb.seed reseeds only the thread that calls it
     gb.seed(random_state)
 
     def draw(seeds: Any) -> Any:

@@ -71,7 +71,7 @@ def _bars(axes: Axes, tally: Tally, worst: int) -> None:
     shown = np.arange(first, min(first + _MOST_BARS, len(tally.hits)))
     places, trials = np.arange(len(shown)), tally.trials[shown]
     shares, is_off = tally.hits[shown] / trials, tally.p_values[shown] <= tally.event_level
-    low, high = np.array([tally.accepted(event) for event in shown]).T / trials
+    low, high = np.array([tally.accepted(event) for event in shown.tolist()]).T / trials
 
     for chosen, color, hatch, label in (
         (~is_off, _FINE, "", "observed"),

@@ -1,9 +1,11 @@
 """What a user gets back: the report, its plot, the counterexample and its script."""
 
+import pickle
 import subprocess
 import sys
 from functools import cache, partial
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -29,6 +31,7 @@ def test_a_fault_that_needs_int32_and_two_calls_keeps_just_those():
     assert (example.graph.id_dtype, example.graph.num_edges) == ("int32", 2)
     assert (len(example.calls), len(example.seeds), example.fanouts) == (2, 1, [1])
     assert example.sample.report.codes == {"phantom-edge"}
+    assert pickle.loads(pickle.dumps(report)).counterexample.script() == example.script()
 
     draw = zoo.stale_buffer_on_int32(example.graph, example.fanouts, example.random_state)
     audits = [wb.audit(example.graph, draw(seeds), seeds=seeds) for seeds in example.calls]
@@ -86,8 +89,6 @@ def scaled(factor):
     ],
 )
 def test_a_sampler_is_quoted_as_source_where_it_has_any(function, is_source):
-    import cloudpickle
-
     code, names = sampler_source(function, lambda: cloudpickle.dumps(function)), {}
     exec(code, names)
     assert names["make_sampler"](21) == 42

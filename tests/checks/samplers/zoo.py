@@ -164,6 +164,15 @@ CORRECT = {
     "the global generator": (global_generator, {}),
     "sorted and unique": (sorted_and_unique, {}),
 }
+for options in (
+    {"like": "default", "strategy": "weighted", "replace": True},
+    {"like": "default", "strategy": "recent", "direction": "out"},
+    {"like": "dgl", "strategy": "degree"},
+    {"like": "graphbolt", "strategy": "topk"},
+    {"like": "pyg", "strategy": "weighted"},
+    {"like": "graphlearn", "strategy": "random_without_replacement"},
+):
+    CORRECT["ours, {like}, {strategy}".format(**options)] = ours(**options), options
 
 
 # Broken batches
@@ -309,6 +318,25 @@ def in_an_order_of_its_own(choose):
     return variant(choose=chosen)
 
 
+def round_robin(graph, fanouts, random_state):
+    turns = count(random_state)
+
+    def choose(rng, edges, k, weights):
+        is_choice = k == 1 < len(edges)
+        return edges[[next(turns) % len(edges)]] if is_choice else fair(rng, edges, k, weights)
+
+    return loop(graph, fanouts, random_state, choose=choose)
+
+
+def skips_isolated_seeds(graph, fanouts, random_state):
+    draw = pure_python_dicts(graph, fanouts, random_state)
+    return lambda seeds: [{v: row for v, row in hop.items() if row} for hop in draw(seeds)]
+
+
+def one_hop_only(graph, fanouts, random_state):
+    return ours()(graph, fanouts[:1], random_state)
+
+
 def sometimes_cached(graph, fanouts, random_state):
     draw, rng, cache = loop(graph, fanouts, random_state), np.random.default_rng(random_state), {}
 
@@ -373,6 +401,8 @@ BROKEN = {
         variant(choose=lambda rng, e, k, _: rng.permutation(e)[:k]),
         {},
     ),
+    "skips isolated seeds": ("missing-seed", skips_isolated_seeds, {}),
+    "one hop only": ("malformed-batch", one_hop_only, {}),
     "fanouts reversed": ("fanout-order", reversed_fanouts, {}),
     "replaces": ("repeated-edge", choosing(lambda rng, n, k: rng.integers(n, size=k)), {}),
     "rarely an edge twice": ("repeated-edge", variant(choose=rarely_twice), {}),
@@ -412,6 +442,15 @@ BROKEN = {
         variant(generator=lambda rng, hop, **_: Stuck() if hop == 1 else rng),
         {},
     ),
+    "the first row is stuck": (
+        "biased-draws",
+        variant(
+            generator=lambda rng, row, **p: (
+                np.random.default_rng([*p.values()]) if row == 1 else rng if row else Stuck()
+            )
+        ),
+        {},
+    ),
     "ignores weights": ("biased-draws", variant(choose=ignoring_weights), WEIGHTED),
     "keys u * w": ("biased-draws", variant(choose=scaled_keys), WEIGHTED),
     "keys that underflow": ("biased-draws", variant(choose=underflowing_keys), WEIGHTED),
@@ -433,6 +472,7 @@ BROKEN = {
     "seeded by node": ("correlated-draws", seeded_by("state", "node", "hop"), {}),
     "every call seeded with 0": ("correlated-draws", seeded_by("hop"), {}),
     "half the calls are cached": ("correlated-draws", sometimes_cached, {}),
+    "a round robin": ("correlated-draws", round_robin, {}),
     "every hop the same": ("correlated-draws", seeded_by("state", "call"), {}),
     "ignores the random state": (
         "correlated-draws",

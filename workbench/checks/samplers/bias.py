@@ -60,8 +60,8 @@ def _subsets(table: Table, level: float) -> Iterator[Question]:
         words, code = "drew exactly the neighbors {}", "[row == {} for row in rows]"
     else:
         held = (table.counts > 0).reshape(trials, -1).astype(np.float32)
-        pairs = np.triu_indices(law.degree, 1)
-        sets, chances, hits = np.stack(pairs, axis=1), law.pairs[pairs], (held.T @ held)[pairs]
+        pairs, together = np.triu_indices(law.degree, 1), (held.T @ held).astype(np.int64)
+        sets, chances, hits = np.stack(pairs, axis=1), law.pairs[pairs], together[pairs]
         words, code = "drew both neighbors {}", "[set({}) <= set(row) for row in rows]"
 
     def describe(i: int) -> Event:
@@ -85,7 +85,11 @@ def _stretches(table: Table, level: float) -> Iterator[Question]:
     ]
     hits, chances = np.bincount(picks, minlength=law.degree), law.singles / law.singles.sum()
     ends = np.arange(1, 8) * law.degree // 8
-    orders = {"first": law.positions, "lowest": table.neighbors, "lightest": law.weights}
+    orders: dict[str, ArrayLike] = {
+        "first": law.positions,
+        "lowest": table.neighbors,
+        "lightest": law.weights,
+    }
     for word, keys in orders.items():
         order = np.argsort(keys, kind="stable")
 

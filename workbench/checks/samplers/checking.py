@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from math import ceil, inf
+from math import ceil
 from numbers import Real
 from typing import Any
 
@@ -17,6 +17,7 @@ from workbench.checks.samplers.experiments import planned_cases
 from workbench.checks.samplers.process import Died, SamplerProcess
 from workbench.checks.samplers.reruns import compare_runs
 from workbench.checks.samplers.sampler_report import SamplerReport
+from workbench.checks.samplers.scripts import write_script
 from workbench.checks.samplers.tallies import Tally
 from workbench.checks.samplers.trials import HUNG, Failure, Trials, failures_of
 from workbench.checks.samplers.worker import Job, Returned
@@ -88,8 +89,10 @@ def check_sampler(
         trials.rules = _read_rules(like, strategy, replace, direction)
         if not check.failures:
             check.run(rng)
-        first = check.failures[0] if check.failures else None
-        example = first and Counterexample(first, trials.rules, make_sampler, process.pickled)
+    example = None
+    if first := next(iter(check.failures), None):
+        script = write_script(first, trials.rules, make_sampler, process.pickled)
+        example = Counterexample(first, trials.rules, script)
     return SamplerReport(
         [*(failure.finding for failure in check.failures), *check.warnings],
         checked=check.checked,
@@ -125,6 +128,7 @@ class _Check:
         experiments = list(planned_cases(rng, trials.rules, trials.budget))
         unusual = list(graphs.unusual_cases(rng, trials.rules))
         ordinary = list(graphs.ordinary_cases(rng, ceil(SMALL_GRAPHS * max(trials.budget, 0.5))))
+        repeated = ordinary[::-3][:4]  # from the largest batch down, in both dtypes
         planned = [*ordinary, *experiments, *map(first_look, experiments), *dict(unusual).values()]
         self.bar.reset(total=sum(case.num_calls for case in planned))
 
@@ -135,7 +139,7 @@ class _Check:
         batches_are_right = not self.failures
         self.count_draws(experiments)
         if batches_are_right:
-            self.rerun(ordinary[-8:], restart=False)
+            self.rerun(repeated, restart=False)
         else:  # a sampler that reads stale memory would seem not to be reproducible
             self.unchecked["one random state in two runs"] = "the batches are wrong"
         if not self.failures:
@@ -144,7 +148,7 @@ class _Check:
         self.warnings += faults.try_bad_seed(trials)
         self.checked.append("a seed out of range")
         if not self.failures:
-            self.rerun(ordinary[-8:], restart=True)
+            self.rerun(repeated, restart=True)
 
     def audit_batches(self, cases: list[Case]) -> None:
         self.bar.set_description("Auditing batches")
@@ -204,7 +208,7 @@ def _read_rules(
     return Rules(row, chosen.strategy, chosen.replace, way)
 
 
-def _require_positive(argument: str, value: object, most: float = inf) -> None:
+def _require_positive(argument: str, value: object, most: float) -> None:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= most:
         message = f"{argument} is {value!r}, but must be a number above 0, up to {most:,}."
         raise refusal("invalid-argument", message, argument=argument)
@@ -217,3 +221,4 @@ def _progress_bar(shown: bool) -> Iterator[Any]:
     layout = "{desc}{bar} {n:,} calls, {elapsed}"
     with tqdm(desc="Starting: ", total=1, bar_format=layout, leave=False, disable=not shown) as bar:
         yield bar
+        bar.total = bar.n  # a notebook keeps an unfinished bar on the screen

@@ -1,14 +1,14 @@
 """The smallest input on which a sampler was seen to fail."""
 
-from collections.abc import Callable
+from functools import partial
 from html import escape
 from typing import Any
 
 import numpy as np
 
 from workbench.checks.samplers.cases import Rules
-from workbench.checks.samplers.scripts import write_script
 from workbench.checks.samplers.trials import Failure
+from workbench.findings import Diagnostic
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import frozen
 from workbench.sampling import Sample
@@ -29,13 +29,7 @@ class Counterexample:
         sample: The batch that failed the audit; None for other findings, or if it is unreadable.
     """
 
-    def __init__(
-        self,
-        failure: Failure,
-        rules: Rules,
-        make_sampler: Callable[..., Any],
-        pickled: Callable[[], bytes],
-    ) -> None:
+    def __init__(self, failure: Failure, rules: Rules, script: str) -> None:
         case = failure.case
         self.graph = rules.graph(case)
         self.calls = [frozen(np.array(seeds, dtype=case.id_dtype)) for seeds in case.calls]
@@ -45,16 +39,15 @@ class Counterexample:
         self.strategy, self.replace = rules.strategy, rules.replace
         self.sample = None
         if failure.parts:
-            self.sample = Sample(self.graph, *failure.parts, lambda _: [failure.finding])
-        self._code, self._fresh = failure.finding.code, case.fresh
-        self._write = lambda: write_script(failure, rules, make_sampler, pickled)
+            self.sample = Sample(self.graph, *failure.parts, partial(_just, failure.finding))
+        self._code, self._fresh, self._script = failure.finding.code, case.fresh, script
 
     def script(self) -> str:
         """Return a program that fails until the fault is fixed, ready for a bug report.
 
         It holds the sampler's own source. For a built-in adapter it needs only the framework.
         """
-        return self._write()
+        return self._script
 
     def _facts(self) -> dict[str, str]:
         graph = self.graph
@@ -93,6 +86,10 @@ class Counterexample:
             '<pre style="margin:6px 0;font-size:12px;white-space:pre-wrap;background:none">'
             f"{escape(self.script())}</pre></details></div>"
         )
+
+
+def _just(found: Diagnostic, _: Sample) -> list[Diagnostic]:
+    return [found]
 
 
 def _some(items: list[Any]) -> str:

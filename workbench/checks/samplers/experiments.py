@@ -56,6 +56,8 @@ EXPERIMENTS = (
     Experiment(5, (Star(6), Star(10), Star(17, 3000), Star(40, 2000), Star(150, 2000)), "int32"),
     Experiment(10, (Star(11, 2000), Star(25), Star(300, 4000))),
     Experiment(25, (Star(30, 1000), Star(600, 1500))),
+    Experiment(1, (*(Star(degree, 1000) for degree in (4, 6, 8, 20)), Star(200, 1000)), calls=40),
+    Experiment(4, tuple(Star(degree, 600) for degree in (5, 7, 9, 16, 33)), calls=10),
     Experiment(1, (Star(2),), nested=True, calls=50),
     Experiment(2, (Star(4, 2000), Star(10, 2000)), relays=1, calls=20),
     Experiment(2, (Star(5, 500),), relays=2, calls=10),

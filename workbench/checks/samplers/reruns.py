@@ -20,7 +20,7 @@ _REPEATS = 16
 
 def compare_runs(trials: Trials, cases: Sequence[Case], *, restart: bool) -> Failure | None:
     """Run each case twice, with random state 0 too; with ``restart``, in two processes."""
-    cases = [*cases, *(replace(case, random_state=0) for case in cases[:2])]
+    cases = [*cases, *(replace(case, random_state=0) for case in cases[-2:])]
     firsts = [trials.run(case).batches for case in cases]
     if restart:
         trials.process.close()

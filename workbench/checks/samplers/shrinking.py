@@ -201,7 +201,9 @@ class _Shrinker:
 
     def drop_leaves(self) -> None:
         def leaves() -> Array:
-            return np.setdiff1d(self.case.neighbors, self.case.calls[0])
+            return np.setdiff1d(
+                self.case.neighbors, np.flatnonzero(np.bincount(self.case.centers) > 1)
+            )
 
         def without(start: int, stop: int) -> bool:
             case = self.case.with_edges(~np.isin(self.case.neighbors, leaves()[start:stop]))

@@ -28,7 +28,7 @@ def sampler_source(make_sampler: Callable[..., Any], pickled: Callable[[], bytes
     writer = _Writer()
     try:
         writer.define("make_sampler", make_sampler)
-    except _NoSource:
+    except Exception:  # the objects are the user's, and may raise anything when inspected
         lines = textwrap.wrap(base64.b64encode(pickled()).decode(), 88)
         return (
             "import base64\nimport pickle\n\n"
