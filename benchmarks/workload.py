@@ -26,7 +26,7 @@ CASES = [
 ]
 
 FOLDER = Path(os.environ.get("WORKBENCH_BENCH_DIR", Path(tempfile.gettempdir(), "workbench-bench")))
-"""Where the graphs are kept between runs: 3.8 GB."""
+"""Where the graphs are kept between runs: 3.6 GiB."""
 
 
 def edge_list(scale=1.0):

@@ -1,6 +1,7 @@
 import json
 import mmap
 import pickle
+import sys
 import zlib
 from datetime import date, datetime
 from decimal import Decimal
@@ -127,6 +128,7 @@ def test_a_failed_save_leaves_the_earlier_store(path):
     assert contents(read_store(path)) == contents(shop())
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows refuses to replace a mapped file")
 def test_saving_over_a_mapped_store_leaves_its_graph_whole(path):
     mapped = read_store(path)
     assert store_of(mapped) == path and store_of(shop()) is None
@@ -165,3 +167,12 @@ def test_a_changed_manifest_is_refused(path):
 def test_an_entry_that_does_not_fit_is_refused(path, change):
     rewrite_manifest(path, lambda manifest: manifest["edges"][0]["arrays"]["src"].update(change))
     assert "damaged" in refused("unreadable-file", read_store, path).message
+
+
+@pytest.mark.parametrize("pattern", ["*/*.gml", "*/*.graphml", "umls/test.txt", "*/*.net"])
+def test_real_files_come_back(real_graphs, tmp_path, pattern):
+    graph = wb.load(min(real_graphs.glob(pattern)))
+    graph.save(tmp_path / "g")
+    mapped = wb.load(tmp_path / "g")
+    assert repr(contents(mapped)) == repr(contents(graph))  # NaN equals NaN in a repr
+    assert mapped.report.codes == graph.report.codes

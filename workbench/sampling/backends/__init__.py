@@ -50,6 +50,9 @@ def _numba() -> ArrayBackend:
     except ImportError as error:
         install = Fix("Install a Numba that fits this NumPy", "pip install --upgrade numba")
         raise _unavailable("numba", "Numba cannot be imported", error, install) from error
+    except RuntimeError as error:
+        folder = Fix("Give it one", 'os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp()')
+        raise _unavailable("numba", "Numba has no folder to cache in", error, folder) from error
     return NumbaBackend()
 
 
