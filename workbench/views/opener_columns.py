@@ -109,8 +109,8 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
 
 
 def control(**layout: str) -> dict[str, str]:
-    """Return the layout of a compact control."""
-    return {"height": "28px", "width": "auto", "margin": "0", **layout}
+    """Return the layout of a compact control, whose height is left to the page."""
+    return {"width": "auto", "margin": "0", **layout}
 
 
 def _column_label(pick: str | int) -> str:
