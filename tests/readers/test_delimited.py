@@ -29,7 +29,6 @@ SAME_GRAPH = {
     "aligned": "source  target weight\n  10 \t20   0.5 \n  20\t30  1.25\n\t30 10 2\n",
     "space after comma": CLEAN.replace(",", ", "),
     "byte-order mark": "\ufeff" + CLEAN,
-    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last newline": CLEAN.strip(),
@@ -206,3 +205,10 @@ def test_whatever_a_csv_writer_writes_comes_back(tmp_path_factory, edges, separa
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=separator).writerows([("source", "target"), *edges])
     assert pairs(wb.load(path)) == edges
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+def test_another_encoding_is_refused_with_the_remedy(tmp_path, encoding):
+    (tmp_path / "edges.csv").write_text("source,target\nZoë,Al\n", encoding=encoding)
+    found = refused("unreadable-file", wb.load, tmp_path / "edges.csv")
+    assert "not UTF-8" in found.message

@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import io
-import json
 import lzma
 import zipfile
 import zlib
@@ -107,11 +106,10 @@ def _only_member(path: Path, archive: zipfile.ZipFile) -> str:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[IO[str]]:
-    """Yield the file's text with plain newlines: UTF-8, or what its byte-order mark says."""
+    """Yield the file's UTF-8 text, with plain newlines."""
     with open_bytes(path) as stream:
-        encoding = json.detect_encoding(stream.peek(4)[:4])  # type: ignore[attr-defined]
         try:
-            yield io.TextIOWrapper(stream, encoding)
+            yield io.TextIOWrapper(stream, "utf-8-sig")
         except UnicodeError as error:
             near = getattr(error, "object", b"")[max(getattr(error, "start", 0) - 20, 0) :][:30]
             problem = f"is not UTF-8 text, near {near!r}."
