@@ -1,6 +1,9 @@
 """Whatever the engine draws is right, in every form. Edited, it is judged as a loop would."""
 
+import json
 from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -61,6 +64,18 @@ def test_the_engines_draws_are_clean(form, state, like, typed):
     sample = wb.sample(graph, seeds, like=like, backend="numpy", **options)
     report = wb.audit(graph, written(sample, form), seeds=seeds, like=like, **options)
     assert report.ok, (report, like, seeds, options)
+
+
+@pytest.mark.parametrize("with_fanouts", [True, False])
+def test_what_the_real_graphlearn_returned_is_clean(with_fanouts):
+    recorded = json.loads((Path(__file__).parents[2] / "sampling/graphlearn.json").read_text())
+    graph = wb.Graph.from_edges(**recorded["graph"])
+    for case in recorded["cases"]:
+        layers = [{n: np.array(v) for n, (_, v) in hop["nodes"].items()} for hop in case["hops"]]
+        asked = {"seeds": case["seeds"], "strategy": case["strategy"], "like": "graphlearn"}
+        fanouts = case["fanouts"] if with_fanouts else None
+        report = wb.audit(graph, [SimpleNamespace(**n) for n in layers], fanouts=fanouts, **asked)
+        assert report.ok, (case["strategy"], report)
 
 
 def is_right(graph, hops, seeds, fanouts, like, replace):

@@ -71,6 +71,20 @@ def test_the_reversed_list_is_named_before_other_counts(like):
     only("fanout-exceeded", wb.audit(karate, hops, seeds=[0], fanouts=[1, 1], like=like))
 
 
+def test_a_phantom_does_not_hide_a_short_row_elsewhere():
+    karate, asked = wb.example("karate"), {"seeds": [0, 33], "fanouts": [3]}
+    report = wb.audit(karate, [{0: [1, 9, 2], 33: [32]}], **asked)
+    assert report.codes == {"phantom-edge", "fanout-short"}
+    moved = wb.audit(karate, [{0: [1, 2, 3, 9], 33: [32, 31]}], **asked)
+    assert moved.codes == {"phantom-edge"} and "short rows from hop 1 on" in moved.unchecked
+
+
+def test_a_repeated_seed_inherits_a_later_time():
+    graph = wb.Graph.from_edges([0, 2], [1, 0], times=[1, 5])
+    hops = [([0], [1]), ([0, 2, 2], [1, 0, 0])]
+    clean(wb.audit(graph, hops, seeds=[1, 0, 0], seed_times=[9, 2, 3]))
+
+
 def test_a_change_in_hop_one_is_not_blamed_on_hop_two():
     graph = graph_of(*simple_edges(200, 3000))
     asked = {"seeds": [190], "fanouts": [3, 2]}

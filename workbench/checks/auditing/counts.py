@@ -1,6 +1,6 @@
 """Did every row get its fanout?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from workbench.checks.auditing.tallies import Tally, excuse, tally_rows
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import plural
-from workbench.frameworks.batches.reading import malformed
+from workbench.frameworks.batches.reading import NO_IDS, malformed
 from workbench.graph.arrays import Array
 from workbench.sampling.fanouts import reorder
 
@@ -39,16 +39,39 @@ def check_counts(
     yield from missing_seeds(case, lost)
     over = [(tally, tally.over) for tally in tallies if tally.over.any()]
     yield from _miscounted("fanout-exceeded", over)
+    yield from _miscounted("fanout-short", _short(case, tallies, lost, faults))
 
-    # Where frontiers are inferred, an edge that should not be there brings rows that are not.
-    spoilt = [*(fault.evidence.hop or 0 for fault in faults), *(t.part.hop for t, _ in over)]
-    last = min(spoilt) if spoilt and case.claims.pooled else hops
-    under = [
-        (tally, tally.under & ~np.isin(tally.part.nodes, lost.get(tally.part.near, [])))
-        for tally in tallies
-        if tally.part.hop <= last and tally.under.any()
-    ]
-    yield from _miscounted("fanout-short", [(tally, rows) for tally, rows in under if rows.any()])
+
+def _short(
+    case: Case, tallies: list[Tally], lost: Mapping[str, Array], faults: Sequence[Diagnostic]
+) -> Marked:
+    """Return the short rows, but for those that another fault may have made so."""
+    if not any(tally.under.any() for tally in tallies):
+        return []
+    doubtful = len(case.batch.hops)
+    if case.claims.pooled:  # frontiers are inferred, so an edge too many brings rows too many
+        spoilt = [fault.evidence.hop or 0 for fault in faults]
+        spoilt += [tally.part.hop for tally in tallies if tally.over.any()]
+        doubtful = min(spoilt, default=doubtful) + 1
+    explained = {node_type: [nodes] for node_type, nodes in lost.items()}
+    short = []
+    for hop in range(len(case.batch.hops)):
+        own = [tally for tally in tallies if tally.part.hop == hop]
+        phantoms = [(t, q.part) for t in own for q in t.pool if not q.part.real.all()]
+        if any(((t.drawn > t.due) | p.stray_rows)[p.row[~p.real]].any() for t, p in phantoms):
+            doubtful = min(doubtful, hop)  # it may have left one row for another
+        for tally in (tally for tally in own if tally.under.any()):
+            others = np.concatenate([NO_IDS, *explained.get(tally.part.near, ())])
+            if hop >= doubtful:
+                reason = "another fault may explain them"
+                case.unchecked[f"short rows from hop {doubtful + 1} on"] = reason
+            elif (rows := tally.under & ~np.isin(tally.part.nodes, others)).any():
+                short.append((tally, rows))
+        for _, part in phantoms:
+            explained.setdefault(part.far, []).append(part.neighbors[~part.real])
+        for part in (tally.part for tally in own):  # expanded already, though nothing led to them
+            explained.setdefault(part.near, []).append(part.nodes[part.stray_rows])
+    return short
 
 
 def _tallies(case: Case, quotas: Sequence[Quota]) -> list[Tally]:

@@ -53,17 +53,13 @@ def tally_rows(case: Case, request: Request, quotas: Sequence[Quota]) -> list[Ta
         shared = len(case.graph.edge_types) > 1 and request.shares_fanout(part.hop)
         key = (part.near, part.nodes.tobytes()) if shared else part.type
         pools.setdefault((part.hop, key), []).append(quota)
-    # A phantom takes a real edge's place, and leads the later hops astray.
-    astray = min((p.hop for p in case.drawn if not p.real.all()), default=len(request.hops))
-    tallies = []
-    for pool in pools.values():
-        hop, edge_type = pool[0].part.hop, pool[0].part.type
-        fanout = request.hops[hop].get(edge_type, 0)
-        tallies.append(_tally(pool, fanout, must_be_full=hop < astray and not excuse(case)))
-    return tallies
+    return [
+        _tally(pool, request.hops[pool[0].part.hop].get(pool[0].part.type, 0))
+        for pool in pools.values()
+    ]
 
 
-def _tally(pool: list[Quota], fanout: int, *, must_be_full: bool) -> Tally:
+def _tally(pool: list[Quota], fanout: int) -> Tally:
     first = pool[0]
     part, request, pooled = first.part, first.request, first.case.claims.pooled
     once = request.convention.expands == "new" and pooled
@@ -82,7 +78,7 @@ def _tally(pool: list[Quota], fanout: int, *, must_be_full: bool) -> Tally:
     total = added(together(quota.part.row) for quota in pool)
     least = fewest(pool, fanout) * expands
     as_one_row = (least <= total) & (total <= due)
-    under = (total < copies * least) & ~as_one_row & must_be_full
+    under = (total < copies * least) & ~as_one_row & (not excuse(first.case))
     # An edge that has a finding of its own, as a phantom or a repeat, is not one too many as well.
     proper = added(together(q.part.row[q.part.real & ~q.surplus]) for q in pool)
     limit = fanout if fanout != ALL else due if request.replace else total

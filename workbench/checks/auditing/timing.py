@@ -33,27 +33,26 @@ def bounds_of(case: Case) -> dict[Part, Bounds]:
     ranks, first = np.argsort(by_time), 0
     earliest = {t: np.full(len(table.ids), len(times)) for t, table in tables.items()}
     latest = {t: np.full(len(table.ids), -1) for t, table in tables.items()}
+    places = {t: np.arange(len(table.ids)) for t, table in tables.items()}
     for node_type, column in seed_times.items():
-        own = ranks[first : (first := first + len(column))]
-        seeds = tables[node_type].ids[: len(own)]
-        copies = (
-            np.unique(seeds, return_inverse=True)[1] if case.claims.pooled else np.arange(len(own))
-        )
-        for table, pick in ((earliest[node_type], np.minimum), (latest[node_type], np.maximum)):
-            pick.at(table, copies, own)
-            table[: len(own)] = table[copies]
+        own, place = ranks[first : (first := first + len(column))], places[node_type]
+        if case.claims.pooled:  # the copies of a seed cannot be told apart
+            seeds = tables[node_type].ids[: len(own)]
+            _, firsts, groups = np.unique(seeds, return_index=True, return_inverse=True)
+            place[: len(own)] = firsts[groups]
+        np.minimum.at(earliest[node_type], place[: len(own)], own)
+        np.maximum.at(latest[node_type], place[: len(own)], own)
     bounds = {}
     for hop in range(len(case.batch.hops)):
-        parts = [part for part in case.parts if part.hop == hop]
-        for part in parts if hop else ():  # padding that is expanded may be any seed's
-            padding = part.rows.frontier[part.nodes == case.request.convention.default_id]
+        rows = {p: places[p.near][p.rows.frontier] for p in case.parts if p.hop == hop}
+        for part in rows if hop else ():  # padding that is expanded may be any seed's
+            padding = rows[part][part.nodes == case.request.convention.default_id]
             earliest[part.near][padding], latest[part.near][padding] = -1, len(times) - 1
-        spans = [
-            (earliest[p.near][p.rows.frontier], latest[p.near][p.rows.frontier]) for p in parts
-        ]
-        for part, (low, high) in zip(parts, spans, strict=True):
-            np.minimum.at(earliest[part.far], part.rows.neighbors, low[part.row])
-            np.maximum.at(latest[part.far], part.rows.neighbors, high[part.row])
+        spans = {p: (earliest[p.near][rows[p]], latest[p.near][rows[p]]) for p in rows}
+        for part, (low, high) in spans.items():
+            neighbors = places[part.far][part.rows.neighbors]
+            np.minimum.at(earliest[part.far], neighbors, low[part.row])
+            np.maximum.at(latest[part.far], neighbors, high[part.row])
             root, other = by_time[high], by_time.take(low, mode="clip")
             sure = low == high if case.claims.pooled else times[root] == times[other]
             bounds[part] = Bounds(root, times[root], sure)
