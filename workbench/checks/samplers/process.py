@@ -4,6 +4,7 @@ The process is a plain ``python -c``, not one of ``multiprocessing``'s: those ru
 script again on Windows and macOS, and cannot find a function defined in a notebook.
 """
 
+import marshal
 import os
 import pickle
 import re
@@ -14,8 +15,10 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from io import BytesIO
 from queue import Empty, SimpleQueue
 from threading import Thread
+from types import CodeType
 from typing import IO, Any, NamedTuple
 
 import cloudpickle
@@ -45,6 +48,15 @@ class Died(NamedTuple):
     hung: bool
     source: SourceLine | None
     last_words: str
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Keeps the file names in code, which cloudpickle blanks, so that a crash has a place."""
+
+    def reducer_override(self, obj: object) -> Any:
+        if isinstance(obj, CodeType):
+            return marshal.loads, (marshal.dumps(obj),)
+        return super().reducer_override(obj)
 
 
 class SamplerProcess:
@@ -88,7 +100,8 @@ class SamplerProcess:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return cloudpickle.dumps(self._make_sampler)
+            _Pickler(buffer := BytesIO()).dump(self._make_sampler)
+            return buffer.getvalue()
         except Exception as error:
             raise _cannot_send(f"{type(error).__name__}: {error}") from error
         finally:

@@ -31,6 +31,8 @@ def shrink(failure: Failure, retry: Retry, trials: Trials) -> Failure:
         shrinker.sweep()
     if failure.alarm:  # last, because every seed less means more calls
         shrinker.thin_seeds()
+    elif len(shrinker.case.centers) > 10:
+        shrinker.wait_for_luck(2000)
     return shrinker.best
 
 
@@ -120,23 +122,29 @@ class _Shrinker:
     # Steps
 
     def isolate_seed(self) -> None:
-        """Try one seed alone. A fault that took many rows to show gets as many calls."""
-        case, evidence = self.case, self.best.finding.evidence
-        own_end = self._trials.rules.direction == "in"
-        suspects = [*(edge[own_end] for edge in evidence.edges), *evidence.nodes]
-        suspects = [node for node in suspects if 0 <= node < case.num_nodes][:1]
-        rows = len(_seeds(case)) * case.repeats
-        tries = [(seed, 1) for seed in (*suspects, *case.calls[-1][:12])]
-        tries += [
-            (seed, min(5 * rows, WORK))
-            for seed in suspects
-            if rows > 200 and len(case.calls[-1]) > 1
-        ]
-        for seed, repeats in tries:
-            for hops in case.fanouts[:1], case.fanouts:
-                alone = replace(case, calls=((seed,),), fanouts=hops, repeats=repeats)
-                if self.attempt(renumbered(reachable(alone))):
-                    return
+        case = self.case
+        if not any(
+            self._attempt_alone(seed, 1) for seed in (*self._suspects(), *case.calls[-1][:12])
+        ):
+            rows = len(_seeds(case)) * case.repeats
+            if rows > 2000:  # too costly to take apart call by call
+                self.wait_for_luck(5 * rows)
+
+    def wait_for_luck(self, calls: int) -> None:
+        """A rare fault is lost at any change to its case. So ask for one seed, again and again."""
+        for seed in self._suspects() * (len(self.case.calls[-1]) > 1 or len(self.case.calls) > 1):
+            self._attempt_alone(seed, min(calls, WORK))
+
+    def _suspects(self) -> list[int]:
+        """Return the node whose row the finding points at, if it points at one."""
+        evidence, own_end = self.best.finding.evidence, self._trials.rules.direction == "in"
+        nodes = [*(edge[own_end] for edge in evidence.edges), *evidence.nodes]
+        return [node for node in nodes if 0 <= node < self.case.num_nodes][:1]
+
+    def _attempt_alone(self, seed: int, repeats: int) -> bool:
+        alone = replace(self.case, calls=((seed,),), repeats=repeats)
+        cases = replace(alone, fanouts=alone.fanouts[:1]), alone
+        return any(self.attempt(renumbered(reachable(case))) for case in cases)
 
     def drop_calls(self) -> None:
         def without(start: int, stop: int) -> bool:
