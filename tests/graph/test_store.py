@@ -169,7 +169,7 @@ def test_an_entry_that_does_not_fit_is_refused(path, change):
     assert "damaged" in refused("unreadable-file", read_store, path).message
 
 
-@pytest.mark.parametrize("pattern", ["*/*.gml", "*/*.graphml", "umls/test.txt", "*/*.net"])
+@pytest.mark.parametrize("pattern", ["*/*.gml", "*/*.graphml", "cora/cora.cites", "*/*.net"])
 def test_real_files_come_back(real_graphs, tmp_path, pattern):
     graph = wb.load(min(real_graphs.glob(pattern)))
     graph.save(tmp_path / "g")
