@@ -75,7 +75,7 @@ def test_the_palette_asks_for_a_file(page, lab, folder):
     listed(page.locator(".jp-Dialog"), "cora.cites").click()
     page.locator(".jp-Dialog .jp-mod-accept").click()
     expect(screen(page)).to_contain_text("3 nodes, 3 edges")
-    assert (folder / "workbench-cora.ipynb").exists()
+    assert starter_in(folder, folder / "cora.cites").path.name == "workbench-cora.ipynb"
 
 
 def test_the_palette_opens_the_lessons_and_keeps_answers(page, lab, folder):

@@ -77,7 +77,7 @@ def test_a_notebook_is_opened_but_not_run(folder, tmp_path):
 def test_other_options_go_to_jupyterlab():
     _, starter, options = plan(["--port", "9000", "--no-browser", "tiny", "--log-level", "WARN"])
     assert options[-3:] == ["--port=9000", "--no-browser", "--log-level=WARN"]
-    assert "'tiny'" in starter.code
+    assert '"tiny"' in starter.code
 
 
 def test_the_notebook_goes_to_the_folder_that_is_served(folder, tmp_path):

@@ -30,9 +30,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a log may hold what the console cannot show
         sys.stdout.reconfigure(errors="backslashreplace")
+    is_command = bool(arguments) and arguments[0] in COMMANDS
+    questions = [argument for argument in arguments if argument in ("-h", "--help", "--version")]
     try:
-        if (arguments and arguments[0] in COMMANDS) or {"-h", "--help", "--version"} & {*arguments}:
-            options = vars(_parser().parse_args(_without_lab_arguments(arguments)))
+        if is_command or questions:
+            options = vars(_parser().parse_args(arguments if is_command else questions))
             return options.pop("run")(**options)
         from workbench.cli.lab import launch
 
@@ -43,12 +45,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         problem = f"{error.filename}: {error.strerror}." if error.filename else str(error)
     print(f"workbench: {problem}", file=sys.stderr)
     return 2
-
-
-def _without_lab_arguments(arguments: list[str]) -> list[str]:
-    if arguments[0] in COMMANDS:
-        return arguments
-    return ["--version" if "--version" in arguments else "--help"]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -85,7 +81,7 @@ def _lessons(folder: Path) -> int:
     print(f"Copied {plural(len(copied), 'file')} to {folder}.")
     if kept:
         print(f"Kept what was already there: {listing(kept)}.")
-    print(f"To begin, run workbench on {folder / '01-tour.ipynb'}")
+    print("To begin, run `workbench 01-tour.ipynb` in that folder.")
     return 0
 
 

@@ -1,5 +1,6 @@
 """The notebook that ``workbench [FILE]`` opens."""
 
+import json
 import os
 import re
 from itertools import count
@@ -24,7 +25,7 @@ def starter_in(folder: Path, source: Path | str | None) -> Starter:
     An existing file is never written to.
     """
     argument = _spelled_from(folder, source) if isinstance(source, Path) else source
-    call = f"wb.Workbench({'' if argument is None else repr(argument)})"
+    call = f"wb.Workbench({'' if argument is None else _literal(argument)})"
     code = f"import workbench as wb\n\nbench = {call}\nbench"
     words = re.findall(r"\w+", Path(source or "").name.partition(".")[0], re.ASCII)
     stem = "-".join(["workbench", *words])[:60]
@@ -42,6 +43,11 @@ def _spelled_from(folder: Path, path: Path) -> str:
     if path.is_relative_to(folder):
         return f"./{path.relative_to(folder).as_posix()}"
     return path.as_posix()
+
+
+def _literal(text: str) -> str:
+    """Quote as the plugin does, so that a notebook which it made is reopened too."""
+    return json.dumps(text, ensure_ascii=False) if text.isprintable() else repr(text)
 
 
 def _has_cell(path: Path, code: str) -> bool:

@@ -51,7 +51,7 @@ function activate(
   commands.addCommand(NEW, {
     label: (args) => (args.isLauncher ? "Workbench" : "New Workbench Notebook"),
     caption: "See and debug neighbor sampling",
-    icon: (args) => (args.isPalette ? undefined : icon),
+    icon: (args) => (args.isLauncher ? icon : undefined),
     execute: ({ cwd }) => show(createStarter(services, typeof cwd === "string" ? cwd : here())),
   });
   commands.addCommand(OPEN, {
@@ -87,9 +87,15 @@ function activate(
     },
   });
 
-  launcher?.add({ command: NEW, args: { isLauncher: true }, category: "Notebook", rank: 100 });
+  launcher?.add({
+    command: NEW,
+    args: { isLauncher: true },
+    category: "Notebook",
+    kernelIconUrl: `data:image/svg+xml,${encodeURIComponent(icon.svgstr)}`,
+    rank: 100,
+  });
   for (const command of [NEW, CHOOSE, LESSONS]) {
-    palette?.addItem({ command, args: { isPalette: true }, category: "Workbench" });
+    palette?.addItem({ command, category: "Workbench" });
   }
   app.contextMenu.addItem({ command: OPEN, selector: ".jp-DirListing-item", rank: 1.5 });
 
