@@ -54,6 +54,14 @@ def test_graphbolt_shares_one_fanout_among_edge_types():
     }
 
 
+def test_a_shared_fanout_meets_a_bug_in_graphbolt():
+    shared, each = ([2], [{"buys": 2, "rev_buys": 2}])
+    assert wb.sample(SHOP, {"user": [0]}, shared, like="graphbolt").report.codes == {
+        "known-framework-bug"
+    }
+    assert wb.sample(SHOP, {"user": [0]}, each, like="graphbolt").report.codes == set()
+
+
 def test_a_missing_fanout_and_its_fix():
     found = refused("missing-fanout", wb.sample, SHOP, {"user": [1]}, {"rev_buys": [2, 2]})
     assert wb.sample(SHOP, {"user": [1]}, **found.fixes[0].settings).hops[1]["buys"].fanout == 0

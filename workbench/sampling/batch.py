@@ -43,6 +43,8 @@ class Batch:
     nodes: Mapping[str, NodeTable]
     hops: tuple[Mapping[EdgeType, Rows], ...]
     direction: Direction
+    met: tuple[Mapping[str, int], ...] = ()
+    """Each type's node count after each hop, where the engine has counted it."""
 
     def map(self, convert: Callable[[Array], Array]) -> "Batch":
         """Return the batch with every array converted, say from the device to the host."""
@@ -66,10 +68,12 @@ class Batch:
             }
             for hop in self.hops
         )
-        return Batch(nodes, hops, self.direction)
+        return Batch(nodes, hops, self.direction, self.met)
 
     def known_after(self, hop: int, node_type: str) -> int:
         """Return how many nodes of a type have been met by the end of ``hops[hop]``."""
+        if self.met and hop >= 0:
+            return self.met[hop][node_type]
         known = self.nodes[node_type].num_seeds
         for earlier in self.hops[: hop + 1]:
             for edge_type, rows in earlier.items():

@@ -66,7 +66,7 @@ def sample(
 
 def draw_sample(graph: Graph, request: Request, backend: str) -> Sample:
     """Draw a request that has been read."""
-    engine = pick_backend(backend, graph)
+    engine = pick_backend(backend, graph, request)
     return Sample(graph, request, draw(graph, request, engine), advice_on, engine.name)
 
 

@@ -206,8 +206,8 @@ def shown_ids(values: Array, graph: Graph) -> Array:
 
     Draws with replacement can outnumber an int8 graph's edges; their row pointers must not wrap.
     """
+    if values.itemsize <= graph.id_dtype.itemsize:
+        return frozen(values, graph.id_dtype)
     limits = np.iinfo(graph.id_dtype)
-    fits = np.can_cast(values.dtype, graph.id_dtype) or (
-        limits.min <= int(values.min(initial=0)) and int(values.max(initial=0)) <= limits.max
-    )
+    fits = limits.min <= int(values.min(initial=0)) and int(values.max(initial=0)) <= limits.max
     return frozen(values, graph.id_dtype if fits else np.int64)

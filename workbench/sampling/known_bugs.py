@@ -63,6 +63,21 @@ KNOWN_BUGS = (
         (_UNFUSED,),
     ),
     KnownBug(
+        "graphbolt",
+        "DGL 2.3.0",
+        lambda graph, request: (
+            len(graph.edge_types) > 1 and any(isinstance(k, int) for k in request.fanouts)
+        ),
+        "With one fanout for all edge types, GraphBolt gives a few rows another row's edges.",
+        "Nothing is raised.",
+        (
+            Fix(
+                "Give each edge type its own fanout",
+                "fanouts = [torch.full((len(graph.edge_type_to_id),), k) for k in fanouts]",
+            ),
+        ),
+    ),
+    KnownBug(
         "pyg",
         "pyg-lib 0.4.0",
         lambda _, request: request.seed_times is None and request.repeats_seeds,

@@ -120,7 +120,7 @@ ENTRIES: tuple[Entry, ...] = (
     Entry(
         "backend-unavailable",
         "error",
-        "The back end asked for cannot run here. There is no silent fallback.",
+        "The back end or the adapter asked for cannot run here. There is no silent fallback.",
         "Install what the message names, or use `backend='auto'`.",
     ),
     Entry(
