@@ -59,6 +59,20 @@ def test_an_ambiguous_table_is_settled_by_picking(opener):
     assert pairs(wb.load(source, **options)) == pairs(graph)
 
 
+def test_a_fix_is_applied_in_one_load(opener):
+    begin(opener, "cat,isa,pet\ndog,isa,pet\n")
+    triple, pair = next(iter(opener.results.pop())).fixes
+    opener.apply(triple.settings)
+    [(graph, _, options)] = opener.results
+    assert (pairs(graph), options) == ([("cat", "pet"), ("dog", "pet")], triple.settings)
+    assert [opener.columns.dropdowns[name].value for name in triple.settings] == [0, 1, 2]
+    opener.apply({**pair.settings, "directed": False})
+    assert opener.results[-1][2] == {"src": 0, "dst": 1, "directed": False}
+    assert set(Opener.SETTABLE) == set(opener.columns.dropdowns)
+    with pytest.raises(wb.WorkbenchError, match="fanouts"):
+        opener.apply({"fanouts": [2]})
+
+
 def test_ends_swap_and_roles_can_be_taken_away(opener):
     begin(opener, "source,target,weight\n1,2,3\n")
     choose(opener, src="target", weight="none")

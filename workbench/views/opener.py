@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from workbench.findings import Report, WorkbenchError, refusal
+from workbench.findings import Report, WorkbenchError, one_of, refusal
 from workbench.graph import Graph
 from workbench.readers.formats import existing
 from workbench.readers.loading import load
@@ -19,7 +19,7 @@ from workbench.readers.options import Options
 from workbench.readers.preview import preview
 from workbench.readers.progress import reporting_to
 from workbench.views.lifetime import close_all
-from workbench.views.opener_columns import ColumnPicker, control
+from workbench.views.opener_columns import LABELS, ColumnPicker, control
 
 _MOST_COMPLETIONS = 200
 
@@ -30,6 +30,9 @@ class Opener(widgets.VBox):  # type: ignore[misc]
     The result goes to ``on_load(graph, source, options)``, where ``load(source, **options)`` gives
     that graph, or to ``on_error(report)``. ``upload`` is not a child: place it where it fits.
     """
+
+    SETTABLE = (*LABELS, "header", "directed")
+    """The keywords of ``load`` that have a dropdown, and that ``apply`` takes."""
 
     def __init__(
         self,
@@ -64,6 +67,11 @@ class Opener(widgets.VBox):  # type: ignore[misc]
             super().open()
             return
         self._begin(os.fspath(path).strip().strip('"'))  # Windows copies a path in quotes
+
+    def apply(self, settings: Mapping[str, Any]) -> None:
+        """Set keywords of ``load``, such as a fix's ``settings``, and load the file again, once."""
+        self.columns.update({one_of("setting", k, self.SETTABLE): v for k, v in settings.items()})
+        self._load()
 
     def is_upload(self, source: str) -> bool:
         """Whether a path is an upload's, which lasts only as long as this widget."""

@@ -57,6 +57,15 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
         self.options, self.layout.display = {"nodes": nodes} if nodes else {}, "none"
         self._set(self.nodes, value=nodes)
 
+    def update(self, settings: Mapping[str, Any]) -> None:
+        """Take several choices. A column loses its former role, and a header resets all roles."""
+        taken = [pick for name, pick in settings.items() if name in LABELS and pick is not False]
+        for role in LABELS:
+            pick = self.options.get(role, False)
+            if "header" in settings or (pick is not False and pick in taken):
+                self.options.pop(role, None)
+        self.options |= settings
+
     def show(self, preview: Preview) -> None:
         """Show a table, with each dropdown at what ``load`` makes of it."""
         self._picks = picks = preview.picks
@@ -90,9 +99,8 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
             self._give(name, change["new"], change["old"])
         elif name == "nodes" and not change["new"]:
             del self.options["nodes"]
-        else:  # a header renames the columns, so their roles begin anew
-            kept = {k: v for k, v in self.options.items() if name != "header" or k not in LABELS}
-            self.options = {**kept, name: change["new"]}
+        else:
+            self.update({name: change["new"]})
         self._on_change()
 
     def _give(self, role: str, position: int, former: int) -> None:
