@@ -28,6 +28,7 @@ def draw(graph: Graph, request: Request, backend: ArrayBackend) -> Batch:
     tables = _seed_tables(graph, request, backend)
     frontiers: Frontiers = {t: slice(0, len(table)) for t, table in tables.items()}
     hops: list[Mapping[EdgeType, Rows]] = []
+    met: list[Mapping[str, int]] = []
     for hop in range(len(request.hops)):
         known = {node_type: len(table) for node_type, table in tables.items()}
         rows: dict[EdgeType, Rows] = {}
@@ -35,13 +36,15 @@ def draw(graph: Graph, request: Request, backend: ArrayBackend) -> Batch:
             pool = pools.setdefault(members, Pool(members, request, backend))
             rows |= _expand(pool, rule_for(pool, hop), frontiers, tables)
         hops.append({edge_type: rows[edge_type] for edge_type in request.hops[hop]})
+        if request.convention.expands != "cells":  # whose padding enters a table between hops
+            met.append({node_type: len(table) for node_type, table in tables.items()})
         if hop + 1 < len(request.hops):
             frontiers = _next_frontiers(request, hop, rows, known, tables, backend)
     nodes = {}
     for node_type, table in tables.items():
         nodes[node_type] = NodeTable(table.ids, len(request.seeds.get(node_type, ())), table.roots)
         table.close()
-    return Batch(nodes, tuple(hops), request.direction)
+    return Batch(nodes, tuple(hops), request.direction, tuple(met))
 
 
 def rule_for(pool: Pool, hop: int) -> Rule:
