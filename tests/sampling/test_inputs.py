@@ -87,7 +87,15 @@ def test_seeds_from_a_generator_a_traversal_or_one_number():
 def test_duplicate_seeds_each_get_a_row():
     sample = wb.sample(GRAPH, [1, 1], [2])
     assert (sample.hops[0].src.tolist(), sample.hops[0].dst.tolist()) == ([0, 0], [1, 1])
-    assert sample.report["duplicate-seeds"].fixes[0].settings == {"seeds": [1]}
+    fix = sample.report["duplicate-seeds"].fixes[0]
+    exec(fix.code, scope := {"seeds": [1, 1]})
+    assert fix.settings["seeds"] == scope["seeds"] == [1]
+
+
+@pytest.mark.parametrize("pairs", [[(1, 0)], [(1, 0), (2, 0)], [(1, 0), (2, 0), (0, 1)]])
+def test_a_list_of_pairs_is_never_read_as_two_columns(pairs):
+    refused("invalid-argument", wb.sample, GRAPH, [0], [-1], exclude=pairs)
+    assert 1 not in wb.sample(GRAPH, [0], [-1], exclude=tuple(zip(*pairs, strict=True))).hops[0].src
 
 
 def test_no_neighbors_offers_the_other_direction():

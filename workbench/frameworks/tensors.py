@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from workbench.findings.words import plural
+from workbench.frameworks.export_rows import require
 from workbench.graph.arrays import Array
 from workbench.graph.types import EdgeType, EdgeTypeName, pick_edge_type, pick_node_type
 from workbench.sampling import Sample
@@ -119,7 +120,7 @@ class TensorSample:
 
 def sample_to_torch(sample: Sample) -> TensorSample:
     """Return tensors of the graph's id dtype, or of int32 where torch cannot index with that."""
-    import torch
+    torch = require("torch", "to_torch")
 
     narrow = sample.graph.id_dtype.itemsize < 8 and sample.num_edges < 2**31
     dtype = np.int32 if narrow else np.int64

@@ -171,7 +171,10 @@ class Graph:
     ) -> Array:
         """Return the other end of each of a node's edges, in order of edge id."""
         edges, way = self.edge_set(edge_type), one_of("direction", direction, DIRECTIONS)
-        nodes = read_nodes([node], self._node_sets, edges.type.ends(way)[0], "node").values
+        nodes = read_nodes(node, self._node_sets, edges.type.ends(way)[0], "node").values
+        if len(nodes) != 1:
+            message = f"neighbors takes one node, but got {len(nodes):,}."
+            raise refusal("invalid-argument", message, argument="node")
         index = edges.index(way)
         return frozen(index.neighbors[index.slots(nodes)[1]], self.id_dtype)
 

@@ -26,9 +26,11 @@ def advise(graph: Graph, request: Request, batch: Batch) -> list[Diagnostic]:
 
 
 def _named(graph: Graph, node_type: str, ids: Array) -> str:
-    """Spell seeds as the views do: by name."""
+    """Spell seeds by name, as the views do, and by id, as the caller gave them."""
     names = graph.node_sets[node_type].names
-    shown = listing(ids if names is None else names[ids])
+    shown = listing(ids)
+    if names is not None:
+        shown = f"{listing(names[ids])} ({'id' if len(ids) == 1 else 'ids'} {shown})"
     return f"Seed {shown}" if len(ids) == 1 else f"Seeds {shown}"
 
 
@@ -45,7 +47,13 @@ def _duplicate_seeds(graph: Graph, request: Request) -> Iterator[Diagnostic]:
                 "duplicate-seeds",
                 f"{_named(graph, node_type, repeated)} {verb} given more than once.",
                 cause="Each copy has its own row and its own draw, and counts again in a loss.",
-                fixes=[Fix("Drop the repeats", "seeds = pd.unique(seeds)", {"seeds": seeds})],
+                fixes=[
+                    Fix(
+                        "Drop the repeats",
+                        "seeds = list(dict.fromkeys(map(int, seeds)))",
+                        {"seeds": seeds},
+                    )
+                ],
                 argument="seeds",
                 hop=0,
                 node_type=node_type,

@@ -58,7 +58,7 @@ class Comparison:
         if a == b:
             edges = "the same edges" if self.same_edges else "different edges"
             return f"They hold {edges}, and a seed has as many neighbors in each layer."
-        verdict = f"Layer by layer, a seed aggregates {a} neighbors in A, but {b} in B."
+        verdict = f"The mean neighbors of a seed, layer by layer, are {a} in A, but {b} in B."
         if one.outermost_first != other.outermost_first:
             last, first = (one, other) if one.outermost_first else (other, one)
             verdict += f" {last.title} gives the seeds the last fanout; {first.title} the first."

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.findings import refusal
+from workbench.findings import Fix, refusal
 from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
 from workbench.graph.lookup import read_nodes
@@ -23,9 +23,7 @@ def read_pairs(graph: Graph, given: Any, argument: str) -> Pairs:
     pairs = {}
     for name, pair in (given if isinstance(given, Mapping) else {None: given}).items():
         edge_type = graph.edge_set(name).type
-        if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
-            message = f"{argument} must be (src, dst): two arrays, not a list of pairs."
-            raise refusal("invalid-argument", message, argument=argument)
+        require_two_columns(pair, argument)
         src, dst = (
             read_nodes(ids, graph.node_sets, node_type, argument).values
             for ids, node_type in zip(pair, (edge_type.src, edge_type.dst), strict=True)
@@ -35,6 +33,20 @@ def read_pairs(graph: Graph, given: Any, argument: str) -> Pairs:
             raise refusal("invalid-argument", message, argument=argument)
         pairs[edge_type] = (src, dst)
     return pairs
+
+
+def require_two_columns(pair: Any, argument: str) -> None:
+    """Refuse what is not ``(src, dst)``. A list of two pairs would pass for it by its shape."""
+    if isinstance(pair, list) and pair and all(isinstance(p, tuple) and len(p) == 2 for p in pair):
+        raise refusal(
+            "invalid-argument",
+            f"{argument} is a list of pairs, but must be (src, dst): two arrays.",
+            fixes=[Fix("Turn the pairs into two columns", "tuple(zip(*pairs))")],
+            argument=argument,
+        )
+    if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
+        message = f"{argument} must be (src, dst): two arrays, not this {type(pair).__name__}."
+        raise refusal("invalid-argument", message, argument=argument)
 
 
 def union(sets: Iterable[Pairs]) -> Pairs:
