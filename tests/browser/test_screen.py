@@ -29,7 +29,7 @@ def test_every_pane_follows_the_controls_and_hover_stays_in_the_browser(lab, pag
     type_in(page, "Seeds", "4")
     expect(cells(page)).to_have_text(["4", "7", "-1"])
     page.get_by_label("Graph ids").select_option(label="int16")
-    expect(pane(page, "Sparse")).to_contain_text("SparseNodes.ids (2,) int16")
+    expect(pane(page, "Sparse")).to_contain_text("(2,) int16")
 
     sent.clear()
     cells(page).nth(1).hover()
@@ -46,6 +46,21 @@ def test_every_pane_follows_the_controls_and_hover_stays_in_the_browser(lab, pag
     expect(pane(page, "Inspector")).to_contain_text("Step 1 of 1")
     page.get_by_role("button", name="Make it a seed").click()
     expect(page.get_by_label("Seeds", exact=True)).to_have_value("4, 7")
+
+
+def test_keys_stay_with_the_workbench(lab, page):
+    lab.open(page, BENCH)
+    page.get_by_label("Seeds", exact=True).click()
+    page.get_by_label("Strategy").focus()
+    page.keyboard.press("r")  # in the notebook, R makes the cell raw
+    expect(pane(page, "Inspector")).to_contain_text("newest first")
+    page.get_by_label("Show", exact=True).focus()
+    page.keyboard.press("ArrowDown")
+    expect(pane(page, "Dense")).to_contain_text("Nodes.weights")
+    page.get_by_label("Go to a node").focus()
+    for _ in range(2):
+        page.keyboard.press("Tab")
+    expect(pane(page, "Dense").locator(":focus")).to_have_count(1)
 
 
 def test_the_int32_story_then_compare_and_copy(lab, page):

@@ -138,3 +138,24 @@ def test_closing_leaves_no_widget_and_frees_the_graph():
     gc.collect()
     assert len(ipywidgets.widgets.widget._instances) == before
     assert graph() is None
+
+
+def test_a_range_of_seeds_goes_by_numeric_names(bench, console):
+    bench.graph = wb.Graph.from_edges([0, 1], [1, 2], names=[3, 30, 300])
+    console.controls.seeds.value = "0..99"
+    assert bench.seeds == [0, 1]
+
+
+def test_a_new_graph_does_not_inherit_an_error(bench, console):
+    bench.update(like="dgl", id_dtype="int32", seed_dtype="int32", strategy="weighted")
+    console.graphs.value = "florentine"
+    assert (bench.report.codes, bench.like) == (set(), "dgl")
+
+
+def test_the_fix_for_an_ambiguous_file_is_a_button(bench, console, tmp_path):
+    (tmp_path / "triples.txt").write_text("al\tlikes\tbo\nbo\tknows\tcy\ncy\tlikes\tal\n")
+    console.opener.open(tmp_path / "triples.txt")
+    fix = side(console)["findings"][0]["fixes"][0]
+    assert fix["applies"]
+    send(console, type="fix", code="ambiguous-file", label=fix["label"])
+    assert (bench.graph.num_nodes, bench.graph.num_edges, bench.report.ok) == (3, 3, True)

@@ -40,5 +40,5 @@ export function comparison({ verdict, facts }: Comparison): HTMLElement {
     ),
   );
   const key = span("wb-detail", " A dot marks an edge that the other side lacks.");
-  return div("wb-comparison", div("", el("b", "", verdict), key), div("wb-facts", ...items));
+  return div("wb-comparison", div("", verdict, key), div("wb-facts", ...items));
 }

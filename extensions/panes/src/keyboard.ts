@@ -50,5 +50,20 @@ export function keepingFocus(root: HTMLElement, redraw: () => void): void {
   const region = regions().findIndex((candidate) => candidate.contains(active));
   const stop = stops(regions()[region]).indexOf(active as HTMLElement);
   redraw();
-  stops(regions()[region])[stop]?.focus({ preventScroll: true });
+  if (region < 0) return;
+  const next = stops(regions()[region])[stop] ?? stops(root)[0];
+  next?.focus({ preventScroll: true });
+}
+
+function stopPlainKeys(event: Event): void {
+  const { key, ctrlKey, metaKey, altKey, shiftKey } = event as KeyboardEvent;
+  const forJupyter =
+    ctrlKey || metaKey || altKey || key === "Escape" || (shiftKey && key === "Enter");
+  if (!forJupyter) event.stopPropagation();
+}
+
+/** Keep plain keys from the notebook, where R on a menu would turn the cell into raw text. */
+export function shieldKeys({ target }: Event): void {
+  if (!(target instanceof Element)) return;
+  target.closest(".wb-bench, .wb-root")?.addEventListener("keydown", stopPlainKeys);
 }

@@ -24,13 +24,15 @@ export class Linker {
       if (mark.title) element.title = mark.title;
       if (mark.lights.length) element.tabIndex = -1;
     }
-    for (const type of ["mouseenter", "focus"]) {
+    // A focus listener would make every SVG line a tab stop.
+    const focusable = element instanceof HTMLElement;
+    for (const type of focusable ? ["mouseenter", "focus"] : ["mouseenter"]) {
       target.addEventListener(type, () => {
         this.light("lit", mark.lights);
         this.reveal(target);
       });
     }
-    for (const type of ["mouseleave", "blur"]) {
+    for (const type of focusable ? ["mouseleave", "blur"] : ["mouseleave"]) {
       target.addEventListener(type, () => this.light("lit", []));
     }
     const { pin } = mark;

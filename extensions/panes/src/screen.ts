@@ -2,7 +2,7 @@
 
 import { comparison, notice, script } from "./banners";
 import { diagramPane } from "./diagram";
-import { div, span } from "./dom";
+import { button, div, span } from "./dom";
 import { findingsPane } from "./findings";
 import { inspectorPane } from "./inspector";
 import { enableKeyboard, keepingFocus } from "./keyboard";
@@ -23,17 +23,29 @@ export function draw(root: HTMLElement, screen: Screen, send: (message: Message)
     scene && toolbar(scene.toolbar, screen.missing ?? "", linker),
     div("wb-sides", ...sides.map((side, number) => sidePanes(side, number, linker))),
   );
+  content.querySelector(".wb-toolbar > .wb-push")?.before(...alarms(sides.at(-1), content));
   for (const pane of content.querySelectorAll<HTMLElement>(".wb-pane")) enableKeyboard(pane);
   linker.light("pinned", scene?.inspector?.mark.lights ?? []);
 
   root.classList.add("wb-root", "mathjax_ignore");
   root.dataset.update = String(screen.update);
-  root.dataset.lmSuppressShortcuts = "true"; // keeps JupyterLab's command keys out
   const before = root.querySelector(".wb-graph > .wb-body");
   const [picture, scrolled] = [before?.textContent, before?.scrollTop ?? 0];
   keepingFocus(root, () => root.replaceChildren(content));
   const after = root.querySelector(".wb-graph > .wb-body");
   if (after && after.textContent === picture) after.scrollTop = scrolled;
+}
+
+/** The findings pane may be below the fold, so the toolbar names the worst finding. */
+function alarms(side: Side | undefined, content: HTMLElement): HTMLElement[] {
+  const [worst, ...others] = side?.findings.filter(({ severity }) => severity !== "note") ?? [];
+  if (!worst || side?.stale) return [];
+  const reveal = () =>
+    [...content.querySelectorAll(".wb-findings")]
+      .at(-1)
+      ?.scrollIntoView({ block: "nearest", behavior: "smooth" });
+  const label = `${worst.code}${others.length ? ` +${others.length}` : ""} ↓`;
+  return [button(label, reveal, `wb-alarm wb-${worst.severity}-tone`, "Go to the findings")];
 }
 
 function sidePanes(side: Side, number: number, linker: Linker): HTMLElement {

@@ -5,9 +5,9 @@ import type { Linker } from "./linking";
 import type { Mark, Rows, SparseTable, Table } from "./scene";
 import { spell } from "./values";
 
-function heading(name: string, table: Table): Child[] {
+function denseHeading(table: Table): Child[] {
   const dtype = span(table.dtypeDiffers ? "wb-dtype wb-changed" : "wb-dtype", table.dtype);
-  return [el("b", "", name), span("wb-detail wb-mono", `${table.name} ${table.shape} `, dtype)];
+  return [el("b", "", "Dense"), span("wb-detail wb-mono", `${table.name} ${table.shape} `, dtype)];
 }
 
 function cell(text: string | undefined, mark: Mark, linker: Linker): HTMLElement {
@@ -46,7 +46,7 @@ export function densePane(rows: Rows, table: Table, linker: Linker): HTMLElement
   grid.style.gridTemplateColumns = `max-content max-content ${tracks} max-content`;
   const body = rows.marks.length ? grid : div("wb-empty", "This hop has no rows to expand.");
   const footer = [table.footer, table.aside].filter(Boolean).join(" · ");
-  return pane("Dense", heading("Dense", table), body, footer);
+  return pane("Dense", denseHeading(table), body, footer);
 }
 
 export function sparsePane(rows: Rows, table: SparseTable, linker: Linker): HTMLElement {
@@ -71,6 +71,8 @@ export function sparsePane(rows: Rows, table: SparseTable, linker: Linker): HTML
       div("wb-name", name, span("wb-detail", type)),
       div("wb-runs", ...items),
     );
+  const shape = div("wb-name", "dense_shape", span("wb-detail", table.denseShape));
+  shape.title = "The number of rows, and the length of the longest";
   const body = div(
     hopClass(table.hop),
     array("offsets", table.offsetsType, offsets),
@@ -84,7 +86,12 @@ export function sparsePane(rows: Rows, table: SparseTable, linker: Linker): HTML
       table.indicesType,
       runs((r, c) => `${rows.start + r},${rows.columns[c]}`),
     ),
-    div("wb-name", "dense_shape", span("wb-detail", table.denseShape)),
+    shape,
   );
-  return pane("Sparse", heading("Sparse", table), body, table.footer);
+  return pane(
+    "Sparse",
+    [el("b", "", "Sparse"), span("wb-detail wb-mono", table.name.split(".")[0])],
+    body,
+    table.footer,
+  );
 }

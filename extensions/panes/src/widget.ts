@@ -1,5 +1,6 @@
 /** The anywidget entry point. */
 
+import { shieldKeys } from "./keyboard";
 import type { Message, Screen } from "./scene";
 import { draw } from "./screen";
 
@@ -17,7 +18,13 @@ function render({ model, el }: { model: Model; el: HTMLElement }): () => void {
   };
   model.on("change:screen", redraw);
   redraw();
-  return () => model.off("change:screen", redraw);
+  // The controls are ipywidgets' own elements, which may not be in the page yet.
+  const shield = (event: Event) => shieldKeys(event);
+  document.addEventListener("focusin", shield);
+  return () => {
+    model.off("change:screen", redraw);
+    document.removeEventListener("focusin", shield);
+  };
 }
 
 export default { render };

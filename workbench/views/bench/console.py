@@ -8,7 +8,7 @@ from workbench.findings import WorkbenchError
 from workbench.findings.words import plural
 from workbench.graph import Graph
 from workbench.readers.examples import EXAMPLES
-from workbench.views.bench.controls import Controls, button, group
+from workbench.views.bench.controls import Controls, button, group, row
 from workbench.views.bench.model import Workbench
 from workbench.views.bench.settings import NAMES
 from workbench.views.bench.source import Source, full_path
@@ -26,7 +26,7 @@ class Console(widgets.VBox):  # type: ignore[misc]
         self._bench, self._source, self._showing = bench, bench._source, False
         self._own: Source | None = None
         self.controls = c = Controls(bench)
-        self.viewer = Viewer(on_action=self._act, settable=NAMES)
+        self.viewer = Viewer(on_action=self._act, settable={*NAMES, *Opener.SETTABLE})
         self.opener = Opener(self._loaded, self._not_loaded)
         self.opener.upload.layout.height = None
         self.explainer = ExplainBox()
@@ -38,7 +38,7 @@ class Console(widgets.VBox):  # type: ignore[misc]
         self.about = self._drawer("About", "Self-loops, isolated nodes, degrees", self.card)
         self.about.observe(self._describe, "value")
         self.explain = self._drawer("Explain an error", "Paste a traceback", self.explainer)
-        links = group(c.targets, c.negatives, c.exclude, c.seed_times, name="row")
+        links = row(c.targets, c.negatives, c.exclude, c.seed_times)
         self.links = self._drawer("Links and time", "Seed edges, exclusion and seed times", links)
         self.compare = widgets.ToggleButton(
             description="Compare", tooltip="Pin this sample, then change a setting"
@@ -46,31 +46,20 @@ class Console(widgets.VBox):  # type: ignore[misc]
         self.compare.observe(self._pin, "value")
         self.copy = button("Copy as code", "A script that gives this sample", self._copy)
 
+        graph = group(self.graphs, self.browse, self.opener.upload, self.about, self.size)
+        drawers, actions = (
+            group(self.links, self.explain),
+            group(self.compare, self.copy, name="end"),
+        )
         rows = [
-            group(
-                group(self.graphs, self.browse, self.opener.upload, self.about, self.size),
-                group(c.like, c.backend, name="end"),
-                self.explain,
-                name="row",
-            ),
+            row(graph, group(c.like, name="end")),
             self.opener,
             self.card,
-            self.explainer,
-            group(
-                group(c.seeds, c.random, name="wide"),
-                c.fanouts,
-                group(c.strategy, c.replace),
-                name="row",
-            ),
-            group(
-                group(c.id_dtype, c.seed_dtype),
-                c.direction,
-                group(c.random_state, c.resample),
-                self.links,
-                group(self.compare, self.copy, name="end"),
-                name="row",
-            ),
+            row(group(c.seeds, c.random, name="wide"), c.fanouts),
+            row(c.id_dtype, c.seed_dtype, c.direction, group(c.strategy, c.replace), c.backend),
+            row(group(c.random_state, c.resample), drawers, actions),
             links,
+            self.explainer,
         ]
         super().__init__([widgets.VBox(rows).add_class("wb-controls"), self.viewer])
         self.add_class("wb-bench").add_class("mathjax_ignore")
@@ -161,7 +150,10 @@ class Console(widgets.VBox):  # type: ignore[misc]
                     f for d in bench.report if d.code == code for f in d.fixes if f.label == label
                 ]
                 for fix in fixes[:1]:
-                    bench.apply(fix)
+                    if fix.settings.keys() <= set(NAMES):
+                        bench.apply(fix)
+                    else:
+                        self.opener.apply(fix.settings)
             case {"type": "notice"} if bench._notice and bench._notice.fix:
                 bench.apply(bench._notice.fix)
             case {"type": "seed", "pin": [node_type, node, _]}:

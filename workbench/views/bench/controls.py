@@ -34,6 +34,10 @@ def group(*children: Any, name: str = "group") -> Any:
     return widgets.HBox(children).add_class(f"wb-{name}")
 
 
+def row(*children: Any) -> Any:
+    return group(*children, name="row")
+
+
 class Controls:
     """One widget for each setting. The console arranges them."""
 
@@ -77,7 +81,7 @@ class Controls:
 
     def _show(self, bench: Workbench, rules: Convention) -> None:
         graph, linked = bench.graph, bench.targets is not None
-        _offer(self.like, [(row.title, name) for name, row in CONVENTIONS.items()], bench.like)
+        _offer(self.like, [(c.title, c.name) for c in CONVENTIONS.values()], bench.like)
         _offer(self.backend, _same(BACKENDS), bench.backend)
         _offer(self.strategy, _same([*STRATEGIES, *rules.aliases]), bench.strategy)
         _offer(self.id_dtype, _same(ID_DTYPES), bench.id_dtype)

@@ -20,7 +20,7 @@ from workbench.views.bench.settings import NAMES, Settings, plain
 from workbench.views.bench.source import telling_seeds
 from workbench.views.screen import Side
 
-_TIED_TO_A_GRAPH = {"seed_times": None, "targets": None, "exclude": None}
+_TIED_TO_A_GRAPH = {"strategy": "uniform", "seed_times": None, "targets": None, "exclude": None}
 
 
 class Workbench(traitlets.HasTraits):
@@ -166,7 +166,10 @@ class Workbench(traitlets.HasTraits):
 
     def _set(self, settings: Mapping[str, Any]) -> None:
         if unknown := settings.keys() - set(NAMES):
-            raise TypeError(f"{min(unknown)!r} is no setting; they are {', '.join(NAMES)}.")
+            raise TypeError(
+                f"{min(unknown)!r} is no setting; they are {', '.join(NAMES)}. "
+                "For the options of a file, use Workbench(wb.load(path, ...))."
+            )
         if dtype := _dtype_of(settings.get("seeds")):
             settings = {"seed_dtype": dtype, **settings}
         self._held = True
@@ -180,9 +183,11 @@ class Workbench(traitlets.HasTraits):
         self._source, brought, self._notes, shown = start_from(source)
         self._current, self._notice = Side(None, Report()), None
         fresh: dict[str, Any] = {"id_dtype": self.graph.id_dtype, **_TIED_TO_A_GRAPH}
+        fresh["seed_dtype"] = self.seed_dtype and self.graph.id_dtype
         if not isinstance(self.fanouts, list) or any(isinstance(k, dict) for k in self.fanouts):
             fresh["fanouts"] = [3, 2]  # they named the last graph's edge types
-        self._set({**fresh, **brought, **settings})
+        for layer in (fresh, brought, settings):
+            self._set(layer)
         if "seeds" not in brought and "seeds" not in settings:
             way = self.direction or CONVENTIONS.get(str(self.like), convention(None)).direction
             self._set({"seeds": telling_seeds(self.graph, "out" if way == "out" else "in")})

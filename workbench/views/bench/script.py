@@ -25,6 +25,8 @@ def script(source: Source, settings: Settings) -> str:
         lines.append(f"graph = graph.astype({_literal(settings.id_dtype)})")
     if settings.targets is None:
         function, first = "wb.sample", "seeds"
+        if any(nodes.names is not None for nodes in source.graph.node_sets.values()):
+            lines.append("# Seeds are ids. The screen shows names: graph.ids_of(names) converts.")
         lines.append(f"seeds = {_seeds(source.graph, settings)}")
     else:
         function, first = "wb.sample_links", "targets"

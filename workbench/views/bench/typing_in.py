@@ -13,6 +13,7 @@ import numpy as np
 from workbench.findings import refusal
 from workbench.findings.limits import require_memory
 from workbench.graph import Graph
+from workbench.graph.sets import NodeSet
 
 MAX_SHOWN = 4000
 """The most seeds that a box spells out."""
@@ -116,25 +117,26 @@ def _quoted(field: str) -> str:
 def _nodes(graph: Graph, node_type: str, field: str) -> list[Any]:
     """Return a field's ids. Where nodes have no names, the engine is left to judge them."""
     nodes = graph.node_sets[node_type]
-    if nodes.names is not None:
-        words = field.split()
-        whole = (
-            len(words) == 1
-            or (nodes.find(np.array(words)) < 0).any()
-            or nodes.find(np.array([field]))[0] >= 0
-        )
-        return (
-            graph.ids_of([field] if whole else words, node_type=node_type).tolist() if words else []
-        )
+    if nodes.names is not None and nodes.find(np.array([field]))[0] >= 0:
+        return graph.ids_of([field], node_type=node_type).tolist()
     ids: list[Any] = []
     for word in field.split():
         if span := re.fullmatch(r"(\d+)\.\.(\d+)", word):
-            first, last = map(int, span.groups())
-            require_memory(400 * (last - first), f"The seeds {word}", argument="seeds")
-            ids += range(first, last + 1)
-        else:
+            ids += _span(nodes, *map(int, span.groups()))
+        elif nodes.names is None:
             ids.append(_number(word))
+        else:  # an unknown word is more likely part of a name with spaces
+            known = nodes.find(np.array([word]))[0] >= 0
+            ids += graph.ids_of([word if known else field], node_type=node_type).tolist()
     return ids
+
+
+def _span(nodes: NodeSet, first: int, last: int) -> list[int]:
+    """Return the nodes from ``first`` to ``last``: by name, where the names are numbers."""
+    if nodes.names is not None and nodes.names.dtype.kind in "iu":
+        return np.flatnonzero((nodes.names >= first) & (nodes.names <= last)).tolist()
+    require_memory(400 * (last - first), f"The seeds {first}..{last}", argument="seeds")
+    return list(range(first, last + 1))
 
 
 def _number(word: str) -> Any:

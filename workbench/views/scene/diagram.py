@@ -37,7 +37,7 @@ def diagram(window: Window, marks: Marks) -> dict[str, Any]:
     height = _place(columns, gaps)
     shown = sum(link["kind"] == "drawn" for gap in gaps for _, _, link in gap)
     sample = window.sample
-    footer = "Gray lines were not drawn; pale nodes were met before"
+    footer = "Gray line: not drawn. Pale node: met before."
     if shown < sample.num_edges:
         footer = f"Shows {shown:,} of {plural(sample.num_edges, 'edge')}, around the rows in view"
     types = sample.graph.node_types

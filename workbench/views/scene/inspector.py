@@ -85,7 +85,9 @@ def _draw(window: Window, marks: Marks, hop: Hop, row: int) -> dict[str, Any]:
         }
         for step in (played.steps if played else ())
     ]
-    unlisted = (edges or 0) - len(listed)
+    if (unlisted := (edges or 0) - len(listed)) > 0:
+        listed = sorted(listed, key=lambda c: c.columns[:1] or [count])[:MAX_CANDIDATES]
+        unlisted = (edges or 0) - len(listed)
     return {
         "summary": f"Hop {hop.number + 1}, row {row}: {', '.join(parts)}.",
         "hop": hop.number + 1,
