@@ -5,6 +5,8 @@ from ipywidgets.widgets.widget import _instances
 
 import workbench as wb
 from tests.support import refused
+from workbench.views.gallery.bug import demonstrate
+from workbench.views.gallery.widget import BUGS
 
 SHOWS = {
     "int32-graph": "id-dtype-mismatch",
@@ -38,9 +40,22 @@ def test_the_broken_side_has_the_finding_and_the_fixed_side_does_not(gallery, na
     gallery.bug = name
     assert SHOWS[name] in gallery.broken.codes - gallery.fixed.codes
     assert gallery.fixed.ok
+    assert "gallery" not in str(gallery.broken)
     script = gallery.script()
     ast.parse(script, feature_version=(3, 8))
     assert "workbench" not in script and len(script.splitlines()) < 30
+
+
+def test_a_finding_cites_the_line_on_the_card():
+    outcome = demonstrate(BUGS["not-a-tree"].broken)
+    found = outcome.report["discarded-stage"]
+    assert found.evidence.source == ("this card", 2, outcome.code.splitlines()[1])
+    assert found.fixes[0].code == "ds = ds.batch(4)"
+
+
+def test_the_card_about_int32_shows_int32():
+    [sample] = demonstrate(BUGS["fused-int32"].broken).results
+    assert sample.node_ids.dtype == "int32"
 
 
 def test_the_picker_and_the_trait_follow_each_other(gallery, tmp_path):

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from html import escape
 
 from workbench.pipelines.steps import Column, Step, Trace
-from workbench.views.palette import SEVERITIES
+from workbench.views.palette import HOPS, SEVERITIES
 
-_CHANGED = "#2b8fd0"
+_CHANGED = f"var(--jp-content-link-color,{HOPS[1]})"
 _RULE = "rgba(128,128,128,.55)"
 _MONO = "font-family:var(--jp-code-font-family,monospace);font-size:12px"
 _QUIET = "opacity:.7;font-size:11.5px"
-_CARD_WIDTH = 320
+_MAIN_WIDTH = "width:320px"
+_BRANCH_WIDTH = "width:250px;max-width:100%"
 
 
 def trace_html(trace: Trace) -> str:
@@ -54,13 +55,12 @@ class _Diagram:
         stem = _box(f"flex:1;margin-left:23px;border-left:2px solid {_RULE}")
         feeds = any(step in other.inputs for other in self.numbers if other.role == "main")
         card = _box("display:flex;flex-direction:column", self._card(step), stem if feeds else "")
-        return _box(
-            "display:flex", card, _box("display:flex;flex-direction:column;gap:6px", *branches)
-        )
+        beside = _box("display:flex;flex-direction:column;gap:6px;min-width:0", *branches)
+        return _box("display:flex", card, beside)
 
     def _branch(self, step: Step) -> str:
         after = [_arrow() + self._branch(other) for other in self.numbers if step in other.inputs]
-        return _box("", self._card(step), *after)
+        return _box("min-width:150px", self._card(step), *after)
 
     def _card(self, step: Step) -> str:
         severities = [s for s in SEVERITIES if any(found.severity == s for found in step.findings)]
@@ -82,7 +82,7 @@ class _Diagram:
         columns = _box(grid, *map(_column, step.columns)) if step.columns else ""
         tint = f"{color}14" if severities else "rgba(128,128,128,.06)"
         style = (
-            f"box-sizing:border-box;width:{_CARD_WIDTH if main else 250}px;padding:6px 10px;"
+            f"box-sizing:border-box;{_MAIN_WIDTH if main else _BRANCH_WIDTH};padding:6px 10px;"
             f"border:1px {'solid' if main else 'dashed'} {color};border-radius:6px;"
             f"background:{tint};font-size:12px"
         )

@@ -18,6 +18,14 @@ _CODE = (
 )
 _LINK = f"color:var(--jp-content-link-color,{HOPS[1]})"
 
+STYLE = """<style>
+.wb-gallery .widget-dropdown > select {
+  appearance: auto; background: var(--jp-layout-color1); border-radius: 5px; font-family: inherit;
+}
+.wb-gallery .widget-html .widget-html-content pre { word-break: normal; }
+</style>"""
+"""What no inline style reaches: ipywidgets' arrow is always black, and Jupyter splits words."""
+
 
 def story_html(bug: Bug) -> str:
     caveat = f'<div style="opacity:.72">{escape(bug.caveat)}</div>' if bug.caveat else ""

@@ -9,7 +9,7 @@ _IMITATED = "{} is not run here: a few lines of NumPy imitate it. The script sho
 
 
 def stale_numbers() -> Shown:
-    graph = wb.Graph.from_edges([1, 1], [0, 2], num_nodes=5)
+    graph = wb.Graph.from_edges([1, 1], [0, 2], num_nodes=5).astype("int32")
     kept: dict[int, int] = {}
     one_hop(graph, [2], local=kept)
     batch = one_hop(graph, [0, 4], local=kept)
@@ -17,7 +17,7 @@ def stale_numbers() -> Shown:
 
 
 def fresh_numbers() -> Shown:
-    graph = wb.Graph.from_edges([1, 1], [0, 2], num_nodes=5)
+    graph = wb.Graph.from_edges([1, 1], [0, 2], num_nodes=5).astype("int32")
     one_hop(graph, [2], local={})
     batch = one_hop(graph, [0, 4], local={})
     yield wb.as_sample(graph, batch, seeds=[0, 4], fanouts=[2])

@@ -43,7 +43,9 @@ class Gallery(widgets.VBox):  # type: ignore[misc]
         self._picker = widgets.Dropdown(options=options, value=bug, layout=layout)
         self._story, self._export = widgets.HTML(), widgets.HTML()
         self._sides = widgets.HBox(layout={"flex_flow": "row wrap", "grid_gap": "8px 20px"})
-        self.children = [self._picker, self._story, self._export, self._sides]
+        style = widgets.HTML(cards.STYLE, layout={"display": "none"})
+        self.children = [self._picker, self._story, self._export, self._sides, style]
+        self.add_class("wb-gallery")
         link((self._picker, "value"), (self, "bug"))
 
     @property
@@ -106,4 +108,4 @@ def _side(title: str, outcome: Outcome, other: Outcome) -> Any:
     for result in outcome.results:
         live = isinstance(result, Sample)
         parts.append(Viewer(result) if live else widgets.HTML(cards.result_html(result)))
-    return widgets.VBox(parts, layout={"flex": "1 1 420px", "min_width": "0"})
+    return widgets.VBox(parts, layout={"flex": "1 1 500px", "min_width": "0"})
