@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.findings import Diagnostic, WorkbenchError
+from workbench.frameworks.loaders.dgl import masks_for_ids
 from workbench.frameworks.recognition import is_a
 from workbench.graph import Graph
 from workbench.graph.ids import as_array, as_id_dtype
@@ -86,6 +87,9 @@ def _dgl_steps(loader: Any, scope: Scope) -> list[Step]:
     batch.length = draw.length = len(dataset)
     if first := list(islice(dataset, scope.rows(True))):
         batch.show(flatten(first[0], "seeds"))
+    draw.mark(masks_for_ids(loader))
+    if not _can_run(draw, scope):
+        return [source, batch, draw]
     if loader.use_ddp or None not in arrays:
         scope.unchecked[COVERAGE] = "they are split by rank or by type"
     else:

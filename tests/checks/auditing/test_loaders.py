@@ -58,3 +58,10 @@ def test_what_is_no_loader():
     only("invalid-argument", wb.audit_loader(None))
     only("invalid-argument", wb.audit_loader([], batches=0))
     refused("invalid-argument", wb.watch, [], every=0)
+
+
+@pytest.mark.parametrize("empty", [list, lambda: iter([])])
+def test_an_empty_loader_is_an_error(empty):
+    assert "nothing was audited" in only("invalid-argument", wb.audit_loader(empty())).message
+    with pytest.warns(UserWarning, match="nothing was audited"):
+        list(wb.watch(empty()))

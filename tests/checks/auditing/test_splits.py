@@ -75,3 +75,16 @@ def test_real_graphs(real_graphs):
     )
     report = wb.audit_split(*(wb.load(file, src=0, edge_type=1, dst=2) for file in files))
     assert sum(found.evidence.count for found in report) == mutual
+
+
+def test_plain_edges_may_be_directed_or_not():
+    found = only("held-out-leak", wb.audit_split(([0], [1]), ([1], [0])))
+    assert "are undirected" in found.cause and "are directed" in found.cause
+    assert "RandomLinkSplit" not in repr(found)
+
+
+def test_nodes_are_spelled_by_name():
+    train = wb.Graph.from_edges([0, 2], [1, 3], names=["a", "b", "x", "z"])
+    test = wb.Graph.from_edges([1], [0], names=["z", "x"])
+    assert "such as x→z." in wb.audit_split(train, test)[0].message
+    assert "z (id 3)→a (id 0)" in wb.audit(train, [([3], [0])])[0].message

@@ -264,3 +264,31 @@ def test_links_of_many_relations(real_graphs):
 
 def test_a_graph_kept_only_as_csc(graph):
     clean(wb.audit_loader(loader_of(graph.formats("csc"), dl.NeighborSampler([2, 2]))))
+
+
+def test_a_mask_for_seeds(graph):
+    mask = graph.nodes() > 49
+    loader = loader_of(graph, dl.NeighborSampler([2]), mask)
+    with pytest.raises(dgl.DGLError) as caught:
+        next(iter(loader))
+    reports = wb.audit_loader(loader), wb.trace(loader).report, wb.explain(str(caught.value))
+    for report in reports:
+        found, variables = only("id-dtype-mismatch", report), {"mask": mask, "seeds": mask}
+        exec(found.fixes[0].code, {"torch": torch}, variables)
+        assert "mask" in found.cause and variables["seeds"].tolist() == list(range(50, 60))
+    assert ".nonzero()" in wb.explain(caught.value)[0].fixes[0].code
+
+
+def test_parallel_copies_outlive_exclusion_by_id():
+    def audited(src, dst, **options):
+        graph = dgl.heterograph({BUYS: (src, dst), BOUGHT_BY: (dst, src)})
+        return wb.audit_loader(link_loader(graph, {"buys": torch.tensor([0])}, [-1], **options))
+
+    ends = {"src": torch.tensor([0, 0, 1]), "dst": torch.tensor([0, 0, 1])}
+    reverses = {"buys": "bought-by", "bought-by": "buys"}
+    options = {"exclude": "reverse_types", "reverse_etypes": reverses}
+    leak = only("target-leak", audited(**ends, **options))
+    assert "parallel copies" in leak.cause and "reverse_types" not in repr(leak)
+    assert "reverse_types" in only("target-leak", audited(**ends)).fixes[0].code
+    exec(leak.fixes[0].code, {"torch": torch}, ends)
+    clean(audited(**ends, **options))

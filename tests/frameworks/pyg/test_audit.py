@@ -6,7 +6,16 @@ import torch
 import torch_geometric
 from torch_geometric import transforms
 from torch_geometric.data import Data, HeteroData
-from torch_geometric.loader import HGTLoader, LinkNeighborLoader, NeighborLoader, NeighborSampler
+from torch_geometric.loader import (
+    GraphSAINTRandomWalkSampler,
+    HGTLoader,
+    LinkNeighborLoader,
+    NeighborLoader,
+    NeighborSampler,
+    PrefetchLoader,
+    ShaDowKHopSampler,
+)
+from tqdm import tqdm
 
 import workbench as wb
 from tests.checks.auditing.support import (
@@ -140,8 +149,14 @@ def test_a_repeated_seed_shifts_pyg_libs_ids():
 
 def test_a_numpy_mask_loses_its_seeds(data):
     report = wb.audit_loader(nodes(data, input_nodes=np.arange(60) > 49, disjoint=True))
-    assert only("epoch-coverage", report).evidence.details["lost"] == list(range(50, 60))
-    assert "known-framework-bug" in report.codes
+    assert report["epoch-coverage"].evidence.details["lost"] == list(range(50, 60))
+
+
+@pytest.mark.parametrize("batches", [None, 1])
+def test_a_numpy_mask_is_said_first_and_once(data, batches):
+    report = wb.audit_loader(nodes(data, input_nodes=np.arange(60) > 49), batches=batches)
+    assert "NumPy bool mask" in report[0].message and report[0].severity == "error"
+    assert repr(report).count("NumPy bool mask") == 1
 
 
 def test_an_unsorted_graph_declared_sorted(data):
@@ -351,3 +366,56 @@ def test_links_between_people_and_crimes(real_graphs, mode):
     assert {"target-leak", "held-out-leak"} <= audited().codes
     clean(audited(rev_edge_types=backward))
     only("shifted-labels", audited(rev_edge_types=backward, twice=True))
+
+
+SUBGRAPH_LOADERS = {
+    "saint": lambda data: GraphSAINTRandomWalkSampler(data, 10, walk_length=2, num_steps=3),
+    "shadow": lambda data: ShaDowKHopSampler(data, depth=2, num_neighbors=3, batch_size=20),
+}
+
+
+@pytest.mark.parametrize("make", SUBGRAPH_LOADERS.values(), ids=SUBGRAPH_LOADERS)
+def test_saint_and_shadow(data, undirected, make):
+    for source in (data, undirected):  # torch-sparse walks out of bounds from a dead end
+        loops = torch.arange(source.num_nodes).expand(2, -1)
+        source.edge_index = torch.cat([source.edge_index, loops], 1)
+    for source in (data, undirected):
+        report = clean(wb.audit_loader(make(source)))
+        assert "3 batches" in report.checked or "4 batches" in report.checked
+        assert "every edge exists" in report.checked and "n_id" not in source
+    with pytest.warns(UserWarning, match="data.n_id = "):
+        list(wb.watch(make(data)))
+    data.n_id, data.e_id = torch.arange(60), torch.arange(560)
+    watched = wb.watch(make(data))
+    list(watched)
+    assert "edge ids" in clean(watched.report).checked
+
+    stale = make(undirected)
+    stale.data.edge_index = stale.data.edge_index[:, :100]
+    only("phantom-edge", wb.audit_loader(stale))
+
+
+@pytest.mark.filterwarnings("ignore:.*device")
+@pytest.mark.parametrize("wrap", [tqdm, PrefetchLoader, lambda x: tqdm(PrefetchLoader(x))])
+def test_a_wrapped_loader(data, wrap):
+    assert COUNTS in clean(wb.audit_loader(wrap(nodes(data)))).checked
+    assert "phantom-edge" in wb.audit_loader(wrap(nodes(data, is_sorted=True))).codes
+
+
+def test_batches_pass_through_the_wrapper(data):
+    watched = wb.watch(bar := tqdm(nodes(data)))
+    assert len(list(watched)) == bar.n == 4 and COUNTS in clean(watched.report).checked
+
+
+def test_the_parts_of_a_split_as_held_out(undirected, shop):
+    train, val, test = transforms.RandomLinkSplit(is_undirected=True)(undirected)
+    for held_out in (test, [val, test]):
+        clean(wb.audit_loader(nodes(train), held_out=held_out))
+        only("held-out-leak", wb.audit_loader(nodes(undirected), held_out=held_out))
+    batch = next(iter(nodes(undirected, [-1, -1])))
+    leak = only("held-out-leak", wb.audit(undirected, batch, held_out=test))
+    assert leak.evidence.details["total"] == test.edge_label.sum()
+
+    train, _, test = transforms.RandomLinkSplit(edge_types=BUYS, rev_edge_types=REV)(shop)
+    clean(wb.audit_loader(nodes(train, input_nodes="user"), held_out=test))
+    only("held-out-leak", wb.audit_loader(nodes(shop, input_nodes="user"), held_out=test))

@@ -56,6 +56,14 @@ class Case:
     def weighted(self) -> bool:
         return self.request.strategy == "weighted"
 
+    def node(self, node_type: str, node: int) -> str:
+        """Spell a node. Where nodes have names, a bare id would be taken for one."""
+        names = self.graph.node_sets[node_type].names
+        return str(node) if names is None else f"{names[node]} (id {node})"
+
+    def spell(self, edge_type: EdgeType, src: int, dst: int) -> str:
+        return spell(edge_type, self.node(edge_type.src, src), self.node(edge_type.dst, dst))
+
 
 @dataclass(eq=False)
 class Part:
@@ -133,10 +141,10 @@ class Part:
         return ~before[self.near][self.rows.frontier]
 
     def spell(self, edge: int) -> str:
-        return spell(self.type, self.src[edge], self.dst[edge])
+        return self.case.spell(self.type, self.src[edge], self.dst[edge])
 
 
-def spell(edge_type: EdgeType, src: int, dst: int) -> str:
+def spell(edge_type: EdgeType, src: object, dst: object) -> str:
     """
     >>> spell(PLAIN_EDGE, 1, 0), spell(EdgeType("user", "buys", "item"), 1, 0)
     ('1→0', 'user 1→item 0 (buys)')

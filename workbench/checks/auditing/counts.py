@@ -147,7 +147,7 @@ def _miscounted(code: str, faults: Marked) -> Iterator[Diagnostic]:
 
 def _example(tally: Tally, rows: Array) -> str:
     part, row = tally.part, rows.argmax()
-    node = f"{part.near} {part.nodes[row]}"
+    node = f"{part.near} {part.case.node(part.near, part.nodes[row])}"
     return f"in hop {part.hop + 1}, {node} drew {tally.drawn[row]}, not {tally.due[row]}"
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from workbench.checks.auditing.case import Case, Marks, Part, spell
+from workbench.checks.auditing.case import Case, Marks, Part
 from workbench.checks.auditing.matching import edge_index
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
@@ -32,7 +32,7 @@ def wrong_edge_ids(case: Case) -> Iterator[Diagnostic]:
     edges, claimed = part.edges, int(_claimed(part)[edge])
     meant = f"the graph's ids end at {edges.count - 1}"
     if 0 <= claimed < edges.count:
-        meant = f"that id is {spell(part.type, edges.src[claimed], edges.dst[claimed])}"
+        meant = f"that id is {part.case.spell(part.type, edges.src[claimed], edges.dst[claimed])}"
     slips = list(_slips(marks))
     yield finding(
         "wrong-edge-id",

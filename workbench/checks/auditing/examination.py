@@ -58,7 +58,7 @@ def audit(
         seed_times: One time per seed, which bounds the edges of all its hops.
         exclude: ``(src, dst)`` pairs that the sampler was told to leave out.
         targets: The pairs that the model predicts from this batch.
-        held_out: The validation and test pairs.
+        held_out: The validation and test pairs, or those parts of PyG's ``RandomLinkSplit``.
         negatives: The pairs that are labelled as no edge.
         reverse_types: ``{edge_type: its reverse}``, where the names are not ``rev_*``.
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.checks.auditing.case import Case, Marks, Part, spell
+from workbench.checks.auditing.case import Case, Marks, Part
 from workbench.checks.auditing.edge_ids import wrong_edge_ids, wrong_graph
 from workbench.checks.auditing.leaks import held_out_edges
 from workbench.findings import Diagnostic, Fix, finding
@@ -56,7 +56,9 @@ def _phantoms(marks: Marks) -> Iterator[Diagnostic]:
     part, edge = marks.first
     cause = "The model passes messages between nodes that are not neighbors."
     if _exists_backwards(part)[edge]:
-        cause += f" The graph has {spell(part.type, part.dst[edge], part.src[edge])} only."
+        cause += (
+            f" The graph has {part.case.spell(part.type, part.dst[edge], part.src[edge])} only."
+        )
     yield finding(
         "phantom-edge",
         f"The batch holds {plural(marks.count, 'edge')} that the graph lacks{marks.example()}.",
@@ -76,7 +78,8 @@ def stray_rows(case: Case) -> Iterator[Diagnostic]:
         known = "no earlier hop reached" if part.hop else "is not a seed"
         yield finding(
             "malformed-batch",
-            f"Hop {part.hop + 1} expands node {part.centers[edge]}, which {known}.",
+            f"Hop {part.hop + 1} expands node {case.node(part.near, part.centers[edge])}, "
+            f"which {known}.",
             cause="Its edges exist, but none of their messages reaches a seed. "
             "Hops are listed from the seeds outward.",
             node_type=part.near,

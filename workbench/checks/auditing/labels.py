@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.checks.auditing.case import Case, spell
+from workbench.checks.auditing.case import Case
 from workbench.checks.auditing.matching import PairIndex, edge_index
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
@@ -24,7 +24,7 @@ def shifted_labels(case: Case) -> Iterator[Diagnostic]:
             yield finding(
                 "shifted-labels",
                 f"The labels are 0, 1 and 2, and label 1 marks {plural(len(src), 'old negative')}, "
-                f"such as {spell(edge_type, src[0], dst[0])}.",
+                f"such as {case.spell(edge_type, src[0], dst[0])}.",
                 cause="Negatives were sampled twice. When edge_label holds a 0, PyG's link loader "
                 "adds 1 to every label to make room for its own negatives.",
                 fixes=[
@@ -54,15 +54,17 @@ def false_negatives(case: Case) -> Iterator[Diagnostic]:
             found[edge_type] = np.c_[src[false], dst[false]]
     if found:
         edge_type, pairs = next(iter(found.items()))
-        yield false_negative_finding(edge_type, pairs, sum(map(len, found.values())), total)
+        count, example = sum(map(len, found.values())), case.spell(edge_type, *pairs[0])
+        yield false_negative_finding(edge_type, pairs, count, total, example)
 
 
-def false_negative_finding(edge_type: EdgeType, pairs: Array, count: int, total: int) -> Diagnostic:
+def false_negative_finding(
+    edge_type: EdgeType, pairs: Array, count: int, total: int, example: str
+) -> Diagnostic:
     return finding(
         "false-negative",
         f"{count:,} of {plural(total, 'negative')} ({count / total:.1%}) "
-        f"{'is a real edge:' if count == 1 else 'are real edges, such as'} "
-        f"{spell(edge_type, *pairs[0])}.",
+        f"{'is a real edge:' if count == 1 else 'are real edges, such as'} {example}.",
         cause="Random negatives are seldom checked against the graph. The share is label noise.",
         fixes=[
             Fix("Draw strict negatives", "wb.sample_negatives(graph, seeds, count, strict=True)")
@@ -70,5 +72,5 @@ def false_negative_finding(edge_type: EdgeType, pairs: Array, count: int, total:
         edge_type=edge_type,
         edges=pairs,
         count=count,
-        details={"share": count / total, "total": total},
+        details={"share": count / total, "total": total, "example": example},
     )

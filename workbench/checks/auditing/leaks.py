@@ -22,6 +22,10 @@ WAYS: dict[Way, str] = {
     "reversed": "reversed",
     "reverse_type": "under the reverse edge type",
 }
+_DEDUPLICATE = Fix(
+    "Keep one edge for each pair, before the graph and its reverse edges are built",
+    "src, dst = torch.stack([src, dst]).unique(dim=1)",
+)
 
 
 class Route(NamedTuple):
@@ -74,6 +78,12 @@ class Leak:
             ends = zip(*((src, dst) if route.way == "itself" else (dst, src)), strict=True)
             self.pairs.setdefault(route.way, set()).update((route.source, *end) for end in ends)
 
+    def have_copies(self) -> Array:
+        """Whether the graph holds each leaking edge's pair more than once."""
+        places = {part: part.places[mask] for part, mask in self.masks.items()}
+        copies = [part.index.copies(at[at >= 0]) for part, at in places.items()]
+        return np.concatenate(copies) > 1
+
     def finding(
         self, code: str, pairs: Pairs, noun: str, cause: str, fixes: list[Fix]
     ) -> Diagnostic:
@@ -107,9 +117,15 @@ def target_leaks(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
         cause = "The model sees the edges that it is asked to predict, so its score flatters it."
         if case.timed:
             cause += " Edges before the seed's time were taken for history, and not counted."
-        yield leak.finding(
-            "target-leak", claims.targets, "target edge", cause, _remedies(case, leak)
-        )
+        fixes, copied = _remedies(case, leak), leak.have_copies()
+        if copied.any() and not case.timed:
+            cause += (
+                f" {'These' if copied.all() else 'Some of these'} pairs have parallel copies in "
+                "the graph, and leaving a target out by its edge id leaves its copies in."
+            )
+            fixes = [] if claims.excludes_by_id and copied.all() else fixes
+            fixes.insert(0 if claims.excludes_by_id else len(fixes), _DEDUPLICATE)
+        yield leak.finding("target-leak", claims.targets, "target edge", cause, fixes)
         return
     for part in case.drawn:
         if part.type in case.request.exclude:

@@ -55,11 +55,12 @@ def missing_seeds(case: Case, lost: Mapping[str, Array]) -> Iterator[Diagnostic]
     if not lost:
         return
     node_type, nodes = next(iter(lost.items()))
+    spelled = listing([case.node(node_type, node) for node in nodes])
     kind = "" if len(case.graph.node_types) == 1 else f" of type {node_type!r}"
     code = "block = dgl.to_block(frontier, dst_nodes=seeds)"
     yield finding(
         "missing-seed",
-        f"The batch has no row for the seed{'s' * (len(nodes) > 1)} {listing(nodes)}{kind}.",
+        f"The batch has no row for the seed{'s' * (len(nodes) > 1)} {spelled}{kind}.",
         cause="The model's outputs no longer line up with the seeds and their labels.",
         fixes=[Fix("Keep a row for every seed, even one with no edges", code)],
         argument="seeds",

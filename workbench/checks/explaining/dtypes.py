@@ -15,6 +15,7 @@ from workbench.frameworks.recognition import is_a
 from workbench.sampling.known_bugs import DGL_FUSED_INT32
 
 _CASTS = {"int32": "int", "int64": "long"}
+_MASK = " They are a mask, which a cast would turn into the ids 0 and 1."
 _FUSED = r"NeighborSampler|MultiLayer(Full)?NeighborSampler"
 _UNFUSED = (
     f", and set fused=False, without which {DGL_FUSED_INT32.version} silently corrupts the blocks "
@@ -38,6 +39,8 @@ def dgl_dtype(clue: Clue) -> Iterator[Diagnostic]:
     graph, ids = (call.graph.text, call.ids.text) if call else _names_by_value(clue, given)
     kind = "edge ids" if argument.startswith("e") else "seeds" if "nodes" in argument else "ids"
     cause = f'"Expect" means the graph\'s own dtype: the {given} thing is the {kind}.'
+    if given == "bool":
+        cause += _MASK
     if call and given == "int64":
         cause += _why_int64(clue, call.ids)
     if "_N" in argument:
@@ -133,9 +136,10 @@ def _fixes(clue: Clue, call: Operands, kind: str) -> list[Fix]:
     if given != "int64":
         wide[call.ids] = _cast(clue, call.ids, "int64")
     what = "both" if len(wide) > 1 else "the graph" if call.graph in wide else f"the {kind}"
-    fixes = [clue.recast(f"Make {what} int64", wide)]
+    fixes = [clue.recast(_label(clue, f"Make {what} int64"), wide)]
     if wanted == "int32":
-        label, narrow = f"Make the {kind} int32", {call.ids: _cast(clue, call.ids, "int32")}
+        label = _label(clue, f"Make the {kind} int32")
+        narrow = {call.ids: _cast(clue, call.ids, "int32")}
         changes, lines = _unfuse(clue, call.sampler) if call.sampler else ({}, [])
         if changes or lines:
             label += _UNFUSED
@@ -159,25 +163,41 @@ def _unfuse(clue: Clue, sampler: Spot) -> tuple[dict[Spot, str], list[str]]:
     return {}, [f"{sampler.operand}{path}.fused = False"]
 
 
+def _to_ids(clue: Clue, dtype: str) -> str:
+    """Spell the calls that make ids of a tensor."""
+    cast = f".{_CASTS[dtype]}()" if dtype in _CASTS else f".to(torch.{dtype})"
+    if clue.get("given") != "bool":
+        return cast
+    return ".nonzero().flatten()" + cast * (dtype != "int64")
+
+
+def _label(clue: Clue, label: str) -> str:
+    masked = clue.get("given") == "bool"
+    return f"Turn the mask into ids, and {label[0].lower()}{label[1:]}" if masked else label
+
+
 def _cast(clue: Clue, ids: Spot, dtype: str) -> str:
     value, torch = clue.program.value(ids), clue.module(ids, "torch")
     made = [ids, *clue.program.sources(ids)][-1]
     by_type = re.search(r'\[(?!"_N|"\(._N)', clue.get("argument")) and value is None
     if type(value) is dict or made.is_a(ast.Dict | ast.DictComp) or by_type:
-        each = f"{torch}.as_tensor(ids).{_CASTS[dtype]}()"
+        each = f"{torch}.as_tensor(ids){_to_ids(clue, dtype)}"
         return f"{{key: {each} for key, ids in {ids.operand}.items()}}"
     tensor = is_tensor(value) or ids.text.startswith(f"{torch}.")
-    return f"{ids.operand if tensor else f'{torch}.as_tensor({ids.text})'}.{_CASTS[dtype]}()"
+    return f"{ids.operand if tensor else f'{torch}.as_tensor({ids.text})'}{_to_ids(clue, dtype)}"
 
 
 def _sketches(clue: Clue, graph: str, ids: str) -> list[Fix]:
     """The same fixes, where the line that makes the loader is not known."""
     when = ", before the loader is made"
     widen = [f"{graph} = {graph}.long()"] * (clue.get("wanted") == "int32")
-    widen += [f"{ids} = torch.as_tensor({ids}).long()"] * (clue.get("given") != "int64")
-    fixes = [Fix(f"Use int64 for both{when}", "\n".join(widen))]
+    widen += [f"{ids} = torch.as_tensor({ids}){_to_ids(clue, 'int64')}"] * (
+        clue.get("given") != "int64"
+    )
+    fixes = [Fix(_label(clue, f"Use int64 for both{when}"), "\n".join(widen))]
     if clue.get("wanted") == "int32":
-        code = f"{ids} = torch.as_tensor({ids}).int()\n# and NeighborSampler(..., fused=False)"
+        code = f"{ids} = torch.as_tensor({ids}){_to_ids(clue, 'int32')}"
+        code += "\n# and NeighborSampler(..., fused=False)"
         fixes.append(Fix(f"Use int32 for both{_UNFUSED}", code))
     return fixes
 
@@ -187,8 +207,8 @@ def graphbolt_dtype(clue: Clue) -> Iterator[Diagnostic]:
     call = _direct_call(clue)
     items = None if call else first_call(clue.program.inputs, "ItemSet")
     ids = call.ids if call else items and items.argument(0, "items")
-    label = f"Make the seeds {wanted}"
-    fix = Fix(label, f"seeds = seeds.to(torch.{wanted})")
+    label = _label(clue, f"Make the seeds {wanted}")
+    fix = Fix(label, f"seeds = seeds{_to_ids(clue, wanted)}")
     if ids and wanted in _CASTS:
         ids = ids.at(ids.node.elts[0]) if ids.is_a(ast.Tuple) and ids.node.elts else ids
         fix = clue.recast(label, {ids: _cast(clue, ids, wanted)})

@@ -22,6 +22,7 @@ class Ledger:
         self.unchecked: dict[str, str] = {}
         self._firsts: dict[str, tuple[int, Diagnostic]] = {}
         self._others: dict[tuple[str, str], Diagnostic] = {}
+        self._leading: list[Diagnostic] = []
         self._batches_with: Counter[str] = Counter()
         self._negatives = self._false_negatives = 0
 
@@ -45,20 +46,27 @@ class Ledger:
         keyed = {(d.code, d.message if d.severity != "error" else ""): d for d in findings}
         new = {key: found for key, found in keyed.items() if key not in self._others}
         self._others |= new
+        if not self.batches:  # what is wrong with the loader itself explains its batches
+            self._leading += new.values()
         return [*new.values()]
 
     @property
     def report(self) -> Report:
         found = [self._summed(*first) for first in self._firsts.values()]
         checked = [plural(self.batches, "batch", "batches"), *self.checked]
-        return Report([*found, *self._others.values()], checked=checked, unchecked=self.unchecked)
+        later = [*self._others.values()][len(self._leading) :]
+        return Report([*self._leading, *found, *later], checked=checked, unchecked=self.unchecked)
 
     def _summed(self, number: int, found: Diagnostic) -> Diagnostic:
         times, evidence = self._batches_with[found.code], found.evidence
         if found.code == "false-negative" and evidence.edge_type:
-            pairs = np.array(evidence.edges)
+            pairs, example = np.array(evidence.edges), evidence.details["example"]
             return false_negative_finding(
-                EdgeType(*evidence.edge_type), pairs, self._false_negatives, self._negatives
+                EdgeType(*evidence.edge_type),
+                pairs,
+                self._false_negatives,
+                self._negatives,
+                example,
             )
         details = {**evidence.details, "batch": number - 1, "batches": times}
         message = f"Batch {number:,}: {found.message}"

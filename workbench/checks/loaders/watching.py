@@ -14,13 +14,13 @@ from workbench.checks.auditing.examination import unread
 from workbench.checks.loaders.ledger import Ledger
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
 from workbench.frameworks.batches import as_sample
+from workbench.frameworks.batches.pyg_splits import read_targets
 from workbench.frameworks.batches.translation import claims_of
 from workbench.frameworks.loaders import Epoch, Plan, read_loader
 from workbench.graph.arrays import Array
 from workbench.graph.counters import read_whole
 from workbench.pipelines.coverage import COVERAGE, check_coverage
 from workbench.sampling import Sample
-from workbench.sampling.pairs import read_pairs
 
 
 class AuditWarning(UserWarning):
@@ -53,7 +53,7 @@ class Watched:
         plan = self._read_plan()  # the graph or the fanouts may change between epochs
         epoch = plan.epoch if plan else Epoch({}, lambda _: {}, partial="the seeds are unknown")
         seen: dict[Any, list[Array]] = defaultdict(list)
-        for batch in self.loader if self._in_training else self._until_it_fails():
+        for batch in self.loader if self._in_training else self._until_it_fails(plan):
             self._count += 1
             if (self._count - 1) % self._every == 0:
                 self._audit(plan, batch)
@@ -62,10 +62,10 @@ class Watched:
         if "sampler-crashed" not in self.report.codes:
             self._close(plan, epoch, seen)
 
-    def _until_it_fails(self) -> Iterator[Any]:
+    def _until_it_fails(self, plan: Plan | None) -> Iterator[Any]:
         """Outside a training loop, the loader's own exception is one more finding."""
         try:
-            yield from self.loader
+            yield from self.loader if plan is None or plan.stand_in is None else plan.stand_in
         except Exception as error:
             self._ledger.add([_crash(error)])
 
@@ -73,7 +73,7 @@ class Watched:
         if plan := read_loader(self.loader):
             self._tell(self._ledger.add(plan.notes))
             if self._held_out is not None:
-                held_out = read_pairs(plan.graph, self._held_out, "held_out")
+                held_out = read_targets(plan.graph, self._held_out, "held_out")
                 plan = replace(plan, claims={**plan.claims, "held_out": held_out})
         return plan
 
@@ -105,6 +105,8 @@ class Watched:
 
     def _close(self, plan: Plan | None, epoch: Epoch, seen: Mapping[Any, list[Array]]) -> None:
         ledger = self._ledger
+        if not self._count:
+            self._tell(ledger.add([_no_batch()]))
         if epoch.partial:
             ledger.unchecked[COVERAGE] = epoch.partial
             return
@@ -181,7 +183,8 @@ def audit_loader(loader: Any, *, batches: int | None = None, held_out: Any = Non
     """Audit an epoch of a loader, or its first ``batches``. Each kind of fault is reported once.
 
     The graph, seeds, fanouts and options are read from a loader of DGL, GraphBolt or PyG. Any
-    other iterable must yield ``Sample`` objects. ``held_out`` is the validation and test pairs.
+    other iterable must yield ``Sample`` objects. ``held_out`` is the validation and test pairs,
+    or those parts of PyG's ``RandomLinkSplit``.
 
     >>> from workbench import example, sample
     >>> audit_loader([sample(example(), [0], [-1])], held_out=([1], [0])).codes
@@ -197,6 +200,16 @@ def audit_loader(loader: Any, *, batches: int | None = None, held_out: Any = Non
     for _ in islice(watched, most):
         pass
     return watched.report
+
+
+def _no_batch() -> Diagnostic:
+    return finding(
+        "invalid-argument",
+        "The loader yielded no batch, so nothing was audited.",
+        cause="It has no seeds, or drop_last drops its only batch, or it is a spent iterator.",
+        fixes=[Fix("Check the seeds, and pass the loader itself rather than an iterator over it")],
+        argument="loader",
+    )
 
 
 def _crash(error: Exception) -> Diagnostic:

@@ -53,6 +53,17 @@ CAUSES = {
         "An undirected edge is stored twice, and each direction was placed on its own.",
         (_UNDIRECTED,),
     ),
+    "either": Cause(  # plain edges do not say whether they have a direction
+        "both directions",
+        "survive in the other direction",
+        "If the edges are undirected, these are the same edges. If they are directed, these pairs "
+        "are linked both ways, which gives them away to a model that ignores direction or learns "
+        "that the relation is symmetric.",
+        (
+            Fix("Keep both directions of a pair in the same part"),
+            Fix("If inferring the reverse is part of the task, score these edges apart"),
+        ),
+    ),
     "mutual": Cause(
         "mutual edges",
         "have their reverse on the other side",

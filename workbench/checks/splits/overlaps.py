@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.checks.auditing.case import spell
 from workbench.checks.auditing.examination import unread
 from workbench.checks.auditing.labels import false_negative_finding
 from workbench.checks.auditing.leaks import routes
@@ -101,7 +100,9 @@ def _overlaps(parts: list[Part], reverses: Reverses, every_edge: Pairs) -> Itera
                         cause: str = route.way
                         if cause == "itself" and hits.all() and _shares_targets(parts, part, into):
                             cause = "shared"
-                        elif cause == "reversed" and part.labelled and _directed(every_edge[into]):
+                        elif cause == "reversed" and not part.labelled:
+                            cause = "either"
+                        elif cause == "reversed" and _directed(every_edge[into]):
                             cause = "mutual"
                         yield Overlap(cause, part, edge_type, np.c_[src[hits], dst[hits]], into)
                         unexplained &= ~hits
@@ -132,7 +133,7 @@ def _leak(overlaps: list[Overlap], train: Part) -> Diagnostic:
     return finding(
         "held-out-leak" if held_out else "target-leak",
         f"{listing(shares.values())} to predict {cause.what.format(**fields)}, "
-        f"such as {spell(first.edge_type, *first.pairs[0])}.",
+        f"such as {train.spell(first.edge_type, *first.pairs[0])}.",
         severity=cause.severity,
         cause=cause.why,
         fixes=[replace(fix, code=fix.code.format(**fields)) for fix in cause.fixes],
@@ -152,7 +153,8 @@ def _false_negatives(parts: list[Part], every_edge: Pairs) -> Iterator[Diagnosti
     if count := sum(map(len, false.values())):
         edge_type = max(false, key=lambda t: len(false[t]))
         total = sum(len(src) for src, _ in negatives.values())
-        yield false_negative_finding(edge_type, false[edge_type], count, total)
+        example = parts[0].spell(edge_type, *false[edge_type][0])
+        yield false_negative_finding(edge_type, false[edge_type], count, total, example)
 
 
 def _checked(parts: list[Part]) -> Iterator[str]:

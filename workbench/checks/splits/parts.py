@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from workbench.checks.auditing.case import spell
 from workbench.findings import refusal
-from workbench.frameworks.batches.reading import positives
+from workbench.frameworks.batches.pyg_splits import Role, is_split, split_entries
 from workbench.frameworks.conversions import converted
-from workbench.frameworks.recognition import convention_of, is_a
+from workbench.frameworks.recognition import convention_of
 from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
-from workbench.graph.ids import as_array, read_ids
+from workbench.graph.ids import read_ids
 from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType, pick_edge_type
 from workbench.sampling.pairs import Pairs, union
-
-Role = Literal["messages", "targets", "negatives"]
 
 
 @dataclass
@@ -29,12 +28,20 @@ class Part:
     negatives: Pairs = field(default_factory=dict)
     labelled: bool = False
     """The part says itself which edges play which role, as PyG's do."""
+    names: Mapping[str, list[Any]] = field(default_factory=dict)
+    """By node type, the name behind each id, where the parts are graphs."""
+
+    def spell(self, edge_type: EdgeType, src: int, dst: int) -> str:
+        if not self.names:
+            return spell(edge_type, src, dst)
+        return spell(edge_type, self.names[edge_type.src][src], self.names[edge_type.dst][dst])
 
 
 def read_parts(given: Mapping[str, Any]) -> list[Part]:
     """Read the parts, the training one first. Plain edges are its messages, and others' targets."""
+    names: dict[str, list[Any]] = {}
     if all(isinstance(part, Graph) for part in given.values()):
-        given = _by_name(given)
+        given, names = _by_name(given)
     entries = {name: [*_entries(part, name)] for name, part in given.items()}
     named = [key for items in entries.values() for key, _, _ in items]
     triples = dict.fromkeys(EdgeType(*key) for key in named if isinstance(key, tuple))
@@ -46,7 +53,7 @@ def read_parts(given: Mapping[str, Any]) -> list[Part]:
 
     parts: list[Part] = []
     for name, items in entries.items():
-        part = Part(name, labelled=any(role == "targets" for _, role, _ in items))
+        part = Part(name, labelled=any(role == "targets" for _, role, _ in items), names=names)
         for key, role, pair in items:
             role = role if part.labelled or not parts else "targets"
             setattr(part, role, union([getattr(part, role), {edge_type(key): _ends(pair, name)}]))
@@ -55,10 +62,8 @@ def read_parts(given: Mapping[str, Any]) -> list[Part]:
 
 
 def _entries(part: Any, name: str) -> Iterator[tuple[Any, Role, Any]]:
-    if is_a(part, "torch_geometric", "Data", "HeteroData"):
-        typed = is_a(part, "torch_geometric", "HeteroData")
-        for key, store in part.edge_items() if typed else [(None, part.stores[0])]:
-            yield from ((key, role, pair) for role, pair in _pyg_entries(store))
+    if is_split(part):
+        yield from split_entries(part)
     elif isinstance(part, Graph) or convention_of(part):
         for edge_type, edges in converted(part).edge_sets.items():
             yield edge_type, "messages", (edges.src, edges.dst)
@@ -72,22 +77,7 @@ def _entries(part: Any, name: str) -> Iterator[tuple[Any, Role, Any]]:
             yield key, "messages", pair
 
 
-def _pyg_entries(store: Any) -> Iterator[tuple[Role, Any]]:
-    """``RandomLinkSplit`` writes ``KEY_index`` and ``KEY``, or else ``pos_`` and ``neg_`` ones."""
-    if "edge_index" in store:
-        yield "messages", store["edge_index"]
-    for key, value in store.items():
-        labels = key.removesuffix("_index")
-        known = labels in store or labels.endswith("edge_label")
-        if key != "edge_index" and labels != key and known:
-            pairs = as_array(value)
-            positive = positives(store.get(labels), pairs.shape[-1]) | key.startswith("pos_")
-            positive &= not key.startswith("neg_")
-            yield "targets", pairs[:, positive]
-            yield "negatives", pairs[:, ~positive]
-
-
-def _by_name(graphs: Mapping[str, Graph]) -> dict[str, Any]:
+def _by_name(graphs: Mapping[str, Graph]) -> tuple[dict[str, Any], dict[str, list[Any]]]:
     """Graphs loaded from separate files number their nodes apart, so match the nodes by name."""
     ids: dict[str, dict[Any, int]] = {}
     parts = {}
@@ -99,7 +89,7 @@ def _by_name(graphs: Mapping[str, Graph]) -> dict[str, Any]:
             shared[node_type] = np.array([known.setdefault(n, len(known)) for n in labels], int)
         sets = graph.edge_sets.items()
         parts[name] = {t: (shared[t.src][e.src], shared[t.dst][e.dst]) for t, e in sets}
-    return parts
+    return parts, {node_type: [*known] for node_type, known in ids.items()}
 
 
 def _ends(pair: Any, name: str) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.findings import one_of
+from workbench.frameworks.batches.pyg_splits import read_targets
 from workbench.frameworks.batches.reading import Claims, malformed
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
@@ -67,12 +68,14 @@ class Options:
         return dataclasses.replace(known, **changes)
 
     def claims(self, graph: Graph, request: Request, own: Claims) -> Claims:
-        sets = {"targets": self.targets, "held_out": self.held_out, "negatives": self.negatives}
+        sets = {"targets": self.targets, "held_out": self.held_out}
         said: dict[str, Any] = {
-            name: read_pairs(graph, pairs, name)
+            name: read_targets(graph, pairs, name)
             for name, pairs in sets.items()
             if pairs is not None
         }
+        if self.negatives is not None:
+            said["negatives"] = read_pairs(graph, self.negatives, "negatives")
         if self.seeds is not None:
             said["seeds"] = request.seeds
         if self.reverse_types is not None or not own.reverses:

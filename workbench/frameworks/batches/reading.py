@@ -31,6 +31,8 @@ class Claims:
     reverses: Mapping[EdgeType, EdgeType] = field(default_factory=dict)
     label_ones: Pairs = field(default_factory=dict)
     """Pairs labelled 1 that are old negatives, if the labels were shifted."""
+    excludes_by_id: bool = False
+    """The sampler already leaves out the targets and their reverses, by their edge ids."""
     pooled: bool = False
     """The batch lists edges, not rows, so the rows of a repeated node cannot be told apart."""
     lists_seeds: bool = True

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
+from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
 from workbench.frameworks.batches.dgl import DGL_ID
 from workbench.frameworks.batches.options import Options
 from workbench.frameworks.batches.reading import by_type, edge_type_in, node_type_in
@@ -19,6 +19,8 @@ from workbench.sampling.seeds import read_seeds
 
 
 def read_plan(loader: Any) -> Plan:
+    if masks := masks_for_ids(loader):
+        raise WorkbenchError(Report(masks))
     outer = loader.graph_sampler
     links = is_a(outer, "dgl", "EdgePredictionSampler")
     sampler = outer.sampler if links else outer
@@ -35,6 +37,7 @@ def read_plan(loader: Any) -> Plan:
         claims |= unknown_rule(sampler)
     if links:
         options = replace(options, reverse_types=outer.reverse_etypes)
+        claims["excludes_by_id"] = isinstance(outer.exclude, str) and outer.exclude != "self"
         if callable(outer.exclude):
             claims["may_run_short"] = "exclude= is a function, so its edges are unknown"
         elif not isinstance(outer.exclude, str | None):
@@ -48,6 +51,24 @@ def read_plan(loader: Any) -> Plan:
         notes=notes,
         bugs=_bugs(graph, sampler, options),
     )
+
+
+def masks_for_ids(loader: Any) -> list[Diagnostic]:
+    """Return the finding, if any, that the loader was given a bool mask. Only PyG takes one."""
+    given = by_type(loader.indices).values()
+    if not any(str(getattr(ids, "dtype", "")).endswith("bool") for ids in given):
+        return []
+    dtype = str(loader.graph.idtype).removeprefix("torch.")
+    code = "seeds = torch.as_tensor(mask).nonzero().flatten()" + ".int()" * (dtype == "int32")
+    mask = finding(
+        "id-dtype-mismatch",
+        "The seeds are a bool mask, but DGL's DataLoader takes ids.",
+        cause="A cast such as .long() would turn the mask into the ids 0 and 1.",
+        fixes=[Fix("Turn the mask into ids", code)],
+        argument="seeds",
+        details={"seeds": "bool", "graph": dtype},
+    )
+    return [mask]
 
 
 def _weighed(source: Any, prob: str | None) -> tuple[Graph, bool, tuple[Diagnostic, ...]]:

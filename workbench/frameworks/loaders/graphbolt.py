@@ -72,8 +72,10 @@ def read_plan(loader: Any) -> Plan | None:
 
 
 def _stages(stage: Any) -> Iterator[Any]:
-    """Yield the stages, the last first."""
-    while stage is not None:
+    """Yield the stages, the last first. A loader may be its own dataset, as PyG's SAINT is."""
+    seen = set()
+    while stage is not None and id(stage) not in seen:
+        seen.add(id(stage))
         yield stage
         members = getattr(stage, "__dict__", {}) if is_a(stage, "torch") else {}
         stage = next((members[name] for name in _INPUTS if name in members), None)

@@ -1,6 +1,6 @@
 """What a loader is set to do."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -43,6 +43,8 @@ class Plan:
     """What is wrong with the loader itself."""
     bugs: tuple[Diagnostic, ...] = ()
     """Known bugs of the framework that would explain an error."""
+    stand_in: Iterable[Any] | None = None
+    """A copy of the loader whose batches name their nodes, where its own do not."""
 
     def translate(self, batch: Any) -> Sample:
         sample = translate(self.graph, batch, self.options, self.source)

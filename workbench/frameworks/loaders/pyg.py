@@ -1,6 +1,10 @@
-"""PyG's node and link loaders."""
+"""PyG's node, link and subgraph loaders."""
 
+import copy
+import sys
 from collections.abc import Mapping
+from dataclasses import replace
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -42,6 +46,9 @@ def read_plan(loader: Any) -> Plan:
         return Plan(graph, loader.data, options, _link_epoch(loader, graph), claims, node_times)
     epoch, request = _node_epoch(loader, graph, getattr(sampler, "disjoint", False))
     bugs = tuple(known_bugs(graph, request))
+    if request.numpy_mask:  # no suspect but a certain fault, and the cause of all else found
+        notes = tuple(replace(bug, severity="error") for bug in bugs)
+        return Plan(graph, loader.data, options, epoch, claims, node_times, notes=notes)
     return Plan(graph, loader.data, options, epoch, claims, node_times, bugs=bugs)
 
 
@@ -54,14 +61,14 @@ def _as_sampled(data: Any, graph: Graph, sampler: Any) -> tuple[Graph, dict[str,
         """The sampler keeps a sorted copy of each attribute, but not its name."""
         if copies is None:
             return None
-        key, copy = next(iter(by_type(copies).items()))
+        key, kept = next(iter(by_type(copies).items()))
         if on_edges:
             key = edge_type_in(graph, tuple(key.split("__")) if isinstance(key, str) else key)
         store = edge_stores[key] if on_edges else node_stores[node_type_in(graph, key)]
         perm = order.get(key) if on_edges else None
-        alike = (item for item in store.items() if getattr(item[1], "shape", None) == copy.shape)
+        alike = (item for item in store.items() if getattr(item[1], "shape", None) == kept.shape)
         for name, column in alike:
-            if column.dtype == copy.dtype and copy.equal(column if perm is None else column[perm]):
+            if column.dtype == kept.dtype and kept.equal(column if perm is None else column[perm]):
                 return name
         return None
 
@@ -124,3 +131,18 @@ def read_older_plan(loader: Any) -> Plan:
     seeds = {PLAIN_NODE: np.array(loader.dataset, dtype=np.int64)}
     epoch = _epoch(loader, seeds, lambda b: {PLAIN_NODE: as_array(b[1][: b[0]])}, "seed")
     return Plan(graph, None, Options(like="pyg", fanouts=loader.sizes), epoch)
+
+
+def read_subgraph_plan(loader: Any) -> Plan:
+    """GraphSAINT and ShaDow, whose batches have ``n_id`` only if their graph does."""
+    epoch = Epoch({}, lambda _: {}, partial=f"{type(loader).__name__} does not list its seeds")
+    plan = Plan(
+        converted(loader.data), loader.data, Options(like="pyg"), epoch, unknown_rule(loader)
+    )
+    if "n_id" in loader.data:
+        return plan
+    twin = copy.copy(loader)
+    twin.data = loader.data.__class__(num_nodes=loader.data.num_nodes)
+    twin.data.n_id = sys.modules["torch"].arange(loader.data.num_nodes)
+    twin.collate_fn = MethodType(loader.collate_fn.__func__, twin)
+    return replace(plan, stand_in=twin)
