@@ -185,6 +185,39 @@ def test_the_fix_for_an_ambiguous_table_loads_it(read, name):
     assert read(NO_EDGE_LISTS[name], **fix.settings).num_edges
 
 
+@pytest.mark.parametrize("edges", [3, 5, 40])
+@pytest.mark.parametrize("style", [{"fmt": "%d"}, {"fmt": "%d", "delimiter": ","}, {}], ids=str)
+def test_a_saved_edge_index_is_not_taken_for_two_edges(tmp_path, edges, style):
+    source, ring = tmp_path / "n.txt", [(i, (i + 1) % edges) for i in range(edges)]
+    np.savetxt(source, np.transpose(ring), **style)
+    doubt = doubt_about(source, is_tiny=edges < 5)
+    assert "edge_index" in doubt.message
+    assert pairs(eval(doubt.fixes[0].code, {"wb": wb, "np": np, "source": source})) == ring
+    assert wb.load(source, **doubt.fixes[1].settings).num_edges == 2
+
+
+@pytest.mark.parametrize(("rows", "kind"), [(3, int), (5, int), (40, int), (3, "n{}".format)])
+@pytest.mark.parametrize("more", [{}, {"weight": 0.5}], ids=str)
+def test_the_index_of_pandas_is_not_taken_for_the_sources(tmp_path, rows, kind, more):
+    source, edges = tmp_path / "e.csv", [(kind(i % 2), kind(50 + i)) for i in range(rows)]
+    pd.DataFrame(edges).assign(**more).to_csv(source, header=False)
+    doubt = doubt_about(source, is_tiny=rows < 5 and kind is int)
+    assert "pandas" in doubt.message
+    assert pairs(wb.load(source, **doubt.fixes[0].settings)) == edges
+
+
+def doubt_about(source, is_tiny):
+    if is_tiny:
+        return warnings_of(wb.load(source))[0]
+    return refused("ambiguous-file", wb.load, source)
+
+
+def test_edge_lists_whose_sources_count_up_still_load(read):
+    assert not warnings_of(read("".join(f"{i} {i // 2} 0.5\n" for i in range(9))))
+    timed = "".join(f"{i} {i + 1} {100 + i}\n" for i in range(9))
+    assert read(timed).num_edges == 9 and not warnings_of(read(timed, time=2))
+
+
 def test_gephi_marks_each_row_as_directed_or_not(read):
     graph = read("Source,Target,Type,Id,Weight\na,b,Undirected,0,2\nb,c,Directed,1,3\n")
     assert pairs(graph) == [("a", "b"), ("b", "c"), ("b", "a")]

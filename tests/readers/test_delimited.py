@@ -173,7 +173,7 @@ def test_columns_picked_by_name_tell_the_header(read):
 
 
 @pytest.mark.parametrize(
-    "content", ["0,5,6\n1,6,7\n2,7,5\n3,5,7\n4,6,5\n", "0,1\n1,1\n" * 50], ids=len
+    "content", ["0,5,6\n1,6,7\n3,7,5\n4,5,7\n8,6,5\n", "0,1\n1,1\n" * 50], ids=len
 )
 def test_columns_that_may_not_be_the_ends_are_pointed_out(read, content):
     assert warnings_of(read(content)) and not warnings_of(read(content, src=0, dst=1))

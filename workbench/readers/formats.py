@@ -29,7 +29,7 @@ _OPENINGS = {
     "markup": r"(?i)\s*<(\?xml|!doctype|!--|html)",
     "JSON": r'\s*(\{\s*["}]|\[\s*[\[{\]])',
     "Pajek": rf"(?i){_SKIPPED}\*(vertices|network)\b",
-    "GML": rf"{_SKIPPED}(?:\w+[ \t]+(?:\"[^\"]*\"|[\d.]+){_SKIPPED})*graph\s*\[",
+    "GML": rf"{_SKIPPED}(?:\w+[ \t]+(?:\"[^\"]*\"|[\d.]++){_SKIPPED})*graph\s*\[",
     "networkx": rf"{_SKIPPED}[^\s,;]+[ \t,;][^\s,;]+[ \t,;]\{{('.*)?\}}[ \t]*(\n|$)",
     "a Git LFS pointer": r"version https://git-lfs",
     "DOT": r"\s*(strict\s+)?(di)?graph\b[^\n]*\{",

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workbench.findings import Fix, WorkbenchError, refusal
+from workbench.findings import Fix, WorkbenchError, finding, refusal
 from workbench.findings.words import listing, plural
 from workbench.readers import headers
+from workbench.readers.lookalikes import lookalike
 from workbench.readers.options import ROLES, Options
 from workbench.readers.table import Cells, Table
 from workbench.readers.values import every, joined, matches, to_numpy
@@ -86,8 +87,14 @@ def _placed_ends(table: Table, roles: Roles) -> Roles:
 
 
 def _require_plain_rows(table: Table, free: list[int]) -> None:
-    """Refuse unnamed columns that look like triples or like a matrix."""
+    """Refuse unnamed columns that look like anything but edges; warn where it may be chance."""
     pair = free[0], free[1]
+    if other := lookalike(table, free):
+        if other.likely:
+            raise _ambiguous(table, other.problem, pair, more=[other.fix])
+        message = f"{table.origin} was read as edges from column 0 to 1, but {other.problem}."
+        fixes = [other.fix, _fix("Keep this reading", {"src": pair[0], "dst": pair[1]})]
+        table.notes.append(finding("read-as", message, severity="warning", fixes=fixes))
     text = [not _is_numeric(table.columns[position]) for position in free[:3]]
     if len(text) == 3 and (all(text) or text[0] != text[1]):
         fixes = []

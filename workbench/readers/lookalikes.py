@@ -1,0 +1,67 @@
+"""What NumPy and pandas write that has no header, and passes for rows of edges."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from workbench.findings import Fix
+from workbench.readers.table import Cells, Table
+from workbench.readers.values import every, matches, to_numpy
+
+_TOO_MANY_FOR_CHANCE = 5
+_WHOLE = r"^\d+(\.0*)?$|^\d\.\d+e\+\d+$"
+_FRACTION = r"^[-+]?\d*[.,]\d*[1-9]"
+
+
+class Lookalike(NamedTuple):
+    problem: str
+    """Follows the file's name."""
+    fix: Fix
+    likely: bool
+    """False where a real edge list could well look the same."""
+
+
+def lookalike(table: Table, free: list[int]) -> Lookalike | None:
+    """Return another way to read a text table whose ``free`` columns have no role yet."""
+    if not table.from_text or len(free) < 3 or table.num_rows < 2:
+        return None
+    return _edge_index(table, free) or _row_numbers(table, free)
+
+
+def _edge_index(table: Table, free: list[int]) -> Lookalike | None:
+    if table.num_rows != 2 or len(free) < len(table.columns):
+        return None
+    if not all(every(matches(cells.cast(pa.string()), _WHOLE)) for cells in table.columns[:100]):
+        return None
+    line = source.text if (source := table.locate(0)) else ""
+    keywords = [f", delimiter={mark!r}" for mark in ",;|" if mark in line][:1]
+    keywords += [", dtype=int"] * all(cells.type == pa.int64() for cells in table.columns)
+    return Lookalike(
+        f"has two rows of {len(free):,} whole numbers, as an edge_index does",
+        Fix("Read each column as an edge", f"wb.load(np.loadtxt(source{''.join(keywords)}))"),
+        len(free) >= _TOO_MANY_FOR_CHANCE,
+    )
+
+
+def _row_numbers(table: Table, free: list[int]) -> Lookalike | None:
+    index, src, dst = (table.columns[position] for position in free[:3])
+    if free[0] or not _counts_from(0, index):
+        return None
+    if pc.any(matches(dst[:1000].cast(pa.string()), _FRACTION)).as_py():
+        return None
+    is_path = _counts_from(1, src[:-1])  # 0 1, 1 2, 2 3: the commonest made-up graph
+    is_long = table.num_rows >= _TOO_MANY_FOR_CHANCE
+    ends = {"src": free[1], "dst": free[2]}
+    return Lookalike(
+        "counts its rows in column 0, as the index that pandas writes does",
+        Fix("Skip the row numbers", f"wb.load(source, src={free[1]}, dst={free[2]})", ends),
+        src.type == dst.type and (src.type == pa.string() or (is_long and not is_path)),
+    )
+
+
+def _counts_from(start: int, cells: Cells) -> bool:
+    if cells.type != pa.int64() or cells[-1].as_py() != start + len(cells) - 1:
+        return False
+    return np.array_equal(to_numpy(cells), np.arange(start, start + len(cells)))
