@@ -22,6 +22,7 @@ from workbench.readers.comments import apply_comments
 from workbench.readers.files import open_text, unreadable
 from workbench.readers.graphlearn import apply_typed_header
 from workbench.readers.layout import COMMENT_MARK, Layout, find_layout
+from workbench.readers.lookalikes import refuse_long_edge_index
 from workbench.readers.options import Options
 from workbench.readers.separators import SPACES
 from workbench.readers.table import Cells, Table
@@ -38,6 +39,7 @@ _QUOTED = r'(?<![^\n\t ,;|])("(?:[^"]|"")*")'
 def read_delimited(path: Path, options: Options, *, preview: bool = False) -> Table:
     """Return a text file's table; with ``preview``, only its first block."""
     lines = first_lines(path)
+    refuse_long_edge_index(path, lines)
     layout = find_layout(path, lines, options)
     chunks: list[list[Cells]] = [[] for _ in range(layout.width)]
     held = 0

@@ -1,16 +1,20 @@
 """What NumPy and pandas write that has no header, and passes for rows of edges."""
 
+import re
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workbench.findings import Fix
+from workbench.findings import Fix, refusal
 from workbench.readers.table import Cells, Table
 from workbench.readers.values import every, matches, to_numpy
 
 _TOO_MANY_FOR_CHANCE = 5
+_TOO_LONG_FOR_A_ROW = 2**15
 _WHOLE = r"^\d+(\.0*)?$|^\d\.\d+e\+\d+$"
 _FRACTION = r"^[-+]?\d*[.,]\d*[1-9]"
 
@@ -30,19 +34,32 @@ def lookalike(table: Table, free: list[int]) -> Lookalike | None:
     return _edge_index(table, free) or _row_numbers(table, free)
 
 
+def refuse_long_edge_index(path: Path, lines: Sequence[str]) -> None:
+    """Refuse it by its first lines: a table with a column for each edge takes minutes to read."""
+    rows = [line for line in lines if line.strip() and not line.startswith("#")]
+    if not 0 < len(rows) <= 2 or len(rows[0]) < _TOO_LONG_FOR_A_ROW:
+        return
+    if all(re.fullmatch(r"[\d.e+ \t,;|]+", row) for row in rows):
+        message = f"{path.name} has rows of thousands of numbers, as an edge_index does."
+        raise refusal("ambiguous-file", message, fixes=[_by_columns(rows[0])])
+
+
 def _edge_index(table: Table, free: list[int]) -> Lookalike | None:
     if table.num_rows != 2 or len(free) < len(table.columns):
         return None
     if not all(every(matches(cells.cast(pa.string()), _WHOLE)) for cells in table.columns[:100]):
         return None
-    line = source.text if (source := table.locate(0)) else ""
-    keywords = [f", delimiter={mark!r}" for mark in ",;|" if mark in line][:1]
-    keywords += [", dtype=int"] * all(cells.type == pa.int64() for cells in table.columns)
     return Lookalike(
         f"has two rows of {len(free):,} whole numbers, as an edge_index does",
-        Fix("Read each column as an edge", f"wb.load(np.loadtxt(source{''.join(keywords)}))"),
+        _by_columns(source.text if (source := table.locate(0)) else ""),
         len(free) >= _TOO_MANY_FOR_CHANCE,
     )
+
+
+def _by_columns(line: str) -> Fix:
+    delimiter = next((f", delimiter={mark!r}" for mark in ",;|" if mark in line), "")
+    dtype = "" if "." in line else ", dtype=int"
+    return Fix("Read each column as an edge", f"wb.load(np.loadtxt(source{delimiter}{dtype}))")
 
 
 def _row_numbers(table: Table, free: list[int]) -> Lookalike | None:
