@@ -88,3 +88,8 @@ def test_nodes_are_spelled_by_name():
     test = wb.Graph.from_edges([1], [0], names=["z", "x"])
     assert "such as x→z." in wb.audit_split(train, test)[0].message
     assert "z (id 3)→a (id 0)" in wb.audit(train, [([3], [0])])[0].message
+
+
+def test_a_list_of_two_pairs_is_not_read_as_two_columns():
+    report = wb.audit_split([(0, 1), (2, 3)], [(5, 6), (7, 8)], [(0, 1), (8, 9)])
+    assert report.codes == {"invalid-argument"}

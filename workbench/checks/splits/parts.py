@@ -15,7 +15,7 @@ from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
 from workbench.graph.ids import read_ids
 from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType, pick_edge_type
-from workbench.sampling.pairs import Pairs, union
+from workbench.sampling.pairs import Pairs, require_two_columns, union
 
 
 @dataclass
@@ -93,9 +93,7 @@ def _by_name(graphs: Mapping[str, Graph]) -> tuple[dict[str, Any], dict[str, lis
 
 
 def _ends(pair: Any, name: str) -> tuple[Array, Array]:
-    if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
-        message = f"{name} must be a split of PyG, (src, dst), or a dict of those by edge type."
-        raise refusal("invalid-argument", message, argument=name)
+    require_two_columns(pair, name)
     src, dst = (read_ids(ids, name).values.astype(np.int64) for ids in pair)
     if len(src) != len(dst):
         message = f"{name} has {len(src):,} sources, but {len(dst):,} destinations."
