@@ -6,11 +6,11 @@ from html import escape
 
 from workbench.findings.diagnostic import Diagnostic
 
-_COLORS = {"error": "#d9453d", "warning": "#c27c0e", "note": "#7a8494"}
+SEVERITY_COLORS = {"error": "#d9453d", "warning": "#c27c0e", "note": "#7a8494"}
 _QUIET = "opacity:.72"
 _CODE = (
     "margin:3px 0;padding:4px 8px;border-radius:4px;background:rgba(128,128,128,.12);"
-    "white-space:pre-wrap;font-size:12px"
+    "white-space:pre-wrap;word-break:normal;font-size:12px"
 )
 
 
@@ -25,7 +25,7 @@ def findings_html(
 
 
 def _card(diagnostic: Diagnostic) -> str:
-    color, evidence = _COLORS[diagnostic.severity], diagnostic.evidence
+    color, evidence = SEVERITY_COLORS[diagnostic.severity], diagnostic.evidence
     parts = [
         _line(f"{diagnostic.severity} · {diagnostic.code}", f"color:{color};font-weight:600"),
         _line(diagnostic.message, "font-weight:600"),

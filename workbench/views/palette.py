@@ -1,9 +1,11 @@
 """Colors for figures and static HTML. The panes' stylesheet holds the same ones."""
 
+from workbench.findings.html import SEVERITY_COLORS
+
 HOPS = ("#5b6472", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
 """The seeds, then each hop: the Okabe-Ito colors, which color-blind readers can tell apart."""
 
-SEVERITIES = {"error": "#d9453d", "warning": "#c27c0e", "note": "#7a8494"}
+SEVERITIES = SEVERITY_COLORS
 INK, QUIET, FAINT = "#1f2530", "#69727f", "#c9ced6"
 
 
