@@ -126,6 +126,14 @@ def test_compare_marks_the_differences(bench, console):
     assert any("differs" in cell["flags"] for cell in current["rows"]["cells"][0])
 
 
+def test_a_stale_sample_is_not_compared(bench, console):
+    bench.fanouts = [-2]
+    bench.pin()
+    bench.fanouts = [1]
+    assert console.viewer.screen["comparison"] is None
+    assert [s["stale"] for s in console.viewer.screen["sides"]] == [True, False]
+
+
 def test_closing_leaves_no_widget_and_frees_the_graph():
     before = len(ipywidgets.widgets.widget._instances)
     bench = wb.Workbench("tiny")

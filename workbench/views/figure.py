@@ -56,7 +56,7 @@ def _figure(sides: Sequence[Side], view: View) -> SampleFigure:
     figure = SampleFigure(facecolor="white", dpi=_PIXELS_PER_INCH)
     axes = figure.add_axes((0, 0, 1, 1))
     sketch, y = Sketch(axes), 6.0
-    samples = [side.sample for side in sides if side.sample is not None]
+    samples = [side.sample for side in sides if side.sample is not None and not side.stale]
     if len(samples) == 2:
         y = _paragraph(sketch, y, compare(*samples).verdict, color=INK, weight="bold") + 8
     for side in sides:

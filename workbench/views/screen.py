@@ -28,7 +28,7 @@ def build_screen(
     sides: Sequence[Side], view: View, settable: Collection[str] = ()
 ) -> dict[str, Any]:
     """Return one side, or two compared. A fix gets a button if its settings are ``settable``."""
-    samples = [side.sample for side in sides if side.sample is not None]
+    samples = [side.sample for side in sides if side.sample is not None and not side.stale]
     comparison = compare(*samples) if len(samples) == 2 else None
     drawn = []
     for name, side in zip("ab", sides, strict=False):
@@ -55,7 +55,7 @@ def build_screen(
         "verdict": comparison.verdict,
         "facts": [list(f) for f in comparison.facts],
     }
-    return _as_bytes({"sides": drawn, "comparison": None if sides[-1].stale else facts})
+    return _as_bytes({"sides": drawn, "comparison": facts})
 
 
 def _finding(diagnostic: Diagnostic, key: str, settable: Collection[str]) -> dict[str, Any]:

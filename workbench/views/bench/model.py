@@ -41,7 +41,7 @@ class Workbench(traitlets.HasTraits):
     """
 
     seeds = traitlets.Any(help="Node ids; on a typed graph, a dict of them by node type.")
-    fanouts = traitlets.Any([3, 2], help="The list as the user of `like` would type it.")
+    fanouts = traitlets.Any(help="The list as the user of `like` would type it.")
     id_dtype = traitlets.Any(help="The dtype of the graph's ids.")
     seed_dtype = traitlets.Any(None, help="The dtype of the seeds; None for a Python list.")
     like = traitlets.Any("default")
@@ -185,7 +185,7 @@ class Workbench(traitlets.HasTraits):
         fresh: dict[str, Any] = {"id_dtype": self.graph.id_dtype, **_TIED_TO_A_GRAPH}
         fresh["seed_dtype"] = self.seed_dtype and self.graph.id_dtype
         if not isinstance(self.fanouts, list) or any(isinstance(k, dict) for k in self.fanouts):
-            fresh["fanouts"] = [3, 2]  # they named the last graph's edge types
+            fresh["fanouts"] = [3, 2]  # none yet, or ones that name the last graph's edge types
         for layer in (fresh, brought, settings):
             self._set(layer)
         if "seeds" not in brought and "seeds" not in settings:
