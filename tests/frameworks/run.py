@@ -67,7 +67,8 @@ def main(arguments):
     failed = []
     for name in names:
         print(f"\n== {name}", flush=True)
-        python, tests = environment(name), ["-m", "pytest", "-q", f"tests/frameworks/{name}"]
+        files = sorted(ROOT.glob(f"tests/frameworks/{name}/test_*.py"))
+        python, tests = environment(name), ["-m", "pytest", "-q", *files]
         commands = [[python, *tests, *options]]
         if name == "graphlearn":  # its tests run here, and start that Python for each script
             recorder = [python, "tests/frameworks/graphlearn/record.py", "--check"]
