@@ -23,7 +23,7 @@ bundles: $(READY) ## Check and rebuild the front end; needs Node
 	done
 
 check-bundles: bundles ## Fail if the committed bundles are not what the sources build
-	@test -z "$$(git status --porcelain -- extensions workbench/views/static | tee /dev/stderr)"
+	! git status --porcelain -- extensions workbench/views/static | grep .
 
 test-frameworks: $(READY) ## Against the real DGL, PyG, MindSpore and GraphLearn; needs micromamba
 	$(BIN)/python tests/frameworks/run.py $(ARGS)
