@@ -23,10 +23,14 @@ class Ids:
     notes: tuple[Diagnostic, ...] = ()
 
 
+def dtype_name(dtype: Any) -> str:
+    """Spell a name, a NumPy type or a torch dtype as NumPy does."""
+    return np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
+
+
 def as_id_dtype(dtype: Any, argument: str = "id_dtype") -> np.dtype[Any]:
     """Return the id dtype that a name, a NumPy type or a torch dtype stands for."""
-    name = np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
-    return np.dtype(one_of(argument, name, ID_DTYPES))
+    return np.dtype(one_of(argument, dtype_name(dtype), ID_DTYPES))
 
 
 def as_array(values: Any) -> Array:

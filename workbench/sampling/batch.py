@@ -35,6 +35,11 @@ class Rows:
     neighbors: Array
     edge_ids: Array | None
 
+    def cell_of(self, position: int) -> tuple[int, int]:
+        """Return the row and the column of ``neighbors[position]``."""
+        row = int(self.indptr.searchsorted(position, side="right")) - 1
+        return row, position - int(self.indptr[row])
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:

@@ -68,8 +68,8 @@ def _at_node(sample: Sample, view: View, node_type: str, node: int) -> View:
 
 
 def _at_value(view: View, hop: Hop, position: int) -> View:
-    row = int(np.searchsorted(hop.rows.indptr, position, side="right")) - 1
-    return replace(_at_row(view, hop, row), column=position - int(hop.rows.indptr[row]))
+    row, column = hop.rows.cell_of(position)
+    return replace(_at_row(view, hop, row), column=column)
 
 
 def _at_row(view: View, hop: Hop, row: int) -> View:

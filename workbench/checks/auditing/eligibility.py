@@ -8,9 +8,9 @@ from workbench.checks.auditing.case import Case, Marks
 from workbench.checks.auditing.quotas import Quota
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
-from workbench.frameworks.batches.supply import in_time
 from workbench.graph.arrays import Array
 from workbench.graph.times import compare_times
+from workbench.sampling.eligibility import in_time
 
 
 def repeated_edges(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:

@@ -7,16 +7,10 @@ import numpy as np
 
 from workbench.graph.arrays import Array, pointers
 from workbench.graph.sets import EdgeSet
-from workbench.graph.times import compare_times
 from workbench.graph.types import Direction
-from workbench.sampling.eligibility import bisect
+from workbench.sampling.eligibility import bisect, in_time
 from workbench.sampling.fanouts import ALL
 from workbench.sampling.request import Request
-
-
-def in_time(request: Request, times: Array, bounds: Array) -> Array:
-    """Whether each time is early enough for its bound. A tie follows the convention."""
-    return compare_times(times, bounds) <= (0 if request.convention.includes_seed_time else -1)
 
 
 @dataclass(eq=False)

@@ -5,11 +5,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import traitlets
 
 from workbench.findings import Fix, Report, WorkbenchError
 from workbench.graph import Graph
+from workbench.graph.ids import dtype_name
 from workbench.sampling import Sample
 from workbench.sampling.conventions import CONVENTIONS, convention
 from workbench.views.bench import saving
@@ -140,11 +140,7 @@ class Workbench(traitlets.HasTraits):
     def _keep_plain(self, proposal: Any) -> Any:
         name, value = proposal["trait"].name, proposal["value"]
         if name.endswith("dtype") and value is not None:
-            return (
-                np.dtype(value).name
-                if isinstance(value, type)
-                else str(value).removeprefix("torch.")
-            )
+            return dtype_name(value)
         return "default" if name == "like" and value is None else plain(value)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -242,5 +238,5 @@ class Workbench(traitlets.HasTraits):
 def _dtype_of(seeds: Any) -> str | None:
     """Return the dtype of an array of ids, or of the first in a dict of them."""
     first = next(iter(seeds.values()), None) if isinstance(seeds, Mapping) else seeds
-    name = str(getattr(first, "dtype", "")).removeprefix("torch.")
+    name = dtype_name(getattr(first, "dtype", ""))
     return name if name.startswith(("int", "float")) else None

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from workbench.findings import WorkbenchError
+from workbench.frameworks.export_rows import is_plain
 from workbench.graph import Graph
 from workbench.graph.fingerprint import fingerprint
 from workbench.views.bench.settings import Settings, plain
@@ -53,7 +54,7 @@ def _graph(source: Source) -> str:
         "weights": {t: e.weights.tolist() for t, e in sets.items() if e.weights is not None},
         "times": {t: plain(e.times) for t, e in sets.items() if e.times is not None},
     }
-    typed = len(graph.node_types) > 1 or graph.edge_types[0] != ("node", "edge", "node")
+    typed = not is_plain(graph)
     given = {k: v if typed else next(iter(v.values())) for k, v in options.items() if v}
     arrays = [ends] if typed else next(iter(ends.values()))
     return _call(

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from workbench.graph.arrays import Array
-from workbench.graph.times import compare_times
+from workbench.sampling.eligibility import in_time
 from workbench.sampling.hop import Hop
 
 Status = Literal["drawn", "not drawn", "too late", "excluded", "weight 0"]
@@ -81,6 +81,5 @@ def _statuses(hop: Hop, row: int, edge_ids: Array) -> list[Status]:
         barred = neighbors[centers == hop.frontier[row]]
         statuses[np.isin(edges.ends(request.direction)[1][edge_ids], barred)] = "excluded"
     if (bound := seed_time(hop, row)) is not None and edges.times is not None:
-        latest = 0 if request.convention.includes_seed_time else -1
-        statuses[compare_times(edges.times[edge_ids], bound) > latest] = "too late"
+        statuses[~in_time(request, edges.times[edge_ids], bound)] = "too late"
     return statuses.tolist()

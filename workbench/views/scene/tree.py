@@ -182,6 +182,5 @@ def _origin(window: Window, number: int, spot: Spot) -> tuple[Hop, int, int] | N
         if spot.cell is not None:
             return hop, *divmod(spot.cell, hop.width)
         if len(positions := np.flatnonzero(hop.rows.neighbors == spot.local_id)):
-            row = int(np.searchsorted(hop.rows.indptr, positions[0], side="right")) - 1
-            return hop, row, int(positions[0] - hop.rows.indptr[row])
+            return hop, *hop.rows.cell_of(int(positions[0]))
     return None
