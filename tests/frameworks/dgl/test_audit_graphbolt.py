@@ -24,8 +24,13 @@ COUNTS = "the counts against the fanouts"
 
 @pytest.fixture(autouse=True)
 def _seeded():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # gb.seed reseeds only the thread that calls it
     dgl.seed(0)
+    gb.seed(0)
     torch.manual_seed(0)
+    yield
+    torch.set_num_threads(threads)
 
 
 def fused(graph, ids=False):
@@ -200,7 +205,8 @@ def test_links(replace):
 def test_typed_links():
     graph, name = shop(), ":".join(BUYS)
     pipe = items({name: torch.from_numpy(simple_edges()).T[:64].contiguous()})
-    pipe = pipe.sample_uniform_negative(graph, 1).sample_neighbor(graph, [6, 6])
+    fanout = torch.full((3,), 6)  # by edge type: a shared one can draw wrong edges
+    pipe = pipe.sample_uniform_negative(graph, 1).sample_neighbor(graph, [fanout, fanout])
     leak = only("target-leak", wb.audit_loader(pipe.transform(gb.exclude_seed_edges)))
     assert [*leak.evidence.details["ways"]] == ["reverse_type"]
     both = partial(
