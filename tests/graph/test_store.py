@@ -13,7 +13,8 @@ import pytest
 import workbench as wb
 from tests.support import refused
 from workbench.graph import container, sets
-from workbench.graph.store import is_store, read_store, store_of
+from workbench.graph.container import is_store
+from workbench.graph.store import read_store, store_of
 
 VERSION_1 = Path(__file__).parent / "stores" / "version-1.wbg"
 BUYS, FOLLOWS = ("user", "buys", "item"), ("user", "follows", "user")

@@ -19,7 +19,7 @@ from workbench.findings.words import listing
 from workbench.readers.examples import EXAMPLES
 
 
-class Plan(NamedTuple):
+class Launch(NamedTuple):
     """What to serve, what to open in it, and the arguments for JupyterLab."""
 
     root: Path
@@ -40,7 +40,7 @@ def launch(arguments: list[str]) -> int:
     return 0
 
 
-def plan(arguments: list[str]) -> Plan:
+def plan(arguments: list[str]) -> Launch:
     """Read the command line, and write the notebook if it needs a new one."""
     parser = argparse.ArgumentParser("workbench", add_help=False, allow_abbrev=False)
     parser.add_argument("file", metavar="FILE", nargs="?")
@@ -60,7 +60,7 @@ def plan(arguments: list[str]) -> Plan:
             root.mkdir(parents=True, exist_ok=True)
         starter = starter_in(root, source)
     ours = ["--allow-root", f"--ip={own.ip}", f"--ServerApp.root_dir={root}"]
-    return Plan(root, starter, [*ours, *options])
+    return Launch(root, starter, [*ours, *options])
 
 
 def _joined(arguments: list[str]) -> list[str]:

@@ -15,7 +15,7 @@ from workbench.frameworks.export_rows import (
     require,
 )
 from workbench.graph import Graph
-from workbench.graph.survey import twin_of
+from workbench.graph.survey import reverse_of
 from workbench.graph.types import EdgeType
 from workbench.sampling import Sample
 from workbench.sampling.batch import Batch, Rows
@@ -67,7 +67,7 @@ def _block(
     graph, dtype, empty = sample.graph, _dtype(sample.graph), np.empty(0, np.int64)
     drawn = {t: hop.get(t, Rows(empty, np.zeros(1, int), empty, empty)) for t in graph.edge_types}
     turned = sample.batch.direction == "out"
-    triples = {t: _triple(graph, twin_of(t) if turned and t.src != t.dst else t) for t in drawn}
+    triples = {t: _triple(graph, reverse_of(t) if turned and t.src != t.dst else t) for t in drawn}
     block = dgl.create_block(
         {
             triples[t]: (id_tensor(rows.neighbors, dtype), id_tensor(centers_of(rows), dtype))

@@ -76,14 +76,14 @@ def read(dataset: Any, count: int, sources: Mapping[int, Any]) -> Iterator[dict[
 
 def _fresh_tree(dataset: Any, sources: Mapping[int, Any]) -> Any:
     """Copy a pipeline as a true tree, which remembers no consumers and starts no processes."""
-    twin = copy.copy(dataset)
-    twin.parent, twin.children = [], [_fresh_tree(child, sources) for child in dataset.children]
-    twin.num_parallel_workers, twin.python_multiprocessing = 1, False
-    if "datasets" in vars(twin):  # concat keeps a second list of its inputs
-        twin.datasets = twin.children
+    copied = copy.copy(dataset)
+    copied.parent, copied.children = [], [_fresh_tree(child, sources) for child in dataset.children]
+    copied.num_parallel_workers, copied.python_multiprocessing = 1, False
+    if "datasets" in vars(copied):  # concat keeps a second list of its inputs
+        copied.datasets = copied.children
     if id(dataset) in sources:
-        twin.source = sources[id(dataset)]
-    return twin
+        copied.source = sources[id(dataset)]
+    return copied
 
 
 def reason(error: Exception) -> str:

@@ -54,7 +54,7 @@ def total_degrees(graph: Graph, node_type: str, direction: Direction) -> Array:
     return total
 
 
-def twin_of(edge_type: EdgeType) -> EdgeType:
+def reverse_of(edge_type: EdgeType) -> EdgeType:
     """Return the type that holds this type's edges backwards, by the ``rev_*`` convention."""
     relation = edge_type.relation
     other = relation.removeprefix("rev_") if relation.startswith("rev_") else f"rev_{relation}"
@@ -109,7 +109,7 @@ def _one_way_edges(graph: Graph, by_ends: _ByEnds) -> Iterator[Diagnostic]:
     found = []
     for edges, order, keys in by_ends:
         within = edges if edges.type.src == edges.type.dst else None
-        back = graph.edge_sets.get(twin_of(edges.type), within)
+        back = graph.edge_sets.get(reverse_of(edges.type), within)
         if back is None:  # a reverse type under a name of its own, such as "bought_by"
             swapped = (e for e in graph.edge_sets.values() if e.type[::-2] == edges.type[::2])
             back = next((e for e in swapped if e.count == edges.count), None)

@@ -12,7 +12,7 @@ from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.sets import NodeSet
 from workbench.graph.types import pick_node_type
-from workbench.pipelines.tallying import Counts, Tally
+from workbench.pipelines.counting import BatchCounts, Counts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,9 +74,9 @@ class Totals:
         self.batches: list[Counts] = []
         self.visits = {t: np.zeros(nodes.count, np.int32) for t, nodes in graph.node_sets.items()}
 
-    def add(self, tally: Tally) -> None:
-        self.batches += tally.batches
-        for node_type, (ids, counts) in tally.visits.items():
+    def add(self, counted: BatchCounts) -> None:
+        self.batches += counted.batches
+        for node_type, (ids, counts) in counted.visits.items():
             self.visits[node_type][ids] += counts
 
     def cost(self, fanouts: Any, feature_bytes: int | None) -> Cost:

@@ -16,11 +16,11 @@ from workbench.graph.ids import as_array, as_id_dtype
 from workbench.graph.sets import NodeSet
 from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE
 from workbench.pipelines.coverage import COVERAGE, check_coverage, given_twice
+from workbench.pipelines.loader_copies import copy_loader, random_state_kept, run_loader
 from workbench.pipelines.scope import Scope
 from workbench.pipelines.steps import Step, Trace, flatten
 from workbench.pipelines.streams import Borrowed
 from workbench.pipelines.torch_trace import plan, torch_steps
-from workbench.pipelines.twins import random_state_kept, run_loader, twin_of
 from workbench.sampling.conventions import convention
 from workbench.sampling.known_bugs import known_bugs
 from workbench.sampling.request import Request
@@ -74,7 +74,7 @@ def _dgl_steps(loader: Any, scope: Scope) -> list[Step]:
     if not hasattr(dataset, "batch_size"):  # the user's own batches of ids
         borrowed = Borrowed(dataset, scope.rows(True), scope)
         source.mark(borrowed.findings())
-        run_loader(_dgl_twin(loader, borrowed.stream.peek()), draw, scope, names)
+        run_loader(_dgl_copy(loader, borrowed.stream.peek()), draw, scope, names)
         return [source, batch, draw]
 
     options = {"shuffle": loader.shuffle, "drop_last": dataset.drop_last}
@@ -102,7 +102,7 @@ def _dgl_steps(loader: Any, scope: Scope) -> list[Step]:
         draw.mark(_check_dgl_seeds(loader, inner, by_type, links))
         scope.checked.append("the seeds' dtype" if links else "the seeds' dtype and range")
     if _can_run(draw, scope):
-        run_loader(_dgl_twin(loader, first), draw, scope, names)
+        run_loader(_dgl_copy(loader, first), draw, scope, names)
     return [source, batch, draw]
 
 
@@ -127,21 +127,21 @@ def _check_dgl_seeds(
             yield found
 
 
-def _dgl_twin(loader: Any, batches: Any) -> Any:
+def _dgl_copy(loader: Any, batches: Any) -> Any:
     collate = copy.copy(loader.collate_fn)
     collate.sample_func = _unfused(loader.graph_sampler).sample
     quiet = {"cpu_affinity_enabled": True}  # or DGL warns about it
-    return twin_of(loader, dataset=batches, collate_fn=collate, shuffle=False, **quiet)
+    return copy_loader(loader, dataset=batches, collate_fn=collate, shuffle=False, **quiet)
 
 
 def _unfused(sampler: Any) -> Any:
     """Copy a sampler. The fused one keeps a table between batches, which a run would alter."""
-    twin = copy.copy(sampler)
-    if hasattr(twin, "fused"):
-        twin.fused = False
-    if is_a(twin, "dgl", "EdgePredictionSampler"):
-        twin.sampler = _unfused(twin.sampler)
-    return twin
+    copied = copy.copy(sampler)
+    if hasattr(copied, "fused"):
+        copied.fused = False
+    if is_a(copied, "dgl", "EdgePredictionSampler"):
+        copied.sampler = _unfused(copied.sampler)
+    return copied
 
 
 def _pyg_steps(loader: Any, scope: Scope) -> list[Step]:
@@ -151,7 +151,7 @@ def _pyg_steps(loader: Any, scope: Scope) -> list[Step]:
     source = Step("edge_label_index" if links else "input_nodes", str(given.input_type or ""))
     source.show(columns)
     source.length = len(loader.dataset)
-    order, twin, batches = plan(loader, source, scope, None if links else as_array(given.node))
+    order, copied, batches = plan(loader, source, scope, None if links else as_array(given.node))
     size = f"{loader.batch_size or ''}{', drop_last=True' if loader.drop_last else ''}"
     batch = Step("batch", size, (order,), batches=True, length=len(batches))
     if batches:
@@ -174,5 +174,5 @@ def _pyg_steps(loader: Any, scope: Scope) -> list[Step]:
         )
         scope.checked.append("the seeds' dtype and range")
     if _can_run(draw, scope):
-        run_loader(twin, draw, scope)
+        run_loader(copied, draw, scope)
     return [source, order, batch, draw]

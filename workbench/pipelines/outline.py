@@ -6,7 +6,7 @@ from typing import NamedTuple
 from workbench.pipelines.origins import Origin
 from workbench.pipelines.running import Stage
 from workbench.pipelines.sources import Traversed
-from workbench.pipelines.stages import Batch
+from workbench.pipelines.stages import Batching
 from workbench.pipelines.steps import Step
 
 MAX_BRANCHES = 4
@@ -26,7 +26,7 @@ def outline(root: Stage, *, past: bool = False) -> Outline:
     for stage in stages:
         origin, inputs = stage.origin, tuple(result.step_of[part] for part in stage.inputs)
         step = result.step_of[stage] = Step(origin.name, origin.arguments, inputs, origin.line)
-        step.batches, step.length = isinstance(stage, Batch | Traversed), stage.length
+        step.batches, step.length = isinstance(stage, Batching | Traversed), stage.length
         result.steps.append(step)
         others = [c for c in dict.fromkeys(origin.consumers) if c not in main]
         for consumer in [c for c in others if c.discarded][-MAX_BRANCHES:]:

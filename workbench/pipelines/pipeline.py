@@ -16,7 +16,7 @@ from workbench.pipelines.outline import outline
 from workbench.pipelines.rows import read_names, shown
 from workbench.pipelines.running import Run, Stage
 from workbench.pipelines.sources import read_seed_source, read_source
-from workbench.pipelines.stages import Batch, Cast, Draw, Map, Shuffle, Zip
+from workbench.pipelines.stages import Batching, Cast, Draw, Map, Shuffle, Zip
 from workbench.pipelines.steps import function_name, steps_text
 from workbench.sampling.drawing import as_graph
 
@@ -71,7 +71,7 @@ class Pipeline:
         """Stack ``size`` rows into one. The last batch is short, or with ``drop_last`` left out."""
         size = read_whole(size, "size", least=1)
         arguments = f"{size}, drop_last=True" if drop_last else str(size)
-        return self._then(Batch, "batch", arguments, size, drop_last)
+        return self._then(Batching, "batch", arguments, size, drop_last)
 
     def cast(self, dtype: Any, *, columns: Names = None) -> Pipeline:
         """Change a dtype. An integer is cast exactly, or refused.

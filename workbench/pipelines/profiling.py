@@ -18,8 +18,8 @@ from workbench.graph import Graph
 from workbench.graph.counters import read_whole
 from workbench.graph.store import store_of
 from workbench.pipelines.costs import Profile, Totals
+from workbench.pipelines.counting import BatchJob, count_batches
 from workbench.pipelines.stages import batch_state, epoch_order
-from workbench.pipelines.tallying import Job, tally
 from workbench.sampling.drawing import as_graph
 from workbench.sampling.request import Request, read_request
 
@@ -68,7 +68,7 @@ def profile(
     jobs = _jobs(requests[0], size)
     totals = [Totals(graph) for _ in settings]
     with _workers(executor, graph) as (run, shared):
-        parts = run(partial(tally, shared, settings, {**options, "backend": backend}), jobs)
+        parts = run(partial(count_batches, shared, settings, {**options, "backend": backend}), jobs)
         for part in tqdm(parts, "Profiling", len(jobs), delay=2, leave=False, unit="task"):
             for total, counted in zip(totals, part, strict=True):
                 total.add(counted)
@@ -90,7 +90,7 @@ def _settings(fanouts: Any) -> list[Any]:
     return [fanouts]
 
 
-def _jobs(request: Request, size: int) -> list[list[Job]]:
+def _jobs(request: Request, size: int) -> list[list[BatchJob]]:
     """Shuffle and batch the seeds just as a pipeline does in its first epoch."""
     types, counts = list(request.seeds), [len(ids) for ids in request.seeds.values()]
     if not sum(counts):
@@ -102,7 +102,7 @@ def _jobs(request: Request, size: int) -> list[list[Job]]:
     for number, start in enumerate(range(0, len(ids), size)):
         some, of = ids[start : start + size], kinds[start : start + size]
         seeds = {types[kind]: some[of == kind] for kind in dict.fromkeys(of.tolist())}
-        jobs.append(Job(seeds, batch_state(request.random_state, 0, number)))
+        jobs.append(BatchJob(seeds, batch_state(request.random_state, 0, number)))
     cuts: Sequence[int] = np.linspace(
         0, len(jobs), min(len(jobs), MAX_TASKS) + 1, dtype=int
     ).tolist()

@@ -49,7 +49,7 @@ class Indexed(Stage):
 
 
 @dataclass(frozen=True, eq=False)
-class Seeds(Indexed):
+class SeedSource(Indexed):
     """Node ids, with each one's node type where they came by type."""
 
     node_types: Array | None
@@ -96,7 +96,7 @@ class Traversed(Stage):
             yield read_row((batch,), self.names or (type(batch).__name__.lower(),), number)
 
 
-class Table:
+class ColumnSource:
     """Columns of one length, read by row."""
 
     def __init__(self, columns: Mapping[str, Any]) -> None:
@@ -122,7 +122,7 @@ def read_source(origin: Origin, source: Any, names: tuple[str, ...] | None) -> S
         return Traversed(origin, (), source, names)
     if isinstance(source, Mapping) or is_a(source, "pandas", "DataFrame"):
         columns = {name: source[name] for name in source}
-        return Indexed(origin, (), Table(pick(columns, names) if names else columns), names)
+        return Indexed(origin, (), ColumnSource(pick(columns, names) if names else columns), names)
     if is_a(source, "pandas", "Series"):
         source = source.to_numpy()
     if is_indexable(source):
@@ -151,7 +151,7 @@ def read_seed_source(origin: Origin, given: Any) -> Stage:
     types = None if None in by_type else np.repeat(list(by_type), [len(p) for p in parts])
     ids = frozen(np.concatenate(parts))
     origin.arguments = plural(len(ids), "id")
-    return Seeds(origin, (), ids, (SEEDS,), types, all(untyped))
+    return SeedSource(origin, (), ids, (SEEDS,), types, all(untyped))
 
 
 def _seed_ids(given: Any) -> tuple[Array, bool]:

@@ -16,7 +16,7 @@ from workbench.graph.ids import as_array
 from workbench.pipelines.casting import cast_row
 from workbench.pipelines.rows import Columns, Row, pick, read_row, stack
 from workbench.pipelines.running import Run, Stage
-from workbench.pipelines.sources import NODE_TYPE, Indexed, Seeds
+from workbench.pipelines.sources import NODE_TYPE, Indexed, SeedSource
 from workbench.sampling import Sample, sample
 from workbench.sampling.links import sample_links
 
@@ -51,7 +51,7 @@ class Shuffle(Stage):
 
 
 @dataclass(frozen=True, eq=False)
-class Batch(Stage):
+class Batching(Stage):
     size: int
     drop_last: bool
 
@@ -164,9 +164,9 @@ class Draw(Stage):
     def _typed(self, ids: Any) -> Any:
         """Hand over seeds that came as a list as a list, so the convention picks their dtype."""
         stage = self.inputs[0]
-        while isinstance(stage, Shuffle | Batch | Zip):
+        while isinstance(stage, Shuffle | Batching | Zip):
             stage = stage.inputs[0]
-        return ids.tolist() if isinstance(stage, Seeds) and stage.untyped else ids
+        return ids.tolist() if isinstance(stage, SeedSource) and stage.untyped else ids
 
 
 def _by_type(values: Any, types: Any) -> dict[str, Any]:

@@ -136,14 +136,14 @@ class Borrowed:
     def __init__(self, source: Any, rows: int, scope: Scope) -> None:
         self.copied = True
         try:
-            twin = copy.deepcopy(source) if _never_restarts(source) else copy.copy(source)
+            borrowed = copy.deepcopy(source) if _never_restarts(source) else copy.copy(source)
             for name, value in getattr(source, "__dict__", {}).items():
                 if isinstance(value, Iterator):
-                    vars(twin)[name] = copy.deepcopy(value)
+                    vars(borrowed)[name] = copy.deepcopy(value)
         except TypeError:  # a generator or an open file cannot be copied
-            twin, self.copied = source, False
-        self.copied &= twin is not source
-        self.stream = Stream(twin)
+            borrowed, self.copied = source, False
+        self.copied &= borrowed is not source
+        self.stream = Stream(borrowed)
         self.stream.probe(rows, scope)
         if self.stream.keeps and not self.stream.once and not self.copied:
             scope.restart_unknown(rows_kept=False)

@@ -14,12 +14,12 @@ from workbench.frameworks.recognition import is_a
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
 from workbench.pipelines.coverage import COVERAGE, check_coverage
+from workbench.pipelines.loader_copies import copy_loader, run_loader
 from workbench.pipelines.rows import require_one_shape
 from workbench.pipelines.running import diagnose
 from workbench.pipelines.scope import Scope
 from workbench.pipelines.steps import Step, describe, flatten, function_name
 from workbench.pipelines.streams import Borrowed
-from workbench.pipelines.twins import run_loader, twin_of
 
 MAX_INDICES = 5_000_000
 """The longest epoch whose order is read to its end. No row is fetched for that."""
@@ -46,13 +46,13 @@ def _collate_step(loader: Any, before: Step, length: int | None) -> Step:
 def _indexed_steps(loader: Any, source: Step, scope: Scope) -> list[Step]:
     dataset = loader.dataset
     source.length = len(dataset) if hasattr(dataset, "__len__") else None
-    order, twin, batches = plan(loader, source, scope)
+    order, copied, batches = plan(loader, source, scope)
     collate = _collate_step(loader, order, len(batches) if order.length is not None else None)
     rows = (lambda batch: batch) if loader.batch_sampler is not None else (lambda index: [index])
     if batches and (first := _fetch(dataset, rows(batches[0])[:1], source)):
         source.show(first[0])
         order.columns = source.columns
-    if not source.findings and (failed := run_loader(twin, collate, scope)) is not None:
+    if not source.findings and (failed := run_loader(copied, collate, scope)) is not None:
         indices = rows(batches[failed]) if failed < len(batches) else []
         _blame(_fetch(dataset, indices, source), indices, source, collate)
     return [order, collate]
@@ -88,7 +88,7 @@ def plan(
         step.length = len(seen)
         step.mark(_check_order(loader, sampler, seen.astype(np.int64), total, seeds))
         scope.checked.append(COVERAGE)
-    return step, twin_of(loader, **{key: batches}), batches
+    return step, copy_loader(loader, **{key: batches}), batches
 
 
 def _check_order(
@@ -166,7 +166,7 @@ def _shape(value: Any) -> tuple[int, ...]:
 def _iterable_steps(loader: Any, source: Step, scope: Scope) -> list[Step]:
     collate, size = _collate_step(loader, source, None), loader.batch_size or 1
     if is_a(loader.dataset, "torch", "IterDataPipe"):  # as GraphBolt's; it always starts again
-        run_loader(twin_of(loader), collate, scope)
+        run_loader(copy_loader(loader), collate, scope)
         return [collate]
     wanted = min(scope.rows(True) * size, 2**30)
     borrowed = Borrowed(loader.dataset, wanted, scope)
@@ -181,7 +181,7 @@ def _iterable_steps(loader: Any, source: Step, scope: Scope) -> list[Step]:
     source.length = len(rows) if len(rows) < wanted else None
     if rows:
         source.show(flatten(rows[0]))
-    if (failed := run_loader(twin_of(loader, dataset=rows), collate, scope)) is not None:
+    if (failed := run_loader(copy_loader(loader, dataset=rows), collate, scope)) is not None:
         numbers = range(failed * size, min((failed + 1) * size, len(rows)))
         _blame([flatten(rows[n]) for n in numbers], numbers, source, collate)
     elif loader.num_workers > 1 and not borrowed.stream.once:
@@ -199,7 +199,7 @@ def _check_workers(loader: Any, rows: list[Any], wanted: int, scope: Scope) -> l
         return []
     parts = {"batch_sampler": None, "batch_size": None, "collate_fn": fingerprint}
     try:
-        prints = list(islice(twin_of(loader, num_workers=loader.num_workers, **parts), wanted))
+        prints = list(islice(copy_loader(loader, num_workers=loader.num_workers, **parts), wanted))
     except Exception as error:
         return diagnose(error, "dataset", 0, "epoch")
     scope.checked.append(COVERAGE)

@@ -8,9 +8,9 @@ from workbench.graph.counters import read_whole
 from workbench.pipelines.loader_trace import trace_loader
 from workbench.pipelines.mindspore_trace import trace_dataset
 from workbench.pipelines.pipeline import Pipeline
+from workbench.pipelines.pipeline_trace import trace_pipeline
 from workbench.pipelines.scope import Scope
 from workbench.pipelines.steps import Trace
-from workbench.pipelines.watching import trace_pipeline
 from workbench.sampling.conventions import CONVENTIONS
 
 

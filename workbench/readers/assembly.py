@@ -14,8 +14,8 @@ from workbench.graph.times import read_times
 from workbench.graph.types import EdgeType
 from workbench.readers.edge_rows import EdgeRows
 from workbench.readers.node_rows import NodeRows
-from workbench.readers.numbering import Numbering, number
-from workbench.readers.options import Reading
+from workbench.readers.numbering import NumberedNodes, number
+from workbench.readers.options import Loaded
 from workbench.readers.table import Cells
 
 _EMPTY = {"f": np.nan, "O": "", "M": np.datetime64("NaT")}
@@ -30,7 +30,7 @@ def end_columns(edges: Mapping[EdgeType, EdgeRows]) -> dict[str, list[Cells]]:
     return columns
 
 
-def assemble(edges: Mapping[EdgeType, EdgeRows], nodes: Mapping[str, NodeRows]) -> Reading:
+def assemble(edges: Mapping[EdgeType, EdgeRows], nodes: Mapping[str, NodeRows]) -> Loaded:
     """Number each type's nodes, and say what that did."""
     columns = end_columns(edges)
     node_types = list(dict.fromkeys([*columns, *nodes]))
@@ -57,7 +57,7 @@ def assemble(edges: Mapping[EdgeType, EdgeRows], nodes: Mapping[str, NodeRows]) 
     ]
     graph = Graph(node_sets.values(), edge_sets, np.dtype(np.int64), notes)
     masks = {t: np.broadcast_to(rows.undirected, len(rows.src)) for t, rows in edges.items()}
-    return Reading(graph, masks if any(mask.any() for mask in masks.values()) else False)
+    return Loaded(graph, masks if any(mask.any() for mask in masks.values()) else False)
 
 
 def _own(column: Array) -> Array:
@@ -65,7 +65,7 @@ def _own(column: Array) -> Array:
     return frozen(column if column.flags.owndata else column.copy())
 
 
-def _node_set(node_type: str, numbering: Numbering, listed: NodeRows | None) -> NodeSet:
+def _node_set(node_type: str, numbering: NumberedNodes, listed: NodeRows | None) -> NodeSet:
     names, data = numbering.names, {}
     if listed is not None:
         names = names if listed.names is None else listed.names
@@ -79,7 +79,7 @@ def _node_set(node_type: str, numbering: Numbering, listed: NodeRows | None) -> 
 
 
 def _notes(
-    nodes: NodeSet, kind: str, numbering: Numbering, listed: NodeRows | None
+    nodes: NodeSet, kind: str, numbering: NumberedNodes, listed: NodeRows | None
 ) -> Iterator[Diagnostic]:
     if nodes.names is not None:
         ends = nodes.names if nodes.count <= 3 else nodes.names[[0, 1, -1]]

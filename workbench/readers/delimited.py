@@ -22,8 +22,8 @@ from workbench.readers.comments import apply_comments
 from workbench.readers.files import open_text, unreadable
 from workbench.readers.graphlearn import apply_typed_header
 from workbench.readers.layout import COMMENT_MARK, Layout, find_layout
-from workbench.readers.lookalikes import refuse_long_edge_index
 from workbench.readers.options import Options
+from workbench.readers.saved_arrays import refuse_long_edge_index
 from workbench.readers.separators import SPACES
 from workbench.readers.table import Cells, Table
 from workbench.readers.values import compact, is_blank, joined

@@ -17,18 +17,18 @@ from workbench.readers.assembly import assemble, end_columns
 from workbench.readers.edge_rows import EdgeRows, read_edge_rows
 from workbench.readers.files import unreadable
 from workbench.readers.node_rows import NodeRows, find_key, read_node_rows, shared
-from workbench.readers.options import Options, Reading
+from workbench.readers.options import Loaded, Options
 from workbench.readers.sources import read_table
 from workbench.readers.table import Cells, Table
 from workbench.readers.values import joined
 
 
-def read_edge_list(table: Table, options: Options, listed: NodeRows | None = None) -> Reading:
+def read_edge_list(table: Table, options: Options, listed: NodeRows | None = None) -> Loaded:
     """Return the graph of one table of edges, and of the nodes that its source has ``listed``."""
     return _read({None: table}, options, {PLAIN_NODE: listed} if listed else {})
 
 
-def read_typed_lists(sources: Mapping[Any, Any], options: Options) -> Reading:
+def read_typed_lists(sources: Mapping[Any, Any], options: Options) -> Loaded:
     """Return the graph of ``{(src_type, relation, dst_type): table}``."""
     tables: dict[EdgeType | None, Table] = {}
     for key, source in sources.items():
@@ -41,7 +41,7 @@ def read_typed_lists(sources: Mapping[Any, Any], options: Options) -> Reading:
 
 def _read(
     tables: Mapping[EdgeType | None, Table], options: Options, nodes: dict[str, NodeRows]
-) -> Reading:
+) -> Loaded:
     edges: dict[EdgeType, EdgeRows] = {}
     for edge_type, table in tables.items():
         found = read_edge_rows(table, options, edge_type)

@@ -12,8 +12,8 @@ from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
 from workbench.graph.types import PLAIN_EDGE, EdgeType
 from workbench.readers import headers
+from workbench.readers.ambiguities import ambiguities
 from workbench.readers.dates import read_time_column
-from workbench.readers.doubts import doubts
 from workbench.readers.keys import read_keys
 from workbench.readers.options import Options
 from workbench.readers.roles import Roles, find_roles
@@ -67,7 +67,7 @@ def read_edge_rows(
         edge_type = _edge_type(table, roles)
     if not table.ends_first or table.from_text:
         table.notes += [_describe(table, roles, list(rows.data), edge_type)]
-        table.notes += doubts(table, options, src, dst)
+        table.notes += ambiguities(table, options, src, dst)
     return dict(_by_type(table, roles, rows, edge_type))
 
 

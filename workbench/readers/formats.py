@@ -9,7 +9,7 @@ from pathlib import Path
 
 from workbench.findings import Fix, refusal
 from workbench.findings.words import listing
-from workbench.graph.store import is_store
+from workbench.graph.container import is_store
 from workbench.readers.examples import EXAMPLES
 from workbench.readers.files import open_bytes, open_text, pickle_refusal, unreadable
 

@@ -20,7 +20,7 @@ from workbench.readers.matrices import read_array, read_matrix_market, read_npy
 from workbench.readers.node_link import is_node_link, read_json, read_networkx_list, read_node_link
 from workbench.readers.npz import read_npz
 from workbench.readers.ogb import raw_folder, read_ogb
-from workbench.readers.options import Options, Reading, require_flag
+from workbench.readers.options import Loaded, Options, require_flag
 from workbench.readers.pajek import read_pajek
 from workbench.readers.promotion import promote
 from workbench.readers.records import read_networkx
@@ -69,15 +69,15 @@ def load(
     return graph if dtype is None or dtype == graph.id_dtype else graph.astype(dtype)
 
 
-def _read(source: Any, options: Options) -> Reading:
+def _read(source: Any, options: Options) -> Loaded:
     if isinstance(source, Graph):
         options.allow("a Graph", "weight", "time")
-        return Reading(promote(source, options))
+        return Loaded(promote(source, options))
     if is_a(source, "workbench", "SparseMatrix"):
         source = source.to_scipy()
     if is_graph(source):
         options.allow(type(source).__name__, *(() if is_sparse(source) else ("weight", "time")))
-        return Reading(to_graph(source, weight=options.weight, time=options.time))
+        return Loaded(to_graph(source, weight=options.weight, time=options.time))
     if is_a(source, "networkx", "Graph"):
         return read_networkx(source, options)
     if is_a(source, "workbench", "Sample"):
@@ -92,19 +92,19 @@ def _read(source: Any, options: Options) -> Reading:
     return read_edge_list(read_table(source), options)
 
 
-def _read_path(path: Path, options: Options) -> Reading:
+def _read_path(path: Path, options: Options) -> Loaded:
     return _READERS.get(format_of(path), _read_table)(path, options)
 
 
-def _read_table(path: Path, options: Options) -> Reading:
+def _read_table(path: Path, options: Options) -> Loaded:
     return read_edge_list(read_table(path, options), options)
 
 
-def _read_store(path: Path, options: Options) -> Reading:
+def _read_store(path: Path, options: Options) -> Loaded:
     return _read(read_store(path), options)
 
 
-def _read_folder(folder: Path, options: Options) -> Reading:
+def _read_folder(folder: Path, options: Options) -> Loaded:
     if raw := raw_folder(folder):
         return read_ogb(raw, options)
     if (edges := folder / "edge_table").is_file():
@@ -116,7 +116,7 @@ def _read_folder(folder: Path, options: Options) -> Reading:
     raise no_graph_in(folder)
 
 
-_READERS: dict[str, Callable[[Path, Options], Reading]] = {
+_READERS: dict[str, Callable[[Path, Options], Loaded]] = {
     "a folder": _read_folder,
     "a store": _read_store,
     "npy": read_npy,

@@ -18,7 +18,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from workbench.readers.files import open_bytes, open_text, parsing, read_whole, unreadable
-from workbench.readers.options import Options, Reading
+from workbench.readers.options import Loaded, Options
 from workbench.readers.progress import meter, metered
 from workbench.readers.records import Records, read_records, without
 
@@ -30,7 +30,7 @@ _GEXF = "http://www.gexf.net/1.2draft"
 _GML_TOKEN = re.compile(r'"[^"]*"|#.*|\b(graph|edge)\s*\[|\b(directed|multigraph)\s+(\d)')
 
 
-def read_graphml(path: Path, options: Options) -> Reading:
+def read_graphml(path: Path, options: Options) -> Loaded:
     import networkx as nx
 
     root, graph = _parse_xml(path, "GraphML", _GRAPHML)
@@ -47,7 +47,7 @@ def read_graphml(path: Path, options: Options) -> Reading:
     return read_records(_records(path, graph, parsed, rows, undirected), options)
 
 
-def read_gexf(path: Path, options: Options) -> Reading:
+def read_gexf(path: Path, options: Options) -> Loaded:
     import networkx as nx
 
     root, graph = _parse_xml(path, "GEXF", _GEXF)
@@ -125,7 +125,7 @@ def _records(
     return Records(path.name, nodes, edges, np.array(undirected, dtype=bool), ids_are_text=True)
 
 
-def read_gml(path: Path, options: Options) -> Reading:
+def read_gml(path: Path, options: Options) -> Loaded:
     import networkx as nx
 
     rows, flags = count(), dict[str, str]()

@@ -22,13 +22,13 @@ from workbench.readers.files import (
     read_whole,
     unreadable,
 )
-from workbench.readers.options import Options, Reading
+from workbench.readers.options import Loaded, Options
 from workbench.readers.sources import table_of_array
 
 PICKLED = "holds Python objects, which NumPy pickles"
 
 
-def read_matrix_market(path: Path, options: Options) -> Reading:
+def read_matrix_market(path: Path, options: Options) -> Loaded:
     """Row ``i`` of the file is node ``i - 1``. A symmetric matrix is undirected."""
     from scipy.io import mminfo, mmread
     from scipy.sparse import coo_array
@@ -50,10 +50,10 @@ def read_matrix_market(path: Path, options: Options) -> Reading:
         data = data.replace(b"symmetric", b"general", 1) if triangle else data
         rows, columns, values, shape = stored_entries(coo_array(mmread(io.BytesIO(data))))
     graph = matrix_graph(rows, columns, None if "pattern" in kind else values, shape)
-    return Reading(graph, triangle)
+    return Loaded(graph, triangle)
 
 
-def read_array(origin: str, array: Array, options: Options) -> Reading:
+def read_array(origin: str, array: Array, options: Options) -> Loaded:
     """Read an ``edge_index``, rows of edges, or a square adjacency matrix."""
     numeric = array.ndim == 2 and array.dtype.kind in "biuf"
     if numeric and len(array) == array.shape[1] and options.src is None:
@@ -63,7 +63,7 @@ def read_array(origin: str, array: Array, options: Options) -> Reading:
             rows, columns = np.nonzero(array)
             weights = None if binary else array[rows, columns]
             note = finding("read-as", f"Read {origin} as an adjacency matrix; rows are sources.")
-            return Reading(matrix_graph(rows, columns, weights, array.shape)).noting(note)
+            return Loaded(matrix_graph(rows, columns, weights, array.shape)).noting(note)
     if array.ndim == 2 and 2 < len(array) < array.shape[1] and options.src is None:
         raise refusal(
             "ambiguous-file",
@@ -77,12 +77,12 @@ def read_array(origin: str, array: Array, options: Options) -> Reading:
     return keeping_dtype(read_edge_list(table_of_array(origin, array), options), array)
 
 
-def keeping_dtype(reading: Reading, ids: Array) -> Reading:
+def keeping_dtype(reading: Loaded, ids: Array) -> Loaded:
     """An int32 ``edge_index`` gives an int32 graph, as it would in its framework."""
     return reading._replace(graph=reading.graph.astype("int32")) if ids.dtype == "i4" else reading
 
 
-def read_npy(path: Path, options: Options) -> Reading:
+def read_npy(path: Path, options: Options) -> Loaded:
     if (array := read_plain_array(path, partial(open_bytes, path))) is None:
         raise pickle_refusal(path, PICKLED)
     return read_array(path.name, array, options)

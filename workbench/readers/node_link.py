@@ -11,7 +11,7 @@ from workbench.findings import Fix, finding, refusal
 from workbench.readers.edge_lists import read_edge_list
 from workbench.readers.files import open_text, parsing, read_whole, unreadable
 from workbench.readers.headers import named_ends
-from workbench.readers.options import Options, Reading
+from workbench.readers.options import Loaded, Options
 from workbench.readers.progress import metered
 from workbench.readers.records import Records, read_records, without
 from workbench.readers.sources import read_table
@@ -25,7 +25,7 @@ def is_node_link(data: Any) -> bool:
     )
 
 
-def read_json(path: Path, options: Options) -> Reading:
+def read_json(path: Path, options: Options) -> Loaded:
     with open_text(path) as stream:
         text = read_whole(path, stream, 20)
     with parsing(path, "JSON"):
@@ -50,7 +50,7 @@ def read_json(path: Path, options: Options) -> Reading:
     return read_edge_list(table, options)
 
 
-def read_node_link(origin: str, data: Mapping[str, Any], options: Options) -> Reading:
+def read_node_link(origin: str, data: Mapping[str, Any], options: Options) -> Loaded:
     """Links name nodes by id, or by position where networkx 1 or d3 wrote them."""
     lists = data.get("elements", data)
     if isinstance(lists, list):
@@ -122,7 +122,7 @@ def _as_int(name: Any) -> Any:
     return int(name) if isinstance(name, str) and name.isdecimal() else name
 
 
-def read_networkx_list(path: Path, options: Options) -> Reading:
+def read_networkx_list(path: Path, options: Options) -> Loaded:
     """Read ``0 1 {'weight': 4}``, as ``networkx.write_edgelist`` writes by default."""
     with open_text(path) as stream:
         lines = read_whole(path, stream, 40).split("\n")

@@ -24,14 +24,14 @@ from workbench.readers.files import (
 from workbench.readers.headers import ROLE_WORDS, flat, named_ends
 from workbench.readers.matrices import PICKLED, keeping_dtype, read_array, read_plain_array
 from workbench.readers.node_rows import NodeRows
-from workbench.readers.options import Options, Reading
+from workbench.readers.options import Loaded, Options
 from workbench.readers.table import table_of
 
 _EDGE_INDEX = ("edge_index", "edges", "edge_list", "edgelist")
 _OF_NODES = ("x", "y", "feat", "features", "label", "labels")
 
 
-def read_npz(path: Path, options: Options) -> Reading:
+def read_npz(path: Path, options: Options) -> Loaded:
     """Each layout takes the arrays that it knows; the report names those that are left."""
     arrays, pickled = _read_arrays(path)
     if "workbench_sample" in arrays:
@@ -95,7 +95,7 @@ def _pop_matrix(path: Path, arrays: dict[str, Array], prefix: str) -> Any:
         return matrix
 
 
-def _read_sparse(path: Path, arrays: dict[str, Array], prefix: str) -> Reading:
+def _read_sparse(path: Path, arrays: dict[str, Array], prefix: str) -> Loaded:
     entries = stored_entries(_pop_matrix(path, arrays, prefix))
     for features in ("attr_", "attr_matrix."):
         if f"{features}indptr" in arrays:
@@ -104,11 +104,11 @@ def _read_sparse(path: Path, arrays: dict[str, Array], prefix: str) -> Reading:
             require_memory(size, f"The dense features of {path.name}")
             arrays["features"] = matrix.toarray()
     if entries.shape[0] != entries.shape[1]:
-        return Reading(matrix_graph(*entries))
+        return Loaded(matrix_graph(*entries))
     arrays.pop("class_names", None)
     data = _pop_rows(arrays, entries.shape[0])
     names = data.pop("node_names", None)
-    return Reading(matrix_graph(*entries, names=names, node_data={"node": data}))
+    return Loaded(matrix_graph(*entries, names=names, node_data={"node": data}))
 
 
 def _pop_rows(arrays: dict[str, Array], count: int) -> dict[str, Array]:
@@ -135,7 +135,7 @@ def _pop_ends(path: Path, arrays: dict[str, Array], options: Options) -> dict[st
 
 def _read_edges(
     path: Path, ends: dict[str, Array], arrays: dict[str, Array], options: Options
-) -> Reading:
+) -> Loaded:
     """An array belongs to the edges or to the nodes by its length, and by its name in a tie."""
     ids = next(iter(ends.values()))
     role_words = {word for words in ROLE_WORDS.values() for word in words}

@@ -16,7 +16,7 @@ from workbench.readers.table import Cells
 from workbench.readers.values import as_integers, joined, to_numpy
 
 
-class Numbering(NamedTuple):
+class NumberedNodes(NamedTuple):
     count: int  # type: ignore[assignment]
     names: Array | None
     """Each node's id in the source; None where that is its number."""
@@ -26,7 +26,7 @@ class Numbering(NamedTuple):
     """Each node's row in the source's list. A row past its end is an id that only edges use."""
 
 
-def number(columns: Sequence[Cells], listed: Cells | None = None) -> Numbering:
+def number(columns: Sequence[Cells], listed: Cells | None = None) -> NumberedNodes:
     """Number the nodes of one type, from its columns of edge ends and its list of nodes."""
     listed = joined([]) if listed is None else listed
     everything = joined([listed, *columns])
@@ -44,7 +44,7 @@ def number(columns: Sequence[Cells], listed: Cells | None = None) -> Numbering:
     if renumber is not None:
         codes = renumber.astype(compact_dtype(len(names)))[codes]
     parts = np.split(codes, np.cumsum([len(column) for column in columns])[:-1].astype(int))
-    return Numbering(len(names), to_numpy(names) if own_ids is None else None, parts, order)
+    return NumberedNodes(len(names), to_numpy(names) if own_ids is None else None, parts, order)
 
 
 def _distinct(keys: Cells) -> tuple[Cells, Array]:

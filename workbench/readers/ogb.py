@@ -13,7 +13,7 @@ from workbench.graph.arrays import Array, pointers
 from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType
 from workbench.readers.delimited import read_delimited
 from workbench.readers.files import unreadable
-from workbench.readers.options import Options, Reading
+from workbench.readers.options import Loaded, Options
 from workbench.readers.promotion import promote
 from workbench.readers.values import read_attributes, read_numbers, to_numpy
 
@@ -26,7 +26,7 @@ def raw_folder(folder: Path) -> Path | None:
     return next((f for f in (folder, folder / "raw") if any(_file(f, m) for m in marks)), None)
 
 
-def read_ogb(folder: Path, options: Options) -> Reading:
+def read_ogb(folder: Path, options: Options) -> Loaded:
     """A data set of many graphs, whose ids each start at 0, becomes their disjoint union."""
     options.allow("an OGB folder", "weight", "time")
     if by_type := _file(folder, "num-node-dict"):
@@ -57,7 +57,7 @@ def read_ogb(folder: Path, options: Options) -> Reading:
         if len(size) > 1:
             data["graph"] = np.repeat(np.arange(len(size)), size)
     graph = Graph.from_edges(ends, num_nodes=counts, node_data=node_data, edge_data=edge_data)
-    reading = Reading(promote(graph, options))
+    reading = Loaded(promote(graph, options))
     if (graphs := max(map(len, sizes.values()))) == 1:
         return reading
     message = f"Joined {graphs:,} graphs, each of whose ids start at 0 in the file."

@@ -49,14 +49,14 @@ class Options:
                 raise refusal("invalid-argument", message, argument=option.name)
 
 
-class Reading(NamedTuple):
+class Loaded(NamedTuple):
     """A source's own rows as a graph, and whether the source calls them undirected."""
 
     graph: Graph
     undirected: bool | dict[Any, Array] = False
     """For a source with edges of both kinds, a mask for each edge type."""
 
-    def noting(self, *notes: Diagnostic) -> "Reading":
+    def noting(self, *notes: Diagnostic) -> "Loaded":
         """Return the reading with more notes, ahead of those it has."""
         graph = self.graph
         sets = graph.node_sets.values(), graph.edge_sets.values()

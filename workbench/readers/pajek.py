@@ -14,7 +14,7 @@ import numpy as np
 from workbench.findings.limits import require_memory
 from workbench.findings.words import plural
 from workbench.readers.files import open_text, read_whole, unreadable
-from workbench.readers.options import Options, Reading
+from workbench.readers.options import Loaded, Options
 from workbench.readers.progress import metered
 from workbench.readers.records import Record, Records, read_records
 from workbench.readers.separators import SPACES, split
@@ -23,7 +23,7 @@ _SECTIONS = ("*network", "*vertices", "*arcs", "*edges", "*arcslist", "*edgeslis
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 
-def read_pajek(path: Path, options: Options) -> Reading:
+def read_pajek(path: Path, options: Options) -> Loaded:
     with open_text(path) as stream:
         lines = read_whole(path, stream, 60).split("\n")
     nodes: dict[int, Record] = {}

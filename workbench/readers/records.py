@@ -14,7 +14,7 @@ from workbench.graph.arrays import Array
 from workbench.readers.assembly import assemble, end_columns
 from workbench.readers.edge_rows import read_edge_rows
 from workbench.readers.node_rows import read_node_rows
-from workbench.readers.options import Options, Reading
+from workbench.readers.options import Loaded, Options
 from workbench.readers.table import Cells, table_of_records
 from workbench.readers.values import as_integers
 
@@ -54,12 +54,12 @@ def without(record: Record, *keys: str) -> dict[Any, Any]:
     return {key: value for key, value in record.items() if key not in keys}
 
 
-def read_networkx(graph: Any, options: Options) -> Reading:
+def read_networkx(graph: Any, options: Options) -> Loaded:
     nodes, edges = list(graph.nodes(data=True)), list(graph.edges(data=True))
     return read_records(Records("the graph", nodes, edges, not graph.is_directed()), options)
 
 
-def read_records(records: Records, options: Options) -> Reading:
+def read_records(records: Records, options: Options) -> Loaded:
     """Return the graph. An edge with no weight, among edges that have one, weighs 1."""
     options.allow("a graph that lists its own nodes and edges", "weight", "time", "edge_type")
     listed, count = len(records.nodes), len(records.edges)

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from workbench.findings import Fix, WorkbenchError, finding, refusal
 from workbench.findings.words import listing, plural
 from workbench.readers import headers
-from workbench.readers.lookalikes import lookalike
 from workbench.readers.options import ROLES, Options
+from workbench.readers.saved_arrays import other_layout
 from workbench.readers.table import Cells, Table
 from workbench.readers.values import every, joined, matches, to_numpy
 
@@ -89,7 +89,7 @@ def _placed_ends(table: Table, roles: Roles) -> Roles:
 def _require_plain_rows(table: Table, free: list[int]) -> None:
     """Refuse unnamed columns that look like anything but edges; warn where it may be chance."""
     pair = free[0], free[1]
-    if other := lookalike(table, free):
+    if other := other_layout(table, free):
         if other.likely:
             raise _ambiguous(table, other.problem, pair, more=[other.fix])
         message = f"{table.origin} was read as edges from column 0 to 1, but {other.problem}."

@@ -12,36 +12,36 @@ from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen, pair_keys
 from workbench.graph.attributes import Attributes
 from workbench.graph.sets import EdgeSet
-from workbench.graph.survey import twin_of
+from workbench.graph.survey import reverse_of
 from workbench.graph.types import EdgeType
 
 
 def with_reverses(graph: Graph, only: Mapping[EdgeType, Array] | None = None) -> Graph:
     """Add the missing reverses of all edges, or of those in the masks ``only``.
 
-    They go to a type's ``rev_*`` twin if it has one. If not, edges within one node type hold their
-    own reverses and edges between two get a twin, as with PyG's ``ToUndirected``.
+    They go to a type's ``rev_*`` type if it has one. If not, edges within one node type hold their
+    own reverses and edges between two get one, as with PyG's ``ToUndirected``.
     """
     require_memory(96 * graph.num_edges, f"Reversing {plural(graph.num_edges, 'edge')}")
     sets = dict(graph.edge_sets)
     for edge_type, edges in graph.edge_sets.items():
         wanted = np.arange(edges.count) if only is None else np.flatnonzero(only[edge_type])
-        twin = twin_of(edge_type)
-        back = graph.edge_sets.get(twin, edges if edge_type.src == edge_type.dst else None)
+        reverse = reverse_of(edge_type)
+        back = graph.edge_sets.get(reverse, edges if edge_type.src == edge_type.dst else None)
         if back is None:
-            sets[twin] = _reversed(edges, wanted, twin)
+            sets[reverse] = _reversed(edges, wanted, reverse)
         elif len(missing := _unanswered(edges, wanted, back)):
             sets[back.type] = _joined(back, _reversed(edges, missing, back.type))
 
     added = sum(edges.count for edges in sets.values()) - graph.num_edges
-    twins = [edge_type.relation for edge_type in sets if edge_type not in graph.edge_sets]
-    if not added and not twins:
+    new_types = [edge_type.relation for edge_type in sets if edge_type not in graph.edge_sets]
+    if not added and not new_types:
         return graph
-    where = f", with the new {'type' if len(twins) == 1 else 'types'} {listing(twins)}"
+    where = f", with the new {'type' if len(new_types) == 1 else 'types'} {listing(new_types)}"
     note = finding(
         "reverses-added",
         f"Read as undirected: {plural(added, 'reverse')} added to "
-        f"{plural(graph.num_edges, 'edge')}{where if twins else ''}.",
+        f"{plural(graph.num_edges, 'edge')}{where if new_types else ''}.",
         fixes=[Fix("Keep the rows alone", "wb.load(source, directed=True)")],
         count=added,
     )
@@ -81,7 +81,7 @@ def _reversed(edges: EdgeSet, rows: Array, edge_type: EdgeType) -> EdgeSet:
 
 
 def _joined(first: EdgeSet, second: EdgeSet) -> EdgeSet:
-    """Append edges. Where a twin type has a column that its partner lacks, they get zeros."""
+    """Append edges. Where a reverse type has a column that its partner lacks, they get zeros."""
 
     def join(head: Array, tail: Array | None) -> Array:
         tail = np.zeros((second.count, *head.shape[1:]), head.dtype) if tail is None else tail

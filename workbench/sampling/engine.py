@@ -10,7 +10,7 @@ from workbench.graph.counters import Purpose, stream
 from workbench.graph.sets import EdgeSet
 from workbench.graph.types import EdgeType
 from workbench.sampling.backends.arrays import BYTES_PER_DRAW, ArrayBackend
-from workbench.sampling.backends.choosing import Rule
+from workbench.sampling.backends.choosing import HopRule
 from workbench.sampling.backends.numbering import Numbering
 from workbench.sampling.batch import Batch, NodeTable, Rows
 from workbench.sampling.padding import fill
@@ -47,11 +47,11 @@ def draw(graph: Graph, request: Request, backend: ArrayBackend) -> Batch:
     return Batch(nodes, tuple(hops), request.direction, tuple(met))
 
 
-def rule_for(pool: Pool, hop: int) -> Rule:
+def rule_for(pool: Pool, hop: int) -> HopRule:
     """Return how one hop chooses among a pool's edges, with the key of its random numbers."""
     request, edge_type = pool.request, pool.edges.type
     fanout = request.hops[hop][edge_type]
-    return Rule(
+    return HopRule(
         fanout,
         request.strategy,
         request.replace,
@@ -75,7 +75,7 @@ def _seed_tables(graph: Graph, request: Request, backend: ArrayBackend) -> dict[
 
 
 def _expand(
-    pool: Pool, rule: Rule, frontiers: Frontiers, tables: Mapping[str, Numbering]
+    pool: Pool, rule: HopRule, frontiers: Frontiers, tables: Mapping[str, Numbering]
 ) -> dict[EdgeType, Rows]:
     """Run the three stages: find the eligible edges, choose among them, gather and relabel."""
     backend, direction = pool.backend, pool.request.direction

@@ -62,12 +62,12 @@ def union(sets: Iterable[Pairs]) -> Pairs:
 def reverse_types(graph: Graph, given: Mapping[Any, Any] | None = None) -> dict[EdgeType, EdgeType]:
     """Return the edge type that holds each type's edges backwards, where there is one.
 
-    That is the type ``given`` for it, else its ``rev_*`` twin, else itself within one node type.
+    That is the type ``given`` for it, else its ``rev_*`` type, else itself within one node type.
     """
     reverses = {t: t for t in graph.edge_types if t.src == t.dst}
-    twins = [(t, EdgeType(t.dst, f"rev_{t.relation}", t.src)) for t in graph.edge_types]
-    twins += [(graph.edge_set(a).type, graph.edge_set(b).type) for a, b in (given or {}).items()]
-    for forward, backward in twins:
+    couples = [(t, EdgeType(t.dst, f"rev_{t.relation}", t.src)) for t in graph.edge_types]
+    couples += [(graph.edge_set(a).type, graph.edge_set(b).type) for a, b in (given or {}).items()]
+    for forward, backward in couples:
         if (forward.src, forward.dst) != (backward.dst, backward.src):
             message = f"{backward} cannot reverse {forward}: their node types do not swap."
             raise refusal("invalid-argument", message, argument="reverse_types")

@@ -12,7 +12,7 @@ from workbench.graph.arrays import Array
 from workbench.graph.counters import uniform
 from workbench.graph.types import EdgeType
 from workbench.sampling.backends import NUMPY
-from workbench.sampling.backends.choosing import Rule, choose, floyd, race_keys
+from workbench.sampling.backends.choosing import HopRule, choose, floyd, race_keys
 from workbench.sampling.eligibility import Eligible
 from workbench.sampling.engine import rule_for
 from workbench.sampling.pools import Pool, competing
@@ -21,7 +21,7 @@ from workbench.sampling.result import Sample
 Edge = tuple[EdgeType, int]
 
 
-class Step(NamedTuple):
+class Pick(NamedTuple):
     """Why one edge was picked. ``rolled`` differs from it where Floyd's method met a repeat."""
 
     reason: str
@@ -34,7 +34,7 @@ class Replay(NamedTuple):
     """How many edges competed."""
     total_score: float | None
     """Their summed weight or degree, where chances follow it."""
-    steps: list[Step]
+    steps: list[Pick]
 
 
 def replay(sample: Sample, hop: int, edge_type: EdgeType, row: int, *, most: int = 64) -> Replay:
@@ -57,12 +57,12 @@ def replay(sample: Sample, hop: int, edge_type: EdgeType, row: int, *, most: int
 
     scores = None if rule.scores is None else rule.scores[edge_ids(np.arange(count))].astype(float)
     picks = _picks(alone, rule, row, scores, most) if rule.fanout else ()
-    steps = [Step(reason, edge(picked), edge(rolled)) for reason, picked, rolled in picks]
+    steps = [Pick(reason, edge(picked), edge(rolled)) for reason, picked, rolled in picks]
     return Replay(count, None if scores is None or rule.ranks else float(scores.sum()), steps)
 
 
 def _picks(
-    alone: Eligible, rule: Rule, row: int, scores: Array | None, most: int
+    alone: Eligible, rule: HopRule, row: int, scores: Array | None, most: int
 ) -> Iterator[tuple[str, int, int]]:
     """Yield the reason, the position picked and the position rolled."""
     count, rows = int(alone.counts[0]), np.array([row])
@@ -84,7 +84,9 @@ def _picks(
             yield _reason(rule, rows, scores, count, place, pick), pick, pick
 
 
-def _reason(rule: Rule, row: Array, scores: Array | None, count: int, place: int, pick: int) -> str:
+def _reason(
+    rule: HopRule, row: Array, scores: Array | None, count: int, place: int, pick: int
+) -> str:
     if scores is None:
         return f"Rolls {pick} out of positions 0 to {count - 1}; it may come up again."
     if rule.strategy == "recent":

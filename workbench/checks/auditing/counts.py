@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.checks.auditing.case import Case
+from workbench.checks.auditing.context import Audit
 from workbench.checks.auditing.quotas import Quota
+from workbench.checks.auditing.row_counts import RowCounts, allowed_shortfall, count_rows
 from workbench.checks.auditing.seeds import lost_seeds, missing_seeds
-from workbench.checks.auditing.tallies import Tally, excuse, tally_rows
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import plural
@@ -17,88 +17,95 @@ from workbench.frameworks.batches.reading import NO_IDS, malformed
 from workbench.graph.arrays import Array
 from workbench.sampling.fanouts import reorder
 
-Marked = list[tuple[Tally, Array]]
+Marked = list[tuple[RowCounts, Array]]
 
 
 def check_counts(
-    case: Case, quotas: Sequence[Quota], faults: Sequence[Diagnostic]
+    audit: Audit, quotas: Sequence[Quota], faults: Sequence[Diagnostic]
 ) -> Iterator[Diagnostic]:
     """``faults`` are those found among the edges, after which later rows may only seem short."""
-    hops, fanouts = len(case.batch.hops), len(case.request.fanouts)
-    if fanouts not in (0, hops) and not case.claims.unruly:
+    hops, fanouts = len(audit.batch.hops), len(audit.request.fanouts)
+    if fanouts not in (0, hops) and not audit.claims.unruly:
         yield from malformed(
             f"The batch has {plural(hops, 'hop')}, but fanouts has {fanouts}."
         ).report
         return
-    tallies = _tallies(case, quotas)
-    lost = lost_seeds(case, quotas, tallies)
-    if order := [*_fanout_order(case, quotas, tallies)]:
+    row_counts = _row_counts(audit, quotas)
+    lost = lost_seeds(audit, quotas, row_counts)
+    if order := [*_fanout_order(audit, quotas, row_counts)]:
         yield from order
-        yield from missing_seeds(case, lost if case.claims.lists_seeds else {})
+        yield from missing_seeds(audit, lost if audit.claims.lists_seeds else {})
         return
-    yield from missing_seeds(case, lost)
-    over = [(tally, tally.over) for tally in tallies if tally.over.any()]
+    yield from missing_seeds(audit, lost)
+    over = [(counted, counted.over) for counted in row_counts if counted.over.any()]
     yield from _miscounted("fanout-exceeded", over)
-    yield from _miscounted("fanout-short", _short(case, tallies, lost, faults))
+    yield from _miscounted("fanout-short", _short(audit, row_counts, lost, faults))
 
 
 def _short(
-    case: Case, tallies: list[Tally], lost: Mapping[str, Array], faults: Sequence[Diagnostic]
+    audit: Audit,
+    row_counts: list[RowCounts],
+    lost: Mapping[str, Array],
+    faults: Sequence[Diagnostic],
 ) -> Marked:
     """Return the short rows, but for those that another fault may have made so."""
-    if not any(tally.under.any() for tally in tallies):
+    if not any(counted.under.any() for counted in row_counts):
         return []
-    doubtful = len(case.batch.hops)
-    if case.claims.pooled:  # frontiers are inferred, so an edge too many brings rows too many
+    doubtful = len(audit.batch.hops)
+    if audit.claims.pooled:  # frontiers are inferred, so an edge too many brings rows too many
         spoilt = [fault.evidence.hop or 0 for fault in faults]
-        spoilt += [tally.part.hop for tally in tallies if tally.over.any()]
+        spoilt += [counted.part.hop for counted in row_counts if counted.over.any()]
         doubtful = min(spoilt, default=doubtful) + 1
     explained = {node_type: [nodes] for node_type, nodes in lost.items()}
     short = []
-    for hop in range(len(case.batch.hops)):
-        own = [tally for tally in tallies if tally.part.hop == hop]
+    for hop in range(len(audit.batch.hops)):
+        own = [counted for counted in row_counts if counted.part.hop == hop]
         phantoms = [(t, q.part) for t in own for q in t.pool if not q.part.real.all()]
         if any(((t.drawn > t.due) | p.stray_rows)[p.row[~p.real]].any() for t, p in phantoms):
             doubtful = min(doubtful, hop)  # it may have left one row for another
-        for tally in (tally for tally in own if tally.under.any()):
-            others = np.concatenate([NO_IDS, *explained.get(tally.part.near, ())])
+        for counted in (counted for counted in own if counted.under.any()):
+            others = np.concatenate([NO_IDS, *explained.get(counted.part.near, ())])
             if hop >= doubtful:
                 reason = "another fault may explain them"
-                case.unchecked[f"short rows from hop {doubtful + 1} on"] = reason
-            elif (rows := tally.under & ~np.isin(tally.part.nodes, others)).any():
-                short.append((tally, rows))
+                audit.unchecked[f"short rows from hop {doubtful + 1} on"] = reason
+            elif (rows := counted.under & ~np.isin(counted.part.nodes, others)).any():
+                short.append((counted, rows))
         for _, part in phantoms:
             explained.setdefault(part.far, []).append(part.neighbors[~part.real])
-        for part in (tally.part for tally in own):  # expanded already, though nothing led to them
+        for part in (
+            counted.part for counted in own
+        ):  # expanded already, though nothing led to them
             explained.setdefault(part.near, []).append(part.nodes[part.stray_rows])
     return short
 
 
-def _tallies(case: Case, quotas: Sequence[Quota]) -> list[Tally]:
-    if case.claims.unruly or not case.request.fanouts:
-        case.unchecked["the counts"] = case.claims.unruly or "no fanouts were given"
+def _row_counts(audit: Audit, quotas: Sequence[Quota]) -> list[RowCounts]:
+    if audit.claims.unruly or not audit.request.fanouts:
+        audit.unchecked["the counts"] = audit.claims.unruly or "no fanouts were given"
         return []
-    case.checked.append("the counts against the fanouts")
-    if reason := excuse(case):
-        case.unchecked["short rows"] = reason
-    if case.timed and not all(quota.sure.all() for quota in quotas):
-        case.unchecked["rows that several seeds reach"] = "the batch does not say whose they are"
-    return tally_rows(case, case.request, quotas)
+    audit.checked.append("the counts against the fanouts")
+    if reason := allowed_shortfall(audit):
+        audit.unchecked["short rows"] = reason
+    if audit.timed and not all(quota.sure.all() for quota in quotas):
+        audit.unchecked["rows that several seeds reach"] = "the batch does not say whose they are"
+    return count_rows(audit, audit.request, quotas)
 
 
 def _fanout_order(
-    case: Case, quotas: Sequence[Quota], tallies: list[Tally]
+    audit: Audit, quotas: Sequence[Quota], row_counts: list[RowCounts]
 ) -> Iterator[Diagnostic]:
-    request, rules = case.request, case.request.convention
-    telling = {0, *(part.hop for part in case.drawn)}  # an empty hop may be one never drawn
+    request, rules = audit.request, audit.request.convention
+    telling = {0, *(part.hop for part in audit.drawn)}  # an empty hop may be one never drawn
 
-    def faulty(tallies: list[Tally]) -> list[Tally]:
-        return [tally for tally in tallies if tally.part.hop in telling and tally.wrong.any()]
+    def faulty(row_counts: list[RowCounts]) -> list[RowCounts]:
+        return [
+            counted for counted in row_counts if counted.part.hop in telling and counted.wrong.any()
+        ]
 
-    if not (faults := faulty(tallies)):
+    if not (faults := faulty(row_counts)):
         return
     turned = replace(request, fanouts=request.fanouts[::-1])
-    if faulty(tally_rows(case, turned, quotas)):
+    if faulty(count_rows(audit, turned, quotas)):
         return
     given, meant = (reorder(r.fanouts, rules) for r in (request, turned))
     end = "last" if rules.outermost_first else "first"
@@ -116,17 +123,17 @@ def _fanout_order(
 def _miscounted(code: str, faults: Marked) -> Iterator[Diagnostic]:
     if not faults:
         return
-    (tally, rows), count = faults[0], sum(int(rows.sum()) for _, rows in faults)
-    part, too_many = tally.part, code == "fanout-exceeded"
-    eligible = sum(int(q.supply.eligible(tally.fanout)[rows.argmax()]) for q in tally.pool)
+    (counted, rows), count = faults[0], sum(int(rows.sum()) for _, rows in faults)
+    part, too_many = counted.part, code == "fanout-exceeded"
+    eligible = sum(int(q.available.eligible(counted.fanout)[rows.argmax()]) for q in counted.pool)
     edges = plural(eligible, "eligible edge")
-    if len(part.case.graph.edge_types) > len(tally.pool):
+    if len(part.audit.graph.edge_types) > len(counted.pool):
         edges += f" along {part.type.relation}"
-    cause = f"It has {edges}, and the fanout is {tally.fanout}."
+    cause = f"It has {edges}, and the fanout is {counted.fanout}."
     fixes = [Fix("Check that these are the fanouts that the sampler was given")]
 
-    once = part.case.request.convention.expands == "new"
-    by_other_rule = once if too_many else not once and not tally.drawn[rows].any()
+    once = part.audit.request.convention.expands == "new"
+    by_other_rule = once if too_many else not once and not counted.drawn[rows].any()
     if by_other_rule and not part.new_rows[rows].any():
         other = "default" if once else "pyg"
         cause += " These nodes had their turn in an earlier hop. PyG expands each node once, "
@@ -137,22 +144,22 @@ def _miscounted(code: str, faults: Marked) -> Iterator[Diagnostic]:
     yield finding(
         code,
         f"{plural(count, 'row')} drew too {'many' if too_many else 'few'} edges: "
-        f"{_example(tally, rows)}.",
+        f"{_example(counted, rows)}.",
         cause=cause,
         fixes=fixes,
         count=count,
-        **_evidence(tally, rows),
+        **_evidence(counted, rows),
     )
 
 
-def _example(tally: Tally, rows: Array) -> str:
-    part, row = tally.part, rows.argmax()
-    node = f"{part.near} {part.case.node(part.near, part.nodes[row])}"
-    return f"in hop {part.hop + 1}, {node} drew {tally.drawn[row]}, not {tally.due[row]}"
+def _example(counted: RowCounts, rows: Array) -> str:
+    part, row = counted.part, rows.argmax()
+    node = f"{part.near} {part.audit.node(part.near, part.nodes[row])}"
+    return f"in hop {part.hop + 1}, {node} drew {counted.drawn[row]}, not {counted.due[row]}"
 
 
-def _evidence(tally: Tally, rows: Array) -> dict[str, Any]:
-    part, counts = tally.part, {"drawn": tally.drawn, "due": tally.due}
+def _evidence(counted: RowCounts, rows: Array) -> dict[str, Any]:
+    part, counts = counted.part, {"drawn": counted.drawn, "due": counted.due}
     return {
         "hop": part.hop,
         "edge_type": part.type,

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from workbench.checks.auditing.case import Case, Marks, Part
+from workbench.checks.auditing.context import Audit, FaultyEdges, HopPart
 from workbench.checks.auditing.matching import edge_index
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
@@ -16,43 +16,43 @@ FEWEST_FOR_ANOTHER_GRAPH = 3
 """Fewer wrong ids than this say too little about the graph that they came from."""
 
 
-def _misnamed(case: Case) -> Marks:
-    return Marks((p, p.real & ~p.named) for p in case.drawn if p.rows.edge_ids is not None)
+def _misnamed(audit: Audit) -> FaultyEdges:
+    return FaultyEdges((p, p.real & ~p.named) for p in audit.drawn if p.rows.edge_ids is not None)
 
 
-def _claimed(part: Part) -> Array:
+def _claimed(part: HopPart) -> Array:
     assert part.rows.edge_ids is not None
     return part.rows.edge_ids.astype(np.int64)
 
 
-def wrong_edge_ids(case: Case) -> Iterator[Diagnostic]:
-    if not (marks := _misnamed(case)):
+def wrong_edge_ids(audit: Audit) -> Iterator[Diagnostic]:
+    if not (faulty := _misnamed(audit)):
         return
-    part, edge = marks.first
+    part, edge = faulty.first
     edges, claimed = part.edges, int(_claimed(part)[edge])
     meant = f"the graph's ids end at {edges.count - 1}"
     if 0 <= claimed < edges.count:
-        meant = f"that id is {part.case.spell(part.type, edges.src[claimed], edges.dst[claimed])}"
-    slips = list(_slips(marks))
+        meant = f"that id is {part.audit.spell(part.type, edges.src[claimed], edges.dst[claimed])}"
+    slips = list(_slips(faulty))
     yield finding(
         "wrong-edge-id",
-        f"The batch has {plural(marks.count, 'edge')} under a wrong id: "
+        f"The batch has {plural(faulty.count, 'edge')} under a wrong id: "
         f"{part.spell(edge)} in hop {part.hop + 1} has id {claimed}, but {meant}.",
         cause=" ".join(["Edge features are read from the wrong rows.", *(s[1] for s in slips)]),
         fixes=[fix for _, _, fix in slips] or [Fix("Carry each edge's id along with its ends")],
-        **marks.evidence(patterns=[name for name, _, _ in slips]),
+        **faulty.evidence(patterns=[name for name, _, _ in slips]),
     )
 
 
-def wrong_graph(case: Case) -> Iterator[Diagnostic]:
+def wrong_graph(audit: Audit) -> Iterator[Diagnostic]:
     """Most ids are wrong, in no way that a slip explains, yet they could be some graph's."""
-    marks = _misnamed(case)
-    parts = [part for part in case.drawn if part.type in {p.type for p in marks.masks}]
+    faulty = _misnamed(audit)
+    parts = [part for part in audit.drawn if part.type in {p.type for p in faulty.masks}]
     total = sum(len(part.row) for part in parts)
-    distinct = sum(len(np.unique(_claimed(part)[mask])) for part, mask in marks)
-    if distinct < FEWEST_FOR_ANOTHER_GRAPH or 2 * marks.count <= total or any(_slips(marks)):
+    distinct = sum(len(np.unique(_claimed(part)[mask])) for part, mask in faulty)
+    if distinct < FEWEST_FOR_ANOTHER_GRAPH or 2 * faulty.count <= total or any(_slips(faulty)):
         return
-    for edge_type in {part.type for part in marks.masks}:
+    for edge_type in {part.type for part in faulty.masks}:
         alike = [p for p in parts if p.type == edge_type and p.rows.edge_ids is not None]
         triples = np.concatenate([np.c_[_claimed(p), p.src, p.dst] for p in alike])
         ids = np.unique(triples, axis=0)[:, 0]
@@ -60,7 +60,7 @@ def wrong_graph(case: Case) -> Iterator[Diagnostic]:
             return
     yield finding(
         "wrong-graph",
-        f"The batch's edges exist, but {marks.count:,} of {total:,} have other ids in this graph, "
+        f"The batch's edges exist, but {faulty.count:,} of {total:,} have other ids in this graph, "
         "so it was probably drawn from another.",
         cause="A split, a filter or a shuffle numbers the edges anew. The ids alone would be "
         "wrong-edge-id, but they are consistent with each other.",
@@ -68,27 +68,27 @@ def wrong_graph(case: Case) -> Iterator[Diagnostic]:
             Fix("Audit against the graph that the loader was given", "wb.audit(train_data, batch)"),
             Fix("Let the loader name its graph", "wb.audit_loader(loader)"),
         ],
-        **marks.evidence(),
+        **faulty.evidence(),
     )
 
 
-def _slips(marks: Marks) -> Iterator[tuple[str, str, Fix]]:
+def _slips(faulty: FaultyEdges) -> Iterator[tuple[str, str, Fix]]:
     """Yield the name, the sentence and the fix of each known slip that explains every id."""
 
-    def holds(test: Callable[[Part, Array], Array]) -> bool:
-        return all(test(part, _claimed(part))[part.real].all() for part in marks.masks)
+    def holds(test: Callable[[HopPart, Array], Array]) -> bool:
+        return all(test(part, _claimed(part))[part.real].all() for part in faulty.masks)
 
     if any(holds(partial(_in_sorted_order, direction)) for direction in DIRECTIONS):
         sentence = "The ids are positions in a sorted copy of the edges."
         yield "sorted", sentence, Fix("Undo the sort", "edge_ids = perm[edge_ids]")
-    first, edge = marks.first
+    first, edge = faulty.first
     apart = int(_claimed(first)[edge] - first.index.positions(first.places[edge]))
-    for shift in {1, -1, apart} if marks.count > 2 else (1, -1):
+    for shift in {1, -1, apart} if faulty.count > 2 else (1, -1):
         if holds(partial(_shifted_by, shift)):
             sentence = f"Every id is off by {'one' if abs(shift) == 1 else abs(shift)}."
             code = f"edge_ids = edge_ids {'-' if shift > 0 else '+'} {abs(shift)}"
             yield "shifted", sentence, Fix("Shift them back", code)
-    if marks.count > 1 and _claimed(first).min() == 0 and holds(_consecutive):
+    if faulty.count > 1 and _claimed(first).min() == 0 and holds(_consecutive):
         sentence = "The ids count the batch's own edges, as after a manual dgl.to_block."
         code = "block.edata[dgl.EID] = frontier.edata[dgl.EID][block.edata[dgl.EID]]"
         yield "positions", sentence, Fix("Look them up in the frontier", code)
@@ -100,7 +100,7 @@ def _slips(marks: Marks) -> Iterator[tuple[str, str, Fix]]:
         yield "shuffled", sentence, Fix("Reorder the ids whenever the edges are reordered")
 
 
-def _in_sorted_order(direction: Direction, part: Part, ids: Array) -> Array:
+def _in_sorted_order(direction: Direction, part: HopPart, ids: Array) -> Array:
     """Whether each id lies where its edge would, were the edges sorted by one of their ends."""
     edges = part.edges
     centers, neighbors = (part.dst, part.src) if direction == "in" else (part.src, part.dst)
@@ -115,24 +115,24 @@ def _in_sorted_order(direction: Direction, part: Part, ids: Array) -> Array:
     return (indptr[centers] <= ids) & (ids < indptr[centers + 1])
 
 
-def _shifted_by(shift: int, part: Part, ids: Array) -> Array:
+def _shifted_by(shift: int, part: HopPart, ids: Array) -> Array:
     return part.names(ids - shift)
 
 
-def _consecutive(_: Part, ids: Array) -> Array:
+def _consecutive(_: HopPart, ids: Array) -> Array:
     return np.sort(ids) == ids.min() + np.arange(len(ids))
 
 
-def _ends(part: Part, ids: Array) -> tuple[Array, Array]:
+def _ends(part: HopPart, ids: Array) -> tuple[Array, Array]:
     return part.edges.src.take(ids, mode="clip"), part.edges.dst.take(ids, mode="clip")
 
 
-def _names_the_reverse(part: Part, ids: Array) -> Array:
+def _names_the_reverse(part: HopPart, ids: Array) -> Array:
     src, dst = _ends(part, ids)
     return (src == part.dst) & (dst == part.src)
 
 
-def _shuffled(part: Part, ids: Array) -> Array:
+def _shuffled(part: HopPart, ids: Array) -> Array:
     width = part.edges.shape[1]
     named, held = pair_keys(*_ends(part, ids), width), pair_keys(part.src, part.dst, width)
     return np.sort(named) == np.sort(held)

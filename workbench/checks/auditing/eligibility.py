@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from workbench.checks.auditing.case import Case, Marks
+from workbench.checks.auditing.context import Audit, FaultyEdges
 from workbench.checks.auditing.quotas import Quota
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
@@ -13,15 +13,15 @@ from workbench.graph.times import compare_times
 from workbench.sampling.eligibility import in_time
 
 
-def repeated_edges(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
-    if case.request.replace:
-        case.unchecked["repeated edges"] = "draws with replacement may repeat"
+def repeated_edges(audit: Audit, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
+    if audit.request.replace:
+        audit.unchecked["repeated edges"] = "draws with replacement may repeat"
         return
-    case.checked.append("no row repeats an edge")
-    if marks := Marks((quota.part, quota.surplus) for quota in quotas):
+    audit.checked.append("no row repeats an edge")
+    if faulty := FaultyEdges((quota.part, quota.surplus) for quota in quotas):
         yield finding(
             "repeated-edge",
-            f"The batch repeats {plural(marks.count, 'edge')} within a row{marks.example()}.",
+            f"The batch repeats {plural(faulty.count, 'edge')} within a row{faulty.example()}.",
             cause="Without replacement a row draws each edge once. Parallel edges each count.",
             fixes=[
                 Fix(
@@ -30,29 +30,29 @@ def repeated_edges(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
                     {"replace": True},
                 )
             ],
-            **marks.evidence(),
+            **faulty.evidence(),
         )
 
 
-def zero_weight_edges(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
-    if not case.weighted:
+def zero_weight_edges(audit: Audit, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
+    if not audit.weighted:
         return
     weighed = [quota for quota in quotas if quota.part.edges.weights is not None]
     if quotas and not weighed:
-        case.unchecked["zero weights"] = "the graph has no weights"
+        audit.unchecked["zero weights"] = "the graph has no weights"
         return
-    case.checked.append("no edge of weight 0 is drawn")
-    rules = case.request.convention
-    if marks := Marks((quota.part, _weightless(quota)) for quota in weighed):
+    audit.checked.append("no edge of weight 0 is drawn")
+    rules = audit.request.convention
+    if faulty := FaultyEdges((quota.part, _weightless(quota)) for quota in weighed):
         cause = "An edge of weight 0 has no chance, so the sampler may be ignoring the weights."
         if rules.fills_with_zero_weights:
             cause += f" {rules.title} draws one only to fill a row that has no other edge left."
         yield finding(
             "zero-weight-edge",
-            f"The batch holds {plural(marks.count, 'edge')} of weight 0{marks.example()}.",
+            f"The batch holds {plural(faulty.count, 'edge')} of weight 0{faulty.example()}.",
             cause=cause,
             fixes=[Fix("Check that the weights reach the sampler, under the right name")],
-            **marks.evidence(),
+            **faulty.evidence(),
         )
 
 
@@ -63,45 +63,47 @@ def _weightless(quota: Quota) -> Array:
     zero = part.real & (np.asarray(part.edges.weights)[quota.edge_ids(by_weight=True)] == 0)
     if zero.any() and quota.request.convention.fills_with_zero_weights:
         positive = np.bincount(quota.leaders[part.row[~zero]], minlength=len(part.nodes))
-        left = positive[quota.leaders] < quota.supply.likely - quota.removable
+        left = positive[quota.leaders] < quota.available.likely - quota.removable
         zero &= (left & quota.sure)[part.row]
     return zero
 
 
-def future_edges(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
+def future_edges(audit: Audit, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
     timed = {quota.part: quota for quota in quotas if quota.times is not None}
-    if not case.timed:
-        if any(edges.times is not None for edges in case.graph.edge_sets.values()):
-            case.unchecked["times"] = "no seed_times were given"
+    if not audit.timed:
+        if any(edges.times is not None for edges in audit.graph.edge_sets.values()):
+            audit.unchecked["times"] = "no seed_times were given"
         return
     if quotas and not timed:
-        case.unchecked["times"] = "the graph's edges have none"
+        audit.unchecked["times"] = "the graph's edges have none"
         return
-    rules = case.request.convention
+    rules = audit.request.convention
     bound = "at or before" if rules.includes_seed_time else "before"
-    case.checked.append(f"every edge is {bound} its seed's time")
+    audit.checked.append(f"every edge is {bound} its seed's time")
     pairs = {part: edge_and_seed_times(quota) for part, quota in timed.items() if part.real.any()}
-    if marks := Marks((p, p.real & ~in_time(case.request, *times)) for p, times in pairs.items()):
-        part, edge = marks.first
+    if faulty := FaultyEdges(
+        (p, p.real & ~in_time(audit.request, *times)) for p, times in pairs.items()
+    ):
+        part, edge = faulty.first
         own, seed = (times[edge] for times in pairs[part])
         cause = f"Under like={rules.name!r} an edge must be {bound} the time of the seed "
         cause += "that it descends from, in every hop."
         fixes = [Fix("Bound every hop by its seed's time, and sort each node's edges by time")]
-        if not any(compare_times(*pairs[p])[mask].any() for p, mask in marks):
+        if not any(compare_times(*pairs[p])[mask].any() for p, mask in faulty):
             cause += " All of these are ties, which PyG allows."
             fixes = [Fix("If ties are meant, name that convention", 'like="pyg"', {"like": "pyg"})]
         yield finding(
             "future-edge",
-            f"The batch holds {plural(marks.count, 'edge')} from the future{marks.example()}, "
+            f"The batch holds {plural(faulty.count, 'edge')} from the future{faulty.example()}, "
             f"at time {own} for a seed at time {seed}.",
             cause=cause,
             fixes=fixes,
-            **marks.evidence(),
+            **faulty.evidence(),
         )
 
 
 def edge_and_seed_times(quota: Quota) -> tuple[Array, Array]:
     """Return each edge's own time, and the time that bounds it."""
     assert quota.times is not None and quota.part.edges.times is not None
-    by_weight = quota.case.weighted and not quota.request.convention.fills_with_zero_weights
+    by_weight = quota.audit.weighted and not quota.request.convention.fills_with_zero_weights
     return quota.part.edges.times[quota.edge_ids(by_weight=by_weight)], quota.times[quota.part.row]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from workbench.checks.auditing.case import Case
+from workbench.checks.auditing.context import Audit
 from workbench.checks.auditing.counts import check_counts
 from workbench.checks.auditing.eligibility import future_edges, repeated_edges, zero_weight_edges
 from workbench.checks.auditing.existence import MISREADINGS, check_edges, stray_rows
@@ -97,28 +97,28 @@ def unread(error: WorkbenchError, *others: Diagnostic) -> Report:
 
 def examine(sample: Sample, claims: Claims) -> Report:
     """Run the checks on a translated batch."""
-    case = Case(sample.graph, sample.request, sample.batch, claims)
-    found = check_edges(case)
+    audit = Audit(sample.graph, sample.request, sample.batch, claims)
+    found = check_edges(audit)
     if found and found[0].code in MISREADINGS:
-        case.unchecked[REST] = f"{found[0].code} comes first"
+        audit.unchecked[REST] = f"{found[0].code} comes first"
     else:
-        found += _at_its_word(case, found)
+        found += _check_rows(audit, found)
     if {fault.code for fault in found} - BY_DESIGN:
-        found += known_bugs(case.graph, case.request) if claims.bugs is None else claims.bugs
+        found += known_bugs(audit.graph, audit.request) if claims.bugs is None else claims.bugs
     found += claims.notes
-    return Report(found, checked=case.checked, unchecked=case.unchecked)
+    return Report(found, checked=audit.checked, unchecked=audit.unchecked)
 
 
-def _at_its_word(case: Case, so_far: list[Diagnostic]) -> list[Diagnostic]:
+def _check_rows(audit: Audit, so_far: list[Diagnostic]) -> list[Diagnostic]:
     """Check the rows. A fault that only follows from another is left unsaid."""
-    bounds = bounds_of(case)
-    quotas = [Quota(part, bounds.get(part)) for part in case.parts]
+    bounds = bounds_of(audit)
+    quotas = [Quota(part, bounds.get(part)) for part in audit.parts]
     drawn = [quota for quota in quotas if len(quota.part.row)]
-    found = [fault for check in EDGE_CHECKS for fault in check(case, drawn)]
-    counts = [*check_counts(case, quotas, found)]
-    for doubt in (*stray_rows(case), *case.claims.doubts):
+    found = [fault for check in EDGE_CHECKS for fault in check(audit, drawn)]
+    counts = [*check_counts(audit, quotas, found)]
+    for doubt in (*stray_rows(audit), *audit.claims.doubts):
         if doubt.evidence.hop == 0 and not so_far and "missing-seed" not in Report(counts).codes:
             counts = [doubt]  # nothing comes before the first hop that could explain it
         elif not (so_far or found or counts):
             counts = [doubt]
-    return [*counts, *found, *shifted_labels(case), *false_negatives(case)]
+    return [*counts, *found, *shifted_labels(audit), *false_negatives(audit)]

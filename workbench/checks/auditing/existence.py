@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.checks.auditing.case import Case, Marks, Part
+from workbench.checks.auditing.context import Audit, FaultyEdges, HopPart
 from workbench.checks.auditing.edge_ids import wrong_edge_ids, wrong_graph
 from workbench.checks.auditing.leaks import held_out_edges
 from workbench.findings import Diagnostic, Fix, finding
@@ -18,81 +18,81 @@ MISREADINGS = ("wrong-graph", "malformed-batch", "reversed-edges", "local-ids")
 FEWEST_FOR_LOCAL_IDS = 3
 
 
-def check_edges(case: Case) -> list[Diagnostic]:
+def check_edges(audit: Audit) -> list[Diagnostic]:
     """Return the first reading that fits the wrong edges, which mentions the others."""
-    case.checked += ["the structure", "every edge exists"]
-    if any(part.rows.edge_ids is None for part in case.drawn):
-        case.unchecked["edge ids"] = "the batch has none"
+    audit.checked += ["the structure", "every edge exists"]
+    if any(part.rows.edge_ids is None for part in audit.drawn):
+        audit.unchecked["edge ids"] = "the batch has none"
     else:
-        case.checked.append("edge ids")
-    flaws = case.claims.flaws
-    if not flaws and all(_is_sound(part) for part in case.drawn):
+        audit.checked.append("edge ids")
+    flaws = audit.claims.flaws
+    if not flaws and all(_is_sound(part) for part in audit.drawn):
         return []
 
-    phantoms = Marks((part, ~part.real & ~held_out_edges(part)) for part in case.drawn)
-    strays = Marks((part, part.stray_rows[part.row] & part.real) for part in case.drawn)
-    wrong = Marks((part, ~part.real | part.stray_rows[part.row]) for part in case.drawn)
-    mistakes = [*_reversed(case, wrong), *_local_ids(case, wrong)] if phantoms or strays else []
-    readings = [*wrong_graph(case), *flaws[:1], *mistakes, *_phantoms(phantoms)]
+    phantoms = FaultyEdges((part, ~part.real & ~held_out_edges(part)) for part in audit.drawn)
+    strays = FaultyEdges((part, part.stray_rows[part.row] & part.real) for part in audit.drawn)
+    wrong = FaultyEdges((part, ~part.real | part.stray_rows[part.row]) for part in audit.drawn)
+    mistakes = [*_reversed(audit, wrong), *_local_ids(audit, wrong)] if phantoms or strays else []
+    readings = [*wrong_graph(audit), *flaws[:1], *mistakes, *_phantoms(phantoms)]
     if not readings:
-        return [*wrong_edge_ids(case)]
+        return [*wrong_edge_ids(audit)]
     best, *others = readings
     if others:
         codes = [other.code for other in others]
         cause = f"{best.cause} It could also be read as {listing(codes, 'or')}.".strip()
         details = {**best.evidence.details, "also_fits": codes}
         best = replace(best, cause=cause, evidence=replace(best.evidence, details=details))
-    return [best] if best.code in MISREADINGS else [best, *wrong_edge_ids(case)]
+    return [best] if best.code in MISREADINGS else [best, *wrong_edge_ids(audit)]
 
 
-def _is_sound(part: Part) -> bool:
+def _is_sound(part: HopPart) -> bool:
     right = part.real.all() if part.rows.edge_ids is None else part.ids is not None
     return bool(right and not part.counts[part.stray_rows].any())
 
 
-def _phantoms(marks: Marks) -> Iterator[Diagnostic]:
-    if not marks:
+def _phantoms(faulty: FaultyEdges) -> Iterator[Diagnostic]:
+    if not faulty:
         return
-    part, edge = marks.first
+    part, edge = faulty.first
     cause = "The model passes messages between nodes that are not neighbors."
     if _exists_backwards(part)[edge]:
         cause += (
-            f" The graph has {part.case.spell(part.type, part.dst[edge], part.src[edge])} only."
+            f" The graph has {part.audit.spell(part.type, part.dst[edge], part.src[edge])} only."
         )
     yield finding(
         "phantom-edge",
-        f"The batch holds {plural(marks.count, 'edge')} that the graph lacks{marks.example()}.",
+        f"The batch holds {plural(faulty.count, 'edge')} that the graph lacks{faulty.example()}.",
         cause=cause,
         fixes=[
             Fix("Check that this is the graph the batch was drawn from"),
             Fix("Find the smallest input that fails", "wb.check_sampler(make_sampler)"),
         ],
-        **marks.evidence(),
+        **faulty.evidence(),
     )
 
 
-def stray_rows(case: Case) -> Iterator[Diagnostic]:
-    parts = (part for part in case.drawn if part.stray_rows.any())
-    if marks := Marks((part, part.stray_rows[part.row]) for part in parts):
-        part, edge = marks.first
+def stray_rows(audit: Audit) -> Iterator[Diagnostic]:
+    parts = (part for part in audit.drawn if part.stray_rows.any())
+    if faulty := FaultyEdges((part, part.stray_rows[part.row]) for part in parts):
+        part, edge = faulty.first
         known = "no earlier hop reached" if part.hop else "is not a seed"
         yield finding(
             "malformed-batch",
-            f"Hop {part.hop + 1} expands node {case.node(part.near, part.centers[edge])}, "
+            f"Hop {part.hop + 1} expands node {audit.node(part.near, part.centers[edge])}, "
             f"which {known}.",
             cause="Its edges exist, but none of their messages reaches a seed. "
             "Hops are listed from the seeds outward.",
             node_type=part.near,
-            nodes=np.unique(part.centers[marks.masks[part]]),
-            **marks.evidence(),
+            nodes=np.unique(part.centers[faulty.masks[part]]),
+            **faulty.evidence(),
         )
 
 
-def _exists_backwards(part: Part) -> Array:
+def _exists_backwards(part: HopPart) -> Array:
     return part.index.holds(part.neighbors, part.centers)
 
 
-def _reversed(case: Case, wrong: Marks) -> Iterator[Diagnostic]:
+def _reversed(audit: Audit, wrong: FaultyEdges) -> Iterator[Diagnostic]:
     """Every wrong edge is right when turned round, or grows from the end that is not expanded."""
     telling, flipped = wrong.count > 1, 0
     for part, mask in wrong:
@@ -105,7 +105,7 @@ def _reversed(case: Case, wrong: Marks) -> Iterator[Diagnostic]:
         flipped += int(backwards[mask].sum())
     if not telling:
         return
-    way, back = case.batch.direction, opposite(case.batch.direction)
+    way, back = audit.batch.direction, opposite(audit.batch.direction)
     edges = plural(wrong.count, "edge")
     fixes = [Fix(f"If {back}-edges were meant, say so", f'direction="{back}"', {"direction": back})]
     if flipped == wrong.count:
@@ -118,24 +118,26 @@ def _reversed(case: Case, wrong: Marks) -> Iterator[Diagnostic]:
     yield finding("reversed-edges", message, cause=cause, fixes=fixes, **wrong.evidence())
 
 
-def _local_ids(case: Case, wrong: Marks) -> Iterator[Diagnostic]:
+def _local_ids(audit: Audit, wrong: FaultyEdges) -> Iterator[Diagnostic]:
     """The ids count up from 0 with no gap, the seeds first, as positions in a node list do."""
-    strayed = any(part.counts[part.stray_rows].any() for part in case.drawn)
-    if not strayed and 2 * wrong.count <= sum(len(part.row) for part in case.drawn):
+    strayed = any(part.counts[part.stray_rows].any() for part in audit.drawn)
+    if not strayed and 2 * wrong.count <= sum(len(part.row) for part in audit.drawn):
         return
     size, seeds_moved = 0, False
-    for node_type, table in case.batch.nodes.items():
+    for node_type, table in audit.batch.nodes.items():
         used = [np.arange(table.num_seeds)]
         seeds_moved |= not np.array_equal(used[0], table.ids[: table.num_seeds])
-        used += [part.src for part in case.drawn if part.type.src == node_type]
-        used += [part.dst for part in case.drawn if part.type.dst == node_type]
+        used += [part.src for part in audit.drawn if part.type.src == node_type]
+        used += [part.dst for part in audit.drawn if part.type.dst == node_type]
         size += len(distinct := np.unique(np.concatenate(used)))
         if len(distinct) and distinct[-1] >= len(distinct):
             return
     # A few small ids are no evidence, unless they fit the true seeds. Nor is the whole graph.
-    many = wrong.count >= FEWEST_FOR_LOCAL_IDS and size < case.graph.num_nodes
-    first = [part for part in case.drawn if part.hop == 0]
-    if many or (seeds_moved and case.claims.seeds is not None and all(map(_fits_the_seeds, first))):
+    many = wrong.count >= FEWEST_FOR_LOCAL_IDS and size < audit.graph.num_nodes
+    first = [part for part in audit.drawn if part.hop == 0]
+    if many or (
+        seeds_moved and audit.claims.seeds is not None and all(map(_fits_the_seeds, first))
+    ):
         yield finding(
             "local-ids",
             f"The batch's ids look like positions in its own node list{wrong.example()}.",
@@ -151,9 +153,9 @@ def _local_ids(case: Case, wrong: Marks) -> Iterator[Diagnostic]:
         )
 
 
-def _fits_the_seeds(part: Part) -> bool:
+def _fits_the_seeds(part: HopPart) -> bool:
     """Read as positions, the rows are the seeds', and hold no more neighbors than those have."""
-    near, far = (part.case.batch.nodes[end] for end in (part.near, part.far))
+    near, far = (part.audit.batch.nodes[end] for end in (part.near, part.far))
     if part.centers.max() >= near.num_seeds:
         return False
     seeds, among_seeds = near.ids[part.centers], part.neighbors < far.num_seeds

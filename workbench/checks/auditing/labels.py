@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.checks.auditing.case import Case
+from workbench.checks.auditing.context import Audit
 from workbench.checks.auditing.matching import PairIndex, edge_index
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
@@ -12,19 +12,19 @@ from workbench.graph.arrays import Array
 from workbench.graph.types import EdgeType
 
 
-def _are_edges(case: Case, edge_type: EdgeType, src: Array, dst: Array) -> Array:
-    index = edge_index(case.graph.edge_sets[edge_type], case.batch.direction)
-    return index.holds(dst, src) if case.batch.direction == "in" else index.holds(src, dst)
+def _are_edges(audit: Audit, edge_type: EdgeType, src: Array, dst: Array) -> Array:
+    index = edge_index(audit.graph.edge_sets[edge_type], audit.batch.direction)
+    return index.holds(dst, src) if audit.batch.direction == "in" else index.holds(src, dst)
 
 
-def shifted_labels(case: Case) -> Iterator[Diagnostic]:
+def shifted_labels(audit: Audit) -> Iterator[Diagnostic]:
     """Classes 1 and 2 are fine if both are edges; old negatives under label 1 are not edges."""
-    for edge_type, (src, dst) in case.claims.label_ones.items():
-        if len(src) and _are_edges(case, edge_type, src, dst).mean() < 0.5:
+    for edge_type, (src, dst) in audit.claims.label_ones.items():
+        if len(src) and _are_edges(audit, edge_type, src, dst).mean() < 0.5:
             yield finding(
                 "shifted-labels",
                 f"The labels are 0, 1 and 2, and label 1 marks {plural(len(src), 'old negative')}, "
-                f"such as {case.spell(edge_type, src[0], dst[0])}.",
+                f"such as {audit.spell(edge_type, src[0], dst[0])}.",
                 cause="Negatives were sampled twice. When edge_label holds a 0, PyG's link loader "
                 "adds 1 to every label to make room for its own negatives.",
                 fixes=[
@@ -40,13 +40,13 @@ def shifted_labels(case: Case) -> Iterator[Diagnostic]:
             return
 
 
-def false_negatives(case: Case) -> Iterator[Diagnostic]:
-    claims, found = case.claims, {}
+def false_negatives(audit: Audit) -> Iterator[Diagnostic]:
+    claims, found = audit.claims, {}
     if not (total := sum(len(src) for src, _ in claims.negatives.values())):
         return
-    case.checked.append("no negative is an edge")
+    audit.checked.append("no negative is an edge")
     for edge_type, (src, dst) in claims.negatives.items():
-        false = _are_edges(case, edge_type, src, dst)
+        false = _are_edges(audit, edge_type, src, dst)
         for known in (claims.targets, claims.held_out):
             if edge_type in known:
                 false |= PairIndex(*known[edge_type]).holds(src, dst)
@@ -54,7 +54,7 @@ def false_negatives(case: Case) -> Iterator[Diagnostic]:
             found[edge_type] = np.c_[src[false], dst[false]]
     if found:
         edge_type, pairs = next(iter(found.items()))
-        count, example = sum(map(len, found.values())), case.spell(edge_type, *pairs[0])
+        count, example = sum(map(len, found.values())), audit.spell(edge_type, *pairs[0])
         yield false_negative_finding(edge_type, pairs, count, total, example)
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from workbench.checks.auditing.case import Case, Marks, Part
+from workbench.checks.auditing.context import Audit, FaultyEdges, HopPart
 from workbench.checks.auditing.eligibility import edge_and_seed_times
 from workbench.checks.auditing.matching import PairIndex, edge_index
 from workbench.checks.auditing.quotas import Quota
@@ -48,7 +48,7 @@ def routes(pairs: Pairs, into: EdgeType, reverses: Mapping[EdgeType, EdgeType]) 
             yield Route("reverse_type", source, dst, src)
 
 
-def _hits(part: Part, route: Route) -> Array:
+def _hits(part: HopPart, route: Route) -> Array:
     """Whether each edge is one of the route's pairs. Most are ruled out by one end alone."""
     is_source = np.zeros(part.edges.shape[0], bool)
     is_source[route.src] = True
@@ -58,8 +58,8 @@ def _hits(part: Part, route: Route) -> Array:
     return hits
 
 
-def held_out_edges(part: Part) -> Array:
-    claims = part.case.claims
+def held_out_edges(part: HopPart) -> Array:
+    claims = part.audit.claims
     found = [_hits(part, route) for route in routes(claims.held_out, part.type, claims.reverses)]
     return np.any([np.zeros(len(part.row), bool), *found], axis=0)
 
@@ -68,10 +68,10 @@ class Leak:
     """The edges that give pairs away, and which pairs, by which way."""
 
     def __init__(self) -> None:
-        self.masks: dict[Part, Array] = {}
+        self.masks: dict[HopPart, Array] = {}
         self.pairs: dict[Way, set[tuple[EdgeType, int, int]]] = {}
 
-    def add(self, part: Part, route: Route, hits: Array) -> None:
+    def add(self, part: HopPart, route: Route, hits: Array) -> None:
         if hits.any():
             self.masks[part] = self.masks.get(part, False) | hits
             src, dst = part.src[hits].tolist(), part.dst[hits].tolist()
@@ -87,26 +87,26 @@ class Leak:
     def finding(
         self, code: str, pairs: Pairs, noun: str, cause: str, fixes: list[Fix]
     ) -> Diagnostic:
-        marks, count = Marks(self.masks.items()), len(set().union(*self.pairs.values()))
+        faulty, count = FaultyEdges(self.masks.items()), len(set().union(*self.pairs.values()))
         total = sum(len(np.unique(np.c_[src, dst], axis=0)) for src, dst in pairs.values())
         ways = {way: len(self.pairs[way]) for way in WAYS if way in self.pairs}
-        evidence: dict[str, Any] = {**marks.evidence(ways=ways, total=total), "count": count}
+        evidence: dict[str, Any] = {**faulty.evidence(ways=ways, total=total), "count": count}
         how = listing([f"{number:,} {WAYS[way]}" for way, number in ways.items()])
         return finding(
             code,
-            f"The batch holds {count:,} of {plural(total, noun)} ({how}){marks.example()}.",
+            f"The batch holds {count:,} of {plural(total, noun)} ({how}){faulty.example()}.",
             cause=cause,
             fixes=fixes,
             **evidence,
         )
 
 
-def target_leaks(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
-    claims, leak = case.claims, Leak()
-    if not claims.targets and not case.request.exclude:
-        case.unchecked["target leaks"] = "no targets were given"
+def target_leaks(audit: Audit, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
+    claims, leak = audit.claims, Leak()
+    if not claims.targets and not audit.request.exclude:
+        audit.unchecked["target leaks"] = "no targets were given"
         return
-    case.checked.append(
+    audit.checked.append(
         "no target is in the batch" if claims.targets else "no excluded edge is drawn"
     )
     for quota in quotas:
@@ -115,10 +115,10 @@ def target_leaks(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
             leak.add(quota.part, route, hits & _gives_away(quota, route) if hits.any() else hits)
     if leak.masks:
         cause = "The model sees the edges that it is asked to predict, so its score flatters it."
-        if case.timed:
+        if audit.timed:
             cause += " Edges before the seed's time were taken for history, and not counted."
-        fixes, copied = _remedies(case, leak), leak.have_copies()
-        if copied.any() and not case.timed:
+        fixes, copied = _remedies(audit, leak), leak.have_copies()
+        if copied.any() and not audit.timed:
             cause += (
                 f" {'These' if copied.all() else 'Some of these'} pairs have parallel copies in "
                 "the graph, and leaving a target out by its edge id leaves its copies in."
@@ -127,67 +127,67 @@ def target_leaks(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
             fixes.insert(0 if claims.excludes_by_id else len(fixes), _DEDUPLICATE)
         yield leak.finding("target-leak", claims.targets, "target edge", cause, fixes)
         return
-    for part in case.drawn:
-        if part.type in case.request.exclude:
-            route = Route("itself", part.type, *case.request.exclude[part.type])
+    for part in audit.drawn:
+        if part.type in audit.request.exclude:
+            route = Route("itself", part.type, *audit.request.exclude[part.type])
             leak.add(part, route, _hits(part, route))
     if leak.masks:
         cause = "They were to be left out. Excluding by edge id leaves their parallel copies in."
         fixes = [Fix("Exclude by node pair, or deduplicate the graph")]
-        yield leak.finding("target-leak", case.request.exclude, "excluded edge", cause, fixes)
+        yield leak.finding("target-leak", audit.request.exclude, "excluded edge", cause, fixes)
 
 
 def _gives_away(quota: Quota, route: Route) -> Array:
     """Whether an edge, if it is a target's pair, tells that target's own seeds the answer."""
-    part, case = quota.part, quota.case
+    part, audit = quota.part, quota.audit
     telling = np.ones(len(part.row), bool)
-    if (roots := case.batch.nodes[part.near].roots) is not None:
+    if (roots := audit.batch.nodes[part.near].roots) is not None:
         root = roots[part.rows.frontier][part.row]
-        seeds = case.request.seeds
+        seeds = audit.request.seeds
         ids = np.concatenate([*seeds.values()])[root]
         types = np.repeat([*seeds], [len(column) for column in seeds.values()])[root]
         telling = (ids == part.src) & (types == part.type.src)
         telling |= (ids == part.dst) & (types == part.type.dst)
     if quota.times is not None and part.real.any():
         order = compare_times(*edge_and_seed_times(quota))
-        telling &= (order >= (1 if _asked_a_tick_early(case, route.source) else 0)) | ~part.real
+        telling &= (order >= (1 if _asked_a_tick_early(audit, route.source) else 0)) | ~part.real
     return telling
 
 
-def _asked_a_tick_early(case: Case, edge_type: EdgeType) -> bool:
+def _asked_a_tick_early(audit: Audit, edge_type: EdgeType) -> bool:
     """Whether the seeds' times are the targets' less 1. An edge at such a time is history too."""
-    edges, seed_times = case.graph.edge_sets[edge_type], case.request.seed_times or {}
+    edges, seed_times = audit.graph.edge_sets[edge_type], audit.request.seed_times or {}
     if edges.times is None or edges.times.dtype.kind != "i" or edge_type.src not in seed_times:
         return False
     index = edge_index(edges, "out", timed=True)
-    places = np.unique(index.find(*case.claims.targets[edge_type]))
+    places = np.unique(index.find(*audit.claims.targets[edge_type]))
     places = places[places >= 0]
     owners, columns = cells(pointers(index.copies(places)))
     ids = index.positions(places[owners] + columns)
-    seeds, times = case.request.seeds[edge_type.src], seed_times[edge_type.src]
+    seeds, times = audit.request.seeds[edge_type.src], seed_times[edge_type.src]
     asked = set(zip(seeds.tolist(), times.tolist(), strict=True))
     events = list(zip(edges.src[ids].tolist(), edges.times[ids].tolist(), strict=True))
     return sum((node, time - 1) in asked for node, time in events) > sum(e in asked for e in events)
 
 
-def _remedies(case: Case, leak: Leak) -> list[Fix]:
-    rules = case.request.convention
+def _remedies(audit: Audit, leak: Leak) -> list[Fix]:
+    rules = audit.request.convention
     fixes = [
         Fix("Keep the targets and their reverses out of the batch", rules.excludes_targets_with)
     ]
-    if case.timed and rules.includes_seed_time:
+    if audit.timed and rules.includes_seed_time:
         fixes.insert(0, Fix("Ask just before each target's time", "edge_label_time = time - 1"))
     if "itself" not in leak.pairs:
         fixes[-1] = Fix("Keep the reverses of the targets out too", rules.excludes_targets_with)
     return fixes
 
 
-def held_out_leaks(case: Case, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
-    claims, leak = case.claims, Leak()
+def held_out_leaks(audit: Audit, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
+    claims, leak = audit.claims, Leak()
     if not claims.held_out:
-        case.unchecked["held-out leaks"] = "no held_out edges were given"
+        audit.unchecked["held-out leaks"] = "no held_out edges were given"
         return
-    case.checked.append("no held-out edge is in the batch")
+    audit.checked.append("no held-out edge is in the batch")
     for quota in quotas:
         for route in routes(claims.held_out, quota.part.type, claims.reverses):
             hits = _hits(quota.part, route)

@@ -6,11 +6,11 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from workbench.checks.auditing.case import Part
+from workbench.checks.auditing.context import HopPart
 from workbench.checks.auditing.matching import edge_index
 from workbench.checks.auditing.timing import Bounds
+from workbench.frameworks.batches.eligible_counts import EligibleCounts
 from workbench.frameworks.batches.grouping import occurrences
-from workbench.frameworks.batches.supply import Supply
 from workbench.graph.arrays import Array, pair_keys
 from workbench.sampling.fanouts import ALL
 from workbench.sampling.pairs import union
@@ -21,14 +21,14 @@ from workbench.sampling.request import Request
 class Quota:
     """A part's rows against the graph. Arrays have one value for each row, unless they say not."""
 
-    part: Part
+    part: HopPart
     bounds: Bounds | None
 
     def __post_init__(self) -> None:
-        self.case, self.request = self.part.case, self.part.case.request
+        self.audit, self.request = self.part.audit, self.part.audit.request
         part, times = self.part, None if self.bounds is None else self.bounds.times
-        self.supply = Supply(part.edges, self.request, part.direction, part.nodes, times)
-        self.times = self.supply.times
+        self.available = EligibleCounts(part.edges, self.request, part.direction, part.nodes, times)
+        self.times = self.available.times
 
     @cached_property
     def sure(self) -> Array:
@@ -38,7 +38,7 @@ class Quota:
     @cached_property
     def removable(self) -> Array:
         """The edges that may have been taken out: excluded, held out, or a target either way."""
-        part, claims = self.part, self.case.claims
+        part, claims = self.part, self.audit.claims
         sets = [claims.targets, claims.negatives, claims.held_out]
         pairs = [pairs for pairs in (self.request.exclude, *sets) if part.type in pairs]
         pairs += [
@@ -49,19 +49,19 @@ class Quota:
         ]
         if not pairs:
             return np.zeros(len(part.nodes), np.int64)
-        return self.supply.among(*union(pairs)[part.type])
+        return self.available.among(*union(pairs)[part.type])
 
     @cached_property
     def _groups(self) -> tuple[Array, Array, Array]:
         """For the rows that can only be judged together: the first, how many, and their edges."""
-        part, roots = self.part, self.case.batch.nodes[self.part.near].roots
+        part, roots = self.part, self.audit.batch.nodes[self.part.near].roots
         keys = (
             part.nodes if roots is None else pair_keys(roots[part.rows.frontier], part.nodes, 2**32)
         )
         _, firsts, group, sizes = np.unique(
             keys, return_index=True, return_inverse=True, return_counts=True
         )
-        together = self.case.claims.pooled | (np.bincount(group, part.counts > 0) <= 1)[group]
+        together = self.audit.claims.pooled | (np.bincount(group, part.counts > 0) <= 1)[group]
         totals = np.bincount(group, part.counts).astype(np.int64)[group]
         return (
             np.where(together, firsts[group], np.arange(len(keys))),
@@ -113,7 +113,7 @@ class Quota:
         part = self.part
         if part.ids is not None:
             return part.ids
-        index = edge_index(part.edges, part.direction, timed=self.case.timed, weighted=by_weight)
+        index = edge_index(part.edges, part.direction, timed=self.audit.timed, weighted=by_weight)
         places = part.places.clip(0)
         if not self.request.replace and self.turns is not None:
             places += np.minimum(self.turns * self.sure[part.row], index.copies(places) - 1)
@@ -126,14 +126,16 @@ def added(arrays: Iterable[Array]) -> Array:
 
 def most(pool: list[Quota], fanout: int) -> Array:
     """Return each row's count when nothing is taken out, over edge types that share a fanout."""
-    return _taken(pool[0].request, added(quota.supply.eligible(fanout) for quota in pool), fanout)
+    return _taken(
+        pool[0].request, added(quota.available.eligible(fanout) for quota in pool), fanout
+    )
 
 
 def fewest(pool: list[Quota], fanout: int) -> Array:
     """Return each row's count when all that may be taken out is."""
     request, removable = pool[0].request, added(quota.removable for quota in pool)
     if not request.convention.excludes_after_drawing:
-        left = added(quota.supply.eligible(fanout) for quota in pool) - removable
+        left = added(quota.available.eligible(fanout) for quota in pool) - removable
         return _taken(request, left.clip(0), fanout)
     if request.replace and fanout != ALL:  # every draw may have hit the one excluded edge
         return most(pool, fanout) * (removable == 0)

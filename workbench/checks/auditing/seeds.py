@@ -4,35 +4,37 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from workbench.checks.auditing.case import Case
+from workbench.checks.auditing.context import Audit
 from workbench.checks.auditing.quotas import Quota
-from workbench.checks.auditing.tallies import Tally
+from workbench.checks.auditing.row_counts import RowCounts
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing
 from workbench.frameworks.batches.reading import NO_IDS
 from workbench.graph.arrays import Array
 
 
-def lost_seeds(case: Case, quotas: Sequence[Quota], tallies: Sequence[Tally]) -> dict[str, Array]:
+def lost_seeds(
+    audit: Audit, quotas: Sequence[Quota], row_counts: Sequence[RowCounts]
+) -> dict[str, Array]:
     """Return the seeds that have no row, by node type."""
-    if case.claims.seeds is None:
-        case.unchecked["the seeds"] = "none were given, so those in the batch were taken"
+    if audit.claims.seeds is None:
+        audit.unchecked["the seeds"] = "none were given, so those in the batch were taken"
         return {}
-    case.checked.append("every seed has its row")
+    audit.checked.append("every seed has its row")
     lost = {}
-    for node_type, asked in case.claims.seeds.items():
-        table = case.batch.nodes[node_type]
+    for node_type, asked in audit.claims.seeds.items():
+        table = audit.batch.nodes[node_type]
         first = [q for q in quotas if q.part.hop == 0 and q.part.near == node_type]
         held = np.concatenate([q.part.nodes for q in first] or [table.ids[: table.num_seeds]])
         missing = NO_IDS if np.array_equal(held, asked) else np.setdiff1d(asked, held)
-        if not case.claims.lists_seeds:
-            missing = np.union1d(missing, _unanswered(first, tallies))
+        if not audit.claims.lists_seeds:
+            missing = np.union1d(missing, _unanswered(first, row_counts))
         if len(missing):
             lost[node_type] = missing
     return lost
 
 
-def _unanswered(first: Sequence[Quota], tallies: Sequence[Tally]) -> Array:
+def _unanswered(first: Sequence[Quota], row_counts: Sequence[RowCounts]) -> Array:
     """Where seeds show only by their edges: those that had some to draw, and got none.
 
     If no seed got any, or others fell short too, the fault is in the counts.
@@ -40,23 +42,23 @@ def _unanswered(first: Sequence[Quota], tallies: Sequence[Tally]) -> Array:
     drawn = [quota for quota in first if len(quota.part.row)]
     if not drawn or not all(quota.part.real.all() for quota in drawn):
         return NO_IDS
-    if counted := [tally for tally in tallies if tally.pool[0] in first]:
-        short = [tally.part.nodes[tally.under] for tally in counted]
+    if counted := [counted for counted in row_counts if counted.pool[0] in first]:
+        short = [counted.part.nodes[counted.under] for counted in counted]
     else:
         empty = [(q, (q.part.counts == 0) & q.sure) for q in drawn]
-        short = [q.part.nodes[m & (q.supply.likely > q.removable)] for q, m in empty if m.any()]
+        short = [q.part.nodes[m & (q.available.likely > q.removable)] for q, m in empty if m.any()]
     if not len(nodes := np.concatenate([NO_IDS, *short])):
         return NO_IDS
     absent = ~np.isin(nodes, np.concatenate([quota.part.centers for quota in drawn]))
     return nodes[absent] if absent.all() or not counted else NO_IDS
 
 
-def missing_seeds(case: Case, lost: Mapping[str, Array]) -> Iterator[Diagnostic]:
+def missing_seeds(audit: Audit, lost: Mapping[str, Array]) -> Iterator[Diagnostic]:
     if not lost:
         return
     node_type, nodes = next(iter(lost.items()))
-    spelled = listing([case.node(node_type, node) for node in nodes])
-    kind = "" if len(case.graph.node_types) == 1 else f" of type {node_type!r}"
+    spelled = listing([audit.node(node_type, node) for node in nodes])
+    kind = "" if len(audit.graph.node_types) == 1 else f" of type {node_type!r}"
     code = "block = dgl.to_block(frontier, dst_nodes=seeds)"
     yield finding(
         "missing-seed",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.checks.auditing.case import Case, Part
+from workbench.checks.auditing.context import Audit, HopPart
 from workbench.graph.arrays import Array
 
 
@@ -17,15 +17,15 @@ class Bounds:
     sure: Array
 
 
-def bounds_of(case: Case) -> dict[Part, Bounds]:
+def bounds_of(audit: Audit) -> dict[HopPart, Bounds]:
     """Bound every row. Without per-seed copies, a node that two seeds reach has the later time."""
-    seed_times = case.request.seed_times or {}
+    seed_times = audit.request.seed_times or {}
     if not any(len(column) for column in seed_times.values()):
         return {}
     times = np.concatenate([column for column in seed_times.values() if len(column)])
-    tables = case.batch.nodes
+    tables = audit.batch.nodes
     if any(table.roots is not None for table in tables.values()):
-        roots = {p: np.asarray(tables[p.near].roots)[p.rows.frontier] for p in case.parts}
+        roots = {p: np.asarray(tables[p.near].roots)[p.rows.frontier] for p in audit.parts}
         return {p: Bounds(r, times[r], np.ones(len(r), bool)) for p, r in roots.items()}
 
     # Carry the earliest and the latest rank of a seed along the edges.
@@ -36,17 +36,17 @@ def bounds_of(case: Case) -> dict[Part, Bounds]:
     places = {t: np.arange(len(table.ids)) for t, table in tables.items()}
     for node_type, column in seed_times.items():
         own, place = ranks[first : (first := first + len(column))], places[node_type]
-        if case.claims.pooled:  # the copies of a seed cannot be told apart
+        if audit.claims.pooled:  # the copies of a seed cannot be told apart
             seeds = tables[node_type].ids[: len(own)]
             _, firsts, groups = np.unique(seeds, return_index=True, return_inverse=True)
             place[: len(own)] = firsts[groups]
         np.minimum.at(earliest[node_type], place[: len(own)], own)
         np.maximum.at(latest[node_type], place[: len(own)], own)
     bounds = {}
-    for hop in range(len(case.batch.hops)):
-        rows = {p: places[p.near][p.rows.frontier] for p in case.parts if p.hop == hop}
+    for hop in range(len(audit.batch.hops)):
+        rows = {p: places[p.near][p.rows.frontier] for p in audit.parts if p.hop == hop}
         for part in rows if hop else ():  # padding that is expanded may be any seed's
-            padding = rows[part][part.nodes == case.request.convention.default_id]
+            padding = rows[part][part.nodes == audit.request.convention.default_id]
             earliest[part.near][padding], latest[part.near][padding] = -1, len(times) - 1
         spans = {p: (earliest[p.near][rows[p]], latest[p.near][rows[p]]) for p in rows}
         for part, (low, high) in spans.items():
@@ -54,6 +54,6 @@ def bounds_of(case: Case) -> dict[Part, Bounds]:
             np.minimum.at(earliest[part.far], neighbors, low[part.row])
             np.maximum.at(latest[part.far], neighbors, high[part.row])
             root, other = by_time[high], by_time.take(low, mode="clip")
-            sure = low == high if case.claims.pooled else times[root] == times[other]
+            sure = low == high if audit.claims.pooled else times[root] == times[other]
             bounds[part] = Bounds(root, times[root], sure)
     return bounds

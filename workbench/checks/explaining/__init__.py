@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from os import PathLike
 
 from workbench.checks.explaining import dtypes, forks, indices, loading, ranges, sparse
-from workbench.checks.explaining.failure import Failure
+from workbench.checks.explaining.failure import Traceback
 from workbench.checks.explaining.pasted import failures_in
 from workbench.checks.explaining.program import Program
 from workbench.checks.explaining.raised import failures_of
@@ -70,7 +70,7 @@ def explain(error: BaseException | str, *, script: str | PathLike[str] | None = 
     return (Report if kept else Unrecognized)(kept, unchecked=unchecked)
 
 
-def _diagnose(failure: Failure, scripts: list[Script]) -> Iterator[Diagnostic]:
+def _diagnose(failure: Traceback, scripts: list[Script]) -> Iterator[Diagnostic]:
     program = Program(failure, scripts)
     for rule in RULES:
         match = rule.match(failure)

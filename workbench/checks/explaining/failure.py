@@ -38,7 +38,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Failure:
+class Traceback:
     """An error's text and its frames, outermost first. Those of a worker process come last."""
 
     message: str

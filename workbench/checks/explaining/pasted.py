@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from workbench.checks.explaining.failure import Failure, Frame
+from workbench.checks.explaining.failure import Frame, Traceback
 
 _HEADING = "Traceback (most recent call last)"
 _COLOR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
@@ -31,7 +31,7 @@ _UNDERLINE = re.compile(r"(?:^|\s)[~^]*\^[~^]*\s*$")
 _NESTED = re.compile(r"(Original|Python Call Stack:[\s-]*)\s*$")
 
 
-def failures_in(text: str) -> Iterator[Failure]:
+def failures_in(text: str) -> Iterator[Traceback]:
     """Yield each distinct traceback of a log. One that an error quotes stays with that error."""
     text = _unwrap(_without_prefixes(_plain(text)))
     headings = (match.start() for match in re.finditer(re.escape(_HEADING), text))
@@ -40,7 +40,7 @@ def failures_in(text: str) -> Iterator[Failure]:
     return map(read_failure, dict.fromkeys(parts))
 
 
-def read_failure(text: str) -> Failure:
+def read_failure(text: str) -> Traceback:
     """Separate the frames from the message, so that a line of code is never taken for an error."""
     matches = list(_FRAMES.finditer(text))
     ends = [*(match.start() for match in matches), len(text)]
@@ -50,7 +50,7 @@ def read_failure(text: str) -> Failure:
         frame, rest = read(match, text[match.end() : end])
         frames.append(frame)
         message.append(rest)
-    return Failure("\n".join(message), tuple(frames))
+    return Traceback("\n".join(message), tuple(frames))
 
 
 def _python_frame(match: re.Match[str], body: str) -> tuple[Frame, str]:

@@ -8,14 +8,14 @@ from functools import cache, cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
-from workbench.checks.explaining.failure import Failure, Frame, is_library
+from workbench.checks.explaining.failure import Frame, Traceback, is_library
 from workbench.checks.explaining.names import Names, is_parameter
 from workbench.checks.explaining.syntax import Script, Spot
 from workbench.checks.explaining.values import look_up
 
 
 class Program:
-    def __init__(self, failure: Failure, given: list[Script]) -> None:
+    def __init__(self, failure: Traceback, given: list[Script]) -> None:
         self._frames, self._given = failure.user_frames, given
         self._files: dict[str, Script] = {}
         self._names: dict[Script | None, Names] = {}

@@ -6,18 +6,18 @@ from collections import ChainMap
 from collections.abc import Iterator
 from types import FrameType
 
-from workbench.checks.explaining.failure import Failure, Frame
+from workbench.checks.explaining.failure import Frame, Traceback
 from workbench.checks.explaining.pasted import read_failure
 
 
-def failures_of(error: BaseException) -> Iterator[Failure]:
+def failures_of(error: BaseException) -> Iterator[Traceback]:
     """Yield the exception, and those that it groups or was raised from."""
     pending = [error]
     for current in pending:
         inner = read_failure("".join(traceback.format_exception_only(current)))
         live = (frame for frame, _ in traceback.walk_tb(current.__traceback__))
         frames = map(_frame, live, traceback.extract_tb(current.__traceback__))
-        yield Failure(inner.message, (*frames, *inner.frames))
+        yield Traceback(inner.message, (*frames, *inner.frames))
         earlier = current.__cause__ if current.__suppress_context__ else current.__context__
         grouped = current.exceptions if isinstance(current, BaseExceptionGroup) else ()
         for other in (earlier, *grouped):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from workbench.checks.explaining.failure import Failure
+from workbench.checks.explaining.failure import Traceback
 from workbench.checks.explaining.program import Program
 from workbench.checks.explaining.syntax import Spot
 from workbench.findings import Diagnostic, Fix, SourceLine, finding
@@ -17,7 +17,7 @@ DGL_LOADER = r"(Node|Edge|Dist\w*)?DataLoader"
 class Clue:
     framework: str
     match: re.Match[str]
-    failure: Failure
+    failure: Traceback
     program: Program
 
     def get(self, group: str) -> str:
@@ -82,7 +82,7 @@ class Rule(NamedTuple):
     through: str = ""
     """For common words, a library's folder that the frames must pass through, if any are shown."""
 
-    def match(self, failure: Failure) -> re.Match[str] | None:
+    def match(self, failure: Traceback) -> re.Match[str] | None:
         if self.through and failure.frames and not failure.passes_through(self.through):
             return None
         return re.search(self.pattern.replace(" ", r"\s*"), failure.message)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.checks.samplers.experiments import SHARES
-from workbench.checks.samplers.tables import Table, hashed
+from workbench.checks.samplers.tables import DrawTable, hashed
 from workbench.checks.samplers.tallies import Alarm, Event, Question, Tally
 from workbench.findings.words import listing
 
@@ -14,7 +14,7 @@ LONG = 16
 """From this degree on, stretches of a node's edges are tested together too."""
 
 
-def bias_alarm(tables: Sequence[Table], level: float) -> Alarm | None:
+def bias_alarm(tables: Sequence[DrawTable], level: float) -> Alarm | None:
     """Return the plainest sign of bias. Independent rows give one with chance below ``level``."""
     for ask, share in _QUESTIONS:
         for table in tables:
@@ -24,7 +24,7 @@ def bias_alarm(tables: Sequence[Table], level: float) -> Alarm | None:
     return None
 
 
-def row_alarm(tables: Sequence[Table], level: float) -> Alarm | None:
+def row_alarm(tables: Sequence[DrawTable], level: float) -> Alarm | None:
     """Return a sign of bias in one row alone, which holds however the rows of a call depend."""
     for table in tables:
         kind, tally, describe = next(_rows_and_calls(table, level / len(tables)))
@@ -33,13 +33,13 @@ def row_alarm(tables: Sequence[Table], level: float) -> Alarm | None:
     return None
 
 
-def neighbor_tally(table: Table, level: float) -> Tally:
+def neighbor_tally(table: DrawTable, level: float) -> Tally:
     """Count every neighbor, at the level that ``bias_alarm`` gives this table."""
     (question,) = _neighbors(table, level * SHARES["neighbors"])
     return question.tally
 
 
-def _neighbors(table: Table, level: float) -> Iterator[Question]:
+def _neighbors(table: DrawTable, level: float) -> Iterator[Question]:
     law, hits = table.law, table.counts.sum(axis=(0, 1))
     places = np.unique(law.positions)
     trials = table.nodes.size * law.trials_per_row
@@ -48,7 +48,7 @@ def _neighbors(table: Table, level: float) -> Iterator[Question]:
     yield Question("neighbor", tally, lambda i: _holds(table, places[i], "rows"))
 
 
-def _subsets(table: Table, level: float) -> Iterator[Question]:
+def _subsets(table: DrawTable, level: float) -> Iterator[Question]:
     """Count whole rows where they can be listed, else every two neighbors."""
     law, names, trials = table.law, table.neighbors, table.nodes.size
     if law.fanout == 1:
@@ -72,7 +72,7 @@ def _subsets(table: Table, level: float) -> Iterator[Question]:
     yield Question("subset", tally, describe)
 
 
-def _stretches(table: Table, level: float) -> Iterator[Question]:
+def _stretches(table: DrawTable, level: float) -> Iterator[Question]:
     """Count a hub's first eighth, first quarter and so on, where one neighbor is too rare to tell.
 
     The draws of one row depend on each other, so each row is asked for just one, at random.
@@ -103,7 +103,7 @@ def _stretches(table: Table, level: float) -> Iterator[Question]:
         yield Question("stretch", tally, describe)
 
 
-def _rows_and_calls(table: Table, level: float) -> Iterator[Question]:
+def _rows_and_calls(table: DrawTable, level: float) -> Iterator[Question]:
     """Count each row of the batch, and each call, alone: the pooled count would drown it."""
     law = table.law
     for axis, kind, source in (0, "row", "[call[{}] for call in calls]"), (1, "call", "calls[{}]"):
@@ -121,7 +121,7 @@ def _rows_and_calls(table: Table, level: float) -> Iterator[Question]:
         yield Question(kind, tally, describe)
 
 
-def _holds(table: Table, place: int, rows: str) -> Event:
+def _holds(table: DrawTable, place: int, rows: str) -> Event:
     law = table.law
     which = {0: "the first", law.degree - 1: "the last"}.get(place, f"number {place + 1}")
     words = f"drew the neighbor {table.neighbors[place]} ({which} of {law.degree})"
@@ -131,7 +131,7 @@ def _holds(table: Table, place: int, rows: str) -> Event:
 
 
 def _tally(
-    table: Table,
+    table: DrawTable,
     axis: str,
     labels: ArrayLike,
     hits: ArrayLike,
@@ -144,7 +144,7 @@ def _tally(
     return Tally(table.title, axis, np.asarray(labels), counts, every, np.asarray(chances), level)
 
 
-_QUESTIONS: tuple[tuple[Callable[[Table, float], Iterator[Question]], float], ...] = (
+_QUESTIONS: tuple[tuple[Callable[[DrawTable, float], Iterator[Question]], float], ...] = (
     (_neighbors, SHARES["neighbors"]),
     (_subsets, SHARES["subsets"]),
     (_stretches, SHARES["parts"] / 2),

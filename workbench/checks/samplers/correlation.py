@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.checks.samplers.binomial import p_values
 from workbench.checks.samplers.experiments import SHARES
-from workbench.checks.samplers.tables import Table
+from workbench.checks.samplers.tables import DrawTable
 from workbench.checks.samplers.tallies import Alarm, Event, Tally
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
@@ -18,7 +18,7 @@ _SAME = "drew the same positions"
 
 
 def correlation_alarm(
-    tables: Sequence[Table], level: float, fresh: bool, kind: str | None = None
+    tables: Sequence[DrawTable], level: float, fresh: bool, kind: str | None = None
 ) -> Alarm | None:
     """Return the strongest sign that rows move together. ``fresh``: each call had its own state.
 
@@ -42,7 +42,7 @@ def _strength(alarm: Alarm) -> tuple[float, int]:
     return round(surplus, 1) if surplus > 0 else -1 - surplus, -alarm.table.law.degree
 
 
-def _within(table: Table, level: float, fresh: bool) -> Iterator[Alarm]:
+def _within(table: DrawTable, level: float, fresh: bool) -> Iterator[Alarm]:
     calls, rows = table.nodes.shape
     shifts = [s for s in (1, -1, 2, -2) if abs(s) < rows and calls > 1]
     families = {
@@ -63,7 +63,7 @@ def _within(table: Table, level: float, fresh: bool) -> Iterator[Alarm]:
                 yield Alarm("correlated-draws", kind, table, tally, index, event)
 
 
-def _across_hops(table: Table, tables: Sequence[Table], level: float) -> Iterator[Alarm]:
+def _across_hops(table: DrawTable, tables: Sequence[DrawTable], level: float) -> Iterator[Alarm]:
     before = [other for other in tables if other.law == table.law and other.hop < table.hop]
     for other in before:
         width = min(table.nodes.shape[1], other.nodes.shape[1])
@@ -87,7 +87,9 @@ def _matches(outcomes: Array, down: int, across: int) -> Array:
     return outcomes[firsts, left : left + width] == outcomes[firsts + down, right : right + width]
 
 
-def _tally(table: Table, axis: str, labels: list[int], matches: list[Array], level: float) -> Tally:
+def _tally(
+    table: DrawTable, axis: str, labels: list[int], matches: list[Array], level: float
+) -> Tally:
     hits, trials = np.array([(np.count_nonzero(m), m.size) for m in matches]).T
     chances = np.full(len(hits), table.law.match)
     return Tally(table.title, axis, np.array(labels), hits, trials, chances, level)

@@ -12,7 +12,7 @@ from workbench.checks.samplers.cases import Case
 from workbench.checks.samplers.correlation import correlation_alarm
 from workbench.checks.samplers.experiments import FALSE_ALARM, LEVEL, SHARES
 from workbench.checks.samplers.shrinking import reachable, renumbered, shrink
-from workbench.checks.samplers.tables import Table, tabulate
+from workbench.checks.samplers.tables import DrawTable, tabulate
 from workbench.checks.samplers.tallies import Alarm, Tally
 from workbench.checks.samplers.trials import Failure, Trials
 from workbench.findings import Diagnostic, Fix, finding
@@ -58,7 +58,7 @@ def count_draws(trials: Trials, cases: Sequence[Case], *, briefly: bool = False)
     return counted
 
 
-def any_alarm(tables: Sequence[Table], level: float, fresh: bool = False) -> Alarm | None:
+def any_alarm(tables: Sequence[DrawTable], level: float, fresh: bool = False) -> Alarm | None:
     """Rows that move together also skew the counts, so correlation is looked for first."""
     return correlation_alarm(tables, level, fresh) or bias_alarm(tables, level)
 
@@ -122,7 +122,7 @@ def _retry(trials: Trials, case: Case, like: Failure) -> Failure | None:
     return _failure(again, case) if again else None
 
 
-def _tables(trials: Trials, case: Case) -> list[Table]:
+def _tables(trials: Trials, case: Case) -> list[DrawTable]:
     batches, failures = trials.run(case)
     return [] if failures or not len(case.centers) else tabulate(case, trials.rules, batches)
 

@@ -164,9 +164,9 @@ class _Child:
                 if ended:  # a process that the sampler forked holds the pipe open
                     break
                 ended = self._process.poll() is not None
-        return self._autopsy(timeout)
+        return self._describe_crash(timeout)
 
-    def _autopsy(self, timeout: float) -> Died:
+    def _describe_crash(self, timeout: float) -> Died:
         self._log.seek(max(self._log.seek(0, 2) - 20_000, 0))
         log = self._log.read().decode(errors="replace")
         words, *dumps = re.split(r"(?m)(Timeout \(.*\)!|(?:Fatal Python|Windows fatal).*)$", log)

@@ -12,7 +12,7 @@ from workbench.checks.samplers.trials import Failure, Trials
 from workbench.checks.samplers.worker import HopRows
 from workbench.findings import Fix, finding
 
-Edges = list[tuple[int, int]]
+EdgePairs = list[tuple[int, int]]
 
 _REPEATS = 16
 """Two runs of a tiny case agree by luck half the time, so its calls are made this often."""
@@ -71,6 +71,6 @@ def _difference(
     return Failure(found, case, differs, first_run=recorded)
 
 
-def _edges(rows: HopRows) -> Edges:
+def _edges(rows: HopRows) -> EdgePairs:
     centers = np.repeat(rows.frontier, np.diff(rows.indptr))
     return list(zip(centers.tolist(), rows.neighbors.tolist(), strict=True))

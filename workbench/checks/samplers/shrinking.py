@@ -32,7 +32,7 @@ def shrink(failure: Failure, retry: Retry, trials: Trials) -> Failure:
     if failure.alarm:  # last, because every seed less means more calls
         shrinker.thin_seeds()
     elif len(shrinker.case.centers) > 10:
-        shrinker.wait_for_luck(2000)
+        shrinker.repeat_until_it_fails(2000)
     return shrinker.best
 
 
@@ -128,9 +128,9 @@ class _Shrinker:
         ):
             rows = len(_seeds(case)) * case.repeats
             if rows > 2000:  # too costly to take apart call by call
-                self.wait_for_luck(5 * rows)
+                self.repeat_until_it_fails(5 * rows)
 
-    def wait_for_luck(self, calls: int) -> None:
+    def repeat_until_it_fails(self, calls: int) -> None:
         """A rare fault is lost at any change to its case. So ask for one seed, again and again."""
         for seed in self._suspects() * (len(self.case.calls[-1]) > 1 or len(self.case.calls) > 1):
             self._attempt_alone(seed, min(calls, WORK))

@@ -18,7 +18,7 @@ _shared_law = lru_cache(256)(Law)  # a law keeps what it has computed
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class DrawTable:
     """Rows that should be independent draws by one law."""
 
     law: Law
@@ -34,7 +34,7 @@ class Table:
     def title(self) -> str:
         return f"degree {self.law.degree}, fanout {self.law.fanout}, hop {self.hop + 1}"
 
-    def by_node(self) -> "Table":
+    def by_node(self) -> "DrawTable":
         """Return the table with each call's rows in order of node id."""
         cells = np.arange(len(self.nodes))[:, None], np.argsort(self.nodes, axis=1)
         return replace(self, nodes=self.nodes[cells], drawn=self.drawn[cells])
@@ -62,7 +62,7 @@ def hashed(rows: Array) -> Array:
     return rows.astype(np.uint64) @ factors
 
 
-def tabulate(case: Case, rules: Rules, batches: Sequence[Sequence[HopRows]]) -> list[Table]:
+def tabulate(case: Case, rules: Rules, batches: Sequence[Sequence[HopRows]]) -> list[DrawTable]:
     """Return the tables of batches that passed the audit, leaving out rows that had no choice."""
     edges_of = _edges_by_node(case)
     keys = pair_keys(case.centers, case.neighbors, case.num_nodes)
@@ -81,7 +81,9 @@ def tabulate(case: Case, rules: Rules, batches: Sequence[Sequence[HopRows]]) -> 
                 )
                 wanted = pair_keys(nodes[..., None], ids, case.num_nodes)
                 drawn = np.sort(places[first_edges[np.searchsorted(keys, wanted)]])
-                tables.append(Table(law, hop, nodes, drawn, case.neighbors[edges_of[nodes[0, 0]]]))
+                tables.append(
+                    DrawTable(law, hop, nodes, drawn, case.neighbors[edges_of[nodes[0, 0]]])
+                )
     return tables
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.checks.samplers.binomial import accepted, p_values
-from workbench.checks.samplers.tables import Table
+from workbench.checks.samplers.tables import DrawTable
 from workbench.graph.arrays import Array
 
 
@@ -65,11 +65,11 @@ class Alarm:
 
     code: str
     kind: str
-    table: Table
+    table: DrawTable
     tally: Tally
     index: int
     event: Event
-    earlier: Table | None = None
+    earlier: DrawTable | None = None
     """The table of another hop that this one moves with."""
 
 

@@ -11,7 +11,7 @@ from workbench.checks.auditing.labels import false_negative_finding
 from workbench.checks.auditing.leaks import routes
 from workbench.checks.auditing.matching import PairIndex
 from workbench.checks.splits.causes import CAUSES
-from workbench.checks.splits.parts import Part, read_parts
+from workbench.checks.splits.parts import SplitPart, read_parts
 from workbench.findings import Diagnostic, Report, WorkbenchError, finding
 from workbench.findings.words import listing, plural
 from workbench.graph import Graph
@@ -27,7 +27,7 @@ class Overlap(NamedTuple):
     """The targets of one part and edge type that one cause gives away."""
 
     cause: str
-    part: Part
+    part: SplitPart
     edge_type: EdgeType
     pairs: Array
     through: EdgeType
@@ -75,7 +75,7 @@ def _among(pair: tuple[Array, Array], pairs: tuple[Array, Array] | None) -> Arra
     return PairIndex(columns[0], columns[1]).holds(columns[2], columns[3])
 
 
-def _without_class_zero(part: Part, every_edge: Pairs) -> Part:
+def _without_class_zero(part: SplitPart, every_edge: Pairs) -> SplitPart:
     """Where every pair labelled 0 is an edge, 0 is a class of edges and marks no negative."""
     classes = {
         edge_type: pair
@@ -86,7 +86,7 @@ def _without_class_zero(part: Part, every_edge: Pairs) -> Part:
     return replace(part, targets=union([part.targets, classes]), negatives=negatives)
 
 
-def _overlaps(parts: list[Part], reverses: Reverses, every_edge: Pairs) -> Iterator[Overlap]:
+def _overlaps(parts: list[SplitPart], reverses: Reverses, every_edge: Pairs) -> Iterator[Overlap]:
     """A part's targets must be in no message edge so far, and no target of an earlier part."""
     seen: Pairs = {}
     for part in parts:
@@ -109,7 +109,7 @@ def _overlaps(parts: list[Part], reverses: Reverses, every_edge: Pairs) -> Itera
         seen = union([seen, part.targets])
 
 
-def _shares_targets(parts: list[Part], part: Part, edge_type: EdgeType) -> bool:
+def _shares_targets(parts: list[SplitPart], part: SplitPart, edge_type: EdgeType) -> bool:
     """Targets set apart from the training messages come back among the next part's messages."""
     sizes = [len(p.messages[edge_type][0]) for p in parts[:2] if edge_type in p.messages]
     return part is parts[0] and sizes[-1] <= sizes[0]
@@ -119,7 +119,7 @@ def _directed(edges: tuple[Array, Array]) -> bool:
     return bool(_among(edges[::-1], edges).mean() < 0.9)
 
 
-def _leak(overlaps: list[Overlap], train: Part) -> Diagnostic:
+def _leak(overlaps: list[Overlap], train: SplitPart) -> Diagnostic:
     """Say one cause once: as a leak of held-out edges if it is one, else of training targets."""
     held_out = [overlap for overlap in overlaps if overlap.part is not train]
     first, cause = (held_out or overlaps)[0], CAUSES[overlaps[0].cause]
@@ -147,7 +147,7 @@ def _leak(overlaps: list[Overlap], train: Part) -> Diagnostic:
     )
 
 
-def _false_negatives(parts: list[Part], every_edge: Pairs) -> Iterator[Diagnostic]:
+def _false_negatives(parts: list[SplitPart], every_edge: Pairs) -> Iterator[Diagnostic]:
     negatives = union(part.negatives for part in parts)
     false = {t: np.c_[pair][_among(pair, every_edge.get(t))] for t, pair in negatives.items()}
     if count := sum(map(len, false.values())):
@@ -157,7 +157,7 @@ def _false_negatives(parts: list[Part], every_edge: Pairs) -> Iterator[Diagnosti
         yield false_negative_finding(edge_type, false[edge_type], count, total, example)
 
 
-def _checked(parts: list[Part]) -> Iterator[str]:
+def _checked(parts: list[SplitPart]) -> Iterator[str]:
     for part in parts:
         if count := sum(len(src) for src, _ in part.targets.values()):
             others = "its message edges" if part is parts[0] else "every edge seen before them"
@@ -167,7 +167,9 @@ def _checked(parts: list[Part]) -> Iterator[str]:
         yield f"{plural(count, 'negative')} against every edge"
 
 
-def _unchecked(parts: list[Part], reverses: Reverses, types: Graph) -> Iterator[tuple[str, str]]:
+def _unchecked(
+    parts: list[SplitPart], reverses: Reverses, types: Graph
+) -> Iterator[tuple[str, str]]:
     if not parts[0].labelled:
         yield "training targets", "train does not set them apart from its message edges"
     for edge_type in dict.fromkeys(t for part in parts for t in part.targets if t not in reverses):

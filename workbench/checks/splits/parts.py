@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.checks.auditing.case import spell
+from workbench.checks.auditing.context import spell
 from workbench.findings import refusal
 from workbench.frameworks.batches.pyg_splits import Role, is_split, split_entries
 from workbench.frameworks.conversions import converted
@@ -19,7 +19,7 @@ from workbench.sampling.pairs import Pairs, require_two_columns, union
 
 
 @dataclass
-class Part:
+class SplitPart:
     """Edges that carry messages, edges to predict, and pairs labelled 0."""
 
     name: str
@@ -37,7 +37,7 @@ class Part:
         return spell(edge_type, self.names[edge_type.src][src], self.names[edge_type.dst][dst])
 
 
-def read_parts(given: Mapping[str, Any]) -> list[Part]:
+def read_parts(given: Mapping[str, Any]) -> list[SplitPart]:
     """Read the parts, the training one first. Plain edges are its messages, and others' targets."""
     names: dict[str, list[Any]] = {}
     if all(isinstance(part, Graph) for part in given.values()):
@@ -51,9 +51,9 @@ def read_parts(given: Mapping[str, Any]) -> list[Part]:
             return pick_edge_type(key, triples)
         return PLAIN_EDGE if key is None else EdgeType(PLAIN_NODE, key, PLAIN_NODE)
 
-    parts: list[Part] = []
+    parts: list[SplitPart] = []
     for name, items in entries.items():
-        part = Part(name, labelled=any(role == "targets" for _, role, _ in items), names=names)
+        part = SplitPart(name, labelled=any(role == "targets" for _, role, _ in items), names=names)
         for key, role, pair in items:
             role = role if part.labelled or not parts else "targets"
             setattr(part, role, union([getattr(part, role), {edge_type(key): _ends(pair, name)}]))

@@ -25,7 +25,7 @@ from workbench.sampling.hop import Hop
 from workbench.sampling.request import Request
 
 
-class Flat(NamedTuple):
+class EdgeArrays(NamedTuple):
     """Edges in global ids. ``keys`` are the nodes that a dict lists, with or without edges."""
 
     centers: Array
@@ -34,21 +34,21 @@ class Flat(NamedTuple):
     keys: Array | None = None
 
 
-class Ragged(NamedTuple):
+class RaggedRows(NamedTuple):
     """One row of neighbors for each node of the frontier."""
 
     counts: Array
     neighbors: Array
 
 
-class Padded(NamedTuple):
+class PaddedRows(NamedTuple):
     """A table with one row for each node of the frontier. ``mask`` marks real draws, if known."""
 
     table: Array
     mask: Array | None
 
 
-Entry = Flat | Ragged | Padded
+Entry = EdgeArrays | RaggedRows | PaddedRows
 
 
 def read_hop(graph: Graph, request: Request, hop: int, given: Any) -> dict[EdgeType, Entry]:
@@ -83,7 +83,7 @@ def _read_entry(graph: Graph, request: Request, hop: int, edge_type: EdgeType, g
             ends = f"{plural(len(src), 'source')}, but {plural(len(dst), 'destination')}"
             raise malformed(f"Hop {hop + 1} has {ends}.", hop=hop)
         ids = edge_ids(given[2] if len(given) == 3 else None, len(src), hop)
-        return Flat(dst, src, ids) if request.direction == "in" else Flat(src, dst, ids)
+        return EdgeArrays(dst, src, ids) if request.direction == "in" else EdgeArrays(src, dst, ids)
 
     if isinstance(given, Mapping):
         keys = nodes(near, _numbers(given), "the list of keys")
@@ -93,7 +93,7 @@ def _read_entry(graph: Graph, request: Request, hop: int, edge_type: EdgeType, g
                 message = f"Hop {hop + 1} gives node {key} {row!r}, but must give it a list."
                 raise malformed(message, hop=hop, nodes=[key])
         neighbors = nodes(far, _numbers(chain.from_iterable(rows)), "the list of neighbors")
-        return Flat(np.repeat(keys, [len(row) for row in rows] or 0), neighbors, None, keys)
+        return EdgeArrays(np.repeat(keys, [len(row) for row in rows] or 0), neighbors, None, keys)
 
     if hasattr(given, "offsets") and hasattr(given, "ids"):  # SparseNodes, ours or GraphLearn's
         counts, neighbors = whole(given.offsets, "offsets", hop), nodes(far, given.ids, "ids")
@@ -105,13 +105,15 @@ def _read_entry(graph: Graph, request: Request, hop: int, edge_type: EdgeType, g
                 cause="Offsets are each row's count, not a running sum.",
                 hop=hop,
             )
-        return Ragged(counts, neighbors)
+        return RaggedRows(counts, neighbors)
 
     table = getattr(given, "ids", given)
     if hasattr(table, "__array__") and (table := as_array(table)).ndim == 2:
         cells = whole(table.ravel(), f"the table of hop {hop + 1}", hop)
         nodes(far, cells[cells != -1], "the table")
-        return Padded(cells.reshape(table.shape), given.mask if isinstance(given, Nodes) else None)
+        return PaddedRows(
+            cells.reshape(table.shape), given.mask if isinstance(given, Nodes) else None
+        )
 
     size = f" of shape {tuple(table.shape)}" if hasattr(table, "shape") else ""
     size = f" of {len(table)}" if isinstance(table, tuple | list) else size

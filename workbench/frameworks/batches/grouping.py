@@ -8,10 +8,10 @@ from workbench.graph.arrays import Array, cells, pointers
 from workbench.sampling.batch import Batch, Rows
 
 
-class Table:
+class NodeLookup:
     """A growing node table that finds a node without sorting. It stands in for ``Numbering``.
 
-    >>> table = Table(10, np.array([7, 7]))
+    >>> table = NodeLookup(10, np.array([7, 7]))
     >>> table.add(np.array([9, 7, 3, 9])).tolist(), table.ids.tolist()
     ([2, 0, 3, 2], [7, 7, 9, 3])
     """

@@ -7,9 +7,10 @@ import numpy as np
 
 from workbench.findings import Diagnostic, Fix, finding, refusal
 from workbench.findings.words import plural
-from workbench.frameworks.batches.entries import Entry, Flat, Padded, Ragged, read_hop
+from workbench.frameworks.batches.eligible_counts import EligibleCounts
+from workbench.frameworks.batches.entries import EdgeArrays, Entry, PaddedRows, RaggedRows, read_hop
 from workbench.frameworks.batches.grouping import (
-    Table,
+    NodeLookup,
     as_rows,
     assign_rows,
     in_order_met,
@@ -17,7 +18,6 @@ from workbench.frameworks.batches.grouping import (
     share_rows,
 )
 from workbench.frameworks.batches.reading import NO_IDS, Claims, Reading, malformed
-from workbench.frameworks.batches.supply import Supply
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, pointers
 from workbench.graph.types import EdgeType
@@ -36,7 +36,7 @@ def read_plain(graph: Graph, given: Sequence[Any], request: Request) -> Reading:
     hops = [read_hop(graph, request, hop, entry) for hop, entry in enumerate(given)]
     hops += [{}] * (len(request.hops) - len(hops))  # a sampler may stop when no node is left
     entries = [entry for hop in hops for entry in hop.values()]
-    pooled = any(isinstance(entry, Flat) for entry in entries)
+    pooled = any(isinstance(entry, EdgeArrays) for entry in entries)
     seeds = request.seeds or _implied_seeds(hops[0], request)
 
     builder = _Builder(graph, request, seeds, copies=request.seed_times is not None and not pooled)
@@ -45,7 +45,7 @@ def read_plain(graph: Graph, given: Sequence[Any], request: Request) -> Reading:
         node_type: NodeTable(table.ids, len(seeds.get(node_type, ())), table.roots)
         for node_type, table in builder.tables.items()
     }
-    listed = all(not isinstance(e, Flat) or e.keys is not None for e in hops[0].values())
+    listed = all(not isinstance(e, EdgeArrays) or e.keys is not None for e in hops[0].values())
     return Reading(
         Batch(nodes, drawn, request.direction),
         Claims(pooled=pooled, lists_seeds=listed, notes=tuple(builder.collisions[:1])),
@@ -55,7 +55,7 @@ def read_plain(graph: Graph, given: Sequence[Any], request: Request) -> Reading:
 def _implied_seeds(entries: Mapping[EdgeType, Entry], request: Request) -> dict[str, Array]:
     seeds: dict[str, Array] = {}
     for edge_type, entry in entries.items():
-        if not isinstance(entry, Flat):
+        if not isinstance(entry, EdgeArrays):
             raise refusal(
                 "invalid-argument",
                 "A table does not say whose neighbors its rows are, so it needs seeds.",
@@ -96,7 +96,9 @@ class _Builder:
         for node_type in dict.fromkeys([*seeds, *graph.node_types]):
             ids, count = seeds.get(node_type, NO_IDS), graph.node_sets[node_type].count
             roots = np.arange(first, first := first + len(ids))
-            self.tables[node_type] = Numbering(count, ids, roots) if copies else Table(count, ids)
+            self.tables[node_type] = (
+                Numbering(count, ids, roots) if copies else NodeLookup(count, ids)
+            )
         self.known = dict.fromkeys(self.tables, 0)
         self.collisions: list[Diagnostic] = []
         self.cells: dict[str, list[Array]] = {}
@@ -122,17 +124,17 @@ class _Builder:
             frontier = choices[0][choices[0] >= 0]
             if entry is None:
                 rows = no_edges(frontier)
-            elif isinstance(entry, Flat):
+            elif isinstance(entry, EdgeArrays):
                 rows = self._flat(hop, edge_type, entry, frontier, fanout)
             else:
                 rows = self._rows(hop, edge_type, entry, choices, fanout)
             if rule == "cells":
-                self._note_cells(edge_type, rows, fanout, isinstance(entry, Padded))
+                self._note_cells(edge_type, rows, fanout, isinstance(entry, PaddedRows))
             drawn[edge_type] = rows
         return drawn
 
     def _flat(
-        self, hop: int, edge_type: EdgeType, entry: Flat, frontier: Array, fanout: int | None
+        self, hop: int, edge_type: EdgeType, entry: EdgeArrays, frontier: Array, fanout: int | None
     ) -> Rows:
         request = self.request
         near, far = (self.tables[end] for end in edge_type.ends(request.direction))
@@ -141,7 +143,7 @@ class _Builder:
         neighbors, centers = far.add(entry.neighbors), near.add(entry.centers)
         frontier, rows = assign_rows(frontier, centers, len(near))
         if request.convention.expands == "cells" or near.repeats:
-            capacity = self._supply(edge_type, frontier, fanout)
+            capacity = self._available(edge_type, frontier, fanout)
             if fanout not in (None, ALL):
                 capacity = capacity.clip(fanout if request.replace else 0, fanout)
             rows = share_rows(near.ids[frontier], rows, capacity)
@@ -151,7 +153,7 @@ class _Builder:
         self,
         hop: int,
         edge_type: EdgeType,
-        entry: Ragged | Padded,
+        entry: RaggedRows | PaddedRows,
         layouts: list[Array],
         fanout: int | None,
     ) -> Rows:
@@ -166,7 +168,7 @@ class _Builder:
                 hop=hop,
             )
         live = frontier >= 0
-        if isinstance(entry, Ragged):
+        if isinstance(entry, RaggedRows):
             counts, values = entry
         else:
             real = entry.table >= 0 if entry.mask is None else entry.mask
@@ -179,7 +181,7 @@ class _Builder:
             raise malformed(message, cause=cause, hop=hop, rows=grown)
 
         neighbors = self._number(edge_type, values, np.repeat(frontier, counts))
-        if isinstance(entry, Padded):
+        if isinstance(entry, PaddedRows):
             table, filled = np.full(real.shape, -1), (entry.table >= 0) & ~real
             table[real] = neighbors
             self.collisions += _collision(
@@ -215,7 +217,7 @@ class _Builder:
     ) -> Array:
         """Mark the cells that pass for nodes, but lie where a row has no edge left to draw."""
         counts, columns = (
-            self._supply(edge_type, frontier, fanout)[:, None],
+            self._available(edge_type, frontier, fanout)[:, None],
             np.arange(table.shape[1]),
         )
         default = table == self.request.convention.default_id
@@ -224,13 +226,13 @@ class _Builder:
         cycled = np.take_along_axis(table, columns % np.maximum(counts, 1), axis=1)
         return (columns >= counts) & (default | ((counts > 0) & (table == cycled)))
 
-    def _supply(self, edge_type: EdgeType, frontier: Array, fanout: int | None) -> Array:
+    def _available(self, edge_type: EdgeType, frontier: Array, fanout: int | None) -> Array:
         """Count the edges that each row may draw."""
         request = self.request
         near, times = self.tables[edge_type.ends(request.direction)[0]], None
         if request.seed_times and near.roots is not None:
             times = np.concatenate([*request.seed_times.values()])[near.roots[frontier]]
         edges = self.graph.edge_sets[edge_type]
-        supply = Supply(edges, request, request.direction, near.ids[frontier], times)
-        gone = supply.among(*request.exclude[edge_type]) if edge_type in request.exclude else 0
-        return (supply.eligible(fanout) - gone).clip(0)
+        available = EligibleCounts(edges, request, request.direction, near.ids[frontier], times)
+        gone = available.among(*request.exclude[edge_type]) if edge_type in request.exclude else 0
+        return (available.eligible(fanout) - gone).clip(0)

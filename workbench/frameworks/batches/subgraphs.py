@@ -64,13 +64,13 @@ def without_mirrors(graph: Graph, tables: Tables, edges: Subgraph) -> Subgraph |
     found: dict[EdgeType, list[LocalEdges]] = {edge_type: [] for edge_type in edges}
     paired = 0
     for edge_type, part in edges.items():
-        twins = [t for t in edges if t[::2] == edge_type[::-2]]
+        reverses = [t for t in edges if t[::2] == edge_type[::-2]]
         mirror = np.zeros(len(part.src), bool)
         own = _in_graph(graph, tables, edge_type, part)
-        for twin in (t for t in twins if len(part.src) and _reflects(part, edges[t])):
+        for reverse in (t for t in reverses if len(part.src) and _reflects(part, edges[t])):
             turned = LocalEdges(part.dst, part.src, part.ids)
-            reflected = _in_graph(graph, tables, twin, turned) & ~own & ~mirror
-            found[twin].append(turned.only(reflected))
+            reflected = _in_graph(graph, tables, reverse, turned) & ~own & ~mirror
+            found[reverse].append(turned.only(reflected))
             mirror, paired = mirror | reflected, paired + 1
         found[edge_type].append(part.only(~mirror))
     return {t: _merged(parts) for t, parts in found.items()} if paired else None

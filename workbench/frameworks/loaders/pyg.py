@@ -141,8 +141,8 @@ def read_subgraph_plan(loader: Any) -> Plan:
     )
     if "n_id" in loader.data:
         return plan
-    twin = copy.copy(loader)
-    twin.data = loader.data.__class__(num_nodes=loader.data.num_nodes)
-    twin.data.n_id = sys.modules["torch"].arange(loader.data.num_nodes)
-    twin.collate_fn = MethodType(loader.collate_fn.__func__, twin)
-    return replace(plan, stand_in=twin)
+    copied = copy.copy(loader)
+    copied.data = loader.data.__class__(num_nodes=loader.data.num_nodes)
+    copied.data.n_id = sys.modules["torch"].arange(loader.data.num_nodes)
+    copied.collate_fn = MethodType(loader.collate_fn.__func__, copied)
+    return replace(plan, stand_in=copied)

@@ -11,7 +11,7 @@ import numpy as np
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array, cells, pointers
 from workbench.graph.index import Index
-from workbench.sampling.backends.choosing import Rule, choose
+from workbench.sampling.backends.choosing import HopRule, choose
 from workbench.sampling.backends.copies import copy_of
 from workbench.sampling.backends.numbering import Numbering
 from workbench.sampling.eligibility import Eligible, Filter
@@ -38,7 +38,7 @@ class ArrayBackend:
         """Find the edges that each of ``nodes`` may draw."""
         return limits.eligible(nodes, roots)
 
-    def draw(self, eligible: Eligible, rule: Rule) -> Drawn:
+    def draw(self, eligible: Eligible, rule: HopRule) -> Drawn:
         """Choose positions in every row, then gather the edges that stand there."""
         refuse_oversized(eligible, rule)
         counts, positions = choose(eligible, rule)
@@ -56,7 +56,7 @@ class ArrayBackend:
         return Drawn(drawn.indptr, table.add(drawn.neighbors, inherited), drawn.edge_ids)
 
     def draw_into(
-        self, table: Numbering, eligible: Eligible, rule: Rule, roots: Array | None
+        self, table: Numbering, eligible: Eligible, rule: HopRule, roots: Array | None
     ) -> Drawn:
         """Draw and relabel, which a tuned back end may overlap."""
         return self.relabel(self.draw(eligible, rule), table, roots)
@@ -75,7 +75,7 @@ class ArrayBackend:
         return Index(*map(self.resident, (index.indptr, index.neighbors, index.edge_ids)))
 
 
-def refuse_oversized(eligible: Eligible, rule: Rule) -> None:
+def refuse_oversized(eligible: Eligible, rule: HopRule) -> None:
     """Refuse a hop that would pass the memory limit, before anything of its size is allocated."""
     counts = eligible.counts
     if rule.replaces:

@@ -21,7 +21,7 @@ LARGEST_KEY = float(np.finfo(np.float64).max)
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class HopRule:
     """How one hop chooses. ``scores`` holds a number for each edge id, unless it is uniform."""
 
     fanout: int
@@ -47,7 +47,7 @@ class Rule:
         return weighs and (self.replaces or not self.fills_with_zero_weights)
 
 
-def choose(eligible: Eligible, rule: Rule) -> tuple[Array, Array]:
+def choose(eligible: Eligible, rule: HopRule) -> tuple[Array, Array]:
     xp, counts = eligible.xp, eligible.counts
     if rule.scores is None:
         chooser = _uniform_with_replacement if rule.replaces else _uniform
@@ -64,7 +64,7 @@ def choose(eligible: Eligible, rule: Rule) -> tuple[Array, Array]:
     return _lowest_keys(len(counts), rows, positions, keys, rule.fanout, xp)
 
 
-def _uniform(counts: Array, rule: Rule, xp: Any) -> tuple[Array, Array]:
+def _uniform(counts: Array, rule: HopRule, xp: Any) -> tuple[Array, Array]:
     """A row with no more edges than the fanout takes them all, in order. The others draw."""
     taken = counts if rule.fanout < 0 else xp.minimum(counts, rule.fanout)
     rows, positions = cells(pointers(taken, xp), xp)
@@ -97,7 +97,7 @@ def floyd(counts: Array, fanout: int, key: int, rows: Array, xp: Any = np) -> tu
     return rolls, xp.where(taken, last, rolls)
 
 
-def _uniform_with_replacement(counts: Array, rule: Rule, xp: Any) -> tuple[Array, Array]:
+def _uniform_with_replacement(counts: Array, rule: HopRule, xp: Any) -> tuple[Array, Array]:
     taken = (counts > 0) * rule.fanout
     rows, steps = cells(pointers(taken, xp), xp)
     return taken, below(counts[rows], rule.key, rows, steps)
@@ -127,7 +127,7 @@ def _lowest_keys(
 
 
 def _weighted_with_replacement(
-    counts: Array, rows: Array, weights: Array, rule: Rule, xp: Any
+    counts: Array, rows: Array, weights: Array, rule: HopRule, xp: Any
 ) -> tuple[Array, Array]:
     """Hold a raffle. Tickets are integers, whose running sum is the same in any order of adding."""
     heaviest = xp.zeros(len(counts))

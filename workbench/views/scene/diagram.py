@@ -13,7 +13,7 @@ from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.views.scene.candidates import candidates, degree
 from workbench.views.scene.marks import Mark, Marks, node_key
-from workbench.views.scene.tree import MAX_SPOTS, Branch, Spot, grow
+from workbench.views.scene.tree import MAX_SPOTS, Branch, TreeNode, grow
 from workbench.views.scene.window import Window
 
 Link = tuple[Mark, Mark, Mark]
@@ -52,7 +52,7 @@ def diagram(window: Window, marks: Marks) -> dict[str, Any]:
     }
 
 
-def _spot(marks: Marks, spot: Spot, column: int) -> Mark:
+def _spot(marks: Marks, spot: TreeNode, column: int) -> Mark:
     node = int(marks.window.sample.batch.nodes[spot.node_type].ids[spot.local_id])
     in_view = [b for b in spot.branches if b.hop is marks.window.hop]
     mark = (
@@ -71,14 +71,14 @@ def _look(marks: Marks, node_type: str, label: str, kind: str, hop: int) -> Mark
     return {"label": label, "title": label, "kind": kind, "hop": hop, "shape": shape}
 
 
-def _ghosts_per_row(window: Window, column: list[Spot], following: list[Spot]) -> int:
+def _ghosts_per_row(window: Window, column: list[TreeNode], following: list[TreeNode]) -> int:
     """Return how many faint marks each row in view has room for, after the drawn ones."""
     rows = sum(branch.hop is window.hop for spot in column for branch in spot.branches)
     return min(max(MAX_SPOTS - len(following), 0) // max(rows, 1), 5)
 
 
 def _links(
-    window: Window, marks: Marks, marked: dict[Spot, Mark], spot: Spot, ghosts: int
+    window: Window, marks: Marks, marked: dict[TreeNode, Mark], spot: TreeNode, ghosts: int
 ) -> Iterator[Link]:
     parent = marked[spot]
     if spot.carried:
@@ -90,7 +90,7 @@ def _links(
     hidden = 0
     for branch in spot.branches:
         hop, row = branch.hop, branch.row
-        count, seen = int(hop.rows.indptr[row + 1] - hop.rows.indptr[row]), Counter[Spot]()
+        count, seen = int(hop.rows.indptr[row + 1] - hop.rows.indptr[row]), Counter[TreeNode]()
         for column, child in branch.children.items():
             real = column < count
             line = (marks.draw if real else marks.padding)(hop, row, column)

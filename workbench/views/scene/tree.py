@@ -20,14 +20,14 @@ MAX_SPOTS = 26
 
 
 @dataclass(eq=False)
-class Spot:
+class TreeNode:
     """A node in one column."""
 
     node_type: str
     local_id: int
     cell: int | None = None
     """Where every cell is expanded, the row of the next hop that this one becomes."""
-    carried: "Spot | None" = None
+    carried: "TreeNode | None" = None
     branches: list["Branch"] = field(default_factory=list)
 
     @property
@@ -40,21 +40,21 @@ class Branch(NamedTuple):
 
     hop: Hop
     row: int
-    children: dict[int, Spot]
+    children: dict[int, TreeNode]
 
 
 Wanted = dict[tuple[EdgeType, int], set[int]]
 """The cells of one hop that must be shown: columns, by edge type and row."""
 
 
-def grow(window: Window) -> list[list[Spot]]:
+def grow(window: Window) -> list[list[TreeNode]]:
     """Return the columns of spots, each from top to bottom."""
     wanted, needed = _trace_back(window)
     tables = window.sample.batch.nodes
     seeds = [(t, i) for t, table in tables.items() for i in range(min(table.num_seeds, 13))]
     few = len(seeds) <= 12 and window.sample.num_edges <= 2 * MAX_SPOTS
     first = {spot.identity: spot for spot in needed[0]}
-    for spot in (Spot(*seed) for seed in seeds if few):
+    for spot in (TreeNode(*seed) for seed in seeds if few):
         first.setdefault(spot.identity, spot)
     columns = [sorted(first.values(), key=lambda spot: (spot.node_type, spot.local_id))]
     for hop in range(len(window.sample.hops)):
@@ -62,18 +62,18 @@ def grow(window: Window) -> list[list[Spot]]:
     return columns
 
 
-def _trace_back(window: Window) -> tuple[list[Wanted], list[list[Spot]]]:
+def _trace_back(window: Window) -> tuple[list[Wanted], list[list[TreeNode]]]:
     """Return the cells and the spots that lead from the seeds to the rows in view."""
     hops, focus = window.sample.hops, window.hop
     wanted: list[Wanted] = [{} for _ in hops]
-    needed: list[list[Spot]] = [[] for _ in range(len(hops) + 1)]
+    needed: list[list[TreeNode]] = [[] for _ in range(len(hops) + 1)]
     for row in window.rows:
         wanted[focus.number][focus.edge_type, row] = set(window.drawn_columns(row))
         needed[focus.number].append(_spot_of(window, focus, row))
     for number in range(focus.number - 1, -1, -1):
         for spot in needed[number + 1]:
             if _is_carried(window, number, spot):
-                needed[number].append(Spot(spot.node_type, spot.local_id))
+                needed[number].append(TreeNode(spot.node_type, spot.local_id))
             elif origin := _origin(window, number, spot):
                 hop, row, column = origin
                 wanted[number].setdefault((hop.edge_type, row), set()).add(column)
@@ -82,8 +82,8 @@ def _trace_back(window: Window) -> tuple[list[Wanted], list[list[Spot]]]:
 
 
 def _next_column(
-    window: Window, number: int, column: list[Spot], wanted: Wanted, needed: list[Spot]
-) -> list[Spot]:
+    window: Window, number: int, column: list[TreeNode], wanted: Wanted, needed: list[TreeNode]
+) -> list[TreeNode]:
     rows = [list(_rows(window, number, spot)) for spot in column]
     carried = [_is_carried(window, number, spot) for spot in column]
     required = {spot.identity for spot in needed}
@@ -103,10 +103,10 @@ def _next_column(
     fits = (c for c in range(MAX_SPOTS, 0, -1) if sum(min(n, c + 1) for n in free) <= room)
     share = 0 if only_needed else next(fits, 0)
 
-    spots: dict[Hashable, Spot] = {}
+    spots: dict[Hashable, TreeNode] = {}
     for spot, spot_rows, is_carried in zip(column, rows, carried, strict=True):
         if is_carried:
-            spot.carried = spots.setdefault(spot.identity, Spot(spot.node_type, spot.local_id))
+            spot.carried = spots.setdefault(spot.identity, TreeNode(spot.node_type, spot.local_id))
         for hop, row in spot_rows:
             columns, width = wanted.get((hop.edge_type, row)), _width(window, hop, row)
             if not (exact and columns is not None):
@@ -124,7 +124,7 @@ def _next_column(
     return list(spots.values())
 
 
-def _rows(window: Window, number: int, spot: Spot) -> Iterator[tuple[Hop, int]]:
+def _rows(window: Window, number: int, spot: TreeNode) -> Iterator[tuple[Hop, int]]:
     """Yield the rows of a hop that expand a spot."""
     whole = window.sample.hops[number]
     for hop in (whole[t] for t in whole if t.ends(whole.batch.direction)[0] == spot.node_type):
@@ -152,22 +152,22 @@ def _width(window: Window, hop: Hop, row: int) -> int:
     return hop.width if _next_rows_are_cells(window, hop) else count
 
 
-def _child(window: Window, hop: Hop, row: int, column: int) -> Spot:
+def _child(window: Window, hop: Hop, row: int, column: int) -> TreeNode:
     node_type = hop.edge_type.ends(hop.batch.direction)[1]
     if not _next_rows_are_cells(window, hop):
-        return Spot(node_type, int(hop.rows.neighbors[hop.rows.indptr[row] + column]))
+        return TreeNode(node_type, int(hop.rows.neighbors[hop.rows.indptr[row] + column]))
     rows, cell = next(iter(hop.batch.hops[hop.number + 1].values())), row * hop.width + column
-    return Spot(node_type, int(rows.frontier[cell]), cell)
+    return TreeNode(node_type, int(rows.frontier[cell]), cell)
 
 
-def _spot_of(window: Window, hop: Hop, row: int) -> Spot:
+def _spot_of(window: Window, hop: Hop, row: int) -> TreeNode:
     before = window.sample.hops[hop.number - 1]
     by_cell = hop.number > 0 and any(_next_rows_are_cells(window, before[t]) for t in before)
     node_type = hop.edge_type.ends(hop.batch.direction)[0]
-    return Spot(node_type, int(hop.rows.frontier[row]), row if by_cell else None)
+    return TreeNode(node_type, int(hop.rows.frontier[row]), row if by_cell else None)
 
 
-def _is_carried(window: Window, number: int, spot: Spot) -> bool:
+def _is_carried(window: Window, number: int, spot: TreeNode) -> bool:
     """Whether a node known before ``hops[number]`` is expanded again by the hop after it."""
     batch = window.sample.batch
     if window.sample.request.convention.expands != "all" or number + 1 >= len(batch.hops):
@@ -175,7 +175,7 @@ def _is_carried(window: Window, number: int, spot: Spot) -> bool:
     return spot.local_id < batch.known_after(number - 1, spot.node_type)
 
 
-def _origin(window: Window, number: int, spot: Spot) -> tuple[Hop, int, int] | None:
+def _origin(window: Window, number: int, spot: TreeNode) -> tuple[Hop, int, int] | None:
     """Return the hop, row and column that first drew a spot."""
     whole = window.sample.hops[number]
     for hop in (whole[t] for t in whole if t.ends(whole.batch.direction)[1] == spot.node_type):

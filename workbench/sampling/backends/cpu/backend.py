@@ -8,7 +8,7 @@ import numpy as np
 from workbench.graph.arrays import Array, frozen, pointers
 from workbench.graph.index import Index
 from workbench.sampling.backends.arrays import ArrayBackend, Drawn, require_hop_fits
-from workbench.sampling.backends.choosing import Rule
+from workbench.sampling.backends.choosing import HopRule
 from workbench.sampling.backends.copies import copy_of
 from workbench.sampling.backends.cpu import scored, slots, tables, threads, uniform
 from workbench.sampling.backends.cpu.buffers import empty
@@ -38,7 +38,7 @@ class NumbaBackend(ArrayBackend):
             slots.discount(limits.excluded, starts, counts)
         return Eligible(index, starts, counts, limits.gaps)
 
-    def draw(self, eligible: Eligible, rule: Rule) -> Drawn:
+    def draw(self, eligible: Eligible, rule: HopRule) -> Drawn:
         hop = _Hop(eligible, rule)
         return hop.draw(lambda neighbors: None)
 
@@ -53,7 +53,7 @@ class NumbaBackend(ArrayBackend):
         return drawn._replace(neighbors=table.add(drawn.neighbors, inherited))
 
     def draw_into(
-        self, table: Numbering, eligible: Eligible, rule: Rule, roots: Array | None
+        self, table: Numbering, eligible: Eligible, rule: HopRule, roots: Array | None
     ) -> Drawn:
         """Relabeling must go in order, so this thread does it while the others draw ahead."""
         if not isinstance(table, tables.DirectNumbering):
@@ -66,7 +66,7 @@ class NumbaBackend(ArrayBackend):
 class _Hop:
     """One draw. Every row's count is known first, so pieces of it can be filled in any order."""
 
-    def __init__(self, eligible: Eligible, rule: Rule) -> None:
+    def __init__(self, eligible: Eligible, rule: HopRule) -> None:
         self.eligible, self.rule = eligible, rule
         self.fanout = rule.fanout if rule.fanout >= 0 else np.iinfo(np.int64).max
         self.gaps = _NO_GAPS if eligible.gaps is None else eligible.gaps

@@ -13,7 +13,7 @@ from workbench.findings import Fix, refusal
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.sampling.backends.arrays import ArrayBackend, Drawn, require_hop_fits
-from workbench.sampling.backends.choosing import Rule
+from workbench.sampling.backends.choosing import HopRule
 from workbench.sampling.backends.cuda.program import launch
 from workbench.sampling.backends.numbering import Numbering
 from workbench.sampling.eligibility import Eligible, Filter
@@ -43,7 +43,7 @@ class CudaBackend(ArrayBackend):
             self._launch("discount", rows, limits.excluded, len(limits.excluded), *runs)
         return Eligible(index, *runs, limits.gaps, self.xp)
 
-    def draw(self, eligible: Eligible, rule: Rule) -> Drawn:
+    def draw(self, eligible: Eligible, rule: HopRule) -> Drawn:
         index, indptr = eligible.index, self._count(eligible, rule)
         size, rows = int(indptr[-1]), len(eligible.counts)
         require_hop_fits(size)
@@ -61,7 +61,7 @@ class CudaBackend(ArrayBackend):
     def numbering(self, num_nodes: int, seeds: Array, roots: Array | None) -> Numbering:
         return CudaNumbering(num_nodes, seeds, roots, self.xp)
 
-    def _count(self, eligible: Eligible, rule: Rule) -> Array:
+    def _count(self, eligible: Eligible, rule: HopRule) -> Array:
         """Return the row pointers."""
         counts, fanout = eligible.counts, rule.fanout if rule.fanout >= 0 else 2**63 - 1
         if rule.skips_zero_weights:
@@ -73,7 +73,9 @@ class CudaBackend(ArrayBackend):
         self._launch("count_taken", len(taken), counts, fanout, int(rule.replaces), taken)
         return self.xp.cumsum(taken)
 
-    def _choose_uniformly(self, eligible: Eligible, rule: Rule, indptr: Array, out: Array) -> None:
+    def _choose_uniformly(
+        self, eligible: Eligible, rule: HopRule, indptr: Array, out: Array
+    ) -> None:
         counts, rows, key = eligible.counts, len(eligible.counts), np.uint64(rule.key)
         if rule.fanout < 0:
             self._launch("take_all", len(out), indptr, rows, out)
@@ -85,7 +87,9 @@ class CudaBackend(ArrayBackend):
             sets = self.xp.zeros(2 * len(out), dtype=np.int64)
             self._launch("floyd_by_hash", rows, indptr, counts, key, out, sets)
 
-    def _choose_by_score(self, eligible: Eligible, rule: Rule, indptr: Array, out: Array) -> None:
+    def _choose_by_score(
+        self, eligible: Eligible, rule: HopRule, indptr: Array, out: Array
+    ) -> None:
         key = np.uint64(rule.key)
         if rule.replaces:
             ends = self.xp.cumsum(eligible.counts)
@@ -95,7 +99,7 @@ class CudaBackend(ArrayBackend):
             keys = self._empty(len(out), dtype=np.float64)
             self._scored("lowest_keys", eligible, rule, indptr, key, int(rule.ranks), keys, out)
 
-    def _scored(self, name: str, eligible: Eligible, rule: Rule, *arguments: Any) -> None:
+    def _scored(self, name: str, eligible: Eligible, rule: HopRule, *arguments: Any) -> None:
         """Launch a kernel that takes ``ROWS_WITH_SCORES``."""
         assert rule.scores is not None
         edge_ids, runs = eligible.index.edge_ids, (eligible.starts, eligible.counts)

@@ -14,7 +14,7 @@ from workbench.sampling.request import Request
 
 
 @dataclass(eq=False)
-class Supply:
+class EligibleCounts:
     """The edges of ``nodes``, counted for each. ``times`` bounds them, if the edges have times."""
 
     edges: EdgeSet

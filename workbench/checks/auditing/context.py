@@ -18,7 +18,7 @@ from workbench.sampling.request import Request
 
 
 @dataclass(eq=False)
-class Case:
+class Audit:
     """A batch, what it is held to, and the record of what has been checked."""
 
     graph: Graph
@@ -29,13 +29,13 @@ class Case:
     unchecked: dict[str, str] = field(default_factory=dict)
 
     @cached_property
-    def parts(self) -> list["Part"]:
+    def parts(self) -> list["HopPart"]:
         """Every hop along every edge type, from the seeds outward."""
         tables = self.batch.nodes
         reached = {t: np.arange(len(table.ids)) < table.num_seeds for t, table in tables.items()}
         parts = []
         for hop, drawn in enumerate(self.batch.hops):
-            parts += [Part(self, hop, self.graph.edge_sets[t], drawn[t], reached) for t in drawn]
+            parts += [HopPart(self, hop, self.graph.edge_sets[t], drawn[t], reached) for t in drawn]
             if hop + 1 < len(self.batch.hops):
                 reached = {node_type: mask.copy() for node_type, mask in reached.items()}
                 for edge_type, rows in drawn.items():
@@ -44,7 +44,7 @@ class Case:
         return parts
 
     @cached_property
-    def drawn(self) -> list["Part"]:
+    def drawn(self) -> list["HopPart"]:
         """The parts that have edges."""
         return [part for part in self.parts if len(part.rows.neighbors)]
 
@@ -66,10 +66,10 @@ class Case:
 
 
 @dataclass(eq=False)
-class Part:
+class HopPart:
     """One hop along one edge type. Arrays have one value for each edge, unless they say rows."""
 
-    case: Case
+    audit: Audit
     hop: int
     edges: EdgeSet
     rows: Rows
@@ -77,8 +77,8 @@ class Part:
     """By node type, whether each local id was met before this hop."""
 
     def __post_init__(self) -> None:
-        tables, rows = self.case.batch.nodes, self.rows
-        self.type, self.direction = self.edges.type, self.case.batch.direction
+        tables, rows = self.audit.batch.nodes, self.rows
+        self.type, self.direction = self.edges.type, self.audit.batch.direction
         self.near, self.far = self.type.ends(self.direction)
         self.nodes = tables[self.near].ids[rows.frontier]
         """Each row's node."""
@@ -92,7 +92,7 @@ class Part:
     @property
     def index(self) -> PairIndex:
         return edge_index(
-            self.edges, self.direction, timed=self.case.timed, weighted=self.case.weighted
+            self.edges, self.direction, timed=self.audit.timed, weighted=self.audit.weighted
         )
 
     @cached_property
@@ -127,21 +127,21 @@ class Part:
     @cached_property
     def stray_rows(self) -> Array:
         """Whether each row expands a node that is no seed, and that no earlier hop reached."""
-        stray = ~self.reached[self.near][self.rows.frontier] & (not self.case.claims.unruly)
+        stray = ~self.reached[self.near][self.rows.frontier] & (not self.audit.claims.unruly)
         return (
-            stray & (self.nodes != self.case.request.convention.default_id) if self.hop else stray
+            stray & (self.nodes != self.audit.request.convention.default_id) if self.hop else stray
         )
 
     @cached_property
     def new_rows(self) -> Array:
         """Whether each row's node has had no turn in an earlier hop."""
-        before = next((p.reached for p in self.case.parts if p.hop == self.hop - 1), None)
+        before = next((p.reached for p in self.audit.parts if p.hop == self.hop - 1), None)
         if before is None:
             return np.ones(len(self.nodes), bool)
         return ~before[self.near][self.rows.frontier]
 
     def spell(self, edge: int) -> str:
-        return self.case.spell(self.type, self.src[edge], self.dst[edge])
+        return self.audit.spell(self.type, self.src[edge], self.dst[edge])
 
 
 def spell(edge_type: EdgeType, src: object, dst: object) -> str:
@@ -156,21 +156,21 @@ def spell(edge_type: EdgeType, src: object, dst: object) -> str:
     return f"{edge_type.src} {src}→{edge_type.dst} {dst} ({edge_type.relation})"
 
 
-class Marks:
+class FaultyEdges:
     """The edges that one check objects to, over all hops, so that it can speak once."""
 
-    def __init__(self, masks: Iterable[tuple[Part, Array]]) -> None:
+    def __init__(self, masks: Iterable[tuple[HopPart, Array]]) -> None:
         self.masks = {part: mask for part, mask in masks if mask.any()}
         self.count = sum(int(mask.sum()) for mask in self.masks.values())
 
     def __bool__(self) -> bool:
         return bool(self.masks)
 
-    def __iter__(self) -> Iterator[tuple[Part, Array]]:
+    def __iter__(self) -> Iterator[tuple[HopPart, Array]]:
         return iter(self.masks.items())
 
     @property
-    def first(self) -> tuple[Part, int]:
+    def first(self) -> tuple[HopPart, int]:
         part, mask = next(iter(self))
         return part, int(mask.argmax())
 

@@ -12,7 +12,7 @@ from workbench.graph.store import read_store
 from workbench.sampling import Sample, sample
 
 
-class Job(NamedTuple):
+class BatchJob(NamedTuple):
     """One batch to draw."""
 
     seeds: dict[str, Array]
@@ -28,21 +28,26 @@ class Counts(NamedTuple):
     padding: list[int]
 
 
-class Tally(NamedTuple):
+class BatchCounts(NamedTuple):
     batches: list[Counts]
     visits: dict[str, tuple[Array, Array]]
     """For each node type, the nodes met and how many batches held each."""
 
 
-def tally(
-    source: Graph | Path, settings: Sequence[Any], options: Mapping[str, Any], jobs: Sequence[Job]
-) -> list[Tally]:
+def count_batches(
+    source: Graph | Path,
+    settings: Sequence[Any],
+    options: Mapping[str, Any],
+    jobs: Sequence[BatchJob],
+) -> list[BatchCounts]:
     """Return one tally for each setting of the fanouts."""
     graph = source if isinstance(source, Graph) else read_store(source)
-    return [_tally(graph, fanouts, options, jobs) for fanouts in settings]
+    return [_count_setting(graph, fanouts, options, jobs) for fanouts in settings]
 
 
-def _tally(graph: Graph, fanouts: Any, options: Mapping[str, Any], jobs: Sequence[Job]) -> Tally:
+def _count_setting(
+    graph: Graph, fanouts: Any, options: Mapping[str, Any], jobs: Sequence[BatchJob]
+) -> BatchCounts:
     visits = {name: np.zeros(nodes.count, np.int32) for name, nodes in graph.node_sets.items()}
     batches = []
     for job in jobs:
@@ -52,7 +57,7 @@ def _tally(graph: Graph, fanouts: Any, options: Mapping[str, Any], jobs: Sequenc
         for node_type, table in drawn.batch.nodes.items():
             visits[node_type][table.ids] += 1  # a node that is listed twice counts once
     met = {node_type: np.flatnonzero(counts) for node_type, counts in visits.items()}
-    return Tally(batches, {t: (ids, visits[t][ids]) for t, ids in met.items()})
+    return BatchCounts(batches, {t: (ids, visits[t][ids]) for t, ids in met.items()})
 
 
 def _count(drawn: Sample) -> Counts:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.checks.auditing.case import Case, Part
+from workbench.checks.auditing.context import Audit, HopPart
 from workbench.checks.auditing.quotas import Quota, added, fewest, most
 from workbench.graph.arrays import Array
 from workbench.sampling.fanouts import ALL
@@ -13,7 +13,7 @@ from workbench.sampling.request import Request
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class RowCounts:
     """The rows of the edge types that share one fanout, which is nearly always one type.
 
     ``over`` and ``under`` mark the rows that break it. A repeated node's rows show their total.
@@ -27,7 +27,7 @@ class Tally:
     under: Array
 
     @property
-    def part(self) -> Part:
+    def part(self) -> HopPart:
         return self.pool[0].part
 
     @property
@@ -35,38 +35,38 @@ class Tally:
         return self.over | self.under
 
 
-def excuse(case: Case) -> str:
+def allowed_shortfall(audit: Audit) -> str:
     """Say why rows may lack edges that cannot be named, if they may."""
-    sets = case.graph.edge_sets.values()
-    if case.weighted and all(edges.weights is None for edges in sets):
+    sets = audit.graph.edge_sets.values()
+    if audit.weighted and all(edges.weights is None for edges in sets):
         return "the graph has no weights to tell which edges are eligible"
-    if case.timed and all(edges.times is None for edges in sets):
+    if audit.timed and all(edges.times is None for edges in sets):
         return "the graph has no times to tell which edges are eligible"
-    return case.claims.may_run_short
+    return audit.claims.may_run_short
 
 
-def tally_rows(case: Case, request: Request, quotas: Sequence[Quota]) -> list[Tally]:
+def count_rows(audit: Audit, request: Request, quotas: Sequence[Quota]) -> list[RowCounts]:
     """Hold the rows to the fanouts of ``request``, which need not be the case's own."""
     pools: dict[object, list[Quota]] = {}
     for quota in quotas:
         part = quota.part
-        shared = len(case.graph.edge_types) > 1 and request.shares_fanout(part.hop)
+        shared = len(audit.graph.edge_types) > 1 and request.shares_fanout(part.hop)
         key = (part.near, part.nodes.tobytes()) if shared else part.type
         pools.setdefault((part.hop, key), []).append(quota)
     return [
-        _tally(pool, request.hops[pool[0].part.hop].get(pool[0].part.type, 0))
+        _count(pool, request.hops[pool[0].part.hop].get(pool[0].part.type, 0))
         for pool in pools.values()
     ]
 
 
-def _tally(pool: list[Quota], fanout: int) -> Tally:
+def _count(pool: list[Quota], fanout: int) -> RowCounts:
     first = pool[0]
-    part, request, pooled = first.part, first.request, first.case.claims.pooled
+    part, request, pooled = first.part, first.request, first.audit.claims.pooled
     once = request.convention.expands == "new" and pooled
     expands = part.new_rows if once else np.ones(len(part.nodes), bool)
     drawn, due = added(quota.part.counts for quota in pool), most(pool, fanout) * expands
     if (drawn == due).all():
-        return Tally(pool, fanout, drawn, due, *np.zeros((2, len(due)), bool))
+        return RowCounts(pool, fanout, drawn, due, *np.zeros((2, len(due)), bool))
 
     leaders, copies = first.leaders, first.copies
     if len(pool) > 1 and not pooled:
@@ -78,10 +78,10 @@ def _tally(pool: list[Quota], fanout: int) -> Tally:
     total = added(together(quota.part.row) for quota in pool)
     least = fewest(pool, fanout) * expands
     as_one_row = (least <= total) & (total <= due)
-    under = (total < copies * least) & ~as_one_row & (not excuse(first.case))
+    under = (total < copies * least) & ~as_one_row & (not allowed_shortfall(first.audit))
     # An edge that has a finding of its own, as a phantom or a repeat, is not one too many as well.
     proper = added(together(q.part.row[q.part.real & ~q.surplus]) for q in pool)
     limit = fanout if fanout != ALL else due if request.replace else total
     over = proper > copies * limit * expands
     judged = first.sure & ~part.stray_rows
-    return Tally(pool, fanout, total, due * copies, over & judged, under & judged)
+    return RowCounts(pool, fanout, total, due * copies, over & judged, under & judged)

@@ -14,7 +14,7 @@ from workbench.readers.values import first, joined, to_numpy
 _SKIP_IT = Fix("If it is no edge, skip it", "header=True", {"header": True})
 
 
-def doubts(table: Table, options: Options, src: Cells, dst: Cells) -> Iterator[Diagnostic]:
+def ambiguities(table: Table, options: Options, src: Cells, dst: Cells) -> Iterator[Diagnostic]:
     """Yield a warning for each row or column that may not be what it was taken for."""
     if not table.from_text or len(src) < 3:
         return

@@ -19,8 +19,8 @@ from workbench.pipelines.outline import outline
 from workbench.pipelines.rows import Columns
 from workbench.pipelines.running import Run, Stage
 from workbench.pipelines.scope import Scope
-from workbench.pipelines.sources import SEEDS, Seeds, Streamed
-from workbench.pipelines.stages import Batch, Cast, Draw, Map, Shuffle, Zip
+from workbench.pipelines.sources import SEEDS, SeedSource, Streamed
+from workbench.pipelines.stages import Batching, Cast, Draw, Map, Shuffle, Zip
 from workbench.pipelines.steps import Step, Trace
 from workbench.pipelines.streams import used_up
 from workbench.pipelines.structure import CHECKED, check_structure
@@ -29,7 +29,7 @@ _ABOUT_ONE_BATCH = ("duplicate-seeds", "no-neighbors", "padding-collides")
 """Warnings about the seeds that happened to be drawn, which stay on their own sample."""
 
 
-class Watched(Run):
+class TracedRun(Run):
     """The first epoch, observed."""
 
     peeks = True
@@ -61,9 +61,9 @@ def trace_pipeline(root: Stage, scope: Scope, like: str | None) -> Trace:
     root.origin.used = True
     tree_only = like == "mindspore"
     steps, step_of = outline(root, past=tree_only)
-    run, limit = Watched(step_of, None if tree_only else like), scope.rows(step_of[root].batched)
+    run, limit = TracedRun(step_of, None if tree_only else like), scope.rows(step_of[root].batched)
     streams = [stage for stage in step_of if isinstance(stage, Streamed)]
-    size = math.prod(stage.size for stage in step_of if isinstance(stage, Batch))
+    size = math.prod(stage.size for stage in step_of if isinstance(stage, Batching))
     for stage in streams:
         stage.stream.probe(min(limit * size, 2**30), scope)
     try:
@@ -79,7 +79,7 @@ def trace_pipeline(root: Stage, scope: Scope, like: str | None) -> Trace:
             step.length = len(run.seeds[part])
         if isinstance(part, Zip):
             step.mark(_check_zip(part, step))
-        elif isinstance(part, Seeds) and not any(isinstance(s, Zip) for s in step_of):
+        elif isinstance(part, SeedSource) and not any(isinstance(s, Zip) for s in step_of):
             step.mark(_check_seeds(part))  # beside other columns, such as times, repeats are meant
         elif isinstance(part, Cast | Draw) and not run.failed:
             step.mark(_check_every_seed(part))
@@ -100,7 +100,7 @@ def _with_last_cast(found: Diagnostic, step: Step) -> Diagnostic:
     return found
 
 
-def _check_seeds(stage: Seeds) -> Iterator[Diagnostic]:
+def _check_seeds(stage: SeedSource) -> Iterator[Diagnostic]:
     types = np.zeros(stage.length) if stage.node_types is None else stage.node_types
     for node_type in np.unique(types):
         yield from given_twice(stage.source[types == node_type])
@@ -109,8 +109,8 @@ def _check_seeds(stage: Seeds) -> Iterator[Diagnostic]:
 def _check_every_seed(stage: Cast | Draw) -> list[Diagnostic]:
     """Where seeds arrive as they were given, one in a late batch can be checked without a run."""
     source, *between = stage.inputs[0].upstream()
-    plain = all(isinstance(s, Shuffle | Batch | Cast) for s in between)
-    if not (plain and isinstance(source, Seeds) and source.node_types is None):
+    plain = all(isinstance(s, Shuffle | Batching | Cast) for s in between)
+    if not (plain and isinstance(source, SeedSource) and source.node_types is None):
         return []
     try:
         if isinstance(stage, Cast):
@@ -122,7 +122,7 @@ def _check_every_seed(stage: Cast | Draw) -> list[Diagnostic]:
     return []
 
 
-def _check_stream(stage: Streamed, run: Watched) -> Iterator[Diagnostic]:
+def _check_stream(stage: Streamed, run: TracedRun) -> Iterator[Diagnostic]:
     stream, rows = stage.stream, len(run.seeds[stage])
     kept = f"{used_up(stream.kept)}, but the pipeline keeps them for its next epoch."
     yield from stream.findings(kept if stream.kept else "")
@@ -143,7 +143,7 @@ def _check_zip(stage: Zip, step: Step) -> list[Diagnostic]:
     longest, shortest = max(known, key=known.__getitem__), min(known.values())
     cause = f"zip ends with its shortest input, after {shortest:,} of {known[longest]:,}."
     fixes = [Fix("Zip inputs of one length, before any shuffle or batch")]
-    if all(isinstance(s, Seeds | Shuffle | Batch) for s in longest.upstream()):
+    if all(isinstance(s, SeedSource | Shuffle | Batching) for s in longest.upstream()):
         rest = islice(Run(0).read(longest), shortest, None)
         lost = np.concatenate([np.ravel(row[SEEDS]) for row in rest]).astype(np.int64)
         return check_coverage(lost, lost[:0], cause=cause, fixes=fixes)
@@ -151,12 +151,14 @@ def _check_zip(stage: Zip, step: Step) -> list[Diagnostic]:
     return check_coverage(lost, lost[:0], cause=cause, fixes=fixes, noun="row")
 
 
-def _check_map(stage: Map, run: Watched, feeds_sample: bool) -> list[Diagnostic]:
+def _check_map(stage: Map, run: TracedRun, feeds_sample: bool) -> list[Diagnostic]:
     """Catch a function that hands back its own seeds, but not each of them once.
 
     One that returns other values is a lookup, and so may be one that returns as many as it took.
     """
-    if not all(isinstance(s, Seeds | Shuffle | Batch | Cast | Map | Zip) for s in stage.upstream()):
+    if not all(
+        isinstance(s, SeedSource | Shuffle | Batching | Cast | Map | Zip) for s in stage.upstream()
+    ):
         return []
     pairs = list(zip(run.seeds[stage.inputs[0]], run.seeds[stage], strict=False))
     own = [(a, b) for a, b in pairs if a is not None and b is not None and np.isin(b, a).all()]

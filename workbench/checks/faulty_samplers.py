@@ -13,10 +13,10 @@ from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.lookup import read_nodes
 
-Edges = list[tuple[list[int], list[int]]]
+HopEdges = list[tuple[list[int], list[int]]]
 
 
-def one_hop(graph: Graph, seeds: list[int], local: dict[int, int]) -> Edges:
+def one_hop(graph: Graph, seeds: list[int], local: dict[int, int]) -> HopEdges:
     """Number the nodes in ``local``, then read the edges back by those numbers, as a model does."""
     nodes, src, dst = list(seeds), [], []
     for seed in seeds:

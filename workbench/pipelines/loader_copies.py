@@ -25,19 +25,19 @@ def random_state_kept(loader: Any) -> Iterator[None]:
             generator.set_state(state)
 
 
-def twin_of(loader: Any, **changes: Any) -> Any:
+def copy_loader(loader: Any, **changes: Any) -> Any:
     """Return a copy of a loader. It has no workers, so exceptions arrive as they were raised."""
-    twin = copy.copy(loader)
+    copied = copy.copy(loader)
     alone = {"num_workers": 0, "timeout": 0, "persistent_workers": False, "pin_memory": False}
-    vars(twin).update(alone, _iterator=None, **changes)
-    return twin
+    vars(copied).update(alone, _iterator=None, **changes)
+    return copied
 
 
-def run_loader(twin: Any, step: Step, scope: Scope, names: Sequence[str] = ()) -> int | None:
+def run_loader(copied: Any, step: Step, scope: Scope, names: Sequence[str] = ()) -> int | None:
     """Run the first batches into ``step``; return the number of the one that failed, if any."""
     count, limit = 0, scope.rows(step.batched)
     try:
-        for batch in islice(twin, limit):
+        for batch in islice(copied, limit):
             if not count:
                 step.show(flatten(dict(zip(names, batch, strict=False)) if names else batch))
             count += 1

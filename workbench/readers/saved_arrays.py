@@ -19,7 +19,7 @@ _WHOLE = r"^\d+(\.0*)?$|^\d\.\d+e\+\d+$"
 _FRACTION = r"^[-+]?\d*[.,]\d*[1-9]"
 
 
-class Lookalike(NamedTuple):
+class OtherLayout(NamedTuple):
     problem: str
     """Follows the file's name."""
     fix: Fix
@@ -27,7 +27,7 @@ class Lookalike(NamedTuple):
     """False where a real edge list could well look the same."""
 
 
-def lookalike(table: Table, free: list[int]) -> Lookalike | None:
+def other_layout(table: Table, free: list[int]) -> OtherLayout | None:
     """Return another way to read a text table whose ``free`` columns have no role yet."""
     if not table.from_text or len(free) < 3 or table.num_rows < 2:
         return None
@@ -44,12 +44,12 @@ def refuse_long_edge_index(path: Path, lines: Sequence[str]) -> None:
         raise refusal("ambiguous-file", message, fixes=[_by_columns(rows[0])])
 
 
-def _edge_index(table: Table, free: list[int]) -> Lookalike | None:
+def _edge_index(table: Table, free: list[int]) -> OtherLayout | None:
     if table.num_rows != 2 or len(free) < len(table.columns):
         return None
     if not all(every(matches(cells.cast(pa.string()), _WHOLE)) for cells in table.columns[:100]):
         return None
-    return Lookalike(
+    return OtherLayout(
         f"has two rows of {len(free):,} whole numbers, as an edge_index does",
         _by_columns(source.text if (source := table.locate(0)) else ""),
         len(free) >= _TOO_MANY_FOR_CHANCE,
@@ -62,7 +62,7 @@ def _by_columns(line: str) -> Fix:
     return Fix("Read each column as an edge", f"wb.load(np.loadtxt(source{delimiter}{dtype}))")
 
 
-def _row_numbers(table: Table, free: list[int]) -> Lookalike | None:
+def _row_numbers(table: Table, free: list[int]) -> OtherLayout | None:
     index, src, dst = (table.columns[position] for position in free[:3])
     if free[0] or not _counts_from(0, index):
         return None
@@ -71,7 +71,7 @@ def _row_numbers(table: Table, free: list[int]) -> Lookalike | None:
     is_path = _counts_from(1, src[:-1])  # 0 1, 1 2, 2 3: the commonest made-up graph
     is_long = table.num_rows >= _TOO_MANY_FOR_CHANCE
     ends = {"src": free[1], "dst": free[2]}
-    return Lookalike(
+    return OtherLayout(
         "counts its rows in column 0, as the index that pandas writes does",
         Fix("Skip the row numbers", f"wb.load(source, src={free[1]}, dst={free[2]})", ends),
         src.type == dst.type and (src.type == pa.string() or (is_long and not is_path)),
