@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: lab test lint bundles check-bundles test-frameworks test-install lessons test-gpu bench bench-gpu docs
+.PHONY: lab test test-slow lint bundles check-bundles test-frameworks test-install lessons test-gpu bench bench-gpu docs
 
 lab: $(READY) ## Open JupyterLab on a live workbench
 	$(BIN)/workbench $(ARGS)
 
-test: $(READY) ## The tests that need no framework; browser tests run if Chromium is there
-	$(BIN)/python -m pytest -q $(ARGS)
+test: $(READY) ## The quick tests, which need no framework and no browser
+	$(BIN)/python -m pytest -q -m "not slow" $(ARGS)
+
+test-slow: $(READY) ## The browser (if Chromium is there), the lessons and the zoo of samplers
+	$(BIN)/python -m pytest -q -m slow $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -21,3 +21,12 @@ def real_graphs():
     if not folder.is_dir():
         pytest.skip("no folder of real graph files beside the checkout")
     return folder
+
+
+SLOW = ("tests/browser/", "tests/checks/samplers/test_zoo.py", "tests/course/test_lessons.py")
+"""What ``make test`` leaves to ``make test-slow``: they start browsers, kernels or processes."""
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.startswith(SLOW):
+        item.add_marker(pytest.mark.slow)
