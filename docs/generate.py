@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from workbench.findings.catalogue import GROUPS
-from workbench.sampling.conventions import CONVENTIONS
-from workbench.sampling.known_bugs import KNOWN_BUGS
+from workbench.registry import frameworks
+from workbench.sampling.conventions import conventions
 
 FOLDER = Path(__file__).parent
 GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -46,18 +46,18 @@ def findings():
     )
 
 
-def conventions():
-    rows = [(rule, *map(read, CONVENTIONS.values())) for rule, read in RULES.items()]
-    return table(["", *(f"`{name}`" for name in CONVENTIONS)], rows)
+def rules():
+    rows = [(rule, *map(read, conventions().values())) for rule, read in RULES.items()]
+    return table(["", *(f"`{name}`" for name in conventions())], rows)
 
 
 def bugs():
-    rows = [(bug.version, bug.message, bug.fixes[-1].label) for bug in KNOWN_BUGS]
+    rows = [(bug.version, bug.message, bug.fixes[-1].label) for f in frameworks() for bug in f.bugs]
     return table(["Seen in", "What happens", "The way around"], rows)
 
 
 def regenerated(text):
-    parts = {part.__name__: part for part in (findings, conventions, bugs)}
+    parts = {part.__name__: part for part in (findings, rules, bugs)}
     return GENERATED.sub(lambda found: found[1] + parts[found[2]]() + found[3], text)
 
 

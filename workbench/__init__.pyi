@@ -1,3 +1,4 @@
+from .batches import as_sample as as_sample
 from .checks.auditing import audit as audit
 from .checks.explaining import explain as explain
 from .checks.loaders import audit_loader as audit_loader
@@ -9,7 +10,6 @@ from .findings import Evidence as Evidence
 from .findings import Fix as Fix
 from .findings import Report as Report
 from .findings import WorkbenchError as WorkbenchError
-from .frameworks.batches import as_sample as as_sample
 from .graph import Edges as Edges
 from .graph import Graph as Graph
 from .graph import Nodes as Nodes

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from workbench.sampling.conventions import CONVENTIONS, STRATEGIES
+from workbench.sampling.conventions import STRATEGIES, conventions
 from workbench.sampling.replay import replay
 
 
@@ -32,7 +32,7 @@ def samples(draw):
         graph,
         np.array(seeds, dtype),
         draw(st.lists(st.integers(-1, 4), min_size=1, max_size=3)),
-        like=draw(st.sampled_from(list(CONVENTIONS))),
+        like=draw(st.sampled_from(list(conventions()))),
         strategy=draw(st.sampled_from(STRATEGIES)),
         replace=draw(st.sampled_from([None, True, False])),
         direction=draw(st.sampled_from([None, "in", "out"])),

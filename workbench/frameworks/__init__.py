@@ -1,1 +1,1 @@
-"""Translators for the objects of DGL, PyG, GraphLearn, MindSpore and torch."""
+"""One folder for each framework. Each defines ``FRAMEWORK``, which the registry finds."""

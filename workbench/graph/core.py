@@ -29,6 +29,7 @@ from workbench.graph.types import (
     pick_edge_type,
     pick_node_type,
 )
+from workbench.registry import named
 
 if TYPE_CHECKING:
     from workbench.graph.matrix import SparseMatrix
@@ -252,19 +253,19 @@ class Graph:
 
     def to_networkx(self) -> Any:
         """Return a ``networkx.MultiDiGraph`` with the attributes."""
-        return late("frameworks.export:graph_to_networkx")(self)
+        return late("exports.libraries:graph_to_networkx")(self)
 
     def to_scipy(self, *, edge_type: EdgeTypeName | None = None) -> Any:
         """Return a ``scipy.sparse`` array. Rows are sources."""
-        return late("frameworks.export:graph_to_scipy")(self, edge_type)
+        return late("exports.libraries:graph_to_scipy")(self, edge_type)
 
     def to_pyg(self) -> Any:
         """Return PyG's ``Data``, or ``HeteroData`` for a typed graph."""
-        return late("frameworks.export:graph_to_pyg")(self)
+        return named("pyg").export_graph(self)
 
     def to_dgl(self) -> Any:
         """Return a ``DGLGraph``."""
-        return late("frameworks.export:graph_to_dgl")(self)
+        return named("dgl").export_graph(self)
 
     def __repr__(self) -> str:
         counts = f"{plural(self.num_nodes, 'node')}, {plural(self.num_edges, 'edge')}"

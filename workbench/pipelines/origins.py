@@ -57,14 +57,14 @@ def origin_here(name: str, arguments: str) -> Origin:
 
 
 def user_frame() -> FrameType:
-    """Return the innermost frame outside this subpackage."""
+    """Return the innermost frame outside the workbench."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_HERE):
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
     return frame
 
 
-_HERE = user_frame.__code__.co_filename.removesuffix("origins.py")
+PACKAGE = user_frame.__code__.co_filename.removesuffix("origins.py")[: -len("pipelines/")]
 
 
 def line_of(frame: FrameType) -> SourceLine:

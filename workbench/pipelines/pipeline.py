@@ -16,7 +16,7 @@ from workbench.pipelines.outline import outline
 from workbench.pipelines.rows import read_names, shown
 from workbench.pipelines.running import Run, Stage
 from workbench.pipelines.sources import read_seed_source, read_source
-from workbench.pipelines.stages import Batching, Cast, Draw, Map, Shuffle, Zip
+from workbench.pipelines.stages import Batching, Cast, Map, Sampling, Shuffle, Zip
 from workbench.pipelines.steps import function_name, steps_text
 from workbench.sampling.drawing import as_graph
 
@@ -141,7 +141,7 @@ class Pipeline:
         fanouts = list(fanouts) if isinstance(fanouts, Iterator) else copy.deepcopy(fanouts)
         arguments = f'{fanouts}, like="{like}"' if like else str(fanouts)
         settings = graph, fanouts, column, times_column, like, state, options
-        return self._then(Draw, "sample", arguments, *settings)
+        return self._then(Sampling, "sample", arguments, *settings)
 
     def _then(self, kind: type[Stage], name: str, arguments: str, *settings: Any) -> Pipeline:
         return Pipeline(kind(origin_here(name, arguments), (self._stage,), *settings))

@@ -20,7 +20,7 @@ from workbench.pipelines.rows import Columns
 from workbench.pipelines.running import Run, Stage
 from workbench.pipelines.scope import Scope
 from workbench.pipelines.sources import SEEDS, SeedSource, Streamed
-from workbench.pipelines.stages import Batching, Cast, Draw, Map, Shuffle, Zip
+from workbench.pipelines.stages import Batching, Cast, Map, Sampling, Shuffle, Zip
 from workbench.pipelines.steps import Step, Trace
 from workbench.pipelines.streams import used_up
 from workbench.pipelines.structure import CHECKED, check_structure
@@ -50,7 +50,7 @@ class TracedRun(Run):
             ids: Any = row.get(SEEDS)
             whole = isinstance(ids, np.ndarray | np.generic) and ids.dtype.kind in "iu"
             seeds.append(np.atleast_1d(ids).copy() if whole and np.ndim(ids) < 2 else None)
-            if isinstance(stage, Draw):
+            if isinstance(stage, Sampling):
                 said = {*_ABOUT_ONE_BATCH, *(found.code for found in step.findings)}
                 step.mark(d for d in next(iter(row.values())).report if d.code not in said)
             yield row
@@ -81,10 +81,10 @@ def trace_pipeline(root: Stage, scope: Scope, like: str | None) -> Trace:
             step.mark(_check_zip(part, step))
         elif isinstance(part, SeedSource) and not any(isinstance(s, Zip) for s in step_of):
             step.mark(_check_seeds(part))  # beside other columns, such as times, repeats are meant
-        elif isinstance(part, Cast | Draw) and not run.failed:
+        elif isinstance(part, Cast | Sampling) and not run.failed:
             step.mark(_check_every_seed(part))
         elif isinstance(part, Map):
-            feeds = any(isinstance(s, Draw) and part in s.upstream() for s in step_of)
+            feeds = any(isinstance(s, Sampling) and part in s.upstream() for s in step_of)
             step.mark(_check_map(part, run, feeds))
     check_structure(steps, tree_only=tree_only)
     checked = [*CHECKED, COVERAGE, *scope.checked]
@@ -106,7 +106,7 @@ def _check_seeds(stage: SeedSource) -> Iterator[Diagnostic]:
         yield from given_twice(stage.source[types == node_type])
 
 
-def _check_every_seed(stage: Cast | Draw) -> list[Diagnostic]:
+def _check_every_seed(stage: Cast | Sampling) -> list[Diagnostic]:
     """Where seeds arrive as they were given, one in a late batch can be checked without a run."""
     source, *between = stage.inputs[0].upstream()
     plain = all(isinstance(s, Shuffle | Batching | Cast) for s in between)

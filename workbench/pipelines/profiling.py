@@ -13,13 +13,13 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from workbench.findings import refusal
-from workbench.frameworks.recognition import is_a
 from workbench.graph import Graph
 from workbench.graph.counters import read_whole
 from workbench.graph.store import store_of
 from workbench.pipelines.costs import Profile, Totals
 from workbench.pipelines.counting import BatchJob, count_batches
 from workbench.pipelines.stages import batch_state, epoch_order
+from workbench.registry import is_a
 from workbench.sampling.drawing import as_graph
 from workbench.sampling.request import Request, read_request
 

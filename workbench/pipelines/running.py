@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from workbench.findings import Diagnostic, Report, SourceLine, WorkbenchError, finding
-from workbench.pipelines.origins import Origin
+from workbench.pipelines.origins import PACKAGE, Origin
 from workbench.pipelines.rows import Columns
 from workbench.pipelines.statements import shown_name
 
@@ -89,8 +89,5 @@ def diagnose(error: BaseException, stage: str, row: int, noun: str = "row") -> l
     ]
 
 
-_PACKAGE = diagnose.__code__.co_filename.removesuffix("running.py")[: -len("pipelines/")]
-
-
 def _is_library(file: str) -> bool:
-    return file.startswith(_PACKAGE) or "site-packages" in file
+    return file.startswith(PACKAGE) or "site-packages" in file

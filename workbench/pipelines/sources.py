@@ -8,7 +8,6 @@ import numpy as np
 
 from workbench.findings import Report, WorkbenchError, refusal
 from workbench.findings.words import plural
-from workbench.frameworks.recognition import is_a
 from workbench.graph import Nodes
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.counters import Purpose, stream
@@ -19,6 +18,7 @@ from workbench.pipelines.origins import Origin
 from workbench.pipelines.rows import Columns, pick, read_row
 from workbench.pipelines.running import Run, Stage, diagnose
 from workbench.pipelines.streams import Stream
+from workbench.registry import is_a
 
 SEEDS, NODE_TYPE = "seeds", "node_type"
 
@@ -135,8 +135,11 @@ def read_source(origin: Origin, source: Any, names: tuple[str, ...] | None) -> S
 
 
 def is_indexable(source: Any) -> bool:
-    lookalike = isinstance(source, str | bytes) or is_a(source, "torch", "IterableDataset")
-    return hasattr(source, "__getitem__") and hasattr(source, "__len__") and not lookalike
+    """An iterable dataset may inherit a ``__getitem__`` that only raises, so the nearer wins."""
+    if isinstance(source, str | bytes) or not hasattr(source, "__len__"):
+        return False
+    ways = ({"__getitem__", "__iter__"} & vars(cls).keys() for cls in type(source).__mro__)
+    return "__getitem__" in next(filter(None, ways), ())
 
 
 def read_seed_source(origin: Origin, given: Any) -> Stage:

@@ -127,7 +127,7 @@ class Zip(Stage):
 
 
 @dataclass(frozen=True, eq=False)
-class Draw(Stage):
+class Sampling(Stage):
     """Replaces a column of seeds with their sample."""
 
     graph: Graph

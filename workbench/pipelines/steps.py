@@ -1,7 +1,7 @@
 """A pipeline as plain data, whichever library it came from, and its text form."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
@@ -10,8 +10,9 @@ import numpy as np
 from workbench._late import late
 from workbench.findings import Diagnostic, Report, SourceLine
 from workbench.findings.words import plural
-from workbench.frameworks.recognition import is_a
 from workbench.graph import Edges, Nodes
+from workbench.graph.ids import dtype_name
+from workbench.registry import ask
 from workbench.sampling import Sample
 
 GONE = "?"
@@ -112,19 +113,15 @@ def describe(name: str, value: Any) -> Column:
     if isinstance(value, Sample):
         size = f"{plural(value.num_nodes, 'node')}, {plural(value.num_edges, 'edge')}"
         return Column(name, value.graph.id_dtype.name, about=size)
-    if is_a(value, "dgl", "DGLGraph"):
-        nodes = plural(value.num_nodes(), "node")
-        if value.is_block:
-            nodes = f"{value.num_src_nodes():,} → {plural(value.num_dst_nodes(), 'node')}"
-        size = f"{nodes}, {plural(value.num_edges(), 'edge')}"
-        return Column(name, str(value.idtype).removeprefix("torch."), about=size)
+    if isinstance(own := ask(lambda framework: framework.columns(value)), Column):
+        return own._replace(name=name)
     if isinstance(value, Nodes | Edges):
         value = value.ids if isinstance(value, Nodes) else value.edge_ids
     if isinstance(value, int | float | str):
         value = np.asarray(value)
     if hasattr(value, "dtype") and hasattr(value, "shape"):
         text = getattr(value.dtype, "kind", "") in ("U", "S")
-        dtype = "str" if text else str(value.dtype).removeprefix("torch.").lower()
+        dtype = "str" if text else dtype_name(value.dtype).lower()
         return Column(name, dtype, tuple(value.shape))
     about = plural(len(value), "item") if isinstance(value, list | tuple | dict) else ""
     return Column(name, type(value).__name__, about=about)
@@ -132,10 +129,8 @@ def describe(name: str, value: Any) -> Column:
 
 def flatten(value: Any, name: str = "") -> dict[str, Any]:
     """Name the parts of whatever a framework's loader yields."""
-    if is_a(value, "torch_geometric", "BaseData"):
-        value = value.to_dict()
-    elif is_a(value, "dgl.graphbolt") and is_dataclass(value):
-        value = {f.name: v for f in fields(value) if (v := getattr(value, f.name)) is not None}
+    if isinstance(own := ask(lambda framework: framework.columns(value)), Mapping):
+        value = own
     elif hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, Mapping):

@@ -3,15 +3,13 @@
 from typing import Any
 
 from workbench.findings import one_of
-from workbench.frameworks.recognition import is_a
 from workbench.graph.counters import read_whole
-from workbench.pipelines.loader_trace import trace_loader
-from workbench.pipelines.mindspore_trace import trace_dataset
 from workbench.pipelines.pipeline import Pipeline
 from workbench.pipelines.pipeline_trace import trace_pipeline
 from workbench.pipelines.scope import Scope
 from workbench.pipelines.steps import Trace
-from workbench.sampling.conventions import CONVENTIONS
+from workbench.registry import ask
+from workbench.sampling.conventions import conventions
 
 
 def trace(pipeline: Any, *, like: str | None = None, batches: int = 8) -> Trace:
@@ -29,12 +27,10 @@ def trace(pipeline: Any, *, like: str | None = None, batches: int = 8) -> Trace:
     {'batched-twice'}
     """
     if like is not None:
-        like = one_of("like", str(like).lower(), ["mindspore", *CONVENTIONS])
+        like = one_of("like", str(like).lower(), ["mindspore", *conventions()])
     scope = Scope(batches if batches == -1 else read_whole(batches, "batches", least=1))
-    if is_a(pipeline, "mindspore", "Dataset"):
-        return trace_dataset(pipeline, scope)
-    if is_a(pipeline, "torch", "DataLoader"):
-        return trace_loader(pipeline, scope)
+    if traced := ask(lambda framework: framework.trace(pipeline, scope)):
+        return traced
     if not isinstance(pipeline, Pipeline):
         pipeline = Pipeline.from_source(pipeline)
     return trace_pipeline(pipeline._stage, scope, like)

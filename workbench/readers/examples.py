@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from workbench._late import late
 from workbench.findings import one_of, refusal
 from workbench.findings.limits import require_memory
 from workbench.graph import Graph
@@ -59,7 +58,9 @@ def _shop() -> Graph:
 def _from_networkx(generator: str) -> Graph:
     import networkx
 
-    return late("readers.loading:load")(getattr(networkx, generator)())
+    from workbench.readers.loading import load  # whose messages name the examples
+
+    return load(getattr(networkx, generator)())
 
 
 def _power_law(num_nodes: int = 1000, num_edges: int | None = None, random_state: int = 0) -> Graph:

@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from workbench.findings import Fix, refusal
-from workbench.frameworks.graphs import is_graph, to_graph
-from workbench.frameworks.graphs_sparse import is_sparse
-from workbench.frameworks.recognition import is_a
 from workbench.graph import Graph
 from workbench.graph.ids import as_array, as_id_dtype
 from workbench.graph.store import read_store
 from workbench.readers.edge_lists import read_edge_list, read_typed_lists
 from workbench.readers.formats import existing, format_of, no_graph_in
+from workbench.readers.framework_graphs import build_graph
 from workbench.readers.markup import read_gexf, read_gml, read_graphml
 from workbench.readers.matrices import read_array, read_matrix_market, read_npy
 from workbench.readers.node_link import is_node_link, read_json, read_networkx_list, read_node_link
@@ -25,7 +23,9 @@ from workbench.readers.pajek import read_pajek
 from workbench.readers.promotion import promote
 from workbench.readers.records import read_networkx
 from workbench.readers.sources import read_table
+from workbench.readers.sparse_matrices import matrix_graph, sparse_entries
 from workbench.readers.undirected import with_reverses
+from workbench.registry import ask, is_a
 
 
 def load(
@@ -75,9 +75,12 @@ def _read(source: Any, options: Options) -> Loaded:
         return Loaded(promote(source, options))
     if is_a(source, "workbench", "SparseMatrix"):
         source = source.to_scipy()
-    if is_graph(source):
-        options.allow(type(source).__name__, *(() if is_sparse(source) else ("weight", "time")))
-        return Loaded(to_graph(source, weight=options.weight, time=options.time))
+    if entries := sparse_entries(source):
+        options.allow(type(source).__name__)
+        return Loaded(matrix_graph(*entries))
+    if stores := ask(lambda framework: framework.read_graph(source)):
+        options.allow(type(source).__name__, "weight", "time")
+        return Loaded(build_graph(stores, True, options.weight, options.time))
     if is_a(source, "networkx", "Graph"):
         return read_networkx(source, options)
     if is_a(source, "workbench", "Sample"):

@@ -11,7 +11,6 @@ import numpy as np
 
 from workbench.findings import Fix, finding, refusal
 from workbench.findings.limits import require_memory
-from workbench.frameworks.graphs_sparse import matrix_graph, require_matrix_fits, stored_entries
 from workbench.graph.arrays import Array
 from workbench.readers.edge_lists import read_edge_list
 from workbench.readers.files import (
@@ -24,6 +23,7 @@ from workbench.readers.files import (
 )
 from workbench.readers.options import Loaded, Options
 from workbench.readers.sources import table_of_array
+from workbench.readers.sparse_matrices import matrix_graph, require_matrix_fits, scipy_entries
 
 PICKLED = "holds Python objects, which NumPy pickles"
 
@@ -48,7 +48,7 @@ def read_matrix_market(path: Path, options: Options) -> Loaded:
             data = data.replace(b",", b".")  # scipy would stop at a decimal comma, silently
         triangle = kind[1] == "coordinate" and kind[-1] == "symmetric"
         data = data.replace(b"symmetric", b"general", 1) if triangle else data
-        rows, columns, values, shape = stored_entries(coo_array(mmread(io.BytesIO(data))))
+        rows, columns, values, shape = scipy_entries(coo_array(mmread(io.BytesIO(data))))
     graph = matrix_graph(rows, columns, None if "pattern" in kind else values, shape)
     return Loaded(graph, triangle)
 

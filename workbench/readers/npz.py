@@ -12,7 +12,6 @@ import pyarrow as pa
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.limits import require_memory
 from workbench.findings.words import listing, plural
-from workbench.frameworks.graphs_sparse import matrix_graph, require_matrix_fits, stored_entries
 from workbench.graph.arrays import Array
 from workbench.graph.attributes import read_column
 from workbench.readers.edge_lists import read_edge_list
@@ -25,6 +24,7 @@ from workbench.readers.headers import ROLE_WORDS, flat, named_ends
 from workbench.readers.matrices import PICKLED, keeping_dtype, read_array, read_plain_array
 from workbench.readers.node_rows import NodeRows
 from workbench.readers.options import Loaded, Options
+from workbench.readers.sparse_matrices import matrix_graph, require_matrix_fits, scipy_entries
 from workbench.readers.table import table_of
 
 _EDGE_INDEX = ("edge_index", "edges", "edge_list", "edgelist")
@@ -96,7 +96,7 @@ def _pop_matrix(path: Path, arrays: dict[str, Array], prefix: str) -> Any:
 
 
 def _read_sparse(path: Path, arrays: dict[str, Array], prefix: str) -> Loaded:
-    entries = stored_entries(_pop_matrix(path, arrays, prefix))
+    entries = scipy_entries(_pop_matrix(path, arrays, prefix))
     for features in ("attr_", "attr_matrix."):
         if f"{features}indptr" in arrays:
             matrix = _pop_matrix(path, arrays, features)

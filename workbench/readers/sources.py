@@ -11,7 +11,6 @@ import pyarrow as pa
 from workbench.findings import Fix, finding, refusal
 from workbench.findings.limits import require_memory
 from workbench.findings.words import plural
-from workbench.frameworks.recognition import is_a
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
 from workbench.readers.delimited import read_delimited
@@ -21,6 +20,7 @@ from workbench.readers.headers import named_ends
 from workbench.readers.options import Options
 from workbench.readers.progress import meter
 from workbench.readers.table import Table, table_of, table_of_records
+from workbench.registry import is_a
 
 TABLE_FORMATS = ("delimited", "parquet", "feather")
 

@@ -1,4 +1,4 @@
-"""A framework is a row of data. The engine and the audit read the same row.
+"""A framework's rules for sampling are a row of data, which the engine and the audit both read.
 
 A convention mirrors a framework's rules and refusals, never its bugs: see ``known_bugs``.
 """
@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from workbench.findings import one_of
-from workbench.graph.types import Direction
+from workbench.graph.types import PLAIN_EDGE, Direction, EdgeType
+from workbench.registry import frameworks
 
 Strategy = Literal["uniform", "weighted", "degree", "topk", "recent"]
 STRATEGIES: tuple[Strategy, ...] = ("uniform", "weighted", "degree", "topk", "recent")
@@ -54,68 +55,25 @@ class Convention:
     """The framework drops excluded edges from a finished draw, so its rows may run short."""
     excludes_targets_with: str = "wb.sample_links(graph, edges, fanouts)"
     """The line of code that keeps targets and their reverses out of a batch."""
+    lone_type: EdgeType = PLAIN_EDGE
+    """What it calls the types of a plain graph."""
+    widens_graph_with: str = ""
+    """A comment on how its own graph is made int64."""
     aliases: Mapping[str, Alias] = field(default_factory=dict, hash=False)
 
 
-_ROWS = (
-    Convention("default", "Default"),
-    Convention(
-        "dgl",
-        "DGL",
-        outermost_first=True,
-        dtype_error='Expect argument "nodes["{node_type}"]" to have data type torch.{graph}. '
-        "But got torch.{seeds}.",
-        list_dtype="int64",
-        keeps_targets=True,
-        excludes_after_drawing=True,
-        excludes_targets_with='as_edge_prediction_sampler(sampler, exclude="reverse_id", '
-        'reverse_eids=...)\n# typed: exclude="reverse_types", reverse_etypes=...',
-    ),
-    Convention(
-        "graphbolt",
-        "GraphBolt",
-        outermost_first=True,
-        dtype_error="Data type of nodes must be consistent with "
-        "indices.dtype(torch.{graph}), but got torch.{seeds}.",
-        typed_fanout="total",
-        keeps_targets=True,
-        excludes_after_drawing=True,
-        excludes_targets_with="datapipe = datapipe.transform("
-        "partial(gb.exclude_seed_edges, include_reverse_edges=True))",
-    ),
-    Convention(
-        "pyg",
-        "PyG",
-        expands="new",
-        includes_seed_time=True,
-        fills_with_zero_weights=True,
-        keeps_targets=True,
-        excludes_targets_with="RandomLinkSplit(..., disjoint_train_ratio=0.3)",
-    ),
-    Convention(
-        "graphlearn",
-        "GraphLearn",
-        direction="out",
-        expands="cells",
-        replace=True,
-        cycles=True,
-        default_id=0,
-        topk_needs_weights=False,
-        typed_fanout="one",
-        keeps_targets=True,
-        aliases={
-            "random": Alias("uniform", replace=True),
-            "random_without_replacement": Alias("uniform", replace=False),
-            "edge_weight": Alias("weighted", replace=True),
-            "in_degree": Alias("degree", replace=True),
-            "full": Alias("topk", replace=False, sparse=True),
-        },
-    ),
-)
-CONVENTIONS = {row.name: row for row in _ROWS}
+DEFAULT = Convention("default", "Default")
+
+
+def conventions() -> dict[str, Convention]:
+    """Return the workbench's own convention, and that of every framework with a sampler."""
+    rows = [DEFAULT, *(framework.convention for framework in frameworks())]
+    return {row.name: row for row in rows if row}
 
 
 def convention(like: str | None) -> Convention:
     """Return the row that ``like=`` selects, in any letter case."""
-    name = "default" if like is None else like.lower() if isinstance(like, str) else like
-    return CONVENTIONS[one_of("like", name, CONVENTIONS)]
+    if like is None:
+        return DEFAULT
+    known = conventions()
+    return known[one_of("like", like.lower() if isinstance(like, str) else like, known)]

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from workbench._late import late
 from workbench.findings import Diagnostic
 from workbench.graph import Graph
+from workbench.registry import convention_of
 from workbench.sampling.advice import advise
 from workbench.sampling.backends import pick_backend
 from workbench.sampling.engine import draw
@@ -78,5 +78,6 @@ def as_graph(source: Any, like: str | None = None) -> tuple[Graph, str | None]:
     """Load what is not a ``Graph`` yet. Left out, ``like`` follows a framework's own object."""
     if isinstance(source, Graph):
         return source, like
-    like = like or late("frameworks.recognition:convention_of")(source)
-    return late("readers.loading:load")(source), like
+    from workbench.readers.loading import load  # it brings pyarrow, which a draw does not need
+
+    return load(source), like or convention_of(source)

@@ -1,7 +1,7 @@
 """Sets of edges as callers give them: ``(src, dst)``, or a dict of those by edge type."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,38 @@ from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
 from workbench.graph.lookup import read_nodes
 from workbench.graph.types import EdgeType
+from workbench.registry import ask
 
 Pairs = dict[EdgeType, tuple[Array, Array]]
+
+
+Role = Literal["messages", "targets", "negatives"]
+
+
+class SplitEntry(NamedTuple):
+    """Some pairs of one part of a split, and what they are there for."""
+
+    edge_type: Any
+    role: Role
+    pairs: Any
+
+
+def split_entries(part: Any) -> Sequence[SplitEntry] | None:
+    """Return the entries of one part of a framework's split; None for anything else."""
+    return ask(lambda framework: framework.read_split(part))
+
+
+def read_targets(graph: Graph, given: Any, argument: str) -> Pairs:
+    """Read pairs, or the edges to predict in one part of a split or in several."""
+    parts = [
+        split_entries(part) for part in (given if isinstance(given, list | tuple) else [given])
+    ]
+    if not parts or None in parts:
+        return read_pairs(graph, given, argument)
+    chosen: list[SplitEntry] = []
+    for entries in filter(None, parts):
+        chosen += [entry for entry in entries if entry.role == "targets"] or entries
+    return union(read_pairs(graph, {entry.edge_type: entry.pairs}, argument) for entry in chosen)
 
 
 def read_pairs(graph: Graph, given: Any, argument: str) -> Pairs:

@@ -14,6 +14,7 @@ from workbench.findings.words import plural
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.types import pick_node_type
+from workbench.registry import named
 from workbench.sampling.batch import Batch, NodeTable
 from workbench.sampling.fanouts import Fanout
 from workbench.sampling.hop import Hop, shown_ids
@@ -109,23 +110,23 @@ class Sample:
 
     def to_torch(self) -> Any:
         """Return the node ids and each hop's block as tensors, on the device that drew them."""
-        return late("frameworks.tensors:sample_to_torch")(self)
+        return named("torch").export_sample(self)
 
     def to_networkx(self) -> Any:
         """Return the drawn edges as a ``networkx.MultiDiGraph``."""
-        return late("frameworks.export:sample_to_networkx")(self)
+        return late("exports.libraries:sample_to_networkx")(self)
 
     def to_scipy(self, *, edge_type: Any = None) -> Any:
         """Return the drawn edges as a ``scipy.sparse`` array over local ids."""
-        return late("frameworks.export:sample_to_scipy")(self, edge_type)
+        return late("exports.libraries:sample_to_scipy")(self, edge_type)
 
     def to_pyg(self) -> Any:
         """Return one subgraph, as PyG's ``NeighborLoader`` yields it."""
-        return late("frameworks.export:sample_to_pyg")(self)
+        return named("pyg").export_sample(self)
 
     def to_dgl(self) -> Any:
         """Return DGL blocks, outermost first."""
-        return late("frameworks.export:sample_to_dgl")(self)
+        return named("dgl").export_sample(self)
 
     def __repr__(self) -> str:
         seeds = plural(sum(table.num_seeds for table in self.batch.nodes.values()), "seed")

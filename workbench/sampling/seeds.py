@@ -80,24 +80,27 @@ def _mismatch(
     graph: Graph, node_type: str, dtype: str, from_list: bool, rules: Convention
 ) -> WorkbenchError:
     """Blame the seeds, and offer first the fix that widens, which cannot lose an id."""
-    from workbench.sampling.known_bugs import DGL_FUSED_INT32 as bug
-
     cause = f"{rules.title} requires seeds of the graph's dtype."
     if from_list:
         cause += f" It reads a Python list as {dtype}."
     elif dtype == "int64":
         cause += " np.arange and torch.arange make int64."
-    risky = rules.name == bug.like and graph.id_dtype == "int32"
-    comment = "\n# and NeighborSampler(..., fused=False): see known-framework-bug" if risky else ""
+    from workbench.sampling.known_bugs import known_bugs
+    from workbench.sampling.request import Request
+
+    ahead = known_bugs(graph, Request(rules, {}, ()))  # what waits once the seeds are cast
+    comment = "".join(f"\n# and {bug.fixes[-1].code}: see {bug.code}" for bug in ahead)
     fixes = [_cast_seeds(graph, comment=comment)]
     if np.dtype(dtype).kind == "i":
         code = f'graph = graph.astype("{dtype}")'
-        if rules.name == bug.like and dtype == "int64":
-            code += "  # on a DGLGraph: graph.long()"
+        if rules.widens_graph_with and dtype == "int64":
+            code += f"  # {rules.widens_graph_with}"
         wider = np.dtype(dtype).itemsize > graph.id_dtype.itemsize
         fixes.insert(0 if wider else 1, Fix(f"Make the graph {dtype}", code, {"id_dtype": dtype}))
     said = str(rules.dtype_error).format(
-        node_type="_N" if node_type == PLAIN_NODE else node_type, graph=graph.id_dtype, seeds=dtype
+        node_type=rules.lone_type.src if node_type == PLAIN_NODE else node_type,
+        graph=graph.id_dtype,
+        seeds=dtype,
     )
     return refusal(
         "id-dtype-mismatch",

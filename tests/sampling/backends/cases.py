@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 import workbench as wb
 from workbench.graph.arrays import frozen
 from workbench.sampling.backends import NUMPY
-from workbench.sampling.conventions import CONVENTIONS, STRATEGIES
+from workbench.sampling.conventions import STRATEGIES, conventions
 from workbench.sampling.engine import draw
 from workbench.sampling.request import read_request
 
 PLAIN = [("a", "r", "a")]
 TYPED = [("a", "r", "a"), ("b", "s", "a"), ("a", "t", "b"), ("b", "u", "b")]
 AWKWARD_WEIGHTS = [0.0, -0.0, 5e-324, 1e-300, 1e-30, 0.5, 1.0, 1.0, 1e30, 1e308]
-EVERY_RULE = [(like, strategy) for like in CONVENTIONS for strategy in STRATEGIES]
+EVERY_RULE = [(like, strategy) for like in conventions() for strategy in STRATEGIES]
 
 states = st.integers(0, 2**64 - 1)
 
@@ -49,7 +49,7 @@ def random_case(state, like, strategy):
     if pick(False, False, True):
         options["exclude"] = {t: (src[::9], dst[::9]) for t, (src, dst) in ends.items()}
     fanouts = [pick(-1, 0, 1, 2, 3, 5, 17, 70), pick(1, 2, 5), pick(0, 2, 3)][: pick(1, 2, 3)]
-    if CONVENTIONS[like].typed_fanout == "one":
+    if conventions()[like].typed_fanout == "one":
         fanouts = [{pick(*types): fanout} for fanout in fanouts]
     elif pick(False, False, True):
         fanouts = [{t: pick(fanout, 2) for t in types} for fanout in fanouts]

@@ -5,11 +5,11 @@ from hypothesis import given, settings
 
 from tests.sampling.backends.cases import random_case, states
 from workbench.sampling.backends import NUMPY
-from workbench.sampling.conventions import CONVENTIONS
+from workbench.sampling.conventions import conventions
 from workbench.sampling.engine import draw
 
 
-@pytest.mark.parametrize("like", CONVENTIONS)
+@pytest.mark.parametrize("like", conventions())
 @settings(max_examples=20)
 @given(state=states)
 def test_the_engines_node_counts_are_those_that_the_rows_imply(like, state):

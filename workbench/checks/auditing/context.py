@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from workbench.batches.reading import Claims
 from workbench.checks.auditing.matching import PairIndex, edge_index
-from workbench.frameworks.batches.reading import Claims
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.sets import EdgeSet

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.batches.reading import NO_IDS, malformed
 from workbench.checks.auditing.context import Audit
 from workbench.checks.auditing.quotas import Quota
 from workbench.checks.auditing.row_counts import RowCounts, allowed_shortfall, count_rows
@@ -13,7 +14,6 @@ from workbench.checks.auditing.seeds import lost_seeds, missing_seeds
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import plural
-from workbench.frameworks.batches.reading import NO_IDS, malformed
 from workbench.graph.arrays import Array
 from workbench.sampling.fanouts import reorder
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from workbench.batches import as_sample
+from workbench.batches.reading import Claims
 from workbench.checks.auditing.context import Audit
 from workbench.checks.auditing.counts import check_counts
 from workbench.checks.auditing.eligibility import future_edges, repeated_edges, zero_weight_edges
@@ -11,8 +13,6 @@ from workbench.checks.auditing.leaks import held_out_leaks, target_leaks
 from workbench.checks.auditing.quotas import Quota
 from workbench.checks.auditing.timing import bounds_of
 from workbench.findings import Diagnostic, Report, WorkbenchError
-from workbench.frameworks.batches import as_sample
-from workbench.frameworks.batches.reading import Claims
 from workbench.sampling import Sample
 from workbench.sampling.known_bugs import known_bugs
 

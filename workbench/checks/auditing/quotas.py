@@ -6,11 +6,11 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from workbench.batches.eligible_counts import EligibleCounts
+from workbench.batches.grouping import occurrences
 from workbench.checks.auditing.context import HopPart
 from workbench.checks.auditing.matching import edge_index
 from workbench.checks.auditing.timing import Bounds
-from workbench.frameworks.batches.eligible_counts import EligibleCounts
-from workbench.frameworks.batches.grouping import occurrences
 from workbench.graph.arrays import Array, pair_keys
 from workbench.sampling.fanouts import ALL
 from workbench.sampling.pairs import union

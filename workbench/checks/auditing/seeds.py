@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from workbench.batches.reading import NO_IDS
 from workbench.checks.auditing.context import Audit
 from workbench.checks.auditing.quotas import Quota
 from workbench.checks.auditing.row_counts import RowCounts
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing
-from workbench.frameworks.batches.reading import NO_IDS
 from workbench.graph.arrays import Array
 
 

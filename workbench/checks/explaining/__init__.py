@@ -1,9 +1,7 @@
 """``explain``: from a framework's error to its cause, and a fix in the user's own code."""
 
-from collections.abc import Iterator
 from os import PathLike
 
-from workbench.checks.explaining import dtypes, forks, indices, loading, ranges, sparse
 from workbench.checks.explaining.failure import Traceback
 from workbench.checks.explaining.pasted import failures_in
 from workbench.checks.explaining.program import Program
@@ -11,9 +9,8 @@ from workbench.checks.explaining.raised import failures_of
 from workbench.checks.explaining.rule import Clue
 from workbench.checks.explaining.syntax import Script, read_scripts
 from workbench.findings import Diagnostic, Report, WorkbenchError, refusal
-
-RULES = (*dtypes.RULES, *sparse.RULES, *indices.RULES, *ranges.RULES, *loading.RULES, *forks.RULES)
-"""The first rule that recognizes an error explains it."""
+from workbench.findings.words import listing
+from workbench.registry import frameworks
 
 
 class Unrecognized(Report):
@@ -23,8 +20,11 @@ class Unrecognized(Report):
         return "This error is not recognized"
 
     def _scope(self) -> list[str]:
-        known = "Known are errors of DGL, GraphBolt, PyG, torch and MindSpore about ids, "
-        return [f"{known}datasets, batches and sparse tensors.", *super()._scope()]
+        titles = listing(
+            [framework.title for framework in frameworks() if framework.errors], most=9
+        )
+        known = f"Known are errors of {titles} about ids, datasets, batches and sparse tensors."
+        return [known, *super()._scope()]
 
     def __repr__(self) -> str:
         return "\n".join([f"{self._summary()}.", *self._scope()])
@@ -70,10 +70,13 @@ def explain(error: BaseException | str, *, script: str | PathLike[str] | None = 
     return (Report if kept else Unrecognized)(kept, unchecked=unchecked)
 
 
-def _diagnose(failure: Traceback, scripts: list[Script]) -> Iterator[Diagnostic]:
+def _diagnose(failure: Traceback, scripts: list[Script]) -> list[Diagnostic]:
+    """The first rule that recognizes an error explains it."""
     program = Program(failure, scripts)
-    for rule in RULES:
-        match = rule.match(failure)
-        if match and (found := list(rule.explain(Clue(rule.framework, match, failure, program)))):
-            yield from found
-            return
+    for framework in frameworks():
+        for rule in framework.errors:
+            match = rule.match(failure)
+            clue = match and Clue(framework.title, match, failure, program)
+            if clue and (found := list(rule.explain(clue))):
+                return found
+    return []

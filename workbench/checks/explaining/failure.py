@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-_LIBRARY = re.compile(
-    r"""
+from workbench.registry import packages
+
+_LIBRARY = r"""
     (site|dist)-packages/ | (^|/)lib/python\d | /Lib/ | ^<frozen | \.p[xy][ix]$
-    | /torch_geometric\.[^/]*$  # PyG generates modules in the temporary folder
-    | (^|/)(dgl|torch|torch_geometric|mindspore)/(_\w+|data\w*|graphbolt|loader|nn|sampl\w+|utils)/
-    """,
-    re.VERBOSE,
-)
+    | /({packages})\.\w+\.[^/]*$  # a module generated in the temporary folder, as PyG's layers are
+    | (^|/)({packages})/(_\w+|data\w*|graphbolt|loader|nn|sampl\w+|utils)/
+"""
 
 
 @dataclass(frozen=True)
@@ -57,4 +56,5 @@ class Traceback:
 
 
 def is_library(path: str) -> bool:
-    return bool(_LIBRARY.search(path.replace("\\", "/")))
+    pattern = _LIBRARY.format(packages="|".join(sorted(packages())))
+    return bool(re.search(pattern, path.replace("\\", "/"), re.VERBOSE))

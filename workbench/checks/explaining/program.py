@@ -12,6 +12,7 @@ from workbench.checks.explaining.failure import Frame, Traceback, is_library
 from workbench.checks.explaining.names import Names, is_parameter
 from workbench.checks.explaining.syntax import Script, Spot
 from workbench.checks.explaining.values import look_up
+from workbench.registry import packages
 
 
 class Program:
@@ -104,7 +105,7 @@ class Program:
         root = spot.text.partition(".")[0]
         if any(name.text == root and self.binding(name) for name in spot.within(ast.Name)):
             return False  # as after ds = ds.GeneratorDataset(...)
-        return root in self.names(spot.script).imports or root in ("dgl", "torch", "np", "random")
+        return root in {*self.names(spot.script).imports, *packages(), "np", "random"}
 
     def can_assign(self, name: Spot) -> bool:
         """Whether ``name = f(name)`` may stand before the statement: not so for a global."""
@@ -139,6 +140,16 @@ class Program:
                     seen.add(part)
                     yield part
                     queue += self.sources(part)
+
+    def outermost(self, spot: Spot) -> Spot:
+        """Follow a parameter out to the call that passed it, where one fix serves every layer."""
+        while spot.statement in self.statements:
+            callers = self.statements[self.statements.index(spot.statement) + 1 :]
+            passed = [source for source in self.sources(spot) if source.statement in callers]
+            if spot.is_a(ast.Call) or len(passed) != 1 or self.binding(spot):
+                break
+            spot = passed[0]
+        return spot
 
     @cached_property
     def inputs(self) -> list[Spot]:

@@ -9,8 +9,7 @@ from workbench.checks.explaining.failure import Traceback
 from workbench.checks.explaining.program import Program
 from workbench.checks.explaining.syntax import Spot
 from workbench.findings import Diagnostic, Fix, SourceLine, finding
-
-DGL_LOADER = r"(Node|Edge|Dist\w*)?DataLoader"
+from workbench.registry import packages
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Clue:
         """Make a fix whose code takes the place of the statement ``at``."""
         code = "\n".join([*before, at.statement.edited(changes)])
         if imports := self.program.names(at.script).imports:
-            used = set(re.findall(r"(?<![\w.])(dgl|torch)\.", code)) - set(imports)
+            used = set(re.findall(r"(?<![\w.])(\w+)\.", code)) & packages() - set(imports)
             code = "".join(f"import {module}\n" for module in sorted(used)) + code
         return Fix(f"{label}: replace line {at.statement.line}", code)
 
@@ -74,7 +73,6 @@ class Clue:
 
 
 class Rule(NamedTuple):
-    framework: str
     pattern: str
     """A space stands for any white space, line breaks too."""
     explain: Callable[[Clue], Iterable[Diagnostic]]
@@ -94,7 +92,8 @@ def quoted(name: Spot | str | None, otherwise: str = "") -> str:
     return f"`{text}`" if text and len(text) <= 48 and "\n" not in text else otherwise
 
 
-def is_dgl_loader(spot: Spot) -> bool:
-    """DGL's ``DataLoader(graph, indices, sampler)`` shares its name with torch's and PyG's."""
-    named = spot.called and re.fullmatch(DGL_LOADER, spot.called)
-    return bool(named and spot.argument(2, "graph_sampler", "block_sampler"))
+ID, SIZE = r"(?P<id>-?\d+)", r"(?P<size>\d+)"
+RAGGED_CAUSE = (
+    "A batch stacks its rows into one array. Nodes differ in degree, so lists of neighbors "
+    "must be padded or kept apart."
+)

@@ -5,11 +5,6 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
-from workbench.frameworks.recognition import is_a
-from workbench.graph.arrays import Array
-
 _HOLDERS = ("_buffers", "_parameters", "_modules", "_store", "_mapping")
 """Where torch's ``Module`` and PyG's ``Data`` keep their attributes."""
 
@@ -48,25 +43,3 @@ def name_of(variables: Mapping[str, Any], fits: Callable[[Any], bool]) -> str | 
     """Return the first variable whose value fits. IPython's ``_`` and ``_7`` do not count."""
     names = [name for name in variables if not name.startswith("_") and fits(variables[name])]
     return names[0] if names else None
-
-
-def is_tensor(value: Any) -> bool:
-    return is_a(value, "torch", "Tensor")
-
-
-def is_sparse(value: Any) -> bool:
-    return is_tensor(value) and "sparse" in str(value.layout)
-
-
-def dtype_of(value: Any) -> str | None:
-    typed = is_tensor(value) or type(value) is np.ndarray
-    return str(value.dtype).removeprefix("torch.") if typed else None
-
-
-def numbers(value: Any) -> Array | None:
-    """Return a view of an array or of a dense tensor in main memory. A GPU is left alone."""
-    if is_tensor(value) and value.device.type == "cpu" and not is_sparse(value):
-        return None if dtype_of(value) == "bfloat16" else value.detach().numpy()
-    if type(value) is list and value and all(type(item) is int for item in value):
-        value = np.asarray(value)
-    return value if type(value) is np.ndarray and value.dtype.kind in "biuf" else None

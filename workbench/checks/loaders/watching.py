@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from workbench.batches import as_sample
+from workbench.batches.plan import Epoch, Plan, read_loader
+from workbench.batches.translation import claims_of
 from workbench.checks.auditing.examination import unread
 from workbench.checks.loaders.ledger import Ledger
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
-from workbench.frameworks.batches import as_sample
-from workbench.frameworks.batches.pyg_splits import read_targets
-from workbench.frameworks.batches.translation import claims_of
-from workbench.frameworks.loaders import Epoch, Plan, read_loader
 from workbench.graph.arrays import Array
 from workbench.graph.counters import read_whole
 from workbench.pipelines.coverage import COVERAGE, check_coverage
 from workbench.sampling import Sample
+from workbench.sampling.pairs import read_targets
 
 
 class AuditWarning(UserWarning):

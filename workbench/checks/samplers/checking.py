@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from workbench.checks.samplers import faults, graphs
+from workbench.checks.samplers.adapters import adapter
 from workbench.checks.samplers.cases import Case, Rules
 from workbench.checks.samplers.counterexample import Counterexample
 from workbench.checks.samplers.distributions import count_draws, first_look, shrink_alarm
@@ -23,7 +24,6 @@ from workbench.checks.samplers.trials import HUNG, Failure, Trials, failures_of
 from workbench.checks.samplers.worker import Job, Returned
 from workbench.findings import Diagnostic, one_of, refusal
 from workbench.findings.words import listing
-from workbench.frameworks.adapters import adapter
 from workbench.graph.counters import read_whole
 from workbench.graph.types import DIRECTIONS
 from workbench.sampling.conventions import convention

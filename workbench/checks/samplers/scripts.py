@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from workbench.checks.samplers.adapters import Adapter
 from workbench.checks.samplers.cases import STATE_STEP, Case, Rules
 from workbench.checks.samplers.sources import plain_source, sampler_source
 from workbench.checks.samplers.tallies import Alarm
 from workbench.checks.samplers.trials import HUNG, Failure
-from workbench.frameworks.adapters import Adapter
 
 _NOT_AN_EDGE = ("phantom-edge", "local-ids", "reversed-edges")
 

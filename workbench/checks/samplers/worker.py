@@ -110,7 +110,7 @@ def _watchdog(seconds: float) -> Iterator[None]:
 
 
 def _audit(graph: Graph, batch: Any, seeds: Seeds, job: Job) -> list[HopRows] | Rejected:
-    from workbench.frameworks.batches import as_sample
+    from workbench.batches import as_sample
 
     case, rules = job.case, job.rules
     given = np.array(seeds, dtype=case.id_dtype)
@@ -132,7 +132,7 @@ def hop_rows(sample: Sample) -> list[HopRows]:
 
 
 def _describe(graph: Graph, batch: Any) -> Returned:
-    from workbench.frameworks.recognition import convention_of
+    from workbench.registry import convention_of
 
     parts = [batch, *batch] if isinstance(batch, list | tuple) else [batch]
     parts += [part[0] for part in parts if isinstance(part, list) and part]  # DGL's blocks

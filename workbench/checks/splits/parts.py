@@ -8,14 +8,13 @@ import numpy as np
 
 from workbench.checks.auditing.context import spell
 from workbench.findings import refusal
-from workbench.frameworks.batches.pyg_splits import Role, is_split, split_entries
-from workbench.frameworks.conversions import converted
-from workbench.frameworks.recognition import convention_of
 from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
 from workbench.graph.ids import read_ids
 from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType, pick_edge_type
-from workbench.sampling.pairs import Pairs, require_two_columns, union
+from workbench.readers.conversions import converted
+from workbench.registry import convention_of
+from workbench.sampling.pairs import Pairs, Role, require_two_columns, split_entries, union
 
 
 @dataclass
@@ -62,8 +61,8 @@ def read_parts(given: Mapping[str, Any]) -> list[SplitPart]:
 
 
 def _entries(part: Any, name: str) -> Iterator[tuple[Any, Role, Any]]:
-    if is_split(part):
-        yield from split_entries(part)
+    if (entries := split_entries(part)) is not None:
+        yield from entries
     elif isinstance(part, Graph) or convention_of(part):
         for edge_type, edges in converted(part).edge_sets.items():
             yield edge_type, "messages", (edges.src, edges.dst)

@@ -10,7 +10,7 @@ from workbench.findings import WorkbenchError
 from workbench.graph.ids import ID_DTYPES
 from workbench.graph.types import DIRECTIONS
 from workbench.sampling.backends import BACKENDS
-from workbench.sampling.conventions import CONVENTIONS, STRATEGIES, Convention
+from workbench.sampling.conventions import STRATEGIES, Convention, conventions
 from workbench.views.bench import typing_in
 from workbench.views.bench.fanout_boxes import FanoutBoxes
 from workbench.views.bench.model import Workbench
@@ -81,7 +81,7 @@ class Controls:
 
     def _show(self, bench: Workbench, rules: Convention) -> None:
         graph, linked = bench.graph, bench.targets is not None
-        _offer(self.like, [(c.title, c.name) for c in CONVENTIONS.values()], bench.like)
+        _offer(self.like, [(c.title, c.name) for c in conventions().values()], bench.like)
         _offer(self.backend, _same(BACKENDS), bench.backend)
         _offer(self.strategy, _same([*STRATEGIES, *rules.aliases]), bench.strategy)
         _offer(self.id_dtype, _same(ID_DTYPES), bench.id_dtype)
@@ -115,7 +115,7 @@ class Controls:
 
     @property
     def _rules(self) -> Convention:
-        return CONVENTIONS.get(str(self._bench.like).lower(), CONVENTIONS["default"])
+        return conventions().get(str(self._bench.like).lower(), conventions()["default"])
 
     def _usual(self, name: str) -> Any:
         alias = self._rules.aliases.get(str(self._bench.strategy))

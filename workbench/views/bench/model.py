@@ -11,7 +11,7 @@ from workbench.findings import Fix, Report, WorkbenchError
 from workbench.graph import Graph
 from workbench.graph.ids import dtype_name
 from workbench.sampling import Sample
-from workbench.sampling.conventions import CONVENTIONS, convention
+from workbench.sampling.conventions import convention, conventions
 from workbench.views.bench import saving
 from workbench.views.bench.notices import Notice, like_notice
 from workbench.views.bench.opening import start_from
@@ -155,7 +155,9 @@ class Workbench(traitlets.HasTraits):
         if self._held:
             return
         self._notice = None
-        if change["name"] == "like" and all(str(change[k]) in CONVENTIONS for k in ("old", "new")):
+        if change["name"] == "like" and all(
+            str(change[k]) in conventions() for k in ("old", "new")
+        ):
             old, new = convention(change["old"]), convention(change["new"])
             self._notice = like_notice(old, new, self.fanouts)
         self._draw()
@@ -185,7 +187,7 @@ class Workbench(traitlets.HasTraits):
         for layer in (fresh, brought, settings):
             self._set(layer)
         if "seeds" not in brought and "seeds" not in settings:
-            way = self.direction or CONVENTIONS.get(str(self.like), convention(None)).direction
+            way = self.direction or conventions().get(str(self.like), convention(None)).direction
             self._set({"seeds": telling_seeds(self.graph, "out" if way == "out" else "in")})
         if shown is None or settings:
             self._draw()

@@ -3,7 +3,7 @@
 from os import PathLike
 from typing import Any
 
-from workbench.frameworks.recognition import convention_of
+from workbench.registry import convention_of
 from workbench.sampling import Sample
 from workbench.sampling.sample_file import is_sample_file, load_sample
 from workbench.views.bench import saving

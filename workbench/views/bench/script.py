@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from workbench.exports.columns import is_plain
 from workbench.findings import WorkbenchError
-from workbench.frameworks.export_rows import is_plain
 from workbench.graph import Graph
 from workbench.graph.fingerprint import fingerprint
 from workbench.views.bench.settings import Settings, plain

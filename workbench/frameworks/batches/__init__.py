@@ -1,5 +1,0 @@
-"""Translate any batch into the one structure that the checks and the views read."""
-
-from workbench.frameworks.batches.translation import as_sample
-
-__all__ = ["as_sample"]

@@ -1,0 +1,50 @@
+"""DGL's classic loaders. GraphBolt has a folder of its own."""
+
+from workbench.checks.samplers.adapters import Library
+from workbench.frameworks.dgl import (
+    batches,
+    bugs,
+    errors,
+    export,
+    graphs,
+    loaders,
+    sampler,
+    tracing,
+)
+from workbench.registry import Framework
+from workbench.sampling.conventions import Convention
+
+_CONVENTION = Convention(
+    "dgl",
+    "DGL",
+    outermost_first=True,
+    dtype_error='Expect argument "nodes["{node_type}"]" to have data type torch.{graph}. '
+    "But got torch.{seeds}.",
+    list_dtype="int64",
+    keeps_targets=True,
+    excludes_after_drawing=True,
+    excludes_targets_with='as_edge_prediction_sampler(sampler, exclude="reverse_id", '
+    'reverse_eids=...)\n# typed: exclude="reverse_types", reverse_etypes=...',
+    lone_type=graphs.LONE_TYPE,
+    widens_graph_with="on a DGLGraph: graph.long()",
+)
+
+FRAMEWORK = Framework(
+    "dgl",
+    "DGL",
+    "dgl",
+    convention=_CONVENTION,
+    bugs=(bugs.FUSED_INT32, bugs.OUT_EDGES, bugs.FUSED_ZERO),
+    errors=errors.RULES,
+    samplers={"dgl": Library("dgl", ("torch", "dgl"), sampler.dgl_sampler, sampler.dgl_edges)},
+    read_graph=graphs.read_graph,
+    graph_members=graphs.graph_members,
+    read_matrix=graphs.read_matrix,
+    is_batch=batches.is_batch,
+    read_batch=batches.read_batch,
+    read_loader=loaders.read_loader,
+    trace=tracing.trace,
+    columns=tracing.columns,
+    export_graph=export.graph_to_dgl,
+    export_sample=export.sample_to_dgl,
+)

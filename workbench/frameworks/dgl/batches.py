@@ -1,0 +1,139 @@
+"""What DGL's samplers return: blocks, pair graphs and subgraphs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from workbench.batches.layers import Layer, require_inputs, stack
+from workbench.batches.plain import read_plain
+from workbench.batches.reading import (
+    NO_IDS,
+    Claims,
+    LocalEdges,
+    Reading,
+    edge_ids,
+    edge_type_in,
+    malformed,
+    node_type_in,
+    typed_nodes,
+    whole,
+)
+from workbench.batches.subgraphs import split_into_hops
+from workbench.graph import Graph
+from workbench.graph.arrays import Array
+from workbench.graph.types import EdgeType
+from workbench.registry import is_a
+from workbench.sampling.batch import NodeTable
+from workbench.sampling.pairs import Pairs
+from workbench.sampling.request import Request
+
+DGL_ID = "_ID"
+"""The value of both ``dgl.NID`` and ``dgl.EID``."""
+
+
+def is_batch(batch: Any) -> bool:
+    """A graph, a list with one among its items, or a loader's tuple that ends with the blocks."""
+    items = batch if isinstance(batch, list | tuple) else [batch]
+    return any(map(_is_graph, items)) or _ends_with_blocks(items)
+
+
+def _is_graph(item: Any) -> bool:
+    return is_a(item, "dgl", "DGLGraph")
+
+
+def _ends_with_blocks(items: Sequence[Any]) -> bool:
+    return (
+        bool(items) and isinstance(items[-1], list | tuple) and any(map(_is_graph, items[-1][:1]))
+    )
+
+
+def read_batch(batch: Any, graph: Graph, request: Request, source: Any) -> Reading:
+    items = batch if isinstance(batch, list | tuple) else [batch]
+    last = items[-1]
+    if _ends_with_blocks(items) or is_a(last, "dgl", "DGLBlock"):
+        return _read_blocks(graph, items)
+    if _is_graph(last) and DGL_ID in last.nodes[last.ntypes[0]].data:
+        return _read_subgraph(graph, items)
+    hops = [
+        _frontier(graph, item, hop) if _is_graph(item) else item for hop, item in enumerate(items)
+    ]
+    return read_plain(graph, hops, request)
+
+
+def _frontier(graph: Graph, frontier: Any, hop: int) -> dict[EdgeType, Any]:
+    """What ``sample_neighbors`` returns is one hop in global ids."""
+    return {t: tuple(edges) for t, edges in _edges(graph, frontier, hop).items()}
+
+
+def _read_blocks(graph: Graph, items: Sequence[Any]) -> Reading:
+    """Read blocks, or a loader's ``(input_nodes, output_nodes or pair graphs, blocks)``."""
+    given = items if is_a(items[0], "dgl") else items[-1]
+    blocks = [given] if is_a(given, "dgl") else given
+    batch, flaws = stack(graph, [_layer(graph, blocks, hop) for hop in range(len(blocks))])
+    if given is items:
+        return Reading(batch, Claims(flaws=flaws))
+    if len(items) > 2:
+        require_inputs(graph, batch, items[0])
+    return Reading(batch, replace(_claims(graph, items[1:-1]), flaws=flaws))
+
+
+def _claims(graph: Graph, middle: Sequence[Any]) -> Claims:
+    """Read what a loader yields before its blocks: the output nodes, or the pair graphs."""
+    if not middle or not is_a(middle[0], "dgl"):
+        return Claims(seeds=typed_nodes(graph, middle[0], "output_nodes") if middle else None)
+    targets, *negatives = (_pair_graph(graph, pairs) for pairs in middle)
+    seeds = _nodes(graph, middle[0].nodes, middle[0].ntypes, "the pair graph")
+    return Claims(seeds=seeds, targets=targets, negatives=negatives[0] if negatives else {})
+
+
+def _layer(graph: Graph, blocks: Sequence[Any], hop: int) -> Layer:
+    block, outermost = blocks[-1 - hop], blocks[0]
+    if not getattr(block, "is_block", False):
+        message = f"Hop {hop + 1} is {type(block).__name__}, but must be a block like the others."
+        raise malformed(message, hop=hop)
+
+    def nodes(view: Any, names: Sequence[str], count: Any, side: str) -> dict[str, Array]:
+        """GraphBolt's blocks number only the outermost sources, which begin with all the rest."""
+        what = f"the {side} of hop {hop + 1}"
+        if all(DGL_ID in view[name].data for name in names):
+            return _nodes(graph, view, names, what)
+        inputs = _nodes(graph, outermost.srcnodes, outermost.srctypes, what)
+        types = {node_type_in(graph, name): count(name) for name in names}
+        return {t: inputs.get(t, NO_IDS)[:size] for t, size in types.items()}
+
+    return Layer(
+        nodes(block.srcnodes, block.srctypes, block.num_src_nodes, "sources"),
+        nodes(block.dstnodes, block.dsttypes, block.num_dst_nodes, "destinations"),
+        _edges(graph, block, hop),
+    )
+
+
+def _nodes(graph: Graph, view: Any, names: Sequence[str], what: str) -> dict[str, Array]:
+    if any(DGL_ID not in view[name].data for name in names):
+        raise malformed(f"The batch has no dgl.NID for {what}, so their global ids are unknown.")
+    return typed_nodes(graph, {name: view[name].data[DGL_ID] for name in names}, what)
+
+
+def _edges(graph: Graph, part: Any, hop: int | None) -> dict[EdgeType, LocalEdges]:
+    edges = {}
+    for name in part.canonical_etypes:
+        src, dst = (whole(ids, "a block's edges", hop) for ids in part.edges(etype=name))
+        ids = edge_ids(part.edges[name].data.get(DGL_ID), len(src), hop)
+        edges[edge_type_in(graph, name)] = LocalEdges(src, dst, ids)
+    return edges
+
+
+def _pair_graph(graph: Graph, pairs: Any) -> Pairs:
+    nodes = _nodes(graph, pairs.nodes, pairs.ntypes, "the pair graph")
+    edges = _edges(graph, pairs, None).items()
+    return {t: (nodes[t.src][e.src], nodes[t.dst][e.dst]) for t, e in edges if len(e.src)}
+
+
+def _read_subgraph(graph: Graph, items: Sequence[Any]) -> Reading:
+    """Read one subgraph, as ShaDow, SAINT and Cluster-GCN return it. Its seeds come first."""
+    part, claims = items[-1], _claims(graph, items[1:-1])
+    nodes = _nodes(graph, part.nodes, part.ntypes, "the subgraph")
+    counts = {t: len(ids) for t, ids in (nodes if claims.seeds is None else claims.seeds).items()}
+    tables = {t: NodeTable(nodes.get(t, NO_IDS), counts.get(t, 0)) for t in graph.node_types}
+    batch = split_into_hops(tables, _edges(graph, part, None))
+    return Reading(batch, replace(claims, unruly="a subgraph holds every edge among its nodes"))

@@ -1,0 +1,38 @@
+"""GraphBolt, the datapipes of DGL 2."""
+
+from workbench.checks.samplers.adapters import Library
+from workbench.frameworks.graphbolt import batches, bugs, errors, graphs, loaders
+from workbench.frameworks.graphbolt.sampler import graphbolt_edges, graphbolt_sampler
+from workbench.registry import Framework
+from workbench.sampling.conventions import Convention
+
+_CONVENTION = Convention(
+    "graphbolt",
+    "GraphBolt",
+    outermost_first=True,
+    dtype_error="Data type of nodes must be consistent with "
+    "indices.dtype(torch.{graph}), but got torch.{seeds}.",
+    typed_fanout="total",
+    keeps_targets=True,
+    excludes_after_drawing=True,
+    excludes_targets_with="datapipe = datapipe.transform("
+    "partial(gb.exclude_seed_edges, include_reverse_edges=True))",
+)
+_SAMPLER = Library("graphbolt", ("torch", "dgl"), graphbolt_sampler, graphbolt_edges)
+
+FRAMEWORK = Framework(
+    "graphbolt",
+    "GraphBolt",
+    "dgl.graphbolt",
+    convention=_CONVENTION,
+    bugs=(bugs.SHARED_FANOUT,),
+    errors=errors.RULES,
+    samplers={"graphbolt": _SAMPLER},
+    read_graph=graphs.read_graph,
+    graph_members=graphs.graph_members,
+    read_fanouts=graphs.read_fanouts,
+    is_batch=batches.is_batch,
+    read_batch=batches.read_batch,
+    read_loader=loaders.read_loader,
+    columns=batches.columns,
+)

@@ -1,0 +1,131 @@
+"""A GraphBolt datapipe, or the ``DataLoader`` around one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from workbench.batches.options import Options
+from workbench.batches.plan import Epoch, Items, Plan, remainder
+from workbench.batches.reading import by_type, edge_type_in, node_type_in, positives
+from workbench.frameworks.graphbolt.bugs import CROSSED_TIMES
+from workbench.frameworks.graphbolt.graphs import read_fanouts
+from workbench.graph import Graph
+from workbench.graph.arrays import Array, frozen, pair_keys
+from workbench.graph.ids import as_array
+from workbench.graph.sets import EdgeSet
+from workbench.readers.conversions import converted
+from workbench.registry import is_a
+from workbench.sampling.conventions import convention
+from workbench.sampling.known_bugs import known_bugs
+from workbench.sampling.seeds import read_seeds
+
+_INPUTS = ("dataset", "datapipe", "source_datapipe", "_datapipe")
+"""The names under which a stage keeps the stage before it."""
+
+
+def read_loader(loader: Any) -> Plan | None:
+    stages = [*_stages(loader)]
+    layers = [stage for stage in stages if is_a(stage, "dgl.graphbolt", "SamplePerLayer")]
+    whole = [
+        s for s in stages if is_a(s, "dgl.graphbolt", "SubgraphSampler") and "graph" in vars(s)
+    ]
+    if not layers and not whole:
+        return None
+    first = (layers or whole)[0]
+    source, settings = first.sampler.__self__ if layers else first.graph, vars(first)
+    fanouts = [layer.fanout for layer in layers] or settings.get("fanouts", [])[::-1]
+    weight, time = settings.get("prob_name"), settings.get("edge_timestamp_attr_name")
+    graph = converted(source, weight=weight, time=time or False)
+    if node_time := settings.get("node_timestamp_attr_name"):
+        graph = _bounded_by_sources(graph, node_time)
+    claims = {}
+    if layers and first.sampler.__name__ != "sample_neighbors":
+        claims["unruly"] = "layer sampling has its own rule for how many edges a node gets"
+    options = Options(
+        like="graphbolt",
+        fanouts=read_fanouts(source, graph, fanouts) or None,
+        strategy="weighted" if weight else None,
+        replace=bool(settings.get("replace", False)),
+        reverse_types=_reverse_types(graph, stages),
+    )
+    epoch = _epoch(graph, stages)
+    bugs = known_bugs(graph, options.request(graph, None, None))
+    if epoch.noun != "seed" and source.type_per_edge is None and (time or node_time):
+        bugs.append(CROSSED_TIMES.finding("graphbolt"))
+    return Plan(graph, source, options, epoch, claims, bugs=tuple(bugs))
+
+
+def _stages(stage: Any) -> Iterator[Any]:
+    """Yield the stages, the last first. A loader may be its own dataset, as PyG's SAINT is."""
+    seen = set()
+    while stage is not None and id(stage) not in seen:
+        seen.add(id(stage))
+        yield stage
+        members = getattr(stage, "__dict__", {}) if is_a(stage, "torch") else {}
+        stage = next((members[name] for name in _INPUTS if name in members), None)
+
+
+def _bounded_by_sources(graph: Graph, name: str) -> Graph:
+    """An edge is eligible once both it and its source exist."""
+
+    def bounded(edges: EdgeSet) -> EdgeSet:
+        born = graph.node_sets[edges.type.src].data[name][edges.src]
+        times = born if edges.times is None else np.maximum(born, edges.times)
+        return replace(edges, times=frozen(times), cache={})
+
+    sets = [e.derived(("bounded by", name), partial(bounded, e)) for e in graph.edge_sets.values()]
+    return Graph(graph.node_sets.values(), sets, graph.id_dtype)
+
+
+def _reverse_types(graph: Graph, stages: list[Any]) -> dict[Any, Any] | None:
+    """Read the mapping given to ``partial(exclude_seed_edges, ...)``."""
+    for stage in stages:
+        keywords = getattr(getattr(stage, "__dict__", {}).get("transformer"), "keywords", {})
+        if mapping := keywords.get("reverse_etypes_mapping"):
+            return {edge_type_in(graph, a): edge_type_in(graph, b) for a, b in mapping.items()}
+    return None
+
+
+def _epoch(graph: Graph, stages: list[Any]) -> Epoch:
+    sampler = stages[-1]
+    if not is_a(sampler, "dgl.graphbolt", "ItemSampler") or "seeds" not in (sampler._names or ()):
+        return Epoch({}, lambda _: {}, partial="the seeds do not come from an ItemSampler")
+    given = {}
+    for name, items in getattr(sampler._item_set, "_itemsets", {None: sampler._item_set}).items():
+        columns = items[:]
+        seeds = columns[items.names.index("seeds")] if items.num_items > 1 else columns
+        given[name] = as_array(seeds)
+    share = "each rank gets its own share" if sampler._distributed else ""
+    drops = remainder(given, sampler._batch_size, sampler._drop_last)
+    if all(seeds.ndim == 1 for seeds in given.values()):
+        typed = {node_type_in(graph, name): seeds for name, seeds in given.items()}
+        read_seeds(graph, typed, convention("graphbolt"))
+        return Epoch(given, lambda batch: _arrays(batch.seeds), "seed", drops, share)
+
+    # A seed edge stands for the first row of the item set that has its two ends.
+    known = {name: np.unique(_keys(pairs), return_index=True) for name, pairs in given.items()}
+    adds_negatives = any(is_a(stage, "dgl.graphbolt", "NegativeSampler") for stage in stages)
+
+    def rows(name: Any, pairs: Array, labels: Any = None) -> Array:
+        (keys, firsts), wanted = known[name], _keys(pairs[positives(labels, len(pairs))])
+        places = keys.searchsorted(wanted).clip(max=len(keys) - 1)
+        return np.where(keys[places] == wanted, firsts[places], -1)
+
+    def items_in(batch: Any) -> Items:
+        labels = by_type(batch.labels) if adds_negatives else {}
+        return {t: rows(t, pairs, labels.get(t)) for t, pairs in _arrays(batch.seeds).items()}
+
+    return Epoch(
+        {t: rows(t, pairs) for t, pairs in given.items()}, items_in, "seed edge", drops, share
+    )
+
+
+def _arrays(values: Any) -> Items:
+    return {name: as_array(column) for name, column in by_type(values).items()}
+
+
+def _keys(pairs: Array) -> Array:
+    return pair_keys(pairs[:, 0], pairs[:, 1], 2**32)

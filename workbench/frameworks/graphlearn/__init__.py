@@ -1,0 +1,44 @@
+"""GraphLearn. Its layers are read as plain arrays, and its tables by ``readers.graphlearn``."""
+
+from workbench.findings import Fix
+from workbench.registry import Framework
+from workbench.sampling.conventions import Alias, Convention
+from workbench.sampling.known_bugs import KnownBug
+
+_CONVENTION = Convention(
+    "graphlearn",
+    "GraphLearn",
+    direction="out",
+    expands="cells",
+    replace=True,
+    cycles=True,
+    default_id=0,
+    topk_needs_weights=False,
+    typed_fanout="one",
+    keeps_targets=True,
+    aliases={
+        "random": Alias("uniform", replace=True),
+        "random_without_replacement": Alias("uniform", replace=False),
+        "edge_weight": Alias("weighted", replace=True),
+        "in_degree": Alias("degree", replace=True),
+        "full": Alias("topk", replace=False, sparse=True),
+    },
+)
+_BUGS = (
+    KnownBug(
+        "graph-learn 1.1.0",
+        lambda _, request: request.strategy in ("weighted", "degree"),
+        "GraphLearn's edge_weight never draws a node's last edge, and in_degree often does not.",
+        "The workbench draws all of them.",
+        (Fix("Sample uniformly", 'strategy="random"', {"strategy": "uniform"}),),
+    ),
+    KnownBug(
+        "graph-learn 1.1.0",
+        lambda _, request: request.seed_dtype not in (None, "int64"),
+        "GraphLearn reads the bytes of any seed array as int64, so it samples other nodes.",
+        "Nothing is raised.",
+        (Fix("Make the seeds int64", 'seeds = seeds.astype("int64")', {"seed_dtype": "int64"}),),
+    ),
+)
+
+FRAMEWORK = Framework("graphlearn", "GraphLearn", "graphlearn", convention=_CONVENTION, bugs=_BUGS)

@@ -1,0 +1,167 @@
+"""Trace a real MindSpore dataset."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from workbench.findings import Diagnostic, WorkbenchError
+from workbench.frameworks.mindspore import tree
+from workbench.pipelines.origins import user_frame
+from workbench.pipelines.rows import Columns, column_mismatch, require_one_shape
+from workbench.pipelines.running import diagnose
+from workbench.pipelines.scope import Scope
+from workbench.pipelines.statements import Call, calls_before
+from workbench.pipelines.steps import GONE, Step, Trace
+from workbench.pipelines.streams import Borrowed
+from workbench.pipelines.structure import CHECKED, check_structure
+from workbench.registry import is_a
+
+
+def trace(root: Any, scope: Scope) -> Trace | None:
+    if not is_a(root, "mindspore", "Dataset"):
+        return None
+    frame = user_frame()
+    nodes, variables = tree.upstream(root), {**frame.f_globals, **frame.f_locals}
+    calls, steps, step_of = calls_before(frame), [], dict[int, Step]()
+    # A variable that holds something else, such as a DataFrame, has a map and a take too.
+    inside = {id(node) for node in nodes}
+    calls = [c for c in calls if id(variables.get(c.variable, root)) in inside]
+    for node in nodes:
+        step = Step(*tree.call_of(node), tuple(step_of[id(child)] for child in node.children))
+        step.batches, step_of[id(node)] = tree.batches(node), step
+        strays = [other for other in tree.consumers(node) if id(other) not in inside]
+        steps += [step, *_branches(step, strays, calls, is_root=node is root)]
+    _run(nodes, step_of, scope)
+    check_structure(steps, tree_only=True)
+    return Trace("a MindSpore dataset", steps, [*CHECKED, *scope.checked], scope.unchecked)
+
+
+def _branches(step: Step, strays: list[Any], calls: list[Call], is_root: bool) -> Iterator[Step]:
+    """Name the consumers that lead nowhere.
+
+    MindSpore keeps no lines, and a consumer that is gone may have been thrown away, or used and
+    then replaced. The user's source tells which; where it is silent, it was thrown away.
+    """
+    for stray in strays:
+        name, arguments = (GONE, "") if stray is None else tree.call_of(stray)
+        fitting = [call for call in calls if stray is None or call.first == name]
+        if bare := next((call for call in fitting if call.assignment), None):
+            calls.remove(bare)
+            yield Step(bare.name, bare.arguments, (step,), bare.line, "discarded", bare.assignment)
+        elif stray is None and all(call.rebinds for call in fitting):
+            yield Step(name, arguments, (step,), role="discarded")
+        elif not is_root:
+            yield Step(name, arguments, (step,), role="other")
+
+
+class _Spy:
+    """Stands in for a Python source, to catch a fault before MindSpore rewords it."""
+
+    def __init__(self, names: list[str], step: Step) -> None:
+        self.names, self.step = names, step
+        self.fault: list[Diagnostic] = []
+
+    def fetch(self, number: int, get: Any) -> Any:
+        try:
+            values = tree.values_of(row := get())
+            if self.names and len(values) != len(self.names):
+                raise column_mismatch(self.names, len(values), number)
+            for name, value in zip(self.names, values, strict=False):
+                if value is None:
+                    raise TypeError(f"the column {name!r} is None")
+        except StopIteration:
+            raise
+        except Exception as error:
+            self.fault = self.fault or diagnose(error, self.step.name, number)
+            raise
+        return values if isinstance(row, Iterator) else row
+
+
+class _Indexed:
+    def __init__(self, source: Any, spy: _Spy) -> None:
+        self.source, self.spy = source, spy
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, number: int) -> Any:
+        return self.spy.fetch(int(number), lambda: self.source[number])
+
+
+class _Streamed:
+    def __init__(self, borrowed: Borrowed, spy: _Spy) -> None:
+        self.borrowed, self.spy = borrowed, spy
+
+    def __iter__(self) -> Iterator[Any]:
+        rows, number = self.borrowed.stream.peek(), 0
+        while True:
+            try:
+                yield self.spy.fetch(number, rows.__next__)
+            except StopIteration:
+                return
+            number += 1
+
+
+def _run(nodes: list[Any], step_of: dict[int, Step], scope: Scope) -> None:
+    """Run the pipeline up to each stage in turn. The first that fails is at fault."""
+    nodes = [node for node in nodes if not is_a(node, "mindspore", "TransferDataset")]
+    limit = scope.rows(step_of[id(nodes[-1])].batched)
+    wanted = _rows_wanted(nodes, limit)
+    spies, sources = [], dict[int, Any]()
+    for node in nodes:
+        if (source := tree.python_source(node)) is not None:
+            spies.append(spy := _Spy(node.column_names, step_of[id(node)]))
+            if node.sampler is not None and hasattr(source, "__getitem__"):
+                sources[id(node)] = _Indexed(source, spy)
+            else:
+                borrowed = Borrowed(source, wanted[id(node)], scope)
+                sources[id(node)] = _Streamed(borrowed, spy)
+                spy.step.mark(borrowed.findings())
+
+    shapes: dict[int, list[dict[str, tuple[int, ...]]]] = {}
+    for node in nodes:
+        step, seen = step_of[id(node)], shapes.setdefault(id(node), [])
+        try:
+            for row in tree.read(node, wanted[id(node)], sources):
+                if not seen:
+                    step.show(row)
+                seen.append(_shapes(row))
+        except Exception as error:
+            if spy_at_fault := next((spy for spy in spies if spy.fault), None):
+                spy_at_fault.step.mark(spy_at_fault.fault)
+            else:
+                ragged = _ragged(shapes[id(node.children[0])]) if _stacks(node, error) else []
+                reworded = type(error)(tree.reason(error))
+                step.mark(ragged or diagnose(reworded, step.name, len(seen)))
+            scope.stopped()
+            return
+        step.length = len(seen) if len(seen) < wanted[id(node)] else None
+    scope.ran(len(seen), limit, step)
+
+
+def _rows_wanted(nodes: list[Any], limit: int) -> dict[int, int]:
+    """Return how many rows of each stage go into ``limit`` rows of the last."""
+    wanted = {id(nodes[-1]): limit}
+    for node in nodes[::-1]:
+        for child in node.children:
+            needed = min(wanted[id(node)] * getattr(node, "batch_size", 1), 2**30)
+            wanted[id(child)] = max(wanted.get(id(child), 0), needed)
+    return wanted
+
+
+def _shapes(row: Columns) -> dict[str, tuple[int, ...]]:
+    return {name: np.shape(value) for name, value in row.items()}
+
+
+def _stacks(node: Any, error: Exception) -> bool:
+    return bool(node.children) and tree.batches(node) and "shape" in str(error).lower()
+
+
+def _ragged(rows: list[dict[str, tuple[int, ...]]]) -> list[Diagnostic]:
+    try:
+        for name in rows[0] if rows else ():
+            require_one_shape(name, [row[name] for row in rows], range(len(rows)))
+    except WorkbenchError as error:
+        return list(error.report)
+    return []

@@ -1,0 +1,41 @@
+"""PyTorch Geometric, on pyg-lib or on torch-sparse."""
+
+from workbench.checks.samplers.adapters import Library
+from workbench.frameworks.pyg import batches, bugs, errors, export, graphs, loaders, splits, tracing
+from workbench.frameworks.pyg.sampler import pyg_edges, pyg_sampler, without_pyg_lib
+from workbench.registry import Framework
+from workbench.sampling.conventions import Convention
+
+_CONVENTION = Convention(
+    "pyg",
+    "PyG",
+    expands="new",
+    includes_seed_time=True,
+    fills_with_zero_weights=True,
+    keeps_targets=True,
+    excludes_targets_with="RandomLinkSplit(..., disjoint_train_ratio=0.3)",
+)
+_MODULES = ("torch", "torch_geometric")
+_PYG_LIB = Library("pyg", (*_MODULES, "pyg_lib"), pyg_sampler, pyg_edges)
+_TORCH_SPARSE = _PYG_LIB._replace(modules=(*_MODULES, "torch_sparse"), setup=without_pyg_lib)
+
+FRAMEWORK = Framework(
+    "pyg",
+    "PyG",
+    "torch_geometric",
+    convention=_CONVENTION,
+    bugs=(bugs.REPEATED_SEEDS, bugs.NUMPY_MASK),
+    errors=errors.RULES,
+    samplers={"pyg": _PYG_LIB, "torch_sparse": _TORCH_SPARSE},
+    read_graph=graphs.read_graph,
+    graph_members=graphs.graph_members,
+    read_matrix=graphs.read_matrix,
+    read_split=splits.read_split,
+    is_batch=batches.is_batch,
+    read_batch=batches.read_batch,
+    read_loader=loaders.read_loader,
+    trace=tracing.trace,
+    columns=tracing.columns,
+    export_graph=export.graph_to_pyg,
+    export_sample=export.sample_to_pyg,
+)

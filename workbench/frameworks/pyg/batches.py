@@ -1,0 +1,199 @@
+"""What PyG's loaders yield: one ``Data`` or ``HeteroData`` in local ids, with ``n_id``."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from workbench.batches.grouping import inherit_roots
+from workbench.batches.layers import Layer, stack
+from workbench.batches.reading import (
+    NO_IDS,
+    Claims,
+    LocalEdges,
+    Reading,
+    edge_ids,
+    edge_type_in,
+    in_bounds,
+    malformed,
+    node_ids,
+    node_type_in,
+    pair_of,
+    typed_nodes,
+    whole,
+)
+from workbench.batches.subgraphs import is_induced, split_into_hops, without_mirrors
+from workbench.findings import Diagnostic, Fix
+from workbench.findings.words import plural
+from workbench.frameworks.pyg.graphs import adjacency_entries, is_data, is_typed
+from workbench.frameworks.pyg.links import Labelled, read_links
+from workbench.graph import Graph
+from workbench.graph.arrays import Array
+from workbench.graph.ids import as_array
+from workbench.graph.times import read_times
+from workbench.graph.types import EdgeType
+from workbench.registry import is_a
+from workbench.sampling.batch import NodeTable
+from workbench.sampling.request import Request
+
+BIDIRECTIONAL = "a bidirectional subgraph merges repeats and adds reverses"
+INDUCED = "an induced subgraph holds every edge among its nodes"
+_MAYBE_TEMPORAL = "the seeds may be bounded by their own times; audit_loader can tell"
+
+
+def stores_of(graph: Graph, data: Any) -> tuple[dict[str, Any], dict[EdgeType, Any]]:
+    """Return the stores of nodes and of edges under the graph's types; none if it is not PyG's."""
+    if is_typed(data):
+        nodes = {node_type_in(graph, name): store for name, store in data.node_items()}
+        return nodes, {edge_type_in(graph, name): store for name, store in data.edge_items()}
+    if is_data(data):
+        return {node_type_in(graph, None): data.stores[0]}, {
+            edge_type_in(graph, None): data.stores[0]
+        }
+    return {}, {}
+
+
+def is_batch(batch: Any) -> bool:
+    """``Data``, ``HeteroData``, or the older sampler's ``(batch_size, n_id, adjs)``."""
+    if not (isinstance(batch, list | tuple) and len(batch) == 3):
+        return is_data(batch)
+    adjs = batch[-1] if isinstance(batch[-1], list) else [batch[-1]]
+    return any(is_a(adj, "torch_geometric") for adj in adjs[:1])
+
+
+def read_batch(batch: Any, graph: Graph, request: Request, source: Any) -> Reading:
+    if is_data(batch):
+        return _read_data(graph, batch, source, len(request.fanouts))
+    return _read_adjs(graph, *batch)
+
+
+def _read_data(graph: Graph, data: Any, source: Any, hops: int) -> Reading:
+    """Read a batch of ``source``. Where it does not mark its hops, there are at least ``hops``."""
+    node_stores, edge_stores = stores_of(graph, data)
+    own_nodes, own_edges = stores_of(graph, source)
+    if not any("n_id" in store for store in node_stores.values()):
+        raise malformed(
+            "The batch has no n_id, so the global ids of its nodes are unknown.",
+            fixes=[Fix("Number the nodes first", "data.n_id = torch.arange(data.num_nodes)")],
+        )
+    ids = dict.fromkeys(graph.node_types, NO_IDS)
+    for node_type, store in node_stores.items():
+        given = positions(store.get("n_id", NO_IDS), own_nodes.get(node_type, {}).get("n_id"))
+        ids[node_type] = node_ids(graph, node_type, given, "n_id")
+
+    edges, flaws = {}, []
+    for edge_type in (t for t in graph.edge_types if t in edge_stores):
+        part = _edges(edge_stores[edge_type], own_edges.get(edge_type, {}))
+        counts = len(ids[edge_type.src]), len(ids[edge_type.dst])
+        edges[edge_type], found = in_bounds(part, *counts, edge_type=edge_type)
+        flaws += found
+
+    is_link = not any("batch_size" in store for store in node_stores.values())
+    links = read_links(ids, node_stores, edge_stores, own_edges) if is_link else None
+    seeds, times = _seeds(ids, node_stores, links)
+    tables = {t: NodeTable(ids[t], seeds.get(t, 0)) for t in graph.node_types}
+    unruly = INDUCED if is_link and not links else ""  # it has no seeds at all
+    if not any("num_sampled_edges" in store for store in edge_stores.values()):
+        if drawn := without_mirrors(graph, tables, edges):
+            edges, unruly = dict(drawn), BIDIRECTIONAL
+        elif hops and is_induced(graph, tables, edges):
+            unruly = INDUCED
+    batch = split_into_hops(tables, edges, hops=hops, sizes=_sizes(tables, node_stores))
+    disjoint = any(
+        "batch" in s and "batch" not in own_nodes.get(t, ()) for t, s in node_stores.items()
+    )
+    timed = any(edges.times is not None for edges in graph.edge_sets.values())
+    batch = inherit_roots(batch) if disjoint else batch
+    claims = replace(
+        links.claims if links else Claims(),
+        seeds={t: ids[t][:count] for t, count in seeds.items()},
+        pooled=True,
+        unruly=unruly,
+        may_run_short=_MAYBE_TEMPORAL if disjoint and timed and not times else "",
+        flaws=tuple(flaws),
+        doubts=tuple(_miscounts(edge_stores, edges)),
+    )
+    return Reading(batch, claims, times)
+
+
+def positions(given: Any, own: Any) -> Any:
+    """A graph with its own ``n_id`` or ``e_id`` passes those on, in place of positions."""
+    if own is None or given is None:
+        return given
+    values, own = whole(given, "n_id or e_id"), as_array(own)
+    if not len(own) or (own.take(values, mode="clip") == values).all():
+        return values
+    order = np.argsort(own)
+    places = order.take(own.searchsorted(values, sorter=order), mode="clip")
+    return np.where(own[places] == values, places, values)
+
+
+def _edges(store: Any, own: Any) -> LocalEdges:
+    if "edge_index" in store:
+        src, dst = pair_of(store["edge_index"], "edge_index")
+        ids = positions(store.get("e_id"), own.get("e_id"))
+        return LocalEdges(src, dst, edge_ids(ids, len(src), None))
+    if "adj_t" in store:  # it is sorted anew, so e_id no longer lines up with it
+        dst, src = (whole(ids, "adj_t") for ids in adjacency_entries(store["adj_t"])[:2])
+        return LocalEdges(src, dst, None)
+    return LocalEdges(NO_IDS, NO_IDS, NO_IDS)
+
+
+def _seeds(
+    ids: Mapping[str, Array], stores: Mapping[str, Any], links: Labelled | None
+) -> tuple[dict[str, int], dict[str, Array] | None]:
+    """Return how many of each type's nodes are seeds, and their times."""
+    if links:
+        return links.seeds, links.times
+    counts, times = {}, {}
+    for node_type, store in stores.items():
+        if "batch_size" in store:
+            counts[node_type] = count = int(store["batch_size"])
+            if not 0 <= count <= len(ids[node_type]):
+                nodes = plural(len(ids[node_type]), "node")
+                raise malformed(f"batch_size is {count}, but n_id holds {nodes}.")
+            if "seed_time" in store:
+                times[node_type] = read_times(store["seed_time"], count, "seed_time")
+    return counts or {t: len(nodes) for t, nodes in ids.items()}, times or None
+
+
+def _sizes(
+    tables: Mapping[str, NodeTable], stores: Mapping[str, Any]
+) -> dict[str, list[int]] | None:
+    """Return the nodes new in each hop, if the batch lists them and they add up."""
+    sizes = {t: [*map(int, stores.get(t, {}).get("num_sampled_nodes", [0]))] for t in tables}
+    listed = any("num_sampled_nodes" in store for store in stores.values())
+    fits = all(
+        sum(sizes[t]) == len(table.ids) and sizes[t][:1] == [table.num_seeds] and min(sizes[t]) >= 0
+        for t, table in tables.items()
+    )
+    return sizes if listed and fits else None
+
+
+def _miscounts(
+    stores: Mapping[EdgeType, Any], edges: Mapping[EdgeType, LocalEdges]
+) -> Iterator[Diagnostic]:
+    for edge_type, part in edges.items():
+        counts = stores[edge_type].get("num_sampled_edges")
+        if counts is not None and (total := int(sum(counts))) != len(part.src):
+            yield from malformed(
+                f"num_sampled_edges sums to {total:,}, not {len(part.src):,}.",
+                cause="trim_to_layer cuts the edges by these counts.",
+                edge_type=edge_type,
+            ).report
+
+
+def _read_adjs(graph: Graph, batch_size: int, n_id: Any, adjs: Any) -> Reading:
+    ((node_type, ids),) = typed_nodes(graph, n_id, "n_id").items()
+    layers = []
+    for hop, (edge_index, e_id, size) in enumerate(
+        adjs[::-1] if isinstance(adjs, list) else [adjs]
+    ):
+        if hasattr(edge_index, "coo"):
+            edge_index, e_id = np.stack([as_array(part) for part in edge_index.coo()[1::-1]]), None
+        src, dst = pair_of(edge_index, "edge_index")
+        edges = {edge_type_in(graph, None): LocalEdges(src, dst, edge_ids(e_id, len(src), hop))}
+        layers.append(Layer({node_type: ids[: size[0]]}, {node_type: ids[: size[1]]}, edges))
+    batch, flaws = stack(graph, layers)
+    return Reading(batch, Claims(seeds={node_type: ids[:batch_size]}, flaws=flaws))

@@ -1,0 +1,123 @@
+"""The frameworks that the workbench knows, and the questions that it may ask of each.
+
+Every folder under ``frameworks`` defines one ``FRAMEWORK``. Nothing else names a framework's
+classes, and no framework is imported to recognize its objects.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from workbench.batches.plan import Plan
+    from workbench.batches.reading import Reading
+    from workbench.checks.explaining.rule import Rule
+    from workbench.checks.samplers.adapters import Library
+    from workbench.graph import Graph
+    from workbench.pipelines.scope import Scope
+    from workbench.pipelines.steps import Column, Trace
+    from workbench.readers.framework_graphs import Stores
+    from workbench.readers.sparse_matrices import Entries
+    from workbench.sampling import Sample
+    from workbench.sampling.conventions import Convention
+    from workbench.sampling.known_bugs import KnownBug
+    from workbench.sampling.pairs import SplitEntry
+    from workbench.sampling.request import Request
+
+Answer = TypeVar("Answer")
+
+
+def _not_mine(*_: Any) -> None:
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class Framework:
+    """What is known of one library. A function returns None for an object that is not its own."""
+
+    name: str
+    title: str
+    package: str
+    """The module that its classes come from."""
+    is_base: bool = False
+    """Other frameworks extend its classes, so it is asked after them."""
+
+    convention: Convention | None = None
+    """The rules of its sampler, which ``like=name`` selects."""
+    bugs: Sequence[KnownBug] = ()
+    errors: Sequence[Rule] = ()
+    """The error messages that ``explain`` knows. The first that fits is taken."""
+    samplers: Mapping[str, Library] = field(default_factory=dict)
+    """Its own samplers, under the names that ``check_sampler`` takes."""
+
+    read_graph: Callable[[Any], Stores | None] = _not_mine
+    graph_members: Callable[[Any], Mapping[Hashable, Any] | None] = _not_mine
+    """All that ``read_graph`` reads. Given this, a graph is converted again only after an edit."""
+    read_matrix: Callable[[Any], Entries | None] = _not_mine
+    read_split: Callable[[Any], Sequence[SplitEntry] | None] = _not_mine
+    read_fanouts: Callable[[Any, Graph, Any], Any] = _not_mine
+    """Takes its graph, the converted graph and fanouts, and names the edge types in those."""
+
+    is_batch: Callable[[Any], bool | None] = _not_mine
+    read_batch: Callable[[Any, Graph, Request, Any], Reading | None] = _not_mine
+    """Takes the batch, the converted graph, what is known of the request, and its own graph."""
+    read_loader: Callable[[Any], Plan | None] = _not_mine
+    trace: Callable[[Any, Scope], Trace | None] = _not_mine
+    columns: Callable[[Any], Mapping[Any, Any] | Column | None] = _not_mine
+    """How a trace shows one of its objects: as named parts, or as one column."""
+
+    export_graph: Callable[[Graph], Any] = _not_mine
+    export_sample: Callable[[Sample], Any] = _not_mine
+
+
+_REGISTERED: list[Framework] = []
+
+
+def register(framework: Framework) -> None:
+    """Add a framework from outside the package. It is asked before the built-in ones."""
+    _REGISTERED.append(framework)
+
+
+def frameworks() -> list[Framework]:
+    """Return every framework, in the order they are asked."""
+    return [*_REGISTERED, *_built_in()]
+
+
+@cache
+def _built_in() -> list[Framework]:
+    folder = import_module("workbench.frameworks")
+    names = [module.name for module in pkgutil.iter_modules(folder.__path__)]
+    found = [import_module(f"{folder.__name__}.{name}").FRAMEWORK for name in names]
+    return sorted(found, key=lambda framework: framework.is_base)
+
+
+def packages() -> set[str]:
+    return {framework.package.partition(".")[0] for framework in frameworks()}
+
+
+def named(name: str) -> Framework:
+    return next(framework for framework in frameworks() if framework.name == name)
+
+
+def ask(question: Callable[[Framework], Answer | None]) -> Answer | None:
+    """Return the answer of the first framework that has one."""
+    return next((answer for answer in map(question, frameworks()) if answer is not None), None)
+
+
+def convention_of(obj: object) -> str | None:
+    """Return the ``like`` that a framework's graph, batch or loader implies."""
+    owners = [f for f in frameworks() if f.convention and is_a(obj, f.package)]
+    return max(owners, key=lambda owner: len(owner.package)).name if owners else None
+
+
+def is_a(obj: object, package: str, *names: str) -> bool:
+    """Whether the object's class, or a base, comes from ``package`` and has one of ``names``."""
+    return any(
+        (not names or cls.__name__ in names) and f"{cls.__module__}.".startswith(f"{package}.")
+        for cls in type(obj).__mro__
+    )
