@@ -10,7 +10,7 @@ from benchmarks.timing import beside, milliseconds, print_table, race
 from workbench.sampling.backends import pick_backend
 from workbench.sampling.backends.arrays import ArrayBackend
 from workbench.sampling.engine import draw
-from workbench.sampling.request import read_request
+from workbench.sampling.parsing import read_request
 
 KERNELS, ARRAYS, CPU = "Kernels", "CuPy arrays", "Numba"
 

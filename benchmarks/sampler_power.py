@@ -14,7 +14,6 @@ from scipy.stats import binom
 import workbench as wb
 from benchmarks.timing import print_table
 from workbench.checks.samplers.bias import bias_alarm, neighbor_tally
-from workbench.checks.samplers.cases import Rules
 from workbench.checks.samplers.distributions import any_alarm
 from workbench.checks.samplers.experiments import (
     BIAS,
@@ -25,7 +24,7 @@ from workbench.checks.samplers.experiments import (
 )
 from workbench.checks.samplers.tables import tabulate
 from workbench.checks.samplers.worker import hop_rows
-from workbench.sampling.conventions import convention
+from workbench.sampling.parsing import read_method
 
 SETTINGS = [("uniform", False), ("weighted", False), ("uniform", True), ("weighted", True)]
 
@@ -35,13 +34,13 @@ LOOSE = 1000
 
 def planned_tables(strategy, with_replacement):
     """Return each experiment's tables, at the size that a run gives them."""
-    rules = Rules(convention(None), strategy, with_replacement, "in")
+    request = read_method(None, strategy, with_replacement)
     experiments = []
-    for case in planned_cases(np.random.default_rng(0), rules, 1):
+    for case in planned_cases(np.random.default_rng(0), request, 1):
         drawn = wb.sample(
-            rules.graph(case), case.calls[0], case.fanouts, backend="numpy", **rules.options
+            case.graph(request), case.calls[0], case.fanouts, backend="numpy", **request.method
         )
-        experiments.append(tabulate(case, rules, [hop_rows(drawn)] * case.repeats))
+        experiments.append(tabulate(case, request, [hop_rows(drawn)] * case.repeats))
     return experiments
 
 

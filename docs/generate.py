@@ -52,7 +52,9 @@ def rules():
 
 
 def bugs():
-    rows = [(bug.version, bug.message, bug.fixes[-1].label) for f in frameworks() for bug in f.bugs]
+    rows = [
+        (bug.releases, bug.message, bug.fixes[-1].label) for f in frameworks() for bug in f.bugs
+    ]
     return table(["Seen in", "What happens", "The way around"], rows)
 
 

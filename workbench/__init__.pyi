@@ -1,9 +1,9 @@
-from .batches import as_sample as as_sample
+from .checks.auditing import as_sample as as_sample
 from .checks.auditing import audit as audit
 from .checks.explaining import explain as explain
 from .checks.loaders import audit_loader as audit_loader
 from .checks.loaders import watch as watch
-from .checks.samplers import check_sampler as check_sampler
+from .checks.samplers.checking import check_sampler as check_sampler
 from .checks.splits import audit_split as audit_split
 from .findings import Diagnostic as Diagnostic
 from .findings import Evidence as Evidence

@@ -67,7 +67,8 @@ class Framework:
     read_batch: Callable[[Any, Graph, Request, Any], Reading | None] = _not_mine
     """Takes the batch, the converted graph, what is known of the request, and its own graph."""
     read_loader: Callable[[Any], Plan | None] = _not_mine
-    trace: Callable[[Any, Scope], Trace | None] = _not_mine
+    trace: Callable[[Any, Plan | None, Scope], Trace | None] = _not_mine
+    """Without one, a loader that has a plan is traced as its seeds and their batches."""
     columns: Callable[[Any], Mapping[Any, Any] | Column | None] = _not_mine
     """How a trace shows one of its objects: as named parts, or as one column."""
 

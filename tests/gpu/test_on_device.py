@@ -19,7 +19,7 @@ from tests.sampling.backends.cases import (
 )
 from workbench.sampling.backends import pick_backend
 from workbench.sampling.backends.arrays import ArrayBackend
-from workbench.sampling.request import read_request
+from workbench.sampling.parsing import read_request
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from workbench.sampling.conventions import STRATEGIES, conventions
+from workbench.sampling.conventions import conventions
 from workbench.sampling.replay import replay
+from workbench.sampling.strategies import STRATEGIES
 
 
 @st.composite
@@ -33,7 +34,7 @@ def samples(draw):
         np.array(seeds, dtype),
         draw(st.lists(st.integers(-1, 4), min_size=1, max_size=3)),
         like=draw(st.sampled_from(list(conventions()))),
-        strategy=draw(st.sampled_from(STRATEGIES)),
+        strategy=draw(st.sampled_from([*STRATEGIES])),
         replace=draw(st.sampled_from([None, True, False])),
         direction=draw(st.sampled_from([None, "in", "out"])),
         seed_times=draw(st.none() | st.tuples(*[st.integers(0, 5)] * len(seeds))),

@@ -107,7 +107,7 @@ def test_version_1_keeps_opening():
     assert wb.compare(bench.sample, wb.Workbench("shop", **GOOD[2][1]).sample).same_edges
 
 
-@pytest.mark.parametrize("change", [{"version": 2}, {"format": "other"}, {"settings": 3}])
+@pytest.mark.parametrize("change", [{"version": 3}, {"format": "other"}, {"settings": 3}])
 def test_other_settings_files_are_refused(change, tmp_path):
     (tmp_path / "bench.json").write_text(json.dumps(json.loads(VERSION_1.read_text()) | change))
     refused("unreadable-file", wb.Workbench.restore, tmp_path / "bench.json")

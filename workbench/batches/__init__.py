@@ -1,5 +1,1 @@
-"""Translate any batch into the one structure that the checks and the views read."""
-
-from workbench.batches.translation import as_sample
-
-__all__ = ["as_sample"]
+"""Read anyone's batch, and anyone's loader, into the structures that the checks and views share."""

@@ -17,7 +17,6 @@ from workbench.batches.reading import (
     malformed,
     typed_nodes,
 )
-from workbench.findings import Diagnostic
 from workbench.findings.words import plural
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
@@ -33,7 +32,7 @@ class Layer(NamedTuple):
     edges: Mapping[EdgeType, LocalEdges]
 
 
-def stack(graph: Graph, layers: Sequence[Layer]) -> tuple[Batch, tuple[Diagnostic, ...]]:
+def stack(graph: Graph, layers: Sequence[Layer]) -> Batch:
     """Join layers, counted from the seeds. An edge that points outside its layer is a flaw."""
     if not layers:
         raise malformed("The batch has no layer, but needs one for each hop.")
@@ -57,7 +56,7 @@ def stack(graph: Graph, layers: Sequence[Layer]) -> tuple[Batch, tuple[Diagnosti
         )
         for t in graph.node_types
     }
-    return Batch(nodes, tuple(hops), "in"), tuple(flaws)
+    return Batch(nodes, tuple(hops), "in", flaws=tuple(flaws))
 
 
 def _require_order(node_type: str, hop: int, layers: Sequence[Layer]) -> None:

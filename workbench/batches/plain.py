@@ -1,6 +1,7 @@
 """A list of hops in global ids. It names no frontier, so the convention's rule supplies each."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from workbench.batches.grouping import (
     no_edges,
     share_rows,
 )
-from workbench.batches.reading import NO_IDS, Claims, Reading, malformed
+from workbench.batches.reading import NO_IDS, Reading, malformed
 from workbench.findings import Diagnostic, Fix, finding, refusal
 from workbench.findings.words import plural
 from workbench.graph import Graph
@@ -29,27 +30,25 @@ from workbench.sampling.pools import competing
 from workbench.sampling.request import Request
 
 
-def read_plain(graph: Graph, given: Sequence[Any], request: Request) -> Reading:
+def read_plain(given: Sequence[Any], graph: Graph, request: Request) -> Reading:
     """Translate a list with one entry per hop. ``request.seeds`` is empty where none are given."""
     if not given:
         raise malformed("The batch is an empty list, but needs one entry for each hop.")
     hops = [read_hop(graph, request, hop, entry) for hop, entry in enumerate(given)]
     hops += [{}] * (len(request.hops) - len(hops))  # a sampler may stop when no node is left
     entries = [entry for hop in hops for entry in hop.values()]
-    pooled = any(isinstance(entry, EdgeArrays) for entry in entries)
+    lists_rows = not any(isinstance(entry, EdgeArrays) for entry in entries)
     seeds = request.seeds or _implied_seeds(hops[0], request)
 
-    builder = _Builder(graph, request, seeds, copies=request.seed_times is not None and not pooled)
+    builder = _Builder(graph, request, seeds, copies=request.seed_times is not None and lists_rows)
     drawn = tuple(builder.add_hop(hop, entries) for hop, entries in enumerate(hops))
     nodes = {
         node_type: NodeTable(table.ids, len(seeds.get(node_type, ())), table.roots)
         for node_type, table in builder.tables.items()
     }
     listed = all(not isinstance(e, EdgeArrays) or e.keys is not None for e in hops[0].values())
-    return Reading(
-        Batch(nodes, drawn, request.direction),
-        Claims(pooled=pooled, lists_seeds=listed, notes=tuple(builder.collisions[:1])),
-    )
+    batch = Batch(nodes, drawn, request.direction, lists_rows=lists_rows, lists_seeds=listed)
+    return Reading(request, replace(batch, notes=tuple(builder.collisions[:1])))
 
 
 def _implied_seeds(entries: Mapping[EdgeType, Entry], request: Request) -> dict[str, Array]:
@@ -108,7 +107,7 @@ class _Builder:
         request, rule = self.request, self.request.convention.expands
         layouts = {}
         for node_type, table in self.tables.items():
-            nodes = np.arange(self.known[node_type] if rule == "new" else 0, len(table))
+            nodes = np.arange(len(table))[request.frontier(self.known[node_type], len(table))]
             by_cell = self.cells.pop(node_type, [NO_IDS])
             layouts[node_type] = by_cell if rule == "cells" and hop else [nodes, *by_cell[:1]]
             self.known[node_type] = len(table)
@@ -204,7 +203,9 @@ class _Builder:
         rules, far = self.request.convention, edge_type.ends(self.request.direction)[1]
         tables = self.cells[far] if has_table else []
         if fanout is None or not self.request.pads(fanout):
-            self.cells[far] = [*tables, rows.neighbors][:: 1 if fanout is None else -1]
+            # A table is tried first only where it may be padded, as when the fanout is unknown.
+            edges = [rows.neighbors]
+            self.cells[far] = tables + edges if fanout is None else edges + tables
         elif not has_table:
             table = fill(rows.neighbors, rows.indptr, fanout, rules.cycles, -1)
             owners = rows.frontier[np.nonzero(table < 0)[0]]
@@ -221,7 +222,7 @@ class _Builder:
             np.arange(table.shape[1]),
         )
         default = table == self.request.convention.default_id
-        if self.request.replace and fanout != ALL:
+        if self.request.replaces(fanout):
             return (counts == 0) & default
         cycled = np.take_along_axis(table, columns % np.maximum(counts, 1), axis=1)
         return (columns >= counts) & (default | ((counts > 0) & (table == cycled)))
@@ -233,6 +234,7 @@ class _Builder:
         if request.seed_times and near.roots is not None:
             times = np.concatenate([*request.seed_times.values()])[near.roots[frontier]]
         edges = self.graph.edge_sets[edge_type]
-        available = EligibleCounts(edges, request, request.direction, near.ids[frontier], times)
-        gone = available.among(*request.exclude[edge_type]) if edge_type in request.exclude else 0
+        available = EligibleCounts(edges, request, near.ids[frontier], times)
+        excluded = request.excluded.get(edge_type)
+        gone = 0 if excluded is None else available.among(*excluded, fanout)
         return (available.eligible(fanout) - gone).clip(0)

@@ -1,27 +1,29 @@
-"""What a loader is set to do."""
+"""What a loader is set to do, as far as that can be read without drawing a batch."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
-from workbench.batches.options import Options
-from workbench.batches.translation import Examiner, claims_of, translate
-from workbench.findings import Diagnostic
+from workbench.batches.reading import Reading, failed_to_read, unsupported
+from workbench.batches.translation import owner_of, translate
+from workbench.findings import Diagnostic, WorkbenchError
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.registry import frameworks
-from workbench.sampling import Sample
+from workbench.sampling.known_bugs import versions_in_use
+from workbench.sampling.parsing import read_request
+from workbench.sampling.request import Request
 
 Items = Mapping[Any, Array]
-"""Seeds, or numbers that stand for seed edges, by the framework's name for their type."""
+"""Seeds, or numbers that stand for seed edges, by type."""
 
 
 @dataclass(frozen=True, eq=False)
 class Epoch:
     """What one pass over a loader should hold."""
 
-    items: Items
-    items_in: Callable[[Any], Items]
+    items: Items = field(default_factory=dict)
+    items_in: Callable[[Any], Items] = lambda _: {}
     """Reads a batch's items, at far less than the cost of an audit."""
     noun: str = "seed"
     may_drop: int = 0
@@ -34,37 +36,33 @@ class Plan:
     graph: Graph
     source: Any
     """The framework's own graph."""
-    options: Options
+    request: Request
+    """What holds for every batch. Its seeds are those of the whole epoch."""
     epoch: Epoch
-    claims: Mapping[str, Any] = field(default_factory=dict)
-    """The fields of ``Claims`` that the loader knows better than its batches."""
-    node_times: Mapping[str, Array] | None = None
-    """Each node's time, where that is also its time as a seed."""
-    notes: tuple[Diagnostic, ...] = ()
-    """What is wrong with the loader itself."""
-    bugs: tuple[Diagnostic, ...] = ()
-    """Known bugs of the framework that would explain an error."""
+    sampler: str
+    """The name of the sampler's class."""
+    refusals: Sequence[Diagnostic] = ()
+    """Faults in the seeds that the framework would refuse, or crash on."""
+    notes: Sequence[Diagnostic] = ()
+    """What else is wrong with the loader itself."""
     stand_in: Iterable[Any] | None = None
     """A copy of the loader whose batches name their nodes, where its own do not."""
 
-    def translate(self, batch: Any) -> Sample:
-        sample = translate(self.graph, batch, self.options, self.source)
-        request, times = sample.request, self.node_times
-        if times and request.seed_times is None and set(request.seeds) <= set(times):
-            request = replace(
-                request, seed_times={t: times[t][s] for t, s in request.seeds.items()}
+    def translate(self, batch: Any) -> Reading:
+        """Read one of the loader's batches."""
+        if not owner_of(batch):
+            raise unsupported(
+                f"The loader yields a {type(batch).__name__}, not the framework's own batch."
             )
-        examiner = Examiner(replace(claims_of(sample), bugs=self.bugs, **self.claims))
-        return replace(sample, request=request, examine=examiner)
+        known = replace(self.request, seeds={}, given_seeds={}, seed_dtype=None, notes=())
+        return translate(batch, self.graph, self.source, known)
 
-
-def unknown_rule(sampler: Any) -> dict[str, str]:
-    return {"unruly": f"{type(sampler).__name__} has its own rule for how many edges a node gets"}
-
-
-def remainder(items: Items, batch_size: int | None, drop_last: bool) -> int:
-    """Return how many items ``drop_last`` leaves out."""
-    return sum(map(len, items.values())) % batch_size if drop_last and batch_size else 0
+    def with_seeds(self, seeds: Any) -> Self:
+        """Hold the loader's seeds to the rules of ``sample``."""
+        try:
+            return replace(self, request=read_request(self.graph, seeds, known=self.request))
+        except WorkbenchError as error:
+            return replace(self, refusals=error.report.diagnostics)
 
 
 def read_loader(loader: Any) -> Plan | None:
@@ -76,8 +74,21 @@ def read_loader(loader: Any) -> Plan | None:
     while loader is not None and id(loader) not in seen:
         seen.add(id(loader))
         for framework in frameworks():
-            if plan := framework.read_loader(loader):
-                return plan
+            try:
+                plan = framework.read_loader(loader)
+            except WorkbenchError:
+                raise
+            except Exception as error:
+                raise failed_to_read(loader, error) from error
+            if plan:
+                return replace(
+                    plan, request=plan.request.filled(versions=versions_in_use(framework))
+                )
         members = getattr(loader, "__dict__", {})
         loader = members.get("iterable", members.get("loader"))
     return None
+
+
+def remainder(items: Items, batch_size: int | None, drop_last: bool) -> int:
+    """Return how many items ``drop_last`` leaves out."""
+    return sum(map(len, items.values())) % batch_size if drop_last and batch_size else 0

@@ -1,12 +1,12 @@
 """What a translator returns, and the rules that the arrays of any batch must keep."""
 
+import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.findings import Diagnostic, WorkbenchError, refusal
+from workbench.findings import Diagnostic, Fix, WorkbenchError, refusal
 from workbench.findings.words import listing, plural
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen
@@ -14,51 +14,17 @@ from workbench.graph.ids import as_array, id_range, outside, read_ids
 from workbench.graph.types import EdgeType
 from workbench.sampling.batch import Batch
 from workbench.sampling.conventions import conventions
-from workbench.sampling.pairs import Pairs
+from workbench.sampling.request import Request
 
 ANOTHER_GRAPH = "Was the batch drawn from another graph?"
 NO_IDS = frozen(np.empty(0, np.int64))
 
 
-@dataclass(frozen=True, eq=False)
-class Claims:
-    """What a batch is held to, beyond its request."""
+class Reading(NamedTuple):
+    """A translated batch, and the request with what that batch says of itself filled in."""
 
-    seeds: Mapping[str, Array] | None = None
-    """The seeds asked for, where something other than the batch's own rows says so."""
-    targets: Pairs = field(default_factory=dict)
-    negatives: Pairs = field(default_factory=dict)
-    held_out: Pairs = field(default_factory=dict)
-    reverses: Mapping[EdgeType, EdgeType] = field(default_factory=dict)
-    label_ones: Pairs = field(default_factory=dict)
-    """Pairs labelled 1 that are old negatives, if the labels were shifted."""
-    excludes_by_id: bool = False
-    """The sampler already leaves out the targets and their reverses, by their edge ids."""
-    pooled: bool = False
-    """The batch lists edges, not rows, so the rows of a repeated node cannot be told apart."""
-    lists_seeds: bool = True
-    """False where a seed shows only as the end of its edges."""
-    unruly: str = ""
-    """Why no fanout binds the batch, if none does."""
-    may_run_short: str = ""
-    """Why rows may lack edges that we cannot name, if they may."""
-    flaws: tuple[Diagnostic, ...] = ()
-    """What the translator found, and could read past."""
-    notes: tuple[Diagnostic, ...] = ()
-    """Warnings from the translator."""
-    bugs: tuple[Diagnostic, ...] | None = ()
-    """The framework's known bugs that could explain an error; None to go by the request."""
-    doubts: tuple[Diagnostic, ...] = ()
-    """Flaws that a fault among the edges would explain, so they are said only if none is found."""
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """A translated batch, and what its object said about it."""
-
+    request: Request
     batch: Batch
-    claims: Claims = field(default_factory=Claims)
-    seed_times: Mapping[str, Array] | None = None
 
 
 class LocalEdges(NamedTuple):
@@ -68,6 +34,9 @@ class LocalEdges(NamedTuple):
     dst: Array
     ids: Array | None
 
+    def turned(self) -> "LocalEdges":
+        return LocalEdges(self.dst, self.src, self.ids)
+
     def only(self, keep: Array) -> "LocalEdges":
         return LocalEdges(
             self.src[keep], self.dst[keep], None if self.ids is None else self.ids[keep]
@@ -76,6 +45,23 @@ class LocalEdges(NamedTuple):
 
 def malformed(message: str, **parts: Any) -> WorkbenchError:
     return refusal("malformed-batch", message, argument="batch", **parts)
+
+
+def unsupported(message: str, *fixes: Fix, **parts: Any) -> WorkbenchError:
+    """Make the error for what the workbench cannot read, which is no fault of the caller's."""
+    arrays = "wb.audit(graph, [(src, dst), ...], seeds=seeds)  # global ids, one pair a hop"
+    return refusal(
+        "unsupported-loader",
+        message,
+        cause="This is a limit of the workbench, and no sign of a fault in the batches.",
+        fixes=[*fixes, Fix("Audit each batch as plain arrays", arrays)],
+        **parts,
+    )
+
+
+def failed_to_read(thing: Any, error: Exception) -> WorkbenchError:
+    message = f"The workbench failed to read this {type(thing).__name__} ({error!r:.200})."
+    return unsupported(message, details={"error": "".join(traceback.format_exception(error))})
 
 
 def whole(values: Any, what: str, hop: int | None = None) -> Array:

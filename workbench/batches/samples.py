@@ -5,7 +5,6 @@ from dataclasses import replace
 from workbench.batches.plain import read_plain
 from workbench.batches.reading import (
     ANOTHER_GRAPH,
-    Claims,
     Reading,
     edge_ids,
     malformed,
@@ -21,13 +20,14 @@ from workbench.sampling.batch import Batch
 from workbench.sampling.request import Request
 
 
-def read_sample(graph: Graph, sample: Sample, claims: Claims, request: Request) -> Reading:
+def read_sample(sample: Sample, graph: Graph, request: Request) -> Reading:
     """Take a sample's rows as they are, unless it is held to another rule for what they expand."""
-    batch, rule = _checked_batch(graph, sample), sample.request.convention.expands
-    if (batch.direction, rule) == (request.direction, request.convention.expands):
-        return Reading(batch, claims)
-    reading = read_plain(graph, sample.hops, request)
-    return Reading(reading.batch, replace(claims, pooled=True, lists_seeds=False))
+    batch, expands = _checked_batch(graph, sample), sample.request.convention.expands
+    if (batch.direction, expands) == (request.direction, request.convention.expands):
+        return Reading(request, batch)
+    regrouped = read_plain(sample.hops, graph, request).batch
+    kept = replace(regrouped, flaws=batch.flaws, symptoms=batch.symptoms, notes=batch.notes)
+    return Reading(request, kept)
 
 
 def _checked_batch(graph: Graph, sample: Sample) -> Batch:

@@ -8,7 +8,7 @@ from workbench.batches.grouping import as_rows, assign_rows
 from workbench.batches.reading import LocalEdges
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, pair_keys
-from workbench.graph.types import EdgeType
+from workbench.graph.types import Direction, EdgeType
 from workbench.sampling.batch import Batch, NodeTable, Rows
 
 Tables = Mapping[str, NodeTable]
@@ -20,12 +20,17 @@ def split_into_hops(
     edges: Subgraph,
     *,
     hops: int = 0,
+    direction: Direction = "in",
     sizes: Mapping[str, Sequence[int]] | None = None,
 ) -> Batch:
-    """Give each edge the hop of its destination: by ``sizes``, the nodes new in each, or by search.
+    """Give each edge the hop that expands it: by ``sizes``, the nodes new in each, or by search.
 
     Without ``sizes`` there are at least ``hops`` hops. Edges beyond the last join it.
     """
+    types = {t: t for t in edges}
+    if direction == "out":  # turn the edges round, so that the expanded end is their destination
+        types = {EdgeType(*t[::-1]): t for t in edges}
+        edges = {t: edges[own].turned() for t, own in types.items()}
     if sizes is None:
         levels = _distances(tables, edges)
         deepest = [int(levels[t.dst][e.dst].max(initial=0)) for t, e in edges.items()]
@@ -40,8 +45,8 @@ def split_into_hops(
         for hop in range(hops):
             own = part.only(turn == hop)
             frontier, rows = assign_rows(np.flatnonzero(level == hop), own.dst, len(level))
-            drawn[hop][edge_type] = as_rows(frontier, rows, own.src, own.ids)
-    return Batch(tables, tuple(drawn), "in")
+            drawn[hop][types[edge_type]] = as_rows(frontier, rows, own.src, own.ids)
+    return Batch(tables, tuple(drawn), direction)
 
 
 def _distances(tables: Tables, edges: Subgraph) -> dict[str, Array]:
@@ -68,7 +73,7 @@ def without_mirrors(graph: Graph, tables: Tables, edges: Subgraph) -> Subgraph |
         mirror = np.zeros(len(part.src), bool)
         own = _in_graph(graph, tables, edge_type, part)
         for reverse in (t for t in reverses if len(part.src) and _reflects(part, edges[t])):
-            turned = LocalEdges(part.dst, part.src, part.ids)
+            turned = part.turned()
             reflected = _in_graph(graph, tables, reverse, turned) & ~own & ~mirror
             found[reverse].append(turned.only(reflected))
             mirror, paired = mirror | reflected, paired + 1
@@ -85,8 +90,7 @@ def _in_graph(graph: Graph, tables: Tables, edge_type: EdgeType, part: LocalEdge
     edges = graph.edge_sets[edge_type]
     src, dst = tables[edge_type.src].ids[part.src], tables[edge_type.dst].ids[part.dst]
     if part.ids is None or not edges.count:
-        ids = edges.between(src, dst)
-        return np.isin(pair_keys(src, dst, 2**32), pair_keys(edges.src[ids], edges.dst[ids], 2**32))
+        return edges.holds(src, dst)
     return (edges.src.take(part.ids, mode="clip") == src) & (
         edges.dst.take(part.ids, mode="clip") == dst
     )

@@ -1,155 +1,110 @@
-"""``as_sample``: recognize a batch, translate it, and join it to what the caller knows."""
+"""Recognize a batch, have it read, and join it to what the caller knows."""
 
-import dataclasses
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from workbench._late import late
-from workbench.batches.options import Options
+import numpy as np
+
 from workbench.batches.plain import read_plain
-from workbench.batches.reading import NO_IDS, Claims, malformed
+from workbench.batches.reading import NO_IDS, Reading, failed_to_read, malformed
 from workbench.batches.samples import read_sample
-from workbench.findings import Report, WorkbenchError
+from workbench.findings import WorkbenchError
 from workbench.graph import Graph
-from workbench.graph.arrays import frozen
-from workbench.readers.conversions import converted
-from workbench.readers.framework_graphs import TIME_NAMES
-from workbench.registry import ask, convention_of, frameworks
+from workbench.graph.arrays import Array, frozen
+from workbench.registry import Framework, ask, convention_of, frameworks
 from workbench.sampling import Sample
-from workbench.sampling.request import Request
-
-CHANCE_NAMES = ("w", "prob", "p")
-"""What a framework's users call the weights that they sample by, besides the usual names."""
-
-
-@dataclass(frozen=True, eq=False)
-class Examiner:
-    """What stands behind the ``report`` of a translated sample."""
-
-    claims: Claims
-
-    def __call__(self, sample: Sample) -> Report:
-        return late("checks.auditing:examine")(sample, self.claims)
+from workbench.sampling.known_bugs import versions_in_use
+from workbench.sampling.parsing import read_method, read_request, read_seed_times
+from workbench.sampling.request import ROWS, Request
 
 
-def claims_of(sample: Sample) -> Claims:
-    """Return what a sample is held to: all that it was translated with, or else its links."""
-    if isinstance(sample.examine, Examiner):
-        return sample.examine.claims
-    if (links := sample.links) is None:
-        return Claims()
-    return Claims(targets=links.targets, negatives=links.negative_pairs)
+def translate(
+    batch: Any, graph: Graph, source: Any = None, known: Request | None = None, **keywords: Any
+) -> Reading:
+    """Read a batch of ``graph``, which was converted from ``source``.
 
-
-def as_sample(
-    graph: Any,
-    batch: Any,
-    *,
-    seeds: Any = None,
-    fanouts: Any = None,
-    like: str | None = None,
-    strategy: str | None = None,
-    replace: bool | None = None,
-    direction: str | None = None,
-    seed_times: Any = None,
-    exclude: Any = None,
-    targets: Any = None,
-    held_out: Any = None,
-    negatives: Any = None,
-    reverse_types: Any = None,
-) -> Sample:
-    """Return any batch as a ``Sample`` to look at, save or compare. Its ``report`` is the audit.
-
-    The arguments are those of ``audit``. Wrong edges are kept, so that they can be shown; a batch
-    too malformed to hold is refused.
-
-    >>> graph = Graph.from_edges([1, 2], [0, 0])
-    >>> sample = as_sample(graph, [{0: [2, 0]}])
-    >>> sample.node_ids.tolist(), sample.report.codes
-    ([0, 2], {'phantom-edge'})
+    The keywords of ``audit`` override what its loader has made ``known``, and both override what
+    the batch says of itself.
     """
-    options = Options(
-        seeds=seeds,
-        fanouts=fanouts,
-        like=like,
-        strategy=strategy,
-        replace=replace,
-        direction=direction,
-        seed_times=seed_times,
-        exclude=exclude,
-        targets=targets,
-        held_out=held_out,
-        negatives=negatives,
-        reverse_types=reverse_types,
+    given = {name: value for name, value in keywords.items() if value is not None}
+    owner = owner_of(batch)
+    if isinstance(batch, Sample):
+        known = batch.request
+    elif known is None:
+        last = batch[-1] if isinstance(batch, list | tuple) and batch else None
+        implied = owner.name if owner else convention_of(last) or convention_of(source)
+        known = replace(read_method(given.get("like", implied)), scheme="")
+        known = known.filled(versions=versions_in_use(owner) if owner else {})
+    if fanouts := ask(lambda f: f.read_fanouts(source, graph, given.get("fanouts"))):
+        given["fanouts"] = fanouts
+    asked = read_request(graph, known=known, any_dtype=True, **given)
+    request, read = _read(batch, owner, graph, asked, source)
+
+    # Roots count through the node types in the order that the seeds were given in.
+    types = [*known.seeds, *read.nodes] if isinstance(batch, Sample) else read.nodes
+    seeds = {t: frozen(read.nodes[t].ids[:n]) for t in types if (n := read.nodes[t].num_seeds)}
+    times = request.seed_times
+    if "seed_times" in given:
+        timed = asked.seeds or seeds
+        times = _aligned(read_seed_times(graph, given["seed_times"], timed), timed, seeds)
+    if times is not None and any(len(times.get(t, ())) != len(ids) for t, ids in seeds.items()):
+        raise malformed("The batch does not have one time for each of its seeds.")
+    request = replace(
+        request.filled(scheme=ROWS),
+        seeds=seeds or {graph.node_types[0]: NO_IDS},
+        seed_times=None if times is None else {t: times[t] for t in seeds},
+        direction=read.direction,
     )
-    return translate(_with_roles(graph, strategy), batch, options, source=graph)
+    return Reading(request, read)
 
 
-def _with_roles(source: Any, strategy: str | None) -> Graph:
-    """Convert a graph. Only its loader knows which attributes it samples by, so try the usual."""
-    graph = converted(source)
-    if graph is source:
-        return graph
-    sets, weight, time = graph.edge_sets.values(), None, None
-    if strategy == "weighted" and all(edges.weights is None for edges in sets):
-        weight = next((n for n in CHANCE_NAMES if any(n in edges.data for edges in sets)), None)
-    if all(edges.times is None for edges in sets):
-        columns = [nodes.data for nodes in graph.node_sets.values()]
-        time = next((name for name in TIME_NAMES if any(name in c for c in columns)), None)
-    return converted(source, weight=weight, time=time) if weight or time else graph
+def owner_of(batch: Any) -> Framework | None:
+    """Return the framework whose batch this is."""
+    return next((framework for framework in frameworks() if framework.is_batch(batch)), None)
 
 
-def translate(graph: Graph, batch: Any, options: Options, source: Any = None) -> Sample:
-    """Translate a batch of ``graph``, which was converted from ``source``."""
-    if fanouts := ask(lambda framework: framework.read_fanouts(source, graph, options.fanouts)):
-        options = dataclasses.replace(options, fanouts=fanouts)
-    like, read = _recognize(graph, batch, source)
-    known = batch.request if isinstance(batch, Sample) else None
-    request = options.request(graph, known, like or convention_of(source))
+def _read(
+    batch: Any, owner: Framework | None, graph: Graph, request: Request, source: Any
+) -> Reading:
     try:
-        reading = read(request)
+        if isinstance(batch, Sample):
+            return read_sample(batch, graph, request)
+        if owner and (reading := owner.read_batch(batch, graph, request, source)):
+            return reading
+        if isinstance(batch, list | tuple):
+            return read_plain(batch, graph, request)
     except WorkbenchError:
         raise
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
-        # A framework's batch is a bag of attributes, and any of them may be missing or replaced.
-        message = f"The batch cannot be read as {type(batch).__name__} ({error!r})."
-        raise malformed(message) from error
-
-    tables, own = reading.batch.nodes, reading.batch.direction
-    in_order = [*known.seeds, *tables] if known else tables  # roots count through the types
-    held = {
-        t: frozen(tables[t].ids[: tables[t].num_seeds]) for t in in_order if tables[t].num_seeds
-    }
-    times = reading.seed_times or request.seed_times
-    if options.seed_times is not None:
-        times = options.times(graph, request.seeds or held, held)
-    if times is not None and any(len(times.get(t, ())) != len(ids) for t, ids in held.items()):
-        raise malformed("The batch does not have one time for each of its seeds.")
-    claims = options.claims(graph, request, reading.claims)
-    claims = dataclasses.replace(claims, bugs=None) if like else claims
-    request = dataclasses.replace(
-        request,
-        seeds=held or {graph.node_types[0]: NO_IDS},
-        seed_times=None if times is None else {t: times[t] for t in held},
-        direction=own,
-    )
-    links = batch.links if isinstance(batch, Sample) else None
-    return Sample(graph, request, reading.batch, Examiner(claims), links=links)
-
-
-def _recognize(
-    graph: Graph, batch: Any, source: Any
-) -> tuple[str | None, Callable[[Request], Any]]:
-    """Return the convention that a batch implies, and its translator."""
-    if isinstance(batch, Sample):
-        return None, partial(read_sample, graph, batch, claims_of(batch))
-    if owner := next((framework for framework in frameworks() if framework.is_batch(batch)), None):
-        return owner.name, lambda request: owner.read_batch(batch, graph, request, source)
-    if not isinstance(batch, list | tuple):
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        if owner:  # its format may have changed in a release that we have not met
+            raise failed_to_read(batch, error) from error
         raise malformed(
-            f"The batch is {type(batch).__name__}, but must be a Sample, what a loader of DGL, "
-            "GraphBolt or PyG yields, or a list with one entry for each hop."
-        )
-    return convention_of(batch[-1] if batch else None), partial(read_plain, graph, batch)
+            f"The batch cannot be read as {type(batch).__name__} ({error!r})."
+        ) from error
+    raise malformed(
+        f"The batch is {type(batch).__name__}, but must be a Sample, what a framework's loader "
+        "yields, or a list with one entry for each hop."
+    )
+
+
+def _aligned(
+    times: Mapping[str, Array], given: Mapping[str, Array], held: Mapping[str, Array]
+) -> dict[str, Array]:
+    """Return a time for each seed that the batch holds, from the times of the seeds given."""
+    aligned = {}
+    for node_type, ids in held.items():
+        wanted = given.get(node_type, NO_IDS)
+        if len(strangers := ids[~np.isin(ids, wanted)]):
+            message = f"The batch has the seed {strangers[0]}, which seeds does not."
+            raise malformed(message, node_type=node_type, nodes=strangers)
+        aligned[node_type] = times_of(ids, wanted, times[node_type])
+    return aligned
+
+
+def times_of(nodes: Array, seeds: Array, times: Array) -> Array:
+    """Return each node's time as a seed. Out of the seeds' order, a repeat gets its latest."""
+    if np.array_equal(seeds[: len(nodes)], nodes):
+        return times[: len(nodes)]
+    order = np.lexsort((times, seeds))
+    return times[order[seeds[order].searchsorted(nodes, side="right") - 1]]

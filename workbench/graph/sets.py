@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from workbench.graph.arrays import Array, frozen
+from workbench.graph.arrays import Array, frozen, pair_keys
 from workbench.graph.attributes import Attributes
 from workbench.graph.index import Index, build_index, count_each
 from workbench.graph.types import Direction, EdgeType
@@ -135,3 +135,8 @@ class EdgeSet:
         centers, neighbors = (dst, src) if direction == "in" else (src, dst)
         index = self.index(direction)
         return index.edge_ids[index.slots_between(centers, neighbors, max(self.shape))]
+
+    def holds(self, src: Array, dst: Array) -> Array:
+        """Whether there is an edge ``src[i] -> dst[i]``. It suits a few pairs in a large graph."""
+        ids, width = self.between(src, dst), self.shape[1]
+        return np.isin(pair_keys(src, dst, width), pair_keys(self.src[ids], self.dst[ids], width))

@@ -1,7 +1,7 @@
 """Node and edge types, and how a caller names one."""
 
 from collections.abc import Collection
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from workbench.findings import refusal
 from workbench.findings.words import listing
@@ -43,8 +43,9 @@ def pick_node_type(name: str | None, known: Collection[str]) -> str:
     return matches[0]
 
 
-def pick_edge_type(name: EdgeTypeName | None, known: Collection[EdgeType]) -> EdgeType:
+def pick_edge_type(name: Any, known: Collection[EdgeType]) -> EdgeType:
     """Return the edge type that ``name`` means; None means the only one."""
+    name = tuple(name) if isinstance(name, list) else name  # as JSON holds a triple
     matches = [edge_type for edge_type in known if name in (None, edge_type, edge_type.relation)]
     _require_one("edge type", name, matches, known)
     return matches[0]

@@ -1,41 +1,63 @@
-"""Trace a loader. DGL's and PyG's have their seeds checked before a batch is drawn."""
+"""The steps that every sampling loader has: its seeds, and the draw. They come from its plan."""
 
-from collections.abc import Mapping
-from itertools import chain
+from collections.abc import Sequence
+from itertools import chain, islice
 from typing import Any
 
-from workbench.findings import Diagnostic, WorkbenchError
-from workbench.graph import Graph
-from workbench.graph.ids import as_id_dtype
-from workbench.graph.sets import NodeSet
-from workbench.graph.types import PLAIN_EDGE
+from workbench.batches.plan import Plan
 from workbench.pipelines.coverage import given_twice
+from workbench.pipelines.running import diagnose
 from workbench.pipelines.scope import Scope
-from workbench.pipelines.steps import Step
-from workbench.sampling.conventions import convention
+from workbench.pipelines.steps import Step, Trace, flatten
+from workbench.sampling.fanouts import reorder
 from workbench.sampling.known_bugs import known_bugs
-from workbench.sampling.request import Request
-from workbench.sampling.seeds import read_seeds
 
 
-def check_seeds(
-    counts: Mapping[str, int], id_dtype: Any, seeds: Any, like: str, **settings: Any
-) -> list[Diagnostic]:
-    """Hold seeds to the rules of ``sample``. Those need no edges, so none are copied."""
-    graph = Graph([NodeSet(t, count) for t, count in counts.items()], [], as_id_dtype(id_dtype))
-    try:
-        given = read_seeds(graph, seeds, convention(like))
-    except WorkbenchError as error:
-        return list(error.report)
-    request = Request(
-        convention(like), given.ids, (PLAIN_EDGE,), numpy_mask=given.numpy_mask, **settings
-    )
-    repeats = [] if request.seed_times is not None else map(given_twice, given.ids.values())
-    return [*given.notes, *chain(*repeats), *known_bugs(graph, request)]
+def trace_plan(loader: Any, plan: Plan, scope: Scope) -> Trace:
+    """Trace a loader whose framework says no more about it than its plan."""
+    source = seed_step(plan)
+    steps = [source, draw_step(plan, source, loader, scope)]
+    return Trace(f"a {plan.request.convention.title} loader", steps, scope.checked, scope.unchecked)
 
 
-def can_run(step: Step, scope: Scope) -> bool:
-    """A seed out of range can crash the framework, and the kernel with it."""
-    if refused := any(found.severity == "error" for found in step.findings):
+def seed_step(plan: Plan) -> Step:
+    items = plan.epoch.items
+    step = Step(f"{plan.epoch.noun}s", length=sum(map(len, items.values())) if items else None)
+    step.show(flatten(next(iter(items.values())) if len(items) == 1 else items, "seeds"))
+    return step
+
+
+def draw_step(
+    plan: Plan, before: Step, loader: Any, scope: Scope, names: Sequence[str] = ()
+) -> Step:
+    """Check the seeds, and then run ``loader``. ``names`` are for the parts of a batch."""
+    request = plan.request
+    fanouts = reorder(request.fanouts, request.convention)
+    step = Step(plan.sampler, str(fanouts or ""), (before,), batches=True)
+    step.length = before.length if before.batched else None
+    step.mark([*plan.refusals, *plan.notes])
+    if request.seeds or plan.refusals:
+        scope.checked.append("the seeds' dtype and range")
+    if plan.refusals:  # a seed out of range can crash the framework, and the kernel with it
         scope.unchecked["batches"] = "none was drawn, because of the error"
-    return not refused
+        return step
+    repeats = [] if request.sampler.get("disjoint") else map(given_twice, request.seeds.values())
+    step.mark([*request.notes, *chain(*repeats), *known_bugs(plan.graph, request)])
+    run_loader(loader, step, scope, names)
+    return step
+
+
+def run_loader(loader: Any, step: Step, scope: Scope, names: Sequence[str] = ()) -> int | None:
+    """Run the first batches into ``step``; return the number of the one that failed, if any."""
+    count, limit = 0, scope.rows(step.batched)
+    try:
+        for batch in islice(loader, limit):
+            if not count:
+                step.show(flatten(dict(zip(names, batch, strict=False)) if names else batch))
+            count += 1
+    except Exception as error:
+        step.mark(diagnose(error, step.name, count, "batch"))
+        scope.stopped()
+        return count
+    scope.ran(count, limit, step)
+    return None

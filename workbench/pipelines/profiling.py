@@ -21,7 +21,8 @@ from workbench.pipelines.counting import BatchJob, count_batches
 from workbench.pipelines.stages import batch_state, epoch_order
 from workbench.registry import is_a
 from workbench.sampling.drawing import as_graph
-from workbench.sampling.request import Request, read_request
+from workbench.sampling.parsing import read_request
+from workbench.sampling.request import Request
 
 MAX_TASKS = 32
 """An epoch is cut into at most this many runs of batches. The cut does not change the result."""

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from workbench.findings import one_of
+from workbench.batches.plan import read_loader
+from workbench.findings import WorkbenchError, one_of
 from workbench.graph.counters import read_whole
+from workbench.pipelines.loader_trace import trace_plan
 from workbench.pipelines.pipeline import Pipeline
 from workbench.pipelines.pipeline_trace import trace_pipeline
 from workbench.pipelines.scope import Scope
-from workbench.pipelines.steps import Trace
+from workbench.pipelines.steps import Step, Trace
 from workbench.registry import ask
 from workbench.sampling.conventions import conventions
 
@@ -29,8 +31,19 @@ def trace(pipeline: Any, *, like: str | None = None, batches: int = 8) -> Trace:
     if like is not None:
         like = one_of("like", str(like).lower(), ["mindspore", *conventions()])
     scope = Scope(batches if batches == -1 else read_whole(batches, "batches", least=1))
-    if traced := ask(lambda framework: framework.trace(pipeline, scope)):
+    try:
+        plan = read_loader(pipeline)
+    except WorkbenchError as error:
+        if "unsupported-loader" not in error.report.codes:  # its graph is at fault
+            (step := Step(type(pipeline).__name__)).mark(error.report)
+            return Trace(
+                "a loader", [step], [], {"batches": "none was drawn, because of the error"}
+            )
+        plan, scope.unchecked["the seeds"] = None, "the workbench cannot read them from this loader"
+    if traced := ask(lambda framework: framework.trace(pipeline, plan, scope)):
         return traced
+    if plan:
+        return trace_plan(pipeline, plan, scope)
     if not isinstance(pipeline, Pipeline):
         pipeline = Pipeline.from_source(pipeline)
     return trace_pipeline(pipeline._stage, scope, like)

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from workbench.graph import Graph
-from workbench.readers.framework_graphs import to_graph
+from workbench.readers.framework_graphs import TIME_NAMES, to_graph
 from workbench.registry import ask
 
 MOST_HASHED = 2**18
 """A column up to this long is hashed whole; a longer one at ``SPOT_CHECKS`` places."""
 SPOT_CHECKS = 4096
+
+CHANCE_NAMES = ("w", "prob", "p")
+"""What a framework's users call the weights that they sample by, besides the usual names."""
 
 
 @dataclass
@@ -64,3 +67,17 @@ def _digest(values: Any) -> int:
     if values.size > MOST_HASHED:
         values = values.flat[:: values.size // SPOT_CHECKS]
     return zlib.crc32(values.tobytes())
+
+
+def converted_for(source: Any, strategy: Any) -> Graph:
+    """Convert a graph. Only its loader knows which attributes it samples by, so try the usual."""
+    graph = converted(source)
+    if graph is source:
+        return graph
+    sets, weight, time = graph.edge_sets.values(), None, None
+    if strategy == "weighted" and all(edges.weights is None for edges in sets):
+        weight = next((n for n in CHANCE_NAMES if any(n in edges.data for edges in sets)), None)
+    if all(edges.times is None for edges in sets):
+        columns = [nodes.data for nodes in graph.node_sets.values()]
+        time = next((name for name in TIME_NAMES if any(name in c for c in columns)), None)
+    return converted(source, weight=weight, time=time) if weight or time else graph

@@ -4,25 +4,31 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.findings import Diagnostic, Fix, finding
+from workbench.findings import Diagnostic, Fix, Report, finding
 from workbench.findings.words import listing, plural
 from workbench.graph import Graph
-from workbench.graph.arrays import Array
+from workbench.graph.arrays import Array, pair_keys
+from workbench.graph.times import compare_times
 from workbench.graph.types import Direction, opposite
 from workbench.sampling.batch import Batch
 from workbench.sampling.known_bugs import known_bugs
+from workbench.sampling.pairs import reversed_pairs, union
 from workbench.sampling.request import Request
+from workbench.sampling.result import Sample
 
 
-def advise(graph: Graph, request: Request, batch: Batch) -> list[Diagnostic]:
-    return [
+def advise(sample: Sample) -> Report:
+    graph, request, batch = sample.graph, sample.request, sample.batch
+    found = [
         *request.notes,
         *_duplicate_seeds(graph, request),
         *_no_neighbors(graph, request, batch),
         *_padding_collides(request, batch),
         *_unreached_types(graph, request),
         *known_bugs(graph, request),
+        *_drawn_targets(sample),
     ]
+    return Report(found)
 
 
 def _named(graph: Graph, node_type: str, ids: Array) -> str:
@@ -150,4 +156,32 @@ def _unreached_types(graph: Graph, request: Request) -> Iterator[Diagnostic]:
                     Fix(f"Follow {back}-edges", f'direction="{back}"', {"direction": back}),
                 ],
                 node_type=node_type,
+            )
+
+
+def _drawn_targets(sample: Sample) -> Iterator[Diagnostic]:
+    """Warn of targets that the model can simply read off. Earlier history is no leak."""
+    request, width = sample.request, sample.graph.num_nodes
+    targets = union([request.targets, reversed_pairs(request.targets, request.reverses)])
+    for hop in (whole[t] for whole in sample.hops for t in whole if t in targets):
+        keys = pair_keys(hop.src, hop.dst, width)
+        leaks = np.isin(keys, pair_keys(*targets[hop.edge_type], width))
+        if request.seed_times is not None:
+            times = np.asarray(sample.graph.edge_sets[hop.edge_type].times)[hop.edge_ids]
+            roots = np.repeat(np.asarray(hop.roots), hop.sparse_nodes.offsets)
+            leaks &= (
+                compare_times(times, np.concatenate([*request.seed_times.values()])[roots]) >= 0
+            )
+        if leaks.any():
+            yield finding(
+                "target-leak",
+                f"Hop {hop.number + 1} holds {plural(int(leaks.sum()), 'edge')} between the "
+                "ends of a target.",
+                severity="warning",
+                cause="The model can read the answer off its input, so its score flatters it.",
+                fixes=[Fix("Exclude the targets", 'exclude="reverse"', {"exclude": "reverse"})],
+                argument="exclude",
+                hop=hop.number,
+                edge_type=hop.edge_type,
+                edges=np.stack([hop.src[leaks], hop.dst[leaks]], axis=1),
             )

@@ -4,8 +4,9 @@ It can hold a repeated seed and a wrong edge. Only its local ids are always in r
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from workbench.findings import Diagnostic
 from workbench.graph.arrays import Array
 from workbench.graph.types import Direction, EdgeType
 
@@ -51,6 +52,18 @@ class Batch:
     met: tuple[Mapping[str, int], ...] = ()
     """Each type's node count after each hop, where the engine has counted it."""
 
+    # What was noticed while someone else's batch was read
+    lists_rows: bool = True
+    """False for a list of edges, in which the rows of a repeated node cannot be told apart."""
+    lists_seeds: bool = True
+    """False where a seed shows only as the end of its edges."""
+    flaws: tuple[Diagnostic, ...] = ()
+    """Broken rules of the format, which the reader could get past."""
+    symptoms: tuple[Diagnostic, ...] = ()
+    """Flaws that a fault among the edges would explain. They are reported if none is found."""
+    notes: tuple[Diagnostic, ...] = ()
+    """Other findings, which are always reported."""
+
     def map(self, convert: Callable[[Array], Array]) -> "Batch":
         """Return the batch with every array converted, say from the device to the host."""
 
@@ -73,7 +86,7 @@ class Batch:
             }
             for hop in self.hops
         )
-        return Batch(nodes, hops, self.direction, self.met)
+        return replace(self, nodes=nodes, hops=hops)
 
     def known_after(self, hop: int, node_type: str) -> int:
         """Return how many nodes of a type have been met by the end of ``hops[hop]``."""

@@ -11,14 +11,11 @@ from workbench.findings import one_of
 from workbench.graph.types import PLAIN_EDGE, Direction, EdgeType
 from workbench.registry import frameworks
 
-Strategy = Literal["uniform", "weighted", "degree", "topk", "recent"]
-STRATEGIES: tuple[Strategy, ...] = ("uniform", "weighted", "degree", "topk", "recent")
-
 
 class Alias(NamedTuple):
     """One of a framework's own strategy names."""
 
-    strategy: Strategy
+    strategy: str
     replace: bool
     sparse: bool = False
     """Rows are never padded, and a fanout of 0 takes every edge."""

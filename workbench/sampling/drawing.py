@@ -1,15 +1,14 @@
 """``sample``: the engine's front door."""
 
-from collections.abc import Iterable
 from typing import Any
 
-from workbench.findings import Diagnostic
 from workbench.graph import Graph
 from workbench.registry import convention_of
 from workbench.sampling.advice import advise
 from workbench.sampling.backends import pick_backend
 from workbench.sampling.engine import draw
-from workbench.sampling.request import Request, read_request
+from workbench.sampling.parsing import read_request
+from workbench.sampling.request import Request
 from workbench.sampling.result import Sample
 
 
@@ -67,11 +66,7 @@ def sample(
 def draw_sample(graph: Graph, request: Request, backend: str) -> Sample:
     """Draw a request that has been read."""
     engine = pick_backend(backend, graph, request)
-    return Sample(graph, request, draw(graph, request, engine), advice_on, engine.name)
-
-
-def advice_on(drawn: Sample) -> Iterable[Diagnostic]:
-    return advise(drawn.graph, drawn.request, drawn.batch)
+    return Sample(graph, request, draw(graph, request, engine), advise, engine.name)
 
 
 def as_graph(source: Any, like: str | None = None) -> tuple[Graph, str | None]:

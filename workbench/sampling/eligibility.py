@@ -13,9 +13,8 @@ import numpy as np
 from workbench.graph.arrays import Array
 from workbench.graph.index import Index
 from workbench.graph.sets import EdgeSet
-from workbench.graph.times import compare_times
 from workbench.sampling.request import Request
-from workbench.sampling.scores import time_ranks
+from workbench.sampling.strategies import time_ranks
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,18 +78,13 @@ def bisect(low: Array, high: Array, holds: Callable[[Array, Array], Array], xp: 
     return low
 
 
-def in_time(request: Request, times: Array, bounds: Array) -> Array:
-    """Whether each time is early enough for its bound. A tie follows the convention."""
-    return compare_times(times, bounds) <= (0 if request.convention.includes_seed_time else -1)
-
-
 def time_limits(edges: EdgeSet, request: Request) -> Array:
     """Return, for each seed, how many of the edges' distinct times are early enough."""
     distinct = time_ranks(edges)[0]
 
     def limits(times: Array) -> Array:
         low, high = np.zeros(len(times), np.int64), np.full(len(times), len(distinct))
-        return bisect(low, high, lambda r, i: in_time(request, distinct[i], times[r]))
+        return bisect(low, high, lambda r, i: request.in_time(distinct[i], times[r]))
 
     by_type = (request.seed_times or {}).values()
     return np.concatenate([np.empty(0, np.int64), *map(limits, by_type)])

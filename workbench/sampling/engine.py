@@ -53,9 +53,9 @@ def rule_for(pool: Pool, hop: int) -> HopRule:
     fanout = request.hops[hop][edge_type]
     return HopRule(
         fanout,
-        request.strategy,
-        request.replace,
-        request.convention.fills_with_zero_weights,
+        request.replaces(fanout),
+        request.ranks,
+        request.skips_zero_weights(fanout) and fanout != 0,
         stream(request.random_state, Purpose.NEIGHBORS, hop, request.edge_types.index(edge_type)),
         pool.scores if fanout else None,
     )
@@ -107,10 +107,8 @@ def _next_frontiers(
     backend: ArrayBackend,
 ) -> Frontiers:
     xp, rules = backend.xp, request.convention
-    if rules.expands == "all":
-        return {t: slice(0, len(table)) for t, table in tables.items()}
-    if rules.expands == "new":
-        return {t: slice(known[t], len(table)) for t, table in tables.items()}
+    if rules.expands != "cells":
+        return {t: request.frontier(known[t], len(table)) for t, table in tables.items()}
 
     # Every cell of the dense table, so padding is expanded as if it were a node.
     ((edge_type, rows),) = drawn.items()

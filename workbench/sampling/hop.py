@@ -71,8 +71,7 @@ class Hop:
     @property
     def fanout(self) -> int | None:
         """The fanout asked for; None where a framework's batch does not say."""
-        known = self.request.hops[self.number : self.number + 1]
-        return known[0].get(self.edge_type) if known else None
+        return self.request.fanout(self.number, self.edge_type)
 
     @property
     def num_edges(self) -> int:

@@ -1,18 +1,44 @@
 """Inputs that a real framework gets silently wrong. The engine draws them right, and warns."""
 
+import re
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.graph import Graph
-from workbench.registry import named
+from workbench.registry import Framework, named
 from workbench.sampling.conventions import DEFAULT
 from workbench.sampling.request import Request
 
 
+class Releases(NamedTuple):
+    """A range of releases of one library. ``2.3`` stands for every ``2.3.x``.
+
+    >>> releases = Releases("DGL", "dgl", "1.1.2", "2.3")
+    >>> [releases.hold(version) for version in ("1.1.0", "2.3.1+cu121", "2.10")]
+    [False, True, False]
+    """
+
+    title: str
+    module: str
+    first: str
+    last: str
+
+    def hold(self, version: str) -> bool:
+        first, last, given = (
+            [int(number) for number in re.findall(r"\d+", text)[:3]]
+            for text in (self.first, self.last, version)
+        )
+        return first <= given and given[: len(last)] <= last
+
+    def __str__(self) -> str:
+        return f"{self.title} {' to '.join(dict.fromkeys([self.first, self.last]))}"
+
+
 class KnownBug(NamedTuple):
-    version: str
-    applies: Callable[[Graph, Request], bool]
+    releases: Releases
+    applies: Callable[[Graph, Request], object]
     message: str
     cause: str
     fixes: tuple[Fix, ...]
@@ -21,14 +47,27 @@ class KnownBug(NamedTuple):
         return finding(
             "known-framework-bug",
             self.message,
-            cause=f"{self.cause} Seen in {self.version}.",
+            cause=f"{self.cause} Seen in {self.releases}.",
             fixes=self.fixes,
-            details={"like": like, "version": self.version},
+            details={"like": like, "version": str(self.releases)},
         )
 
 
 def known_bugs(graph: Graph, request: Request) -> list[Diagnostic]:
-    """Return a warning for each bug that this request would meet in its framework."""
-    like = request.convention.name
-    bugs = () if like == DEFAULT.name else named(like).bugs
-    return [bug.finding(like) for bug in bugs if bug.applies(graph, request)]
+    """Return a warning for each bug that this request would meet in its framework.
+
+    Where the framework itself drew the batch, only the bugs of that release count.
+    """
+    like, versions = request.convention.name, request.versions
+    return [
+        bug.finding(like)
+        for bug in (() if like == DEFAULT.name else named(like).bugs)
+        if bug.applies(graph, request)
+        and (not versions or bug.releases.hold(versions.get(bug.releases.module, "")))
+    ]
+
+
+def versions_in_use(framework: Framework) -> dict[str, str]:
+    """Return the version of each library that the framework's known bugs lie in."""
+    modules = {bug.releases.module for bug in framework.bugs} & sys.modules.keys()
+    return {name: str(getattr(sys.modules[name], "__version__", "")) for name in sorted(modules)}

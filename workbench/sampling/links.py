@@ -1,26 +1,23 @@
 """Batches for link prediction: seed edges, their negatives, and what must be left out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from dataclasses import replace as replaced
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from workbench.findings import Diagnostic, Fix, finding, one_of
+from workbench.findings import one_of
 from workbench.findings.words import plural
 from workbench.graph import Graph, Nodes
-from workbench.graph.arrays import Array, frozen, pair_keys
-from workbench.graph.times import compare_times
+from workbench.graph.arrays import Array, frozen
 from workbench.graph.types import EdgeType, EdgeTypeName, pick_edge_type
-from workbench.sampling import pairs as edge_sets
 from workbench.sampling.backends.numbering import Numbering
 from workbench.sampling.conventions import convention
-from workbench.sampling.drawing import advice_on, as_graph, draw_sample
+from workbench.sampling.drawing import as_graph, draw_sample
 from workbench.sampling.negatives import draw_negatives
-from workbench.sampling.pairs import Pairs, read_pairs, reversed_pairs, union
-from workbench.sampling.request import read_request, read_seed_times
+from workbench.sampling.pairs import Pairs, read_pairs
+from workbench.sampling.parsing import read_request, read_seed_times
 from workbench.sampling.result import Sample
 
 EXCLUDES = ("none", "self", "reverse")
@@ -52,11 +49,6 @@ class Links:
         if name not in Targets.__annotations__:
             raise AttributeError(f"Links has no attribute {name!r}")
         return getattr(self[None], name)
-
-    @property
-    def targets(self) -> Pairs:
-        """The seed edges, as an edge set."""
-        return {edge_type: (t.src, t.dst) for edge_type, t in self.by_type.items()}
 
     @property
     def negative_pairs(self) -> Pairs:
@@ -110,8 +102,10 @@ def sample_links(
     """
     graph, like = as_graph(graph, like)
     targets = read_pairs(graph, edges, "edges")
-    reverses = edge_sets.reverse_types(graph, reverse_types)
     usual = "none" if convention(like).keeps_targets or seed_times is not None else "reverse"
+    if isinstance(exclude, bool):
+        exclude = "reverse" if exclude else "none"
+    mode = one_of("exclude", exclude, EXCLUDES) if isinstance(exclude, str) else usual
     others = {
         t: draw_negatives(
             graph,
@@ -143,24 +137,19 @@ def sample_links(
         replace=replace,
         direction=direction,
         seed_times=times_by_node,
-        exclude=_excluded(graph, exclude, usual, targets, reverses),
+        exclude=None if isinstance(exclude, str) else exclude,
+        reverse_types=reverse_types,
         random_state=random_state,
     )
-    examine = partial(_examine, reverses)
-    return replaced(draw_sample(graph, request, backend), links=links, examine=examine)
-
-
-def _excluded(
-    graph: Graph, exclude: Any, usual: str, targets: Pairs, reverses: Mapping[EdgeType, EdgeType]
-) -> Pairs:
-    if isinstance(exclude, bool):
-        exclude = "reverse" if exclude else "none"
-    mode = one_of("exclude", exclude, EXCLUDES) if isinstance(exclude, str) else usual
-    given = {} if isinstance(exclude, str) else read_pairs(graph, exclude, "exclude")
-    both_ways = union([given, targets if mode == "reverse" else {}])
-    return union(
-        [both_ways, reversed_pairs(both_ways, reverses), targets if mode == "self" else {}]
+    request = replaced(
+        request,
+        targets=targets,
+        negatives=links.negative_pairs,
+        negative_strategy=negative_strategy,
+        strict=bool(strict),
+        exclude_targets=mode,
     )
+    return replaced(draw_sample(graph, request, backend), links=links)
 
 
 def _seed(
@@ -190,42 +179,3 @@ def _seed(
         shown = frozen(src, graph.id_dtype), frozen(dst, graph.id_dtype)
         by_type[t] = Targets(*shown, others[t], *places)
     return Links(by_type), seeds, {t: np.concatenate(parts) for t, parts in timed.items()} or None
-
-
-def _examine(reverses: Mapping[EdgeType, EdgeType], drawn: Sample) -> Iterator[Diagnostic]:
-    """Add to the usual advice a warning for targets that the model can simply read off."""
-    yield from advice_on(drawn)
-    assert drawn.links is not None
-    targets = drawn.links.targets
-    watched = union([targets, reversed_pairs(targets, reverses)])
-    width = drawn.graph.num_nodes
-    for hop in drawn.hops:
-        for edge_type in (t for t in hop if t in watched):
-            part = hop[edge_type]
-            leaks = np.isin(
-                pair_keys(part.src, part.dst, width), pair_keys(*watched[edge_type], width)
-            )
-            if drawn.request.seed_times is not None:
-                leaks &= _not_earlier(drawn, hop.number, edge_type)
-            if leaks.any():
-                yield finding(
-                    "target-leak",
-                    f"Hop {hop.number + 1} holds {plural(int(leaks.sum()), 'edge')} between the "
-                    "ends of a target.",
-                    severity="warning",
-                    cause="The model can read the answer off its input, so its score flatters it.",
-                    fixes=[Fix("Exclude the targets", 'exclude="reverse"', {"exclude": "reverse"})],
-                    argument="exclude",
-                    hop=hop.number,
-                    edge_type=edge_type,
-                    edges=np.stack([part.src[leaks], part.dst[leaks]], axis=1),
-                )
-
-
-def _not_earlier(drawn: Sample, hop: int, edge_type: EdgeType) -> Array:
-    """Return which drawn edges are at or after the time of the seed they descend from."""
-    part, edge_times = drawn.hops[hop][edge_type], drawn.graph.edge_sets[edge_type].times
-    assert drawn.request.seed_times is not None and edge_times is not None
-    seed_times = np.concatenate(list(drawn.request.seed_times.values()))
-    roots = np.repeat(np.asarray(part.roots), part.sparse_nodes.offsets)
-    return compare_times(edge_times[part.edge_ids], seed_times[roots]) >= 0

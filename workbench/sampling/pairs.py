@@ -79,6 +79,10 @@ def require_two_columns(pair: Any, argument: str) -> None:
         raise refusal("invalid-argument", message, argument=argument)
 
 
+def count_pairs(pairs: Pairs) -> int:
+    return sum(len(src) for src, _ in pairs.values())
+
+
 def union(sets: Iterable[Pairs]) -> Pairs:
     """Return all the pairs of several sets."""
     merged: Pairs = {}

@@ -20,7 +20,7 @@ from workbench.graph.types import EdgeType
 from workbench.sampling.backends.arrays import ArrayBackend, Drawn
 from workbench.sampling.eligibility import Filter, time_limits
 from workbench.sampling.request import Request
-from workbench.sampling.scores import edge_scores, time_ranks
+from workbench.sampling.strategies import time_ranks
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,20 +49,18 @@ class Pool:
         ranks = backend.resident(time_ranks(edges)[1]) if timed else None
         limits = backend.xp.asarray(time_limits(edges, request)) if timed else None
         index = edges.index(request.direction, by_time=timed)
-        slots = self._excluded_slots(index) if request.exclude else ()
+        slots = self._excluded_slots(index) if request.excluded else ()
         gone = backend.xp.asarray(slots) if len(slots) else None
         return Filter(backend.resident_index(index), gone, ranks, limits, backend.xp)
 
     @cached_property
     def scores(self) -> Array | None:
         request, members = self.request, self.members
-        if request.strategy == "degree" and len(members) > 1:  # a degree is within one edge type
-            key = ("degree scores", request.direction)
-            scores = self.edges.derived(
-                key, lambda: joined([edge_scores(m, request) for m in members])
-            )
+        if request.scoring.column is None and len(members) > 1:  # a degree is within one edge type
+            key = ("pooled scores", request.strategy, request.direction)
+            scores = self.edges.derived(key, lambda: joined([request.scores(m) for m in members]))
         else:
-            scores = edge_scores(self.edges, request)
+            scores = request.scores(self.edges)
         return None if scores is None else self.backend.resident(scores)
 
     def split(self, drawn: Drawn) -> Iterator[tuple[EdgeType, Drawn]]:
@@ -77,8 +75,8 @@ class Pool:
         """Return where the index keeps the excluded edges, in order."""
         found, width = [np.empty(0, np.int64)], max(self.edges.shape)
         for member, first in zip(self.members, self.first_ids, strict=False):
-            if member.type in self.request.exclude:
-                src, dst = self.request.exclude[member.type]
+            if member.type in self.request.excluded:
+                src, dst = self.request.excluded[member.type]
                 centers, neighbors = (dst, src) if self.request.direction == "in" else (src, dst)
                 slots = index.slots_between(centers, neighbors, width)
                 edge_ids = index.edge_ids[slots]

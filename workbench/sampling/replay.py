@@ -17,6 +17,7 @@ from workbench.sampling.eligibility import Eligible
 from workbench.sampling.engine import rule_for
 from workbench.sampling.pools import Pool, competing
 from workbench.sampling.result import Sample
+from workbench.sampling.strategies import Strategy
 
 Edge = tuple[EdgeType, int]
 
@@ -56,13 +57,13 @@ def replay(sample: Sample, hop: int, edge_type: EdgeType, row: int, *, most: int
         return members[member].type, edge_id - pool.first_ids[member]
 
     scores = None if rule.scores is None else rule.scores[edge_ids(np.arange(count))].astype(float)
-    picks = _picks(alone, rule, row, scores, most) if rule.fanout else ()
+    picks = _picks(alone, rule, request.scoring, row, scores, most) if rule.fanout else ()
     steps = [Pick(reason, edge(picked), edge(rolled)) for reason, picked, rolled in picks]
     return Replay(count, None if scores is None or rule.ranks else float(scores.sum()), steps)
 
 
 def _picks(
-    alone: Eligible, rule: HopRule, row: int, scores: Array | None, most: int
+    alone: Eligible, rule: HopRule, strategy: Strategy, row: int, scores: Array | None, most: int
 ) -> Iterator[tuple[str, int, int]]:
     """Yield the reason, the position picked and the position rolled."""
     count, rows = int(alone.counts[0]), np.array([row])
@@ -81,17 +82,23 @@ def _picks(
         starts, counts = (np.pad(array, (row, 0)) for array in (alone.starts, alone.counts))
         picks = choose(replace(alone, starts=starts, counts=counts), rule)[1][:most].tolist()
         for place, pick in enumerate(picks, 1):
-            yield _reason(rule, rows, scores, count, place, pick), pick, pick
+            yield _reason(rule, strategy, rows, scores, count, place, pick), pick, pick
 
 
 def _reason(
-    rule: HopRule, row: Array, scores: Array | None, count: int, place: int, pick: int
+    rule: HopRule,
+    strategy: Strategy,
+    row: Array,
+    scores: Array | None,
+    count: int,
+    place: int,
+    pick: int,
 ) -> str:
     if scores is None:
         return f"Rolls {pick} out of positions 0 to {count - 1}; it may come up again."
-    if rule.strategy == "recent":
-        return f"Ranks {place} of {count:,}, newest first."
-    score = f"{'degree' if rule.strategy == 'degree' else 'weight'} {scores[pick]:g}"
+    if not strategy.unit:
+        return f"Ranks {place} of {count:,}, {strategy.odds}."
+    score = f"{strategy.unit} {scores[pick]:g}"
     if rule.ranks:
         return f"Ranks {place} of {count:,} with {score}; ties go to the earlier edge."
     if rule.replaces:

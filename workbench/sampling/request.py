@@ -1,44 +1,145 @@
-"""What was asked for, checked and with the convention's defaults filled in."""
+"""The one description of a draw, and the rules that follow from it.
+
+The engine, the audit, saved files and the screen all read it. ``parsing`` makes one of a caller's
+keywords, and ``codec`` stores one.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from workbench.findings import Diagnostic, one_of, refusal
-from workbench.graph import Graph
+from workbench.findings import Diagnostic
 from workbench.graph.arrays import Array
-from workbench.graph.counters import read_whole
-from workbench.graph.times import read_times
-from workbench.graph.types import DIRECTIONS, Direction, EdgeType
-from workbench.sampling.conventions import STRATEGIES, Alias, Convention, Strategy, convention
-from workbench.sampling.fanouts import ALL, Fanout, read_fanouts
-from workbench.sampling.pairs import Pairs, read_pairs
-from workbench.sampling.seeds import read_seeds
+from workbench.graph.sets import EdgeSet
+from workbench.graph.times import compare_times
+from workbench.graph.types import Direction, EdgeType
+from workbench.sampling.conventions import Convention
+from workbench.sampling.fanouts import ALL, Fanout
+from workbench.sampling.pairs import Pairs, reversed_pairs, union
+from workbench.sampling.strategies import STRATEGIES, Strategy
+
+ROWS = "rows"
+"""The scheme in which each node that is expanded gets a row of up to a fanout of its edges."""
+
+OTHER_SCHEMES = {
+    "induced": "an induced subgraph holds every edge among its nodes",
+    "bidirectional": "a bidirectional subgraph merges repeats and adds reverses",
+    "two-way": "in-edges and out-edges are drawn apart, and then merged",
+}
+"""Why no fanout binds their rows. The scheme of any other sampler goes by that sampler's name."""
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """The arguments of a draw. For a framework's batch, as many of them as are known."""
+    """What was asked of a draw. For a framework's batch, a field that is unknown is empty."""
 
     convention: Convention
-    seeds: Mapping[str, Array]
-    edge_types: tuple[EdgeType, ...]
+    edge_types: tuple[EdgeType, ...] = ()
+
+    # Where the draw starts
+    seeds: Mapping[str, Array] = field(default_factory=dict)
+    """The seeds that the batch holds, in its order. Times and roots count through these."""
+    given_seeds: Mapping[str, Array] = field(default_factory=dict)
+    """The seeds that the sampler was given. They differ where it lost some."""
+    seed_times: Mapping[str, Array] | None = None
+    seed_dtype: str | None = None
+    """The dtype that the seeds came in: None for a list, and ``bool`` for a NumPy mask."""
+    targets: Pairs = field(default_factory=dict)
+    negatives: Pairs = field(default_factory=dict)
+    negative_strategy: str = "uniform"
+    strict: bool = False
+
+    # How it goes on
+    scheme: str = ROWS
     fanouts: tuple[Fanout, ...] = ()
-    """From the seeds outward; empty where unknown."""
-    strategy: Strategy = "uniform"
+    """From the seeds outward."""
+    strategy: str = "uniform"
     replace: bool = False
     direction: Direction = "in"
     sparse: bool = False
     """No row is padded, as with GraphLearn's ``full``."""
-    seed_times: Mapping[str, Array] | None = None
-    exclude: Pairs = field(default_factory=dict)
     random_state: int = 0
-    seed_dtype: str | None = None
-    numpy_mask: bool = False
+
+    # What it leaves out
+    exclude: Pairs = field(default_factory=dict)
+    exclude_targets: str = ""
+    """``none``, ``self`` or ``reverse``, as ``sample_links`` takes it."""
+    held_out: Pairs = field(default_factory=dict)
+    reverses: Mapping[EdgeType, EdgeType] = field(default_factory=dict)
+    """The edge type that holds each type's edges backwards."""
+    unknown_limit: str = ""
+    """Why rows may lack edges that no other field names, if they may."""
+
+    # Who drew it, if a framework did
+    versions: Mapping[str, str] = field(default_factory=dict)
+    sampler: Mapping[str, Any] = field(default_factory=dict)
+    """Settings of the framework's sampler, which only that framework's folder reads."""
+
     notes: tuple[Diagnostic, ...] = ()
+    """What was noticed while the arguments were read."""
+
+    def filled(self, **found: Any) -> Self:
+        """Return the request with what a batch says of itself, where it knows nothing yet."""
+        sampler = {**found.pop("sampler", {}), **self.sampler}
+        unknown = {name: value for name, value in found.items() if not getattr(self, name)}
+        return replace(self, sampler=sampler, **unknown)
+
+    # Which edges are eligible
+
+    @cached_property
+    def excluded(self) -> Pairs:
+        """Every pair that is never drawn. A link batch leaves ``exclude`` out both ways."""
+        if not self.exclude_targets:
+            return self.exclude
+        both_ways = union([self.exclude, self.targets if self.exclude_targets == "reverse" else {}])
+        one_way = self.targets if self.exclude_targets == "self" else {}
+        return union([both_ways, reversed_pairs(both_ways, self.reverses), one_way])
+
+    def in_time(self, times: Array, bounds: Array) -> Array:
+        """Whether each time is early enough for its bound."""
+        return compare_times(times, bounds) <= (0 if self.convention.includes_seed_time else -1)
+
+    @property
+    def time_bound(self) -> str:
+        return "at or before" if self.convention.includes_seed_time else "before"
+
+    @property
+    def weighted(self) -> bool:
+        """Whether an edge's weight is its chance."""
+        return self.scoring.column == "weights" and not self.ranks
+
+    def skips_zero_weights(self, fanout: int | None) -> bool:
+        """Whether a row runs short rather than take an edge of weight 0."""
+        fills = self.convention.fills_with_zero_weights and not self.replaces(fanout)
+        return self.weighted and not fills
+
+    # Which of them a row takes
+
+    @property
+    def scoring(self) -> Strategy:
+        return STRATEGIES[self.strategy]
+
+    @property
+    def ranks(self) -> bool:
+        """Whether a row takes its highest scores, so that nothing is random."""
+        return self.scoring.ranks
+
+    def scores(self, edges: EdgeSet) -> Array | None:
+        """Return a number for each edge id, or None if the draw is uniform."""
+        return None if self.scoring.scores is None else self.scoring.scores(edges, self)
+
+    def replaces(self, fanout: int | None) -> bool:
+        """Taking every edge takes each once, even with ``replace=True``."""
+        return self.replace and fanout != ALL
+
+    def row_sizes(self, eligible: Array, fanout: int) -> Array:
+        """Return how many edges each row takes, given how many it may choose from."""
+        if self.replaces(fanout):
+            return (eligible > 0) * fanout
+        return eligible if fanout == ALL else np.minimum(eligible, fanout)
 
     @cached_property
     def hops(self) -> tuple[dict[EdgeType, int], ...]:
@@ -48,81 +149,32 @@ class Request:
             for fanout in self.fanouts
         )
 
-    @property
-    def repeats_seeds(self) -> bool:
-        return any(len(np.unique(ids)) < len(ids) for ids in self.seeds.values())
+    def fanout(self, hop: int, edge_type: EdgeType) -> int | None:
+        """Return one fanout; None where it is unknown, or the hop does not follow that type."""
+        return self.hops[hop].get(edge_type) if hop < len(self.hops) else None
+
+    def shares_fanout(self, hop: int) -> bool:
+        """Whether one node's edges of all types compete for a single fanout."""
+        shared = self.convention.typed_fanout == "total" and len(self.edge_types) > 1
+        return shared and hop < len(self.fanouts) and isinstance(self.fanouts[hop], int)
+
+    # What the next hop expands
+
+    def frontier(self, met_before: int, met_now: int) -> slice:
+        """Return the local ids to expand, given a type's node count before and after a hop."""
+        return slice(met_before if self.convention.expands == "new" else 0, met_now)
 
     def pads(self, fanout: int) -> bool:
         """Whether short rows are filled by the convention's rule, up to ``fanout``."""
         return fanout != ALL and not self.sparse
 
-    def shares_fanout(self, hop: int) -> bool:
-        """Whether one node's edges of all types compete for a single fanout."""
-        return self.convention.typed_fanout == "total" and isinstance(self.fanouts[hop], int)
-
-
-def read_request(
-    graph: Graph,
-    seeds: Any,
-    fanouts: Any,
-    *,
-    like: str | None = None,
-    strategy: str | None = None,
-    replace: bool | None = None,
-    direction: str | None = None,
-    seed_times: Any = None,
-    exclude: Any = None,
-    random_state: int = 0,
-) -> Request:
-    """Check the arguments of ``sample``. A keyword overrides the convention."""
-    rules = convention(like)
-    chosen = read_strategy(rules, strategy, replace)
-    hops = read_fanouts(graph, fanouts, rules)
-    given = read_seeds(graph, seeds, rules)
-    return Request(
-        rules,
-        given.ids,
-        graph.edge_types,
-        tuple(map(_zero_means_all, hops) if chosen.sparse else hops),
-        chosen.strategy,
-        chosen.replace,
-        one_of("direction", rules.direction if direction is None else direction, DIRECTIONS),
-        chosen.sparse,
-        None if seed_times is None else read_seed_times(graph, seed_times, given.ids),
-        read_pairs(graph, exclude, "exclude"),
-        read_whole(random_state, "random_state"),
-        given.dtype,
-        given.numpy_mask,
-        tuple(given.notes),
-    )
-
-
-def read_strategy(rules: Convention, name: str | None, replace: bool | None) -> Alias:
-    """Resolve a strategy's name. ``topk`` and ``recent`` rank edges, so they never replace."""
-    if replace is not None and not isinstance(replace, bool | np.bool_):
-        message = f"replace is {replace!r}, but must be True or False."
-        raise refusal("invalid-argument", message, argument="replace")
-    known: dict[str, Alias] = {s: Alias(s, rules.replace) for s in STRATEGIES}
-    known |= rules.aliases
-    chosen = known[one_of("strategy", "uniform" if name is None else name, known)]
-    replace = chosen.replace if replace is None else bool(replace)
-    return chosen._replace(replace=replace and chosen.strategy not in ("topk", "recent"))
-
-
-def _zero_means_all(fanout: Fanout) -> Fanout:
-    return {t: k or ALL for t, k in fanout.items()} if isinstance(fanout, dict) else fanout or ALL
-
-
-def read_seed_times(graph: Graph, given: Any, seeds: Mapping[str, Array]) -> dict[str, Array]:
-    """Return one time for each seed. A single time stands for all."""
-    if isinstance(given, Mapping):
-        given = {graph.node_set(name).type: times for name, times in given.items()}
-    times = {}
-    for node_type, ids in seeds.items():
-        values = given.get(node_type, []) if isinstance(given, Mapping) else given
-        values = [values] * len(ids) if np.ndim(values) == 0 else values
-        times[node_type] = column = read_times(values, len(ids), "seed_times")
-        if len(missing := np.flatnonzero(column != column)):
-            message = f"seed_times holds {column[missing[0]]} for seed {ids[missing[0]]}."
-            raise refusal("invalid-times", message, argument="seed_times", rows=missing)
-    return times
+    @property
+    def method(self) -> dict[str, Any]:
+        """The keywords that ``read_method`` makes this of."""
+        names = [name for name, alias in self.convention.aliases.items() if alias.sparse]
+        return {
+            "like": self.convention.name,
+            "strategy": names[0] if self.sparse and names else self.strategy,
+            "replace": self.replace,
+            "direction": self.direction,
+        }

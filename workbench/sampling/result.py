@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from workbench._late import late
-from workbench.findings import Diagnostic, Report
+from workbench.findings import Report
 from workbench.findings.words import plural
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen
@@ -32,8 +32,8 @@ class Sample:
     request: Request
     drawn: Batch
     """The batch where its back end left it, which may be a GPU."""
-    examine: Callable[[Sample], Iterable[Diagnostic]]
-    """Finds what goes in ``report``, on first use. It may return a whole ``Report``."""
+    examine: Callable[[Sample], Report] | Report
+    """Makes ``report`` on first use, or is that report already."""
     backend: str | None = None
     """The back end that drew it; None for a framework's batch, whose draws cannot be replayed."""
     links: Links | None = None
@@ -54,8 +54,7 @@ class Sample:
 
     @cached_property
     def report(self) -> Report:
-        found = self.examine(self)
-        return found if isinstance(found, Report) else Report(found)
+        return self.examine if isinstance(self.examine, Report) else self.examine(self)
 
     @property
     def like(self) -> str:

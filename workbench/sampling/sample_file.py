@@ -1,18 +1,17 @@
 """A sample as one small file, to carry a batch out of its framework's environment.
 
-Version 1 is a compressed ``.npz`` with no pickle. Its ``workbench_sample`` entry is a JSON manifest
+It is a compressed ``.npz`` with no pickle. Its ``workbench_sample`` entry is a JSON manifest
 of the request and the findings, which names the other entries. The graph's edges and attributes
 are not in it: only its sizes, its fingerprint and the names of the nodes in the batch.
+
+Version 2 holds every field of the request and of the batch. Version 1 held some, in another layout.
 """
 
 import io
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,20 +21,27 @@ import numpy as np
 from workbench.findings import Diagnostic, Report, WorkbenchError, refusal
 from workbench.findings.limits import require_memory
 from workbench.graph import Graph, Nodes
-from workbench.graph.arrays import Array, frozen
+from workbench.graph.arrays import frozen
 from workbench.graph.fingerprint import fingerprint
 from workbench.graph.ids import as_id_dtype, outside
 from workbench.graph.sets import EdgeSet, NodeSet
-from workbench.graph.types import EdgeType
-from workbench.sampling.batch import Batch, NodeTable, Rows
-from workbench.sampling.conventions import convention
+from workbench.sampling.batch import NodeTable, Rows
+from workbench.sampling.codec import batch_from, decode, encode, request_from
 from workbench.sampling.links import Links, Targets
 from workbench.sampling.request import Request
 from workbench.sampling.result import Sample
 
 MANIFEST = "workbench_sample"
-VERSION = 1
-_OPTIONS = ("strategy", "replace", "direction", "sparse", "random_state", "seed_dtype")
+VERSION = 2
+_DAMAGE = (
+    OSError,
+    zipfile.BadZipFile,
+    zlib.error,
+    AttributeError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
 
 
 def is_sample_file(path: Path) -> bool:
@@ -45,48 +51,24 @@ def is_sample_file(path: Path) -> bool:
 
 
 def save_sample(sample: Sample, path: str | PathLike[str]) -> None:
-    graph, request, batch, report = sample.graph, sample.request, sample.batch, sample.report
-    arrays: dict[str, Any] = {}
-
-    def encode(value: Any) -> Any:
-        """Set arrays aside, and write dicts keyed by edge type as lists of pairs."""
-        if isinstance(value, np.ndarray):
-            arrays[name := f"a{len(arrays)}"] = value
-            return {"array": name}
-        if isinstance(value, Mapping):
-            if any(isinstance(key, tuple) for key in value):
-                return {"by_edge_type": [[key, encode(item)] for key, item in value.items()]}
-            return {"fields": {key: encode(item) for key, item in value.items()}}
-        return [encode(item) for item in value] if isinstance(value, list | tuple) else value
-
+    graph, batch, report = sample.graph, sample.batch, sample.report
     links = {} if sample.links is None else sample.links.by_type
-    contents = {
+    manifest = {
+        "version": VERSION,
         "fingerprint": fingerprint(graph),
         "id_dtype": graph.id_dtype.name,
         "node_sets": [_outline(graph.node_sets[t], table) for t, table in batch.nodes.items()],
-        "edge_types": graph.edge_types,
         "backend": sample.backend,
-        "like": request.convention.name,
-        "seeds": request.seeds,
-        "fanouts": request.fanouts,
-        "seed_times": request.seed_times,
-        "exclude": request.exclude,
-        "options": {name: getattr(request, name) for name in _OPTIONS},
-        "nodes": {t: [n.ids, n.num_seeds, n.roots] for t, n in batch.nodes.items()},
-        "hops": [
-            {t: [r.frontier, r.indptr, r.neighbors, r.edge_ids] for t, r in hop.items()}
-            for hop in batch.hops
-        ],
+        "request": sample.request,
+        "batch": batch,
         "links": {t: {**vars(x), "negatives": x.negatives.ids} for t, x in links.items()},
-    }
-    manifest = {
-        "version": VERSION,
-        "contents": encode(contents),
-        "findings": [diagnostic.to_dict() for diagnostic in report],
+        "findings": report.diagnostics,
         "checked": report.checked,
         "unchecked": report.unchecked,
     }
-    arrays[MANIFEST] = np.frombuffer(json.dumps(manifest, default=str).encode(), np.uint8)
+    arrays: dict[str, Any] = {}
+    text = json.dumps(encode(manifest, arrays), default=str)
+    arrays[MANIFEST] = np.frombuffer(text.encode(), np.uint8)
     np.savez_compressed(buffer := io.BytesIO(), **arrays)
     Path(path).write_bytes(buffer.getvalue())
 
@@ -111,59 +93,53 @@ def load_sample(path: str | PathLike[str], *, graph: Graph | None = None) -> Sam
             if manifest["version"] > VERSION:
                 message = f"{path} has format {manifest['version']}; this version reads {VERSION}."
                 raise refusal("unreadable-file", message, cause="Upgrade the workbench to open it.")
-            return _rebuild(manifest, _decode(manifest["contents"], arrays), graph)
+            saved = decode(manifest, arrays)
+            return _rebuild(_from_version_1(saved) if saved["version"] == 1 else saved, graph)
     except WorkbenchError:
         raise
-    except (OSError, zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError) as error:
+    except _DAMAGE as error:
         message = f"{path} is not a readable sample file."
         raise refusal("unreadable-file", message, cause=str(error), argument="path") from error
 
 
-def _decode(value: Any, arrays: Mapping[str, Array]) -> Any:
-    match value:
-        case {"array": name}:
-            return frozen(arrays[name])
-        case {"by_edge_type": items}:
-            return {EdgeType(*key): _decode(item, arrays) for key, item in items}
-        case {"fields": fields}:
-            return {key: _decode(item, arrays) for key, item in fields.items()}
-        case list():
-            return tuple(_decode(item, arrays) for item in value)
-    return value
+def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
+    old = saved["contents"]
+    request = {
+        name: old[name] for name in ("edge_types", "seeds", "fanouts", "seed_times", "exclude")
+    }
+    request |= {"convention": old["like"], **old["options"]}
+    request["targets"] = {t: (x["src"], x["dst"]) for t, x in old["links"].items()}
+    request["negatives"] = {
+        t: (x["src"].repeat(x["negatives"].shape[1]), x["negatives"].ravel())
+        for t, x in old["links"].items()
+    }
+    batch = {
+        "nodes": {t: vars(NodeTable(*table)) for t, table in old["nodes"].items()},
+        "hops": [{t: vars(Rows(*rows)) for t, rows in hop.items()} for hop in old["hops"]],
+        "direction": request["direction"],
+    }
+    return {**saved, **old, "request": request, "batch": batch}
 
 
-def _rebuild(manifest: dict[str, Any], saved: dict[str, Any], given: Graph | None) -> Sample:
+def _rebuild(saved: dict[str, Any], given: Graph | None) -> Sample:
     if given is not None and fingerprint(given) != saved["fingerprint"]:
         raise refusal(
             "graph-changed", "This sample was drawn from another graph.", argument="graph"
         )
-    graph = _edgeless(saved) if given is None else given.astype(saved["id_dtype"])
-    request = Request(convention(saved["like"]), saved["seeds"], graph.edge_types, saved["fanouts"])
-    request = replace(
-        request, seed_times=saved["seed_times"], exclude=saved["exclude"], **saved["options"]
-    )
-    batch = Batch(
-        {node_type: NodeTable(*table) for node_type, table in saved["nodes"].items()},
-        tuple({t: Rows(*rows) for t, rows in hop.items()} for hop in saved["hops"]),
-        request.direction,
-    )
+    request = request_from(saved["request"])
+    graph = _edgeless(saved, request) if given is None else given.astype(saved["id_dtype"])
     links = {}
     for t, parts in saved["links"].items():
         negatives = Nodes(graph, t.dst, parts["negatives"], np.ones_like(parts["negatives"], bool))
         links[t] = Targets(**{**parts, "negatives": negatives})
-    findings = map(Diagnostic.from_dict, manifest["findings"])
-    report = Report(findings, checked=manifest["checked"], unchecked=manifest["unchecked"])
+    findings = map(Diagnostic.from_dict, saved["findings"])
+    report = Report(findings, checked=saved["checked"], unchecked=saved["unchecked"])
     backend = None if given is None else saved["backend"]
-    return Sample(
-        graph, request, batch, partial(_saved, report), backend, Links(links) if links else None
-    )
+    batch = batch_from(saved["batch"])
+    return Sample(graph, request, batch, report, backend, Links(links) if links else None)
 
 
-def _saved(report: Report, _: Sample) -> Report:
-    return report
-
-
-def _edgeless(saved: dict[str, Any]) -> Graph:
+def _edgeless(saved: dict[str, Any], request: Request) -> Graph:
     """Return a graph with the right types, node counts and names, but no edges."""
     nodes = {}
     for node_type, count, ids, known in saved["node_sets"]:
@@ -174,7 +150,6 @@ def _edgeless(saved: dict[str, Any]) -> Graph:
         nodes[node_type] = NodeSet(node_type, count, names)
     none = frozen(np.empty(0, np.int32))
     edges = [
-        EdgeSet(EdgeType(*t), (nodes[t[0]].count, nodes[t[2]].count), none, none)
-        for t in saved["edge_types"]
+        EdgeSet(t, (nodes[t.src].count, nodes[t.dst].count), none, none) for t in request.edge_types
     ]
     return Graph(nodes.values(), edges, as_id_dtype(saved["id_dtype"]))

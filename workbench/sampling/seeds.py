@@ -13,6 +13,8 @@ from workbench.graph.ids import as_array
 from workbench.graph.lookup import read_nodes
 from workbench.graph.types import PLAIN_NODE
 from workbench.sampling.conventions import Convention
+from workbench.sampling.known_bugs import known_bugs
+from workbench.sampling.request import Request
 
 
 @dataclass
@@ -21,7 +23,6 @@ class Seeds:
 
     ids: dict[str, Array] = field(default_factory=dict)
     dtype: str | None = None
-    numpy_mask: bool = False
     notes: list[Diagnostic] = field(default_factory=list)
 
 
@@ -41,7 +42,7 @@ def read_seeds(graph: Graph, given: Any, rules: Convention, argument: str = "see
                 )
                 raise refusal("id-not-integer", message, argument=argument)
             seeds.ids[nodes.type] = frozen(np.flatnonzero(mask))
-            seeds.numpy_mask |= isinstance(values, np.ndarray)
+            seeds.dtype = "bool" if isinstance(values, np.ndarray) else seeds.dtype
             continue
         ids = read_nodes(values, graph.node_sets, nodes.type, argument)
         dtype = rules.list_dtype if ids.given_dtype is None else ids.given_dtype.name
@@ -85,10 +86,7 @@ def _mismatch(
         cause += f" It reads a Python list as {dtype}."
     elif dtype == "int64":
         cause += " np.arange and torch.arange make int64."
-    from workbench.sampling.known_bugs import known_bugs
-    from workbench.sampling.request import Request
-
-    ahead = known_bugs(graph, Request(rules, {}, ()))  # what waits once the seeds are cast
+    ahead = known_bugs(graph, Request(rules))  # what waits once the seeds are cast
     comment = "".join(f"\n# and {bug.fixes[-1].code}: see {bug.code}" for bug in ahead)
     fixes = [_cast_seeds(graph, comment=comment)]
     if np.dtype(dtype).kind == "i":

@@ -54,7 +54,7 @@ def test_a_loader_that_raises():
 
 
 def test_what_is_no_loader():
-    only("invalid-argument", wb.audit_loader([1, 2]))
+    only("unsupported-loader", wb.audit_loader([1, 2]))
     only("invalid-argument", wb.audit_loader(None))
     only("invalid-argument", wb.audit_loader([], batches=0))
     refused("invalid-argument", wb.watch, [], every=0)

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.checks.samplers.cases import Rules, small_case
+from workbench.checks.samplers.cases import small_case
 from workbench.checks.samplers.distributions import any_alarm, describe
 from workbench.checks.samplers.experiments import LEVEL
 from workbench.checks.samplers.tables import tabulate
 from workbench.checks.samplers.worker import hop_rows
-from workbench.sampling.conventions import convention
+from workbench.sampling.parsing import read_method
 
 RECORDED = json.loads((Path(__file__).parent / "graphlearn_draws.json").read_text())
 
@@ -22,15 +22,14 @@ def judge(name):
     seeds, fanout, edges = RECORDED["seeds"], RECORDED["fanout"], np.array(RECORDED["edges"])
     case = small_case(edges[:, :2], RECORDED["num_nodes"], tuple(seeds), fanout)
     case = replace(case, scores=edges[:, 2])
-    row = convention("graphlearn")
-    rules = Rules(row, row.aliases[name].strategy, True, "out")
-    graph = rules.graph(case)
+    request = read_method("graphlearn", name)
+    graph = case.graph(request)
     tables = np.array([*RECORDED[name]], dtype=int).reshape(-1, len(seeds), fanout)
     samples = [
-        wb.as_sample(graph, [t], seeds=seeds, fanouts=[fanout], **rules.options) for t in tables
+        wb.as_sample(graph, [t], seeds=seeds, fanouts=[fanout], **request.method) for t in tables
     ]
     assert all(sample.report.ok for sample in samples)  # no single batch shows it
-    return any_alarm(tabulate(case, rules, [*map(hop_rows, samples)]), LEVEL)
+    return any_alarm(tabulate(case, request, [*map(hop_rows, samples)]), LEVEL)
 
 
 @pytest.mark.parametrize("name", ["edge_weight", "in_degree"])

@@ -461,7 +461,7 @@ BROKEN = {
         ),
         REPLACING,
     ),
-    "top-k at random": ("biased-draws", loop, {"strategy": "topk"}),
+    "top-k at random": ("not-top-ranked", loop, {"strategy": "topk"}),
     "equal degrees, equal positions": ("correlated-draws", same_for_equal_degrees, {}),
     "every call the same": ("correlated-draws", seeded_by("state", "hop"), {}),
     "every row and call the same": (

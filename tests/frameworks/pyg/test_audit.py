@@ -191,9 +191,9 @@ def test_edited_batches(data):
         lambda b: b.update({"batch_size": 500}),
         lambda b: b.update({"batch_size": "many"}),
         lambda b: b.update({"edge_index": b.edge_index.T}),
-        lambda b: b.__delattr__("n_id"),
     ):
         only("malformed-batch", edited(edit))
+    only("unsupported-loader", edited(lambda b: b.__delattr__("n_id")))
 
 
 def test_a_graph_is_converted_once_and_again_after_an_edit(data):

@@ -122,7 +122,8 @@ def test_a_sampler_that_repeats_and_loses_seeds():
     assert (details["repeated"], details["lost"]) == ([10], [30])
     assert [int(batch.n_id[0]) for batch in loader] == [10, 10, 20]
     replacing = data.RandomSampler(PAIRS, True, generator=torch.Generator().manual_seed(0))
-    assert codes(DataLoader(PAIRS, 4, sampler=replacing)) == {"epoch-coverage"}
+    report = wb.trace(DataLoader(PAIRS, 4, sampler=replacing)).report
+    assert not report.codes and "RandomSampler" in report.unchecked["seeds lost or repeated"]
     assert codes(DataLoader(PAIRS, batch_sampler=[[0, 1], [2]])) == {"epoch-coverage"}
 
 

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 import workbench as wb
 from workbench.graph.arrays import frozen
 from workbench.sampling.backends import NUMPY
-from workbench.sampling.conventions import STRATEGIES, conventions
+from workbench.sampling.conventions import conventions
 from workbench.sampling.engine import draw
-from workbench.sampling.request import read_request
+from workbench.sampling.parsing import read_request
+from workbench.sampling.strategies import STRATEGIES
 
 PLAIN = [("a", "r", "a")]
 TYPED = [("a", "r", "a"), ("b", "s", "a"), ("a", "t", "b"), ("b", "u", "b")]

@@ -27,7 +27,7 @@ from tests.support import refused
 from workbench.sampling.backends.arrays import ArrayBackend
 from workbench.sampling.backends.cuda import program
 from workbench.sampling.backends.cuda.backend import CudaBackend
-from workbench.sampling.request import read_request
+from workbench.sampling.parsing import read_request
 
 GRAPH = skewed_graph(500, 12_000)
 CUPYS_OPTIONS = ["-ftz=true", "--device-as-default-execution-space"]

@@ -24,8 +24,8 @@ from workbench.graph.counters import uniform
 from workbench.graph.index import Index
 from workbench.sampling.backends import logarithm
 from workbench.sampling.backends.cpu import backend, buffers, primitives, tables, threads
-from workbench.sampling.conventions import STRATEGIES
-from workbench.sampling.request import read_request
+from workbench.sampling.parsing import read_request
+from workbench.sampling.strategies import STRATEGIES
 
 NUMBA = backend.NumbaBackend()
 GRAPH = skewed_graph()

@@ -9,7 +9,7 @@ import workbench as wb
 from tests.support import refused
 from workbench.sampling import backends
 from workbench.sampling.backends import copies, pick_backend
-from workbench.sampling.request import read_request
+from workbench.sampling.parsing import read_request
 
 
 @pytest.fixture(scope="module")

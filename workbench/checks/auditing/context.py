@@ -1,32 +1,43 @@
 """A batch under audit: what the checks share, each computed once and only if asked for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from workbench.batches.reading import Claims
 from workbench.checks.auditing.matching import PairIndex, edge_index
+from workbench.findings import Diagnostic
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.sets import EdgeSet
-from workbench.graph.types import PLAIN_EDGE, EdgeType
+from workbench.graph.spelling import spell_edge
 from workbench.sampling.batch import Batch, Rows
-from workbench.sampling.request import Request
+from workbench.sampling.request import ROWS, Request
+
+Shared = TypeVar("Shared")
+
+
+class Unchecked(NamedTuple):
+    """What a check yields for a part of the batch that it had to pass over."""
+
+    what: str
+    why: str
 
 
 @dataclass(eq=False)
 class Audit:
-    """A batch, what it is held to, and the record of what has been checked."""
+    """A batch, what it is held to, and what the checks have found so far."""
 
     graph: Graph
     request: Request
     batch: Batch
-    claims: Claims
-    checked: list[str] = field(default_factory=list)
-    unchecked: dict[str, str] = field(default_factory=dict)
+    found: list[Diagnostic] = field(default_factory=list)
+    computed: dict[Any, Any] = field(default_factory=dict)
+
+    def has_found(self, *codes: str) -> bool:
+        return any(found.code in codes for found in self.found)
 
     @cached_property
     def parts(self) -> list["HopPart"]:
@@ -52,17 +63,16 @@ class Audit:
     def timed(self) -> bool:
         return self.request.seed_times is not None
 
-    @property
-    def weighted(self) -> bool:
-        return self.request.strategy == "weighted"
 
-    def node(self, node_type: str, node: int) -> str:
-        """Spell a node. Where nodes have names, a bare id would be taken for one."""
-        names = self.graph.node_sets[node_type].names
-        return str(node) if names is None else f"{names[node]} (id {node})"
+def once(compute: Callable[[Audit], Shared]) -> Callable[[Audit], Shared]:
+    """Make a function that several checks call run only once for each audit."""
 
-    def spell(self, edge_type: EdgeType, src: int, dst: int) -> str:
-        return spell(edge_type, self.node(edge_type.src, src), self.node(edge_type.dst, dst))
+    def shared(audit: Audit) -> Shared:
+        if compute not in audit.computed:
+            audit.computed[compute] = compute(audit)
+        return audit.computed[compute]
+
+    return shared
 
 
 @dataclass(eq=False)
@@ -80,6 +90,8 @@ class HopPart:
         tables, rows = self.audit.batch.nodes, self.rows
         self.type, self.direction = self.edges.type, self.audit.batch.direction
         self.near, self.far = self.type.ends(self.direction)
+        """The types of the rows' nodes, and of their neighbors."""
+        self.fanout = self.audit.request.fanout(self.hop, self.type)
         self.nodes = tables[self.near].ids[rows.frontier]
         """Each row's node."""
         self.counts = rows.indptr[1:] - rows.indptr[:-1]
@@ -92,7 +104,7 @@ class HopPart:
     @property
     def index(self) -> PairIndex:
         return edge_index(
-            self.edges, self.direction, timed=self.audit.timed, weighted=self.audit.weighted
+            self.edges, self.direction, timed=self.audit.timed, weighted=self.audit.request.weighted
         )
 
     @cached_property
@@ -127,10 +139,9 @@ class HopPart:
     @cached_property
     def stray_rows(self) -> Array:
         """Whether each row expands a node that is no seed, and that no earlier hop reached."""
-        stray = ~self.reached[self.near][self.rows.frontier] & (not self.audit.claims.unruly)
-        return (
-            stray & (self.nodes != self.audit.request.convention.default_id) if self.hop else stray
-        )
+        request = self.audit.request
+        stray = ~self.reached[self.near][self.rows.frontier] & (request.scheme == ROWS)
+        return stray & (self.nodes != request.convention.default_id) if self.hop else stray
 
     @cached_property
     def new_rows(self) -> Array:
@@ -141,19 +152,7 @@ class HopPart:
         return ~before[self.near][self.rows.frontier]
 
     def spell(self, edge: int) -> str:
-        return self.audit.spell(self.type, self.src[edge], self.dst[edge])
-
-
-def spell(edge_type: EdgeType, src: object, dst: object) -> str:
-    """
-    >>> spell(PLAIN_EDGE, 1, 0), spell(EdgeType("user", "buys", "item"), 1, 0)
-    ('1→0', 'user 1→item 0 (buys)')
-    """
-    if edge_type == PLAIN_EDGE:
-        return f"{src}→{dst}"
-    if edge_type.src == edge_type.dst:
-        return f"{src}→{dst} ({edge_type.relation})"
-    return f"{edge_type.src} {src}→{edge_type.dst} {dst} ({edge_type.relation})"
+        return spell_edge(self.audit.graph, self.type, self.src[edge], self.dst[edge])
 
 
 class FaultyEdges:

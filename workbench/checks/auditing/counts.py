@@ -1,147 +1,132 @@
 """Did every row get its fanout?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from workbench.batches.reading import NO_IDS, malformed
-from workbench.checks.auditing.context import Audit
-from workbench.checks.auditing.quotas import Quota
-from workbench.checks.auditing.row_counts import RowCounts, allowed_shortfall, count_rows
-from workbench.checks.auditing.seeds import lost_seeds, missing_seeds
+from workbench.checks.auditing.context import Audit, HopPart, Unchecked
+from workbench.checks.auditing.quotas import added, quotas_of
+from workbench.checks.auditing.row_counts import RowCounts, count_rows, row_counts_of
+from workbench.checks.auditing.seeds import lost_seeds
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
+from workbench.graph.spelling import spell_node
 from workbench.sampling.fanouts import reorder
 
-Marked = list[tuple[RowCounts, Array]]
+Miscounted = list[tuple[RowCounts, Array]]
+"""Groups of rows, each with a mask of those at fault."""
+
+_CHECK_FANOUTS = Fix("Check that these are the fanouts that the sampler was given")
 
 
-def check_counts(
-    audit: Audit, quotas: Sequence[Quota], faults: Sequence[Diagnostic]
-) -> Iterator[Diagnostic]:
-    """``faults`` are those found among the edges, after which later rows may only seem short."""
-    hops, fanouts = len(audit.batch.hops), len(audit.request.fanouts)
-    if fanouts not in (0, hops) and not audit.claims.unruly:
+def wrong_fanout_list(audit: Audit) -> Iterator[Diagnostic]:
+    """Find a list of the wrong length, or one that fits the batch only when it is reversed."""
+    request, rules = audit.request, audit.request.convention
+    if len(request.fanouts) != len(audit.batch.hops):
+        hops = plural(len(audit.batch.hops), "hop")
         yield from malformed(
-            f"The batch has {plural(hops, 'hop')}, but fanouts has {fanouts}."
+            f"The batch has {hops}, but fanouts has {len(request.fanouts)}."
         ).report
         return
-    row_counts = _row_counts(audit, quotas)
-    lost = lost_seeds(audit, quotas, row_counts)
-    if order := [*_fanout_order(audit, quotas, row_counts)]:
-        yield from order
-        yield from missing_seeds(audit, lost if audit.claims.lists_seeds else {})
-        return
-    yield from missing_seeds(audit, lost)
-    over = [(counted, counted.over) for counted in row_counts if counted.over.any()]
-    yield from _miscounted("fanout-exceeded", over)
-    yield from _miscounted("fanout-short", _short(audit, row_counts, lost, faults))
-
-
-def _short(
-    audit: Audit,
-    row_counts: list[RowCounts],
-    lost: Mapping[str, Array],
-    faults: Sequence[Diagnostic],
-) -> Marked:
-    """Return the short rows, but for those that another fault may have made so."""
-    if not any(counted.under.any() for counted in row_counts):
-        return []
-    doubtful = len(audit.batch.hops)
-    if audit.claims.pooled:  # frontiers are inferred, so an edge too many brings rows too many
-        spoilt = [fault.evidence.hop or 0 for fault in faults]
-        spoilt += [counted.part.hop for counted in row_counts if counted.over.any()]
-        doubtful = min(spoilt, default=doubtful) + 1
-    explained = {node_type: [nodes] for node_type, nodes in lost.items()}
-    short = []
-    for hop in range(len(audit.batch.hops)):
-        own = [counted for counted in row_counts if counted.part.hop == hop]
-        phantoms = [(t, q.part) for t in own for q in t.pool if not q.part.real.all()]
-        if any(((t.drawn > t.due) | p.stray_rows)[p.row[~p.real]].any() for t, p in phantoms):
-            doubtful = min(doubtful, hop)  # it may have left one row for another
-        for counted in (counted for counted in own if counted.under.any()):
-            others = np.concatenate([NO_IDS, *explained.get(counted.part.near, ())])
-            if hop >= doubtful:
-                reason = "another fault may explain them"
-                audit.unchecked[f"short rows from hop {doubtful + 1} on"] = reason
-            elif (rows := counted.under & ~np.isin(counted.part.nodes, others)).any():
-                short.append((counted, rows))
-        for _, part in phantoms:
-            explained.setdefault(part.far, []).append(part.neighbors[~part.real])
-        for part in (
-            counted.part for counted in own
-        ):  # expanded already, though nothing led to them
-            explained.setdefault(part.near, []).append(part.nodes[part.stray_rows])
-    return short
-
-
-def _row_counts(audit: Audit, quotas: Sequence[Quota]) -> list[RowCounts]:
-    if audit.claims.unruly or not audit.request.fanouts:
-        audit.unchecked["the counts"] = audit.claims.unruly or "no fanouts were given"
-        return []
-    audit.checked.append("the counts against the fanouts")
-    if reason := allowed_shortfall(audit):
-        audit.unchecked["short rows"] = reason
-    if audit.timed and not all(quota.sure.all() for quota in quotas):
-        audit.unchecked["rows that several seeds reach"] = "the batch does not say whose they are"
-    return count_rows(audit, audit.request, quotas)
-
-
-def _fanout_order(
-    audit: Audit, quotas: Sequence[Quota], row_counts: list[RowCounts]
-) -> Iterator[Diagnostic]:
-    request, rules = audit.request, audit.request.convention
     telling = {0, *(part.hop for part in audit.drawn)}  # an empty hop may be one never drawn
 
-    def faulty(row_counts: list[RowCounts]) -> list[RowCounts]:
-        return [
-            counted for counted in row_counts if counted.part.hop in telling and counted.wrong.any()
-        ]
+    def first_wrong(row_counts: list[RowCounts]) -> RowCounts | None:
+        return next((c for c in row_counts if c.part.hop in telling and c.wrong.any()), None)
 
-    if not (faults := faulty(row_counts)):
+    wrong = first_wrong(row_counts_of(audit))
+    if not wrong or first_wrong(count_rows(audit, replace(request, fanouts=request.fanouts[::-1]))):
         return
-    turned = replace(request, fanouts=request.fanouts[::-1])
-    if faulty(count_rows(audit, turned, quotas)):
-        return
-    given, meant = (reorder(r.fanouts, rules) for r in (request, turned))
-    end = "last" if rules.outermost_first else "first"
+    given = reorder(request.fanouts, rules)
+    meant, end = given[::-1], "last" if rules.outermost_first else "first"
     yield finding(
         "fanout-order",
-        f"The counts fit the fanouts {meant}, not {given}: {_example(faults[0], faults[0].wrong)}.",
+        f"The counts fit the fanouts {meant}, not {given}: {_example(wrong, wrong.wrong)}.",
         cause=f"Under like={rules.name!r} the {end} fanout applies to the seeds. "
         "DGL and GraphBolt give the seeds the last, PyG and GraphLearn the first.",
         fixes=[Fix("Reverse the list", f"fanouts = {meant}", {"fanouts": meant})],
         argument="fanouts",
-        **_evidence(faults[0], faults[0].wrong),
+        **_evidence(wrong, wrong.wrong),
     )
 
 
-def _miscounted(code: str, faults: Marked) -> Iterator[Diagnostic]:
-    if not faults:
+def long_rows(audit: Audit) -> Iterator[Diagnostic]:
+    long = [(counted, counted.over) for counted in row_counts_of(audit) if counted.over.any()]
+    if long and not audit.has_found("fanout-order"):
+        expands_once = audit.request.convention.expands == "new"
+        yield _miscounted("fanout-exceeded", long, "default" if expands_once else None)
+
+
+def short_rows(audit: Audit) -> Iterator[Diagnostic | Unchecked]:
+    """Find the short rows, but for those that another fault may have made so."""
+    if audit.timed and not all(quota.sure.all() for quota in quotas_of(audit)):
+        yield Unchecked("rows that several seeds reach", "the batch does not say whose they are")
+    suspects = [counted for counted in row_counts_of(audit) if counted.under.any()]
+    if not suspects or audit.has_found("fanout-order"):
         return
+    unclear, short = _first_unclear_hop(audit), []
+    for counted in suspects:
+        part = counted.part
+        if part.hop >= unclear:
+            yield Unchecked(
+                f"short rows from hop {unclear + 1} on", "another fault may explain them"
+            )
+        elif (rows := counted.under & ~np.isin(part.nodes, _explained_nodes(part))).any():
+            short.append((counted, rows))
+    if short:
+        (counted, rows), expands_again = short[0], audit.request.convention.expands != "new"
+        skipped = expands_again and not counted.drawn[rows].any()
+        yield _miscounted("fanout-short", short, "pyg" if skipped else None)
+
+
+def _first_unclear_hop(audit: Audit) -> int:
+    """Return the hop from which a row may only seem short, because of a fault already found."""
+    unclear = [len(audit.batch.hops)]
+    if not audit.batch.lists_rows:  # frontiers are inferred, so an extra edge brings extra rows
+        extra = ("repeated-edge", "zero-weight-edge", "future-edge", "target-leak", "held-out-leak")
+        unclear += [(found.evidence.hop or 0) + 1 for found in audit.found if found.code in extra]
+        unclear += [counted.part.hop + 1 for counted in row_counts_of(audit) if counted.over.any()]
+    for counted in row_counts_of(audit):
+        for part in (quota.part for quota in counted.pool):
+            # A phantom edge in an overfull or stray row may have been moved there from a short one.
+            misplaced = (counted.drawn > counted.due) | part.stray_rows
+            if misplaced[part.row[~part.real]].any():
+                unclear.append(part.hop)
+    return min(unclear)
+
+
+def _explained_nodes(part: HopPart) -> Array:
+    """Return the nodes whose rows are empty because of a fault that has a finding of its own."""
+    nodes = [lost_seeds(part.audit).get(part.near, NO_IDS)]
+    for earlier in (other for other in part.audit.parts if other.hop < part.hop):
+        if earlier.far == part.near:  # only a phantom edge led to them
+            nodes.append(earlier.neighbors[~earlier.real])
+        if earlier.near == part.near:  # expanded already, though nothing led to them
+            nodes.append(earlier.nodes[earlier.stray_rows])
+    return np.concatenate(nodes)
+
+
+def _miscounted(code: str, faults: Miscounted, other_like: str | None) -> Diagnostic:
+    """``other_like`` is the convention that would explain rows whose nodes are not new."""
     (counted, rows), count = faults[0], sum(int(rows.sum()) for _, rows in faults)
     part, too_many = counted.part, code == "fanout-exceeded"
-    eligible = sum(int(q.available.eligible(counted.fanout)[rows.argmax()]) for q in counted.pool)
-    edges = plural(eligible, "eligible edge")
+    eligible = added(quota.available.eligible(counted.fanout) for quota in counted.pool)
+    edges = plural(int(eligible[rows.argmax()]), "eligible edge")
     if len(part.audit.graph.edge_types) > len(counted.pool):
         edges += f" along {part.type.relation}"
-    cause = f"It has {edges}, and the fanout is {counted.fanout}."
-    fixes = [Fix("Check that these are the fanouts that the sampler was given")]
-
-    once = part.audit.request.convention.expands == "new"
-    by_other_rule = once if too_many else not once and not counted.drawn[rows].any()
-    if by_other_rule and not part.new_rows[rows].any():
-        other = "default" if once else "pyg"
+    cause, fixes = f"It has {edges}, and the fanout is {counted.fanout}.", [_CHECK_FANOUTS]
+    if other_like and not part.new_rows[rows].any():
         cause += " These nodes had their turn in an earlier hop. PyG expands each node once, "
         cause += "while DGL and the default expand every node in every hop."
-        fixes.insert(0, Fix("Name the sampler's convention", f'like="{other}"', {"like": other}))
+        name_it = Fix("Name the sampler's convention", f'like="{other_like}"', {"like": other_like})
+        fixes.insert(0, name_it)
     elif not too_many:
         fixes.append(Fix("If edges were left out on purpose, name them", "exclude=(src, dst)"))
-    yield finding(
+    return finding(
         code,
         f"{plural(count, 'row')} drew too {'many' if too_many else 'few'} edges: "
         f"{_example(counted, rows)}.",
@@ -154,7 +139,7 @@ def _miscounted(code: str, faults: Marked) -> Iterator[Diagnostic]:
 
 def _example(counted: RowCounts, rows: Array) -> str:
     part, row = counted.part, rows.argmax()
-    node = f"{part.near} {part.audit.node(part.near, part.nodes[row])}"
+    node = f"{part.near} {spell_node(part.audit.graph, part.near, part.nodes[row])}"
     return f"in hop {part.hop + 1}, {node} drew {counted.drawn[row]}, not {counted.due[row]}"
 
 

@@ -10,6 +10,7 @@ from workbench.checks.auditing.matching import edge_index
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, pair_keys, pointers
+from workbench.graph.spelling import spell_edge
 from workbench.graph.types import DIRECTIONS, Direction
 
 FEWEST_FOR_ANOTHER_GRAPH = 3
@@ -32,7 +33,8 @@ def wrong_edge_ids(audit: Audit) -> Iterator[Diagnostic]:
     edges, claimed = part.edges, int(_claimed(part)[edge])
     meant = f"the graph's ids end at {edges.count - 1}"
     if 0 <= claimed < edges.count:
-        meant = f"that id is {part.audit.spell(part.type, edges.src[claimed], edges.dst[claimed])}"
+        ends = edges.src[claimed], edges.dst[claimed]
+        meant = f"that id is {spell_edge(audit.graph, part.type, *ends)}"
     slips = list(_slips(faulty))
     yield finding(
         "wrong-edge-id",

@@ -1,24 +1,20 @@
 """Edges that exist, but that their row may not draw: again, at weight 0, or from the future."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from workbench.checks.auditing.context import Audit, FaultyEdges
-from workbench.checks.auditing.quotas import Quota
+from workbench.checks.auditing.quotas import Quota, drawn_quotas
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.graph.times import compare_times
-from workbench.sampling.eligibility import in_time
+from workbench.sampling.fanouts import ALL
 
 
-def repeated_edges(audit: Audit, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
-    if audit.request.replace:
-        audit.unchecked["repeated edges"] = "draws with replacement may repeat"
-        return
-    audit.checked.append("no row repeats an edge")
-    if faulty := FaultyEdges((quota.part, quota.surplus) for quota in quotas):
+def repeated_edges(audit: Audit) -> Iterator[Diagnostic]:
+    if faulty := FaultyEdges((quota.part, quota.surplus) for quota in drawn_quotas(audit)):
         yield finding(
             "repeated-edge",
             f"The batch repeats {plural(faulty.count, 'edge')} within a row{faulty.example()}.",
@@ -34,18 +30,12 @@ def repeated_edges(audit: Audit, quotas: Sequence[Quota]) -> Iterator[Diagnostic
         )
 
 
-def zero_weight_edges(audit: Audit, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
-    if not audit.weighted:
-        return
-    weighed = [quota for quota in quotas if quota.part.edges.weights is not None]
-    if quotas and not weighed:
-        audit.unchecked["zero weights"] = "the graph has no weights"
-        return
-    audit.checked.append("no edge of weight 0 is drawn")
+def zero_weight_edges(audit: Audit) -> Iterator[Diagnostic]:
+    weighed = [quota for quota in drawn_quotas(audit) if quota.part.edges.weights is not None]
     rules = audit.request.convention
     if faulty := FaultyEdges((quota.part, _weightless(quota)) for quota in weighed):
         cause = "An edge of weight 0 has no chance, so the sampler may be ignoring the weights."
-        if rules.fills_with_zero_weights:
+        if not audit.request.skips_zero_weights(faulty.first[0].fanout):
             cause += f" {rules.title} draws one only to fill a row that has no other edge left."
         yield finding(
             "zero-weight-edge",
@@ -61,28 +51,30 @@ def _weightless(quota: Quota) -> Array:
     if not part.real.any():
         return part.real
     zero = part.real & (np.asarray(part.edges.weights)[quota.edge_ids(by_weight=True)] == 0)
-    if zero.any() and quota.request.convention.fills_with_zero_weights:
+    if zero.any() and not quota.request.skips_zero_weights(_likely_fanout(quota)):
         positive = np.bincount(quota.leaders[part.row[~zero]], minlength=len(part.nodes))
         left = positive[quota.leaders] < quota.available.likely - quota.removable
         zero &= (left & quota.sure)[part.row]
     return zero
 
 
-def future_edges(audit: Audit, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
-    timed = {quota.part: quota for quota in quotas if quota.times is not None}
-    if not audit.timed:
-        if any(edges.times is not None for edges in audit.graph.edge_sets.values()):
-            audit.unchecked["times"] = "no seed_times were given"
-        return
-    if quotas and not timed:
-        audit.unchecked["times"] = "the graph's edges have none"
-        return
-    rules = audit.request.convention
-    bound = "at or before" if rules.includes_seed_time else "before"
-    audit.checked.append(f"every edge is {bound} its seed's time")
+def _likely_fanout(quota: Quota) -> int | None:
+    """Where the fanout is unknown, it may be -1 if every row holds all its edges."""
+    part = quota.part
+    if (
+        part.fanout is None
+        and (part.counts >= quota.available.eligible(ALL) - quota.removable).all()
+    ):
+        return ALL
+    return part.fanout
+
+
+def future_edges(audit: Audit) -> Iterator[Diagnostic]:
+    timed = {quota.part: quota for quota in drawn_quotas(audit) if quota.times is not None}
+    rules, bound = audit.request.convention, audit.request.time_bound
     pairs = {part: edge_and_seed_times(quota) for part, quota in timed.items() if part.real.any()}
     if faulty := FaultyEdges(
-        (p, p.real & ~in_time(audit.request, *times)) for p, times in pairs.items()
+        (p, p.real & ~audit.request.in_time(*times)) for p, times in pairs.items()
     ):
         part, edge = faulty.first
         own, seed = (times[edge] for times in pairs[part])
@@ -105,5 +97,5 @@ def future_edges(audit: Audit, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
 def edge_and_seed_times(quota: Quota) -> tuple[Array, Array]:
     """Return each edge's own time, and the time that bounds it."""
     assert quota.times is not None and quota.part.edges.times is not None
-    by_weight = quota.audit.weighted and not quota.request.convention.fills_with_zero_weights
+    by_weight = quota.request.skips_zero_weights(_likely_fanout(quota))
     return quota.part.edges.times[quota.edge_ids(by_weight=by_weight)], quota.times[quota.part.row]

@@ -6,43 +6,34 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.checks.auditing.context import Audit, FaultyEdges, HopPart
-from workbench.checks.auditing.edge_ids import wrong_edge_ids, wrong_graph
+from workbench.checks.auditing.edge_ids import wrong_graph
 from workbench.checks.auditing.leaks import held_out_edges
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
+from workbench.graph.spelling import spell_edge, spell_node
 from workbench.graph.types import opposite
 
-MISREADINGS = ("wrong-graph", "malformed-batch", "reversed-edges", "local-ids")
-"""After one of these, the batch cannot be taken at its word, so no other check runs."""
 FEWEST_FOR_LOCAL_IDS = 3
 
 
-def check_edges(audit: Audit) -> list[Diagnostic]:
-    """Return the first reading that fits the wrong edges, which mentions the others."""
-    audit.checked += ["the structure", "every edge exists"]
-    if any(part.rows.edge_ids is None for part in audit.drawn):
-        audit.unchecked["edge ids"] = "the batch has none"
-    else:
-        audit.checked.append("edge ids")
-    flaws = audit.claims.flaws
+def misreadings(audit: Audit) -> Iterator[Diagnostic]:
+    """Find the one mistake that explains the wrong edges best, and mention the others that fit."""
+    flaws = audit.batch.flaws
     if not flaws and all(_is_sound(part) for part in audit.drawn):
-        return []
-
-    phantoms = FaultyEdges((part, ~part.real & ~held_out_edges(part)) for part in audit.drawn)
-    strays = FaultyEdges((part, part.stray_rows[part.row] & part.real) for part in audit.drawn)
+        return
+    phantoms = [*phantom_edges(audit)]
+    strays = any((part.stray_rows[part.row] & part.real).any() for part in audit.drawn)
     wrong = FaultyEdges((part, ~part.real | part.stray_rows[part.row]) for part in audit.drawn)
     mistakes = [*_reversed(audit, wrong), *_local_ids(audit, wrong)] if phantoms or strays else []
-    readings = [*wrong_graph(audit), *flaws[:1], *mistakes, *_phantoms(phantoms)]
-    if not readings:
-        return [*wrong_edge_ids(audit)]
-    best, *others = readings
-    if others:
-        codes = [other.code for other in others]
+    if not (readings := [*wrong_graph(audit), *flaws[:1], *mistakes]):
+        return
+    best = readings[0]
+    if codes := [other.code for other in (*readings[1:], *phantoms)]:
         cause = f"{best.cause} It could also be read as {listing(codes, 'or')}.".strip()
         details = {**best.evidence.details, "also_fits": codes}
         best = replace(best, cause=cause, evidence=replace(best.evidence, details=details))
-    return [best] if best.code in MISREADINGS else [best, *wrong_edge_ids(audit)]
+    yield best
 
 
 def _is_sound(part: HopPart) -> bool:
@@ -50,15 +41,16 @@ def _is_sound(part: HopPart) -> bool:
     return bool(right and not part.counts[part.stray_rows].any())
 
 
-def _phantoms(faulty: FaultyEdges) -> Iterator[Diagnostic]:
-    if not faulty:
+def phantom_edges(audit: Audit) -> Iterator[Diagnostic]:
+    """A held-out edge that the graph lacks is a leak, and is reported as that."""
+    parts = (part for part in audit.drawn if not part.real.all())
+    if not (faulty := FaultyEdges((part, ~part.real & ~held_out_edges(part)) for part in parts)):
         return
     part, edge = faulty.first
     cause = "The model passes messages between nodes that are not neighbors."
     if _exists_backwards(part)[edge]:
-        cause += (
-            f" The graph has {part.audit.spell(part.type, part.dst[edge], part.src[edge])} only."
-        )
+        backwards = spell_edge(audit.graph, part.type, part.dst[edge], part.src[edge])
+        cause += f" The graph has {backwards} only."
     yield finding(
         "phantom-edge",
         f"The batch holds {plural(faulty.count, 'edge')} that the graph lacks{faulty.example()}.",
@@ -71,15 +63,27 @@ def _phantoms(faulty: FaultyEdges) -> Iterator[Diagnostic]:
     )
 
 
-def stray_rows(audit: Audit) -> Iterator[Diagnostic]:
+def stray_seeds(audit: Audit) -> Iterator[Diagnostic]:
+    """Find a first hop that expands other nodes than the seeds. No count explains that."""
+    if not audit.has_found("phantom-edge", "wrong-edge-id", "missing-seed"):
+        yield from (found for found in _stray_rows(audit) if found.evidence.hop == 0)
+
+
+def unexplained_flaws(audit: Audit) -> Iterator[Diagnostic]:
+    """Report what would follow from any other error, if there is none."""
+    if all(found.severity != "error" for found in audit.found):
+        yield from [*_stray_rows(audit), *audit.batch.symptoms][:1]
+
+
+def _stray_rows(audit: Audit) -> Iterator[Diagnostic]:
     parts = (part for part in audit.drawn if part.stray_rows.any())
     if faulty := FaultyEdges((part, part.stray_rows[part.row]) for part in parts):
         part, edge = faulty.first
         known = "no earlier hop reached" if part.hop else "is not a seed"
+        node = spell_node(audit.graph, part.near, part.centers[edge])
         yield finding(
             "malformed-batch",
-            f"Hop {part.hop + 1} expands node {audit.node(part.near, part.centers[edge])}, "
-            f"which {known}.",
+            f"Hop {part.hop + 1} expands node {node}, which {known}.",
             cause="Its edges exist, but none of their messages reaches a seed. "
             "Hops are listed from the seeds outward.",
             node_type=part.near,
@@ -135,9 +139,7 @@ def _local_ids(audit: Audit, wrong: FaultyEdges) -> Iterator[Diagnostic]:
     # A few small ids are no evidence, unless they fit the true seeds. Nor is the whole graph.
     many = wrong.count >= FEWEST_FOR_LOCAL_IDS and size < audit.graph.num_nodes
     first = [part for part in audit.drawn if part.hop == 0]
-    if many or (
-        seeds_moved and audit.claims.seeds is not None and all(map(_fits_the_seeds, first))
-    ):
+    if many or (seeds_moved and audit.request.given_seeds and all(map(_fits_the_seeds, first))):
         yield finding(
             "local-ids",
             f"The batch's ids look like positions in its own node list{wrong.example()}.",

@@ -1,6 +1,6 @@
 """Does the batch give away what the model is asked to predict?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from workbench.checks.auditing.context import Audit, FaultyEdges, HopPart
 from workbench.checks.auditing.eligibility import edge_and_seed_times
 from workbench.checks.auditing.matching import PairIndex, edge_index
-from workbench.checks.auditing.quotas import Quota
+from workbench.checks.auditing.quotas import Quota, drawn_quotas
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, cells, pointers
@@ -59,8 +59,8 @@ def _hits(part: HopPart, route: Route) -> Array:
 
 
 def held_out_edges(part: HopPart) -> Array:
-    claims = part.audit.claims
-    found = [_hits(part, route) for route in routes(claims.held_out, part.type, claims.reverses)]
+    request = part.audit.request
+    found = [_hits(part, route) for route in routes(request.held_out, part.type, request.reverses)]
     return np.any([np.zeros(len(part.row), bool), *found], axis=0)
 
 
@@ -101,40 +101,46 @@ class Leak:
         )
 
 
-def target_leaks(audit: Audit, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
-    claims, leak = audit.claims, Leak()
-    if not claims.targets and not audit.request.exclude:
-        audit.unchecked["target leaks"] = "no targets were given"
+def target_leaks(audit: Audit) -> Iterator[Diagnostic]:
+    request = audit.request
+    leak = _leak(audit, request.targets, _gives_away)
+    if not leak.masks:
         return
-    audit.checked.append(
-        "no target is in the batch" if claims.targets else "no excluded edge is drawn"
-    )
-    for quota in quotas:
-        for route in routes(claims.targets, quota.part.type, claims.reverses):
-            hits = _hits(quota.part, route)
-            leak.add(quota.part, route, hits & _gives_away(quota, route) if hits.any() else hits)
-    if leak.masks:
-        cause = "The model sees the edges that it is asked to predict, so its score flatters it."
-        if audit.timed:
-            cause += " Edges before the seed's time were taken for history, and not counted."
-        fixes, copied = _remedies(audit, leak), leak.have_copies()
-        if copied.any() and not audit.timed:
-            cause += (
-                f" {'These' if copied.all() else 'Some of these'} pairs have parallel copies in "
-                "the graph, and leaving a target out by its edge id leaves its copies in."
-            )
-            fixes = [] if claims.excludes_by_id and copied.all() else fixes
-            fixes.insert(0 if claims.excludes_by_id else len(fixes), _DEDUPLICATE)
-        yield leak.finding("target-leak", claims.targets, "target edge", cause, fixes)
-        return
-    for part in audit.drawn:
-        if part.type in audit.request.exclude:
-            route = Route("itself", part.type, *audit.request.exclude[part.type])
-            leak.add(part, route, _hits(part, route))
-    if leak.masks:
+    cause = "The model sees the edges that it is asked to predict, so its score flatters it."
+    fixes, copied = _remedies(audit, leak), leak.have_copies()
+    if audit.timed:
+        cause += " Edges before the seed's time were taken for history, and not counted."
+    elif copied.any():
+        cause += (
+            f" {'These' if copied.all() else 'Some of these'} pairs have parallel copies in "
+            "the graph, and leaving a target out by its edge id leaves its copies in."
+        )
+        if request.exclude_targets != "reverse":
+            fixes.append(_DEDUPLICATE)
+        else:  # the sampler excludes them already, so the copies are the likely cause
+            fixes = [_DEDUPLICATE] if copied.all() else [_DEDUPLICATE, *fixes]
+    yield leak.finding("target-leak", request.targets, "target edge", cause, fixes)
+
+
+def excluded_edges(audit: Audit) -> Iterator[Diagnostic]:
+    excluded, leak = audit.request.excluded, Leak()
+    for part in (part for part in audit.drawn if part.type in excluded):
+        route = Route("itself", part.type, *excluded[part.type])
+        leak.add(part, route, _hits(part, route))
+    if leak.masks and not audit.has_found("target-leak"):
         cause = "They were to be left out. Excluding by edge id leaves their parallel copies in."
         fixes = [Fix("Exclude by node pair, or deduplicate the graph")]
-        yield leak.finding("target-leak", audit.request.exclude, "excluded edge", cause, fixes)
+        yield leak.finding("target-leak", excluded, "excluded edge", cause, fixes)
+
+
+def _leak(audit: Audit, pairs: Pairs, tells: Callable[[Quota, Route], Array]) -> Leak:
+    """Collect the edges that are one of ``pairs``, in any way, and that give something away."""
+    leak = Leak()
+    for quota in drawn_quotas(audit):
+        for route in routes(pairs, quota.part.type, audit.request.reverses):
+            if (hits := _hits(quota.part, route)).any():
+                leak.add(quota.part, route, hits & tells(quota, route))
+    return leak
 
 
 def _gives_away(quota: Quota, route: Route) -> Array:
@@ -160,7 +166,7 @@ def _asked_a_tick_early(audit: Audit, edge_type: EdgeType) -> bool:
     if edges.times is None or edges.times.dtype.kind != "i" or edge_type.src not in seed_times:
         return False
     index = edge_index(edges, "out", timed=True)
-    places = np.unique(index.find(*audit.claims.targets[edge_type]))
+    places = np.unique(index.find(*audit.request.targets[edge_type]))
     places = places[places >= 0]
     owners, columns = cells(pointers(index.copies(places)))
     ids = index.positions(places[owners] + columns)
@@ -182,16 +188,9 @@ def _remedies(audit: Audit, leak: Leak) -> list[Fix]:
     return fixes
 
 
-def held_out_leaks(audit: Audit, quotas: Sequence[Quota]) -> Iterator[Diagnostic]:
-    claims, leak = audit.claims, Leak()
-    if not claims.held_out:
-        audit.unchecked["held-out leaks"] = "no held_out edges were given"
-        return
-    audit.checked.append("no held-out edge is in the batch")
-    for quota in quotas:
-        for route in routes(claims.held_out, quota.part.type, claims.reverses):
-            hits = _hits(quota.part, route)
-            leak.add(quota.part, route, hits & ~_is_history(quota) if hits.any() else hits)
+def held_out_leaks(audit: Audit) -> Iterator[Diagnostic]:
+    request = audit.request
+    leak = _leak(audit, request.held_out, lambda quota, _: ~_is_history(quota))
     if leak.masks:
         cause = (
             "Edges kept for validation or test carry messages, so those scores flatter the model."
@@ -200,7 +199,7 @@ def held_out_leaks(audit: Audit, quotas: Sequence[Quota]) -> Iterator[Diagnostic
             Fix("Sample from a graph without the held-out edges and their reverses"),
             Fix("Find how they got in", "wb.audit_split(train, val, test)"),
         ]
-        yield leak.finding("held-out-leak", claims.held_out, "held-out edge", cause, fixes)
+        yield leak.finding("held-out-leak", request.held_out, "held-out edge", cause, fixes)
 
 
 def _is_history(quota: Quota) -> Array:

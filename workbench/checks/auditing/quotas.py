@@ -8,13 +8,12 @@ import numpy as np
 
 from workbench.batches.eligible_counts import EligibleCounts
 from workbench.batches.grouping import occurrences
-from workbench.checks.auditing.context import HopPart
+from workbench.batches.reading import NO_IDS
+from workbench.checks.auditing.context import Audit, HopPart, once
 from workbench.checks.auditing.matching import edge_index
-from workbench.checks.auditing.timing import Bounds
+from workbench.checks.auditing.timing import Bounds, bounds_of
 from workbench.graph.arrays import Array, pair_keys
-from workbench.sampling.fanouts import ALL
 from workbench.sampling.pairs import union
-from workbench.sampling.request import Request
 
 
 @dataclass(eq=False)
@@ -27,7 +26,7 @@ class Quota:
     def __post_init__(self) -> None:
         self.audit, self.request = self.part.audit, self.part.audit.request
         part, times = self.part, None if self.bounds is None else self.bounds.times
-        self.available = EligibleCounts(part.edges, self.request, part.direction, part.nodes, times)
+        self.available = EligibleCounts(part.edges, self.request, part.nodes, times)
         self.times = self.available.times
 
     @cached_property
@@ -36,20 +35,22 @@ class Quota:
         return np.ones(len(self.part.nodes), bool) if self.bounds is None else self.bounds.sure
 
     @cached_property
+    def removable_pairs(self) -> tuple[Array, Array]:
+        """The pairs that may have been taken out: excluded, held out, or a target either way."""
+        own, request = self.part.type, self.request
+        labelled = [request.targets, request.negatives, request.held_out]
+        pairs = [{own: (NO_IDS, NO_IDS)}, request.excluded, *labelled]
+        for edge_type, (src, dst) in union(labelled).items():
+            if (edge_type.dst, edge_type.src) == (own.src, own.dst):
+                pairs.append({own: (dst, src)})
+        return union({own: some[own]} for some in pairs if own in some)[own]
+
+    @cached_property
     def removable(self) -> Array:
-        """The edges that may have been taken out: excluded, held out, or a target either way."""
-        part, claims = self.part, self.audit.claims
-        sets = [claims.targets, claims.negatives, claims.held_out]
-        pairs = [pairs for pairs in (self.request.exclude, *sets) if part.type in pairs]
-        pairs += [
-            {part.type: (dst, src)}
-            for labelled in sets
-            for edge_type, (src, dst) in labelled.items()
-            if (edge_type.dst, edge_type.src) == (part.type.src, part.type.dst)
-        ]
-        if not pairs:
-            return np.zeros(len(part.nodes), np.int64)
-        return self.available.among(*union(pairs)[part.type])
+        """How many of the row's eligible edges join one of those pairs."""
+        if not len(self.removable_pairs[0]):
+            return np.zeros(len(self.part.nodes), np.int64)
+        return self.available.among(*self.removable_pairs, self.part.fanout)
 
     @cached_property
     def _groups(self) -> tuple[Array, Array, Array]:
@@ -61,7 +62,8 @@ class Quota:
         _, firsts, group, sizes = np.unique(
             keys, return_index=True, return_inverse=True, return_counts=True
         )
-        together = self.audit.claims.pooled | (np.bincount(group, part.counts > 0) <= 1)[group]
+        in_one_row = (np.bincount(group, part.counts > 0) <= 1)[group]
+        together = in_one_row | (not self.audit.batch.lists_rows)
         totals = np.bincount(group, part.counts).astype(np.int64)[group]
         return (
             np.where(together, firsts[group], np.arange(len(keys))),
@@ -88,11 +90,8 @@ class Quota:
         if not (keys[1:] == keys[:-1]).any():
             return None
         leaders, copies, totals = self._groups
-        fanouts = self.request.hops[part.hop] if part.hop < len(self.request.hops) else {}
-        own = part.type in fanouts and (
-            len(fanouts) == 1 or not self.request.shares_fanout(part.hop)
-        )
-        least = fewest([self], fanouts[part.type]) if own else 0
+        has_own_fanout = part.fanout is not None and not self.request.shares_fanout(part.hop)
+        least = fewest([self], part.fanout or 0) if has_own_fanout else 0
         draws = np.where(totals >= copies * least, copies, 1)
         return occurrences(pair_keys(leaders[part.row], same, width)) // draws[part.row]
 
@@ -120,15 +119,25 @@ class Quota:
         return index.positions(places)
 
 
+@once
+def quotas_of(audit: Audit) -> list[Quota]:
+    bounds = bounds_of(audit)
+    return [Quota(part, bounds.get(part)) for part in audit.parts]
+
+
+def drawn_quotas(audit: Audit) -> list[Quota]:
+    """Return the quotas of the parts that have edges."""
+    return [quota for quota in quotas_of(audit) if len(quota.part.row)]
+
+
 def added(arrays: Iterable[Array]) -> Array:
     return reduce(np.add, arrays)
 
 
 def most(pool: list[Quota], fanout: int) -> Array:
     """Return each row's count when nothing is taken out, over edge types that share a fanout."""
-    return _taken(
-        pool[0].request, added(quota.available.eligible(fanout) for quota in pool), fanout
-    )
+    eligible = added(quota.available.eligible(fanout) for quota in pool)
+    return pool[0].request.row_sizes(eligible, fanout)
 
 
 def fewest(pool: list[Quota], fanout: int) -> Array:
@@ -136,13 +145,7 @@ def fewest(pool: list[Quota], fanout: int) -> Array:
     request, removable = pool[0].request, added(quota.removable for quota in pool)
     if not request.convention.excludes_after_drawing:
         left = added(quota.available.eligible(fanout) for quota in pool) - removable
-        return _taken(request, left.clip(0), fanout)
-    if request.replace and fanout != ALL:  # every draw may have hit the one excluded edge
+        return request.row_sizes(left.clip(0), fanout)
+    if request.replaces(fanout):  # every draw may have hit the one excluded edge
         return most(pool, fanout) * (removable == 0)
     return (most(pool, fanout) - removable).clip(0)
-
-
-def _taken(request: Request, eligible: Array, fanout: int) -> Array:
-    if fanout == ALL:
-        return eligible
-    return (eligible > 0) * fanout if request.replace else np.minimum(eligible, fanout)

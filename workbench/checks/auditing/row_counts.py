@@ -1,15 +1,16 @@
 """Count each row's edges against its fanout."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from workbench.checks.auditing.context import Audit, HopPart
-from workbench.checks.auditing.quotas import Quota, added, fewest, most
+from workbench.checks.auditing.context import Audit, HopPart, once
+from workbench.checks.auditing.quotas import Quota, added, fewest, most, quotas_of
 from workbench.graph.arrays import Array
 from workbench.sampling.fanouts import ALL
-from workbench.sampling.request import Request
+from workbench.sampling.request import ROWS, Request
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,53 +36,70 @@ class RowCounts:
         return self.over | self.under
 
 
+def is_countable(audit: Audit) -> bool:
+    return audit.request.scheme == ROWS and bool(audit.request.fanouts)
+
+
 def allowed_shortfall(audit: Audit) -> str:
     """Say why rows may lack edges that cannot be named, if they may."""
     sets = audit.graph.edge_sets.values()
-    if audit.weighted and all(edges.weights is None for edges in sets):
+    if audit.request.weighted and all(edges.weights is None for edges in sets):
         return "the graph has no weights to tell which edges are eligible"
     if audit.timed and all(edges.times is None for edges in sets):
         return "the graph has no times to tell which edges are eligible"
-    return audit.claims.may_run_short
+    return audit.request.unknown_limit
 
 
-def count_rows(audit: Audit, request: Request, quotas: Sequence[Quota]) -> list[RowCounts]:
-    """Hold the rows to the fanouts of ``request``, which need not be the case's own."""
+def pools_of(audit: Audit, request: Request) -> list[list[Quota]]:
+    """Group the parts whose rows compete for one fanout."""
     pools: dict[object, list[Quota]] = {}
-    for quota in quotas:
+    for quota in quotas_of(audit):
         part = quota.part
-        shared = len(audit.graph.edge_types) > 1 and request.shares_fanout(part.hop)
-        key = (part.near, part.nodes.tobytes()) if shared else part.type
+        key = (part.near, part.nodes.tobytes()) if request.shares_fanout(part.hop) else part.type
         pools.setdefault((part.hop, key), []).append(quota)
+    return [*pools.values()]
+
+
+@once
+def row_counts_of(audit: Audit) -> list[RowCounts]:
+    return count_rows(audit, audit.request) if is_countable(audit) else []
+
+
+def count_rows(audit: Audit, request: Request) -> list[RowCounts]:
+    """Hold the rows to the fanouts of ``request``, which need not be the audit's own."""
     return [
-        _count(pool, request.hops[pool[0].part.hop].get(pool[0].part.type, 0))
-        for pool in pools.values()
+        _count(pool, request.fanout(pool[0].part.hop, pool[0].part.type) or 0)
+        for pool in pools_of(audit, request)
     ]
 
 
 def _count(pool: list[Quota], fanout: int) -> RowCounts:
     first = pool[0]
-    part, request, pooled = first.part, first.request, first.audit.claims.pooled
-    once = request.convention.expands == "new" and pooled
-    expands = part.new_rows if once else np.ones(len(part.nodes), bool)
-    drawn, due = added(quota.part.counts for quota in pool), most(pool, fanout) * expands
+    part, request, lists_rows = first.part, first.request, first.audit.batch.lists_rows
+    expanded = np.ones(len(part.nodes), bool)
+    if request.convention.expands == "new" and not lists_rows:
+        expanded = part.new_rows
+    drawn, due = added(quota.part.counts for quota in pool), most(pool, fanout) * expanded
     if (drawn == due).all():
         return RowCounts(pool, fanout, drawn, due, *np.zeros((2, len(due)), bool))
 
+    # A repeated node may have one row or several, so its rows are judged by their total.
     leaders, copies = first.leaders, first.copies
-    if len(pool) > 1 and not pooled:
+    if len(pool) > 1 and lists_rows:
         leaders, copies = np.arange(len(due)), np.ones(len(due), np.int64)
 
-    def together(rows: Array) -> Array:
-        return np.bincount(leaders[rows], minlength=len(due))[leaders]
+    def total_of(edge_rows: Iterable[Array]) -> Array:
+        return added(np.bincount(leaders[rows], minlength=len(due)) for rows in edge_rows)[leaders]
 
-    total = added(together(quota.part.row) for quota in pool)
-    least = fewest(pool, fanout) * expands
-    as_one_row = (least <= total) & (total <= due)
-    under = (total < copies * least) & ~as_one_row & (not allowed_shortfall(first.audit))
+    total, least = total_of(quota.part.row for quota in pool), fewest(pool, fanout) * expanded
+    fits_one_row = (least <= total) & (total <= due)
+    under = (total < copies * least) & ~fits_one_row & (not allowed_shortfall(first.audit))
+
     # An edge that has a finding of its own, as a phantom or a repeat, is not one too many as well.
-    proper = added(together(q.part.row[q.part.real & ~q.surplus]) for q in pool)
-    limit = fanout if fanout != ALL else due if request.replace else total
-    over = proper > copies * limit * expands
+    proper = total_of(quota.part.row[quota.part.real & ~quota.surplus] for quota in pool)
+    limit: Any = fanout
+    if fanout == ALL:  # only a repeat can be too many, and those are sought unless it replaces
+        limit = due if request.replace else total
+    over = proper > copies * limit * expanded
     judged = first.sure & ~part.stray_rows
     return RowCounts(pool, fanout, total, due * copies, over & judged, under & judged)

@@ -1,40 +1,36 @@
 """Did every seed get its row?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from workbench.batches.reading import NO_IDS
-from workbench.checks.auditing.context import Audit
-from workbench.checks.auditing.quotas import Quota
-from workbench.checks.auditing.row_counts import RowCounts
+from workbench.checks.auditing.context import Audit, once
+from workbench.checks.auditing.quotas import Quota, quotas_of
+from workbench.checks.auditing.row_counts import RowCounts, row_counts_of
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing
 from workbench.graph.arrays import Array
+from workbench.graph.spelling import spell_node
 
 
-def lost_seeds(
-    audit: Audit, quotas: Sequence[Quota], row_counts: Sequence[RowCounts]
-) -> dict[str, Array]:
+@once
+def lost_seeds(audit: Audit) -> dict[str, Array]:
     """Return the seeds that have no row, by node type."""
-    if audit.claims.seeds is None:
-        audit.unchecked["the seeds"] = "none were given, so those in the batch were taken"
-        return {}
-    audit.checked.append("every seed has its row")
     lost = {}
-    for node_type, asked in audit.claims.seeds.items():
+    for node_type, asked in audit.request.given_seeds.items():
         table = audit.batch.nodes[node_type]
-        first = [q for q in quotas if q.part.hop == 0 and q.part.near == node_type]
+        first = [q for q in quotas_of(audit) if q.part.hop == 0 and q.part.near == node_type]
         held = np.concatenate([q.part.nodes for q in first] or [table.ids[: table.num_seeds]])
         missing = NO_IDS if np.array_equal(held, asked) else np.setdiff1d(asked, held)
-        if not audit.claims.lists_seeds:
-            missing = np.union1d(missing, _unanswered(first, row_counts))
+        if not audit.batch.lists_seeds:
+            missing = np.union1d(missing, _without_edges(first, row_counts_of(audit)))
         if len(missing):
             lost[node_type] = missing
     return lost
 
 
-def _unanswered(first: Sequence[Quota], row_counts: Sequence[RowCounts]) -> Array:
+def _without_edges(first: Sequence[Quota], row_counts: Sequence[RowCounts]) -> Array:
     """Where seeds show only by their edges: those that had some to draw, and got none.
 
     If no seed got any, or others fell short too, the fault is in the counts.
@@ -42,8 +38,8 @@ def _unanswered(first: Sequence[Quota], row_counts: Sequence[RowCounts]) -> Arra
     drawn = [quota for quota in first if len(quota.part.row)]
     if not drawn or not all(quota.part.real.all() for quota in drawn):
         return NO_IDS
-    if counted := [counted for counted in row_counts if counted.pool[0] in first]:
-        short = [counted.part.nodes[counted.under] for counted in counted]
+    if counted := [rows for rows in row_counts if rows.pool[0] in first]:
+        short = [rows.part.nodes[rows.under] for rows in counted]
     else:
         empty = [(q, (q.part.counts == 0) & q.sure) for q in drawn]
         short = [q.part.nodes[m & (q.available.likely > q.removable)] for q, m in empty if m.any()]
@@ -53,11 +49,13 @@ def _unanswered(first: Sequence[Quota], row_counts: Sequence[RowCounts]) -> Arra
     return nodes[absent] if absent.all() or not counted else NO_IDS
 
 
-def missing_seeds(audit: Audit, lost: Mapping[str, Array]) -> Iterator[Diagnostic]:
-    if not lost:
+def missing_seeds(audit: Audit) -> Iterator[Diagnostic]:
+    if not (lost := lost_seeds(audit)):
+        return
+    if audit.has_found("fanout-order") and not audit.batch.lists_seeds:  # their fanout was 0
         return
     node_type, nodes = next(iter(lost.items()))
-    spelled = listing([audit.node(node_type, node) for node in nodes])
+    spelled = listing([spell_node(audit.graph, node_type, node) for node in nodes])
     kind = "" if len(audit.graph.node_types) == 1 else f" of type {node_type!r}"
     code = "block = dgl.to_block(frontier, dst_nodes=seeds)"
     yield finding(

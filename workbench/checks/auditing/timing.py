@@ -36,7 +36,7 @@ def bounds_of(audit: Audit) -> dict[HopPart, Bounds]:
     places = {t: np.arange(len(table.ids)) for t, table in tables.items()}
     for node_type, column in seed_times.items():
         own, place = ranks[first : (first := first + len(column))], places[node_type]
-        if audit.claims.pooled:  # the copies of a seed cannot be told apart
+        if not audit.batch.lists_rows:  # the copies of a seed cannot be told apart
             seeds = tables[node_type].ids[: len(own)]
             _, firsts, groups = np.unique(seeds, return_index=True, return_inverse=True)
             place[: len(own)] = firsts[groups]
@@ -54,6 +54,6 @@ def bounds_of(audit: Audit) -> dict[HopPart, Bounds]:
             np.minimum.at(earliest[part.far], neighbors, low[part.row])
             np.maximum.at(latest[part.far], neighbors, high[part.row])
             root, other = by_time[high], by_time.take(low, mode="clip")
-            sure = low == high if audit.claims.pooled else times[root] == times[other]
+            sure = times[root] == times[other] if audit.batch.lists_rows else low == high
             bounds[part] = Bounds(root, times[root], sure)
     return bounds

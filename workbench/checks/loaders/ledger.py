@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.checks.auditing.examination import REST
 from workbench.checks.auditing.labels import false_negative_finding
+from workbench.checks.auditing.table import REST
 from workbench.findings import Diagnostic, Report
 from workbench.findings.words import plural
 from workbench.graph.types import EdgeType

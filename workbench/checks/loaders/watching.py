@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batches import as_sample
 from workbench.batches.plan import Epoch, Plan, read_loader
-from workbench.batches.translation import claims_of
-from workbench.checks.auditing.examination import unread
+from workbench.batches.reading import failed_to_read, unsupported
+from workbench.checks.auditing.entry import as_sample, unread
+from workbench.checks.auditing.table import examine
 from workbench.checks.loaders.ledger import Ledger
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
 from workbench.graph.arrays import Array
 from workbench.graph.counters import read_whole
 from workbench.pipelines.coverage import COVERAGE, check_coverage
 from workbench.sampling import Sample
-from workbench.sampling.pairs import read_targets
+from workbench.sampling.known_bugs import known_bugs
+from workbench.sampling.pairs import count_pairs
+from workbench.sampling.parsing import read_request
 
 
 class AuditWarning(UserWarning):
@@ -42,7 +44,9 @@ class Watched:
         self._every, self._held_out, self._in_training = every, held_out, in_training
         self._ledger, self._count = Ledger(), 0
         self._ledger.unchecked[COVERAGE] = "no epoch was seen to its end"
-        self._read_plan()
+        self._refused = False
+        """The graph or the seeds are such that the loader had better not be run."""
+        self._plan = self._read_plan()
 
     @property
     def report(self) -> Report:
@@ -50,41 +54,62 @@ class Watched:
         return self._ledger.report
 
     def __iter__(self) -> Iterator[Any]:
-        plan = self._read_plan()  # the graph or the fanouts may change between epochs
-        epoch = plan.epoch if plan else Epoch({}, lambda _: {}, partial="the seeds are unknown")
+        if self._count or self._in_training:  # the graph or the fanouts may have changed
+            self._plan = self._read_plan()
+        plan = self._plan
+        epoch = plan.epoch if plan else Epoch(partial="the seeds are unknown")
         seen: dict[Any, list[Array]] = defaultdict(list)
-        for batch in self.loader if self._in_training else self._until_it_fails(plan):
+        for batch in self.loader if self._in_training else self._until_it_fails():
             self._count += 1
             if (self._count - 1) % self._every == 0:
-                self._audit(plan, batch)
+                self._audit(batch)
             epoch = _note_items(epoch, batch, seen)
             yield batch
         if "sampler-crashed" not in self.report.codes:
-            self._close(plan, epoch, seen)
+            self._close(epoch, seen)
 
-    def _until_it_fails(self, plan: Plan | None) -> Iterator[Any]:
+    def _until_it_fails(self) -> Iterator[Any]:
         """Outside a training loop, the loader's own exception is one more finding."""
+        stand_in = self._plan.stand_in if self._plan else None
         try:
-            yield from self.loader if plan is None or plan.stand_in is None else plan.stand_in
+            yield from self.loader if stand_in is None else stand_in
         except Exception as error:
             self._ledger.add([_crash(error)])
 
     def _read_plan(self) -> Plan | None:
-        if plan := read_loader(self.loader):
-            self._tell(self._ledger.add(plan.notes))
-            if self._held_out is not None:
-                held_out = read_targets(plan.graph, self._held_out, "held_out")
-                plan = replace(plan, claims={**plan.claims, "held_out": held_out})
-        return plan
-
-    def _audit(self, plan: Plan | None, batch: Any) -> None:
-        sample, negatives = None, 0
         try:
-            sample = plan.translate(batch) if plan else self._own_sample(batch)
-            report = sample.report
-            negatives = sum(len(src) for src, _ in claims_of(sample).negatives.values())
+            plan = read_loader(self.loader)
         except WorkbenchError as error:
-            report = unread(error, *(plan.bugs if plan else ()))
+            self._refused = True
+            self._tell(self._ledger.add(error.report))
+            return None
+        if plan is None:
+            return None
+        self._refused = bool(plan.refusals)
+        self._tell(self._ledger.add([*plan.refusals, *plan.notes]))
+        return replace(
+            plan, request=read_request(plan.graph, known=plan.request, held_out=self._held_out)
+        )
+
+    def _audit(self, batch: Any) -> None:
+        plan, sample = self._plan, None
+        if self._refused and plan is None:  # the report says why already
+            return
+        try:
+            sample = (
+                Sample(plan.graph, *plan.translate(batch), examine)
+                if plan
+                else self._own_sample(batch)
+            )
+            report = sample.report
+        except WorkbenchError as error:
+            report = unread(error, *(known_bugs(plan.graph, plan.request) if plan else ()))
+        except Exception as error:  # a failure of ours must not end someone's training
+            report = failed_to_read(batch, error).report
+        if "unsupported-loader" in report.codes:
+            self._tell(self._ledger.add([report["unsupported-loader"]]))
+            return
+        negatives = count_pairs(sample.request.negatives) if sample else 0
         self._tell(self._ledger.add_batch(self._count, report, negatives))
         if not report.ok and self.bad_batch is None:
             self.bad_batch, self.bad_sample = batch, sample
@@ -95,15 +120,14 @@ class Watched:
         for item in columns if isinstance(columns, list | tuple) else [batch]:
             if isinstance(item, Sample):
                 return as_sample(item.graph, item, held_out=self._held_out)
-        raise refusal(
-            "invalid-argument",
-            f"loader is {type(self.loader).__name__}, which does not name its graph as the "
-            "loaders of DGL, GraphBolt and PyG do, and it yields no Sample.",
-            fixes=[Fix("Audit each batch against the graph", "wb.audit(graph, batch)")],
+        raise unsupported(
+            f"The workbench does not know where a {type(self.loader).__name__} keeps its graph, "
+            "and this one yields no Sample.",
+            Fix("Audit each batch against the graph", "wb.audit(graph, batch)"),
             argument="loader",
         )
 
-    def _close(self, plan: Plan | None, epoch: Epoch, seen: Mapping[Any, list[Array]]) -> None:
+    def _close(self, epoch: Epoch, seen: Mapping[Any, list[Array]]) -> None:
         ledger = self._ledger
         if not self._count:
             self._tell(ledger.add([_no_batch()]))
@@ -112,8 +136,7 @@ class Watched:
             return
         ledger.unchecked.pop(COVERAGE, None)
         ledger.checked[COVERAGE] = None
-        if faults := [*_coverage(epoch, seen)]:
-            self._tell(ledger.add([*faults, *(plan.bugs if plan else ())]))
+        self._tell(ledger.add(_coverage(epoch, seen)))
 
     def _tell(self, findings: Iterable[Diagnostic]) -> None:
         news = Report(findings)
@@ -140,7 +163,7 @@ def _note_items(epoch: Epoch, batch: Any, seen: dict[Any, list[Array]]) -> Epoch
     try:
         for name, items in ({} if epoch.partial else epoch.items_in(batch)).items():
             seen[name].append(np.array(items))
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except Exception:
         return replace(epoch, partial="a batch did not show its seeds")
     return epoch
 
@@ -195,6 +218,8 @@ def audit_loader(loader: Any, *, batches: int | None = None, held_out: Any = Non
         watched = Watched(loader, 1, held_out, in_training=False)
     except WorkbenchError as error:
         return unread(error)
+    if watched._refused:
+        return unread(WorkbenchError(watched.report))
     if most is not None and most >= operator.length_hint(loader, most + 1):
         most = None
     for _ in islice(watched, most):

@@ -1,4 +1,4 @@
-"""One input to a sampler, and the rules that the sampler claims to follow."""
+"""One input to a sampler."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,9 +8,8 @@ import numpy as np
 
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.types import Direction
-from workbench.sampling.conventions import Convention, Strategy
 from workbench.sampling.fanouts import reorder
+from workbench.sampling.request import Request
 
 Seeds = tuple[int, ...]
 
@@ -64,49 +63,20 @@ class Case:
         centers, neighbors, scores = self.centers[kept], self.neighbors[kept], self.scores[kept]
         return replace(self, centers=centers, neighbors=neighbors, scores=scores)
 
-
-@dataclass(frozen=True)
-class Rules:
-    """The options of ``check_sampler``, with the convention's defaults filled in."""
-
-    convention: Convention
-    strategy: Strategy
-    replace: bool
-    direction: Direction
-
-    @property
-    def ranks(self) -> bool:
-        """Whether the draw takes the highest scores, and so is not random."""
-        return self.strategy in ("topk", "recent")
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """The keywords of ``audit`` and ``sample``."""
-        return {
-            "like": self.convention.name,
-            "strategy": self.strategy,
-            "replace": self.replace,
-            "direction": self.direction,
-        }
-
-    def columns(self, case: Case) -> dict[str, Array]:
+    def columns(self, request: Request) -> dict[str, Any]:
         """Return the edges as ``from_edges`` takes them, with only the scores that are read."""
-        ends = case.neighbors, case.centers
-        src, dst = ends if self.direction == "in" else ends[::-1]
-        columns = {"src": src, "dst": dst}
-        if self.strategy in ("weighted", "topk"):
-            columns["weights"] = case.scores
-        elif self.strategy == "recent":
-            columns["times"] = case.scores
-        return columns
+        inward = request.direction == "in"
+        src, dst = (self.neighbors, self.centers) if inward else (self.centers, self.neighbors)
+        column = request.scoring.column
+        return {"src": src, "dst": dst} | ({column: self.scores} if column else {})
 
-    def graph(self, case: Case) -> Graph:
-        columns: dict[str, Any] = self.columns(case)
-        return Graph.from_edges(**columns, num_nodes=case.num_nodes, id_dtype=case.id_dtype)
+    def graph(self, request: Request) -> Graph:
+        columns = self.columns(request)
+        return Graph.from_edges(**columns, num_nodes=self.num_nodes, id_dtype=self.id_dtype)
 
-    def fanouts(self, case: Case) -> list[int]:
+    def listed_fanouts(self, request: Request) -> list[int]:
         """Return the fanouts as the convention's user would type them."""
-        return reorder(case.fanouts, self.convention)
+        return reorder(self.fanouts, request.convention)
 
 
 def small_case(edges: list[tuple[int, int]], num_nodes: int, seeds: Seeds, fanout: int) -> Case:

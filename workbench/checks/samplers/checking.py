@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.checks.samplers import faults, graphs
 from workbench.checks.samplers.adapters import adapter
-from workbench.checks.samplers.cases import Case, Rules
+from workbench.checks.samplers.cases import Case
 from workbench.checks.samplers.counterexample import Counterexample
 from workbench.checks.samplers.distributions import count_draws, first_look, shrink_alarm
 from workbench.checks.samplers.experiments import planned_cases
@@ -22,12 +22,10 @@ from workbench.checks.samplers.scripts import write_script
 from workbench.checks.samplers.tallies import Tally
 from workbench.checks.samplers.trials import HUNG, Failure, Trials, failures_of
 from workbench.checks.samplers.worker import Job, Returned
-from workbench.findings import Diagnostic, one_of, refusal
+from workbench.findings import Diagnostic, refusal
 from workbench.findings.words import listing
 from workbench.graph.counters import read_whole
-from workbench.graph.types import DIRECTIONS
-from workbench.sampling.conventions import convention
-from workbench.sampling.request import read_strategy
+from workbench.sampling.parsing import read_method
 
 SMALL_GRAPHS = 44
 MOST_BUDGET = 100
@@ -72,9 +70,9 @@ def check_sampler(
     _require_positive("budget", budget, MOST_BUDGET)
     _require_positive("timeout", timeout, 86_400)
     rng = np.random.default_rng(read_whole(random_state, "random_state"))
-    rules = _read_rules(like, strategy, replace, direction)
+    request = read_method(like, strategy, replace, direction)
     if isinstance(make_sampler, str):
-        make_sampler = adapter(make_sampler, rules.strategy, rules.replace, rules.direction)
+        make_sampler = adapter(make_sampler, request.strategy, request.replace, request.direction)
         like = like or make_sampler.library.like
     elif not callable(make_sampler):
         message = (
@@ -83,16 +81,16 @@ def check_sampler(
         raise refusal("invalid-argument", message, argument="make_sampler")
 
     with closing(SamplerProcess(make_sampler)) as process, _progress_bar(progress) as bar:
-        trials = Trials(process, rules, float(timeout), float(budget), bar.update)
+        trials = Trials(process, request, float(timeout), float(budget), bar.update)
         check = _Check(trials, bar)
         like = check.meet(like)
-        trials.rules = _read_rules(like, strategy, replace, direction)
+        trials.request = read_method(like, strategy, replace, direction)
         if not check.failures:
             check.run(rng)
     example = None
     if first := next(iter(check.failures), None):
-        script = write_script(first, trials.rules, make_sampler, process.pickled)
-        example = Counterexample(first, trials.rules, script)
+        script = write_script(first, trials.request, make_sampler, process.pickled)
+        example = Counterexample(first, trials.request, script)
     return SamplerReport(
         [*(failure.finding for failure in check.failures), *check.warnings],
         checked=check.checked,
@@ -117,16 +115,16 @@ class _Check:
     def meet(self, like: str | None) -> str | None:
         """Make the simplest call, and return the convention, which its batch may give away."""
         trials = self.trials
-        (answer,) = trials.process.run(Job(graphs.SIMPLEST, trials.rules, trials.timeout, False))
+        (answer,) = trials.process.run(Job(graphs.SIMPLEST, trials.request, trials.timeout, False))
         if isinstance(answer, Died):
-            self.failures += failures_of(answer, graphs.SIMPLEST, trials.rules)
+            self.failures += failures_of(answer, graphs.SIMPLEST, trials.request)
             self.unchecked["anything else"] = "the sampler did not survive its first call"
         return like or (answer.like if isinstance(answer, Returned) else None)
 
     def run(self, rng: np.random.Generator) -> None:
         trials = self.trials
-        experiments = list(planned_cases(rng, trials.rules, trials.budget))
-        unusual = list(graphs.unusual_cases(rng, trials.rules))
+        experiments = list(planned_cases(rng, trials.request, trials.budget))
+        unusual = list(graphs.unusual_cases(rng, trials.request))
         ordinary = list(graphs.ordinary_cases(rng, ceil(SMALL_GRAPHS * max(trials.budget, 0.5))))
         repeated = ordinary[::-3][:4]  # from the largest batch down, in both dtypes
         planned = [*ordinary, *experiments, *map(first_look, experiments), *dict(unusual).values()]
@@ -158,6 +156,9 @@ class _Check:
             self.keep(failure)
 
     def count_draws(self, experiments: list[Case]) -> None:
+        if self.trials.request.ranks:
+            self.checked.append("that the highest scores are drawn")
+            return
         self.bar.set_description("Counting draws")
         counted = count_draws(self.trials, experiments, briefly=True)
         if not (counted.failure or self.failures):
@@ -197,15 +198,6 @@ class _Check:
         self.bar.set_description(f"Shrinking {failure.finding.code}")
         shrink = shrink_alarm if failure.alarm else faults.shrink_fault
         self.failures.append(shrink(self.trials, failure))
-
-
-def _read_rules(
-    like: str | None, strategy: str | None, replace: bool | None, direction: str | None
-) -> Rules:
-    row = convention(like)
-    chosen = read_strategy(row, strategy, replace)
-    way = one_of("direction", row.direction if direction is None else direction, DIRECTIONS)
-    return Rules(row, chosen.strategy, chosen.replace, way)
 
 
 def _require_positive(argument: str, value: object, most: float) -> None:

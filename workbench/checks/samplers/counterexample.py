@@ -1,17 +1,16 @@
 """The smallest input on which a sampler was seen to fail."""
 
-from functools import partial
 from html import escape
 from typing import Any
 
 import numpy as np
 
-from workbench.checks.samplers.cases import Rules
 from workbench.checks.samplers.trials import Failure
-from workbench.findings import Diagnostic
+from workbench.findings import Report
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import frozen
 from workbench.sampling import Sample
+from workbench.sampling.request import Request
 
 _MOST_SHOWN = 12
 
@@ -29,17 +28,17 @@ class Counterexample:
         sample: The batch that failed the audit; None for other findings, or if it is unreadable.
     """
 
-    def __init__(self, failure: Failure, rules: Rules, script: str) -> None:
+    def __init__(self, failure: Failure, request: Request, script: str) -> None:
         case = failure.case
-        self.graph = rules.graph(case)
+        self.graph = case.graph(request)
         self.calls = [frozen(np.array(seeds, dtype=case.id_dtype)) for seeds in case.calls]
         self.seeds, self.repeats = self.calls[-1], case.repeats
-        self.fanouts, self.random_state = rules.fanouts(case), case.random_state
-        self.like, self.direction = rules.convention.name, rules.direction
-        self.strategy, self.replace = rules.strategy, rules.replace
+        self.fanouts, self.random_state = case.listed_fanouts(request), case.random_state
+        self.like, self.direction = request.convention.name, request.direction
+        self.strategy, self.replace = request.strategy, request.replace
         self.sample = None
         if failure.parts:
-            self.sample = Sample(self.graph, *failure.parts, partial(_just, failure.finding))
+            self.sample = Sample(self.graph, *failure.parts, Report([failure.finding]))
         self._code, self._fresh, self._script = failure.finding.code, case.fresh, script
 
     def script(self) -> str:
@@ -86,10 +85,6 @@ class Counterexample:
             '<pre style="margin:6px 0;font-size:12px;white-space:pre-wrap;background:none">'
             f"{escape(self.script())}</pre></details></div>"
         )
-
-
-def _just(found: Diagnostic, _: Sample) -> list[Diagnostic]:
-    return [found]
 
 
 def _some(items: list[Any]) -> str:

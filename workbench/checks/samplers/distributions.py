@@ -50,7 +50,7 @@ def count_draws(trials: Trials, cases: Sequence[Case], *, briefly: bool = False)
             if briefly and not failures[0].is_fatal:
                 continue
             break
-        tables = tabulate(case, trials.rules, batches)
+        tables = tabulate(case, trials.request, batches)
         counted.tallies += [neighbor_tally(table, level / len(tables)) for table in tables]
         if alarm := any_alarm(tables, level, case.fresh):
             counted.failure = _second_opinion(trials, _failure(alarm, case))
@@ -124,7 +124,7 @@ def _retry(trials: Trials, case: Case, like: Failure) -> Failure | None:
 
 def _tables(trials: Trials, case: Case) -> list[DrawTable]:
     batches, failures = trials.run(case)
-    return [] if failures or not len(case.centers) else tabulate(case, trials.rules, batches)
+    return [] if failures or not len(case.centers) else tabulate(case, trials.request, batches)
 
 
 def _failure(alarm: Alarm, case: Case) -> Failure:

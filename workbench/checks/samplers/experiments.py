@@ -12,8 +12,9 @@ import numpy as np
 from numpy.random import Generator
 
 from workbench.checks.samplers.binomial import trials_to_see
-from workbench.checks.samplers.cases import Case, Rules
+from workbench.checks.samplers.cases import Case
 from workbench.checks.samplers.laws import Law
+from workbench.sampling.request import Request
 
 FALSE_ALARM = 5e-4
 """The most that a correct sampler's chance of failing a run can be, over all tests together."""
@@ -68,26 +69,24 @@ LEVEL = FALSE_ALARM / len(EXPERIMENTS)
 """Each experiment's part, which its tables share equally."""
 
 
-def planned_cases(rng: Generator, rules: Rules, budget: float) -> Iterator[Case]:
+def planned_cases(rng: Generator, request: Request, budget: float) -> Iterator[Case]:
     """Yield each experiment as a case. The budget multiplies the calls, or thins them out."""
-    for experiment in EXPERIMENTS:
-        stars = [s for s in experiment.stars if rules.replace or s.degree > experiment.fanout]
+    for experiment in () if request.ranks else EXPERIMENTS:  # the audit judges a ranking
+        stars = [s for s in experiment.stars if request.replace or s.degree > experiment.fanout]
         level = LEVEL / (len(stars) + experiment.nested) * SHARES["neighbors"]
-        rows = [star.rows or _rows(star, experiment.fanout, rules, level) for star in stars]
+        rows = [star.rows or _rows(star, experiment.fanout, request, level) for star in stars]
         calls = max(ceil(experiment.calls * budget), 4)
         copies = [ceil(count / experiment.calls) for count in rows]
-        if rules.ranks:  # nothing is random, so a few rows tell
-            calls, copies = 2, [2] * len(stars)
-        yield _case(rng, experiment, dict(zip(stars, copies, strict=True)), calls, rules)
+        yield _case(rng, experiment, dict(zip(stars, copies, strict=True)), calls)
 
 
 def _positions(star: Star) -> list[int]:
     return [1 if star.odd and edge == 4 else edge for edge in range(star.degree)]
 
 
-def _rows(star: Star, fanout: int, rules: Rules, level: float) -> int:
-    weights = np.resize(star.weights if rules.strategy == "weighted" else 1, star.degree)
-    law = Law(tuple(_positions(star)), tuple(weights.tolist()), fanout, rules.replace)
+def _rows(star: Star, fanout: int, request: Request, level: float) -> int:
+    weights = np.resize(star.weights if request.weighted else 1, star.degree)
+    law = Law(tuple(_positions(star)), tuple(weights.tolist()), fanout, request.replace)
     in_a_row = law.singles * law.trials_per_row
     chance = law.singles[in_a_row >= LEAST_CHANCE - 1e-9].min()
     aim = BIAS - 0.002  # counts are whole, so power wavers a little as the rows are rounded up
@@ -95,9 +94,7 @@ def _rows(star: Star, fanout: int, rules: Rules, level: float) -> int:
     return ceil(trials / law.trials_per_row)
 
 
-def _case(
-    rng: Generator, experiment: Experiment, copies: dict[Star, int], calls: int, rules: Rules
-) -> Case:
+def _case(rng: Generator, experiment: Experiment, copies: dict[Star, int], calls: int) -> Case:
     edges: list[tuple[int, int, float]] = []
     num_nodes = pool_size = max(star.degree for star in copies)
 
@@ -113,8 +110,7 @@ def _case(
     for star, count in copies.items():
         leaves = rng.permutation(star.degree)[_positions(star)].tolist()
         leaves[2:3] = [-1] if star.odd else leaves[2:3]
-        distinct = rng.permutation(star.degree) + 1.0
-        scores = (distinct if rules.ranks else np.resize(star.weights, star.degree)).tolist()
+        scores = np.resize(star.weights, star.degree).tolist()
         for _ in range(count):
             inner = [add_node(leaves, scores) for _ in leaves] if experiment.nested else leaves
             node = add_node(inner, scores)

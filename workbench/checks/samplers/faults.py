@@ -63,7 +63,7 @@ def _retry(trials: Trials, timeout: float | None, case: Case, like: Failure) -> 
 def try_bad_seed(trials: Trials) -> list[Diagnostic]:
     """Ask for the first id past the graph. The right answer is an exception."""
     case = small_case([(0, 1), (1, 2), (2, 0)], 3, (3,), 2)
-    (answer,) = trials.process.run(Job(case, trials.rules, trials.timeout, audits=False))
+    (answer,) = trials.process.run(Job(case, trials.request, trials.timeout, audits=False))
     if isinstance(answer, Raised):
         return []
     if isinstance(answer, Died):

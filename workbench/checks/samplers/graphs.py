@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from workbench.checks.samplers.cases import Case, Rules, small_case
+from workbench.checks.samplers.cases import Case, small_case
 from workbench.graph.arrays import Array
 from workbench.sampling.fanouts import ALL
+from workbench.sampling.request import Request
 
 FEATURES = (
     "isolated nodes, hubs, self-loops, parallel and unsorted edges, int32 and int64 ids, "
@@ -33,9 +34,9 @@ def ordinary_cases(rng: Generator, count: int) -> Iterator[Case]:
     yield _case(rng, 1500, (2,), seeds=1200, calls=2)
 
 
-def unusual_cases(rng: Generator, rules: Rules) -> Iterator[tuple[str, Case]]:
+def unusual_cases(rng: Generator, request: Request) -> Iterator[tuple[str, Case]]:
     """Yield, with their names, valid inputs that a sampler may choose to refuse."""
-    if not rules.convention.cycles:  # a table that is filled by cycling needs a width
+    if not request.convention.cycles:  # a table that is filled by cycling needs a width
         for fanouts in (ALL,), (2, ALL), (ALL, 1):
             yield "a fanout of -1", _case(rng, 20, fanouts)
         yield "a fanout of -1", _case(rng, 400, (ALL,), hub=300)

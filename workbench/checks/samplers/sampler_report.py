@@ -43,7 +43,7 @@ class SamplerReport(Report):
         """State the bias seen in the hardest case that the promise covers, and on a hub."""
         likely = [t for t in self._tallies if any((t.chances >= _LIKELY) & (t.chances <= 0.5))]
         if not likely:
-            return ["that the highest scores are drawn"] if self._tallies else []
+            return []
         best = max(likely, key=lambda tally: tally.trials[0])
         seen = f"{_smallest_bias(best):.2f} times too often ({best.title})"
         if hubs := [_smallest_bias(t) for t in self._tallies if len(t.hits) >= 200]:

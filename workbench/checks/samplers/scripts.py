@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from workbench.checks.samplers.adapters import Adapter
-from workbench.checks.samplers.cases import STATE_STEP, Case, Rules
+from workbench.checks.samplers.cases import STATE_STEP, Case
 from workbench.checks.samplers.sources import plain_source, sampler_source
 from workbench.checks.samplers.tallies import Alarm
 from workbench.checks.samplers.trials import HUNG, Failure
+from workbench.sampling.request import Request
 
 _NOT_AN_EDGE = ("phantom-edge", "local-ids", "reversed-edges")
 
@@ -82,12 +83,15 @@ def edges(batch, seeds, hop):
 
 
 def write_script(
-    failure: Failure, rules: Rules, make_sampler: Callable[..., Any], pickled: Callable[[], bytes]
+    failure: Failure,
+    request: Request,
+    make_sampler: Callable[..., Any],
+    pickled: Callable[[], bytes],
 ) -> str:
     """Return the program. All but the sampler is inside one function, where no name can clash."""
-    check = _check(failure, rules, isinstance(make_sampler, Adapter))
+    check = _check(failure, request, isinstance(make_sampler, Adapter))
     columns, reads_edges = (
-        rules.columns(failure.case),
+        failure.case.columns(request),
         "edges(batch" in check or "edges(draw" in check,
     )
     notes = [f"{failure.finding.code}: {failure.finding.message}"]
@@ -100,13 +104,13 @@ def write_script(
     steps = [f"def new_sampler(random_state):\n    return {maker}", *[reader] * reads_edges, check]
 
     imports = ["import faulthandler"] * ("faulthandler" in check) + ["import numpy as np"]
-    inputs = _inputs(failure.case, rules)
+    inputs = _inputs(failure.case, request)
     if any("(graph, " in step for step in steps):
         scores = "".join(f", {name}={name}" for name in list(columns)[2:])
         imports.append("import workbench as wb")
         inputs.append(f"graph = wb.Graph.from_edges(src, dst, num_nodes=num_nodes{scores})")
     if any("**options" in step for step in steps):
-        inputs.append(f"options = {rules.options}")
+        inputs.append(f"options = {request.method}")
     return _PROGRAM.format(
         comment="\n".join(f"# {line}" for note in notes for line in textwrap.wrap(note, 96)),
         sampler=sampler,
@@ -126,21 +130,21 @@ def _quote(adapter: Adapter, is_weighted: bool, reads_edges: bool) -> tuple[str,
     return "\n\n\n".join(blocks), f"{library.sampler.__name__}({arguments})", reader
 
 
-def _inputs(case: Case, rules: Rules) -> list[str]:
+def _inputs(case: Case, request: Request) -> list[str]:
     dtypes = case.id_dtype, case.id_dtype, "float64"
-    columns = zip(rules.columns(case).items(), dtypes, strict=False)
+    columns = zip(case.columns(request).items(), dtypes, strict=False)
     calls = [list(seeds) for seeds in case.calls]
     return [
         *(f'{name} = np.array({ids.tolist()}, dtype="{dtype}")' for (name, ids), dtype in columns),
-        f"num_nodes, fanouts = {case.num_nodes}, {rules.fanouts(case)}",
+        f"num_nodes, fanouts = {case.num_nodes}, {case.listed_fanouts(request)}",
         f'calls = [np.array(seeds, dtype="{case.id_dtype}") for seeds in {calls}]',
     ]
 
 
-def _check(failure: Failure, rules: Rules, is_adapter: bool) -> str:
+def _check(failure: Failure, request: Request, is_adapter: bool) -> str:
     case, found = failure.case, failure.finding
     if failure.alarm:
-        return _count(failure, failure.alarm, rules)
+        return _count(failure, failure.alarm, request)
     run = {"state": case.random_state, "calls": "calls" + f" * {case.repeats}" * (case.repeats > 1)}
     if found.code == "sampler-crashed":
         watch = "dump_traceback_later(10, exit=True)" if failure.signature == HUNG else "enable()"
@@ -148,7 +152,7 @@ def _check(failure: Failure, rules: Rules, is_adapter: bool) -> str:
     if found.code == "not-reproducible":
         first = "run()"
         if failure.first_run is not None:  # the script is the second process
-            step = -1 if rules.direction == "in" else 1
+            step = -1 if request.direction == "in" else 1
             first = str([[edge[::step] for edge in edges] for edges in failure.first_run])
         parts = {"hop": found.evidence.hop, "first": first}
         return _RERUN.format(**run, **parts)
@@ -157,7 +161,7 @@ def _check(failure: Failure, rules: Rules, is_adapter: bool) -> str:
     return _AUDIT.format(**run)
 
 
-def _count(failure: Failure, alarm: Alarm, rules: Rules) -> str:
+def _count(failure: Failure, alarm: Alarm, request: Request) -> str:
     case, tally, index = failure.case, alarm.tally, alarm.index
     state = case.random_state
     if case.fresh:
@@ -177,7 +181,7 @@ def _count(failure: Failure, alarm: Alarm, rules: Rules) -> str:
     bound = most + 0.5 if tally.hits[index] > most else fewest - 0.5
     # One draw of each row is a noisier count than the script's, which takes them all.
     slack = 0.6 if alarm.kind == "stretch" else 1
-    inward = rules.direction == "in"
+    inward = request.direction == "in"
     return _COUNT.format(
         ends="neighbor, node" if inward else "node, neighbor",
         others="src" if inward else "dst",

@@ -137,7 +137,7 @@ class _Shrinker:
 
     def _suspects(self) -> list[int]:
         """Return the node whose row the finding points at, if it points at one."""
-        evidence, own_end = self.best.finding.evidence, self._trials.rules.direction == "in"
+        evidence, own_end = self.best.finding.evidence, self._trials.request.direction == "in"
         nodes = [*(edge[own_end] for edge in evidence.edges), *evidence.nodes]
         return [node for node in nodes if 0 <= node < self.case.num_nodes][:1]
 
@@ -251,7 +251,7 @@ class _Shrinker:
         """Take away every oddity that the failure does not need, so that those left are clues."""
         self.attempt(replace(self.case, id_dtype="int64"))
         self.attempt(replace(self.case, random_state=0))
-        if self._trials.rules.strategy != "uniform":
+        if self._trials.request.strategy != "uniform":
             self.attempt(replace(self.case, scores=np.ones(len(self.case.scores))))
         self.attempt(self.case.with_edges(np.argsort(self.case.centers, kind="stable")))
         self.attempt(renumbered(self.case, seeds_first=True))

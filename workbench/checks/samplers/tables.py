@@ -7,12 +7,11 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from workbench.checks.samplers.cases import Case, Rules
+from workbench.checks.samplers.cases import Case
 from workbench.checks.samplers.laws import Law
 from workbench.checks.samplers.worker import HopRows
 from workbench.graph.arrays import Array, pair_keys
-from workbench.sampling.request import read_request
-from workbench.sampling.scores import edge_scores
+from workbench.sampling.request import Request
 
 _shared_law = lru_cache(256)(Law)  # a law keeps what it has computed
 
@@ -62,7 +61,7 @@ def hashed(rows: Array) -> Array:
     return rows.astype(np.uint64) @ factors
 
 
-def tabulate(case: Case, rules: Rules, batches: Sequence[Sequence[HopRows]]) -> list[DrawTable]:
+def tabulate(case: Case, request: Request, batches: Sequence[Sequence[HopRows]]) -> list[DrawTable]:
     """Return the tables of batches that passed the audit, leaving out rows that had no choice."""
     edges_of = _edges_by_node(case)
     keys = pair_keys(case.centers, case.neighbors, case.num_nodes)
@@ -73,7 +72,7 @@ def tabulate(case: Case, rules: Rules, batches: Sequence[Sequence[HopRows]]) -> 
 
     tables = []
     for hop, fanout in enumerate(case.fanouts):
-        for law, members in _laws(case, rules, edges_of, fanout):
+        for law, members in _laws(case, request, edges_of, fanout):
             found = [_rows_of(batch[hop], members, fanout) for batch in batches]
             if width := min(len(nodes) for nodes, _ in found):
                 nodes, ids = (
@@ -95,12 +94,10 @@ def _edges_by_node(case: Case) -> dict[int, list[int]]:
 
 
 def _laws(
-    case: Case, rules: Rules, edges_of: dict[int, list[int]], fanout: int
+    case: Case, request: Request, edges_of: dict[int, list[int]], fanout: int
 ) -> Iterator[tuple[Law, Array]]:
     """Yield each law by which some nodes draw, with a mask of those nodes."""
-    graph = rules.graph(case)
-    request = read_request(graph, np.zeros(0, case.id_dtype), [fanout], **rules.options)
-    scores = edge_scores(graph.edge_set(), request)
+    scores = request.scores(case.graph(request).edge_set())
     scores = np.ones(len(case.centers)) if scores is None else scores
 
     nodes_by_shape = defaultdict(list)
@@ -111,16 +108,10 @@ def _laws(
         nodes_by_shape[positions, tuple(scores[edges].tolist())].append(node)
 
     for (positions, weights), nodes in nodes_by_shape.items():
-        if rules.ranks:  # all the weight goes to the top, unless a tie leaves the top open
-            bar = sorted(weights)[-min(fanout, len(weights))]
-            weights = tuple(float(weight >= bar) for weight in weights)
-            has_law = sum(weights) == fanout < len(weights)
-        else:
-            has_law = np.count_nonzero(weights) > (1 if rules.replace else fanout)
-        if has_law:
+        if np.count_nonzero(weights) > (1 if request.replace else fanout):
             members = np.zeros(case.num_nodes, dtype=bool)
             members[nodes] = True
-            yield _shared_law(positions, weights, fanout, rules.replace), members
+            yield _shared_law(positions, weights, fanout, request.replace), members
 
 
 def _rows_of(hop: HopRows, members: Array, fanout: int) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from workbench.checks.samplers.cases import Case, Rules
+from workbench.checks.samplers.cases import Case
 from workbench.checks.samplers.graphs import SIMPLEST
 from workbench.checks.samplers.process import Died, SamplerProcess
 from workbench.checks.samplers.tallies import Alarm
@@ -50,7 +50,7 @@ class Trials:
     """A sampler under test."""
 
     process: SamplerProcess
-    rules: Rules
+    request: Request
     timeout: float
     budget: float
     on_call: Callable[[], object]
@@ -66,19 +66,19 @@ class Trials:
             self.run(SIMPLEST)
         batches: list[list[HopRows]] = []
         was_warm, began = self.process.is_warm, time.monotonic()
-        for answer in self.process.run(Job(case, self.rules, timeout or self.timeout)):
+        for answer in self.process.run(Job(case, self.request, timeout or self.timeout)):
             self.calls += 1
             self.work += 1 + len(case.calls[-1]) / 60 + len(case.centers) / 3000
             self.on_call()
             if isinstance(answer, Raised | Rejected | Died):
-                return Outcome(batches, failures_of(answer, case.until(len(batches)), self.rules))
+                return Outcome(batches, failures_of(answer, case.until(len(batches)), self.request))
             batches.append(answer)
             took, began = time.monotonic() - began, time.monotonic()
             self.slowest = max(self.slowest, took * was_warm)
         return Outcome(batches, [])
 
 
-def failures_of(answer: Raised | Rejected | Died, case: Case, rules: Rules) -> list[Failure]:
+def failures_of(answer: Raised | Rejected | Died, case: Case, request: Request) -> list[Failure]:
     """Turn the answer to the last call of a case into findings."""
     if isinstance(answer, Rejected):
         errors = {error.code: error for error in reversed(answer.errors)}
@@ -95,11 +95,11 @@ def failures_of(answer: Raised | Rejected | Died, case: Case, rules: Rules) -> l
     else:
         what, cause, signature = answer.how, answer.last_words, HUNG if answer.hung else DIED
         fixes += [Fix("If it is only slow, allow it longer", "timeout=60")] * answer.hung
-    seeds = case.calls[-1]
+    seeds, fanouts = case.calls[-1], case.listed_fanouts(request)
     given = f"the seed{'s' * (len(seeds) > 1)} {listing(seeds)}" if seeds else "no seeds"
     call = f", in call {case.num_calls:,}" if case.num_calls > 1 else ""
     message = (
-        f"The sampler {what} on a valid input: {given} with fanouts {rules.fanouts(case)}, "
+        f"The sampler {what} on a valid input: {given} with fanouts {fanouts}, "
         f"on an {case.id_dtype} graph of {plural(len(case.centers), 'edge')}{call}."
     )
     found = finding(

@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.checks.samplers.cases import Case, Rules, Seeds
+from workbench.checks.auditing import as_sample
+from workbench.checks.samplers.cases import Case, Seeds
 from workbench.findings import Diagnostic, SourceLine, WorkbenchError
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.registry import convention_of
 from workbench.sampling import Sample
 from workbench.sampling.batch import Batch
 from workbench.sampling.request import Request
@@ -23,7 +25,7 @@ from workbench.sampling.request import Request
 
 class Job(NamedTuple):
     case: Case
-    rules: Rules
+    request: Request
     timeout: float
     audits: bool = True
     """Without an audit, each call is answered with ``Returned``."""
@@ -82,13 +84,13 @@ def serve() -> None:
 
 
 def _run(make_sampler: Callable[..., Any], job: Job) -> Iterator[object]:
-    case, rules = job.case, job.rules
-    graph = rules.graph(case)
+    case, request = job.case, job.request
+    graph = case.graph(request)
     for random_state, seeds in case.schedule():
         try:
             with _watchdog(job.timeout):
                 if random_state is not None:
-                    draw = make_sampler(graph, rules.fanouts(case), random_state)
+                    draw = make_sampler(graph, case.listed_fanouts(request), random_state)
                 batch = draw(np.array(seeds, dtype=case.id_dtype))
         except BaseException as error:  # sys.exit() too
             yield _raised(error)
@@ -110,12 +112,12 @@ def _watchdog(seconds: float) -> Iterator[None]:
 
 
 def _audit(graph: Graph, batch: Any, seeds: Seeds, job: Job) -> list[HopRows] | Rejected:
-    from workbench.batches import as_sample
-
-    case, rules = job.case, job.rules
+    case, request = job.case, job.request
     given = np.array(seeds, dtype=case.id_dtype)
     try:
-        sample = as_sample(graph, batch, seeds=given, fanouts=rules.fanouts(case), **rules.options)
+        sample = as_sample(
+            graph, batch, seeds=given, fanouts=case.listed_fanouts(request), **request.method
+        )
         report = sample.report
     except WorkbenchError as error:
         return Rejected(error.report.diagnostics, None)
@@ -132,8 +134,6 @@ def hop_rows(sample: Sample) -> list[HopRows]:
 
 
 def _describe(graph: Graph, batch: Any) -> Returned:
-    from workbench.registry import convention_of
-
     parts = [batch, *batch] if isinstance(batch, list | tuple) else [batch]
     parts += [part[0] for part in parts if isinstance(part, list) and part]  # DGL's blocks
     like = next(filter(None, map(convention_of, parts)), None)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.checks.auditing.examination import unread
+from workbench.checks.auditing.entry import unread
 from workbench.checks.auditing.labels import false_negative_finding
 from workbench.checks.auditing.leaks import routes
 from workbench.checks.auditing.matching import PairIndex
@@ -18,7 +18,7 @@ from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.types import EdgeType
 from workbench.sampling import pairs as edge_sets
-from workbench.sampling.pairs import Pairs, union
+from workbench.sampling.pairs import Pairs, count_pairs, union
 
 Reverses = Mapping[EdgeType, EdgeType]
 
@@ -126,7 +126,7 @@ def _leak(overlaps: list[Overlap], train: SplitPart) -> Diagnostic:
     counts: dict[str, int] = {}
     shares = {}
     for overlap in overlaps:
-        name, total = overlap.part.name, sum(len(src) for src, _ in overlap.part.targets.values())
+        name, total = overlap.part.name, count_pairs(overlap.part.targets)
         counts[name] = counts.get(name, 0) + len(overlap.pairs)
         shares[name] = f"{counts[name]:,} of {plural(total, f'{name} edge')}"
     fields = {"forward": first.edge_type, "backward": first.through}
@@ -152,18 +152,18 @@ def _false_negatives(parts: list[SplitPart], every_edge: Pairs) -> Iterator[Diag
     false = {t: np.c_[pair][_among(pair, every_edge.get(t))] for t, pair in negatives.items()}
     if count := sum(map(len, false.values())):
         edge_type = max(false, key=lambda t: len(false[t]))
-        total = sum(len(src) for src, _ in negatives.values())
+        total = count_pairs(negatives)
         example = parts[0].spell(edge_type, *false[edge_type][0])
         yield false_negative_finding(edge_type, false[edge_type], count, total, example)
 
 
 def _checked(parts: list[SplitPart]) -> Iterator[str]:
     for part in parts:
-        if count := sum(len(src) for src, _ in part.targets.values()):
+        if count := count_pairs(part.targets):
             others = "its message edges" if part is parts[0] else "every edge seen before them"
             yield f"{plural(count, f'{part.name} edge')} against {others}"
     yield "each as given, reversed and under its reverse type"
-    if count := sum(len(src) for part in parts for src, _ in part.negatives.values()):
+    if count := sum(count_pairs(part.negatives) for part in parts):
         yield f"{plural(count, 'negative')} against every edge"
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench.checks.auditing.context import spell
 from workbench.findings import refusal
 from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
 from workbench.graph.ids import read_ids
+from workbench.graph.spelling import spell_pair
 from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType, pick_edge_type
 from workbench.readers.conversions import converted
 from workbench.registry import convention_of
@@ -32,8 +32,8 @@ class SplitPart:
 
     def spell(self, edge_type: EdgeType, src: int, dst: int) -> str:
         if not self.names:
-            return spell(edge_type, src, dst)
-        return spell(edge_type, self.names[edge_type.src][src], self.names[edge_type.dst][dst])
+            return spell_pair(edge_type, src, dst)
+        return spell_pair(edge_type, self.names[edge_type.src][src], self.names[edge_type.dst][dst])
 
 
 def read_parts(given: Mapping[str, Any]) -> list[SplitPart]:

@@ -77,6 +77,12 @@ ENTRIES: tuple[Entry, ...] = (
         "Check that the weights reach the sampler: DGL ignores a misspelt `prob=`.",
     ),
     Entry(
+        "not-top-ranked",
+        "error",
+        "`topk` or `recent` left out an edge that ranks above one it drew. A tie is no fault.",
+        "Sort each row's eligible edges, highest first, before cutting it to the fanout.",
+    ),
+    Entry(
         "target-leak",
         "error",
         "An edge to predict also carries messages: as given, reversed, or under its reverse type. "
@@ -107,5 +113,12 @@ ENTRIES: tuple[Entry, ...] = (
         "warning",
         "A pair labelled as negative is an edge.",
         "A small share is usual with uniform negatives. Strict sampling avoids it.",
+    ),
+    Entry(
+        "unsupported-loader",
+        "error",
+        "The workbench cannot read this loader or its batches. That is its own limit, and no sign "
+        "of a fault in them.",
+        "Pass each batch to `wb.audit` as plain arrays.",
     ),
 )

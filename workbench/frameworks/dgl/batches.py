@@ -1,14 +1,12 @@
 """What DGL's samplers return: blocks, pair graphs and subgraphs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from workbench.batches.layers import Layer, require_inputs, stack
 from workbench.batches.plain import read_plain
 from workbench.batches.reading import (
     NO_IDS,
-    Claims,
     LocalEdges,
     Reading,
     edge_ids,
@@ -16,6 +14,7 @@ from workbench.batches.reading import (
     malformed,
     node_type_in,
     typed_nodes,
+    unsupported,
     whole,
 )
 from workbench.batches.subgraphs import split_into_hops
@@ -51,13 +50,13 @@ def read_batch(batch: Any, graph: Graph, request: Request, source: Any) -> Readi
     items = batch if isinstance(batch, list | tuple) else [batch]
     last = items[-1]
     if _ends_with_blocks(items) or is_a(last, "dgl", "DGLBlock"):
-        return _read_blocks(graph, items)
+        return _read_blocks(items, graph, request)
     if _is_graph(last) and DGL_ID in last.nodes[last.ntypes[0]].data:
-        return _read_subgraph(graph, items)
+        return _read_subgraph(items, graph, request)
     hops = [
         _frontier(graph, item, hop) if _is_graph(item) else item for hop, item in enumerate(items)
     ]
-    return read_plain(graph, hops, request)
+    return read_plain(hops, graph, request)
 
 
 def _frontier(graph: Graph, frontier: Any, hop: int) -> dict[EdgeType, Any]:
@@ -65,25 +64,27 @@ def _frontier(graph: Graph, frontier: Any, hop: int) -> dict[EdgeType, Any]:
     return {t: tuple(edges) for t, edges in _edges(graph, frontier, hop).items()}
 
 
-def _read_blocks(graph: Graph, items: Sequence[Any]) -> Reading:
+def _read_blocks(items: Sequence[Any], graph: Graph, request: Request) -> Reading:
     """Read blocks, or a loader's ``(input_nodes, output_nodes or pair graphs, blocks)``."""
     given = items if is_a(items[0], "dgl") else items[-1]
     blocks = [given] if is_a(given, "dgl") else given
-    batch, flaws = stack(graph, [_layer(graph, blocks, hop) for hop in range(len(blocks))])
+    batch = stack(graph, [_layer(graph, blocks, hop) for hop in range(len(blocks))])
     if given is items:
-        return Reading(batch, Claims(flaws=flaws))
+        return Reading(request, batch)
     if len(items) > 2:
         require_inputs(graph, batch, items[0])
-    return Reading(batch, replace(_claims(graph, items[1:-1]), flaws=flaws))
+    return Reading(request.filled(**_outputs(graph, items[1:-1])), batch)
 
 
-def _claims(graph: Graph, middle: Sequence[Any]) -> Claims:
+def _outputs(graph: Graph, middle: Sequence[Any]) -> dict[str, Any]:
     """Read what a loader yields before its blocks: the output nodes, or the pair graphs."""
-    if not middle or not is_a(middle[0], "dgl"):
-        return Claims(seeds=typed_nodes(graph, middle[0], "output_nodes") if middle else None)
-    targets, *negatives = (_pair_graph(graph, pairs) for pairs in middle)
+    if not middle:
+        return {}
+    if not is_a(middle[0], "dgl"):
+        return {"given_seeds": typed_nodes(graph, middle[0], "output_nodes")}
+    pairs = zip(("targets", "negatives"), (_pair_graph(graph, p) for p in middle), strict=False)
     seeds = _nodes(graph, middle[0].nodes, middle[0].ntypes, "the pair graph")
-    return Claims(seeds=seeds, targets=targets, negatives=negatives[0] if negatives else {})
+    return {"given_seeds": seeds, **dict(pairs)}
 
 
 def _layer(graph: Graph, blocks: Sequence[Any], hop: int) -> Layer:
@@ -110,7 +111,7 @@ def _layer(graph: Graph, blocks: Sequence[Any], hop: int) -> Layer:
 
 def _nodes(graph: Graph, view: Any, names: Sequence[str], what: str) -> dict[str, Array]:
     if any(DGL_ID not in view[name].data for name in names):
-        raise malformed(f"The batch has no dgl.NID for {what}, so their global ids are unknown.")
+        raise unsupported(f"The batch has no dgl.NID for {what}, so their global ids are unknown.")
     return typed_nodes(graph, {name: view[name].data[DGL_ID] for name in names}, what)
 
 
@@ -129,11 +130,11 @@ def _pair_graph(graph: Graph, pairs: Any) -> Pairs:
     return {t: (nodes[t.src][e.src], nodes[t.dst][e.dst]) for t, e in edges if len(e.src)}
 
 
-def _read_subgraph(graph: Graph, items: Sequence[Any]) -> Reading:
+def _read_subgraph(items: Sequence[Any], graph: Graph, request: Request) -> Reading:
     """Read one subgraph, as ShaDow, SAINT and Cluster-GCN return it. Its seeds come first."""
-    part, claims = items[-1], _claims(graph, items[1:-1])
+    part, outputs = items[-1], _outputs(graph, items[1:-1])
     nodes = _nodes(graph, part.nodes, part.ntypes, "the subgraph")
-    counts = {t: len(ids) for t, ids in (nodes if claims.seeds is None else claims.seeds).items()}
-    tables = {t: NodeTable(nodes.get(t, NO_IDS), counts.get(t, 0)) for t in graph.node_types}
+    seeds = outputs.get("given_seeds", nodes)
+    tables = {t: NodeTable(nodes.get(t, NO_IDS), len(seeds.get(t, ()))) for t in graph.node_types}
     batch = split_into_hops(tables, _edges(graph, part, None))
-    return Reading(batch, replace(claims, unruly="a subgraph holds every edge among its nodes"))
+    return Reading(request.filled(scheme="induced", **outputs), batch)

@@ -1,28 +1,32 @@
 """What DGL's ``NeighborSampler`` gets silently wrong."""
 
 from workbench.findings import Fix
-from workbench.sampling.known_bugs import KnownBug
+from workbench.sampling.known_bugs import KnownBug, Releases
 
+_FUSED = Releases("DGL", "dgl", "1.1.2", "2.3")
 _UNFUSED = Fix("Turn the fused sampler off", "NeighborSampler(..., fused=False)")
 _INT64 = {"id_dtype": "int64", "seed_dtype": "int64"}
 
 FUSED_INT32 = KnownBug(
-    "DGL 2.3.0",
-    lambda graph, _: graph.id_dtype == "int32",
+    _FUSED,
+    lambda graph, request: graph.id_dtype == "int32" and request.sampler.get("fused", True),
     "On an int32 graph, DGL's fused sampler returns wrong edges from the second batch on.",
-    "Nothing is raised. It is the default sampler with no workers and two or more threads.",
+    "Nothing is raised. It is the default sampler; DGL 2 uses it only with no workers and "
+    "two or more threads.",
     (Fix("Make both int64", "graph, seeds = graph.long(), seeds.long()", _INT64), _UNFUSED),
 )
 OUT_EDGES = KnownBug(
-    "DGL 2.3.0",
-    lambda _, request: request.direction == "out",
+    Releases("DGL", "dgl", "1.1", "2.3"),
+    lambda _, request: request.sampler.get("edge_dir", request.direction) == "out",
     'DGL\'s NeighborSampler(edge_dir="out") returns invalid blocks.',
     "It builds each block as if in-edges had been drawn.",
     (Fix("Sample the in-edges of the reversed graph", "graph = dgl.reverse(graph)"),),
 )
 FUSED_ZERO = KnownBug(
-    "DGL 2.3.0",
-    lambda _, request: any(0 in hop.values() for hop in request.hops),
+    _FUSED,
+    lambda _, request: (
+        request.sampler.get("fused", True) and any(0 in hop.values() for hop in request.hops)
+    ),
     "DGL's fused sampler returns an invalid block for a fanout of 0.",
     "Nothing is raised.",
     (_UNFUSED,),

@@ -19,8 +19,8 @@ CASTS = {"int32": "int", "int64": "long"}
 _MASK = " They are a mask, which a cast would turn into the ids 0 and 1."
 _FUSED = r"NeighborSampler|MultiLayer(Full)?NeighborSampler"
 _UNFUSED = (
-    f", and set fused=False, without which {FUSED_INT32.version} silently corrupts the blocks "
-    "(known-framework-bug)"
+    f", and set fused=False, without which {FUSED_INT32.releases} silently corrupts the "
+    "blocks (known-framework-bug)"
 )
 
 

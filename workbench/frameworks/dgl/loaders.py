@@ -1,76 +1,81 @@
 """``dgl.dataloading.DataLoader``, over nodes or edges."""
 
-from collections.abc import Mapping
+import re
+import sys
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from workbench.batches.options import Options
-from workbench.batches.plan import Epoch, Items, Plan, remainder, unknown_rule
+import numpy as np
+
+from workbench.batches.plan import Epoch, Items, Plan, remainder
 from workbench.batches.reading import by_type, edge_type_in, node_type_in
-from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
+from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.frameworks.dgl.batches import DGL_ID
 from workbench.graph import Graph
 from workbench.graph.ids import as_array
 from workbench.readers.conversions import converted
 from workbench.registry import is_a
-from workbench.sampling.conventions import convention
-from workbench.sampling.known_bugs import known_bugs
-from workbench.sampling.seeds import read_seeds
+from workbench.sampling.parsing import read_request
+from workbench.sampling.request import Request
+
+
+def is_loader(loader: Any) -> bool:
+    return is_a(loader, "dgl.dataloading", "DataLoader")
+
+
+def samples_links(sampler: Any) -> bool:
+    return is_a(sampler, "dgl", "EdgePredictionSampler")
 
 
 def read_loader(loader: Any) -> Plan | None:
-    if not is_a(loader, "dgl.dataloading", "DataLoader"):
+    if not is_loader(loader):
         return None
-    if masks := masks_for_ids(loader):
-        raise WorkbenchError(Report(masks))
-    outer = loader.graph_sampler
-    links = is_a(outer, "dgl", "EdgePredictionSampler")
+    outer, links = loader.graph_sampler, samples_links(loader.graph_sampler)
     sampler = outer.sampler if links else outer
     graph, weighted, notes = _weighed(loader.graph, getattr(sampler, "prob", None))
-    options = Options(
-        like="dgl",
-        strategy="weighted" if weighted else None,
-        replace=bool(getattr(sampler, "replace", False)),
-    )
-    claims: dict[str, Any] = {}
+    strategy, replaces = "weighted" if weighted else None, bool(getattr(sampler, "replace", False))
+    request = read_request(graph, like="dgl", strategy=strategy, replace=replaces)
     if is_a(sampler, "dgl", "NeighborSampler"):
-        options = replace(options, fanouts=[_fanout(graph, k) for k in sampler.fanouts])
+        request = read_request(
+            graph, fanouts=[_fanout(graph, k) for k in sampler.fanouts], known=request
+        )
     else:
-        claims |= unknown_rule(sampler)
+        request = replace(request, scheme=type(sampler).__name__)
+    request = request.filled(sampler=_settings(loader, sampler))
     if links:
-        options = replace(options, reverse_types=outer.reverse_etypes)
-        claims["excludes_by_id"] = isinstance(outer.exclude, str) and outer.exclude != "self"
-        if callable(outer.exclude):
-            claims["may_run_short"] = "exclude= is a function, so its edges are unknown"
-        elif not isinstance(outer.exclude, str | None):
-            options = replace(options, exclude=_pairs(graph, outer.exclude))
-    return Plan(
-        graph,
-        loader.graph,
-        options,
-        _epoch(loader, graph, sampler, links),
-        claims,
-        notes=notes,
-        bugs=_bugs(graph, sampler, options),
+        request = _with_exclusion(graph, request, outer)
+    epoch = Epoch(partial="the loader's indices are not a list of seeds")
+    plan = Plan(graph, loader.graph, request, epoch, type(sampler).__name__, notes=notes)
+    lists_seeds = is_a(sampler, "dgl", "BlockSampler", "ShaDowKHopSampler")  # others list parts
+    if not (lists_seeds and hasattr(loader.dataset, "drop_last")):
+        return plan
+    plan = replace(plan, epoch=_epoch(loader, graph, links))
+    if any(ids.dtype == bool for ids in plan.epoch.items.values()):
+        return replace(plan, refusals=[_mask_for_ids(graph)])
+    if links:
+        return replace(plan, refusals=[*_edge_dtypes(loader, plan)])
+    return plan.with_seeds(
+        {node_type_in(graph, t): ids for t, ids in by_type(loader.indices).items()}
     )
 
 
-def masks_for_ids(loader: Any) -> list[Diagnostic]:
-    """Return the finding, if any, that the loader was given a bool mask. Only PyG takes one."""
-    given = by_type(loader.indices).values()
-    if not any(str(getattr(ids, "dtype", "")).endswith("bool") for ids in given):
-        return []
-    dtype = str(loader.graph.idtype).removeprefix("torch.")
-    code = "seeds = torch.as_tensor(mask).nonzero().flatten()" + ".int()" * (dtype == "int32")
-    mask = finding(
-        "id-dtype-mismatch",
-        "The seeds are a bool mask, but DGL's DataLoader takes ids.",
-        cause="A cast such as .long() would turn the mask into the ids 0 and 1.",
-        fixes=[Fix("Turn the mask into ids", code)],
-        argument="seeds",
-        details={"seeds": "bool", "graph": dtype},
-    )
-    return [mask]
+def _settings(loader: Any, sampler: Any) -> dict[str, Any]:
+    """From DGL 2 on, the fused sampler needs threads, which a worker does not have."""
+    threaded = not loader.num_workers or sys.modules["dgl"].__version__.startswith("1.")
+    fused = bool(getattr(sampler, "fused", False)) and threaded
+    return {"fused": fused, "edge_dir": getattr(sampler, "edge_dir", "in")}
+
+
+def _with_exclusion(graph: Graph, request: Request, sampler: Any) -> Request:
+    request = read_request(graph, known=request, reverse_types=sampler.reverse_etypes)
+    if isinstance(sampler.exclude, str):
+        return replace(request, exclude_targets="self" if sampler.exclude == "self" else "reverse")
+    if callable(sampler.exclude):
+        return replace(request, unknown_limit="exclude= is a function, so its edges are unknown")
+    if sampler.exclude is None:
+        return request
+    return read_request(graph, known=request, exclude=_pairs(graph, sampler.exclude))
 
 
 def _weighed(source: Any, prob: str | None) -> tuple[Graph, bool, tuple[Diagnostic, ...]]:
@@ -100,35 +105,42 @@ def _pairs(graph: Graph, edge_ids: Any) -> dict[Any, Any]:
     return {e.type: (e.src[as_array(ids)], e.dst[as_array(ids)]) for e, ids in sets.items()}
 
 
-def _epoch(loader: Any, graph: Graph, sampler: Any, links: bool) -> Epoch:
+def _epoch(loader: Any, graph: Graph, links: bool) -> Epoch:
     type_in = edge_type_in if links else node_type_in
 
     def named(ids: Any) -> Items:
         return {type_in(graph, name): as_array(values) for name, values in by_type(ids).items()}
 
-    def items_in(batch: Any) -> Items:
-        return named(batch[1].edata[DGL_ID] if links else batch[1])
-
-    dataset = loader.dataset
-    if not hasattr(dataset, "drop_last") or not is_a(
-        sampler, "dgl", "BlockSampler", "ShaDowKHopSampler"
-    ):
-        return Epoch({}, items_in, partial="the loader's indices are not a list of seeds")
     items = named(loader.indices)
-    if not links:  # a seed out of range can crash DGL, and one of another dtype is refused
-        given = {node_type_in(graph, name): ids for name, ids in by_type(loader.indices).items()}
-        read_seeds(graph, given, convention("dgl"))
     return Epoch(
         items,
-        items_in,
+        lambda batch: named(batch[1].edata[DGL_ID] if links else batch[1]),
         "seed edge" if links else "seed",
-        remainder(items, dataset.batch_size, dataset.drop_last),
+        remainder(items, loader.dataset.batch_size, loader.dataset.drop_last),
         "each rank gets its own share" if loader.use_ddp else "",
     )
 
 
-def _bugs(graph: Graph, sampler: Any, options: Options) -> tuple[Diagnostic, ...]:
-    direction: Any = getattr(sampler, "edge_dir", "in")
-    request = replace(options.request(graph, None, None), direction=direction)
-    fused = getattr(sampler, "fused", False)
-    return tuple(bug for bug in known_bugs(graph, request) if fused or "fused" not in bug.message)
+def _mask_for_ids(graph: Graph) -> Diagnostic:
+    code = "seeds = torch.as_tensor(mask).nonzero().flatten()"
+    return finding(
+        "id-dtype-mismatch",
+        "The seeds are a bool mask, but DGL's DataLoader takes ids.",
+        cause="A cast such as .long() would turn the mask into the ids 0 and 1.",
+        fixes=[
+            Fix("Turn the mask into ids", f"{code}.int()" if graph.id_dtype == "int32" else code)
+        ],
+        argument="seeds",
+        details={"seeds": "bool", "graph": graph.id_dtype.name},
+    )
+
+
+def _edge_dtypes(loader: Any, plan: Plan) -> Iterator[Diagnostic]:
+    """Edge ids must have the graph's dtype too, so one node of their dtype is tried."""
+    name, ids = next(iter(by_type(loader.indices).items()))
+    node_type = edge_type_in(plan.graph, name).src
+    argument = f'edges["{name or loader.graph.canonical_etypes[0]}"]'
+    for found in plan.with_seeds({node_type: np.zeros(1, as_array(ids).dtype)}).refusals:
+        if quote := found.evidence.quote:
+            said = quote[0], re.sub(r'nodes\[".*?"\]', lambda _: argument, quote[1])
+            yield replace(found, evidence=replace(found.evidence, quote=said, node_type=None))

@@ -25,7 +25,7 @@ FRAMEWORK = Framework(
     "GraphBolt",
     "dgl.graphbolt",
     convention=_CONVENTION,
-    bugs=(bugs.SHARED_FANOUT,),
+    bugs=(bugs.SHARED_FANOUT, bugs.CROSSED_TIMES),
     errors=errors.RULES,
     samplers={"graphbolt": _SAMPLER},
     read_graph=graphs.read_graph,

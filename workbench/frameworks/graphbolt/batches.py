@@ -1,6 +1,7 @@
 """GraphBolt's ``MiniBatch``."""
 
-from dataclasses import fields, is_dataclass, replace
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -9,21 +10,21 @@ from workbench.batches.grouping import inherit_roots
 from workbench.batches.layers import Layer, require_inputs, stack
 from workbench.batches.reading import (
     NO_IDS,
-    Claims,
     LocalEdges,
     Reading,
     by_type,
     edge_ids,
     edge_type_in,
+    node_ids,
     node_type_in,
     positives,
     row_pointers,
     typed_nodes,
     whole,
 )
+from workbench.frameworks.graphbolt.seeds import SeedItems, seed_items
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells
-from workbench.graph.ids import as_array
 from workbench.graph.times import read_times
 from workbench.registry import is_a
 from workbench.sampling.batch import Batch
@@ -36,17 +37,19 @@ def is_batch(batch: Any) -> bool:
 
 def read_batch(minibatch: Any, graph: Graph, request: Request, source: Any) -> Reading:
     subgraphs = minibatch.sampled_subgraphs or []
-    layers = [_layer(graph, part, hop) for hop, part in enumerate(subgraphs[::-1])]
-    batch, flaws = stack(graph, layers)
+    batch = stack(graph, [_layer(graph, part, hop) for hop, part in enumerate(subgraphs[::-1])])
     if minibatch.input_nodes is not None:
         require_inputs(graph, batch, minibatch.input_nodes)
-    claims = replace(_claims(graph, minibatch), flaws=flaws)
+    request = request.filled(**_seeds(graph, seed_items(minibatch)))
     if getattr(minibatch, "timestamp", None) is None:
-        return Reading(batch, claims)
+        return Reading(request, batch)
     edges = sum(len(rows.neighbors) for drawn in batch.hops for rows in drawn.values())
     if edges == sum(len(table.ids) - table.num_seeds for table in batch.nodes.values()):
         batch = inherit_roots(batch)  # every edge brought a node of its own
-    return Reading(batch, claims, _times(graph, minibatch, batch))
+    settings = {"timed_untyped_links": getattr(minibatch.seeds, "ndim", 0) == 2}
+    return Reading(
+        request.filled(seed_times=_times(graph, minibatch, batch), sampler=settings), batch
+    )
 
 
 def _layer(graph: Graph, subgraph: Any, hop: int) -> Layer:
@@ -61,38 +64,37 @@ def _layer(graph: Graph, subgraph: Any, hop: int) -> Layer:
     return Layer(sources, rows, edges)
 
 
-def _claims(graph: Graph, minibatch: Any) -> Claims:
-    if minibatch.seeds is None:
-        return Claims()
-    seeds = {name: as_array(ids) for name, ids in by_type(minibatch.seeds).items()}
-    if all(ids.ndim == 1 for ids in seeds.values()):
-        return Claims(seeds=typed_nodes(graph, seeds, "seeds"))
-    if any(ids.shape[1:] != (2,) for ids in seeds.values()):  # hyperlinks
-        return Claims()
+def _seeds(graph: Graph, items: Mapping[Any, SeedItems]) -> dict[str, Any]:
+    """Return the fields of the request that the minibatch's seeds give."""
+    if all(ids.ndim == 1 for ids, _ in items.values()):
+        return {
+            "given_seeds": typed_nodes(graph, {t: ids for t, (ids, _) in items.items()}, "seeds")
+        }
+    if any(ids.shape[1:] != (2,) for ids, _ in items.values()):  # hyperlinks
+        return {}
     targets, negatives, ends = {}, {}, dict.fromkeys(graph.node_types, NO_IDS)
-    for name, pairs in seeds.items():
-        edge_type, labels = edge_type_in(graph, name), by_type(minibatch.labels).get(name)
-        src, dst = (
-            typed_nodes(graph, {end: ids}, "seeds")[end]
-            for end, ids in zip(edge_type[::2], pairs.T, strict=True)
-        )
+    for name, (pairs, labels) in items.items():
+        edge_type = edge_type_in(graph, name)
+        src = node_ids(graph, edge_type.src, pairs[:, 0], "seeds")
+        dst = node_ids(graph, edge_type.dst, pairs[:, 1], "seeds")
         positive = positives(labels, len(src))
         targets[edge_type] = src[positive], dst[positive]
         negatives[edge_type] = src[~positive], dst[~positive]
         for end, ids in zip(edge_type[::2], (src, dst), strict=True):
             ends[end] = np.union1d(ends[end], ids)
-    return Claims(seeds=ends, targets=targets, negatives=negatives)
+    return {"given_seeds": ends, "targets": targets, "negatives": negatives}
 
 
 def _times(graph: Graph, minibatch: Any, batch: Batch) -> dict[str, Array]:
     """A link's time is its ends' time. Each positive's negatives follow the positives, in turn."""
     times: dict[str, Array] = {}
+    compacted = seed_items(minibatch, "compacted_")
     for name, given in by_type(minibatch.timestamp).items():
         stamps = read_times(given, len(given), "timestamp")
-        if minibatch.compacted_seeds is None:
+        if name not in compacted or compacted[name].ids.ndim == 1:
             times[node_type_in(graph, name)] = stamps
             continue
-        local = as_array(by_type(minibatch.compacted_seeds)[name])
+        local = compacted[name].ids
         stamps = np.concatenate([stamps, stamps.repeat(len(local) // len(stamps) - 1)])
         for end, places in zip(edge_type_in(graph, name)[::2], local.T, strict=True):
             column = times.setdefault(end, np.full(batch.nodes[end].num_seeds, stamps.min()))

@@ -7,20 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batches.options import Options
 from workbench.batches.plan import Epoch, Items, Plan, remainder
-from workbench.batches.reading import by_type, edge_type_in, node_type_in, positives
-from workbench.frameworks.graphbolt.bugs import CROSSED_TIMES
+from workbench.batches.reading import edge_type_in, node_type_in, positives
 from workbench.frameworks.graphbolt.graphs import read_fanouts
+from workbench.frameworks.graphbolt.seeds import SEED_NAMES, seed_items
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen, pair_keys
 from workbench.graph.ids import as_array
 from workbench.graph.sets import EdgeSet
 from workbench.readers.conversions import converted
 from workbench.registry import is_a
-from workbench.sampling.conventions import convention
-from workbench.sampling.known_bugs import known_bugs
-from workbench.sampling.seeds import read_seeds
+from workbench.sampling.parsing import read_request
 
 _INPUTS = ("dataset", "datapipe", "source_datapipe", "_datapipe")
 """The names under which a stage keeps the stage before it."""
@@ -41,21 +38,25 @@ def read_loader(loader: Any) -> Plan | None:
     graph = converted(source, weight=weight, time=time or False)
     if node_time := settings.get("node_timestamp_attr_name"):
         graph = _bounded_by_sources(graph, node_time)
-    claims = {}
-    if layers and first.sampler.__name__ != "sample_neighbors":
-        claims["unruly"] = "layer sampling has its own rule for how many edges a node gets"
-    options = Options(
+    request = read_request(
+        graph,
         like="graphbolt",
-        fanouts=read_fanouts(source, graph, fanouts) or None,
         strategy="weighted" if weight else None,
         replace=bool(settings.get("replace", False)),
         reverse_types=_reverse_types(graph, stages),
     )
-    epoch = _epoch(graph, stages)
-    bugs = known_bugs(graph, options.request(graph, None, None))
-    if epoch.noun != "seed" and source.type_per_edge is None and (time or node_time):
-        bugs.append(CROSSED_TIMES.finding("graphbolt"))
-    return Plan(graph, source, options, epoch, claims, bugs=tuple(bugs))
+    if fanouts:
+        request = read_request(graph, fanouts=read_fanouts(source, graph, fanouts), known=request)
+    if layers and first.sampler.__name__ != "sample_neighbors":
+        request = replace(request, scheme="LayerNeighborSampler")
+    request = request.filled(sampler={"disjoint": bool(time or node_time)})
+    sampler = next(
+        s for s in stages if is_a(s, "dgl.graphbolt", "SubgraphSampler", "SamplePerLayer")
+    )
+    plan = Plan(graph, source, request, epoch := _epoch(stages), type(sampler).__name__)
+    if epoch.noun != "seed" or not epoch.items:
+        return plan
+    return plan.with_seeds({node_type_in(graph, name): ids for name, ids in epoch.items.items()})
 
 
 def _stages(stage: Any) -> Iterator[Any]:
@@ -89,42 +90,37 @@ def _reverse_types(graph: Graph, stages: list[Any]) -> dict[Any, Any] | None:
     return None
 
 
-def _epoch(graph: Graph, stages: list[Any]) -> Epoch:
+def _epoch(stages: list[Any]) -> Epoch:
     sampler = stages[-1]
-    if not is_a(sampler, "dgl.graphbolt", "ItemSampler") or "seeds" not in (sampler._names or ()):
-        return Epoch({}, lambda _: {}, partial="the seeds do not come from an ItemSampler")
-    given = {}
-    for name, items in getattr(sampler._item_set, "_itemsets", {None: sampler._item_set}).items():
-        columns = items[:]
-        seeds = columns[items.names.index("seeds")] if items.num_items > 1 else columns
-        given[name] = as_array(seeds)
+    names = (sampler._names or ()) if is_a(sampler, "dgl.graphbolt", "ItemSampler") else ()
+    column = next((number for number, name in enumerate(names) if name in SEED_NAMES), None)
+    if column is None or not getattr(sampler, "_use_indexing", True):
+        return Epoch(partial="the seeds do not come from an ItemSampler that can list them")
+    sets = getattr(sampler._item_set, "_itemsets", {None: sampler._item_set})
+    given = {t: as_array(s[:][column] if len(names) > 1 else s[:]) for t, s in sets.items()}
     share = "each rank gets its own share" if sampler._distributed else ""
     drops = remainder(given, sampler._batch_size, sampler._drop_last)
     if all(seeds.ndim == 1 for seeds in given.values()):
-        typed = {node_type_in(graph, name): seeds for name, seeds in given.items()}
-        read_seeds(graph, typed, convention("graphbolt"))
-        return Epoch(given, lambda batch: _arrays(batch.seeds), "seed", drops, share)
+        return Epoch(
+            given, lambda b: {t: s.ids for t, s in seed_items(b).items()}, "seed", drops, share
+        )
 
     # A seed edge stands for the first row of the item set that has its two ends.
     known = {name: np.unique(_keys(pairs), return_index=True) for name, pairs in given.items()}
     adds_negatives = any(is_a(stage, "dgl.graphbolt", "NegativeSampler") for stage in stages)
+    adds_negatives |= any(name.startswith("negative_") for name in names)
 
     def rows(name: Any, pairs: Array, labels: Any = None) -> Array:
-        (keys, firsts), wanted = known[name], _keys(pairs[positives(labels, len(pairs))])
+        own = positives(labels if adds_negatives else None, len(pairs))
+        (keys, firsts), wanted = known[name], _keys(pairs[own])
         places = keys.searchsorted(wanted).clip(max=len(keys) - 1)
         return np.where(keys[places] == wanted, firsts[places], -1)
 
     def items_in(batch: Any) -> Items:
-        labels = by_type(batch.labels) if adds_negatives else {}
-        return {t: rows(t, pairs, labels.get(t)) for t, pairs in _arrays(batch.seeds).items()}
+        return {t: rows(t, *items) for t, items in seed_items(batch).items()}
 
-    return Epoch(
-        {t: rows(t, pairs) for t, pairs in given.items()}, items_in, "seed edge", drops, share
-    )
-
-
-def _arrays(values: Any) -> Items:
-    return {name: as_array(column) for name, column in by_type(values).items()}
+    items = {t: rows(t, pairs) for t, pairs in given.items()}
+    return Epoch(items, items_in, "seed edge", drops, share)
 
 
 def _keys(pairs: Array) -> Array:

@@ -3,7 +3,7 @@
 from workbench.findings import Fix
 from workbench.registry import Framework
 from workbench.sampling.conventions import Alias, Convention
-from workbench.sampling.known_bugs import KnownBug
+from workbench.sampling.known_bugs import KnownBug, Releases
 
 _CONVENTION = Convention(
     "graphlearn",
@@ -24,16 +24,17 @@ _CONVENTION = Convention(
         "full": Alias("topk", replace=False, sparse=True),
     },
 )
+_RELEASES = Releases("graph-learn", "graphlearn", "1.1", "1.1")
 _BUGS = (
     KnownBug(
-        "graph-learn 1.1.0",
+        _RELEASES,
         lambda _, request: request.strategy in ("weighted", "degree"),
         "GraphLearn's edge_weight never draws a node's last edge, and in_degree often does not.",
         "The workbench draws all of them.",
         (Fix("Sample uniformly", 'strategy="random"', {"strategy": "uniform"}),),
     ),
     KnownBug(
-        "graph-learn 1.1.0",
+        _RELEASES,
         lambda _, request: request.seed_dtype not in (None, "int64"),
         "GraphLearn reads the bytes of any seed array as int64, so it samples other nodes.",
         "Nothing is raised.",

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.batches.plan import Plan
 from workbench.findings import Diagnostic, WorkbenchError
 from workbench.frameworks.mindspore import tree
 from workbench.pipelines.origins import user_frame
@@ -18,7 +19,7 @@ from workbench.pipelines.structure import CHECKED, check_structure
 from workbench.registry import is_a
 
 
-def trace(root: Any, scope: Scope) -> Trace | None:
+def trace(root: Any, plan: Plan | None, scope: Scope) -> Trace | None:
     if not is_a(root, "mindspore", "Dataset"):
         return None
     frame = user_frame()

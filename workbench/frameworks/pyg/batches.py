@@ -10,7 +10,6 @@ from workbench.batches.grouping import inherit_roots
 from workbench.batches.layers import Layer, stack
 from workbench.batches.reading import (
     NO_IDS,
-    Claims,
     LocalEdges,
     Reading,
     edge_ids,
@@ -21,13 +20,14 @@ from workbench.batches.reading import (
     node_type_in,
     pair_of,
     typed_nodes,
+    unsupported,
     whole,
 )
 from workbench.batches.subgraphs import is_induced, split_into_hops, without_mirrors
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import plural
 from workbench.frameworks.pyg.graphs import adjacency_entries, is_data, is_typed
-from workbench.frameworks.pyg.links import Labelled, read_links
+from workbench.frameworks.pyg.links import read_links
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
@@ -35,10 +35,8 @@ from workbench.graph.times import read_times
 from workbench.graph.types import EdgeType
 from workbench.registry import is_a
 from workbench.sampling.batch import NodeTable
-from workbench.sampling.request import Request
+from workbench.sampling.request import ROWS, Request
 
-BIDIRECTIONAL = "a bidirectional subgraph merges repeats and adds reverses"
-INDUCED = "an induced subgraph holds every edge among its nodes"
 _MAYBE_TEMPORAL = "the seeds may be bounded by their own times; audit_loader can tell"
 
 
@@ -64,18 +62,17 @@ def is_batch(batch: Any) -> bool:
 
 def read_batch(batch: Any, graph: Graph, request: Request, source: Any) -> Reading:
     if is_data(batch):
-        return _read_data(graph, batch, source, len(request.fanouts))
-    return _read_adjs(graph, *batch)
+        return _read_data(batch, graph, request, source)
+    return _read_adjs(graph, request, *batch)
 
 
-def _read_data(graph: Graph, data: Any, source: Any, hops: int) -> Reading:
-    """Read a batch of ``source``. Where it does not mark its hops, there are at least ``hops``."""
+def _read_data(data: Any, graph: Graph, request: Request, source: Any) -> Reading:
     node_stores, edge_stores = stores_of(graph, data)
     own_nodes, own_edges = stores_of(graph, source)
     if not any("n_id" in store for store in node_stores.values()):
-        raise malformed(
+        raise unsupported(
             "The batch has no n_id, so the global ids of its nodes are unknown.",
-            fixes=[Fix("Number the nodes first", "data.n_id = torch.arange(data.num_nodes)")],
+            Fix("Number the nodes first", "data.n_id = torch.arange(data.num_nodes)"),
         )
     ids = dict.fromkeys(graph.node_types, NO_IDS)
     for node_type, store in node_stores.items():
@@ -85,36 +82,51 @@ def _read_data(graph: Graph, data: Any, source: Any, hops: int) -> Reading:
     edges, flaws = {}, []
     for edge_type in (t for t in graph.edge_types if t in edge_stores):
         part = _edges(edge_stores[edge_type], own_edges.get(edge_type, {}))
-        counts = len(ids[edge_type.src]), len(ids[edge_type.dst])
-        edges[edge_type], found = in_bounds(part, *counts, edge_type=edge_type)
+        ends = len(ids[edge_type.src]), len(ids[edge_type.dst])
+        edges[edge_type], found = in_bounds(part, *ends, edge_type=edge_type)
         flaws += found
 
     is_link = not any("batch_size" in store for store in node_stores.values())
-    links = read_links(ids, node_stores, edge_stores, own_edges) if is_link else None
-    seeds, times = _seeds(ids, node_stores, links)
-    tables = {t: NodeTable(ids[t], seeds.get(t, 0)) for t in graph.node_types}
-    unruly = INDUCED if is_link and not links else ""  # it has no seeds at all
-    if not any("num_sampled_edges" in store for store in edge_stores.values()):
-        if drawn := without_mirrors(graph, tables, edges):
-            edges, unruly = dict(drawn), BIDIRECTIONAL
-        elif hops and is_induced(graph, tables, edges):
-            unruly = INDUCED
-    batch = split_into_hops(tables, edges, hops=hops, sizes=_sizes(tables, node_stores))
+    links = read_links(graph, ids, node_stores, edge_stores, own_edges) if is_link else None
+    counts, times = (links.seeds, links.times) if links else _seeds(ids, node_stores)
+    tables = {t: NodeTable(ids[t], counts.get(t, 0)) for t in graph.node_types}
+    seeds = {t: ids[t][:count] for t, count in counts.items()}
+    scheme = "induced" if is_link and not links else ROWS  # it has no seeds at all
+    marks_hops = any("num_sampled_edges" in store for store in edge_stores.values())
+    if not marks_hops and (drawn := without_mirrors(graph, tables, edges)):
+        edges, scheme = dict(drawn), "bidirectional"
+    elif not marks_hops and request.fanouts and is_induced(graph, tables, edges):
+        scheme = "induced"
+    sizes = None if request.scheme == "two-way" else _sizes(tables, node_stores)
+    batch = split_into_hops(
+        tables, edges, hops=len(request.fanouts), direction=request.direction, sizes=sizes
+    )
+    batch = replace(
+        batch,
+        lists_rows=False,
+        flaws=tuple(flaws),
+        symptoms=tuple(_miscounts(edge_stores, edges)),
+        notes=links.notes if links else (),
+    )
     disjoint = any(
         "batch" in s and "batch" not in own_nodes.get(t, ()) for t, s in node_stores.items()
     )
+    if not times and (name := request.sampler.get("node_time")):  # each seed brings its own
+        times = {
+            t: as_array(own_nodes[t][name])[s] for t, s in seeds.items() if name in own_nodes[t]
+        }
     timed = any(edges.times is not None for edges in graph.edge_sets.values())
-    batch = inherit_roots(batch) if disjoint else batch
-    claims = replace(
-        links.claims if links else Claims(),
-        seeds={t: ids[t][:count] for t, count in seeds.items()},
-        pooled=True,
-        unruly=unruly,
-        may_run_short=_MAYBE_TEMPORAL if disjoint and timed and not times else "",
-        flaws=tuple(flaws),
-        doubts=tuple(_miscounts(edge_stores, edges)),
+    if disjoint and timed and not times and not request.scheme:
+        request = replace(request, unknown_limit=_MAYBE_TEMPORAL)
+    request = request.filled(
+        scheme=scheme,
+        given_seeds=seeds,
+        seed_times=times or request.seed_times,
+        sampler={"disjoint": disjoint, "pyg_lib": marks_hops},
     )
-    return Reading(batch, claims, times)
+    if links:
+        request = request.filled(targets=links.targets, negatives=links.negatives)
+    return Reading(request, inherit_roots(batch) if disjoint else batch)
 
 
 def positions(given: Any, own: Any) -> Any:
@@ -141,15 +153,13 @@ def _edges(store: Any, own: Any) -> LocalEdges:
 
 
 def _seeds(
-    ids: Mapping[str, Array], stores: Mapping[str, Any], links: Labelled | None
+    ids: Mapping[str, Array], stores: Mapping[str, Any]
 ) -> tuple[dict[str, int], dict[str, Array] | None]:
     """Return how many of each type's nodes are seeds, and their times."""
-    if links:
-        return links.seeds, links.times
     counts, times = {}, {}
     for node_type, store in stores.items():
         if "batch_size" in store:
-            counts[node_type] = count = int(store["batch_size"])
+            counts[node_type] = count = int(whole([store["batch_size"]], "batch_size")[0])
             if not 0 <= count <= len(ids[node_type]):
                 nodes = plural(len(ids[node_type]), "node")
                 raise malformed(f"batch_size is {count}, but n_id holds {nodes}.")
@@ -184,7 +194,7 @@ def _miscounts(
             ).report
 
 
-def _read_adjs(graph: Graph, batch_size: int, n_id: Any, adjs: Any) -> Reading:
+def _read_adjs(graph: Graph, request: Request, batch_size: int, n_id: Any, adjs: Any) -> Reading:
     ((node_type, ids),) = typed_nodes(graph, n_id, "n_id").items()
     layers = []
     for hop, (edge_index, e_id, size) in enumerate(
@@ -195,5 +205,5 @@ def _read_adjs(graph: Graph, batch_size: int, n_id: Any, adjs: Any) -> Reading:
         src, dst = pair_of(edge_index, "edge_index")
         edges = {edge_type_in(graph, None): LocalEdges(src, dst, edge_ids(e_id, len(src), hop))}
         layers.append(Layer({node_type: ids[: size[0]]}, {node_type: ids[: size[1]]}, edges))
-    batch, flaws = stack(graph, layers)
-    return Reading(batch, Claims(seeds={node_type: ids[:batch_size]}, flaws=flaws))
+    request = request.filled(given_seeds={node_type: ids[:batch_size]}, sampler={"pyg_lib": False})
+    return Reading(request, stack(graph, layers))

@@ -1,18 +1,31 @@
 """What PyG's samplers get silently wrong."""
 
+import numpy as np
+
 from workbench.findings import Fix
-from workbench.sampling.known_bugs import KnownBug
+from workbench.graph import Graph
+from workbench.sampling.known_bugs import KnownBug, Releases
+from workbench.sampling.request import Request
+
+
+def _repeats_seeds(_: Graph, request: Request) -> bool:
+    """With a copy of the graph for each seed, as times bring, a repeat does no harm."""
+    if request.seed_times is not None or request.sampler.get("disjoint"):
+        return False
+    repeats = any(len(np.unique(ids)) < len(ids) for ids in request.seeds.values())
+    return repeats and bool(request.sampler.get("pyg_lib", True))
+
 
 REPEATED_SEEDS = KnownBug(
-    "pyg-lib 0.4.0",
-    lambda _, request: request.seed_times is None and request.repeats_seeds,
+    Releases("pyg-lib", "pyg_lib", "0.4", "0.4"),
+    _repeats_seeds,
     "A repeated seed makes pyg-lib shift the local ids of nearly every edge.",
     "The node list keeps the repeat, but the numbering does not.",
     (Fix("Drop the repeats", "input_nodes = input_nodes.unique()"),),
 )
 NUMPY_MASK = KnownBug(
-    "PyG 2.7.0",
-    lambda _, request: request.numpy_mask,
+    Releases("PyG", "torch_geometric", "2.4", "2.8"),
+    lambda _, request: request.seed_dtype == "bool",
     "PyG reads a NumPy bool mask in input_nodes as the ids 0 and 1.",
     "Only a torch tensor is taken for a mask.",
     (Fix("Pass a tensor", "input_nodes = torch.from_numpy(mask)"),),

@@ -1,27 +1,34 @@
 """The pairs that a link batch of PyG asks about: labelled, or as triplets."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.batches.reading import Claims, out_of_bounds, pair_of, positives, whole
-from workbench.findings import Report, WorkbenchError
+from workbench.batches.reading import out_of_bounds, pair_of, positives, whole
+from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
+from workbench.findings.words import plural
+from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
+from workbench.graph.spelling import spell_edge
 from workbench.graph.times import read_times
 from workbench.graph.types import EdgeType
+from workbench.sampling.pairs import Pairs
 
 
 class Labelled(NamedTuple):
     """The targets and negatives; by node type, how many nodes are seeds, and their times."""
 
-    claims: Claims
+    targets: Pairs
+    negatives: Pairs
     seeds: dict[str, int]
     times: dict[str, Array] | None
+    notes: tuple[Diagnostic, ...]
 
 
 def read_links(
+    graph: Graph,
     ids: Mapping[str, Array],
     node_stores: Mapping[str, Any],
     edge_stores: Mapping[EdgeType, Any],
@@ -61,9 +68,8 @@ def read_links(
 
     positive = positives(labels, len(src))
     suspect = _maybe_shifted(labels, own_stores.get(edge_type, {}).get("edge_label"))
-    ones = {} if suspect is None else pairs(suspect)
-    claims = Claims(targets=pairs(positive), negatives=pairs(~positive), label_ones=ones)
-    return Labelled(claims, seeds, seed_times)
+    notes = () if suspect is None else _shifted_labels(graph, edge_type, *pairs(suspect)[edge_type])
+    return Labelled(pairs(positive), pairs(~positive), seeds, seed_times, tuple(notes))
 
 
 def _triplets(first: Any, last: Any) -> tuple[Array, Array, Array, Array | None]:
@@ -85,3 +91,26 @@ def _maybe_shifted(labels: Any, own: Any) -> Array | None:
     else:
         shifted = values.max() == float(own.max()) + 1
     return values == 1 if shifted else None
+
+
+def _shifted_labels(
+    graph: Graph, edge_type: EdgeType, src: Array, dst: Array
+) -> Iterator[Diagnostic]:
+    """Classes 1 and 2 are fine if both are edges; old negatives under label 1 are not edges."""
+    if len(src) and graph.edge_sets[edge_type].holds(src, dst).mean() < 0.5:
+        yield finding(
+            "shifted-labels",
+            f"The labels are 0, 1 and 2, and label 1 marks {plural(len(src), 'old negative')}, "
+            f"such as {spell_edge(graph, edge_type, src[0], dst[0])}.",
+            cause="Negatives were sampled twice. When edge_label holds a 0, PyG's link loader "
+            "adds 1 to every label to make room for its own negatives.",
+            fixes=[
+                Fix(
+                    "Let only the loader sample negatives",
+                    "RandomLinkSplit(..., add_negative_train_samples=False)",
+                ),
+                Fix("Or only the split", "LinkNeighborLoader(..., neg_sampling=None)"),
+            ],
+            edge_type=edge_type,
+            edges=np.c_[src, dst],
+        )

@@ -2,14 +2,9 @@
 
 import copy
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any
-
-from workbench.pipelines.running import diagnose
-from workbench.pipelines.scope import Scope
-from workbench.pipelines.steps import Step, flatten
 
 
 @contextmanager
@@ -31,19 +26,3 @@ def copy_loader(loader: Any, **changes: Any) -> Any:
     alone = {"num_workers": 0, "timeout": 0, "persistent_workers": False, "pin_memory": False}
     vars(copied).update(alone, _iterator=None, **changes)
     return copied
-
-
-def run_loader(copied: Any, step: Step, scope: Scope, names: Sequence[str] = ()) -> int | None:
-    """Run the first batches into ``step``; return the number of the one that failed, if any."""
-    count, limit = 0, scope.rows(step.batched)
-    try:
-        for batch in islice(copied, limit):
-            if not count:
-                step.show(flatten(dict(zip(names, batch, strict=False)) if names else batch))
-            count += 1
-    except Exception as error:
-        step.mark(diagnose(error, step.name, count, "batch"))
-        scope.stopped()
-        return count
-    scope.ran(count, limit, step)
-    return None

@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from workbench.batches.plan import Plan
 from workbench.findings import Diagnostic, Fix, WorkbenchError
 from workbench.findings.words import plural
-from workbench.frameworks.torch.copies import copy_loader, random_state_kept, run_loader
+from workbench.frameworks.torch.copies import copy_loader, random_state_kept
+from workbench.frameworks.torch.order import Order, index_sampler, intended_order
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
 from workbench.pipelines.coverage import COVERAGE, check_coverage
+from workbench.pipelines.loader_trace import run_loader
 from workbench.pipelines.rows import require_one_shape
 from workbench.pipelines.running import diagnose
 from workbench.pipelines.scope import Scope
@@ -25,7 +28,7 @@ MAX_INDICES = 5_000_000
 """The longest epoch whose order is read to its end. No row is fetched for that."""
 
 
-def trace(loader: Any, scope: Scope) -> Trace | None:
+def trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
     if not is_a(loader, "torch", "DataLoader"):
         return None
     source = Step("dataset", type(loader.dataset).__name__)
@@ -49,7 +52,7 @@ def _collate_step(loader: Any, before: Step, length: int | None) -> Step:
 def _indexed_steps(loader: Any, source: Step, scope: Scope) -> list[Step]:
     dataset = loader.dataset
     source.length = len(dataset) if hasattr(dataset, "__len__") else None
-    order, copied, batches = plan(loader, source, scope)
+    order, copied, batches = order_step(loader, source, scope)
     collate = _collate_step(loader, order, len(batches) if order.length is not None else None)
     rows = (lambda batch: batch) if loader.batch_sampler is not None else (lambda index: [index])
     if batches and (first := _fetch(dataset, rows(batches[0])[:1], source)):
@@ -61,12 +64,12 @@ def _indexed_steps(loader: Any, source: Step, scope: Scope) -> list[Step]:
     return [order, collate]
 
 
-def plan(
+def order_step(
     loader: Any, source: Step, scope: Scope, seeds: Array | None = None
 ) -> tuple[Step, Any, list[Any]]:
     """Draw one epoch's order and check it. Return its step, a loader bound to it, and the order."""
     key = "sampler" if loader.batch_sampler is None else "batch_sampler"
-    sampler = getattr(loader.batch_sampler, "sampler", getattr(loader, key))
+    sampler = index_sampler(loader)
     step = Step("sampler", type(sampler).__name__, (source,), columns=source.columns)
     total, size = source.length, loader.batch_size or 1
     most = min(MAX_INDICES if total is None else 4 * total + 1000, MAX_INDICES) // size + 1
@@ -84,38 +87,26 @@ def plan(
     seen = np.concatenate(flat) if batches else np.empty(0, np.int64)
     if len(batches) == most or total is None or seen.dtype.kind not in "iu":
         scope.unchecked[COVERAGE] = "the epoch is too long, or its rows are not numbered"
-    elif is_a(sampler, "torch", "WeightedRandomSampler", "DistributedSampler"):
+    elif (order := intended_order(loader, total)).partial:
         step.length = len(seen)
-        scope.unchecked[COVERAGE] = f"a {type(sampler).__name__} is not meant to give each once"
+        scope.unchecked[COVERAGE] = order.partial
     elif not step.findings:
         step.length = len(seen)
-        step.mark(_check_order(loader, sampler, seen.astype(np.int64), total, seeds))
+        step.mark(_check_order(order, step.arguments, seen.astype(np.int64), seeds))
         scope.checked.append(COVERAGE)
     return step, copy_loader(loader, **{key: batches}), batches
 
 
-def _check_order(
-    loader: Any, sampler: Any, seen: Array, total: int, seeds: Array | None
-) -> list[Diagnostic]:
-    given = np.arange(total)
-    listed = isinstance(sampler, list | range) or hasattr(sampler, "__array__")
-    if is_a(sampler, "torch", "SubsetRandomSampler"):
-        given = np.unique(as_array(sampler.indices))
-    elif seeds is None and sampler is loader.sampler and listed:
-        given = np.unique(seen)  # the usual way to pick a split
-    cause = f"The loader's {type(sampler).__name__} does not give each position once."
-    if getattr(sampler, "replacement", False):
-        cause = "The loader's sampler draws with replacement."
-    if seeds is not None and seen.max(initial=0) < total:
+def _check_order(order: Order, sampler: str, seen: Array, seeds: Array | None) -> list[Diagnostic]:
+    given = order.positions
+    if seeds is not None and seen.max(initial=0) < len(seeds):
         given, seen = seeds[given], seeds[seen]
-    batcher = loader.batch_sampler
-    drops = getattr(batcher, "drop_last", False) and getattr(batcher, "batch_size", 0)
     return check_coverage(
         given,
         seen,
-        cause=cause,
+        cause=f"The loader's {sampler} does not give each position once.",
         fixes=[Fix("Let the loader shuffle, with no sampler of your own", "shuffle=True")],
-        may_drop=len(given) % drops if drops else 0,
+        may_drop=order.may_drop,
         noun="row" if seeds is None else "seed",
     )
 

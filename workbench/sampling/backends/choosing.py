@@ -11,7 +11,6 @@ import numpy as np
 from workbench.graph.arrays import Array, cells, pointers
 from workbench.graph.counters import below, uniform
 from workbench.sampling.backends.logarithm import log
-from workbench.sampling.conventions import Strategy
 from workbench.sampling.eligibility import Eligible
 
 TICKETS = 2.0**32
@@ -22,29 +21,15 @@ LARGEST_KEY = float(np.finfo(np.float64).max)
 
 @dataclass(frozen=True, eq=False)
 class HopRule:
-    """How one hop chooses. ``scores`` holds a number for each edge id, unless it is uniform."""
+    """The request's rules for one fanout, and the key of that hop's random numbers."""
 
     fanout: int
-    strategy: Strategy
-    replace: bool
-    fills_with_zero_weights: bool
+    replaces: bool
+    ranks: bool
+    skips_zero_weights: bool
     key: int
     scores: Array | None
-
-    @property
-    def replaces(self) -> bool:
-        """Taking every edge takes each once, even with ``replace=True``."""
-        return self.replace and self.fanout >= 0
-
-    @property
-    def ranks(self) -> bool:
-        return self.strategy in ("topk", "recent")
-
-    @property
-    def skips_zero_weights(self) -> bool:
-        """Whether a row runs short rather than take an edge of weight 0."""
-        weighs = self.scores is not None and not self.ranks
-        return weighs and (self.replaces or not self.fills_with_zero_weights)
+    """A number for each edge id, unless the draw is uniform."""
 
 
 def choose(eligible: Eligible, rule: HopRule) -> tuple[Array, Array]:

@@ -10,7 +10,8 @@ from workbench.findings import WorkbenchError
 from workbench.graph.ids import ID_DTYPES
 from workbench.graph.types import DIRECTIONS
 from workbench.sampling.backends import BACKENDS
-from workbench.sampling.conventions import STRATEGIES, Convention, conventions
+from workbench.sampling.conventions import Convention, conventions
+from workbench.sampling.strategies import STRATEGIES
 from workbench.views.bench import typing_in
 from workbench.views.bench.fanout_boxes import FanoutBoxes
 from workbench.views.bench.model import Workbench
@@ -88,7 +89,9 @@ class Controls:
         _offer(self.seed_dtype, [("list", None), *_same(SEED_DTYPES)], bench.seed_dtype)
         _offer(self.direction, _same(DIRECTIONS), bench.direction or rules.direction)
         _offer(self.exclude, _EXCLUDES, bench.exclude, "given edges")
-        self.replace.disabled = bench.strategy in ("topk", "recent", "full")
+        alias = rules.aliases.get(str(bench.strategy))
+        strategy = STRATEGIES.get(alias.strategy if alias else str(bench.strategy))
+        self.replace.disabled = bool(strategy and strategy.ranks)
         self.replace.value = not self.replace.disabled and bool(
             self._usual("replace") if bench.replace is None else bench.replace
         )

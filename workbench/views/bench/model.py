@@ -16,11 +16,14 @@ from workbench.views.bench import saving
 from workbench.views.bench.notices import Notice, like_notice
 from workbench.views.bench.opening import start_from
 from workbench.views.bench.script import script
-from workbench.views.bench.settings import NAMES, Settings, plain
+from workbench.views.bench.settings import NAMES, Settings, draw, plain, same_sample
 from workbench.views.bench.source import telling_seeds
 from workbench.views.screen import Side
 
-_TIED_TO_A_GRAPH = {"strategy": "uniform", "seed_times": None, "targets": None, "exclude": None}
+_TIED_TO_A_GRAPH = {
+    **dict.fromkeys(["strategy", "negative_strategy"], "uniform"),
+    **dict.fromkeys(["seed_times", "targets", "exclude", "reverse_types"]),
+}
 
 
 class Workbench(traitlets.HasTraits):
@@ -51,6 +54,9 @@ class Workbench(traitlets.HasTraits):
     seed_times = traitlets.Any(None)
     targets = traitlets.Any(None, help="Seed edges `(src, dst)`, to draw a link batch instead.")
     negatives = traitlets.Any(0)
+    negative_strategy = traitlets.Any("uniform")
+    strict = traitlets.Any(False)
+    reverse_types = traitlets.Any(None)
     exclude = traitlets.Any(None)
     random_state = traitlets.Any(0)
     backend = traitlets.Any("auto")
@@ -70,6 +76,7 @@ class Workbench(traitlets.HasTraits):
         super().__init__()
         self._held = self._typed_refused = False
         self._pinned: Side | None = None
+        self._given: Sample | None = None
         self._notice: Notice | None = None
         self._screens: list[Any] = []
         given = {"seeds": seeds, "fanouts": fanouts, "like": like}
@@ -112,11 +119,11 @@ class Workbench(traitlets.HasTraits):
 
     def code(self) -> str:
         """Return a script that gives the same ``sample``, or raises the same error."""
-        return script(self._source, self._settings())
+        return script(self._source, self._settings(), self._foreign_batch())
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the settings to a small JSON file; a graph from memory is stored beside it."""
-        saving.save(self._source, self._settings(), Path(path))
+        """Write the settings to a JSON file. A graph or a batch from memory goes beside it."""
+        saving.save(self._source, self._settings(), self._foreign_batch(), Path(path))
 
     @classmethod
     def restore(cls, path: str | PathLike[str], *, source: Any = None) -> Self:
@@ -184,6 +191,8 @@ class Workbench(traitlets.HasTraits):
         fresh["seed_dtype"] = self.seed_dtype and self.graph.id_dtype
         if not isinstance(self.fanouts, list) or any(isinstance(k, dict) for k in self.fanouts):
             fresh["fanouts"] = [3, 2]  # none yet, or ones that name the last graph's edge types
+        if "seeds" in settings and brought.get("targets") is not None:  # they replace a link batch
+            brought = {**brought, "targets": None, "seed_times": None}
         for layer in (fresh, brought, settings):
             self._set(layer)
         if "seeds" not in brought and "seeds" not in settings:
@@ -192,18 +201,29 @@ class Workbench(traitlets.HasTraits):
         if shown is None or settings:
             self._draw()
         else:  # show the very batch given, until a setting changes
-            self._current = Side(shown, shown.report)
+            self._current, self._given = Side(shown, shown.report), shown
             self._revision += 1
 
     def _settings(self) -> Settings:
-        return Settings(**{name: getattr(self, name) for name in NAMES})
+        return {name: getattr(self, name) for name in NAMES}
+
+    def _foreign_batch(self) -> Sample | None:
+        """Return the batch on the screen, if it was given and the settings would not draw it."""
+        given = self._given
+        if (
+            given
+            and given.backend
+            and same_sample(lambda: draw(self.graph, self._settings()), given)
+        ):
+            return None
+        return given
 
     def _draw(self) -> None:
-        self._typed_refused = False
+        self._typed_refused, self._given = False, None
         try:
             if self._source.problem is not None:
                 raise WorkbenchError(self._source.problem)
-            drawn = self._settings().draw(self.graph)
+            drawn = draw(self.graph, self._settings())
         except WorkbenchError as error:
             self._refuse(error.report)
         else:

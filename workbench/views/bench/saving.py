@@ -1,24 +1,28 @@
 """A workbench's settings as a small JSON file.
 
-Version 1 holds the settings, the graph's fingerprint, and where the graph comes from: an example,
+It holds the settings, the graph's fingerprint, and where the graph comes from: an example,
 or a path relative to the file with the options of ``load``. A graph that came from memory is
-written beside it as a store.
+written beside it as a store, and a batch that the settings would not draw as a sample file.
+
+Version 1 has no batch, and lacks ``negative_strategy``, ``strict`` and ``reverse_types``.
 """
 
 import json
 import os
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from workbench.findings import WorkbenchError, finding, refusal
 from workbench.graph.fingerprint import fingerprint
-from workbench.views.bench.settings import NAMES, Settings
-from workbench.views.bench.source import Source, Start, open_source
+from workbench.sampling import Sample
+from workbench.sampling.codec import decode, encode
+from workbench.sampling.sample_file import load_sample
+from workbench.views.bench.settings import LINK_DEFAULTS, NAMES, Settings
+from workbench.views.bench.source import Source, Start, open_source, source_of
 
-FORMAT, VERSION = "workbench-settings", 1
+FORMAT, VERSION = "workbench-settings", 2
 
 
 def is_settings_file(path: Path) -> bool:
@@ -27,7 +31,7 @@ def is_settings_file(path: Path) -> bool:
     return False
 
 
-def save(source: Source, settings: Settings, path: Path) -> None:
+def save(source: Source, settings: Settings, batch: Sample | None, path: Path) -> None:
     folder, digest, origin = path.resolve().parent, fingerprint(source.graph), source.path
     if source.example:
         graph: dict[str, Any] = {"example": source.example}
@@ -38,24 +42,28 @@ def save(source: Source, settings: Settings, path: Path) -> None:
         if "nodes" in options:
             options["nodes"] = _relative(Path(options["nodes"]), folder)
         graph = {"path": _relative(origin, folder), "options": options}
-    saved = {
+    saved: dict[str, Any] = {
         "format": FORMAT,
         "version": VERSION,
         "graph": {**graph, "fingerprint": digest},
-        "settings": _encode(asdict(settings)),
+        "settings": encode(settings, {}),
     }
+    if batch:
+        saved["batch"] = f"{path.stem}-{digest[:8]}-batch.npz"
+        batch.save(folder / saved["batch"])
     path.write_text(json.dumps(saved, default=str) + "\n", encoding="utf-8")
 
 
 def restore(path: Path, source: Any) -> Start:
     try:
-        saved = json.loads(path.read_bytes(), object_hook=_decode)
+        saved = json.loads(path.read_bytes())
         if saved["format"] != FORMAT:
             raise ValueError(f"its format is {saved['format']!r}")
         newer = saved["version"] > VERSION
         if not newer:
             graph, digest = saved["graph"], saved["graph"]["fingerprint"]
-            settings = {name: saved["settings"][name] for name in NAMES}
+            settings = {**LINK_DEFAULTS, **decode(saved["settings"], {})}
+            settings = {name: settings[name] for name in NAMES}
             origin = graph.get("example") or path.parent / graph["path"]
             options = dict(graph.get("options", {}))
     except (OSError, ValueError, LookupError, TypeError) as error:
@@ -75,25 +83,15 @@ def restore(path: Path, source: Any) -> Start:
         severity="warning",
         cause="Its nodes, edges, weights or times differ, so the sample may differ too.",
     )
-    return Start(opened, settings, () if fingerprint(opened.graph) == digest else (changed,))
+    if fingerprint(opened.graph) != digest:
+        return Start(opened, settings, (changed,))
+    if "batch" not in saved:
+        return Start(opened, settings)
+    batch = load_sample(path.parent / str(saved["batch"]), graph=opened.graph)
+    return Start(replace(opened, problem=source_of(batch).problem), settings, shown=batch)
 
 
 def _relative(path: Path, folder: Path) -> str:
     with suppress(ValueError):  # on Windows, another drive has no relative path
         path = Path(os.path.relpath(path, folder))
     return path.as_posix()
-
-
-def _encode(value: Any) -> Any:
-    """JSON keys are text, so a dict keyed by edge type becomes a list of pairs."""
-    if isinstance(value, Mapping):
-        if any(isinstance(key, tuple) for key in value):
-            return {"by_edge_type": [[key, _encode(item)] for key, item in value.items()]}
-        return {key: _encode(item) for key, item in value.items()}
-    return [_encode(item) for item in value] if isinstance(value, list) else value
-
-
-def _decode(value: dict[str, Any]) -> Any:
-    if list(value) != ["by_edge_type"]:
-        return value
-    return {tuple(k) if isinstance(k, list) else k: item for k, item in value["by_edge_type"]}

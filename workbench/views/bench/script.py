@@ -9,32 +9,71 @@ from typing import Any
 
 import numpy as np
 
+from workbench.checks.auditing.entry import as_sample
 from workbench.exports.columns import is_plain
 from workbench.findings import WorkbenchError
 from workbench.graph import Graph
 from workbench.graph.fingerprint import fingerprint
-from workbench.views.bench.settings import Settings, plain
+from workbench.sampling import Sample
+from workbench.sampling.hop import Hop
+from workbench.sampling.parsing import keywords_of
+from workbench.views.bench.settings import Settings, options, plain, same_sample, typed_seeds
 from workbench.views.bench.source import Source
 
 MAX_INLINE_EDGES = 5000
 """A larger graph that came from memory is written to a store, which the script loads."""
 
 
-def script(source: Source, settings: Settings) -> str:
-    lines = [f"graph = {_graph(source)}"]
-    if settings.id_dtype != source.graph.id_dtype.name:
-        lines.append(f"graph = graph.astype({_literal(settings.id_dtype)})")
-    if settings.targets is None:
+def script(source: Source, settings: Settings, batch: Sample | None) -> str:
+    """``batch`` is a sample on the screen that the settings would not draw."""
+    if batch and not batch.graph.num_edges and batch.num_edges:  # opened without its graph
+        lines = [f"sample = wb.load_sample({_temporary(batch, 'batch.npz')})"]
+    else:
+        lines = [f"graph = {_graph(source)}"]
+        if settings["id_dtype"] != source.graph.id_dtype.name:
+            lines.append(f"graph = graph.astype({_literal(settings['id_dtype'])})")
+        lines += _replay(batch) if batch else _draw(source.graph, settings)
+    body = "\n".join([*lines, "print(sample)"])
+    return "import numpy as np\n" * ("np.array(" in body) + f"import workbench as wb\n\n{body}\n"
+
+
+def _draw(graph: Graph, settings: Settings) -> list[str]:
+    lines = []
+    if settings["targets"] is None:
         function, first = "wb.sample", "seeds"
-        if any(nodes.names is not None for nodes in source.graph.node_sets.values()):
+        if any(nodes.names is not None for nodes in graph.node_sets.values()):
             lines.append("# Seeds are ids. The screen shows names: graph.ids_of(names) converts.")
-        lines.append(f"seeds = {_seeds(source.graph, settings)}")
+        lines.append(f"seeds = {_seeds(graph, settings)}")
     else:
         function, first = "wb.sample_links", "targets"
-        lines.append(f"targets = {_literal(settings.targets)}")
-    call = _call(function, "graph", first, _literal(settings.fanouts), **settings.options())
-    body = "\n".join([*lines, f"sample = {call}", "print(sample)"])
-    return "import numpy as np\n" * ("np.array(" in body) + f"import workbench as wb\n\n{body}\n"
+        lines.append(f"targets = {_literal(settings['targets'])}")
+    call = _call(function, "graph", first, _literal(settings["fanouts"]), **options(settings))
+    return [*lines, f"sample = {call}"]
+
+
+def _replay(batch: Sample) -> list[str]:
+    """Write a batch out as plain arrays if those give the same findings, and else as a file."""
+    graph = batch.graph
+
+    def arrays(hop: Hop) -> tuple[Any, ...]:
+        return tuple(ids.tolist() for ids in (hop.src, hop.dst, hop.edge_ids) if ids is not None)
+
+    if batch.num_edges <= MAX_INLINE_EDGES:
+        hops = [
+            arrays(h) if is_plain(graph) and h.edge_types else {t: arrays(h[t]) for t in h}
+            for h in batch.hops
+        ]
+        keywords = plain(keywords_of(graph, batch.request))
+        if same_sample(lambda: as_sample(graph, hops, **keywords), batch):
+            call = _call("wb.as_sample", "graph", "batch", **keywords)
+            return [f"batch = {_literal(hops)}", f"sample = {call}"]
+    path = _temporary(batch, "batch.npz")
+    return [f"sample = wb.load_sample({path}, graph=graph)  # a temporary copy of the batch"]
+
+
+def _temporary(saved: Graph | Sample, name: str) -> str:
+    saved.save(path := Path(tempfile.mkdtemp(prefix="workbench-")) / name)
+    return _literal(path)
 
 
 def _graph(source: Source) -> str:
@@ -44,18 +83,21 @@ def _graph(source: Source) -> str:
     if source.path:
         return _call("wb.load", _literal(source.path), **source.options)
     if graph.num_edges > MAX_INLINE_EDGES:
-        path = Path(tempfile.mkdtemp(prefix="workbench-")) / f"{fingerprint(graph)[:8]}.wbg"
-        graph.save(path)
-        return f"wb.load({_literal(path)})  # a temporary copy of the graph in memory"
-    sets = graph.edge_sets
+        path = _temporary(graph, f"{fingerprint(graph)[:8]}.wbg")
+        return f"wb.load({path})  # a temporary copy of the graph in memory"
+    sets, nodes = graph.edge_sets, graph.node_sets
     ends = {t: [edges.src.tolist(), edges.dst.tolist()] for t, edges in sets.items()}
-    options: dict[str, dict[Any, Any]] = {
-        "num_nodes": {t: nodes.count for t, nodes in graph.node_sets.items()},
+    columns: dict[str, dict[Any, Any]] = {
+        "num_nodes": {t: n.count for t, n in nodes.items()},
+        "names": {t: plain(n.names) for t, n in nodes.items() if n.names is not None},
+        "node_data": {
+            t: {"weight": plain(n.weights)} for t, n in nodes.items() if n.weights is not None
+        },
         "weights": {t: e.weights.tolist() for t, e in sets.items() if e.weights is not None},
         "times": {t: plain(e.times) for t, e in sets.items() if e.times is not None},
     }
     typed = not is_plain(graph)
-    given = {k: v if typed else next(iter(v.values())) for k, v in options.items() if v}
+    given = {k: v if typed else next(iter(v.values())) for k, v in columns.items() if v}
     arrays = [ends] if typed else next(iter(ends.values()))
     return _call(
         "wb.Graph.from_edges", *map(_literal, arrays), **given, id_dtype=graph.id_dtype.name
@@ -64,15 +106,15 @@ def _graph(source: Source) -> str:
 
 def _seeds(graph: Graph, settings: Settings) -> str:
     with suppress(WorkbenchError):
-        return _literal(settings.typed_seeds(graph))
-    seeds = settings.seeds
+        return _literal(typed_seeds(graph, settings))
+    seeds = settings["seeds"]
     flat = [i for ids in seeds.values() for i in ids] if isinstance(seeds, Mapping) else seeds
-    cast = f"wb.Pipeline.from_seeds({_literal(flat)}).cast({_literal(settings.seed_dtype)})"
+    cast = f"wb.Pipeline.from_seeds({_literal(flat)}).cast({_literal(settings['seed_dtype'])})"
     return f"list({cast})  # refused: a cast must be exact"
 
 
-def _call(function: str, *arguments: str, **options: Any) -> str:
-    parts = [*arguments, *(f"{name}={_literal(value)}" for name, value in options.items())]
+def _call(function: str, *arguments: str, **keywords: Any) -> str:
+    parts = [*arguments, *(f"{name}={_literal(value)}" for name, value in keywords.items())]
     if len(line := f"{function}({', '.join(parts)})") <= 90:
         return line
     return f"{function}(\n" + textwrap.indent(",\n".join(parts), "    ") + ",\n)"

@@ -1,75 +1,131 @@
-"""A workbench's settings as plain values, and the one call that they stand for."""
+"""A workbench's settings: the keywords of one call of ``sample`` or ``sample_links``, as typed."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from workbench.batches.translation import times_of
 from workbench.findings import WorkbenchError, one_of
 from workbench.graph import Edges, Graph, Nodes
+from workbench.graph.arrays import Array
 from workbench.graph.ids import ID_DTYPES, cast_ids
-from workbench.sampling import Sample, sample
-from workbench.sampling.conventions import convention
-from workbench.sampling.fanouts import reorder
+from workbench.sampling import Sample
+from workbench.sampling.comparison import compare
+from workbench.sampling.conventions import DEFAULT
+from workbench.sampling.drawing import sample
+from workbench.sampling.fanouts import ALL
 from workbench.sampling.links import sample_links
+from workbench.sampling.pairs import count_pairs
+from workbench.sampling.parsing import keywords_of
 from workbench.sampling.seeds import read_seeds
 
+Settings = Mapping[str, Any]
+
 SEED_DTYPES = (*ID_DTYPES, "float32", "float64")
+"""Those on the menu. A sample may bring others, such as ``bool`` for a NumPy mask."""
+
+DEFAULTS = {
+    "like": "default",
+    "strategy": "uniform",
+    "replace": None,
+    "direction": None,
+    "seed_times": None,
+    "exclude": None,
+    "random_state": 0,
+    "backend": "auto",
+}
+LINK_DEFAULTS = {
+    "negatives": 0,
+    "negative_strategy": "uniform",
+    "strict": False,
+    "reverse_types": None,
+}
+NAMES = ("seeds", "fanouts", "id_dtype", "seed_dtype", "targets", *DEFAULTS, *LINK_DEFAULTS)
 
 
-@dataclass(frozen=True)
-class Settings:
-    """None leaves an option to the convention. With ``targets``, the seeds are not used."""
-
-    seeds: Any
-    fanouts: Any
-    id_dtype: Any
-    seed_dtype: Any = None
-    like: Any = "default"
-    strategy: Any = "uniform"
-    replace: Any = None
-    direction: Any = None
-    seed_times: Any = None
-    targets: Any = None
-    negatives: Any = 0
-    exclude: Any = None
-    random_state: Any = 0
-    backend: Any = "auto"
-
-    def options(self) -> dict[str, Any]:
-        """Return the keywords of the call that differ from their defaults."""
-        skipped = {"seeds", "fanouts", "id_dtype", "seed_dtype", "targets"}
-        if self.targets is None:
-            skipped |= {"negatives", "exclude"} if isinstance(self.exclude, str) else {"negatives"}
-        given = ((f.name, getattr(self, f.name), f.default) for f in fields(self))
-        return {
-            name: value for name, value, usual in given if name not in skipped and value != usual
-        }
-
-    def typed_seeds(self, graph: Graph) -> Any:
-        """Return the seeds in ``seed_dtype``. Ids that are bad anyway stay as they were given."""
-        if self.seed_dtype is None:
-            return self.seeds
-        dtype = np.dtype(one_of("seed_dtype", self.seed_dtype, SEED_DTYPES))
-        try:
-            ids = read_seeds(graph, self.seeds, convention(None)).ids
-        except WorkbenchError:
-            return self.seeds
-        cast = {
-            t: seeds.astype(dtype) if dtype.kind == "f" else cast_ids(seeds, dtype, "seed_dtype")
-            for t, seeds in ids.items()
-        }
-        return cast if isinstance(self.seeds, Mapping) else next(iter(cast.values()))
-
-    def draw(self, graph: Graph) -> Sample:
-        graph = graph.astype(self.id_dtype)
-        if self.targets is not None:
-            return sample_links(graph, self.targets, self.fanouts, **self.options())
-        return sample(graph, self.typed_seeds(graph), self.fanouts, **self.options())
+def draw(graph: Graph, settings: Settings) -> Sample:
+    """With ``targets``, the seeds are not used."""
+    graph, fanouts = graph.astype(settings["id_dtype"]), settings["fanouts"]
+    if settings["targets"] is not None:
+        return sample_links(graph, settings["targets"], fanouts, **options(settings))
+    return sample(graph, typed_seeds(graph, settings), fanouts, **options(settings))
 
 
-NAMES = tuple(field.name for field in fields(Settings))
+def options(settings: Settings) -> dict[str, Any]:
+    """Return the keywords of the call that differ from their defaults."""
+    usual: dict[str, Any] = dict(DEFAULTS)
+    if settings["targets"] is not None:
+        usual |= LINK_DEFAULTS
+    elif isinstance(settings["exclude"], str):  # it is about targets, and there are none
+        del usual["exclude"]
+    return {name: settings[name] for name in usual if settings[name] != usual[name]}
+
+
+def typed_seeds(graph: Graph, settings: Settings) -> Any:
+    """Return the seeds in ``seed_dtype``. Ids that are bad anyway stay as they were given."""
+    seeds, name = settings["seeds"], settings["seed_dtype"]
+    if name is None:
+        return seeds
+    others = ("uint8", "uint16", "uint32", "uint64", "float16", "bool")
+    dtype = np.dtype(name if name in others else one_of("seed_dtype", name, SEED_DTYPES))
+    try:
+        by_type = read_seeds(graph, seeds, DEFAULT).ids
+    except WorkbenchError:
+        return seeds
+
+    def cast(node_type: str, ids: Array) -> Array:
+        if dtype.kind == "b":
+            return np.isin(np.arange(graph.node_sets[node_type].count), ids)
+        return ids.astype(dtype) if dtype.kind == "f" else cast_ids(ids, dtype, "seed_dtype")
+
+    typed = {node_type: cast(node_type, ids) for node_type, ids in by_type.items()}
+    return typed if isinstance(seeds, Mapping) else next(iter(typed.values()))
+
+
+def settings_of(drawn: Sample) -> dict[str, Any]:
+    """Return the settings that draw a sample again, as far as it knows them."""
+    graph, request = drawn.graph, drawn.request
+    request = replace(request, given_seeds=request.seeds, held_out={})
+    if request.targets:
+        request = replace(request, seed_times=_target_times(drawn))
+    found = {
+        "fanouts": [ALL] * len(drawn.hops),
+        **keywords_of(graph, request),
+        "like": request.convention.name,
+        "random_state": request.random_state,
+    }
+    if dtype := request.seed_dtype or (request.convention.list_dtype and graph.id_dtype):
+        found["seed_dtype"] = dtype
+    found["negatives"] = count_pairs(request.negatives) // max(count_pairs(request.targets), 1)
+    if request.targets:
+        found |= {"negative_strategy": request.negative_strategy, "strict": request.strict}
+        found.setdefault("exclude", request.exclude_targets or "none")
+    return found
+
+
+def _target_times(drawn: Sample) -> dict[Any, Array] | None:
+    """A target has the time of its source, as a seed."""
+    request, links = drawn.request, drawn.links
+    if not (times := request.seed_times):
+        return None
+    return {
+        t: times[t.src][links[t].src_index]
+        if links
+        else times_of(src, request.seeds[t.src], times[t.src])
+        for t, (src, _) in request.targets.items()
+        if t.src in times
+    }
+
+
+def same_sample(make: Callable[[], Sample], wanted: Sample) -> bool:
+    """Whether ``make`` gives a sample with the same edges and the same findings."""
+    try:
+        made = make()
+    except WorkbenchError:
+        return False
+    return compare(made, wanted).same_edges and made.report.codes == wanted.report.codes
 
 
 def plain(value: Any) -> Any:
@@ -89,27 +145,3 @@ def plain(value: Any) -> Any:
     return (
         [plain(item) for item in value] if isinstance(value, list | tuple | range | set) else value
     )
-
-
-def settings_of(drawn: Sample) -> dict[str, Any]:
-    """Return the settings that draw a sample again, as far as it knows them."""
-    request, rules = drawn.request, drawn.request.convention
-    typed = len(drawn.graph.node_types) > 1 or len(drawn.graph.edge_types) > 1
-
-    def bare(by_type: Mapping[Any, Any] | None) -> Any:
-        return (by_type if typed else next(iter(by_type.values()))) if by_type else None
-
-    sparse = [name for name, alias in rules.aliases.items() if alias.sparse and request.sparse]
-    found = {
-        "seeds": bare(request.seeds),
-        "fanouts": reorder(request.fanouts, rules) or [-1] * len(drawn.hops),
-        "seed_dtype": request.seed_dtype or (drawn.graph.id_dtype if rules.list_dtype else None),
-        "like": rules.name,
-        "strategy": sparse[0] if sparse else request.strategy,
-        "replace": None if request.replace == rules.replace else request.replace,
-        "direction": None if request.direction == rules.direction else request.direction,
-        "seed_times": bare(request.seed_times),
-        "exclude": bare(request.exclude),
-        "random_state": request.random_state,
-    }
-    return {name: value for name, value in found.items() if value is not None}

@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from workbench.graph.arrays import Array
-from workbench.sampling.eligibility import in_time
 from workbench.sampling.hop import Hop
 
 Status = Literal["drawn", "not drawn", "too late", "excluded", "weight 0"]
@@ -72,14 +71,13 @@ def _timed(hop: Hop) -> bool:
 def _statuses(hop: Hop, row: int, edge_ids: Array) -> list[Status]:
     request, edges = hop.request, hop.graph.edge_sets[hop.edge_type]
     statuses = np.full(len(edge_ids), "not drawn", dtype=object)
-    fills = request.convention.fills_with_zero_weights and not request.replace
-    if request.strategy == "weighted" and edges.weights is not None and not fills:
+    if request.skips_zero_weights(hop.fanout) and edges.weights is not None:
         statuses[edges.weights[edge_ids] == 0] = "weight 0"
-    if hop.edge_type in request.exclude:
-        src, dst = request.exclude[hop.edge_type]
+    if hop.edge_type in request.excluded:
+        src, dst = request.excluded[hop.edge_type]
         centers, neighbors = (dst, src) if request.direction == "in" else (src, dst)
         barred = neighbors[centers == hop.frontier[row]]
         statuses[np.isin(edges.ends(request.direction)[1][edge_ids], barred)] = "excluded"
     if (bound := seed_time(hop, row)) is not None and edges.times is not None:
-        statuses[~in_time(request, edges.times[edge_ids], bound)] = "too late"
+        statuses[~request.in_time(edges.times[edge_ids], bound)] = "too late"
     return statuses.tolist()

@@ -9,7 +9,6 @@ from workbench.findings.words import plural
 from workbench.graph.sets import NodeSet
 from workbench.sampling.hop import Hop
 from workbench.sampling.replay import Replay, replay
-from workbench.sampling.scores import edge_scores
 from workbench.views.scene.candidates import Candidate, candidates, degree, seed_time
 from workbench.views.scene.marks import Mark, Marks, node_key
 from workbench.views.scene.values import clip, spell
@@ -69,7 +68,7 @@ def _draw(window: Window, marks: Marks, hop: Hop, row: int) -> dict[str, Any]:
     count = int(hop.rows.indptr[row + 1] - hop.rows.indptr[row])
     parts = [] if edges is None else [plural(edges, f"{sample.batch.direction}-edge")]
     if played and played.eligible != edges:
-        shared = hop.request.shares_fanout(hop.number) and len(sample.graph.edge_types) > 1
+        shared = hop.request.shares_fanout(hop.number)
         parts.append(f"{played.eligible:,} eligible{' over all edge types' if shared else ''}")
     if (bound := seed_time(hop, row)) is not None:
         word = "up to" if hop.request.convention.includes_seed_time else "before"
@@ -99,14 +98,9 @@ def _draw(window: Window, marks: Marks, hop: Hop, row: int) -> dict[str, Any]:
 
 def _odds(hop: Hop, played: Replay) -> str:
     fanout, count, request = hop.fanout or 0, played.eligible, hop.request
-    if request.strategy != "uniform":
-        return {
-            "weighted": "in proportion to weight",
-            "degree": "in proportion to the neighbor's degree",
-            "topk": "heaviest first",
-            "recent": "newest first",
-        }[request.strategy]
-    if request.replace and fanout >= 0:
+    if request.scoring.odds:
+        return request.scoring.odds
+    if request.replaces(fanout):
         return (
             f"with replacement: a roll hits an edge with chance {f'1/{count}' if count > 1 else 1}"
         )
@@ -120,10 +114,12 @@ def _chip(marks: Marks, hop: Hop, row: int, candidate: Candidate, played: Replay
     details = [f"edge {edge_id}"]
     if edges.weights is not None:
         details.append(f"w {spell(edges.weights[edge_id])}")
-    if edges.times is not None and (hop.request.seed_times or hop.request.strategy == "recent"):
+    if edges.times is not None and (
+        hop.request.seed_times or hop.request.scoring.column == "times"
+    ):
         details.append(f"t {spell(edges.times[edge_id])}")
     if played and played.total_score and candidate.status in ("drawn", "not drawn"):
-        score = np.asarray(edge_scores(edges, hop.request))[edge_id]
+        score = np.asarray(hop.request.scores(edges))[edge_id]
         details.append(f"{score / played.total_score:.0%}")
     times = len(candidate.columns)
     return {

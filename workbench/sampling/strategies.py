@@ -1,4 +1,9 @@
-"""What each strategy weighs or ranks edges by."""
+"""The strategies, and what each weighs or ranks edges by."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
@@ -7,30 +12,45 @@ from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, compact_dtype, frozen
 from workbench.graph.sets import EdgeSet
 from workbench.graph.types import opposite
-from workbench.sampling.request import Request
+
+if TYPE_CHECKING:
+    from workbench.sampling.request import Request
 
 _UNIFORM = Fix("Sample uniformly", 'strategy="uniform"', {"strategy": "uniform"})
 
 
-def edge_scores(edges: EdgeSet, request: Request) -> Array | None:
-    """Return a number for each edge id, or None if the draw is uniform.
+class Strategy(NamedTuple):
+    """A row draws in proportion to its edges' scores, or ranks them and takes the highest."""
 
-    ``weighted`` and ``degree`` draw in proportion to it; ``topk`` and ``recent`` take the highest.
-    """
-    match request.strategy:
-        case "uniform":
-            return None
-        case "degree":  # counted against the direction followed, so it is never 0
-            back = opposite(request.direction)
-            return edges.derived(
-                ("degree scores", back), lambda: edges.degrees(back)[edges.ends(back)[0]]
-            )
-        case "recent":
-            return time_ranks(edges)[1]
-        case "topk" if edges.weights is None and not request.convention.topk_needs_weights:
-            return edges.derived("equal scores", lambda: np.ones(edges.count, np.float32))
-        case strategy:
-            return edges.derived(("scores", strategy), lambda: _checked_weights(edges, strategy))
+    scores: Callable[[EdgeSet, Request], Array] | None
+    """Returns a number for each edge id. None draws uniformly."""
+    odds: str = ""
+    """How a row draws, as the inspector says it."""
+    unit: str = ""
+    """What one score is called, where it means something to the reader."""
+    ranks: bool = False
+    column: Literal["weights", "times"] | None = None
+    """What it reads of the edges. Only a weight may make a chance of 0."""
+
+
+def _degrees(edges: EdgeSet, request: Request) -> Array:
+    back = opposite(request.direction)  # against the direction followed, so it is never 0
+    return edges.derived(("degree scores", back), lambda: edges.degrees(back)[edges.ends(back)[0]])
+
+
+def _weights(edges: EdgeSet, request: Request) -> Array:
+    if edges.weights is None and request.ranks and not request.convention.topk_needs_weights:
+        return edges.derived("equal scores", lambda: np.ones(edges.count, np.float32))
+    return edges.derived(("scores", request.strategy), lambda: _checked_weights(edges, request))
+
+
+STRATEGIES = {
+    "uniform": Strategy(None),
+    "weighted": Strategy(_weights, "in proportion to weight", "weight", column="weights"),
+    "degree": Strategy(_degrees, "in proportion to the neighbor's degree", "degree"),
+    "topk": Strategy(_weights, "heaviest first", "weight", ranks=True, column="weights"),
+    "recent": Strategy(lambda e, _: time_ranks(e)[1], "newest first", ranks=True, column="times"),
+}
 
 
 def time_ranks(edges: EdgeSet) -> tuple[Array, Array]:
@@ -53,7 +73,8 @@ def time_ranks(edges: EdgeSet) -> tuple[Array, Array]:
     return edges.derived("time ranks", rank)
 
 
-def _checked_weights(edges: EdgeSet, strategy: str) -> Array:
+def _checked_weights(edges: EdgeSet, request: Request) -> Array:
+    strategy = request.strategy
     if (weights := edges.weights) is None:
         raise refusal(
             "invalid-weights",
@@ -63,7 +84,7 @@ def _checked_weights(edges: EdgeSet, strategy: str) -> Array:
             argument="strategy",
             edge_type=edges.type,
         )
-    valid = weights == weights if strategy == "topk" else np.isfinite(weights) & (weights >= 0)
+    valid = weights == weights if request.ranks else np.isfinite(weights) & (weights >= 0)
     if not valid.all():
         raise _bad_weights(edges, weights, np.flatnonzero(~valid), strategy)
     return weights

@@ -1,0 +1,47 @@
+"""A minibatch's seeds. Up to DGL 2.1 they may come as ``seed_nodes`` or ``node_pairs``."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.batches.reading import by_type
+from workbench.graph.arrays import Array
+from workbench.graph.ids import as_array
+
+SEED_NAMES = ("seeds", "seed_nodes", "node_pairs")
+
+
+class SeedItems(NamedTuple):
+    """One type's node ids, or its ``(pairs, 2)`` links: the positives first, then the negatives."""
+
+    ids: Array
+    labels: Any = None
+    """0 marks a negative."""
+
+
+def seed_items(minibatch: Any, prefix: str = "") -> dict[Any, SeedItems]:
+    """Return the seeds by type. With the prefix ``compacted_``, they are in local ids."""
+
+    def part(name: str) -> Mapping[Any, Any]:
+        value = getattr(minibatch, f"{prefix}{name}", None)
+        return {} if value is None else by_type(value)
+
+    labels = by_type(minibatch.labels)
+    items = {
+        t: SeedItems(as_array(ids), labels.get(t))
+        for t, ids in (part("seed_nodes") or part("seeds")).items()
+    }
+    for t, ends in part("node_pairs").items():
+        negatives = part("negative_srcs").get(t), part("negative_dsts").get(t)
+        items[t] = _links(np.stack([*map(as_array, ends)], axis=1), negatives, labels.get(t))
+    return items
+
+
+def _links(pairs: Array, negatives: tuple[Any, Any], labels: Any) -> SeedItems:
+    """Each negative replaces one end of its positive, or both."""
+    if negatives[0] is None and negatives[1] is None:
+        return SeedItems(pairs, labels)
+    ends = [pairs[:, [n]] if ids is None else as_array(ids) for n, ids in enumerate(negatives)]
+    ids = np.concatenate([pairs, np.stack(np.broadcast_arrays(*ends), axis=-1).reshape(-1, 2)])
+    return SeedItems(ids, np.arange(len(ids)) < len(pairs))

@@ -1,0 +1,44 @@
+"""Which positions of its dataset one epoch of a ``DataLoader`` is meant to hold."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.graph.arrays import Array
+from workbench.graph.ids import as_array, outside
+from workbench.registry import is_a
+
+
+class Order(NamedTuple):
+    positions: Array
+    may_drop: int = 0
+    partial: str = ""
+    """Why the epoch need not hold each of them once, if it need not."""
+
+
+def index_sampler(loader: Any) -> Any:
+    """Return what picks the loader's positions, one at a time or in batches."""
+    if loader.batch_sampler is None:
+        return loader.sampler
+    return getattr(loader.batch_sampler, "sampler", loader.batch_sampler)
+
+
+def intended_order(loader: Any, total: int) -> Order:
+    sampler, positions = index_sampler(loader), np.arange(total)
+    by_chance = is_a(sampler, "torch", "RandomSampler") and (
+        sampler.replacement or sampler.num_samples != len(sampler.data_source)
+    )
+    if by_chance or is_a(sampler, "torch", "WeightedRandomSampler", "DistributedSampler"):
+        return Order(positions, partial=f"this {type(sampler).__name__} picks its own share")
+    listed = isinstance(sampler, list | range) or hasattr(sampler, "__array__")
+    if is_a(sampler, "torch", "SubsetRandomSampler"):
+        positions = as_array(sampler.indices)
+    elif is_a(sampler, "torch", "RandomSampler", "SequentialSampler"):
+        positions = np.arange(len(sampler.data_source))
+    elif listed and sampler is loader.sampler and len(sampler) != total:
+        positions = np.unique(as_array(sampler))  # the usual way to pick a split
+    if positions.dtype.kind not in "iu" or len(outside(positions, total)):
+        return Order(np.arange(total), partial="its sampler names rows that the dataset lacks")
+    batcher = loader.batch_sampler
+    drops = getattr(batcher, "drop_last", False) and getattr(batcher, "batch_size", 0)
+    return Order(positions, len(positions) % drops if drops else 0)

@@ -1,0 +1,141 @@
+"""The one parser of a draw's keywords, for ``sample``, ``audit`` and all that builds on them."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from workbench.findings import one_of, refusal
+from workbench.graph import Graph
+from workbench.graph.arrays import Array
+from workbench.graph.counters import read_whole
+from workbench.graph.times import read_times
+from workbench.graph.types import DIRECTIONS
+from workbench.sampling import pairs
+from workbench.sampling.conventions import DEFAULT, Alias, convention
+from workbench.sampling.fanouts import ALL, Fanout, read_fanouts, reorder
+from workbench.sampling.request import Request
+from workbench.sampling.seeds import read_seeds
+from workbench.sampling.strategies import STRATEGIES
+
+_NOT_GIVEN: Any = object()
+
+
+def read_method(
+    like: str | None = None,
+    strategy: str | None = None,
+    replace: bool | None = None,
+    direction: str | None = None,
+    known: Request | None = None,
+) -> Request:
+    """Read the keywords that need no graph. Each overrides what is ``known``, or the convention."""
+    rules = known.convention if known and like is None else convention(like)
+    known = known or Request(rules, replace=rules.replace, direction=rules.direction)
+    if replace is not None and not isinstance(replace, bool | np.bool_):
+        message = f"replace is {replace!r}, but must be True or False."
+        raise refusal("invalid-argument", message, argument="replace")
+    chosen = Alias(known.strategy, known.replace, known.sparse)
+    if strategy is not None:
+        names = {**{name: Alias(name, known.replace) for name in STRATEGIES}, **rules.aliases}
+        chosen = names[one_of("strategy", strategy, names)]
+    replace = chosen.replace if replace is None else bool(replace)
+    return dataclasses.replace(
+        known,
+        convention=rules,
+        strategy=chosen.strategy,
+        replace=replace and not STRATEGIES[chosen.strategy].ranks,
+        sparse=chosen.sparse,
+        direction=one_of(
+            "direction", known.direction if direction is None else direction, DIRECTIONS
+        ),
+    )
+
+
+def read_request(
+    graph: Graph,
+    seeds: Any = _NOT_GIVEN,
+    fanouts: Any = _NOT_GIVEN,
+    *,
+    known: Request | None = None,
+    any_dtype: bool = False,
+    seed_times: Any = None,
+    exclude: Any = None,
+    targets: Any = None,
+    held_out: Any = None,
+    negatives: Any = None,
+    reverse_types: Any = None,
+    random_state: Any = _NOT_GIVEN,
+    **method: Any,
+) -> Request:
+    """Check the keywords of ``sample`` and ``audit``, and lay them over what is ``known``.
+
+    ``any_dtype`` is for a batch that exists, whose framework has evidently taken its seeds.
+    """
+    request = read_method(known=known, **method)
+    read: dict[str, Any] = {"edge_types": graph.edge_types}
+    if fanouts is not _NOT_GIVEN:
+        hops = read_fanouts(graph, fanouts, request.convention)
+        read["fanouts"] = tuple(map(_zero_means_all, hops) if request.sparse else hops)
+    if seeds is not _NOT_GIVEN:
+        given = read_seeds(graph, seeds, DEFAULT if any_dtype else request.convention)
+        read["seeds"] = read["given_seeds"] = given.ids
+        if not any_dtype:
+            read["seed_dtype"], read["notes"] = given.dtype, tuple(given.notes)
+    if seed_times is not None:
+        read["seed_times"] = read_seed_times(graph, seed_times, read.get("seeds", request.seeds))
+    for name, value in (("exclude", exclude), ("negatives", negatives)):
+        if value is not None:
+            read[name] = pairs.read_pairs(graph, value, name)
+    for name, value in (("targets", targets), ("held_out", held_out)):
+        if value is not None:
+            read[name] = pairs.read_targets(graph, value, name)
+    if reverse_types is not None or not request.reverses:
+        read["reverses"] = pairs.reverse_types(graph, reverse_types)
+    if random_state is not _NOT_GIVEN:
+        read["random_state"] = read_whole(random_state, "random_state")
+    return dataclasses.replace(request, **read)
+
+
+def _zero_means_all(fanout: Fanout) -> Fanout:
+    return {t: k or ALL for t, k in fanout.items()} if isinstance(fanout, dict) else fanout or ALL
+
+
+def read_seed_times(graph: Graph, given: Any, seeds: Mapping[str, Array]) -> dict[str, Array]:
+    """Return one time for each seed. A single time stands for all."""
+    if isinstance(given, Mapping):
+        given = {graph.node_set(name).type: times for name, times in given.items()}
+    times = {}
+    for node_type, ids in seeds.items():
+        values = given.get(node_type, []) if isinstance(given, Mapping) else given
+        values = [values] * len(ids) if np.ndim(values) == 0 else values
+        times[node_type] = column = read_times(values, len(ids), "seed_times")
+        if len(missing := np.flatnonzero(column != column)):
+            message = f"seed_times holds {column[missing[0]]} for seed {ids[missing[0]]}."
+            raise refusal("invalid-times", message, argument="seed_times", rows=missing)
+    return times
+
+
+def keywords_of(graph: Graph, request: Request) -> dict[str, Any]:
+    """Return the keywords that ``read_request`` makes this request of, where they say anything."""
+    typed = len(graph.node_types) > 1 or len(graph.edge_types) > 1
+    by_type: dict[str, Mapping[Any, Any] | None] = {
+        "seeds": request.given_seeds,
+        "seed_times": request.seed_times,
+        "exclude": request.exclude,
+        "targets": request.targets,
+        "negatives": request.negatives,
+        "held_out": request.held_out,
+    }
+    usual_reverses, usual = pairs.reverse_types(graph), read_method(request.convention.name).method
+    chosen = read_method(request.convention.name, request.method["strategy"])
+    usual |= {"like": DEFAULT.name, "replace": chosen.replace}
+    given = {
+        "fanouts": reorder(request.fanouts, request.convention),
+        "reverse_types": {t: b for t, b in request.reverses.items() if usual_reverses.get(t) != b},
+    }
+    return (
+        {name: v if typed else next(iter(v.values())) for name, v in by_type.items() if v}
+        | {name: value for name, value in given.items() if value}
+        | {name: value for name, value in request.method.items() if value != usual[name]}
+    )
