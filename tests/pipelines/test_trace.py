@@ -2,6 +2,7 @@ import itertools
 import json
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -93,6 +94,29 @@ def test_a_stage_that_was_used_or_assigned_is_not_discarded():
     batched = ds.batch(5)
     batched = ds.batch(6)
     assert clean(ds) and clean(batched)
+
+
+def test_a_stage_made_by_compiled_code_is_not_discarded():
+    base, out, by_size = seeds(), [], {}
+    out.extend(map(base.batch, [2, 4]))
+    out.extend(map(lambda size: base.batch(size), [2]))  # noqa: C417
+    out.extend(base.shuffle(state) for state in range(2))
+    by_size.update(zip([2], map(partial(base.batch, drop_last=True), [2]), strict=True))
+    [4, 2].sort(key=lambda size: len(base.batch(size)))
+    assert len(out) == 5 and "discarded-stage" not in wb.trace(base).report.codes
+
+
+def test_a_stage_is_discarded_however_it_is_called():
+    def logged(function):
+        return lambda *args: function(*args)
+
+    prepare = logged(lambda data: data.batch(2))
+    first, second, third, options = seeds(), seeds(), seeds(), {"size": 2}
+    prepare(first)
+    second.batch(**options)
+    (third.shuffle(0)
+        .batch(len([1, 2]), drop_last=True))  # fmt: skip
+    assert all(only(ds, "discarded-stage") for ds in (first, second, third))
 
 
 NOTEBOOK = """

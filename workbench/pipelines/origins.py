@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import ast
 import dis
 import linecache
 import sys
 import weakref
 from dataclasses import dataclass, field
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from workbench.findings import SourceLine
-from workbench.pipelines.statements import assignment_at, shown_name
+from workbench.usercode.frames import shown_name
+from workbench.usercode.program import statement_at
+from workbench.usercode.stages import missing_assignment
+from workbench.usercode.syntax import Script
 
 
 @dataclass(eq=False)
@@ -49,10 +53,13 @@ class Origin:
 def origin_here(name: str, arguments: str) -> Origin:
     """Describe the stage that the user's code is making right now."""
     frame = user_frame()
-    fate, last = _fate(frame)
+    fate, last = _fate(frame, name)
     if fate != "dropped":
         return Origin(name, arguments, line_of(frame), chained=fate == "chained")
-    written = assignment_at(last.f_code.co_filename, last.f_lineno)
+    file = last.f_code.co_filename
+    statement = statement_at(Script(file, "".join(linecache.getlines(file))), last.f_lineno, "")
+    bare = statement and statement.is_a(ast.Expr) and statement.at(statement.node.value)
+    written = bare and missing_assignment(bare)
     return Origin(name, arguments, line_of(last), written or f"ds = ds.{name}({arguments})")
 
 
@@ -72,21 +79,42 @@ def line_of(frame: FrameType) -> SourceLine:
     return SourceLine(shown_name(file), number, linecache.getline(file, number).strip())
 
 
-def _fate(frame: FrameType) -> tuple[str, FrameType]:
-    """Say what happens to the value of the call that ``frame`` is making, and in which frame.
+def _fate(frame: FrameType, name: str, code: CodeType | None = None) -> tuple[str, FrameType]:
+    """Say what happens to the value that the function ``name`` returns to ``frame``, and where.
 
     The bytecode tells even where there is no source. A returned value is followed to the caller.
     """
-    resume = frame.f_lasti + 1
-    for step in dis.get_instructions(frame.f_code):
+    steps, resume = list(dis.get_instructions(frame.f_code)), frame.f_lasti + 1
+    called = _called_name([step for step in steps if step.offset < resume])
+    if called != name and not (code and _names_code(frame, called, code)):
+        return "kept", frame  # compiled code such as map made the call, and has the value
+    for step in steps:
         if step.offset < resume:
             continue
         if step.opname == "JUMP_FORWARD":
             resume = step.argval
         elif step.opname == "RETURN_VALUE" and frame.f_back:
-            return _fate(frame.f_back)
+            return _fate(frame.f_back, frame.f_code.co_name, frame.f_code)
         elif step.opname in ("POP_TOP", "PRINT_EXPR") or step.argrepr == "INTRINSIC_PRINT":
             return "dropped", frame
         elif step.opname != "EXTENDED_ARG":
             return "chained" if step.opname in ("LOAD_METHOD", "LOAD_ATTR") else "kept", frame
     return "kept", frame
+
+
+def _names_code(frame: FrameType, variable: str, code: CodeType) -> bool:
+    """Whether a variable holds this function under another name, as for a lambda or a wrapper."""
+    function = frame.f_locals.get(variable, frame.f_globals.get(variable))
+    return getattr(function, "__code__", None) is code
+
+
+def _called_name(steps: list[dis.Instruction]) -> str:
+    """Return the name that the last instruction calls. It is loaded where that call starts."""
+    *before, call = steps
+    start = call.positions and call.positions[::2]
+    loads = (
+        step
+        for step in reversed(before)
+        if step.opname.startswith("LOAD_") and step.opname != "LOAD_CONST"
+    )
+    return next((str(s.argval) for s in loads if s.positions and s.positions[::2] == start), "")

@@ -10,7 +10,7 @@ from itertools import count
 from workbench.findings import Diagnostic, Report, SourceLine, WorkbenchError, finding
 from workbench.pipelines.origins import PACKAGE, Origin
 from workbench.pipelines.rows import Columns
-from workbench.pipelines.statements import shown_name
+from workbench.usercode.frames import shown_name
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,15 +2,15 @@
 
 from os import PathLike
 
-from workbench.checks.explaining.failure import Traceback
 from workbench.checks.explaining.pasted import failures_in
-from workbench.checks.explaining.program import Program
 from workbench.checks.explaining.raised import failures_of
 from workbench.checks.explaining.rule import Clue
-from workbench.checks.explaining.syntax import Script, read_scripts
 from workbench.findings import Diagnostic, Report, WorkbenchError, refusal
 from workbench.findings.words import listing
 from workbench.registry import frameworks
+from workbench.usercode.frames import Traceback
+from workbench.usercode.program import Program
+from workbench.usercode.syntax import Script, read_scripts
 
 
 class Unrecognized(Report):

@@ -2,12 +2,11 @@
 
 import linecache
 import traceback
-from collections import ChainMap
 from collections.abc import Iterator
 from types import FrameType
 
-from workbench.checks.explaining.failure import Frame, Traceback
 from workbench.checks.explaining.pasted import read_failure
+from workbench.usercode.frames import Frame, Traceback, live_frame
 
 
 def failures_of(error: BaseException) -> Iterator[Traceback]:
@@ -29,6 +28,4 @@ def _frame(frame: FrameType, at: traceback.FrameSummary) -> Frame:
     number, marked = at.lineno or 0, ""
     if at.end_lineno == number:
         marked = linecache.getline(at.filename, number).encode()[at.colno : at.end_colno].decode()
-    variables = ChainMap(dict(frame.f_locals), frame.f_globals)
-    source = "".join(linecache.getlines(at.filename))
-    return Frame(at.filename, number, at.name, at.line or "", marked, variables, source)
+    return live_frame(frame, number, marked)

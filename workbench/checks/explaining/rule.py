@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from workbench.checks.explaining.failure import Traceback
-from workbench.checks.explaining.program import Program
-from workbench.checks.explaining.syntax import Spot
 from workbench.findings import Diagnostic, Fix, SourceLine, finding
 from workbench.registry import packages
+from workbench.usercode.frames import Traceback
+from workbench.usercode.program import Program
+from workbench.usercode.syntax import Spot
 
 
 @dataclass(frozen=True)

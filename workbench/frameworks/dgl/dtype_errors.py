@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.checks.explaining.rule import Clue, quoted
-from workbench.checks.explaining.syntax import Spot, first_call
-from workbench.checks.explaining.values import attribute, name_of
 from workbench.findings import Diagnostic, Fix
 from workbench.frameworks.dgl.bugs import FUSED_INT32
 from workbench.frameworks.torch.values import dtype_of, is_tensor, numbers
 from workbench.registry import is_a
+from workbench.usercode.syntax import Spot, first_call
+from workbench.usercode.values import attribute, name_of
 
 CASTS = {"int32": "int", "int64": "long"}
 _MASK = " They are a mask, which a cast would turn into the ids 0 and 1."

@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterator
 
 from workbench.checks.explaining.rule import ID, SIZE, Clue, Rule, quoted
-from workbench.checks.explaining.syntax import Spot, first_call
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import plural
 from workbench.frameworks.dgl.dtype_errors import dgl_dtype, is_dgl_loader
 from workbench.frameworks.torch.index_errors import out_of_range
+from workbench.usercode.syntax import Spot, first_call
 
 
 def edge_dtypes(clue: Clue) -> Iterator[Diagnostic]:

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Iterator
 
 from workbench.checks.explaining.rule import Clue, Rule
-from workbench.checks.explaining.syntax import first_call
 from workbench.findings import Diagnostic, Fix
 from workbench.frameworks.dgl.dtype_errors import (
     CASTS,
@@ -16,6 +15,7 @@ from workbench.frameworks.dgl.dtype_errors import (
 )
 from workbench.frameworks.dgl.errors import method_ids
 from workbench.frameworks.torch.index_errors import out_of_range
+from workbench.usercode.syntax import first_call
 
 
 def graphbolt_dtype(clue: Clue) -> Iterator[Diagnostic]:

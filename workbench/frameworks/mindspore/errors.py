@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 
 from workbench.checks.explaining.rule import RAGGED_CAUSE, Clue, Rule, quoted
-from workbench.checks.explaining.syntax import first_call
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import plural
 from workbench.frameworks.mindspore.fork_errors import not_a_tree, unbatched
+from workbench.usercode.syntax import first_call
 
 
 def ragged(clue: Clue) -> Iterator[Diagnostic]:

@@ -1,26 +1,19 @@
 """MindSpore's "not a tree": a dataset with two consumers. The traceback shows neither."""
 
 import ast
-import re
 import weakref
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from workbench.checks.explaining.rule import Clue, quoted
-from workbench.checks.explaining.syntax import Spot
-from workbench.checks.explaining.values import attribute, name_of
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import listing
+from workbench.frameworks.mindspore.stages import consumed
 from workbench.registry import is_a
+from workbench.usercode.stages import BATCHING, STAGES, missing_assignment, start_of
+from workbench.usercode.syntax import Spot
+from workbench.usercode.values import attribute, name_of
 
-_BATCHING = {"batch", "padded_batch", "bucket_batch_by_length"}
-_STAGES = _BATCHING | {
-    *("shuffle", "map", "flat_map", "filter", "repeat", "skip", "take"),
-    *("zip", "concat", "rename", "project", "sync_wait"),
-}
-_LONGEST = 100
-"""The most steps that a dataset is followed back."""
 _REMEMBERED = "A dataset remembers every stage made from it, even one that is gone"
 _RERUN = "In a notebook, run again from the line that makes the source."
 
@@ -33,80 +26,31 @@ def not_a_tree(clue: Clue) -> Iterator[Diagnostic]:
 def unbatched(clue: Clue) -> Iterator[Diagnostic]:
     """A network's complaint about a shape is only explained if a batch was thrown away."""
     for stage in _discarded_stages(clue):
-        if stage.called in _BATCHING and not _is_batched(clue):
+        if stage.called in BATCHING and not _is_batched(clue):
             yield _discarded(clue, stage, "So the network got single rows, with no batch axis.")
 
 
 # What the code says
 
 
-def _lineage(clue: Clue, spot: Spot) -> Iterator[Spot]:
-    """Yield the expressions that a dataset passed through, back to its source."""
-    queue = [spot]
-    for current in islice(queue, _LONGEST):
-        yield current
-        stage = current.called in _STAGES and current.receiver
-        steps = [stage] if stage else clue.program.sources(current)
-        queue += [step for step in steps if step not in queue]
-
-
-def _is_dataset(clue: Clue, spot: Spot, stage: str) -> bool:
-    """``random.shuffle(ids)`` and ``pool.map(work, jobs)`` are no stages."""
-    if clue.program.is_imported(spot) and not spot.is_a(ast.Call):
-        return False
-    value = clue.program.value(spot)
-    if value is not None:
-        return is_a(value, "mindspore", "Dataset")
-    made = {step.called for step in _lineage(clue, spot)}
-    return bool({stage, *made} & _BATCHING) or any(re.search("(?i)dataset|zip", m) for m in made)
-
-
-def _consumed(clue: Clue) -> list[tuple[Spot, Spot]]:
-    """Return each use of a dataset as a stage's input, with that stage.
-
-    Where the failing statement leads back to a source, other pipelines are left out.
-    """
-    inputs = set(clue.program.inputs)  # first, as it reads the user's other modules
-    traced = any(spot.called.endswith("Dataset") for spot in inputs)
-    uses = []
-    for spot in (spot for script in clue.program.scripts for spot in script.spots):
-        for use in _operands(spot):
-            calls = (step for step in _lineage(clue, use) if step.is_a(ast.Call))
-            if _is_dataset(clue, use, spot.called) and not (traced and inputs.isdisjoint(calls)):
-                uses.append((use, spot))
-    return uses
-
-
-def _operands(spot: Spot) -> list[Spot]:
-    """Return what an expression would consume, if it were a stage."""
-    if spot.is_a(ast.BinOp) and isinstance(spot.node.op, ast.Add):
-        return [spot.at(n) for n in (spot.node.left, spot.node.right) if isinstance(n, ast.Name)]
-    if spot.called not in _STAGES | {"device_que"} or not spot.receiver:
-        return []
-    joined = spot.node.args if spot.called in ("zip", "concat") else []
-    return [spot.receiver, *(spot.at(n) for arg in joined for n in getattr(arg, "elts", [arg]))]
-
-
 def _discarded_stages(clue: Clue) -> list[Spot]:
-    stages = dict.fromkeys(stage for _, stage in _consumed(clue))
-    return [stage for stage in stages if stage.called in _STAGES and stage.parent.is_a(ast.Expr)]
+    stages = dict.fromkeys(stage for _, stage in consumed(clue.program))
+    return [stage for stage in stages if stage.called in STAGES and stage.parent.is_a(ast.Expr)]
 
 
 def _is_batched(clue: Clue) -> bool:
-    return any(spot.called in _BATCHING for spot in clue.program.inputs)
+    return any(spot.called in BATCHING for spot in clue.program.inputs)
 
 
 def _discarded(clue: Clue, stage: Spot, effect: str = "") -> Diagnostic:
-    dataset = stage
-    while dataset.called in _STAGES and dataset.receiver:
-        dataset = dataset.receiver
+    dataset = start_of(stage)
     cause = (
         f"{stage.called}() returns a new dataset, and leaves {quoted(dataset, 'its input')} as is. "
     )
     cause += effect or f"{_REMEMBERED}, so the next stage, or sink mode, is a second consumer."
     fix = Fix("Keep the result")
-    if dataset.is_a(ast.Name | ast.Attribute | ast.Subscript):
-        fix = clue.rewrite(fix.label, stage, {stage: f"{dataset.text} = {stage.text}"})
+    if assignment := missing_assignment(stage):
+        fix = clue.rewrite(fix.label, stage, {stage: assignment})
     return clue.finding(
         "discarded-stage",
         f"The result of {quoted(stage, f'{stage.called}()')} {_place(stage)} is thrown away.",
@@ -119,7 +63,7 @@ def _discarded(clue: Clue, stage: Spot, effect: str = "") -> Diagnostic:
 
 def _forks(clue: Clue) -> Iterator[Diagnostic]:
     by_binding: dict[Spot, list[tuple[Spot, Spot]]] = {}
-    for use, stage in _consumed(clue):
+    for use, stage in consumed(clue.program):
         target = clue.program.binding(use) if use.is_a(ast.Name | ast.Attribute) else None
         if target:
             by_binding.setdefault(target, []).append((use, stage))
@@ -153,7 +97,7 @@ def _place(spot: Spot) -> str:
 
 def _rebuilt(clue: Clue, spot: Spot) -> str | None:
     """Return one expression that makes the same dataset anew, from its source."""
-    if spot.called in _STAGES and spot.receiver:
+    if spot.called in STAGES and spot.receiver:
         inner = None if spot.called in ("zip", "concat") else _rebuilt(clue, spot.receiver)
         return inner and spot.edited({spot.receiver: inner})
     if spot.is_a(ast.Call):

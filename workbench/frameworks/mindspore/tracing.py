@@ -1,5 +1,6 @@
 """Trace a real MindSpore dataset."""
 
+import ast
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,26 +9,26 @@ import numpy as np
 from workbench.batches.plan import Plan
 from workbench.findings import Diagnostic, WorkbenchError
 from workbench.frameworks.mindspore import tree
+from workbench.frameworks.mindspore.stages import consumed
 from workbench.pipelines.origins import user_frame
 from workbench.pipelines.rows import Columns, column_mismatch, require_one_shape
 from workbench.pipelines.running import diagnose
 from workbench.pipelines.scope import Scope
-from workbench.pipelines.statements import Call, calls_before
 from workbench.pipelines.steps import GONE, Step, Trace
 from workbench.pipelines.streams import Borrowed
 from workbench.pipelines.structure import CHECKED, check_structure
 from workbench.registry import is_a
+from workbench.usercode.frames import Traceback, live_frame
+from workbench.usercode.program import Program
+from workbench.usercode.stages import end_of, missing_assignment, start_of
+from workbench.usercode.syntax import Spot
 
 
 def trace(root: Any, plan: Plan | None, scope: Scope) -> Trace | None:
     if not is_a(root, "mindspore", "Dataset"):
         return None
-    frame = user_frame()
-    nodes, variables = tree.upstream(root), {**frame.f_globals, **frame.f_locals}
-    calls, steps, step_of = calls_before(frame), [], dict[int, Step]()
-    # A variable that holds something else, such as a DataFrame, has a map and a take too.
+    nodes, calls, steps, step_of = tree.upstream(root), _calls_so_far(), [], dict[int, Step]()
     inside = {id(node) for node in nodes}
-    calls = [c for c in calls if id(variables.get(c.variable, root)) in inside]
     for node in nodes:
         step = Step(*tree.call_of(node), tuple(step_of[id(child)] for child in node.children))
         step.batches, step_of[id(node)] = tree.batches(node), step
@@ -38,7 +39,26 @@ def trace(root: Any, plan: Plan | None, scope: Scope) -> Trace | None:
     return Trace("a MindSpore dataset", steps, [*CHECKED, *scope.checked], scope.unchecked)
 
 
-def _branches(step: Step, strays: list[Any], calls: list[Call], is_root: bool) -> Iterator[Step]:
+def _calls_so_far() -> list[Spot]:
+    """Return the first operation of each chain that the caller's code has built on its dataset."""
+    frame = user_frame()
+    program = Program(Traceback("", (live_frame(frame, frame.f_lineno),)), [])
+    here = program.innermost
+
+    def has_run(call: Spot) -> bool:
+        beside = here and (call.script, call.function) == (here.script, here.function)
+        return not beside or call.line <= frame.f_lineno
+
+    firsts = (call for use, call in consumed(program) if start_of(use) == use and call.called)
+    return [*filter(has_run, dict.fromkeys(firsts))]
+
+
+def _rebinds(call: Spot) -> bool:
+    """Whether the result is given to the variable itself, so it is part of what that now holds."""
+    return call.statement.text.startswith(f"{start_of(call).text} =")
+
+
+def _branches(step: Step, strays: list[Any], calls: list[Spot], is_root: bool) -> Iterator[Step]:
     """Name the consumers that lead nowhere.
 
     MindSpore keeps no lines, and a consumer that is gone may have been thrown away, or used and
@@ -46,11 +66,15 @@ def _branches(step: Step, strays: list[Any], calls: list[Call], is_root: bool) -
     """
     for stray in strays:
         name, arguments = (GONE, "") if stray is None else tree.call_of(stray)
-        fitting = [call for call in calls if stray is None or call.first == name]
-        if bare := next((call for call in fitting if call.assignment), None):
-            calls.remove(bare)
-            yield Step(bare.name, bare.arguments, (step,), bare.line, "discarded", bare.assignment)
-        elif stray is None and all(call.rebinds for call in fitting):
+        fitting = [call for call in calls if stray is None or call.called == name]
+        if first := next((call for call in fitting if missing_assignment(end_of(call))), None):
+            calls.remove(first)
+            bare = end_of(first)
+            written = ", ".join(map(ast.unparse, [*bare.node.args, *bare.node.keywords]))
+            yield Step(
+                bare.called, written, (step,), bare.source, "discarded", missing_assignment(bare)
+            )
+        elif stray is None and all(map(_rebinds, fitting)):
             yield Step(name, arguments, (step,), role="discarded")
         elif not is_root:
             yield Step(name, arguments, (step,), role="other")

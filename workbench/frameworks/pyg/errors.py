@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from workbench.checks.explaining.rule import ID, SIZE, Clue, Rule, quoted
-from workbench.checks.explaining.syntax import Spot, first_call
 from workbench.findings import Diagnostic, Fix
 from workbench.frameworks.torch.errors import OUT_OF_RANGE
 from workbench.frameworks.torch.index_errors import not_integer, out_of_range
 from workbench.frameworks.torch.values import is_tensor
+from workbench.usercode.syntax import Spot, first_call
 
 
 def edge_index(clue: Clue) -> Spot | None:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from workbench.checks.explaining.rule import ID, RAGGED_CAUSE, SIZE, Clue, Rule
-from workbench.checks.explaining.syntax import first_call
 from workbench.findings import Diagnostic, Fix
 from workbench.frameworks.torch import sparse_errors
 from workbench.frameworks.torch.index_errors import index_operand, not_integer, out_of_range
+from workbench.usercode.syntax import first_call
 
 
 def float_index(clue: Clue) -> Iterator[Diagnostic]:

@@ -5,9 +5,9 @@ import ast
 import numpy as np
 
 from workbench.checks.explaining.rule import Clue, quoted
-from workbench.checks.explaining.syntax import Spot, first_call
 from workbench.findings import Diagnostic, Fix
 from workbench.frameworks.torch.values import dtype_of, numbers
+from workbench.usercode.syntax import Spot, first_call
 
 
 def index_operand(clue: Clue) -> Spot | None:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from workbench.checks.explaining.rule import Clue, Rule, quoted
-from workbench.checks.explaining.syntax import Spot, first_call
-from workbench.checks.explaining.values import name_of
 from workbench.findings import Diagnostic, Fix
 from workbench.frameworks.torch.values import dtype_of, is_sparse, is_tensor
+from workbench.usercode.syntax import Spot, first_call
+from workbench.usercode.values import name_of
 
 Kind = Literal["all", "slice", "number", "int64", "ids", "mask", "unknown"]
 _CELLS = ".to_dense().diagonal()"

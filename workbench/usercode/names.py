@@ -3,7 +3,7 @@
 import ast
 from collections import defaultdict
 
-from workbench.checks.explaining.syntax import Function, Script, Spot
+from workbench.usercode.syntax import Function, Script, Spot
 
 
 class Names:

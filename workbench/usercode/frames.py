@@ -1,8 +1,12 @@
 """One traceback, in the same form whether it was raised here or pasted."""
 
+import linecache
 import re
+import sys
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any
 
 from workbench.registry import packages
@@ -58,3 +62,17 @@ class Traceback:
 def is_library(path: str) -> bool:
     pattern = _LIBRARY.format(packages="|".join(sorted(packages())))
     return bool(re.search(pattern, path.replace("\\", "/"), re.VERBOSE))
+
+
+def live_frame(frame: FrameType, line: int, marked: str = "") -> Frame:
+    """Describe a frame of this process, with its variables and its source."""
+    file, variables = frame.f_code.co_filename, ChainMap(dict(frame.f_locals), frame.f_globals)
+    text, source = linecache.getline(file, line).strip(), "".join(linecache.getlines(file))
+    return Frame(file, line, frame.f_code.co_name, text, marked, variables, source)
+
+
+def shown_name(file: str) -> str:
+    """Name a notebook's cell as its tracebacks do, and leave a file's path alone."""
+    shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
+    label = shell and shell.compile.format_code_name(file)
+    return " ".join(label) if label else file

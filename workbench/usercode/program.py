@@ -8,11 +8,11 @@ from functools import cache, cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
-from workbench.checks.explaining.failure import Frame, Traceback, is_library
-from workbench.checks.explaining.names import Names, is_parameter
-from workbench.checks.explaining.syntax import Script, Spot
-from workbench.checks.explaining.values import look_up
 from workbench.registry import packages
+from workbench.usercode.frames import Frame, Traceback, is_library
+from workbench.usercode.names import Names, is_parameter
+from workbench.usercode.syntax import Script, Spot
+from workbench.usercode.values import look_up
 
 
 class Program:
@@ -58,16 +58,16 @@ class Program:
         if frame.source:
             cells = [cell for cell in self._cells if cell.text.strip() == frame.source.strip()]
             script = cells[-1] if cells else self._file(frame.file, frame.source)
-            return _statement_at(script, frame.line, frame.marked)
+            return statement_at(script, frame.line, frame.marked)
         shown = _squeezed(frame.text.partition("\n")[0])
         for script in reversed(self._given):
             lines = enumerate(map(_squeezed, script.text.split("\n")), 1)
             if matching := [number for number, line in lines if shown and line == shown]:
                 nearest = min(matching, key=lambda number: abs(number - frame.line))
-                return _statement_at(script, nearest, frame.marked)
+                return statement_at(script, nearest, frame.marked)
             same = PurePosixPath(frame.path).name == PurePosixPath(script.name).name
             if not shown and (same or frame.file.startswith("<")):
-                return _statement_at(script, frame.line, frame.marked)
+                return statement_at(script, frame.line, frame.marked)
         for text in (frame.text, frame.text.partition("\n")[0]):
             fragment = Script(frame.file, text + " ..." * text.endswith(":"), first_line=frame.line)
             if fragment.spots:
@@ -201,7 +201,7 @@ class Program:
         return [given for call in calls if (given := call.argument(position, parameter.text))]
 
 
-def _statement_at(script: Script, line: int, marked: str) -> Spot | None:
+def statement_at(script: Script, line: int, marked: str) -> Spot | None:
     """Return a line's statement. Of several, the one that is underlined, or else the largest."""
     around = [
         spot
