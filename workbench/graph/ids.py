@@ -43,7 +43,7 @@ def as_array(values: Any) -> Array:
     try:
         array = np.asarray(items)
     except ValueError:  # ragged
-        return np.asarray(items, dtype=object)
+        return np.fromiter(items, dtype=object)
     if array.dtype.kind == "f" and array.ndim == 1 and all(isinstance(i, Integral) for i in items):
         return np.asarray(items, dtype=object)  # empty, or integers that no one dtype holds
     return array

@@ -46,7 +46,8 @@ def pick_node_type(name: str | None, known: Collection[str]) -> str:
 def pick_edge_type(name: Any, known: Collection[EdgeType]) -> EdgeType:
     """Return the edge type that ``name`` means; None means the only one."""
     name = tuple(name) if isinstance(name, list) else name  # as JSON holds a triple
-    matches = [edge_type for edge_type in known if name in (None, edge_type, edge_type.relation)]
+    named = isinstance(name, str | tuple | None)
+    matches = [t for t in known if named and name in (None, t, t.relation)]
     _require_one("edge type", name, matches, known)
     return matches[0]
 

@@ -22,7 +22,7 @@ _OTHER_BINARIES = {
 _SUFFIXES = {".mtx": "Matrix Market", ".json": "JSON", ".graphml": "GraphML", ".gml": "GML"}
 """A file that is named so, but does not begin so, is damaged: its parser will say where."""
 _SKIPPED = r"(?:\s*+(?:[#%].*+)?\n)*+\s*"
-_OPENINGS = {
+OPENINGS = {
     "Matrix Market": r"(?i)\s*%+ ?MatrixMarket",
     "GraphML": r"(?s)\s*<.*<(\w+:)?graphml\b|\s*<graphml\b",
     "GEXF": r"(?s)\s*<.*<(\w+:)?gexf\b|\s*<gexf\b",
@@ -82,7 +82,7 @@ def format_of(path: Path) -> str:
         text = stream.read(2**16)
     if re.search("[\0-\x08]", text):
         raise unreadable(path, "is binary, and in no format that can be read.")
-    name = next((name for name, opening in _OPENINGS.items() if re.match(opening, text)), None)
+    name = next((name for name, opening in OPENINGS.items() if re.match(opening, text)), None)
     if name in ("markup", "a Git LFS pointer", "DOT"):
         what = "XML or HTML, but neither GraphML nor GEXF" if name == "markup" else name
         raise unreadable(path, f"is {what}, and holds no graph that can be read.")

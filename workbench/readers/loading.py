@@ -96,7 +96,7 @@ def _read(source: Any, options: Options) -> Loaded:
 
 
 def _read_path(path: Path, options: Options) -> Loaded:
-    return _READERS.get(format_of(path), _read_table)(path, options)
+    return READERS.get(format_of(path), _read_table)(path, options)
 
 
 def _read_table(path: Path, options: Options) -> Loaded:
@@ -119,7 +119,7 @@ def _read_folder(folder: Path, options: Options) -> Loaded:
     raise no_graph_in(folder)
 
 
-_READERS: dict[str, Callable[[Path, Options], Loaded]] = {
+READERS: dict[str, Callable[[Path, Options], Loaded]] = {
     "a folder": _read_folder,
     "a store": _read_store,
     "npy": read_npy,

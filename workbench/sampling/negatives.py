@@ -78,6 +78,9 @@ def draw_negatives(
     random_state: int,
 ) -> Nodes:
     """Hold a raffle among the nodes. A strict draw steps over the barred nodes' tickets."""
+    if not isinstance(strict, int | np.bool_ | np.integer | None):
+        message = f"strict is a {type(strict).__name__}, but must be True or False."
+        raise refusal("invalid-argument", message, argument="strict")
     count, state = read_whole(count, "count"), read_whole(random_state, "random_state")
     require_memory(64 * len(seeds) * count, f"{len(seeds) * count:,} negatives", argument="count")
     strategy = _STRATEGIES[one_of("strategy", strategy, _STRATEGIES)]

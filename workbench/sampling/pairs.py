@@ -74,7 +74,8 @@ def require_two_columns(pair: Any, argument: str) -> None:
             fixes=[Fix("Turn the pairs into two columns", "tuple(zip(*pairs))")],
             argument=argument,
         )
-    if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
+    sized = hasattr(pair, "__len__") and getattr(pair, "ndim", 1) and not isinstance(pair, str)
+    if not sized or len(pair) != 2:
         message = f"{argument} must be (src, dst): two arrays, not this {type(pair).__name__}."
         raise refusal("invalid-argument", message, argument=argument)
 
@@ -93,11 +94,20 @@ def union(sets: Iterable[Pairs]) -> Pairs:
     return merged
 
 
-def reverse_types(graph: Graph, given: Mapping[Any, Any] | None = None) -> dict[EdgeType, EdgeType]:
+def reverse_types(graph: Graph, given: Any = None) -> dict[EdgeType, EdgeType]:
     """Return the edge type that holds each type's edges backwards, where there is one.
 
     That is the type ``given`` for it, else its ``rev_*`` type, else itself within one node type.
     """
+    if not isinstance(given, Mapping | None) and not (
+        isinstance(given, list | tuple) and not given
+    ):
+        raise refusal(
+            "invalid-argument",
+            f"reverse_types is a {type(given).__name__}, but must be a dict.",
+            fixes=[Fix("Map each edge type to its reverse", 'reverse_types={"buys": "bought_by"}')],
+            argument="reverse_types",
+        )
     reverses = {t: t for t in graph.edge_types if t.src == t.dst}
     couples = [(t, EdgeType(t.dst, f"rev_{t.relation}", t.src)) for t in graph.edge_types]
     couples += [(graph.edge_set(a).type, graph.edge_set(b).type) for a, b in (given or {}).items()]

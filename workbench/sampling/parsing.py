@@ -10,6 +10,7 @@ from workbench.findings import one_of, refusal
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.counters import read_whole
+from workbench.graph.ids import as_array
 from workbench.graph.times import read_times
 from workbench.graph.types import DIRECTIONS
 from workbench.sampling import pairs
@@ -108,7 +109,7 @@ def read_seed_times(graph: Graph, given: Any, seeds: Mapping[str, Array]) -> dic
     times = {}
     for node_type, ids in seeds.items():
         values = given.get(node_type, []) if isinstance(given, Mapping) else given
-        values = [values] * len(ids) if np.ndim(values) == 0 else values
+        values = [values] * len(ids) if as_array(values).ndim == 0 else values
         times[node_type] = column = read_times(values, len(ids), "seed_times")
         if len(missing := np.flatnonzero(column != column)):
             message = f"seed_times holds {column[missing[0]]} for seed {ids[missing[0]]}."

@@ -5,6 +5,7 @@ import pytest
 import workbench as wb
 from tests.checks.auditing.support import clean, only
 from tests.support import refused
+from workbench.checks.auditing import table
 
 TINY = wb.example("tiny")
 
@@ -51,6 +52,18 @@ def test_a_loader_that_raises():
     assert "KeyError" in only("sampler-crashed", wb.audit_loader(failing())).message
     with pytest.raises(KeyError):
         list(wb.watch(failing()))
+
+
+def test_a_failure_of_ours_is_a_finding_and_training_goes_on(monkeypatch):
+    def broken(audit):
+        raise ZeroDivisionError("ours")
+
+    monkeypatch.setattr(table, "CHECKS", [table.Check(broken, "", "")])
+    watched = wb.watch(loader := batches([1], [2]))
+    with pytest.warns(UserWarning, match="limit of the workbench") as caught:
+        assert list(watched) == loader
+    assert len(caught) == 1 and watched.bad_batch is None and "0 batches" in watched.report.checked
+    assert "in broken" in only("unsupported-loader", watched.report).evidence.details["error"]
 
 
 def test_what_is_no_loader():

@@ -1,6 +1,7 @@
 """The audit never crashes, whatever it is given for a batch."""
 
 import dataclasses
+import inspect
 import json
 from types import SimpleNamespace
 
@@ -127,3 +128,19 @@ def test_anything_gets_a_report_of_plain_data(batch, options, edgeless):
     json.dumps([found.to_dict() for found in report])
     assert len(report) == len(report.codes)
     assert not any("cannot be read as" in found.message for found in report), report
+
+
+JUNK = [3, "ab", np.array(3), [[1, 2], [3]], ([[1], [2, 3]], [1, 2]), [("buys", "rev_buys")]]
+JUNK += [{"buys": np.ones(3)}, [np.zeros((2, 2)), np.zeros((2, 3))], np.zeros((2, 2, 2)), len]
+KEYWORDS = [*inspect.signature(wb.audit).parameters][2:]
+
+
+@pytest.mark.parametrize("value", JUNK, ids=range(len(JUNK)))
+def test_an_ill_formed_keyword_is_a_finding(value):
+    for name in KEYWORDS:
+        report = wb.audit(TINY, [{0: [1]}], **{"seeds": [0], name: value})
+        is_valid = name in ("seeds", "seed_times") and isinstance(value, int | np.ndarray)
+        assert is_valid or not report.ok, (name, report)
+    for name in ("train", "val", "test", "reverse_types"):
+        assert not wb.audit_split(**{"train": ([0], [1]), "val": ([1], [2]), name: value}).ok
+    refused("invalid-argument", wb.sample_links, TINY, ([1], [0]), [1], strict=[value])

@@ -59,14 +59,13 @@ def _weightless(quota: Quota) -> Array:
 
 
 def _likely_fanout(quota: Quota) -> int | None:
-    """Where the fanout is unknown, it may be -1 if every row holds all its edges."""
+    """Where the fanout is unknown, it may be -1 if every row holds each of its edges once."""
     part = quota.part
-    if (
-        part.fanout is None
-        and (part.counts >= quota.available.eligible(ALL) - quota.removable).all()
-    ):
-        return ALL
-    return part.fanout
+    if part.fanout is not None or not quota.request.weighted:
+        return part.fanout
+    every = quota.available.eligible(ALL)
+    whole = (every - quota.removable <= part.counts) & (part.counts <= every * quota.copies)
+    return ALL if whole.all() else None
 
 
 def future_edges(audit: Audit) -> Iterator[Diagnostic]:

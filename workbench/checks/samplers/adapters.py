@@ -10,6 +10,7 @@ from workbench.findings import Fix, one_of, refusal
 from workbench.findings.words import listing
 from workbench.graph import Graph
 from workbench.registry import frameworks
+from workbench.sampling.conventions import convention
 
 Draw = Callable[[Any], Any]
 
@@ -48,12 +49,13 @@ class Adapter:
             self.library.setup()
 
 
-def adapter(name: str, strategy: str, replace: bool, direction: str) -> Adapter:
+def adapter(name: str, strategy: str, replace: bool, direction: str | None) -> Adapter:
     """Return the adapter of that name, if its library is installed and has these options."""
     known = {key: value for framework in frameworks() for key, value in framework.samplers.items()}
     library = known[one_of("make_sampler", name, known)]
     one_of("strategy", strategy, ("uniform", "weighted"))
-    one_of("direction", direction, ("in",))
+    usual = convention(library.like).direction
+    one_of("direction", usual if direction is None else direction, [usual])
     if missing := [module for module in library.modules if not find_spec(module)]:
         raise refusal(
             "backend-unavailable",

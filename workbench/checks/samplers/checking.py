@@ -72,8 +72,9 @@ def check_sampler(
     rng = np.random.default_rng(read_whole(random_state, "random_state"))
     request = read_method(like, strategy, replace, direction)
     if isinstance(make_sampler, str):
-        make_sampler = adapter(make_sampler, request.strategy, request.replace, request.direction)
+        make_sampler = adapter(make_sampler, request.strategy, request.replace, direction)
         like = like or make_sampler.library.like
+        request = read_method(like, strategy, replace, direction)
     elif not callable(make_sampler):
         message = (
             f"make_sampler is {make_sampler!r:.80}, but must be a function or an adapter's name."

@@ -38,7 +38,7 @@ class Failure:
         return self.signature in (HUNG, DIED)
 
 
-class Outcome(NamedTuple):
+class TrialResult(NamedTuple):
     batches: list[list[HopRows]]
     """The batches before the first failure."""
     failures: list[Failure]
@@ -60,7 +60,7 @@ class Trials:
     slowest: float = field(default=0, init=False)
     """The longest that a good call took, in seconds, once its process was warm."""
 
-    def run(self, case: Case, timeout: float | None = None) -> Outcome:
+    def run(self, case: Case, timeout: float | None = None) -> TrialResult:
         """Make the calls of a case and audit every batch, until one fails."""
         if timeout and not self.process.is_warm:  # a short limit leaves no time to import
             self.run(SIMPLEST)
@@ -71,11 +71,13 @@ class Trials:
             self.work += 1 + len(case.calls[-1]) / 60 + len(case.centers) / 3000
             self.on_call()
             if isinstance(answer, Raised | Rejected | Died):
-                return Outcome(batches, failures_of(answer, case.until(len(batches)), self.request))
+                return TrialResult(
+                    batches, failures_of(answer, case.until(len(batches)), self.request)
+                )
             batches.append(answer)
             took, began = time.monotonic() - began, time.monotonic()
             self.slowest = max(self.slowest, took * was_warm)
-        return Outcome(batches, [])
+        return TrialResult(batches, [])
 
 
 def failures_of(answer: Raised | Rejected | Died, case: Case, request: Request) -> list[Failure]:

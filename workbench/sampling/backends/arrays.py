@@ -1,7 +1,7 @@
 """The array back end: whole-array operations that run on NumPy and on CuPy.
 
-It defines what a draw returns. Read it with ``choosing`` and ``numbering`` to learn how sampling
-works. A tuned back end overrides the three stages, and must agree with them bit for bit.
+With ``choosing`` and ``numbering`` it defines what a draw returns; ``plain_loops`` is the gentler
+way in. A tuned back end overrides the three stages, and must agree with them bit for bit.
 """
 
 from typing import Any, NamedTuple

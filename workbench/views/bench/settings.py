@@ -60,7 +60,7 @@ def options(settings: Settings) -> dict[str, Any]:
         usual |= LINK_DEFAULTS
     elif isinstance(settings["exclude"], str):  # it is about targets, and there are none
         del usual["exclude"]
-    return {name: settings[name] for name in usual if settings[name] != usual[name]}
+    return {name: settings[name] for name in usual if repr(settings[name]) != repr(usual[name])}
 
 
 def typed_seeds(graph: Graph, settings: Settings) -> Any:

@@ -1,0 +1,123 @@
+"""A whole framework in one file, and its registration. The workbench has never heard of it.
+
+Toy keeps each node's out-neighbors in a list, and gives the seeds the last fanout.
+"""
+
+import random
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.batches.plain import read_plain
+from workbench.batches.plan import Epoch, Plan
+from workbench.checks.explaining.rule import Rule
+from workbench.checks.samplers.adapters import Library
+from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE
+from workbench.readers.conversions import converted
+from workbench.readers.framework_graphs import Stores
+from workbench.registry import Framework, register
+from workbench.sampling.conventions import Convention
+from workbench.sampling.known_bugs import KnownBug, Releases
+from workbench.sampling.parsing import read_request
+
+__version__ = "1.0"
+
+
+class Net(NamedTuple):
+    friends: list[list[int]]
+
+
+class Bundle(NamedTuple):
+    seeds: list[int]
+    layers: list[dict[int, list[int]]]
+
+
+class Feeder:
+    def __init__(self, net, seeds, sizes, random_state=0):
+        self.net, self.seeds, self.sizes, self.rng = net, seeds, sizes, random.Random(random_state)
+
+    def draw(self, seeds):
+        nodes, layers = list(seeds), []
+        for size in self.sizes[::-1]:
+            size = size + (size == 3)  # the known bug
+            rows = {node: self.net.friends[node] for node in nodes}
+            layers.append(
+                {
+                    n: r if not 0 <= size < len(r) else self.rng.sample(r, size)
+                    for n, r in rows.items()
+                }
+            )
+            nodes += [friend for row in layers[-1].values() for friend in row]
+        return Bundle(list(seeds), layers)
+
+    def __iter__(self):
+        return (self.draw(self.seeds[start : start + 2]) for start in range(0, len(self.seeds), 2))
+
+
+# What the workbench needs to know
+
+
+def read_graph(net):
+    if not isinstance(net, Net):
+        return None
+    edges = [(node, friend) for node, row in enumerate(net.friends) for friend in row]
+    ends = {PLAIN_EDGE: tuple(np.array(edges, int).reshape(-1, 2).T)}
+    return Stores({PLAIN_NODE: len(net.friends)}, ends)
+
+
+def read_batch(bundle, graph, request, source):
+    return read_plain(bundle.layers, graph, read_request(graph, bundle.seeds, known=request))
+
+
+def read_loader(feeder):
+    if not isinstance(feeder, Feeder):
+        return None
+    graph = converted(feeder.net)
+    request = read_request(graph, fanouts=feeder.sizes, like="toy")
+    epoch = Epoch({"seeds": np.array(feeder.seeds)}, lambda bundle: {"seeds": bundle.seeds})
+    return Plan(graph, feeder.net, request, epoch, "Feeder").with_seeds(feeder.seeds)
+
+
+def export_graph(graph):
+    return Net([graph.neighbors(n, direction="out").tolist() for n in range(graph.num_nodes)])
+
+
+def toy_sampler(src, dst, weights, num_nodes, fanouts, replace, random_state):
+    from tests.extending.toy import Feeder, Net
+
+    net = Net([dst[src == node].tolist() for node in range(num_nodes)])
+    feeder = Feeder(net, [], fanouts, random_state)
+    return lambda seeds: feeder.draw(seeds.tolist())
+
+
+def toy_edges(bundle, hop):
+    return [(node, friend) for node, row in bundle.layers[hop].items() for friend in row]
+
+
+def no_such_node(clue):
+    yield clue.finding("id-out-of-range", f"Toy has no node {clue.get('id')}.", "Ids start at 0.")
+
+
+FRAMEWORK = Framework(
+    "toy",
+    "Toy",
+    __name__,
+    convention=Convention("toy", "Toy", outermost_first=True, direction="out"),
+    bugs=[
+        KnownBug(
+            Releases("Toy", __name__, "0.9", "1.0"),
+            lambda graph, request: 3 in request.fanouts,
+            "Toy draws 4 neighbors for a fanout of 3.",
+            "It cannot count to 3.",
+            (),
+        )
+    ],
+    errors=[Rule(r"Toy lost node (?P<id>\d+)", no_such_node)],
+    samplers={"toy": Library("toy", (__name__,), toy_sampler, toy_edges)},
+    read_graph=read_graph,
+    is_batch=lambda batch: isinstance(batch, Bundle),
+    read_batch=read_batch,
+    read_loader=read_loader,
+    export_graph=export_graph,
+)
+register(FRAMEWORK)
