@@ -1,9 +1,10 @@
 """Build an environment for each real framework, or reuse it, and run that framework's tests.
 
-    python tests/frameworks/run.py [dgl] [pyg] [mindspore] [graphlearn] [-- pytest options]
+    python tests/frameworks/run.py [dgl] [pyg] [dgl-1.1] ... [-- pytest options]
 
 The frameworks cannot share an environment. Each takes a few minutes and 1 to 3 GB, and is kept
 under WORKBENCH_ENVS (by default ~/.cache/sampling-workbench/envs). Needs micromamba.
+The other releases at the ends of the supported ranges run the tests that fit them.
 """
 
 import json
@@ -24,6 +25,14 @@ class Recipe(NamedTuple):
     pip: list[list[str]]
 
 
+class Release(NamedTuple):
+    """Another release of a framework, laid over an environment if it names a package."""
+
+    environment: str
+    package: str | None
+    tests: list[str]
+
+
 WORKBENCH = [f"{ROOT}[test]"]
 RECIPES = {
     "dgl": Recipe(
@@ -36,6 +45,27 @@ RECIPES = {
     "mindspore": Recipe(["python=3.11"], [["mindspore==2.10.0", "numpy==1.26.4"], WORKBENCH]),
     # Too old a Python for the workbench: it only records the outputs that the core tests compare.
     "graphlearn": Recipe(["python=3.8"], [["graph-learn==1.1.0", "numpy<1.24"]]),
+    # Its GraphBolt is built against PyPI's torch, up to 2.2.1.
+    "dgl-2.1": Recipe(
+        ["python=3.11"],
+        [
+            [
+                "dgl==2.1.0",
+                "torch==2.2.1",
+                "torchdata==0.7.1",
+                "numpy==1.26.4",
+                "pydantic",
+                "pyyaml",
+            ],
+            WORKBENCH,
+        ],
+    ),
+}
+RELEASES = {
+    "dgl-1.1": Release("dgl", "dgl==1.1.3", ["releases", "audit", "parity"]),
+    "dgl-2.1": Release("dgl-2.1", None, ["releases", "trace"]),
+    "pyg-2.4": Release("pyg", "torch_geometric==2.4.0", ["releases"]),
+    "pyg-2.8": Release("pyg", "torch_geometric==2.8.1", ["releases", "audit", "parity", "trace"]),
 }
 
 
@@ -61,19 +91,31 @@ def environment(name):
     return python
 
 
+def overlay(python, package):
+    """Return a folder that holds just this package, to put first on the path."""
+    folder = HOME / package.replace("==", "-")
+    if not folder.exists():
+        install = ["install", "-q", "--no-deps", "--target", folder, package]
+        subprocess.run([python, "-m", "pip", *install], check=True)
+    return folder
+
+
 def main(arguments):
     split = arguments.index("--") if "--" in arguments else len(arguments)
-    names, options = arguments[:split] or list(RECIPES), arguments[split + 1 :]
+    names, options = arguments[:split] or list(RECIPES | RELEASES), arguments[split + 1 :]
     failed = []
     for name in names:
         print(f"\n== {name}", flush=True)
-        files = sorted(ROOT.glob(f"tests/frameworks/{name}/test_*.py"))
-        python, tests = environment(name), ["-m", "pytest", "-q", *files]
+        base, package, topics = RELEASES.get(name, Release(name, None, ["*"]))
+        folder = ROOT / "tests/frameworks" / name.partition("-")[0]
+        files = sorted(file for topic in topics for file in folder.glob(f"test_{topic}.py"))
+        python, tests = environment(base), ["-m", "pytest", "-q", *files]
+        path = [overlay(python, package), ROOT] if package else [ROOT]
         commands = [[python, *tests, *options]]
         if name == "graphlearn":  # its tests run here, and start that Python for each script
             recorder = [python, "tests/frameworks/graphlearn/record.py", "--check"]
             commands = [recorder, [sys.executable, *tests, *options]]
-        env = {**os.environ, "PYTHONPATH": str(ROOT), "DGLBACKEND": "pytorch"}
+        env = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, path)), "DGLBACKEND": "pytorch"}
         if any(subprocess.run(command, cwd=ROOT, env=env).returncode for command in commands):
             failed.append(name)
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -57,6 +57,8 @@ class Batch:
     """False for a list of edges, in which the rows of a repeated node cannot be told apart."""
     lists_seeds: bool = True
     """False where a seed shows only as the end of its edges."""
+    has_edge_data: bool = True
+    """False where it is known that nothing is looked up by the edges' ids."""
     flaws: tuple[Diagnostic, ...] = ()
     """Broken rules of the format, which the reader could get past."""
     symptoms: tuple[Diagnostic, ...] = ()

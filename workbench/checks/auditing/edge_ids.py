@@ -35,12 +35,16 @@ def wrong_edge_ids(audit: Audit) -> Iterator[Diagnostic]:
     if 0 <= claimed < edges.count:
         ends = edges.src[claimed], edges.dst[claimed]
         meant = f"that id is {spell_edge(audit.graph, part.type, *ends)}"
-    slips = list(_slips(faulty))
+    slips, harmful = list(_slips(faulty)), audit.batch.has_edge_data
+    effect = "Edge features are read from the wrong rows."
+    if not harmful:
+        effect = "There are no edge features, so this matters only if your code uses the ids."
     yield finding(
         "wrong-edge-id",
         f"The batch has {plural(faulty.count, 'edge')} under a wrong id: "
         f"{part.spell(edge)} in hop {part.hop + 1} has id {claimed}, but {meant}.",
-        cause=" ".join(["Edge features are read from the wrong rows.", *(s[1] for s in slips)]),
+        severity="error" if harmful else "warning",
+        cause=" ".join([effect, *(sentence for _, sentence, _ in slips)]),
         fixes=[fix for _, _, fix in slips] or [Fix("Carry each edge's id along with its ends")],
         **faulty.evidence(patterns=[name for name, _, _ in slips]),
     )

@@ -37,7 +37,8 @@ ENTRIES: tuple[Entry, ...] = (
     Entry(
         "wrong-edge-id",
         "error",
-        "An edge exists, but its id names another edge, whose features it then gets.",
+        "An edge exists, but its id names another edge, whose features it then gets. "
+        "A warning where a framework's graph has no edge features.",
         "The finding says if the ids are sorted, shifted, shuffled or positions in the batch.",
     ),
     Entry(

@@ -1,6 +1,7 @@
 """What DGL's samplers return: blocks, pair graphs and subgraphs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from workbench.batches.layers import Layer, require_inputs, stack
@@ -50,13 +51,18 @@ def read_batch(batch: Any, graph: Graph, request: Request, source: Any) -> Readi
     items = batch if isinstance(batch, list | tuple) else [batch]
     last = items[-1]
     if _ends_with_blocks(items) or is_a(last, "dgl", "DGLBlock"):
-        return _read_blocks(items, graph, request)
+        request, read = _read_blocks(items, graph, request)
+        return Reading(request, replace(read, has_edge_data=_may_have_edge_data(source)))
     if _is_graph(last) and DGL_ID in last.nodes[last.ntypes[0]].data:
         return _read_subgraph(items, graph, request)
     hops = [
         _frontier(graph, item, hop) if _is_graph(item) else item for hop, item in enumerate(items)
     ]
     return read_plain(hops, graph, request)
+
+
+def _may_have_edge_data(source: Any) -> bool:
+    return not _is_graph(source) or any(source.edges[t].data for t in source.canonical_etypes)
 
 
 def _frontier(graph: Graph, frontier: Any, hop: int) -> dict[EdgeType, Any]:

@@ -24,7 +24,7 @@ FRAMEWORK = Framework(
     "PyG",
     "torch_geometric",
     convention=_CONVENTION,
-    bugs=(bugs.REPEATED_SEEDS, bugs.NUMPY_MASK),
+    bugs=(bugs.REPEATED_SEEDS, bugs.NUMPY_MASK, bugs.TWO_WAY_IDS),
     errors=errors.RULES,
     samplers={"pyg": _PYG_LIB, "torch_sparse": _TORCH_SPARSE},
     read_graph=graphs.read_graph,

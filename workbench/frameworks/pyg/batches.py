@@ -104,6 +104,7 @@ def _read_data(data: Any, graph: Graph, request: Request, source: Any) -> Readin
     batch = replace(
         batch,
         lists_rows=False,
+        has_edge_data=not own_edges or any(map(_edge_attributes, own_edges.values())),
         flaws=tuple(flaws),
         symptoms=tuple(_miscounts(edge_stores, edges)),
         notes=links.notes if links else (),
@@ -150,6 +151,11 @@ def _edges(store: Any, own: Any) -> LocalEdges:
         dst, src = (whole(ids, "adj_t") for ids in adjacency_entries(store["adj_t"])[:2])
         return LocalEdges(src, dst, None)
     return LocalEdges(NO_IDS, NO_IDS, NO_IDS)
+
+
+def _edge_attributes(store: Any) -> list[str]:
+    structure = ("edge_index", "e_id", "edge_label_index")
+    return [name for name in store.edge_attrs() if name not in structure]
 
 
 def _seeds(

@@ -30,3 +30,17 @@ NUMPY_MASK = KnownBug(
     "Only a torch tensor is taken for a mask.",
     (Fix("Pass a tensor", "input_nodes = torch.from_numpy(mask)"),),
 )
+
+
+TWO_WAY_IDS = KnownBug(
+    Releases("PyG", "torch_geometric", "2.7", "2.8"),
+    lambda _, request: request.scheme == "two-way",
+    "BidirectionalNeighborSampler gives its out-edges the e_id and attributes of other edges.",
+    "It maps them back through the order of the in-edges.",
+    (
+        Fix(
+            "Sample the in-edges of an undirected graph",
+            "data = ToUndirected()(data)\nloader = NeighborLoader(data, ...)",
+        ),
+    ),
+)
