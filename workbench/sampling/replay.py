@@ -16,6 +16,7 @@ from workbench.sampling.backends.choosing import HopRule, choose, floyd, race_ke
 from workbench.sampling.eligibility import Eligible
 from workbench.sampling.engine import rule_for
 from workbench.sampling.pools import Pool, competing
+from workbench.sampling.request import Request
 from workbench.sampling.result import Sample
 from workbench.sampling.strategies import Strategy
 
@@ -57,13 +58,13 @@ def replay(sample: Sample, hop: int, edge_type: EdgeType, row: int, *, most: int
         return members[member].type, edge_id - pool.first_ids[member]
 
     scores = None if rule.scores is None else rule.scores[edge_ids(np.arange(count))].astype(float)
-    picks = _picks(alone, rule, request.scoring, row, scores, most) if rule.fanout else ()
+    picks = _picks(alone, rule, request, row, scores, most) if rule.fanout else ()
     steps = [Pick(reason, edge(picked), edge(rolled)) for reason, picked, rolled in picks]
     return Replay(count, None if scores is None or rule.ranks else float(scores.sum()), steps)
 
 
 def _picks(
-    alone: Eligible, rule: HopRule, strategy: Strategy, row: int, scores: Array | None, most: int
+    alone: Eligible, rule: HopRule, request: Request, row: int, scores: Array | None, most: int
 ) -> Iterator[tuple[str, int, int]]:
     """Yield the reason, the position picked and the position rolled."""
     count, rows = int(alone.counts[0]), np.array([row])
@@ -81,8 +82,13 @@ def _picks(
         # The row keeps its number, and so its random numbers, behind rows that are empty.
         starts, counts = (np.pad(array, (row, 0)) for array in (alone.starts, alone.counts))
         picks = choose(replace(alone, starts=starts, counts=counts), rule)[1][:most].tolist()
+        first = "edge stored first" if request.seed_times is None else "oldest edge"
         for place, pick in enumerate(picks, 1):
-            yield _reason(rule, strategy, rows, scores, count, place, pick), pick, pick
+            yield (
+                _reason(rule, request.scoring, rows, scores, count, place, pick, first),
+                pick,
+                pick,
+            )
 
 
 def _reason(
@@ -93,6 +99,7 @@ def _reason(
     count: int,
     place: int,
     pick: int,
+    tie_winner: str,
 ) -> str:
     if scores is None:
         return f"Rolls {pick} out of positions 0 to {count - 1}; it may come up again."
@@ -100,7 +107,7 @@ def _reason(
         return f"Ranks {place} of {count:,}, {strategy.odds}."
     score = f"{strategy.unit} {scores[pick]:g}"
     if rule.ranks:
-        return f"Ranks {place} of {count:,} with {score}; ties go to the earlier edge."
+        return f"Ranks {place} of {count:,} with {score}; ties go to the {tie_winner}."
     if rule.replaces:
         return f"Wins a raffle with {score} out of {scores.sum():g}; it may win again."
     roll = uniform(rule.key, row, np.array([pick]))

@@ -20,7 +20,7 @@ FALSE_ALARM = 5e-4
 """The most that a correct sampler's chance of failing a run can be, over all tests together."""
 
 BIAS, LEAST_CHANCE = 1.1, 0.1
-"""A star gets the rows to catch this factor on any neighbor with at least this chance."""
+"""Enough rows are drawn to catch a neighbor of this chance that is favored by this factor."""
 
 SHARES = {"neighbors": 0.6, "subsets": 0.1, "parts": 0.1, "pairs of rows": 0.1, "first look": 0.1}
 """How a table's part of ``FALSE_ALARM`` is divided among its tests."""
