@@ -409,7 +409,7 @@ BROKEN = {
     "returns nothing": ("malformed-batch", variant(finish=lambda hops, **_: None), {}),
     "draws zero weights": (
         "zero-weight-edge",
-        variant(choose=lambda r, e, k, w: by_weight(r, e, k, w + 1e-3)),
+        variant(choose=lambda r, e, k, w: by_weight(r, e, k, np.where(w > 0, w, 1e-3))),
         WEIGHTED,
     ),
     "always the first": ("biased-draws", choosing(lambda rng, n, k: np.arange(k)), {}),
