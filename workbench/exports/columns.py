@@ -11,6 +11,7 @@ from workbench.graph import Graph
 from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.sets import EdgeSet, NodeSet
 from workbench.graph.types import PLAIN_EDGE, EdgeType
+from workbench.graph.uses import use_of
 from workbench.sampling import Sample
 from workbench.sampling.batch import Rows
 
@@ -85,7 +86,8 @@ def edge_columns(edges: EdgeSet, ids: Array | None, weight_name: str) -> dict[st
 def node_columns(nodes: NodeSet, ids: Array, features_name: str) -> dict[str, Array]:
     """Return the attributes of some nodes, with the matrix that a layer takes as its input.
 
-    That is the graph's own feature matrix if it has one, else its numbers side by side.
+    That is the graph's own feature matrix if it has one, else its numbers side by side. A label, a
+    mask or a time is never among those, since the model would read the answer off its input.
     """
     data = nodes.data
     columns = {name: column[ids] for name, column in data.items()}
@@ -95,7 +97,7 @@ def node_columns(nodes: NodeSet, ids: Array, features_name: str) -> dict[str, Ar
     numbers = [
         columns[name].reshape(len(ids), int(np.prod(data[name].shape[1:])))
         for name in matrices[:1] or (*data.names_in("int"), *data.names_in("float"))
-        if matrices or data[name].dtype != bool
+        if matrices or (data[name].dtype != bool and use_of(name) == "features")
     ]
     if matrices:
         del columns[matrices[0]]

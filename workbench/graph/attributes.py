@@ -76,8 +76,15 @@ class Attributes(Mapping[str, Array]):
             name
             for name, column in self.items()
             if _GROUP_OF_KIND.get(column.dtype.kind, "string") == group
-            and name not in (self.weight_name, self.label_name)
+            and name not in (self.weight_name, self.label_name, "y" if self.label_shape else None)
         ]
+
+    @cached_property
+    def label_shape(self) -> tuple[int, ...]:
+        """The shape of one label. PyG's ``y`` of shape (N, 1) is kept beside its flat copy."""
+        if self.label_name and "y" in self and self["y"].shape[1:] == (1,):
+            return (1,) if np.array_equal(self["y"][:, 0], self[self.label_name]) else ()
+        return ()
 
     def gather(self, group: Group, ids: Array) -> Array | None:
         """Return the group's values for ``ids``, one attribute per entry of a last axis."""

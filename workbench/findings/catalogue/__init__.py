@@ -1,6 +1,14 @@
 """Every code a finding can carry. ``docs/findings.md`` is generated from these entries."""
 
-from workbench.findings.catalogue import batches, errors, graphs, inputs, pipelines, samplers
+from workbench.findings.catalogue import (
+    batches,
+    errors,
+    graphs,
+    inputs,
+    pipelines,
+    samplers,
+    training,
+)
 
 GROUPS = {
     "Inputs": inputs.ENTRIES,
@@ -8,6 +16,7 @@ GROUPS = {
     "Pipelines": pipelines.ENTRIES,
     "Errors from frameworks": errors.ENTRIES,
     "Batches and splits": batches.ENTRIES,
+    "Features, labels and epochs": training.ENTRIES,
     "Samplers": samplers.ENTRIES,
 }
 CATALOGUE = {entry.code: entry for entries in GROUPS.values() for entry in entries}

@@ -93,14 +93,16 @@ ENTRIES: tuple[Entry, ...] = (
     Entry(
         "held-out-leak",
         "error",
-        "A validation or test edge carries messages, or is trained on.",
+        "A validation or test edge carries messages, or is trained on. Or a batch holds one of "
+        "`held_out_nodes`.",
         "`wb.audit_split` names the cause: pass `rev_edge_types` or `is_undirected`, "
         "or deduplicate before splitting.",
     ),
     Entry(
         "future-edge",
         "error",
-        "An edge is later than the seed it descends from. Ties follow the convention.",
+        "An edge is later than the seed it descends from. Ties follow the convention. "
+        "In a split, a warning that training edges are later than held-out ones.",
         "Bound every hop by its root seed's time.",
     ),
     Entry(
@@ -120,6 +122,6 @@ ENTRIES: tuple[Entry, ...] = (
         "error",
         "The workbench cannot read this loader or its batches. That is its own limit, and no sign "
         "of a fault in them.",
-        "Pass each batch to `wb.audit` as plain arrays.",
+        "Pass `graph=`, or give each batch to `wb.audit` as plain arrays.",
     ),
 )

@@ -19,6 +19,7 @@ from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.types import EdgeType
 from workbench.sampling import Sample
+from workbench.sampling.links import Targets
 
 
 def graph_to_pyg(graph: Graph) -> Any:
@@ -45,7 +46,18 @@ def sample_to_pyg(sample: Sample) -> Any:
         store.num_sampled_edges = list(drawn.per_hop)
         if drawn.ids is not None:
             store.e_id = id_tensor(drawn.ids)
+    for edge_type, targets in sample.links.by_type.items() if sample.links else ():
+        _add_links(_store(data, sample.graph, edge_type), targets)
     return data
+
+
+def _add_links(store: Any, targets: Targets) -> None:
+    """The targets come first and have the label 1. Their negatives follow, with 0."""
+    sources = targets.src_index.repeat(targets.negative_index.shape[1])
+    src = np.concatenate([targets.src_index, sources])
+    dst = np.concatenate([targets.dst_index, targets.negative_index.ravel()])
+    store.edge_label_index = id_tensor(np.stack([src, dst]))
+    store.edge_label = id_tensor(np.arange(len(src)) < len(targets.src_index), np.float32)
 
 
 def _data(graph: Graph, nodes: Mapping[str, Array], edges: Mapping[EdgeType, EdgeList]) -> Any:
@@ -56,7 +68,7 @@ def _data(graph: Graph, nodes: Mapping[str, Array], edges: Mapping[EdgeType, Edg
         node_set, store = graph.node_set(node_type), _store(data, graph, node_type)
         tensors = as_tensors(node_columns(node_set, ids, "x"))
         if label := node_set.data.label_name:
-            tensors["y"] = tensors.pop(label)
+            tensors["y"] = tensors.pop(label).reshape(len(ids), *node_set.data.label_shape)
         for name, tensor in tensors.items():
             store[name] = tensor
         store.num_nodes = len(ids)

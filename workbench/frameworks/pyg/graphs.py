@@ -68,7 +68,9 @@ def _read_data(data: Any) -> Stores:
             columns = _with_rows({name: store[name] for name in names}, count)
             classes = columns.get("y")
             if classes is not None and "label" not in columns and _holds_classes(classes):
-                columns["label"] = columns.pop("y").reshape(-1)
+                columns["label"] = classes.reshape(-1)
+                if classes.ndim == 1:
+                    del columns["y"]
             stores.node_data[node_type] = columns
     return stores
 
