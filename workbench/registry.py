@@ -7,7 +7,7 @@ classes, and no framework is imported to recognize its objects.
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 if TYPE_CHECKING:
     from workbench.batches.plan import Plan
     from workbench.batches.reading import Reading
+    from workbench.batches.tensors import Carried, Key
     from workbench.checks.explaining.rule import Rule
     from workbench.checks.samplers.adapters import Library
     from workbench.graph import Graph
@@ -58,6 +59,8 @@ class Framework:
     read_graph: Callable[[Any], Stores | None] = _not_mine
     graph_members: Callable[[Any], Mapping[Hashable, Any] | None] = _not_mine
     """All that ``read_graph`` reads. Given this, a graph is converted again only after an edit."""
+    graph_tensors: Callable[[Any, Graph], Mapping[Key, Any] | None] = _not_mine
+    """Takes its graph and the converted graph, and returns its features and labels uncopied."""
     read_matrix: Callable[[Any], Entries | None] = _not_mine
     read_split: Callable[[Any], Sequence[SplitEntry] | None] = _not_mine
     read_fanouts: Callable[[Any, Graph, Any], Any] = _not_mine
@@ -66,7 +69,11 @@ class Framework:
     is_batch: Callable[[Any], bool | None] = _not_mine
     read_batch: Callable[[Any, Graph, Request, Any], Reading | None] = _not_mine
     """Takes the batch, the converted graph, what is known of the request, and its own graph."""
+    batch_tensors: Callable[[Any, Graph, Reading, Any], Iterable[Carried] | None] = _not_mine
+    """Takes the batch, the converted graph, what ``read_batch`` returned, and its own graph."""
     read_loader: Callable[[Any], Plan | None] = _not_mine
+    observe: Callable[[Any, Graph, Callable[[Any], None]], Any] = _not_mine
+    """For a sampler that is called rather than iterated: a stand-in that reports each batch."""
     trace: Callable[[Any, Plan | None, Scope], Trace | None] = _not_mine
     """Without one, a loader that has a plan is traced as its seeds and their batches."""
     columns: Callable[[Any], Mapping[Any, Any] | Column | None] = _not_mine

@@ -74,7 +74,7 @@ def test_the_int32_story_then_compare_and_copy(lab, page):
     expect(pane(page, "Dense")).to_contain_text("stale")
 
     page.get_by_role("button", name="Make the graph int64").click()
-    expect(pane(page, "Findings")).to_contain_text("Nothing is wrong")
+    expect(pane(page, "Findings")).to_contain_text("No faults in the settings of this draw")
     expect(page.get_by_label("Graph ids")).to_have_value("int64")
 
     page.get_by_role("button", name="Compare").click()

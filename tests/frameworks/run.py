@@ -40,7 +40,7 @@ RECIPES = {
     ),
     "pyg": Recipe(
         ["python=3.11", "pyg-lib", "pytorch=2.7.1=cpu*", "pytorch_geometric", "pytorch_sparse"],
-        [WORKBENCH],
+        [["pytorch-lightning==2.6.6"], WORKBENCH],
     ),
     "mindspore": Recipe(["python=3.11"], [["mindspore==2.10.0", "numpy==1.26.4"], WORKBENCH]),
     # Too old a Python for the workbench: it only records the outputs that the core tests compare.

@@ -4,15 +4,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from workbench.batches.reading import Reading, failed_to_read, unsupported
-from workbench.batches.translation import owner_of, translate
+from workbench.batches.reading import by_type, failed_to_read, node_type_in
+from workbench.batches.tensors import Stored
 from workbench.findings import Diagnostic, WorkbenchError
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.ids import as_array
 from workbench.registry import frameworks
 from workbench.sampling.known_bugs import versions_in_use
 from workbench.sampling.parsing import read_request
 from workbench.sampling.request import Request
+from workbench.sampling.seeds import mask_as_ids
 
 Items = Mapping[Any, Array]
 """Seeds, or numbers that stand for seed edges, by type."""
@@ -29,6 +31,12 @@ class Epoch:
     may_drop: int = 0
     partial: str = ""
     """Why a pass need not hold each item once, if it need not."""
+    shuffled: bool | None = None
+    """None where that is unknown."""
+    ranks: int = 0
+    """How many processes share out the items, if the loader does that itself."""
+    identities: Callable[[Any, Array], Array] = lambda _, items: items
+    """Takes a type and items, and returns numbers that mean the same in another rank's loader."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,23 +50,19 @@ class Plan:
     sampler: str
     """The name of the sampler's class."""
     refusals: Sequence[Diagnostic] = ()
-    """Faults in the seeds that the framework would refuse, or crash on."""
+    """Faults in the seeds that the framework would refuse, crash on or misread."""
     notes: Sequence[Diagnostic] = ()
     """What else is wrong with the loader itself."""
     stand_in: Iterable[Any] | None = None
     """A copy of the loader whose batches name their nodes, where its own do not."""
-
-    def translate(self, batch: Any) -> Reading:
-        """Read one of the loader's batches."""
-        if not owner_of(batch):
-            raise unsupported(
-                f"The loader yields a {type(batch).__name__}, not the framework's own batch."
-            )
-        known = replace(self.request, seeds={}, given_seeds={}, seed_dtype=None, notes=())
-        return translate(batch, self.graph, self.source, known)
+    stored: Stored | None = None
+    """The features and labels, where they are not those of ``source``."""
 
     def with_seeds(self, seeds: Any) -> Self:
         """Hold the loader's seeds to the rules of ``sample``."""
+        for name, ids in by_type(seeds).items():  # a mask is refused whatever its dtype is
+            if masks := mask_as_ids(self.graph, node_type_in(self.graph, name), as_array(ids)):
+                return replace(self, refusals=masks)
         try:
             return replace(self, request=read_request(self.graph, seeds, known=self.request))
         except WorkbenchError as error:
@@ -89,6 +93,8 @@ def read_loader(loader: Any) -> Plan | None:
     return None
 
 
-def remainder(items: Items, batch_size: int | None, drop_last: bool) -> int:
-    """Return how many items ``drop_last`` leaves out."""
-    return sum(map(len, items.values())) % batch_size if drop_last and batch_size else 0
+def remainder(items: Items, batch_size: int | None, drop_last: bool, ranks: int = 0) -> int:
+    """Return how many items ``drop_last`` leaves out, or over several ranks, how many it may."""
+    if not (drop_last and batch_size):
+        return 0
+    return ranks * batch_size - 1 if ranks else sum(map(len, items.values())) % batch_size

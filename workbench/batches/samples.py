@@ -26,7 +26,13 @@ def read_sample(sample: Sample, graph: Graph, request: Request) -> Reading:
     if (batch.direction, expands) == (request.direction, request.convention.expands):
         return Reading(request, batch)
     regrouped = read_plain(sample.hops, graph, request).batch
-    kept = replace(regrouped, flaws=batch.flaws, symptoms=batch.symptoms, notes=batch.notes)
+    kept = replace(
+        regrouped,
+        flaws=batch.flaws,
+        symptoms=batch.symptoms,
+        notes=batch.notes,
+        tensors=batch.tensors,
+    )
     return Reading(request, kept)
 
 

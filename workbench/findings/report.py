@@ -1,7 +1,8 @@
 """A list of findings, and the one exception that carries it."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from os import PathLike
 from typing import Any, NoReturn, TypeVar
 
 from workbench.findings.diagnostic import Diagnostic, Fix, finding
@@ -16,6 +17,8 @@ Choice = TypeVar("Choice", bound=str)
 class Report:
     """Findings, worst first, with what was checked and what could not be, and why.
 
+    ``subjects`` is what was looked at, in the few words that a verdict has room for.
+
     >>> report = Report([finding("duplicate-seeds", "Seed 8 is given twice.")])
     >>> report.ok, report.codes
     (True, {'duplicate-seeds'})
@@ -23,6 +26,8 @@ class Report:
 
     counterexample: Any = None
     """The smallest failing input, on a report from ``check_sampler``."""
+    _script: Callable[[Any], str] | None = None
+    """Writes the script, on a report that has a bad batch."""
 
     def __init__(
         self,
@@ -30,10 +35,12 @@ class Report:
         *,
         checked: Iterable[str] = (),
         unchecked: Mapping[str, str] | None = None,
+        subjects: Iterable[str] = (),
     ) -> None:
         self.diagnostics = tuple(sorted(diagnostics, key=lambda d: _WORST_FIRST.index(d.severity)))
         self.checked = tuple(checked)
         self.unchecked = dict(unchecked or {})
+        self._subjects = tuple(subjects)
 
     @property
     def ok(self) -> bool:
@@ -49,6 +56,29 @@ class Report:
         """Raise ``WorkbenchError`` unless the report is ``ok``."""
         if not self.ok:
             raise WorkbenchError(self)
+
+    def script(self, path: str | PathLike[str] | None = None) -> str:
+        """Return a program that replays the first bad batch, and needs no part of your job.
+
+        Given a ``path``, it is written there, with its data in a zip file beside it. Otherwise the
+        data is in the text; past 1 MiB, both are written to the current folder.
+        """
+        if self.counterexample:
+            text = str(self.counterexample.script())
+            if path is not None:
+                with open(path, "x", encoding="utf-8") as file:
+                    file.write(text)
+            return text
+        if self._script is None:
+            raise refusal(
+                "invalid-argument",
+                "This report holds no bad batch to replay.",
+                cause="No batch had a fault, or it was too malformed to keep.",
+            )
+        return self._script(path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_script": None}  # which holds a batch and its graph
 
     def __iter__(self) -> Iterator[Diagnostic]:
         return iter(self.diagnostics)
@@ -68,6 +98,8 @@ class Report:
     def _summary(self) -> str:
         severities = [diagnostic.severity for diagnostic in self]
         counts = [plural(severities.count(s), s) for s in _WORST_FIRST if s in severities]
+        if self._subjects and set(severities) <= {"note"}:
+            return "; ".join([f"No faults in {listing(self._subjects)}", *counts])
         return ", ".join(counts) or "No findings"
 
     def _scope(self) -> list[str]:
@@ -75,7 +107,9 @@ class Report:
         return checked + [f"Not checked: {what} ({why})." for what, why in self.unchecked.items()]
 
     def __repr__(self) -> str:
-        return "\n".join([*(map(repr, self) if len(self) else ["No findings."]), *self._scope()])
+        is_clean = all(diagnostic.severity == "note" for diagnostic in self)
+        verdict = [f"{self._summary()}."] if is_clean and (self._subjects or not len(self)) else []
+        return "\n".join([*verdict, *map(repr, self), *self._scope()])
 
     def _repr_html_(self) -> str:
         return findings_html(self.diagnostics, heading=self._summary(), footer=self._scope())

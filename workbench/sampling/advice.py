@@ -1,6 +1,6 @@
 """Warnings about a draw that succeeded, but may not be what was meant."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -24,11 +24,13 @@ def advise(sample: Sample) -> Report:
         *_duplicate_seeds(graph, request),
         *_no_neighbors(graph, request, batch),
         *_padding_collides(request, batch),
-        *_unreached_types(graph, request),
+        *unreached_types(graph, request.seeds, request.direction),
         *known_bugs(graph, request),
         *_drawn_targets(sample),
     ]
-    return Report(found)
+    checked = ["repeated and isolated seeds", "padding", "node types that are never reached"]
+    checked += ["targets in the batch"] if request.targets else []
+    return Report(found, checked=checked, subjects=["the settings of this draw"])
 
 
 def _named(graph: Graph, node_type: str, ids: Array) -> str:
@@ -42,6 +44,8 @@ def _named(graph: Graph, node_type: str, ids: Array) -> str:
 
 def _duplicate_seeds(graph: Graph, request: Request) -> Iterator[Diagnostic]:
     if request.seed_times is not None:  # one node at several times is the usual thing
+        return
+    if any(note.code == "mask-as-ids" for note in request.notes):
         return
     for node_type, ids in request.seeds.items():
         distinct, counts = np.unique(ids, return_counts=True)
@@ -138,10 +142,11 @@ def _padding_collides(request: Request, batch: Batch) -> Iterator[Diagnostic]:
         )
 
 
-def _unreached_types(graph: Graph, request: Request) -> Iterator[Diagnostic]:
-    way = request.direction
+def unreached_types(
+    graph: Graph, seed_types: Iterable[str], way: Direction
+) -> Iterator[Diagnostic]:
     steps = [t.ends(way) for t, edges in graph.edge_sets.items() if edges.count]
-    reached = set(request.seeds)
+    reached = set(seed_types)
     while more := {far for near, far in steps if near in reached} - reached:
         reached |= more
     for node_type, nodes in graph.node_sets.items():

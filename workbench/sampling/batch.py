@@ -4,7 +4,7 @@ It can hold a repeated seed and a wrong edge. Only its local ids are always in r
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from workbench.findings import Diagnostic
 from workbench.graph.arrays import Array
@@ -43,6 +43,19 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
+class TensorVerdict:
+    """What came of comparing one of a batch's tensors with the graph's."""
+
+    name: str
+    use: str
+    not_compared: str = ""
+    """Why its values were not compared, if they were not."""
+    findings: tuple[Diagnostic, ...] = ()
+    excerpt: Mapping[str, Array] = field(default_factory=dict)
+    """A few faulty rows: their ``ids``, and their values in the ``batch`` and in the ``graph``."""
+
+
+@dataclass(frozen=True, eq=False)
 class Batch:
     """A node table for every node type of the graph, and the hops from the seeds outward."""
 
@@ -59,12 +72,16 @@ class Batch:
     """False where a seed shows only as the end of its edges."""
     has_edge_data: bool = True
     """False where it is known that nothing is looked up by the edges' ids."""
+    added_edges: int = 0
+    """How many edges that a transform added were set aside."""
     flaws: tuple[Diagnostic, ...] = ()
     """Broken rules of the format, which the reader could get past."""
     symptoms: tuple[Diagnostic, ...] = ()
     """Flaws that a fault among the edges would explain. They are reported if none is found."""
     notes: tuple[Diagnostic, ...] = ()
     """Other findings, which are always reported."""
+    tensors: tuple[TensorVerdict, ...] = ()
+    """Its features and labels. They are judged at once, since a training step may change them."""
 
     def map(self, convert: Callable[[Array], Array]) -> "Batch":
         """Return the batch with every array converted, say from the device to the host."""

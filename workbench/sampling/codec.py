@@ -14,12 +14,12 @@ import numpy as np
 from workbench.findings import Diagnostic
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.types import EdgeType
-from workbench.sampling.batch import Batch, NodeTable, Rows
+from workbench.sampling.batch import Batch, NodeTable, Rows, TensorVerdict
 from workbench.sampling.conventions import Convention, convention
 from workbench.sampling.request import Request
 
 _MARKS = ({"array"}, {"by_edge_type"}, {"fields"})
-_FINDINGS = ("flaws", "symptoms", "notes")
+_FINDINGS = ("flaws", "symptoms", "notes", "findings")
 
 
 def encode(value: Any, arrays: dict[str, Any]) -> Any:
@@ -73,6 +73,7 @@ def batch_from(saved: Mapping[str, Any]) -> Batch:
         "nodes": {node_type: NodeTable(**table) for node_type, table in saved["nodes"].items()},
         "hops": tuple({t: Rows(**rows) for t, rows in hop.items()} for hop in saved["hops"]),
         "met": tuple(saved.get("met", ())),
+        "tensors": tuple(TensorVerdict(**t | _findings(t)) for t in saved.get("tensors", ())),
     }
     return Batch(**{**saved, **typed, **_findings(saved)})
 

@@ -50,6 +50,7 @@ class Convention:
     """A link batch keeps its target edges unless told otherwise."""
     excludes_after_drawing: bool = False
     """The framework drops excluded edges from a finished draw, so its rows may run short."""
+    samples_by_time_with: str = "wb.sample(graph, seeds, fanouts, seed_times=times)"
     excludes_targets_with: str = "wb.sample_links(graph, edges, fanouts)"
     """The line of code that keeps targets and their reverses out of a batch."""
     lone_type: EdgeType = PLAIN_EDGE

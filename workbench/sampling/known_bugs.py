@@ -11,6 +11,20 @@ from workbench.registry import Framework, named
 from workbench.sampling.conventions import DEFAULT
 from workbench.sampling.request import Request
 
+WRONG_EDGES = (
+    "phantom-edge",
+    "wrong-edge-id",
+    "wrong-graph",
+    "malformed-batch",
+    "reversed-edges",
+    "local-ids",
+    "repeated-edge",
+    "fanout-order",
+    "fanout-short",
+    "fanout-exceeded",
+)
+"""All that a sampler can be accused of once it mixes up its edges."""
+
 
 class Releases(NamedTuple):
     """A range of releases of one library. ``2.3`` stands for every ``2.3.x``.
@@ -42,6 +56,8 @@ class KnownBug(NamedTuple):
     message: str
     cause: str
     fixes: tuple[Fix, ...]
+    explains: tuple[str, ...] = ()
+    """The codes of the findings that it causes whenever it applies."""
 
     def finding(self, like: str) -> Diagnostic:
         return finding(
@@ -49,7 +65,7 @@ class KnownBug(NamedTuple):
             self.message,
             cause=f"{self.cause} Seen in {self.releases}.",
             fixes=self.fixes,
-            details={"like": like, "version": str(self.releases)},
+            details={"like": like, "version": str(self.releases), "explains": list(self.explains)},
         )
 
 

@@ -74,7 +74,9 @@ def require_two_columns(pair: Any, argument: str) -> None:
             fixes=[Fix("Turn the pairs into two columns", "tuple(zip(*pairs))")],
             argument=argument,
         )
-    sized = hasattr(pair, "__len__") and getattr(pair, "ndim", 1) and not isinstance(pair, str)
+    sized = (
+        hasattr(pair, "__len__") and getattr(pair, "ndim", None) != 0 and not isinstance(pair, str)
+    )
     if not sized or len(pair) != 2:
         message = f"{argument} must be (src, dst): two arrays, not this {type(pair).__name__}."
         raise refusal("invalid-argument", message, argument=argument)

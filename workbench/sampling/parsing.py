@@ -17,7 +17,7 @@ from workbench.sampling import pairs
 from workbench.sampling.conventions import DEFAULT, Alias, convention
 from workbench.sampling.fanouts import ALL, Fanout, read_fanouts, reorder
 from workbench.sampling.request import Request
-from workbench.sampling.seeds import read_seeds
+from workbench.sampling.seeds import read_node_sets, read_seeds
 from workbench.sampling.strategies import STRATEGIES
 
 _NOT_GIVEN: Any = object()
@@ -64,6 +64,7 @@ def read_request(
     exclude: Any = None,
     targets: Any = None,
     held_out: Any = None,
+    held_out_nodes: Any = None,
     negatives: Any = None,
     reverse_types: Any = None,
     random_state: Any = _NOT_GIVEN,
@@ -91,6 +92,8 @@ def read_request(
     for name, value in (("targets", targets), ("held_out", held_out)):
         if value is not None:
             read[name] = pairs.read_targets(graph, value, name)
+    if held_out_nodes is not None:
+        read["held_out_nodes"] = read_node_sets(graph, held_out_nodes, "held_out_nodes")
     if reverse_types is not None or not request.reverses:
         read["reverses"] = pairs.reverse_types(graph, reverse_types)
     if random_state is not _NOT_GIVEN:
@@ -127,6 +130,7 @@ def keywords_of(graph: Graph, request: Request) -> dict[str, Any]:
         "targets": request.targets,
         "negatives": request.negatives,
         "held_out": request.held_out,
+        "held_out_nodes": request.held_out_nodes,
     }
     usual_reverses, usual = pairs.reverse_types(graph), read_method(request.convention.name).method
     chosen = read_method(request.convention.name, request.method["strategy"])

@@ -27,6 +27,8 @@ ROWS = "rows"
 OTHER_SCHEMES = {
     "induced": "an induced subgraph holds every edge among its nodes",
     "bidirectional": "a bidirectional subgraph merges repeats and adds reverses",
+    "transformed": "a transform has changed the edges",
+    "events": "the batch is a stretch of events, and no neighborhood",
     "two-way": "in-edges and out-edges are drawn apart, and then merged",
 }
 """Why no fanout binds their rows. The scheme of any other sampler goes by that sampler's name."""
@@ -68,6 +70,8 @@ class Request:
     exclude_targets: str = ""
     """``none``, ``self`` or ``reverse``, as ``sample_links`` takes it."""
     held_out: Pairs = field(default_factory=dict)
+    held_out_nodes: Mapping[str, Array] = field(default_factory=dict)
+    """Nodes that no batch may hold, as in inductive training."""
     reverses: Mapping[EdgeType, EdgeType] = field(default_factory=dict)
     """The edge type that holds each type's edges backwards."""
     unknown_limit: str = ""

@@ -65,6 +65,7 @@ def save_sample(sample: Sample, path: str | PathLike[str]) -> None:
         "findings": report.diagnostics,
         "checked": report.checked,
         "unchecked": report.unchecked,
+        "subjects": report._subjects,
     }
     arrays: dict[str, Any] = {}
     text = json.dumps(encode(manifest, arrays), default=str)
@@ -133,7 +134,8 @@ def _rebuild(saved: dict[str, Any], given: Graph | None) -> Sample:
         negatives = Nodes(graph, t.dst, parts["negatives"], np.ones_like(parts["negatives"], bool))
         links[t] = Targets(**{**parts, "negatives": negatives})
     findings = map(Diagnostic.from_dict, saved["findings"])
-    report = Report(findings, checked=saved["checked"], unchecked=saved["unchecked"])
+    scope = {name: saved[name] for name in ("checked", "unchecked", "subjects") if name in saved}
+    report = Report(findings, **scope)
     backend = None if given is None else saved["backend"]
     batch = batch_from(saved["batch"])
     return Sample(graph, request, batch, report, backend, Links(links) if links else None)

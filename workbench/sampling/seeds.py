@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding, refusal
+from workbench.findings.words import plural
 from workbench.graph import Graph, Nodes
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.ids import as_array
 from workbench.graph.lookup import read_nodes
 from workbench.graph.types import PLAIN_NODE
-from workbench.sampling.conventions import Convention
+from workbench.sampling.conventions import DEFAULT, Convention
 from workbench.sampling.known_bugs import known_bugs
 from workbench.sampling.request import Request
 
@@ -47,13 +48,51 @@ def read_seeds(graph: Graph, given: Any, rules: Convention, argument: str = "see
         ids = read_nodes(values, graph.node_sets, nodes.type, argument)
         dtype = rules.list_dtype if ids.given_dtype is None else ids.given_dtype.name
         seeds.ids[nodes.type], seeds.dtype = frozen(ids.values), dtype or seeds.dtype
-        seeds.notes += ids.notes
+        seeds.notes += [*ids.notes, *mask_as_ids(graph, nodes.type, ids.values, argument)]
         if dtype not in (None, graph.id_dtype.name) and len(ids.values):
             if rules.dtype_error:
                 raise _mismatch(graph, nodes.type, str(dtype), ids.given_dtype is None, rules)
-            if not ids.notes:
+            if not seeds.notes:
                 seeds.notes.append(_cast_note(graph, str(dtype)))
     return seeds
+
+
+def read_node_sets(graph: Graph, given: Any, argument: str) -> dict[str, Array]:
+    """Read nodes that are no seeds. An integer mask, as DGL stores one, is taken for a mask."""
+    read = read_seeds(graph, given, DEFAULT, argument).ids
+    masks = {t for t, ids in read.items() if is_integer_mask(ids, graph.node_sets[t].count)}
+    return {t: np.flatnonzero(ids) if t in masks else ids for t, ids in read.items()}
+
+
+def is_integer_mask(ids: Array, num_nodes: int) -> bool:
+    """Whether there is a 0 or a 1 for every node. On a tiny graph those may well be ids."""
+    return ids.shape == (num_nodes,) and num_nodes > 3 and 0 <= ids.min() <= ids.max() <= 1
+
+
+def mask_as_ids(
+    graph: Graph, node_type: str, ids: Array, argument: str = "seeds"
+) -> list[Diagnostic]:
+    if not is_integer_mask(ids, graph.node_sets[node_type].count):
+        return []
+    meant = np.flatnonzero(ids)
+    settings = {"seeds": meant.tolist()} if len(graph.node_types) == 1 else {}
+    return [
+        finding(
+            "mask-as-ids",
+            f"The seeds are a mask of {len(ids):,} zeros and ones, which are read as node ids.",
+            cause=f"It marks {plural(len(meant), 'node')}, but only the nodes 0 and 1 are sampled.",
+            fixes=[
+                Fix(
+                    "Turn the mask into ids",
+                    "seeds = torch.as_tensor(mask).nonzero().flatten()",
+                    settings,
+                )
+            ],
+            argument=argument,
+            node_type=node_type,
+            count=len(meant),
+        )
+    ]
 
 
 def _message(graph: Graph, dtype: str) -> str:

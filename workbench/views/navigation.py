@@ -46,6 +46,8 @@ def show_evidence(sample: Sample, view: View, evidence: Evidence) -> View:
             for row in evidence.rows[:1]:
                 if row < len(hop.frontier):
                     return _at_row(view, hop, row)
+    if "tensor" in evidence.details and evidence.node_type and evidence.nodes:
+        return _at_node(sample, view, evidence.node_type, evidence.nodes[0])
     return view
 
 

@@ -48,6 +48,7 @@ def build_screen(
                 "stale": side.stale,
                 "scene": scene,
                 "findings": findings,
+                "verdict": f"{side.report._summary()}.",
                 "scope": scope,
             }
         )

@@ -25,7 +25,7 @@ export function findingsPane(side: Side, number: number, linker: Linker): HTMLEl
   });
   const body = div(
     "",
-    ...(cards.length ? cards : [div("wb-empty", "Nothing is wrong with this sample.")]),
+    ...(cards.length ? cards : [div("wb-empty", side.verdict)]),
     ...side.scope.map((line) => div("wb-scope", line)),
   );
   return pane("Findings", [el("b", "", "Findings"), ...counts], body);

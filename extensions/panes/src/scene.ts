@@ -126,6 +126,8 @@ export interface Side {
   stale: boolean;
   scene: Scene | null;
   findings: Finding[];
+  /** What stands in place of the findings when there are none. */
+  verdict: string;
   scope: string[];
 }
 

@@ -48,3 +48,8 @@ def real_graph(folder, name):
 def every_real_graph(folder):
     for entry in json.loads((folder / "expected.json").read_text()):
         yield entry["path"], real_graph(folder, entry["path"])
+
+
+def alarms(report):
+    """Return the codes of the errors and the warnings."""
+    return {found.code for found in report if found.severity != "note"}

@@ -139,7 +139,9 @@ KEYWORDS = [*inspect.signature(wb.audit).parameters][2:]
 def test_an_ill_formed_keyword_is_a_finding(value):
     for name in KEYWORDS:
         report = wb.audit(TINY, [{0: [1]}], **{"seeds": [0], name: value})
-        is_valid = name in ("seeds", "seed_times") and isinstance(value, int | np.ndarray)
+        is_valid = name in ("seeds", "seed_times", "held_out_nodes") and isinstance(
+            value, int | np.ndarray
+        )
         assert is_valid or not report.ok, (name, report)
     for name in ("train", "val", "test", "reverse_types"):
         assert not wb.audit_split(**{"train": ([0], [1]), "val": ([1], [2]), name: value}).ok

@@ -9,6 +9,7 @@ from dgl import dataloading as dl
 import workbench as wb
 from tests.checks.auditing.support import (
     BUYS,
+    alarms,
     clean,
     every_real_graph,
     messy_edges,
@@ -93,7 +94,7 @@ def test_a_subgraph_carries_its_parents_ids(graph, fused):
         graph.edge_subgraph(kept, relabel_nodes=False),
     ):
         sampler = dl.NeighborSampler([3, 3], fused=fused)
-        assert not wb.audit_loader(loader_of(train, sampler)).codes
+        assert not alarms(wb.audit_loader(loader_of(train, sampler)))
         links = loader_of(train, dl.as_edge_prediction_sampler(sampler), torch.arange(40))
         only("target-leak", wb.audit_loader(links))
     only("wrong-graph", wb.audit(graph, next(iter(loader_of(train, sampler)))))
@@ -135,7 +136,7 @@ def test_the_fused_sampler_on_an_int32_graph(graph):
     graph = graph.int()
     report = wb.audit_loader(loader_of(graph, dl.NeighborSampler([3, 3])))
     assert not report.ok and "known-framework-bug" in report.codes, report
-    assert not wb.audit_loader(loader_of(graph, dl.NeighborSampler([3, 3], fused=False))).codes
+    assert not alarms(wb.audit_loader(loader_of(graph, dl.NeighborSampler([3, 3], fused=False))))
 
 
 def test_bad_seeds_are_found_before_dgl_meets_them(graph):
@@ -230,7 +231,7 @@ def test_real_graphs_are_clean(real_graphs, replace):
             graph, dl.NeighborSampler([4, 8], replace=replace), seeds, batch_size=128
         )
         report = wb.audit_loader(loader, batches=3)
-        assert not report.codes and COUNTS in report.checked, (name, report)
+        assert not alarms(report) and COUNTS in report.checked, (name, report)
 
 
 def test_repeated_messages_leak_past_exclusion_by_id(real_graphs):
@@ -258,7 +259,7 @@ def test_links_of_many_relations(real_graphs):
     edges = {name: torch.arange(8) for name in graph.etypes if graph.num_edges(name) > 100}
     only("target-leak", wb.audit_loader(link_loader(graph, edges, [-1])))
     report = wb.audit_loader(link_loader(graph, edges, [-1], exclude="self"))
-    assert COUNTS in report.checked and report.codes <= {"target-leak", "false-negative"}
+    assert COUNTS in report.checked and alarms(report) <= {"target-leak", "false-negative"}
     assert all("itself" not in found.evidence.details.get("ways", ()) for found in report)
 
 

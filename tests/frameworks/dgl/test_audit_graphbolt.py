@@ -11,6 +11,7 @@ import workbench as wb
 from tests.checks.auditing.support import (
     BUYS,
     REV,
+    alarms,
     clean,
     every_real_graph,
     messy_edges,
@@ -231,7 +232,7 @@ def test_real_graphs_are_clean(real_graphs, replace):
         pipe = items(source.nodes() if source.is_homogeneous else seeds, batch_size=128)
         fanouts = [torch.full((len(source.etypes),), k) for k in (4, 8)]
         report = wb.audit_loader(pipe.sample_neighbor(fused(source), fanouts, replace), batches=3)
-        assert not report.codes and COUNTS in report.checked, (name, report)
+        assert not alarms(report) and COUNTS in report.checked, (name, report)
 
 
 def test_messages_in_time(real_graphs):

@@ -8,7 +8,7 @@ import torch
 from dgl import dataloading as dl
 
 import workbench as wb
-from tests.checks.auditing.support import BUYS, REV, clean, messy_edges, only, simple_edges
+from tests.checks.auditing.support import BUYS, REV, alarms, clean, messy_edges, only, simple_edges
 
 RELEASE = tuple(map(int, dgl.__version__.split(".")[:2]))
 COUNTS, COVERAGE = "the counts against the fanouts", "seeds lost or repeated"
@@ -49,7 +49,7 @@ def passes_everywhere(loader):
     watched = wb.watch(loader)
     assert list(watched)
     for report in (watched.report, wb.trace(loader).report, audited := wb.audit_loader(loader)):
-        assert report.codes <= {"false-negative"}, report
+        assert alarms(report) <= {"false-negative"}, report
     assert {COUNTS, COVERAGE} <= set(audited.checked)
     return audited
 

@@ -21,6 +21,7 @@ import workbench as wb
 from tests.checks.auditing.support import (
     BUYS,
     REV,
+    alarms,
     clean,
     every_real_graph,
     messy_edges,
@@ -321,7 +322,7 @@ def test_real_graphs_are_clean(real_graphs, mode):
             **mode,
         )
         report = wb.audit_loader(loader, batches=2)
-        assert not report.codes, (name, report)
+        assert not alarms(report), (name, report)
         clean(wb.audit(data, next(iter(loader)), replace=mode.get("replace")))
 
 

@@ -10,7 +10,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.loader import LinkNeighborLoader, NeighborLoader, NodeLoader
 
 import workbench as wb
-from tests.checks.auditing.support import BUYS, REV, clean, messy_edges, only, simple_edges
+from tests.checks.auditing.support import BUYS, REV, alarms, clean, messy_edges, only, simple_edges
 
 RELEASE = tuple(map(int, torch_geometric.__version__.split(".")[:2]))
 COUNTS, COVERAGE = "the counts against the fanouts", "seeds lost or repeated"
@@ -44,7 +44,7 @@ def passes_everywhere(loader):
     watched = wb.watch(loader)
     assert len(list(watched)) == len(loader)
     for report in (watched.report, wb.trace(loader).report, audited := wb.audit_loader(loader)):
-        assert not report.codes, report
+        assert not alarms(report), report
     return audited
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from workbench.checks.auditing.matching import PairIndex, edge_index
+from workbench.checks.matching import PairIndex, edge_index
 from workbench.findings import Diagnostic
 from workbench.graph import Graph
 from workbench.graph.arrays import Array

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from workbench.checks.auditing.context import Audit, FaultyEdges, HopPart
-from workbench.checks.auditing.matching import edge_index
+from workbench.checks.matching import edge_index
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, pair_keys, pointers

@@ -1,12 +1,18 @@
 """``audit`` and ``as_sample``: one batch, in whatever form it comes."""
 
+import dataclasses
 from typing import Any
 
-from workbench.batches.translation import translate
+from workbench.batches.tensors import Stored, stored_in
+from workbench.batches.translation import owner_of, translate
 from workbench.checks.auditing.table import REST, examine
+from workbench.checks.data import judge_tensors
 from workbench.findings import Diagnostic, Report, WorkbenchError
+from workbench.graph import Graph
 from workbench.readers.conversions import converted_for
 from workbench.sampling import Sample
+from workbench.sampling.batch import TensorVerdict
+from workbench.sampling.request import Request
 
 
 def audit(
@@ -23,6 +29,7 @@ def audit(
     exclude: Any = None,
     targets: Any = None,
     held_out: Any = None,
+    held_out_nodes: Any = None,
     negatives: Any = None,
     reverse_types: Any = None,
 ) -> Report:
@@ -47,6 +54,7 @@ def audit(
         exclude: ``(src, dst)`` pairs that the sampler was told to leave out.
         targets: The pairs that the model predicts from this batch.
         held_out: The validation and test pairs, or those parts of PyG's ``RandomLinkSplit``.
+        held_out_nodes: Nodes that the batch must not hold, as ids or a mask.
         negatives: The pairs that are labelled as no edge.
         reverse_types: ``{edge_type: its reverse}``, where the names are not ``rev_*``.
 
@@ -78,6 +86,7 @@ def as_sample(
     exclude: Any = None,
     targets: Any = None,
     held_out: Any = None,
+    held_out_nodes: Any = None,
     negatives: Any = None,
     reverse_types: Any = None,
 ) -> Sample:
@@ -92,9 +101,29 @@ def as_sample(
     ([0, 2], {'phantom-edge'})
     """
     keywords = {name: value for name, value in locals().items() if name not in ("graph", "batch")}
-    own = converted_for(graph, strategy)
+    return to_examine(batch, converted_for(graph, strategy), graph, **keywords)
+
+
+def to_examine(
+    batch: Any,
+    graph: Graph,
+    source: Any,
+    known: Request | None = None,
+    stored: Stored | None = None,
+    **keywords: Any,
+) -> Sample:
+    """Translate a batch and judge its tensors. Its edges are checked on first use of ``report``."""
+    request, read = reading = translate(batch, graph, source, known, **keywords)
+    if owner := owner_of(batch):
+        try:
+            carried = owner.batch_tensors(batch, graph, reading, source) or ()
+            verdicts = judge_tensors(graph, carried, stored or stored_in(source, graph))
+        except Exception as error:  # the edges can still be judged
+            why = f"the workbench failed to read them ({error!r:.120})"
+            verdicts = tuple(TensorVerdict("the batch", use, why) for use in ("features", "labels"))
+        read = dataclasses.replace(read, tensors=verdicts)
     links = batch.links if isinstance(batch, Sample) else None
-    return Sample(own, *translate(batch, own, graph, **keywords), examine, links=links)
+    return Sample(graph, request, read, examine, links=links)
 
 
 def unread(error: WorkbenchError, *others: Diagnostic) -> Report:

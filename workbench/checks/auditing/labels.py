@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from workbench.checks.auditing.context import Audit
-from workbench.checks.auditing.matching import PairIndex, edge_index
+from workbench.checks.matching import PairIndex, edge_index
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array

@@ -7,11 +7,12 @@ import numpy as np
 
 from workbench.checks.auditing.context import Audit, FaultyEdges, HopPart
 from workbench.checks.auditing.eligibility import edge_and_seed_times
-from workbench.checks.auditing.matching import PairIndex, edge_index
 from workbench.checks.auditing.quotas import Quota, drawn_quotas
+from workbench.checks.matching import PairIndex, edge_index
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, cells, pointers
+from workbench.graph.spelling import spell_node
 from workbench.graph.times import compare_times
 from workbench.graph.types import EdgeType
 from workbench.sampling.pairs import Pairs
@@ -214,3 +215,24 @@ def _is_history(quota: Quota) -> Array:
     places = index.find(part.centers, part.neighbors).clip(0)
     last = np.asarray(part.edges.times)[index.positions(places + index.copies(places) - 1)]
     return part.real & (compare_times(own, last) < 0) & (compare_times(last, bound) >= 0)
+
+
+def held_out_nodes(audit: Audit) -> Iterator[Diagnostic]:
+    for node_type, held in audit.request.held_out_nodes.items():
+        table = audit.batch.nodes[node_type]
+        if not (inside := np.isin(table.ids, held)).any():
+            continue
+        nodes, seeds = np.unique(table.ids[inside]), int(inside[: table.num_seeds].sum())
+        code = "data = data.subgraph(~held_out_mask)  # DGL: graph.subgraph(~held_out_mask)"
+        yield finding(
+            "held-out-leak",
+            f"The batch holds {plural(len(nodes), 'held-out node')}"
+            f"{f' ({seeds:,} among its seeds)' if seeds else ''}: "
+            f"{listing([spell_node(audit.graph, node_type, node) for node in nodes])}.",
+            cause="The model trains on their features and edges, so it has seen them before.",
+            fixes=[Fix("Train on the subgraph without them, which numbers the nodes anew", code)],
+            argument="held_out_nodes",
+            node_type=node_type,
+            nodes=nodes,
+        )
+        return

@@ -10,8 +10,8 @@ from workbench.batches.eligible_counts import EligibleCounts
 from workbench.batches.grouping import occurrences
 from workbench.batches.reading import NO_IDS
 from workbench.checks.auditing.context import Audit, HopPart, once
-from workbench.checks.auditing.matching import edge_index
 from workbench.checks.auditing.timing import Bounds, bounds_of
+from workbench.checks.matching import edge_index
 from workbench.graph.arrays import Array, pair_keys
 from workbench.sampling.pairs import union
 

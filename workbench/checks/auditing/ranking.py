@@ -7,9 +7,9 @@ import numpy as np
 
 from workbench.batches.grouping import occurrences
 from workbench.checks.auditing.context import Audit, HopPart
-from workbench.checks.auditing.matching import PairIndex
 from workbench.checks.auditing.quotas import Quota
 from workbench.checks.auditing.row_counts import pools_of
+from workbench.checks.matching import PairIndex
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import plural

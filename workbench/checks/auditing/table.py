@@ -1,6 +1,7 @@
 """The checks of a batch, in order. What was checked, and what was not and why, follows from it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from workbench.checks.auditing import (
@@ -12,9 +13,12 @@ from workbench.checks.auditing import (
     leaks,
     ranking,
     seeds,
+    tensors,
 )
+from workbench.checks.auditing.causes import with_causes
 from workbench.checks.auditing.context import Audit, Unchecked
 from workbench.checks.auditing.row_counts import allowed_shortfall, is_countable
+from workbench.checks.auditing.script import write_script
 from workbench.findings import Diagnostic, Report
 from workbench.sampling import Sample
 from workbench.sampling.known_bugs import known_bugs
@@ -28,6 +32,7 @@ MISREADINGS = ("wrong-graph", "malformed-batch", "reversed-edges", "local-ids")
 """After one of these the batch cannot be trusted to mean what it says, so no other check runs."""
 BY_DESIGN = {"target-leak", "held-out-leak", "false-negative"}
 """A sampler gives these when it does as it is told."""
+OF_TENSORS = {"misaligned-data", "non-finite-data", "data-dtype"}
 REST = "everything else"
 
 
@@ -68,7 +73,7 @@ def _draws_once(audit: Audit) -> str:
 
 
 def _no_other_fault(audit: Audit) -> str:
-    codes = [found.code for found in audit.found if found.code not in BY_DESIGN]
+    codes = [found.code for found in audit.found if found.code not in BY_DESIGN | OF_TENSORS]
     return f"{codes[0]} comes first" if codes else ""
 
 
@@ -118,6 +123,12 @@ CHECKS = [
         [_given("held_out", "no held_out edges were given")],
     ),
     Check(
+        leaks.held_out_nodes,
+        "held-out nodes",
+        "no held-out node is in the batch",
+        when=lambda audit: audit.request.held_out_nodes,
+    ),
+    Check(
         labels.false_negatives,
         "negatives",
         "no negative is an edge",
@@ -144,6 +155,7 @@ CHECKS = [
         when=lambda audit: audit.request.ranks,
     ),
     Check(existence.unexplained_flaws, *_STRUCTURE),
+    Check(tensors.tensor_faults, *_STRUCTURE),
 ]
 
 
@@ -165,9 +177,22 @@ def examine(sample: Sample) -> Report:
                 unchecked[result.what] = result.why
             else:
                 audit.found.append(result)
+    notes = [*audit.batch.notes]
     if audit.request.versions and _no_other_fault(audit):  # a framework drew it, and drew it wrong
-        audit.found += known_bugs(audit.graph, audit.request)
-    return Report([*audit.found, *audit.batch.notes], checked=checked, unchecked=unchecked)
+        notes += known_bugs(audit.graph, audit.request)
+    found = [*with_causes(audit.found, [*audit.request.notes, *notes]), *notes]
+    if added := audit.batch.added_edges:
+        unchecked["added edges"] = "a transform added edges that the sampler did not draw"
+    subjects = ["the drawn edges" if added else "the edges"]
+    if REST not in unchecked:
+        scope = tensors.scope_of(tensors.usable(audit.batch.tensors, found))
+        subjects += scope.subjects
+        checked |= dict.fromkeys(scope.checked)
+        unchecked |= scope.unchecked
+    report = Report(found, checked=checked, unchecked=unchecked, subjects=subjects)
+    if any(diagnostic.severity != "note" for diagnostic in found):
+        report._script = partial(write_script, sample, examine)
+    return report
 
 
 def _obstacle(check: Check, audit: Audit) -> str:

@@ -8,68 +8,123 @@ import numpy as np
 
 from workbench.checks.auditing.labels import false_negative_finding
 from workbench.checks.auditing.table import REST
+from workbench.checks.auditing.tensors import scope_of, usable
+from workbench.checks.loaders.reach import Reach
 from workbench.findings import Diagnostic, Report
 from workbench.findings.words import plural
 from workbench.graph.types import EdgeType
+from workbench.sampling import Sample
+from workbench.sampling.batch import TensorVerdict
+from workbench.sampling.pairs import count_pairs
+
+USUAL_FALSE_NEGATIVES = 0.05
+"""Up to this share of real edges among random negatives is usual, and only a note."""
+
+Kind = tuple[str, str, str]
+
+
+def kind_of(found: Diagnostic) -> Kind:
+    """Findings of one kind are reported once."""
+    which = ""
+    if found.code == "known-framework-bug":
+        which = found.message
+    elif found.code in ("data-dtype", "unreached-type", "split-overlap", "invalid-argument"):
+        which = f"{found.evidence.argument} {found.evidence.node_type}"
+    return found.code, found.severity, which
 
 
 class Ledger:
-    """Keeps the first finding of each code, and counts the batches that had it."""
+    """Keeps the first finding of each kind, and counts the batches that had it."""
 
     def __init__(self) -> None:
         self.batches = 0
         self.checked: dict[str, None] = {}
         self.unchecked: dict[str, str] = {}
-        self._firsts: dict[str, tuple[int, Diagnostic]] = {}
-        self._others: dict[tuple[str, str], Diagnostic] = {}
-        self._leading: list[Diagnostic] = []
-        self._batches_with: Counter[str] = Counter()
+        self._of_loader: dict[Kind, Diagnostic] = {}
+        self._firsts: dict[Kind, tuple[int, str, Diagnostic]] = {}
+        self._batches_with: Counter[Kind] = Counter()
         self._negatives = self._false_negatives = 0
+        self._tensors: dict[str, TensorVerdict] = {}
+        self._reach, self._edges = Reach(), "the edges"
+        self._has_sample = False
+        self._worst: Report | None = None
 
-    def add_batch(self, number: int, report: Report, negatives: int) -> list[Diagnostic]:
-        """Enter the report on a batch, counted from 1. Return the findings of a new kind."""
+    def add(self, findings: Iterable[Diagnostic]) -> None:
+        """Enter findings about the loader or an epoch."""
+        for found in findings:
+            self._of_loader.setdefault(kind_of(found), found)
+
+    def add_batch(self, number: int, rank: str, report: Report, sample: Sample | None) -> None:
+        """Enter the report on a batch, counted from 1. A malformed batch has no sample."""
         self.batches += 1
-        self.checked |= dict.fromkeys(report.checked)
+        tensors = usable(sample.batch.tensors, report) if sample else []
+        own = scope_of(tensors)
+        self.checked |= dict.fromkeys(claim for claim in report.checked if claim not in own.checked)
         for what, why in report.unchecked.items():
-            self.unchecked.setdefault("the rest of a batch" if what == REST else what, why)
-        self._batches_with.update(report.codes)
-        self._negatives += negatives
+            if what not in own.unchecked:
+                self.unchecked.setdefault("the rest of a batch" if what == REST else what, why)
+        self.add(found for found in report if found.code == "known-framework-bug")
+        for kind, found in {kind_of(d): d for d in reversed([*report])}.items():
+            if found.code != "known-framework-bug":
+                self._firsts.setdefault(kind, (number, rank, found))
+                self._batches_with[kind] += 1
         if "false-negative" in report.codes:
             self._false_negatives += report["false-negative"].evidence.count or 0
-        bugs = [found for found in report if found.code == "known-framework-bug"]
-        new = [found for found in report if found.code not in self._firsts and found not in bugs]
-        self._firsts |= {found.code: (number, found) for found in new}
-        return [*(self._summed(number, found) for found in new), *self.add(bugs)]
+        if report._script and (self._worst is None or (self._worst.ok and not report.ok)):
+            self._worst = report
+        if sample and REST not in report.unchecked:
+            self._add_sample(sample, tensors)
 
-    def add(self, findings: Iterable[Diagnostic]) -> list[Diagnostic]:
-        """Enter findings about the loader or an epoch. Return those of a new kind."""
-        keyed = {(d.code, d.message if d.severity != "error" else ""): d for d in findings}
-        new = {key: found for key, found in keyed.items() if key not in self._others}
-        self._others |= new
-        if not self.batches:  # what is wrong with the loader itself explains its batches
-            self._leading += new.values()
-        return [*new.values()]
+    def _add_sample(self, sample: Sample, tensors: list[TensorVerdict]) -> None:
+        self._negatives += count_pairs(sample.request.negatives)
+        self._has_sample = True
+        self._reach.add(sample)
+        self._edges = "the drawn edges" if sample.batch.added_edges else self._edges
+        for tensor in tensors:
+            if tensor.name not in self._tensors or tensor.not_compared:
+                self._tensors[tensor.name] = tensor
+
+    @property
+    def findings(self) -> list[Diagnostic]:
+        """What is wrong with the loader itself comes first, since it explains its batches."""
+        of_batches = [self._summed(kind, *first) for kind, first in self._firsts.items()]
+        own = [*self._of_loader.values()]
+        causes = [found for found in own if found.code != "epoch-coverage"]
+        # Edges that a faulty sampler failed to draw say nothing about the graph.
+        reach = () if any(d.code == "fanout-short" for d in of_batches) else self._reach.findings()
+        return [*causes, *of_batches, *(d for d in own if d not in causes), *reach]
 
     @property
     def report(self) -> Report:
-        found = [self._summed(*first) for first in self._firsts.values()]
-        checked = [plural(self.batches, "batch", "batches"), *self.checked]
-        later = [*self._others.values()][len(self._leading) :]
-        return Report([*self._leading, *found, *later], checked=checked, unchecked=self.unchecked)
+        scope = scope_of(self._tensors.values())
+        checked = [plural(self.batches, "batch", "batches"), *self.checked, *scope.checked]
+        unchecked = {**(scope.unchecked if self._has_sample else {}), **self.unchecked}
+        report = Report(
+            self.findings,
+            checked=checked,
+            unchecked={**unchecked, "the model": "only the loader was looked at"},
+            subjects=[self._edges, *scope.subjects] if self.batches else [],
+        )
+        report._script = None if self._worst is None else self._worst._script
+        return report
 
-    def _summed(self, number: int, found: Diagnostic) -> Diagnostic:
-        times, evidence = self._batches_with[found.code], found.evidence
+    def _summed(self, kind: Kind, number: int, rank: str, found: Diagnostic) -> Diagnostic:
+        times, evidence = self._batches_with[kind], found.evidence
         if found.code == "false-negative" and evidence.edge_type:
-            pairs, example = np.array(evidence.edges), evidence.details["example"]
-            return false_negative_finding(
-                EdgeType(*evidence.edge_type),
-                pairs,
-                self._false_negatives,
-                self._negatives,
-                example,
+            count, total = self._false_negatives, max(self._negatives, self._false_negatives)
+            edge_type, pairs = EdgeType(*evidence.edge_type), np.array(evidence.edges)
+            summed = false_negative_finding(
+                edge_type, pairs, count, total, evidence.details["example"]
+            )
+            return (
+                replace(summed, severity="note")
+                if count <= USUAL_FALSE_NEGATIVES * total
+                else summed
             )
         details = {**evidence.details, "batch": number - 1, "batches": times}
-        message = f"Batch {number:,}: {found.message}"
-        if times > 1:
+        message = f"Batch {number:,}{rank}: {found.message}"
+        if found.severity == "note":
+            message = found.message
+        elif times > 1:
             message += f" Of {self.batches:,} batches audited, {times:,} have this fault."
         return replace(found, message=message, evidence=replace(evidence, details=details))

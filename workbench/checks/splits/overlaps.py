@@ -1,4 +1,4 @@
-"""``audit_split``: find the pairs that stand on both sides, and tell their causes apart."""
+"""Splits of edges: find the pairs that stand on both sides, and tell their causes apart."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.checks.auditing.entry import unread
 from workbench.checks.auditing.labels import false_negative_finding
 from workbench.checks.auditing.leaks import routes
-from workbench.checks.auditing.matching import PairIndex
+from workbench.checks.matching import PairIndex
 from workbench.checks.splits.causes import CAUSES
-from workbench.checks.splits.parts import SplitPart, read_parts
-from workbench.findings import Diagnostic, Report, WorkbenchError, finding
+from workbench.checks.splits.events import audit_events, have_times, late_events
+from workbench.checks.splits.parts import SplitPart
+from workbench.findings import Diagnostic, Report, finding
 from workbench.findings.words import listing, plural
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
@@ -33,35 +33,31 @@ class Overlap(NamedTuple):
     through: EdgeType
 
 
-def audit_split(train: Any, val: Any, test: Any = None, *, reverse_types: Any = None) -> Report:
-    """Check a split for link prediction, and name the cause and the fix of each leak.
-
-    Each part is what PyG's ``RandomLinkSplit`` returns, a graph, ``(src, dst)``, or a dict of
-    those pairs by edge type. Plain ``train`` edges carry messages; the others are predicted.
-    ``reverse_types`` is ``{edge_type: its reverse}``, where the names are not ``rev_*``.
-
-    >>> audit_split(([0, 1], [1, 2]), ([2], [3]), ([3], [0])).ok
-    True
-    >>> audit_split(([0, 1], [1, 2]), ([2], [3]), ([2], [1])).codes
-    {'held-out-leak'}
-    """
-    given = {"train": train, "val": val, "test": test}
-    try:
-        parts = read_parts({n: p for n, p in given.items() if p is not None or n == "train"})
-        every_edge = union(pairs for part in parts for pairs in (part.messages, part.targets))
-        types = Graph.from_edges(dict.fromkeys(every_edge, ([], [])))
-        reverses = edge_sets.reverse_types(types, reverse_types)
-    except WorkbenchError as error:
-        return unread(error)
+def audit_pairs(parts: list[SplitPart], reverse_types: Any) -> Report:
+    every_edge = union(pairs for part in parts for pairs in (part.messages, part.targets))
+    types = Graph.from_edges(dict.fromkeys(every_edge, ([], [])))
+    reverses = edge_sets.reverse_types(types, reverse_types)
+    late = [*late_events(parts)] if have_times(parts) else []
+    if have_times(parts) and not late and _time_passes(parts):
+        return audit_events(parts)
     parts = [_without_class_zero(part, every_edge) for part in parts]
     by_cause: dict[str, list[Overlap]] = {}
     for overlap in _overlaps(parts, reverses, every_edge):
         by_cause.setdefault(overlap.cause, []).append(overlap)
     found = [_leak(overlaps, parts[0]) for overlaps in by_cause.values()]
     found += _false_negatives(parts, every_edge)
+    unchecked = dict(_unchecked(parts, reverses, types))
     return Report(
-        found, checked=_checked(parts), unchecked=dict(_unchecked(parts, reverses, types))
+        [*found, *late],
+        checked=_checked(parts),
+        unchecked=unchecked,
+        subjects=["the split of the edges"],
     )
+
+
+def _time_passes(parts: list[SplitPart]) -> bool:
+    """A column that holds one time throughout orders nothing."""
+    return len({time for p in parts for t in p.times.values() for time in np.unique(t)[:2]}) > 1
 
 
 def _among(pair: tuple[Array, Array], pairs: tuple[Array, Array] | None) -> Array:

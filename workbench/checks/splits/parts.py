@@ -11,6 +11,7 @@ from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
 from workbench.graph.ids import read_ids
 from workbench.graph.spelling import spell_pair
+from workbench.graph.times import read_times
 from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType, pick_edge_type
 from workbench.readers.conversions import converted
 from workbench.registry import convention_of
@@ -27,6 +28,8 @@ class SplitPart:
     negatives: Pairs = field(default_factory=dict)
     labelled: bool = False
     """The part says itself which edges play which role, as PyG's do."""
+    times: dict[EdgeType, Array] = field(default_factory=dict)
+    """Each edge's time, where the part has them."""
     names: Mapping[str, list[Any]] = field(default_factory=dict)
     """By node type, the name behind each id, where the parts are graphs."""
 
@@ -55,19 +58,32 @@ def read_parts(given: Mapping[str, Any]) -> list[SplitPart]:
         part = SplitPart(name, labelled=any(role == "targets" for _, role, _ in items), names=names)
         for key, role, pair in items:
             role = role if part.labelled or not parts else "targets"
-            setattr(part, role, union([getattr(part, role), {edge_type(key): _ends(pair, name)}]))
+            is_timed = isinstance(pair, tuple) and len(pair) == 3
+            ends = _ends(pair[:2] if is_timed else pair, name)
+            setattr(part, role, union([getattr(part, role), {edge_type(key): ends}]))
+            if is_timed and pair[2] is not None:
+                part.times[edge_type(key)] = read_times(pair[2], len(ends[0]), name)
         parts.append(part)
     return parts
 
 
 def _entries(part: Any, name: str) -> Iterator[tuple[Any, Role, Any]]:
-    if (entries := split_entries(part)) is not None:
+    entries = split_entries(part)
+    if entries is not None and any(entry.role != "messages" for entry in entries):
         yield from entries
-    elif isinstance(part, Graph) or convention_of(part):
+    elif isinstance(part, Graph) or entries is not None or convention_of(part):
         for edge_type, edges in converted(part).edge_sets.items():
-            yield edge_type, "messages", (edges.src, edges.dst)
+            yield edge_type, "messages", (edges.src, edges.dst, edges.times)
     elif isinstance(part, Edges):
-        yield part.type, "messages", (part.src_ids[part.mask], part.dst_ids[part.mask])
+        yield (
+            part.type,
+            "messages",
+            (
+                part.src_ids[part.mask],
+                part.dst_ids[part.mask],
+                None if part.times is None else part.times[part.mask],
+            ),
+        )
     else:
         for key, pair in (part if isinstance(part, Mapping) else {None: part}).items():
             if not (isinstance(key, str | None) or (isinstance(key, tuple) and len(key) == 3)):
@@ -87,7 +103,7 @@ def _by_name(graphs: Mapping[str, Graph]) -> tuple[dict[str, Any], dict[str, lis
             labels = range(nodes.count) if nodes.names is None else nodes.names.tolist()
             shared[node_type] = np.array([known.setdefault(n, len(known)) for n in labels], int)
         sets = graph.edge_sets.items()
-        parts[name] = {t: (shared[t.src][e.src], shared[t.dst][e.dst]) for t, e in sets}
+        parts[name] = {t: (shared[t.src][e.src], shared[t.dst][e.dst], e.times) for t, e in sets}
     return parts, {node_type: [*known] for node_type, known in ids.items()}
 
 

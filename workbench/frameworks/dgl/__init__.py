@@ -9,6 +9,7 @@ from workbench.frameworks.dgl import (
     graphs,
     loaders,
     sampler,
+    tensors,
     tracing,
 )
 from workbench.registry import Framework
@@ -39,9 +40,11 @@ FRAMEWORK = Framework(
     samplers={"dgl": Library("dgl", ("torch", "dgl"), sampler.dgl_sampler, sampler.dgl_edges)},
     read_graph=graphs.read_graph,
     graph_members=graphs.graph_members,
+    graph_tensors=tensors.graph_tensors,
     read_matrix=graphs.read_matrix,
     is_batch=batches.is_batch,
     read_batch=batches.read_batch,
+    batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
     trace=tracing.trace,
     columns=tracing.columns,

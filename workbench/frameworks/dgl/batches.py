@@ -34,17 +34,15 @@ DGL_ID = "_ID"
 def is_batch(batch: Any) -> bool:
     """A graph, a list with one among its items, or a loader's tuple that ends with the blocks."""
     items = batch if isinstance(batch, list | tuple) else [batch]
-    return any(map(_is_graph, items)) or _ends_with_blocks(items)
+    return any(map(is_graph, items)) or _ends_with_blocks(items)
 
 
-def _is_graph(item: Any) -> bool:
+def is_graph(item: Any) -> bool:
     return is_a(item, "dgl", "DGLGraph")
 
 
 def _ends_with_blocks(items: Sequence[Any]) -> bool:
-    return (
-        bool(items) and isinstance(items[-1], list | tuple) and any(map(_is_graph, items[-1][:1]))
-    )
+    return bool(items) and isinstance(items[-1], list | tuple) and any(map(is_graph, items[-1][:1]))
 
 
 def read_batch(batch: Any, graph: Graph, request: Request, source: Any) -> Reading:
@@ -53,28 +51,28 @@ def read_batch(batch: Any, graph: Graph, request: Request, source: Any) -> Readi
     if _ends_with_blocks(items) or is_a(last, "dgl", "DGLBlock"):
         request, read = _read_blocks(items, graph, request)
         return Reading(request, replace(read, has_edge_data=_may_have_edge_data(source)))
-    if _is_graph(last) and DGL_ID in last.nodes[last.ntypes[0]].data:
+    if is_graph(last) and DGL_ID in last.nodes[last.ntypes[0]].data:
         return _read_subgraph(items, graph, request)
     hops = [
-        _frontier(graph, item, hop) if _is_graph(item) else item for hop, item in enumerate(items)
+        _frontier(graph, item, hop) if is_graph(item) else item for hop, item in enumerate(items)
     ]
     return read_plain(hops, graph, request)
 
 
 def _may_have_edge_data(source: Any) -> bool:
-    return not _is_graph(source) or any(source.edges[t].data for t in source.canonical_etypes)
+    return not is_graph(source) or any(source.edges[t].data for t in source.canonical_etypes)
 
 
 def _frontier(graph: Graph, frontier: Any, hop: int) -> dict[EdgeType, Any]:
     """What ``sample_neighbors`` returns is one hop in global ids."""
-    return {t: tuple(edges) for t, edges in _edges(graph, frontier, hop).items()}
+    return {t: tuple(edges) for t, edges in read_edges(graph, frontier, hop).items()}
 
 
 def _read_blocks(items: Sequence[Any], graph: Graph, request: Request) -> Reading:
     """Read blocks, or a loader's ``(input_nodes, output_nodes or pair graphs, blocks)``."""
     given = items if is_a(items[0], "dgl") else items[-1]
     blocks = [given] if is_a(given, "dgl") else given
-    batch = stack(graph, [_layer(graph, blocks, hop) for hop in range(len(blocks))])
+    batch = stack(graph, [read_layer(graph, blocks, hop) for hop in range(len(blocks))])
     if given is items:
         return Reading(request, batch)
     if len(items) > 2:
@@ -89,11 +87,11 @@ def _outputs(graph: Graph, middle: Sequence[Any]) -> dict[str, Any]:
     if not is_a(middle[0], "dgl"):
         return {"given_seeds": typed_nodes(graph, middle[0], "output_nodes")}
     pairs = zip(("targets", "negatives"), (_pair_graph(graph, p) for p in middle), strict=False)
-    seeds = _nodes(graph, middle[0].nodes, middle[0].ntypes, "the pair graph")
+    seeds = read_nodes(graph, middle[0].nodes, middle[0].ntypes, "the pair graph")
     return {"given_seeds": seeds, **dict(pairs)}
 
 
-def _layer(graph: Graph, blocks: Sequence[Any], hop: int) -> Layer:
+def read_layer(graph: Graph, blocks: Sequence[Any], hop: int) -> Layer:
     block, outermost = blocks[-1 - hop], blocks[0]
     if not getattr(block, "is_block", False):
         message = f"Hop {hop + 1} is {type(block).__name__}, but must be a block like the others."
@@ -103,25 +101,25 @@ def _layer(graph: Graph, blocks: Sequence[Any], hop: int) -> Layer:
         """GraphBolt's blocks number only the outermost sources, which begin with all the rest."""
         what = f"the {side} of hop {hop + 1}"
         if all(DGL_ID in view[name].data for name in names):
-            return _nodes(graph, view, names, what)
-        inputs = _nodes(graph, outermost.srcnodes, outermost.srctypes, what)
+            return read_nodes(graph, view, names, what)
+        inputs = read_nodes(graph, outermost.srcnodes, outermost.srctypes, what)
         types = {node_type_in(graph, name): count(name) for name in names}
         return {t: inputs.get(t, NO_IDS)[:size] for t, size in types.items()}
 
     return Layer(
         nodes(block.srcnodes, block.srctypes, block.num_src_nodes, "sources"),
         nodes(block.dstnodes, block.dsttypes, block.num_dst_nodes, "destinations"),
-        _edges(graph, block, hop),
+        read_edges(graph, block, hop),
     )
 
 
-def _nodes(graph: Graph, view: Any, names: Sequence[str], what: str) -> dict[str, Array]:
+def read_nodes(graph: Graph, view: Any, names: Sequence[str], what: str) -> dict[str, Array]:
     if any(DGL_ID not in view[name].data for name in names):
         raise unsupported(f"The batch has no dgl.NID for {what}, so their global ids are unknown.")
     return typed_nodes(graph, {name: view[name].data[DGL_ID] for name in names}, what)
 
 
-def _edges(graph: Graph, part: Any, hop: int | None) -> dict[EdgeType, LocalEdges]:
+def read_edges(graph: Graph, part: Any, hop: int | None) -> dict[EdgeType, LocalEdges]:
     edges = {}
     for name in part.canonical_etypes:
         src, dst = (whole(ids, "a block's edges", hop) for ids in part.edges(etype=name))
@@ -131,16 +129,16 @@ def _edges(graph: Graph, part: Any, hop: int | None) -> dict[EdgeType, LocalEdge
 
 
 def _pair_graph(graph: Graph, pairs: Any) -> Pairs:
-    nodes = _nodes(graph, pairs.nodes, pairs.ntypes, "the pair graph")
-    edges = _edges(graph, pairs, None).items()
+    nodes = read_nodes(graph, pairs.nodes, pairs.ntypes, "the pair graph")
+    edges = read_edges(graph, pairs, None).items()
     return {t: (nodes[t.src][e.src], nodes[t.dst][e.dst]) for t, e in edges if len(e.src)}
 
 
 def _read_subgraph(items: Sequence[Any], graph: Graph, request: Request) -> Reading:
     """Read one subgraph, as ShaDow, SAINT and Cluster-GCN return it. Its seeds come first."""
     part, outputs = items[-1], _outputs(graph, items[1:-1])
-    nodes = _nodes(graph, part.nodes, part.ntypes, "the subgraph")
+    nodes = read_nodes(graph, part.nodes, part.ntypes, "the subgraph")
     seeds = outputs.get("given_seeds", nodes)
     tables = {t: NodeTable(nodes.get(t, NO_IDS), len(seeds.get(t, ()))) for t in graph.node_types}
-    batch = split_into_hops(tables, _edges(graph, part, None))
+    batch = split_into_hops(tables, read_edges(graph, part, None))
     return Reading(request.filled(scheme="induced", **outputs), batch)

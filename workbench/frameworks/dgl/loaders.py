@@ -12,6 +12,7 @@ from workbench.batches.plan import Epoch, Items, Plan, remainder
 from workbench.batches.reading import by_type, edge_type_in, node_type_in
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.frameworks.dgl.batches import DGL_ID
+from workbench.frameworks.dgl.reverses import wrong_reverse_ids
 from workbench.graph import Graph
 from workbench.graph.ids import as_array
 from workbench.readers.conversions import converted
@@ -54,7 +55,8 @@ def read_loader(loader: Any) -> Plan | None:
     if any(ids.dtype == bool for ids in plan.epoch.items.values()):
         return replace(plan, refusals=[_mask_for_ids(graph)])
     if links:
-        return replace(plan, refusals=[*_edge_dtypes(loader, plan)])
+        notes = [*notes, *wrong_reverse_ids(graph, outer, plan.epoch.items)]
+        return replace(plan, refusals=[*_edge_dtypes(loader, plan)], notes=notes)
     return plan.with_seeds(
         {node_type_in(graph, t): ids for t, ids in by_type(loader.indices).items()}
     )
@@ -78,9 +80,9 @@ def _with_exclusion(graph: Graph, request: Request, sampler: Any) -> Request:
     return read_request(graph, known=request, exclude=_pairs(graph, sampler.exclude))
 
 
-def _weighed(source: Any, prob: str | None) -> tuple[Graph, bool, tuple[Diagnostic, ...]]:
+def _weighed(source: Any, prob: str | None) -> tuple[Graph, bool, list[Diagnostic]]:
     try:
-        return converted(source, weight=prob), prob is not None, ()
+        return converted(source, weight=prob), prob is not None, []
     except WorkbenchError as error:
         if error.report[0].evidence.argument != "weight":
             raise
@@ -91,7 +93,7 @@ def _weighed(source: Any, prob: str | None) -> tuple[Graph, bool, tuple[Diagnost
         fixes=[Fix("Store the weights under that name", f"graph.edata[{prob!r}] = weights")],
         argument="prob",
     )
-    return converted(source), False, (misspelt,)
+    return converted(source), False, [misspelt]
 
 
 def _fanout(graph: Graph, given: Any) -> Any:
@@ -111,13 +113,16 @@ def _epoch(loader: Any, graph: Graph, links: bool) -> Epoch:
     def named(ids: Any) -> Items:
         return {type_in(graph, name): as_array(values) for name, values in by_type(ids).items()}
 
-    items = named(loader.indices)
+    items, dataset = named(loader.indices), loader.dataset
+    ranks = dataset.num_replicas if loader.use_ddp else 0
     return Epoch(
         items,
         lambda batch: named(batch[1].edata[DGL_ID] if links else batch[1]),
         "seed edge" if links else "seed",
-        remainder(items, loader.dataset.batch_size, loader.dataset.drop_last),
-        "each rank gets its own share" if loader.use_ddp else "",
+        remainder(items, dataset.batch_size, dataset.drop_last, ranks),
+        "each rank gets its own share" if ranks else "",
+        bool(loader.shuffle),
+        ranks,
     )
 
 

@@ -1,7 +1,7 @@
 """GraphBolt, the datapipes of DGL 2."""
 
 from workbench.checks.samplers.adapters import Library
-from workbench.frameworks.graphbolt import batches, bugs, errors, graphs, loaders
+from workbench.frameworks.graphbolt import batches, bugs, errors, graphs, loaders, tensors
 from workbench.frameworks.graphbolt.sampler import graphbolt_edges, graphbolt_sampler
 from workbench.registry import Framework
 from workbench.sampling.conventions import Convention
@@ -14,6 +14,7 @@ _CONVENTION = Convention(
     "indices.dtype(torch.{graph}), but got torch.{seeds}.",
     typed_fanout="total",
     keeps_targets=True,
+    samples_by_time_with="datapipe.temporal_sample_neighbor(graph, fanouts, ...)",
     excludes_after_drawing=True,
     excludes_targets_with="datapipe = datapipe.transform("
     "partial(gb.exclude_seed_edges, include_reverse_edges=True))",
@@ -33,6 +34,7 @@ FRAMEWORK = Framework(
     read_fanouts=graphs.read_fanouts,
     is_batch=batches.is_batch,
     read_batch=batches.read_batch,
+    batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
     columns=batches.columns,
 )

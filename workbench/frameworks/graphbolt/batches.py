@@ -37,7 +37,7 @@ def is_batch(batch: Any) -> bool:
 
 def read_batch(minibatch: Any, graph: Graph, request: Request, source: Any) -> Reading:
     subgraphs = minibatch.sampled_subgraphs or []
-    batch = stack(graph, [_layer(graph, part, hop) for hop, part in enumerate(subgraphs[::-1])])
+    batch = stack(graph, [read_layer(graph, part, hop) for hop, part in enumerate(subgraphs[::-1])])
     if minibatch.input_nodes is not None:
         require_inputs(graph, batch, minibatch.input_nodes)
     request = request.filled(**_seeds(graph, seed_items(minibatch)))
@@ -52,7 +52,7 @@ def read_batch(minibatch: Any, graph: Graph, request: Request, source: Any) -> R
     )
 
 
-def _layer(graph: Graph, subgraph: Any, hop: int) -> Layer:
+def read_layer(graph: Graph, subgraph: Any, hop: int) -> Layer:
     sources = typed_nodes(graph, subgraph.original_row_node_ids, "original_row_node_ids")
     rows = typed_nodes(graph, subgraph.original_column_node_ids, "original_column_node_ids")
     edges = {}

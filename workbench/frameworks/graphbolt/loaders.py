@@ -9,8 +9,10 @@ import numpy as np
 
 from workbench.batches.plan import Epoch, Items, Plan, remainder
 from workbench.batches.reading import edge_type_in, node_type_in, positives
+from workbench.batches.tensors import Stored
 from workbench.frameworks.graphbolt.graphs import read_fanouts
 from workbench.frameworks.graphbolt.seeds import SEED_NAMES, seed_items
+from workbench.frameworks.graphbolt.tensors import fetched_tensors, listed_labels
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen, pair_keys
 from workbench.graph.ids import as_array
@@ -49,14 +51,33 @@ def read_loader(loader: Any) -> Plan | None:
         request = read_request(graph, fanouts=read_fanouts(source, graph, fanouts), known=request)
     if layers and first.sampler.__name__ != "sample_neighbors":
         request = replace(request, scheme="LayerNeighborSampler")
-    request = request.filled(sampler={"disjoint": bool(time or node_time)})
+    request = request.filled(sampler=dict.fromkeys(("disjoint", "timed"), bool(time or node_time)))
     sampler = next(
         s for s in stages if is_a(s, "dgl.graphbolt", "SubgraphSampler", "SamplePerLayer")
     )
     plan = Plan(graph, source, request, epoch := _epoch(stages), type(sampler).__name__)
+    plan = replace(plan, stored=_stored(graph, stages, epoch))
     if epoch.noun != "seed" or not epoch.items:
         return plan
     return plan.with_seeds({node_type_in(graph, name): ids for name, ids in epoch.items.items()})
+
+
+def _stored(graph: Graph, stages: list[Any], epoch: Epoch) -> Stored:
+    tensors = {}
+    if epoch.noun == "seed" and epoch.items and "labels" in stages[-1]._names:
+        tensors = listed_labels(graph, epoch.items, _column(stages[-1], "labels"))
+    for stage in stages[::-1]:
+        if is_a(stage, "dgl.graphbolt", "FeatureFetcher"):
+            tensors |= fetched_tensors(graph, stage)
+    return Stored(tensors)
+
+
+def _column(sampler: Any, name: str) -> dict[Any, Array]:
+    """Return one column of an ``ItemSampler``'s items, by type."""
+    sets, names = getattr(sampler._item_set, "_itemsets", {None: sampler._item_set}), sampler._names
+    return {
+        t: as_array(s[:][names.index(name)] if len(names) > 1 else s[:]) for t, s in sets.items()
+    }
 
 
 def _stages(stage: Any) -> Iterator[Any]:
@@ -93,17 +114,22 @@ def _reverse_types(graph: Graph, stages: list[Any]) -> dict[Any, Any] | None:
 def _epoch(stages: list[Any]) -> Epoch:
     sampler = stages[-1]
     names = (sampler._names or ()) if is_a(sampler, "dgl.graphbolt", "ItemSampler") else ()
-    column = next((number for number, name in enumerate(names) if name in SEED_NAMES), None)
+    column = next((name for name in names if name in SEED_NAMES), None)
     if column is None or not getattr(sampler, "_use_indexing", True):
         return Epoch(partial="the seeds do not come from an ItemSampler that can list them")
-    sets = getattr(sampler._item_set, "_itemsets", {None: sampler._item_set})
-    given = {t: as_array(s[:][column] if len(names) > 1 else s[:]) for t, s in sets.items()}
-    share = "each rank gets its own share" if sampler._distributed else ""
-    drops = remainder(given, sampler._batch_size, sampler._drop_last)
+    given = _column(sampler, column)
+    ranks = sampler._world_size if sampler._distributed else 0
+    drops = bool(sampler._drop_last or (ranks and sampler._drop_uneven_inputs))
+    epoch = Epoch(
+        given,
+        lambda batch: {t: seeds.ids for t, seeds in seed_items(batch).items()},
+        may_drop=remainder(given, sampler._batch_size, drops, ranks),
+        partial="each rank gets its own share" if ranks else "",
+        shuffled=bool(sampler._shuffle),
+        ranks=ranks,
+    )
     if all(seeds.ndim == 1 for seeds in given.values()):
-        return Epoch(
-            given, lambda b: {t: s.ids for t, s in seed_items(b).items()}, "seed", drops, share
-        )
+        return epoch
 
     # A seed edge stands for the first row of the item set that has its two ends.
     known = {name: np.unique(_keys(pairs), return_index=True) for name, pairs in given.items()}
@@ -120,7 +146,13 @@ def _epoch(stages: list[Any]) -> Epoch:
         return {t: rows(t, *items) for t, items in seed_items(batch).items()}
 
     items = {t: rows(t, pairs) for t, pairs in given.items()}
-    return Epoch(items, items_in, "seed edge", drops, share)
+    return replace(
+        epoch,
+        items=items,
+        items_in=items_in,
+        noun="seed edge",
+        identities=lambda name, numbers: _keys(given[name][numbers]),
+    )
 
 
 def _keys(pairs: Array) -> Array:

@@ -1,7 +1,18 @@
 """PyTorch Geometric, on pyg-lib or on torch-sparse."""
 
 from workbench.checks.samplers.adapters import Library
-from workbench.frameworks.pyg import batches, bugs, errors, export, graphs, loaders, splits, tracing
+from workbench.frameworks.pyg import (
+    batches,
+    bugs,
+    errors,
+    event_loaders,
+    export,
+    graphs,
+    loaders,
+    splits,
+    tensors,
+    tracing,
+)
 from workbench.frameworks.pyg.sampler import pyg_edges, pyg_sampler, without_pyg_lib
 from workbench.registry import Framework
 from workbench.sampling.conventions import Convention
@@ -13,6 +24,7 @@ _CONVENTION = Convention(
     includes_seed_time=True,
     fills_with_zero_weights=True,
     keeps_targets=True,
+    samples_by_time_with='NeighborLoader(..., time_attr="time", input_time=times)',
     excludes_targets_with="RandomLinkSplit(..., disjoint_train_ratio=0.3)",
 )
 _MODULES = ("torch", "torch_geometric")
@@ -24,16 +36,19 @@ FRAMEWORK = Framework(
     "PyG",
     "torch_geometric",
     convention=_CONVENTION,
-    bugs=(bugs.REPEATED_SEEDS, bugs.NUMPY_MASK, bugs.TWO_WAY_IDS),
+    bugs=(bugs.REPEATED_SEEDS, bugs.RESAMPLED_SEEDS, bugs.NUMPY_MASK, bugs.TWO_WAY_IDS),
     errors=errors.RULES,
     samplers={"pyg": _PYG_LIB, "torch_sparse": _TORCH_SPARSE},
     read_graph=graphs.read_graph,
     graph_members=graphs.graph_members,
+    graph_tensors=tensors.graph_tensors,
     read_matrix=graphs.read_matrix,
     read_split=splits.read_split,
     is_batch=batches.is_batch,
     read_batch=batches.read_batch,
+    batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
+    observe=event_loaders.observe,
     trace=tracing.trace,
     columns=tracing.columns,
     export_graph=export.graph_to_pyg,

@@ -26,8 +26,11 @@ from workbench.batches.reading import (
 from workbench.batches.subgraphs import is_induced, split_into_hops, without_mirrors
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import plural
-from workbench.frameworks.pyg.graphs import adjacency_entries, is_data, is_typed
+from workbench.frameworks.pyg import events
+from workbench.frameworks.pyg.edges import after_transform, local_edges, positions
+from workbench.frameworks.pyg.graphs import is_data, is_typed
 from workbench.frameworks.pyg.links import read_links
+from workbench.frameworks.pyg.sorting import unsorted_batch
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
@@ -53,7 +56,9 @@ def stores_of(graph: Graph, data: Any) -> tuple[dict[str, Any], dict[EdgeType, A
 
 
 def is_batch(batch: Any) -> bool:
-    """``Data``, ``HeteroData``, or the older sampler's ``(batch_size, n_id, adjs)``."""
+    """``Data``, ``HeteroData``, TGN's events, or the older ``(batch_size, n_id, adjs)``."""
+    if events.is_batch(batch):
+        return True
     if not (isinstance(batch, list | tuple) and len(batch) == 3):
         return is_data(batch)
     adjs = batch[-1] if isinstance(batch[-1], list) else [batch[-1]]
@@ -61,6 +66,8 @@ def is_batch(batch: Any) -> bool:
 
 
 def read_batch(batch: Any, graph: Graph, request: Request, source: Any) -> Reading:
+    if events.is_batch(batch):
+        return events.read_batch(batch, graph, request)
     if is_data(batch):
         return _read_data(batch, graph, request, source)
     return _read_adjs(graph, request, *batch)
@@ -79,25 +86,32 @@ def _read_data(data: Any, graph: Graph, request: Request, source: Any) -> Readin
         given = positions(store.get("n_id", NO_IDS), own_nodes.get(node_type, {}).get("n_id"))
         ids[node_type] = node_ids(graph, node_type, given, "n_id")
 
-    edges, flaws = {}, []
+    edges, flaws, edited, added = {}, [], False, 0
     for edge_type in (t for t in graph.edge_types if t in edge_stores):
-        part = _edges(edge_stores[edge_type], own_edges.get(edge_type, {}))
+        store = edge_stores[edge_type]
+        part = local_edges(graph, edge_type, ids, store, own_edges.get(edge_type, {}), request)
+        if kept := after_transform(graph, edge_type, ids, store, part, request):
+            part, edited = kept, True
+        added += store["edge_index"].shape[1] - len(part.src) if "edge_index" in store else 0
         ends = len(ids[edge_type.src]), len(ids[edge_type.dst])
         edges[edge_type], found = in_bounds(part, *ends, edge_type=edge_type)
         flaws += found
 
     is_link = not any("batch_size" in store for store in node_stores.values())
+    is_link |= _is_exported_link_sample(node_stores, edge_stores, own_edges)
     links = read_links(graph, ids, node_stores, edge_stores, own_edges) if is_link else None
     counts, times = (links.seeds, links.times) if links else _seeds(ids, node_stores)
     tables = {t: NodeTable(ids[t], counts.get(t, 0)) for t in graph.node_types}
     seeds = {t: ids[t][:count] for t, count in counts.items()}
     scheme = "induced" if is_link and not links else ROWS  # it has no seeds at all
     marks_hops = any("num_sampled_edges" in store for store in edge_stores.values())
-    if not marks_hops and (drawn := without_mirrors(graph, tables, edges)):
-        edges, scheme = dict(drawn), "bidirectional"
+    if edited:
+        request = replace(request, scheme="transformed")
+    elif not marks_hops and (unmirrored := without_mirrors(graph, tables, edges)):
+        edges, scheme = dict(unmirrored), "bidirectional"
     elif not marks_hops and request.fanouts and is_induced(graph, tables, edges):
         scheme = "induced"
-    sizes = None if request.scheme == "two-way" else _sizes(tables, node_stores)
+    sizes = None if request.scheme in ("two-way", "transformed") else _sizes(tables, node_stores)
     batch = split_into_hops(
         tables, edges, hops=len(request.fanouts), direction=request.direction, sizes=sizes
     )
@@ -106,8 +120,9 @@ def _read_data(data: Any, graph: Graph, request: Request, source: Any) -> Readin
         lists_rows=False,
         has_edge_data=not own_edges or any(map(_edge_attributes, own_edges.values())),
         flaws=tuple(flaws),
-        symptoms=tuple(_miscounts(edge_stores, edges)),
-        notes=links.notes if links else (),
+        symptoms=() if edited else tuple(_miscounts(edge_stores, edges)),
+        added_edges=added,
+        notes=(*(links.notes if links else ()), *unsorted_batch(graph, ids, edges, request)),
     )
     disjoint = any(
         "batch" in s and "batch" not in own_nodes.get(t, ()) for t, s in node_stores.items()
@@ -123,34 +138,27 @@ def _read_data(data: Any, graph: Graph, request: Request, source: Any) -> Readin
         scheme=scheme,
         given_seeds=seeds,
         seed_times=times or request.seed_times,
-        sampler={"disjoint": disjoint, "pyg_lib": marks_hops},
+        sampler={"disjoint": disjoint, "pyg_lib": marks_hops, "resamples": _resamples(node_stores)},
     )
     if links:
         request = request.filled(targets=links.targets, negatives=links.negatives)
     return Reading(request, inherit_roots(batch) if disjoint else batch)
 
 
-def positions(given: Any, own: Any) -> Any:
-    """A graph with its own ``n_id`` or ``e_id`` passes those on, in place of positions."""
-    if own is None or given is None:
-        return given
-    values, own = whole(given, "n_id or e_id"), as_array(own)
-    if not len(own) or (own.take(values, mode="clip") == values).all():
-        return values
-    order = np.argsort(own)
-    places = order.take(own.searchsorted(values, sorter=order), mode="clip")
-    return np.where(own[places] == values, places, values)
+def _is_exported_link_sample(
+    nodes: Mapping[str, Any], edges: Mapping[EdgeType, Any], own: Mapping[EdgeType, Any]
+) -> bool:
+    """``Sample.to_pyg`` gives it a ``batch_size``. A node loader passes the graph's links on."""
+    return not any("input_id" in store for store in nodes.values()) and any(
+        "edge_label_index" in store and "edge_label_index" not in own.get(edge_type, ())
+        for edge_type, store in edges.items()
+    )
 
 
-def _edges(store: Any, own: Any) -> LocalEdges:
-    if "edge_index" in store:
-        src, dst = pair_of(store["edge_index"], "edge_index")
-        ids = positions(store.get("e_id"), own.get("e_id"))
-        return LocalEdges(src, dst, edge_ids(ids, len(src), None))
-    if "adj_t" in store:  # it is sorted anew, so e_id no longer lines up with it
-        dst, src = (whole(ids, "adj_t") for ids in adjacency_entries(store["adj_t"])[:2])
-        return LocalEdges(src, dst, None)
-    return LocalEdges(NO_IDS, NO_IDS, NO_IDS)
+def _resamples(stores: Mapping[str, Any]) -> bool:
+    """Whether the loader's ``sampler=`` took one of its seeds twice."""
+    picks = [as_array(store["input_id"]) for store in stores.values() if "input_id" in store]
+    return any(len(np.unique(ids)) < len(ids) for ids in picks)
 
 
 def _edge_attributes(store: Any) -> list[str]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from workbench.findings import Fix
 from workbench.graph import Graph
-from workbench.sampling.known_bugs import KnownBug, Releases
+from workbench.sampling.known_bugs import WRONG_EDGES, KnownBug, Releases
 from workbench.sampling.request import Request
 
 
@@ -18,10 +18,20 @@ def _repeats_seeds(_: Graph, request: Request) -> bool:
 
 REPEATED_SEEDS = KnownBug(
     Releases("pyg-lib", "pyg_lib", "0.4", "0.4"),
-    _repeats_seeds,
+    lambda graph, request: _repeats_seeds(graph, request) and not request.sampler.get("resamples"),
     "A repeated seed makes pyg-lib shift the local ids of nearly every edge.",
     "The node list keeps the repeat, but the numbering does not.",
     (Fix("Drop the repeats", "input_nodes = input_nodes.unique()"),),
+    explains=WRONG_EDGES,
+)
+RESAMPLED_SEEDS = KnownBug(
+    REPEATED_SEEDS.releases,
+    lambda graph, request: _repeats_seeds(graph, request) and request.sampler.get("resamples"),
+    "A sampler= that draws with replacement, such as ImbalancedSampler, repeats seeds, and "
+    "pyg-lib then shifts the local ids of nearly every edge.",
+    REPEATED_SEEDS.cause,
+    (Fix("Give each seed its own subgraph", "NeighborLoader(..., disjoint=True)"),),
+    explains=REPEATED_SEEDS.explains,
 )
 NUMPY_MASK = KnownBug(
     Releases("PyG", "torch_geometric", "2.4", "2.8"),

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.frameworks.pyg.stores import is_pair, structure_of
 from workbench.frameworks.torch import matrices
 from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType
 from workbench.readers.framework_graphs import Stores, Tensors, shape_of
@@ -20,8 +21,14 @@ def is_typed(data: Any) -> bool:
     return is_a(data, "torch_geometric", "HeteroData")
 
 
+def is_events(obj: Any) -> bool:
+    return is_a(obj, "torch_geometric", "TemporalData")
+
+
 def read_graph(data: Any) -> Stores | None:
-    if is_a(data, "torch_geometric", "TemporalData"):
+    if is_pair(data):
+        return _read_data(structure_of(*data))
+    if is_events(data):
         return _read_events(data)
     return _read_data(data) if is_data(data) else None
 

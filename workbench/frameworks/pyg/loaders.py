@@ -1,24 +1,24 @@
-"""PyG's node, link and subgraph loaders."""
+"""PyG's node and link loaders."""
 
-import copy
-import sys
 from collections.abc import Callable
 from dataclasses import replace
-from types import MethodType
 from typing import Any
 
 import numpy as np
 
 from workbench.batches.plan import Epoch, Items, Plan
-from workbench.batches.reading import edge_type_in, node_type_in, unsupported
+from workbench.batches.reading import by_type, edge_type_in, node_type_in
 from workbench.findings import WorkbenchError
-from workbench.frameworks.pyg.batches import positions, stores_of
+from workbench.frameworks.pyg import event_loaders, subgraph_loaders
+from workbench.frameworks.pyg.batches import stores_of
 from workbench.frameworks.pyg.bugs import NUMPY_MASK
-from workbench.frameworks.pyg.graphs import is_data
+from workbench.frameworks.pyg.edges import positions
 from workbench.frameworks.pyg.settings import read_sampler
+from workbench.frameworks.pyg.sorting import unsorted_graph
+from workbench.frameworks.pyg.stores import is_pair, structure_of
 from workbench.frameworks.torch.order import intended_order
 from workbench.graph import Graph
-from workbench.graph.arrays import Array
+from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.ids import as_array
 from workbench.graph.types import PLAIN_NODE
 from workbench.registry import is_a
@@ -31,9 +31,9 @@ def read_loader(loader: Any) -> Plan | None:
         return _read_plan(loader)
     if is_a(loader, "torch_geometric.loader", "NeighborSampler"):
         return _read_older_plan(loader)
-    if is_a(loader, "torch_geometric", "GraphSAINTSampler", "ShaDowKHopSampler"):
-        return _read_subgraph_plan(loader)
-    return None
+    if is_a(loader, "torch_geometric", "TemporalDataLoader"):
+        return event_loaders.read_loader(loader)
+    return subgraph_loaders.read_loader(loader)
 
 
 def given_columns(loader: Any) -> dict[str, Array]:
@@ -45,20 +45,30 @@ def given_columns(loader: Any) -> dict[str, Array]:
 
 
 def _read_plan(loader: Any) -> Plan:
-    if not is_data(loader.data):
-        raise unsupported("The loader reads a FeatureStore and a GraphStore, not a Data object.")
     columns = given_columns(loader)
     sampler = loader.node_sampler if "seeds" in columns else loader.link_sampler
-    graph, request = read_sampler(loader.data, sampler)
-    plan = Plan(graph, loader.data, request, Epoch(), type(sampler).__name__)
+    data = _with_times(structure_of(*loader.data), sampler) if is_pair(loader.data) else loader.data
+    graph, request = read_sampler(data, sampler)
+    request = request.filled(sampler={"transform": loader.transform is not None})
+    notes = [*unsorted_graph(graph, sampler)]
+    plan = Plan(graph, loader.data, request, Epoch(), type(sampler).__name__, notes=notes)
     if "seeds" in columns:
         return _with_nodes(plan, loader, columns["seeds"])
     return _with_links(plan, loader, columns["src"], columns["dst"])
 
 
+def _with_times(data: Any, sampler: Any) -> Any:
+    """Add the times that a sampler has read from a feature store. It requires sorted edges."""
+    for role, name in (("node_time", "time"), ("edge_time", "edge_time")):
+        times = getattr(sampler, role, None)
+        for key, column in by_type({} if times is None else times).items():
+            (data if key is None else data[key])[name] = column
+    return data
+
+
 def _with_nodes(plan: Plan, loader: Any, seeds: Array) -> Plan:
     graph, node_type = plan.graph, node_type_in(plan.graph, loader.input_data.input_type)
-    own = stores_of(graph, loader.data)[0][node_type].get("n_id")
+    own = stores_of(graph, loader.data)[0].get(node_type, {}).get("n_id")
 
     def items_in(batch: Any) -> Items:
         store = stores_of(graph, batch)[0][node_type]
@@ -72,9 +82,8 @@ def _with_nodes(plan: Plan, loader: Any, seeds: Array) -> Plan:
     if isinstance(given, np.ndarray) and given.dtype == bool and np.array_equal(given, seeds):
         # This is no suspect but a certain fault. The seeds are read as they were meant.
         meant = replace(plan.epoch, items={node_type: np.flatnonzero(given)})
-        return replace(
-            plan, epoch=meant, notes=[replace(NUMPY_MASK.finding("pyg"), severity="error")]
-        )
+        bug = replace(NUMPY_MASK.finding("pyg"), severity="error")
+        return replace(plan, epoch=meant, refusals=(), notes=[*plan.notes, bug])
     return plan
 
 
@@ -86,7 +95,13 @@ def _with_links(plan: Plan, loader: Any, src: Array, dst: Array) -> Plan:
     def items_in(batch: Any) -> Items:
         return {edge_type: as_array(stores_of(graph, batch)[1][edge_type]["input_id"])}
 
-    plan = replace(plan, epoch=_epoch(loader, edge_type, items, items_in, "seed edge"))
+    def identities(_: Any, inputs: Array) -> Array:
+        order = np.argsort(items)
+        places = order[items.searchsorted(inputs, sorter=order)]
+        return pair_keys(src[places], dst[places], 2**32)
+
+    epoch = _epoch(loader, edge_type, items, items_in, "seed edge")
+    plan = replace(plan, epoch=replace(epoch, identities=identities))
     try:
         read_pairs(graph, {edge_type: (src, dst)}, "edge_label_index")
     except WorkbenchError as error:
@@ -98,7 +113,8 @@ def _epoch(
     loader: Any, name: Any, items: Array, items_in: Callable[[Any], Items], noun: str = "seed"
 ) -> Epoch:
     order = intended_order(loader, len(items))
-    return Epoch({name: items[order.positions]}, items_in, noun, order.may_drop, order.partial)
+    listed = {name: items[order.positions]}
+    return Epoch(listed, items_in, noun, order.may_drop, order.partial, order.shuffled, order.ranks)
 
 
 def _read_older_plan(loader: Any) -> Plan:
@@ -114,16 +130,3 @@ def _read_older_plan(loader: Any) -> Plan:
         sampler={"pyg_lib": False}
     )
     return Plan(graph, None, request, epoch, type(loader).__name__)
-
-
-def _read_subgraph_plan(loader: Any) -> Plan:
-    """GraphSAINT and ShaDow, whose batches have ``n_id`` only if their graph does."""
-    name, (graph, request) = type(loader).__name__, read_sampler(loader.data, loader)
-    plan = Plan(graph, loader.data, request, Epoch(partial=f"{name} does not list its seeds"), name)
-    if "n_id" in loader.data:
-        return plan
-    copied = copy.copy(loader)
-    copied.data = loader.data.__class__(num_nodes=loader.data.num_nodes)
-    copied.data.n_id = sys.modules["torch"].arange(loader.data.num_nodes)
-    copied.collate_fn = MethodType(loader.collate_fn.__func__, copied)
-    return replace(plan, stand_in=copied)

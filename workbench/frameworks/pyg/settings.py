@@ -41,7 +41,12 @@ def read_sampler(data: Any, sampler: Any) -> tuple[Graph, Request]:
         request = read_request(graph, fanouts=fanouts, known=request)
     scheme = _scheme(sampler, inner)
     pyg_lib = sys.modules["torch_geometric.typing"].WITH_PYG_LIB and scheme != "induced"
-    settings = {"disjoint": bool(inner.disjoint), "node_time": node_time, "pyg_lib": bool(pyg_lib)}
+    settings = {
+        "disjoint": bool(inner.disjoint),
+        "node_time": node_time,
+        "pyg_lib": bool(pyg_lib),
+        "timed": bool(time),
+    }
     return graph, replace(request, scheme=scheme, sampler=settings)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from workbench.checks.explaining.rule import ID, RAGGED_CAUSE, SIZE, Clue, Rule
 from workbench.findings import Diagnostic, Fix
-from workbench.frameworks.torch import sparse_errors
+from workbench.frameworks.torch import dtype_errors, sparse_errors
 from workbench.frameworks.torch.index_errors import index_operand, not_integer, out_of_range
 from workbench.usercode.syntax import first_call
 
@@ -48,6 +48,7 @@ OUT_OF_RANGE = (
 )
 RULES = (
     *sparse_errors.RULES,
+    *dtype_errors.RULES,
     Rule(r"tensors used as indices must be long,( int,)? byte or bool tensors", float_index),
     Rule(
         r"Expected tensor for argument #1 'indices' to have [^;]{0,60}; but got torch\.[\w.]+",

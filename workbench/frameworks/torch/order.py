@@ -14,6 +14,8 @@ class Order(NamedTuple):
     may_drop: int = 0
     partial: str = ""
     """Why the epoch need not hold each of them once, if it need not."""
+    shuffled: bool | None = None
+    ranks: int = 0
 
 
 def index_sampler(loader: Any) -> Any:
@@ -28,8 +30,17 @@ def intended_order(loader: Any, total: int) -> Order:
     by_chance = is_a(sampler, "torch", "RandomSampler") and (
         sampler.replacement or sampler.num_samples != len(sampler.data_source)
     )
-    if by_chance or is_a(sampler, "torch", "WeightedRandomSampler", "DistributedSampler"):
-        return Order(positions, partial=f"this {type(sampler).__name__} picks its own share")
+    share = f"this {type(sampler).__name__} picks its own share"
+    batcher = loader.batch_sampler
+    drops = getattr(batcher, "drop_last", False) and getattr(batcher, "batch_size", 0)
+    if is_a(sampler, "torch", "DistributedSampler"):
+        ranks = sampler.num_replicas
+        may_drop = (
+            total % ranks * sampler.drop_last + (len(sampler) % drops if drops else 0) * ranks
+        )
+        return Order(positions, may_drop, share, sampler.shuffle, ranks)
+    if by_chance or is_a(sampler, "torch", "WeightedRandomSampler"):
+        return Order(positions, partial=share, shuffled=True)
     listed = isinstance(sampler, list | range) or hasattr(sampler, "__array__")
     if is_a(sampler, "torch", "SubsetRandomSampler"):
         positions = as_array(sampler.indices)
@@ -39,6 +50,6 @@ def intended_order(loader: Any, total: int) -> Order:
         positions = np.unique(as_array(sampler))  # the usual way to pick a split
     if positions.dtype.kind not in "iu" or len(outside(positions, total)):
         return Order(np.arange(total), partial="its sampler names rows that the dataset lacks")
-    batcher = loader.batch_sampler
-    drops = getattr(batcher, "drop_last", False) and getattr(batcher, "batch_size", 0)
-    return Order(positions, len(positions) % drops if drops else 0)
+    shuffled = True if is_a(sampler, "torch", "RandomSampler", "SubsetRandomSampler") else None
+    shuffled = False if is_a(sampler, "torch", "SequentialSampler") else shuffled
+    return Order(positions, len(positions) % drops if drops else 0, shuffled=shuffled)

@@ -28,7 +28,11 @@ def inspector(window: Window, marks: Marks) -> dict[str, Any] | None:
     nodes, table = graph.node_sets[node_type], window.sample.batch.nodes[node_type]
     local_ids, exists = np.flatnonzero(table.ids == node), 0 <= node < nodes.count
     name = spell(nodes.names[node]) if exists and nodes.names is not None else node
-    facts = [f"global id {node}", *(f"local id {i}" for i in local_ids[:1])]
+    facts = [
+        f"global id {node}",
+        *(f"local id {i}" for i in local_ids[:1]),
+        *marks.whose(node_type, node),
+    ]
     described = {
         "title": f"{node_type.capitalize() if len(graph.node_types) == 1 else node_type} {name}",
         "mark": marks.node(node_type, node),

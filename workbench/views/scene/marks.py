@@ -9,6 +9,7 @@ import numpy as np
 from workbench.findings import Diagnostic
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.spelling import spell_node
 from workbench.graph.types import EdgeType
 from workbench.sampling import Sample
 from workbench.sampling.hop import Hop
@@ -94,7 +95,26 @@ class Marks:
             for i, d in self._findings
             if node in d.evidence.nodes and d.evidence.node_type in (None, node_type)
         ]
-        return self._mark([key], [key], hits) | {"pin": [node_type, str(node), row]}
+        mark = self._mark([key], [key], hits) | {"pin": [node_type, str(node), row]}
+        return mark | {"title": "; ".join(told)} if (told := self.whose(node_type, node)) else mark
+
+    def whose(self, kind: str | EdgeType, item: int | tuple[int, int]) -> list[str]:
+        """Say whose row a node or an edge has been given, in each tensor that is misaligned."""
+        return self._owners.get((kind, item), [])
+
+    @cached_property
+    def _owners(self) -> dict[tuple[Any, Any], list[str]]:
+        told: dict[tuple[Any, Any], list[str]] = {}
+        for tensor in self.window.sample.batch.tensors:
+            for evidence in (found.evidence for found in tensor.findings):
+                items, kind = evidence.nodes or evidence.edges, evidence.node_type
+                for item, owner in zip(items, evidence.details.get("owners", ()), strict=False):
+                    whose = "another's row" if owner < 0 else f"the row of edge {owner}"
+                    if owner >= 0 and kind:
+                        whose = f"the row of node {spell_node(self.graph, kind, owner)}"
+                    text = f"{evidence.argument} holds {whose}"
+                    told.setdefault((kind or evidence.edge_type, item), []).append(text)
+        return told
 
     def row(self, hop: Hop, row: int) -> Mark:
         """Return the mark of a row's heading."""
@@ -131,13 +151,15 @@ class Marks:
         ]
         flags = [] if self._other_has(hop, pair) else ["differs"]
         hits += [i for i, d in self._findings if _grew(d, hop, row)]
+        hits += [i for i, d in self._findings if _names_data_of(d, neighbor_type, neighbor)]
+        told = [*self.whose(neighbor_type, neighbor), *self.whose(hop.edge_type, pair)]
         keys = [*own, node_key(neighbor_type, neighbor)]
         lights = [own[0], *ends]
         edge = f"edge {edge_id}: " if edge_id >= 0 else ""
         src, dst = (self.label(t, n) for t, n in zip(hop.edge_type[::2], pair, strict=True))
         return self._mark(keys, lights, hits, flags) | {
             "pin": [neighbor_type, str(neighbor), None],
-            "title": f"{edge}{src} → {dst}",
+            "title": "; ".join([f"{edge}{src} → {dst}", *told]),
         }
 
     def padding(self, hop: Hop, row: int, column: int) -> Mark:
@@ -175,6 +197,14 @@ class Marks:
     def _their_edges(self) -> dict[tuple[int, EdgeType], Hop]:
         hops = () if self.other is None else self.other.hops
         return {(hop.number, t): hop[t] for hop in hops for t in hop}
+
+
+def _names_data_of(diagnostic: Diagnostic, node_type: str, node: int) -> bool:
+    """Whether the finding is about a node's features or label, wherever that node stands."""
+    evidence = diagnostic.evidence
+    return (
+        "tensor" in evidence.details and evidence.node_type == node_type and node in evidence.nodes
+    )
 
 
 def _grew(diagnostic: Diagnostic, hop: Hop, row: int) -> bool:

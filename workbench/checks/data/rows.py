@@ -1,0 +1,90 @@
+"""One tensor of a batch as a matrix, and how a finding speaks of its rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from workbench.batches.tensors import Carried, as_matrix
+from workbench.graph import Graph
+from workbench.graph.arrays import Array
+from workbench.graph.spelling import spell_edge, spell_node
+from workbench.graph.types import EdgeType
+from workbench.graph.uses import Use, use_of
+
+
+def size_of(graph: Graph, kind: str | EdgeType) -> int:
+    return (
+        graph.edge_sets[kind].count if isinstance(kind, EdgeType) else graph.node_sets[kind].count
+    )
+
+
+@dataclass(eq=False)
+class TensorRows:
+    graph: Graph
+    carried: Carried
+
+    @cached_property
+    def values(self) -> Array:
+        return as_matrix(self.carried.values)
+
+    @property
+    def use(self) -> Use:
+        return use_of(self.carried.name)
+
+    @property
+    def noun(self) -> str:
+        return "edge" if isinstance(self.carried.type, EdgeType) else "node"
+
+    @property
+    def label(self) -> str:
+        """Its name, and its type where the graph has several."""
+        name, kind = self.carried.name, self.carried.type
+        if not isinstance(kind, EdgeType):
+            return name if len(self.graph.node_types) == 1 else f"{name} of {kind}"
+        if len(self.graph.edge_types) > 1:
+            return f"{name} of {kind.relation}"
+        return name if "edge" in name else f"{name} of the edges"
+
+    @property
+    def expected(self) -> int:
+        """How many rows it should have."""
+        carried = self.carried
+        listed = carried.ids if carried.ends is None else carried.ends[0]
+        return (0 if listed is None else len(listed)) + carried.edges_added
+
+    def non_finite(self) -> Array:
+        """Return the rows with NaN or infinity that matter. A neighbor may well have no label."""
+        if self.values.dtype.kind != "f" or self.use not in ("features", "labels"):
+            return np.empty(0, int)
+        values = self.values[: self.carried.seeds if self.use == "labels" else None]
+        values = values[: self.expected - self.carried.edges_added]
+        if not values.size or np.isfinite([values.min(), values.max()]).all():
+            return np.empty(0, int)
+        return np.flatnonzero(~np.isfinite(values).all(axis=1))
+
+    def spell(self, row: int) -> str:
+        """Name the node or the edge that a row stands for."""
+        kind, ids, ends = self.carried.type, self.carried.ids, self.carried.ends
+        if isinstance(kind, EdgeType) and ends:
+            return f"edge {spell_edge(self.graph, kind, ends[0][row], ends[1][row])}"
+        return self.spell_id(int(np.asarray(ids)[row]))
+
+    def spell_id(self, number: int) -> str:
+        if isinstance(kind := self.carried.type, EdgeType):
+            return f"edge {number}"
+        return f"node {spell_node(self.graph, kind, number)}"
+
+    def evidence(self, rows: Array, /, **details: Any) -> dict[str, Any]:
+        """Point at the nodes or edges of some rows."""
+        kind, ids, ends = self.carried.type, self.carried.ids, self.carried.ends
+        parts: dict[str, Any] = {
+            "argument": self.carried.name,
+            "details": {"tensor": self.label, **details},
+        }
+        if not isinstance(kind, EdgeType):
+            return parts | {"node_type": kind, "nodes": np.asarray(ids)[rows]}
+        pairs = () if ends is None else np.c_[ends[0][rows], ends[1][rows]]
+        edge_ids = () if ids is None else ids[rows]
+        return parts | {"edge_type": kind, "edges": pairs, "edge_ids": edge_ids}

@@ -1,0 +1,127 @@
+"""Follow one loader through its epochs, and enter what is found in a ledger."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+from workbench.batches.plan import Epoch
+from workbench.batches.reading import failed_to_read
+from workbench.checks.auditing.entry import unread
+from workbench.checks.loaders.epochs import Pass, check_pass
+from workbench.checks.loaders.ledger import Ledger
+from workbench.checks.loaders.reference import Reference, reference_for
+from workbench.checks.loaders.settings import check_settings
+from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
+from workbench.pipelines.coverage import COVERAGE
+from workbench.sampling import Sample
+from workbench.sampling.known_bugs import known_bugs
+
+
+@dataclass(eq=False)
+class Follower:
+    loader: Any
+    graph: Any
+    held_out: Mapping[str, Any]
+    """The keywords of ``audit`` that name held-out edges and nodes."""
+    ledger: Ledger
+    every: int = 1
+    rank: str = ""
+    """How a finding names this loader among several."""
+
+    def __post_init__(self) -> None:
+        self.count = 0
+        self.bad_batch: Any = None
+        self.bad_sample: Sample | None = None
+        self.last_pass = Pass(Epoch())
+        self.ledger.unchecked.setdefault(COVERAGE, "no epoch was seen to its end")
+        self.read_settings()
+
+    def read_settings(self) -> None:
+        self.reference: Reference | None = None
+        try:
+            self.reference = reference_for(self.loader, self.graph, self.held_out)
+            report = check_settings(self.reference)
+        except WorkbenchError as error:
+            report = error.report
+        except Exception as error:  # a failure of ours must not end someone's training
+            report = failed_to_read(self.loader, error).report
+        self.ledger.add(report)
+        self.ledger.checked |= dict.fromkeys(report.checked)
+
+    @property
+    def is_refused(self) -> bool:
+        """The graph or the seeds are such that the loader had better not be run."""
+        return self.reference is None or bool(self.reference.plan and self.reference.plan.refusals)
+
+    def follow(self, batches: Iterable[Any]) -> Iterator[Any]:
+        """Yield the batches of one epoch.
+
+        Lightning takes ``len(loader)`` batches and never asks for more, so the end of the epoch is
+        looked for before the last batch is yielded.
+        """
+        plan = self.reference and self.reference.plan
+        self.last_pass = done = Pass(plan.epoch if plan else Epoch(partial="the seeds are unknown"))
+        length, rest = length_of(self.loader), iter(batches)
+        while taken := [*islice(rest, 1)]:
+            sample = self.look_at(taken[0])
+            done.add(taken[0], sample.request.seeds if sample else None)
+            if done.batches == length:
+                if more := [*islice(rest, 1)]:
+                    rest = chain(more, rest)
+                else:
+                    self._close(done)
+            yield taken.pop()
+        if not done.is_whole:
+            self._close(done)
+
+    def look_at(self, batch: Any) -> Sample | None:
+        """Count a batch, and audit it if its turn has come."""
+        self.count += 1
+        if (self.count - 1) % self.every or self.reference is None:
+            return None
+        sample, plan = None, self.reference.plan
+        try:
+            sample = self.reference.sample_of(batch)
+            report = sample.report
+        except WorkbenchError as error:
+            report = unread(error, *(known_bugs(plan.graph, plan.request) if plan else ()))
+        except Exception as error:
+            report = failed_to_read(batch, error).report
+        if "unsupported-loader" in report.codes:
+            self.ledger.add([report["unsupported-loader"]])
+            return None
+        if plan and any(found.code == "mask-as-ids" for found in plan.refusals):
+            return None  # whatever is wrong with the batch follows from that
+        self.ledger.add_batch(self.count, self.rank, report, sample)
+        if not report.ok and self.bad_batch is None:
+            self.bad_batch, self.bad_sample = batch, sample
+        return sample
+
+    def _close(self, done: Pass) -> None:
+        done.is_whole, ledger = True, self.ledger
+        if not self.count and not self.rank:
+            ledger.add([_no_batch()])
+        if done.obstacle:
+            ledger.unchecked[COVERAGE] = done.obstacle
+            return
+        ledger.unchecked.pop(COVERAGE, None)
+        ledger.checked[COVERAGE] = None
+        ledger.add(check_pass(done))
+
+
+def length_of(loader: Any) -> int | None:
+    try:
+        return len(loader)
+    except (TypeError, NotImplementedError):
+        return None
+
+
+def _no_batch() -> Diagnostic:
+    return finding(
+        "invalid-argument",
+        "The loader yielded no batch, so nothing was audited.",
+        cause="It has no seeds, or drop_last drops its only batch, or it is a spent iterator.",
+        fixes=[Fix("Check the seeds, and pass the loader itself rather than an iterator over it")],
+        argument="loader",
+    )

@@ -1,0 +1,84 @@
+"""What can be told of a loader from its graph and its settings, before a batch is drawn."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from workbench.batches.plan import Plan
+from workbench.checks.loaders.reference import Reference
+from workbench.checks.splits.nodes import Masks, masks_in, overlapping_nodes
+from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
+from workbench.findings.words import listing, plural
+from workbench.graph.uses import use_of
+from workbench.pipelines.coverage import given_twice
+from workbench.sampling.known_bugs import known_bugs
+
+
+def check_settings(reference: Reference) -> Report:
+    plan = reference.plan
+    found: list[Diagnostic] = []
+    checked: list[str] = []
+    if plan and plan.refusals:
+        return Report([*plan.refusals, *plan.notes])
+    if not (plan and (plan.epoch.noun == "seed edge" or plan.request.scheme == "events")):
+        masks = {t: m for t, m in masks_in(reference.stored).items() if isinstance(t, str)}
+        for node_type, parts in masks.items():
+            try:
+                found += overlapping_nodes(node_type, parts)
+            except WorkbenchError:  # the comparison of the batch's masks will say more
+                continue
+            checked += ["no node is in two of the graph's masks"] * (len(parts) > 1)
+            found += _held_out_seeds(plan, node_type, parts) if plan else ()
+    if plan:
+        found += [*plan.notes, *_seeds(plan), *_unused_times(plan, reference)]
+    return Report(found, checked=checked)
+
+
+def _seeds(plan: Plan) -> Iterator[Diagnostic]:
+    """Say what ``sample`` and ``trace`` would of the same seeds."""
+    request = plan.request
+    if any(note.code == "known-framework-bug" for note in plan.notes):  # they were misread
+        return
+    yield from request.notes
+    yield from known_bugs(plan.graph, request)
+    if not request.sampler.get("disjoint"):
+        yield from (found for ids in request.seeds.values() for found in given_twice(ids))
+
+
+def _held_out_seeds(plan: Plan, node_type: str, masks: Masks) -> Iterator[Diagnostic]:
+    """A loader of held-out nodes alone is for evaluation, and so is one that does not shuffle."""
+    seeds = plan.request.seeds.get(node_type)
+    if seeds is None or not plan.epoch.shuffled or "train" not in masks:
+        return
+    if any(len(mask) != plan.graph.node_sets[node_type].count for mask in masks.values()):
+        return
+    trains = masks["train"][seeds].any(axis=1)
+    held = {
+        name: seeds[masks[name][seeds].any(axis=1) & ~trains] for name in masks if name != "train"
+    }
+    if trains.any() and len(held.get("test", held.get("val", ()))):
+        counts = [plural(len(nodes), f"{name} node") for name, nodes in held.items() if len(nodes)]
+        code = "seeds = train_mask.nonzero().flatten()  # PyG: input_nodes=data.train_mask"
+        yield finding(
+            "held-out-seeds",
+            f"The loader shuffles, as for training, but its seeds take in {listing(counts)}.",
+            cause="A loss over the seeds would train on their labels.",
+            fixes=[Fix("If it trains, give it only the training nodes", code)],
+            argument="seeds",
+            node_type=node_type,
+            nodes=np.concatenate([*held.values()]),
+        )
+
+
+def _unused_times(plan: Plan, reference: Reference) -> Iterator[Diagnostic]:
+    names = [name for _, name in reference.stored.tensors if use_of(name) == "times"]
+    if not names and any(edges.times is not None for edges in plan.graph.edge_sets.values()):
+        names = ["the graph"]
+    if names and not plan.request.sampler.get("timed") and plan.request.scheme != "events":
+        yield finding(
+            "unused-times",
+            f"The loader does not sample by the times in {listing(dict.fromkeys(names))}.",
+            cause="So a seed's neighbors may come from its future. That is a leak if the task is "
+            "to predict the future, and otherwise no fault.",
+            fixes=[Fix("Sample by time", plan.request.convention.samples_by_time_with)],
+        )

@@ -1,0 +1,133 @@
+"""Splits of nodes, given as masks or as ids."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from workbench.batches.reading import by_type
+from workbench.batches.tensors import Stored, as_lookup, as_matrix
+from workbench.findings import Diagnostic, Fix, Report, finding, refusal
+from workbench.findings.words import listing, plural
+from workbench.graph import Nodes
+from workbench.graph.arrays import Array
+from workbench.graph.ids import as_array, read_ids
+from workbench.graph.types import PLAIN_NODE
+
+Masks = dict[str, Array]
+"""By part. A mask has one column for each of several splits, or just one."""
+
+_MASK_NAME = re.compile(
+    r"(train|val|test)(?:id|idation|ing)?_mask|(?:mask|is)_(train|val|test)(?:id)?"
+)
+_FIX = Fix(
+    "Cut all the parts from one permutation",
+    "train, val, test = torch.randperm(num_nodes).split([num_train, num_val, num_test])",
+)
+
+
+def masks_in(stored: Stored) -> dict[Any, Masks]:
+    """Return a graph's train, validation and test masks, by node type or edge type."""
+    found: dict[Any, Masks] = {}
+    for (kind, name), tensor in stored.tensors.items():
+        if match := _MASK_NAME.fullmatch(name.lower()):
+            lookup = as_lookup(tensor)
+            mask = as_matrix(lookup.read(np.arange(lookup.length))) != 0
+            found.setdefault(kind, {})[match[1] or match[2]] = mask
+    order = ("train", "val", "test")
+    return {kind: {p: masks[p] for p in order if p in masks} for kind, masks in found.items()}
+
+
+def is_nodes(part: Any) -> bool:
+    """Flat arrays are nodes. So is a bool matrix, which holds the masks of several splits."""
+    if isinstance(part, Mapping):
+        return bool(part) and all(map(is_nodes, part.values()))
+    if isinstance(part, list | tuple):
+        return all(np.isscalar(item) or getattr(item, "ndim", 1) == 0 for item in part[:2])
+    is_matrix_of_masks = getattr(part, "ndim", 0) == 2 and "bool" in str(getattr(part, "dtype", ""))
+    return (
+        isinstance(part, range | set | Nodes) or getattr(part, "ndim", 0) == 1 or is_matrix_of_masks
+    )
+
+
+def audit_nodes(given: Mapping[str, Any]) -> Report:
+    by_node_type: dict[str, dict[str, Array]] = {}
+    for name, part in given.items():
+        if not is_nodes(part):
+            message = f"{name} is no list of nodes or mask, though another part is."
+            raise refusal("invalid-argument", message, argument=name)
+        part = {part.type: part.ids[part.mask]} if isinstance(part, Nodes) else part
+        for node_type, values in by_type(part).items():
+            by_node_type.setdefault(node_type or PLAIN_NODE, {})[name] = as_array(values)
+    return node_report({t: _read(parts) for t, parts in by_node_type.items()})
+
+
+def _read(parts: Mapping[str, Array]) -> dict[str, Array]:
+    """Return each part as flat ids, or as a matrix of masks if it is a row of zeros and ones."""
+    read = {}
+    for name, values in parts.items():
+        is_binary = values.dtype.kind in "iuf" and len(values) > 3 and np.isin(values, (0, 1)).all()
+        if values.dtype == bool or is_binary:
+            read[name] = as_matrix(values != 0)
+        elif values.dtype.kind in "US" or (len(values) and isinstance(values[0], str)):
+            read[name] = values.astype(str)  # nodes by name
+        elif (ids := read_ids(values, name).values).min(initial=0) < 0:
+            message = f"{name} holds the id {ids.min()}, but ids start at 0."
+            raise refusal("id-out-of-range", message, argument=name)
+        else:
+            read[name] = ids.astype(np.int64)
+    return read
+
+
+def node_report(by_node_type: Mapping[str, Mapping[str, Array]]) -> Report:
+    found: list[Diagnostic] = []
+    checked = []
+    for node_type, parts in by_node_type.items():
+        kind = "node" if node_type == PLAIN_NODE else f"{node_type} node"
+        sizes = [f"{len(np.unique(_members(part))):,} {name}" for name, part in parts.items()]
+        checked.append(f"{listing(sizes)} {kind}s against each other")
+        found += overlapping_nodes(node_type, parts)
+    unchecked = {"the edges": "a split of nodes does not show what a batch draws"}
+    return Report(found, checked=checked, unchecked=unchecked, subjects=["the split of the nodes"])
+
+
+def _members(part: Array) -> Array:
+    return part if part.ndim == 1 else np.flatnonzero(part.any(axis=1))
+
+
+def overlapping_nodes(node_type: str, parts: Mapping[str, Array]) -> Iterator[Diagnostic]:
+    shared = {(a, b): _shared(a, parts[a], b, parts[b]) for a, b in combinations(parts, 2)}
+    if not (shared := {pair: nodes for pair, nodes in shared.items() if len(nodes)}):
+        return
+    kind = "node" if node_type == PLAIN_NODE else f"{node_type} node"
+    (first, second), nodes = next(iter(shared.items()))
+    counts = [f"{a} and {b} share {plural(len(n), kind)}" for (a, b), n in shared.items()]
+    cause = "The model is scored on nodes that it was trained on."
+    if first != "train":
+        cause = "The model is chosen on nodes that it is then tested on."
+    yield finding(
+        "split-overlap",
+        f"The parts {counts[0]} ({listing(nodes)}){''.join(f'; {c}' for c in counts[1:])}.",
+        cause=cause,
+        fixes=[_FIX],
+        argument=second,
+        node_type=node_type,
+        nodes=nodes if nodes.dtype.kind == "i" else (),
+        count=len(nodes),
+        details={"counts": {f"{a} and {b}": len(n) for (a, b), n in shared.items()}},
+    )
+
+
+def _shared(name: str, part: Array, other_name: str, other: Array) -> Array:
+    if part.ndim == 1 or other.ndim == 1:
+        return np.intersect1d(_members(part), _members(other))
+    widths = {part.shape[1], other.shape[1]} - {1}
+    if len(part) != len(other) or len(widths) > 1:
+        shapes = [mask.shape if mask.shape[1] > 1 else mask.shape[:1] for mask in (part, other)]
+        message = (
+            f"The {name} mask has the shape {shapes[0]}, but the {other_name} mask {shapes[1]}."
+        )
+        raise refusal("invalid-argument", message, argument=other_name)
+    return _members(part & other)

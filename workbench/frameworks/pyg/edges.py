@@ -1,0 +1,124 @@
+"""A batch's edges. Where a transform has changed them, the sampler is judged on what is left."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from workbench.batches.reading import NO_IDS, LocalEdges, edge_ids, pair_of, whole
+from workbench.frameworks.pyg.graphs import adjacency_entries
+from workbench.graph import Graph
+from workbench.graph.arrays import Array, pair_keys
+from workbench.graph.ids import as_array, outside
+from workbench.graph.sets import EdgeSet
+from workbench.graph.types import EdgeType
+from workbench.sampling.request import Request
+
+Ids = Mapping[str, Array]
+
+
+def drawn_count(store: Any) -> int | None:
+    """Return how many edges the sampler says that it drew."""
+    if "num_sampled_edges" in store:
+        return int(sum(store["num_sampled_edges"]))
+    return len(store["e_id"]) if "e_id" in store else None
+
+
+def drawn_prefix(
+    graph: Graph, edge_type: EdgeType, ids: Ids, edges: LocalEdges, count: int, transform: bool
+) -> LocalEdges | None:
+    """Return the first ``count`` edges if they are as drawn, and the rest were appended.
+
+    Unless the loader is known to have a ``transform``, only loops and mirror images pass for that.
+    """
+    if edges.ids is None or not count <= len(edges.ids) or count >= len(edges.src):
+        return None
+    if not _in_bounds(edge_type, ids, edges) or not (own := graph.edge_sets[edge_type]).count:
+        return None
+    src, dst = ids[edge_type.src][edges.src], ids[edge_type.dst][edges.dst]
+    listed = edges.ids[: len(src)]
+    named = own.src.take(listed, mode="clip") == src[: len(listed)]
+    named &= own.dst.take(listed, mode="clip") == dst[: len(listed)]
+    if not named[:count].all() or named.sum() == len(src):
+        return None
+    if not (transform or _loops_and_mirrors(own, src[count:], dst[count:]).all()):
+        return None
+    return LocalEdges(edges.src[:count], edges.dst[:count], edges.ids[:count])
+
+
+def without_added(
+    graph: Graph, edge_type: EdgeType, ids: Ids, edges: LocalEdges, drawn: int, transform: bool
+) -> LocalEdges:
+    """Set aside loops, mirror images, and as many other new edges as the batch has grown by."""
+    if not _in_bounds(edge_type, ids, edges):
+        return edges
+    own = graph.edge_sets[edge_type]
+    src, dst = ids[edge_type.src][edges.src], ids[edge_type.dst][edges.dst]
+    real = own.holds(src, dst)
+    unexplained = ~real & ~_loops_and_mirrors(own, src, dst)
+    if transform and unexplained.sum() <= len(src) - drawn:
+        return edges.only(real)
+    return edges.only(real | unexplained)
+
+
+def _loops_and_mirrors(own: EdgeSet, src: Array, dst: Array) -> Array:
+    if own.type.src != own.type.dst:
+        return np.zeros(len(src), bool)
+    return (src == dst) | own.holds(dst, src)
+
+
+def _in_bounds(edge_type: EdgeType, ids: Ids, edges: LocalEdges) -> bool:
+    ends = zip(edge_type[::2], edges[:2], strict=True)
+    return not any(len(outside(local, len(ids[end]))) for end, local in ends)
+
+
+def local_edges(
+    graph: Graph, edge_type: EdgeType, ids: Ids, store: Any, own: Any, request: Request
+) -> LocalEdges:
+    """Return a store's edges in its own order, without those that a transform appended."""
+    if "edge_index" in store:
+        src, dst = pair_of(store["edge_index"], "edge_index")
+        given = positions(store.get("e_id"), own.get("e_id"))
+        edges = LocalEdges(src, dst, None if given is None else whole(given, "e_id"))
+        drawn, transform = drawn_count(store) or 0, bool(request.sampler.get("transform"))
+        if prefix := drawn_prefix(graph, edge_type, ids, edges, drawn, transform):
+            return prefix
+        return edges if given is None or len(given) == len(src) else edges._replace(ids=None)
+    if "adj_t" in store:  # it is sorted anew, so e_id no longer lines up with it
+        dst, src = (whole(ids, "adj_t") for ids in adjacency_entries(store["adj_t"])[:2])
+        return LocalEdges(src, dst, None)
+    return LocalEdges(NO_IDS, NO_IDS, NO_IDS)
+
+
+def after_transform(
+    graph: Graph, edge_type: EdgeType, ids: Ids, store: Any, edges: LocalEdges, request: Request
+) -> LocalEdges | None:
+    """Return what is left to judge, if a transform has changed the number of edges."""
+    if "edge_index" not in store or (drawn := drawn_count(store)) in (None, len(edges.src)):
+        return None
+    transform = request.sampler.get("transform")  # None if the loader is unknown
+    if transform or (transform is None and _mirrors_itself(edges)):
+        edges = edges._replace(ids=None)
+        return without_added(graph, edge_type, ids, edges, drawn or 0, bool(transform))
+    edge_ids(store.get("e_id"), len(edges.src), None)  # refuses another number of ids
+    return None
+
+
+def _mirrors_itself(edges: LocalEdges) -> bool:
+    forward, backward = (
+        pair_keys(edges.src, edges.dst, 2**32),
+        pair_keys(edges.dst, edges.src, 2**32),
+    )
+    return bool(np.isin(backward, forward).all())
+
+
+def positions(given: Any, own: Any) -> Any:
+    """A graph with its own ``n_id`` or ``e_id`` passes those on, in place of positions."""
+    if own is None or given is None:
+        return given
+    values, own = whole(given, "n_id or e_id"), as_array(own)
+    if not len(own) or (own.take(values, mode="clip") == values).all():
+        return values
+    order = np.argsort(own)
+    places = order.take(own.searchsorted(values, sorter=order), mode="clip")
+    return np.where(own[places] == values, places, values)

@@ -1,0 +1,107 @@
+"""The features, labels and other tensors of PyG's graphs and batches."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from workbench.batches.reading import Reading
+from workbench.batches.tensors import Carried, Key, as_lookup, is_tensor
+from workbench.frameworks.pyg import events, stores
+from workbench.frameworks.pyg.batches import stores_of
+from workbench.frameworks.pyg.edges import local_edges
+from workbench.frameworks.pyg.graphs import is_data, is_events, is_typed
+from workbench.graph import Graph
+from workbench.graph.arrays import Array
+from workbench.graph.ids import as_array, outside
+from workbench.graph.types import EdgeType
+
+_BOOKKEEPING = ("n_id", "e_id", "input_id", "batch", "ptr", "seed_time", "face", "src", "dst")
+_OF_NODES, _OF_EDGES = ("x", "y"), ("edge_attr", "edge_weight")
+"""These belong to the nodes or the edges whatever their length is."""
+
+
+def tensors_of(store: Any) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in store.items()
+        if is_tensor(value) and name not in _BOOKKEEPING
+        if not any(word in name for word in ("index", "adj", "edge_label", "num_sampled"))
+    }
+
+
+def graph_tensors(source: Any, graph: Graph) -> dict[Key, Any] | None:
+    if stores.is_pair(source):
+        return stores.feature_tensors(source[0], graph)
+    if is_events(source):
+        return {(graph.edge_types[0], name): t for name, t in tensors_of(source.to_dict()).items()}
+    if not is_data(source):
+        return None
+    found: dict[Key, Any] = {}
+    nodes, edges = stores_of(graph, source)
+    for node_type, store in nodes.items():
+        names = {*store.node_attrs(), *_OF_NODES}
+        found |= {(node_type, n): t for n, t in tensors_of(store).items() if n in names}
+    for edge_type, store in edges.items():
+        names = {*store.edge_attrs(), *_OF_EDGES}
+        found |= {(edge_type, n): t for n, t in tensors_of(store).items() if n in names}
+    return found
+
+
+def batch_tensors(batch: Any, graph: Graph, reading: Reading, source: Any) -> Iterator[Carried]:
+    if (predicted := events.events_in(batch)) is not None:
+        ends, located = events.ends_of(predicted), events.locate(graph, predicted)
+        for name, values in tensors_of(predicted.to_dict()).items():
+            if name != "neg_dst" and len(values) == len(ends[0]):
+                yield Carried(graph.edge_types[0], name, values, located, ends)
+    if not is_data(batch):
+        return
+    node_stores, edge_stores = stores_of(graph, batch)
+    own, own_edges = graph_tensors(source, graph) or {}, stores_of(graph, source)[1]
+    ids = {node_type: table.ids for node_type, table in reading.batch.nodes.items()}
+
+    def belongs(kind: Any, name: str, rows: int, count: int) -> bool:
+        """A ``Data`` keeps all in one store, and may have tensors of the whole graph too."""
+        if (kind, name) in own:
+            return rows > 1 or as_lookup(own[kind, name]).length > 1 or rows == count
+        usual = _OF_EDGES if isinstance(kind, EdgeType) else _OF_NODES
+        is_known = not is_typed(batch) and any(name == known for _, known in own)
+        fits = is_typed(batch) or ("edge" in name) == isinstance(kind, EdgeType)
+        return not is_known and ((name in usual and rows > 1) or (fits and rows == count))
+
+    def code(kind: Any, name: str, index: str) -> str:
+        key = f"[{kind if isinstance(kind, str) else tuple(kind)!r}]" if is_typed(batch) else ""
+        member = f".{name}" if name.isidentifier() else f"[{name!r}]"
+        return f"batch{key}{member} = data{key}{member}[batch{key}.{index}]"
+
+    for node_type, store in node_stores.items():
+        seeds = 0 if reading.request.targets else int(store.get("batch_size", 0))
+        mistaken = {}
+        if len(given := as_array(store.get("input_id", ()))) == seeds > 0:
+            mistaken["input_id"] = np.concatenate([given, ids[node_type][seeds:]])
+        for name, values in tensors_of(store).items():
+            if belongs(node_type, name, len(values), len(ids[node_type])):
+                fix = code(node_type, name, "n_id")
+                yield Carried(node_type, name, values, ids[node_type], None, seeds, mistaken, fix)
+    for edge_type, store in edge_stores.items():
+        if "edge_index" not in store:  # adj_t is sorted anew, and keeps its values itself
+            continue
+        total = store["edge_index"].shape[1]
+        tensors = {
+            n: t for n, t in tensors_of(store).items() if belongs(edge_type, n, len(t), total)
+        }
+        if not tensors:
+            continue
+        edges = local_edges(
+            graph, edge_type, ids, store, own_edges.get(edge_type, {}), reading.request
+        )
+        ends = _global(ids[edge_type.src], edges.src), _global(ids[edge_type.dst], edges.dst)
+        for name, values in tensors.items():
+            fix, added = code(edge_type, name, "e_id"), total - len(edges.src)
+            yield Carried(
+                edge_type, name, values, edges.ids, ends, gathered_with=fix, edges_added=added
+            )
+
+
+def _global(ids: Array, local: Array) -> Array:
+    return np.zeros_like(local) if len(outside(local, len(ids))) else ids[local]
