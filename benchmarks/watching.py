@@ -11,7 +11,7 @@ import workbench as wb
 from benchmarks.timing import milliseconds, print_table
 from benchmarks.workload import HOP_FANOUTS, stored_graph
 
-SCALE, FEATURES, BATCHES, ROUNDS = 0.1, 100, 30, 5
+SCALE, FEATURES, BATCHES, ROUNDS = 0.1, 100, 20, 7
 
 
 def pyg_loader(edges, x, y, seeds, size):
@@ -48,7 +48,7 @@ def compare(framework):
     x, y = torch.randn(graph.num_nodes, FEATURES), torch.randint(40, (graph.num_nodes,))
     rows = []
     for size in (1024, 32):
-        batches = BATCHES * (1 if size > 100 else 20)
+        batches = BATCHES * (1 if size > 100 else 10)
         seeds = torch.randperm(graph.num_nodes)[: batches * size]
         loader = {"pyg": pyg_loader, "dgl": dgl_loader}[framework](edges, x, y, seeds, size)
         began = perf_counter()

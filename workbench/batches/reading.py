@@ -37,7 +37,7 @@ class LocalEdges(NamedTuple):
     def turned(self) -> "LocalEdges":
         return LocalEdges(self.dst, self.src, self.ids)
 
-    def only(self, keep: Array) -> "LocalEdges":
+    def only(self, keep: Array | slice) -> "LocalEdges":
         return LocalEdges(
             self.src[keep], self.dst[keep], None if self.ids is None else self.ids[keep]
         )
@@ -64,10 +64,10 @@ def failed_to_read(thing: Any, error: Exception) -> WorkbenchError:
     return unsupported(message, details={"error": "".join(traceback.format_exception(error))})
 
 
-def whole(values: Any, what: str, hop: int | None = None) -> Array:
-    """Return a flat int64 copy of ``values``; ``what`` is their name in a message."""
+def whole(values: Any, what: str, hop: int | None = None, *, copy: bool = True) -> Array:
+    """Return ``values`` as a flat int64 array; ``what`` is their name in a message."""
     try:
-        return read_ids(values, what).values.astype(np.int64)
+        return read_ids(values, what).values.astype(np.int64, copy=copy)
     except WorkbenchError as error:
         message = error.report[0].message
         raise malformed(message[0].upper() + message[1:], hop=hop) from None

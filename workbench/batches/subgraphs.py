@@ -42,8 +42,10 @@ def split_into_hops(
     for edge_type, part in edges.items():
         level = levels[edge_type.dst]
         turn = np.where(level < 0, hops - 1, np.minimum(level, hops - 1))[part.dst]
+        in_order = (turn[1:] >= turn[:-1]).all()
+        starts = turn.searchsorted(np.arange(hops + 1))
         for hop in range(hops):
-            own = part.only(turn == hop)
+            own = part.only(slice(starts[hop], starts[hop + 1]) if in_order else turn == hop)
             frontier, rows = assign_rows(np.flatnonzero(level == hop), own.dst, len(level))
             drawn[hop][types[edge_type]] = as_rows(frontier, rows, own.src, own.ids)
     return Batch(tables, tuple(drawn), direction)

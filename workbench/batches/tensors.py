@@ -1,6 +1,7 @@
 """The tensors that a batch carries beside its edges, and those that its graph stores."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -79,6 +80,8 @@ def is_tensor(value: Any) -> bool:
 def as_lookup(tensor: Any) -> Lookup:
     if isinstance(tensor, Lookup):
         return tensor
+    with suppress(AttributeError, TypeError, RuntimeError):  # a dense tensor in main memory
+        tensor = tensor.detach().numpy()
     return Lookup(tensor.shape[0], partial(_take, tensor))
 
 
@@ -89,7 +92,8 @@ def _take(tensor: Any, ids: Array) -> Any:
         tensor = tensor.detach()
         tensor = tensor.to_sparse_coo() if "sparse_" in str(tensor.layout) else tensor
         return tensor.index_select(0, torch.tensor(ids, dtype=torch.int64, device=tensor.device))
-    return tensor[ids]
+    is_contiguous = isinstance(tensor, np.ndarray) and tensor.flags.c_contiguous
+    return tensor.take(ids, axis=0) if is_contiguous else tensor[ids]  # take would copy the rest
 
 
 def as_matrix(values: Any) -> Array:

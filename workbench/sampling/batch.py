@@ -53,6 +53,8 @@ class TensorVerdict:
     findings: tuple[Diagnostic, ...] = ()
     excerpt: Mapping[str, Array] = field(default_factory=dict)
     """A few faulty rows: their ``ids``, and their values in the ``batch`` and in the ``graph``."""
+    spot_checked: bool = False
+    """Only some of its rows were compared."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -240,3 +240,13 @@ def test_an_exported_link_sample_trains_and_audits(papers):
     F.binary_cross_entropy_with_logits((z[0] * z[1]).sum(1), batch.edge_label).backward()
     report = wb.audit(graph, batch)
     assert not report.codes and "no target is in the batch" in report.checked
+
+
+def test_a_spot_check_says_so_and_still_counts_every_wrong_row(papers):
+    papers.x = torch.randn(300, 2000)
+    for every in (1, 2):
+        list(watched := wb.watch(loader_of(papers), every=every))
+        assert ("most rows of x" in watched.report.unchecked) == (every > 1)
+    with pytest.warns(UserWarning, match="misaligned-data"):
+        list(watched := wb.watch(loader_of(papers, x=lambda b, d: b.x.roll(1, 0)), every=2))
+    assert watched.report[0].evidence.count == len(watched.bad_batch.x)

@@ -110,6 +110,8 @@ def to_examine(
     source: Any,
     known: Request | None = None,
     stored: Stored | None = None,
+    *,
+    spot_check: bool = False,
     **keywords: Any,
 ) -> Sample:
     """Translate a batch and judge its tensors. Its edges are checked on first use of ``report``."""
@@ -117,7 +119,9 @@ def to_examine(
     if owner := owner_of(batch):
         try:
             carried = owner.batch_tensors(batch, graph, reading, source) or ()
-            verdicts = judge_tensors(graph, carried, stored or stored_in(source, graph))
+            verdicts = judge_tensors(
+                graph, carried, stored or stored_in(source, graph), spot_check=spot_check
+            )
         except Exception as error:  # the edges can still be judged
             why = f"the workbench failed to read them ({error!r:.120})"
             verdicts = tuple(TensorVerdict("the batch", use, why) for use in ("features", "labels"))

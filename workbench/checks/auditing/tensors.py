@@ -64,6 +64,9 @@ def scope_of(tensors: Iterable[TensorVerdict]) -> TensorScope:
             scope.unchecked[use] = "the batch carries none"
         elif use in _MAIN_USES and len(compared) == len(group):
             scope.subjects.append(use)
+        for tensor in (tensor for tensor in group if tensor.spot_checked):
+            why = "unless every=1, a large tensor is compared in evenly spaced rows"
+            scope.unchecked[f"most rows of {tensor.name}"] = why
         for tensor in (tensor for tensor in group if tensor.not_compared):
             kind = f"the {use} in" if use in _MAIN_USES else "the values of"
             scope.unchecked[f"{kind} {tensor.name}"] = f"not compared: {tensor.not_compared}"

@@ -17,25 +17,32 @@ from workbench.graph.ids import outside
 from workbench.graph.types import EdgeType
 from workbench.sampling.batch import TensorVerdict
 
-CHUNK = 2**17
+CHUNK = 2**16
 """How many values are compared at a time, so that the graph's rows stay in the cache."""
+SPOT_CHECK = 2**17
+"""How many values of a larger tensor a spot check compares."""
 EXCERPT_ROWS = 16
 
 
 def judge_tensors(
-    graph: Graph, tensors: Iterable[Carried], stored: Stored
+    graph: Graph, tensors: Iterable[Carried], stored: Stored, *, spot_check: bool = False
 ) -> tuple[TensorVerdict, ...]:
-    """Return one verdict for each name and type. Several blocks may each carry a part of it."""
+    """Return one verdict for each name and type. Several blocks may each carry a part of it.
+
+    A ``spot_check`` compares a large tensor in full only if some evenly spaced rows differ.
+    """
     verdicts: dict[str, _Verdict] = {}
     with np.errstate(all="ignore"):
         for carried in tensors:
             rows = TensorRows(graph, carried)
             is_own = stored.find(carried) or synonyms_of(carried.name)
             use = rows.use if is_own else "extras"  # such as a sampler's normalization
-            verdict = verdicts.setdefault(rows.label, _Verdict(use))
+            verdict = verdicts.setdefault(rows.label, _Verdict(use, spot_check))
             _judge(rows, stored, verdict)
     return tuple(
-        TensorVerdict(name, v.use, v.not_compared, tuple(v.findings.values()), v.excerpt)
+        TensorVerdict(
+            name, v.use, v.not_compared, tuple(v.findings.values()), v.excerpt, v.spot_checked
+        )
         for name, v in verdicts.items()
     )
 
@@ -43,6 +50,8 @@ def judge_tensors(
 @dataclass
 class _Verdict:
     use: str
+    may_spot_check: bool
+    spot_checked: bool = False
     not_compared: str = ""
     findings: dict[tuple[str, str], Diagnostic] = field(default_factory=dict)
     excerpt: dict[str, Array] = field(default_factory=dict)
@@ -106,6 +115,10 @@ def _compare(rows: TensorRows, known: Array, ids: Array, lookup: Lookup, verdict
         if values.shape[1] < width or width == 1:  # else columns were appended, as encodings are
             return False
         values = values[:, :width]
+    step = values.size // SPOT_CHECK if verdict.may_spot_check else 1
+    if step > 1 and not _differing(values[::step], ids[::step], lookup).any():
+        verdict.spot_checked = True
+        return False
     if not (differs := _differing(values, ids, lookup)).any():
         return False
 

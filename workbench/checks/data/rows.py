@@ -60,7 +60,7 @@ class TensorRows:
             return np.empty(0, int)
         values = self.values[: self.carried.seeds if self.use == "labels" else None]
         values = values[: self.expected - self.carried.edges_added]
-        if not values.size or np.isfinite([values.min(), values.max()]).all():
+        if np.isfinite(np.einsum("ij->", values)):  # the quickest pass over them
             return np.empty(0, int)
         return np.flatnonzero(~np.isfinite(values).all(axis=1))
 

@@ -82,7 +82,7 @@ class Follower:
             return None
         sample, plan = None, self.reference.plan
         try:
-            sample = self.reference.sample_of(batch)
+            sample = self.reference.sample_of(batch, spot_check=self.every > 1)
             report = sample.report
         except WorkbenchError as error:
             report = unread(error, *(known_bugs(plan.graph, plan.request) if plan else ()))

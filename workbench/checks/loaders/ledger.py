@@ -81,8 +81,10 @@ class Ledger:
         self._reach.add(sample)
         self._edges = "the drawn edges" if sample.batch.added_edges else self._edges
         for tensor in tensors:
-            if tensor.name not in self._tensors or tensor.not_compared:
-                self._tensors[tensor.name] = tensor
+            known = self._tensors.get(tensor.name, tensor)  # the least that was done is reported
+            self._tensors[tensor.name] = max(
+                known, tensor, key=lambda t: (t.not_compared, t.spot_checked)
+            )
 
     @property
     def findings(self) -> list[Diagnostic]:

@@ -68,7 +68,7 @@ class Reference:
     method: Mapping[str, Any] = field(default_factory=dict)
     """How a pipeline draws, which a batch no longer says once it is exported."""
 
-    def sample_of(self, yielded: Any) -> Sample:
+    def sample_of(self, yielded: Any, *, spot_check: bool) -> Sample:
         batch = _batch_in(yielded, allow_plain=self.graph is not None and self.plan is None)
         if isinstance(batch, Sample):
             graph = self.graph if self.graph is not None and not self.method else batch.graph
@@ -85,7 +85,7 @@ class Reference:
                 Fix("Pass the graph", "wb.audit_loader(loader, graph=graph)"),
                 argument="loader",
             )
-        keywords = {**self.keywords, **self.method}
+        keywords = {**self.keywords, **self.method, "spot_check": spot_check}
         return to_examine(batch, self.graph, self.source, self.known, self.stored, **keywords)
 
 

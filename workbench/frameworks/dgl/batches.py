@@ -122,7 +122,8 @@ def read_nodes(graph: Graph, view: Any, names: Sequence[str], what: str) -> dict
 def read_edges(graph: Graph, part: Any, hop: int | None) -> dict[EdgeType, LocalEdges]:
     edges = {}
     for name in part.canonical_etypes:
-        src, dst = (whole(ids, "a block's edges", hop) for ids in part.edges(etype=name))
+        ends = part.edges(etype=name)  # which never change
+        src, dst = (whole(ids, "a block's edges", hop, copy=False) for ids in ends)
         ids = edge_ids(part.edges[name].data.get(DGL_ID), len(src), hop)
         edges[edge_type_in(graph, name)] = LocalEdges(src, dst, ids)
     return edges

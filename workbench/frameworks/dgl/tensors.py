@@ -31,37 +31,54 @@ def batch_tensors(batch: Any, graph: Graph, reading: Reading, source: Any) -> It
     items = batch if isinstance(batch, list | tuple) else [batch]
     parts = [*items[:-1], *items[-1]] if isinstance(items[-1], list | tuple) else items
     blocks = [part for part in parts if is_graph(part) and part.is_block]
+    tables = reading.batch.nodes  # every block's nodes are the first of these
     for hop, block in enumerate(blocks[::-1]):
-        layer = read_layer(graph, blocks, hop)
-        are_seeds = hop == 0 and not reading.request.targets
-        yield from _of_nodes(
-            graph, block.dstnodes, block.dsttypes, layer.destinations, "block.dstdata", are_seeds
+        sides = (
+            ("block.dstdata", block.dstnodes, block.dsttypes, block.num_dst_nodes, hop == 0),
+            (
+                "block.srcdata",
+                block.srcnodes,
+                block.srctypes,
+                block.num_src_nodes,
+                block is blocks[0],
+            ),
         )
-        yield from _of_nodes(graph, block.srcnodes, block.srctypes, layer.sources, "block.srcdata")
-        yield from _of_edges(graph, block, layer, "block.edata")
+        for where, view, names, count, is_read in sides:
+            has_seeds = hop == 0 and where == "block.dstdata" and not reading.request.targets
+            for name in names:
+                ids = tables[node_type_in(graph, name)].ids[: count(name)]
+                data = view[name].data if is_read else _gathered(view[name].data)
+                yield from _of_nodes(graph, name, data, ids, where, len(ids) * has_seeds)
+        if _has_edge_tensors(block):
+            yield from _of_edges(graph, block, read_layer(graph, blocks, hop), "block.edata")
     for part in (part for part in parts if is_graph(part) and not part.is_block):
         if DGL_ID in part.nodes[part.ntypes[0]].data:  # a subgraph, or the pairs to predict
             nodes = read_nodes(graph, part.nodes, part.ntypes, "the subgraph")
-            yield from _of_nodes(graph, part.nodes, part.ntypes, nodes, "subgraph.ndata")
+            for name in part.ntypes:
+                ids = nodes[node_type_in(graph, name)]
+                yield from _of_nodes(graph, name, part.nodes[name].data, ids, "subgraph.ndata")
             layer = Layer(nodes, nodes, read_edges(graph, part, None))
             yield from _of_edges(graph, part, layer, "subgraph.edata")
 
 
+def _gathered(data: Any) -> dict[str, Any]:
+    """Leave out what DGL would gather only on first use. Between the layers nothing asks for it."""
+    columns = data._graph._node_frames[data._ntid]._columns
+    return {name: data[name] for name in data if getattr(columns[name], "index", None) is None}
+
+
+def _has_edge_tensors(part: Any) -> bool:
+    return any(name != DGL_ID for t in part.canonical_etypes for name in part.edges[t].data)
+
+
 def _of_nodes(
-    graph: Graph,
-    view: Any,
-    names: list[str],
-    ids: Mapping[str, Array],
-    where: str,
-    are_seeds: bool = False,
+    graph: Graph, type_name: str, data: Mapping[str, Any], ids: Array, where: str, seeds: int = 0
 ) -> Iterator[Carried]:
-    for type_name in names:
-        node_type = node_type_in(graph, type_name)
-        for name, values in _tensors(view[type_name].data) if node_type in ids else ():
-            code = f"{where}[{name!r}] = graph.ndata[{name!r}][{where}[dgl.NID]]"
-            code = code if len(graph.node_types) == 1 else ""
-            seeds = len(values) if are_seeds else 0
-            yield Carried(node_type, name, values, ids[node_type], seeds=seeds, gathered_with=code)
+    node_type = node_type_in(graph, type_name)
+    for name, values in _tensors(data):
+        code = f"{where}[{name!r}] = graph.ndata[{name!r}][{where}[dgl.NID]]"
+        code = code if len(graph.node_types) == 1 else ""
+        yield Carried(node_type, name, values, ids, seeds=seeds, gathered_with=code)
 
 
 def _of_edges(graph: Graph, part: Any, layer: Layer, where: str) -> Iterator[Carried]:
