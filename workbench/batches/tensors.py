@@ -41,6 +41,8 @@ class Carried:
     """Other numbers in the batch that are easily taken for its ids, by name."""
     gathered_with: str = ""
     """The line of code that gathers it rightly."""
+    of_links: bool = False
+    """Its rows are the pairs to predict, and ``ids`` count through those that the loader has."""
     edges_added: int = 0
     """How many edges a transform has added after those in ``ids``."""
 

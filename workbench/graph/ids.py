@@ -56,7 +56,9 @@ def read_ids(values: Any, argument: str) -> Ids:
         raise refusal(
             "id-not-integer",
             f"{argument} must be a flat list of ids, but is {array.dtype} of shape {array.shape}.",
-            cause="A matrix here is usually the features, passed in place of their row numbers.",
+            cause="nonzero() gives such a column: add .flatten()."
+            if array.shape[1:] == (1,)
+            else "A matrix here is usually the features, passed in place of their row numbers.",
             argument=argument,
         )
     if array.dtype.kind in "iu":

@@ -12,6 +12,7 @@ FORMS = {
     "list": lambda ids: ids.tolist(),
     "mask": lambda ids: np.isin(NODES, ids),
     "integer mask": lambda ids: np.isin(NODES, ids).astype(np.uint8),
+    "column": lambda ids: ids[:, None],
     "typed": lambda ids: {"paper": ids},
     "several splits": lambda ids: np.stack([np.isin(NODES, ids), np.zeros(10, bool)], axis=1),
 }
@@ -19,9 +20,9 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_nodes_in_two_parts(form):
-    right = wb.audit_split(form(NODES[:2]), form(NODES[2:7]), form(NODES[7:]))
+    right = wb.audit_split(form(NODES[:3]), form(NODES[3:7]), form(NODES[7:]))
     assert repr(right).startswith("No faults in the split of the nodes.")
-    wrong = wb.audit_split(form(NODES[:5]), form(NODES[5:7]), form(NODES[[3, 8, 9]]))
+    wrong = wb.audit_split(form(NODES[:4]), form(NODES[4:7]), form(NODES[[3, 8, 9]]))
     assert only("split-overlap", wrong).evidence.nodes == (3,)
 
 
@@ -34,6 +35,10 @@ def test_a_graph_with_masks():
     only("invalid-argument", wb.audit_split(graph(train_mask=NODES < 6)))
     masks = {"train_mask": [True, False], "test_mask": [False, True]}
     only("held-out-leak", wb.audit_split(wb.Graph.from_edges([0, 1], [1, 0], edge_data=masks)))
+
+
+def test_ogbs_dict():
+    only("split-overlap", wb.audit_split({"train": [0, 5], "valid": [2], "test": [5]}))
 
 
 def test_parts_that_do_not_fit():

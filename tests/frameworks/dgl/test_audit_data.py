@@ -155,6 +155,16 @@ def test_a_reverse_type_in_another_order():
     assert not alarms(wb.audit_loader(links(shop_of(), {"buys": SEEDS}, **exclusion)))
 
 
+def test_links_of_one_type_in_order():
+    exclusion = {"reverse_etypes": {"buys": "rev_buys", "rev_buys": "buys"}}
+    sampler = dl.as_edge_prediction_sampler(dl.NeighborSampler([3]), "reverse_types", **exclusion)
+    loaders = [
+        classic(shop_of(), sampler, {"buys": part}, shuffle=False) for part in SEEDS.chunk(2)
+    ]
+    report = wb.audit_loader(loaders[0], other_ranks=loaders[1:])
+    assert not alarms(report) and "seeds lost or repeated" in report.checked
+
+
 def test_workers_reorder_the_seeds(graph):
     report = wb.audit_loader(classic(graph, shuffle=False, num_workers=2, batch_size=10))
     assert (report.ok, report.codes) == (True, {"seed-order"})

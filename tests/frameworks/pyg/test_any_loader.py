@@ -317,3 +317,59 @@ def test_a_split_by_time_of_real_messages(real_graphs):
     src, dst, t = torch.from_numpy(np.loadtxt(real_graphs / "collegemsg/CollegeMsg.txt.gz", int)).T
     report = wb.audit_split(*TemporalData(src=src, dst=dst, t=t).train_val_test_split())
     assert repr(report).startswith("No faults in the split by time.")
+
+
+def test_shadow_labels_only_its_roots(papers):
+    loader = loaders.ShaDowKHopSampler(papers, 2, 3, node_idx=papers.train_mask, batch_size=60)
+    assert WHOLE in repr(wb.audit_loader(loader))
+    other = papers.clone()
+    other.y = other.y.flip(0)
+    only("misaligned-data", wb.audit_loader(loader, graph=other))
+
+
+def test_a_reverse_type_is_known_by_its_edges(one_way_shop):
+    back = ("item", "bought_by", "user")
+    one_way_shop[back].edge_index = one_way_shop[BUYS].edge_index.flip(0)
+
+    def audit(**reverse):
+        options = {"disjoint_train_ratio": 0.3, "add_negative_train_samples": False}
+        train, *held_out = T.RandomLinkSplit(edge_types=BUYS, **options, **reverse)(one_way_shop)
+        links = BUYS, train[BUYS].edge_label_index
+        loader = LinkNeighborLoader(train, [4, 3], links, batch_size=50)
+        return alarms(wb.audit_loader(loader, held_out=held_out))
+
+    assert audit() == {"target-leak", "held-out-leak"}
+    assert not audit(rev_edge_types=back)
+
+
+def test_the_labels_of_links(papers):
+    def audit(labels, **options):
+        pairs = torch.stack([torch.arange(100), torch.arange(100)])
+        return wb.audit_loader(
+            LinkNeighborLoader(papers, [2], pairs, labels, batch_size=50, **options)
+        )
+
+    def turn(batch):
+        batch.edge_label = batch.edge_label.flip(0)
+        return batch
+
+    ratings = torch.rand(100) + 1
+    assert WHOLE in repr(audit(ratings)) and WHOLE in repr(audit(ratings, neg_sampling="binary"))
+    assert only("misaligned-data", audit(ratings, transform=turn)).evidence.argument == "edge_label"
+    assert alarms(audit(ratings * float("nan"))) == {"non-finite-data"}
+
+
+def test_transforms_that_reorder_or_rebuild(papers, two_way_shop):
+    def sort_only_the_ends(batch):
+        batch.edge_index = batch.edge_index[:, batch.edge_index[0].argsort()]
+        return batch
+
+    only("misaligned-data", wb.audit_loader(training(papers, transform=sort_only_the_ends)))
+    for transform in (T.RemoveDuplicatedEdges(), T.RandomNodeSplit(num_val=0.2, num_test=0.4)):
+        assert not alarms(wb.audit_loader(training(papers, transform=transform)))
+    del papers.edge_attr
+    only("unsupported-loader", wb.audit_loader(training(papers, transform=T.ToDense())))
+    flat = NeighborLoader(
+        two_way_shop, [3], "user", batch_size=30, transform=lambda b: b.to_homogeneous()
+    )
+    only("unsupported-loader", wb.audit_loader(flat))

@@ -159,6 +159,8 @@ def test_nan(papers):
     seed = int(papers.train_mask.nonzero()[0])
     papers.y[seed] = float("nan")
     assert wb.audit_loader(loader_of(papers))["non-finite-data"].evidence.nodes == (seed,)
+    papers.y = papers.y.long()
+    assert wb.audit_loader(loader_of(papers))["non-finite-data"].evidence.nodes == (seed,)
     del papers.y
     made = wb.audit_loader(loader_of(papers, x=lambda b, d: b.x.log()))["non-finite-data"]
     papers.x[seed, 3] = float("inf")

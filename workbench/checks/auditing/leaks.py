@@ -5,9 +5,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from workbench.checks.auditing.context import Audit, FaultyEdges, HopPart
+from workbench.checks.auditing.context import Audit, FaultyEdges, HopPart, Unchecked
 from workbench.checks.auditing.eligibility import edge_and_seed_times
 from workbench.checks.auditing.quotas import Quota, drawn_quotas
+from workbench.checks.auditing.reverses import reverses_of, unknown_reverses
 from workbench.checks.matching import PairIndex, edge_index
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
@@ -61,7 +62,9 @@ def _hits(part: HopPart, route: Route) -> Array:
 
 def held_out_edges(part: HopPart) -> Array:
     request = part.audit.request
-    found = [_hits(part, route) for route in routes(request.held_out, part.type, request.reverses)]
+    found = [
+        _hits(part, route) for route in routes(request.held_out, part.type, reverses_of(part.audit))
+    ]
     return np.any([np.zeros(len(part.row), bool), *found], axis=0)
 
 
@@ -102,8 +105,9 @@ class Leak:
         )
 
 
-def target_leaks(audit: Audit) -> Iterator[Diagnostic]:
+def target_leaks(audit: Audit) -> Iterator[Diagnostic | Unchecked]:
     request = audit.request
+    yield from unknown_reverses(audit, request.targets)
     leak = _leak(audit, request.targets, _gives_away)
     if not leak.masks:
         return
@@ -138,7 +142,7 @@ def _leak(audit: Audit, pairs: Pairs, tells: Callable[[Quota, Route], Array]) ->
     """Collect the edges that are one of ``pairs``, in any way, and that give something away."""
     leak = Leak()
     for quota in drawn_quotas(audit):
-        for route in routes(pairs, quota.part.type, audit.request.reverses):
+        for route in routes(pairs, quota.part.type, reverses_of(audit)):
             if (hits := _hits(quota.part, route)).any():
                 leak.add(quota.part, route, hits & tells(quota, route))
     return leak
@@ -189,8 +193,9 @@ def _remedies(audit: Audit, leak: Leak) -> list[Fix]:
     return fixes
 
 
-def held_out_leaks(audit: Audit) -> Iterator[Diagnostic]:
+def held_out_leaks(audit: Audit) -> Iterator[Diagnostic | Unchecked]:
     request = audit.request
+    yield from unknown_reverses(audit, request.held_out)
     leak = _leak(audit, request.held_out, lambda quota, _: ~_is_history(quota))
     if leak.masks:
         cause = (

@@ -43,7 +43,7 @@ def replay(folder):
     batch = wb.load_sample(folder / "batch.npz", graph=graph)
     rows = np.load(folder / "rows.npz")  # some faulty rows of the batch's tensors, if it has any
     for number, name in {tensors!r}.items():
-        print(name, "for the ids", rows[f"{{number}} ids"])
+        print(f"Some columns of {{name}}, for the ids", rows[f"{{number}} ids"])
         for side in ("batch", "graph"):
             if f"{{number}} {{side}}" in rows:
                 print(f"in the {{side}}:", rows[f"{{number}} {{side}}"], sep="\\n")
@@ -53,7 +53,7 @@ def replay(folder):
         raise SystemExit(1)
 
 
-np.set_printoptions(precision=3, threshold=60)
+np.set_printoptions(precision=3, linewidth=120)
 DATA = {data}
 with tempfile.TemporaryDirectory() as folder:
     zipfile.ZipFile(DATA).extractall(folder)

@@ -8,7 +8,7 @@ import numpy as np
 from workbench.batches.tensors import Carried, Lookup, Stored, as_matrix, synonyms_of
 from workbench.checks.data import dtypes, messages
 from workbench.checks.data.owners import find_misalignment
-from workbench.checks.data.rows import TensorRows, size_of
+from workbench.checks.data.rows import TensorRows, is_missing, size_of
 from workbench.checks.matching import edge_index
 from workbench.findings import Diagnostic
 from workbench.graph import Graph
@@ -21,7 +21,7 @@ CHUNK = 2**16
 """How many values are compared at a time, so that the graph's rows stay in the cache."""
 SPOT_CHECK = 2**17
 """How many values of a larger tensor a spot check compares."""
-EXCERPT_ROWS = 16
+EXCERPT_ROWS, EXCERPT_COLUMNS = 16, 8
 
 
 def judge_tensors(
@@ -35,7 +35,7 @@ def judge_tensors(
     with np.errstate(all="ignore"):
         for carried in tensors:
             rows = TensorRows(graph, carried)
-            is_own = stored.find(carried) or synonyms_of(carried.name)
+            is_own = carried.of_links or stored.find(carried) or synonyms_of(carried.name)
             use = rows.use if is_own else "extras"  # such as a sampler's normalization
             verdict = verdicts.setdefault(rows.label, _Verdict(use, spot_check))
             _judge(rows, stored, verdict)
@@ -75,9 +75,13 @@ def _judge(rows: TensorRows, stored: Stored, verdict: _Verdict) -> None:
     if lookup:
         known = np.delete(known, outside(ids, lookup.length))
     overflowed = False
-    if lookup is None:
+    if lookup is None and carried.of_links:
+        verdict.not_compared = "the labels that its links should have are unknown"
+    elif lookup is None:
         verdict.not_compared = "the graph has no tensor of that name"
-    elif lookup.length != size_of(stored.numbered_by or rows.graph, carried.type):
+    elif not carried.of_links and lookup.length != size_of(
+        stored.numbered_by or rows.graph, carried.type
+    ):
         verdict.not_compared, lookup = "the graph's tensor has another number of rows", None
     elif len(known):
         overflowed = _compare(rows, known, ids[known], lookup, verdict)
@@ -87,13 +91,15 @@ def _judge(rows: TensorRows, stored: Stored, verdict: _Verdict) -> None:
         shown = bad[np.isin(bad, known)][:EXCERPT_ROWS]
         true = as_matrix(lookup.read(ids[shown])) if lookup and len(shown) else None
         found = messages.non_finite(rows, bad, true)
-        verdict.add(found, batch=rows.values[bad[:EXCERPT_ROWS]], ids=ids[bad[:EXCERPT_ROWS]])
+        some = rows.values[bad[:EXCERPT_ROWS]]
+        columns = np.argsort(~is_missing(some).any(axis=0), kind="stable")[:EXCERPT_COLUMNS]
+        verdict.add(found, batch=some[:, columns], ids=ids[bad[:EXCERPT_ROWS]])
 
 
 def _ids_in(numbering: Graph | None, rows: TensorRows) -> Array:
     """Return each row's number in the stored tensor, or -1 for an edge that cannot be told."""
     carried = rows.carried
-    if carried.ids is not None and (numbering is None or carried.ends is None):
+    if carried.ids is not None and (numbering is None or carried.ends is None or carried.of_links):
         return carried.ids
     assert isinstance(carried.type, EdgeType)
     assert carried.ends is not None
@@ -125,7 +131,9 @@ def _compare(rows: TensorRows, known: Array, ids: Array, lookup: Lookup, verdict
     def report(found: Diagnostic, positions: Array) -> None:
         some = positions[:EXCERPT_ROWS]
         true = as_matrix(lookup.read(ids[some]))
-        verdict.add(found, batch=values[some], graph=true, ids=ids[some])
+        unequal = values[some] != true
+        shown = np.lexsort((~unequal.any(axis=0), ~unequal[0]))[:EXCERPT_COLUMNS]
+        verdict.add(found, batch=values[some][:, shown], graph=true[:, shown], ids=ids[some])
 
     if example.dtype != values.dtype and not _differing(values, ids, lookup, cast=True).any():
         changed = np.flatnonzero(differs)
@@ -137,7 +145,8 @@ def _compare(rows: TensorRows, known: Array, ids: Array, lookup: Lookup, verdict
     carried = rows.carried
     mistakes = {name: other[known] for name, other in carried.mistaken_ids.items()}
     wrong = find_misalignment(values, ids, lookup, differs, carried.seeds, mistakes)
-    if wrong and (rows.use != "times" or wrong.pattern):  # times are often made relative
+    # Times are often made relative, and masks drawn anew, so only a named mistake counts for those.
+    if wrong and (rows.use not in ("times", "masks") or wrong.pattern not in ("", "shuffled")):
         count = int(differs.sum())
         report(messages.misaligned(rows, wrong._replace(rows=known[wrong.rows]), count), wrong.rows)
         return False

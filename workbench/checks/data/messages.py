@@ -4,7 +4,7 @@ import numpy as np
 
 from workbench.batches.tensors import Lookup
 from workbench.checks.data.owners import Misalignment
-from workbench.checks.data.rows import TensorRows, size_of
+from workbench.checks.data.rows import TensorRows, is_missing, size_of
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import plural
@@ -39,7 +39,7 @@ def miscount(rows: TensorRows, stored: Lookup | None) -> Diagnostic | None:
             fixes=[Fix(f"Make the transform extend {carried.name} along with the edges")],
             **evidence,
         )
-    cause, fix = "So a row's position no longer says whose it is.", _gather(rows)
+    cause, fix = f"A layer takes row i for {rows.noun} i, so it needs one for each.", _gather(rows)
     if stored and stored.length == count != (whole := size_of(rows.graph, carried.type)):
         cause = (
             f"The graph's own has {plural(count, 'row')} for {plural(whole, rows.noun)}, "
@@ -68,6 +68,8 @@ def misaligned(rows: TensorRows, wrong: Misalignment, count: int) -> Diagnostic:
 
 
 def _gather(rows: TensorRows) -> Fix:
+    if rows.carried.of_links or rows.carried.ids is None:
+        return Fix(f"Reorder and filter {rows.carried.name} together with its {rows.noun}s")
     label = f"Gather {rows.carried.name} by the batch's global {rows.noun} ids"
     return Fix(label, rows.carried.gathered_with)
 
@@ -77,17 +79,20 @@ def non_finite(rows: TensorRows, bad: Array, true: Array | None) -> Diagnostic:
     values = rows.values[bad]
     kinds = {"NaN": np.isnan(values).any(), "infinity": np.isinf(values).any()}
     held = " and ".join(kind for kind, there in kinds.items() if there)
-    cause = "One such value makes the loss NaN, and then every weight."
+    held = held or f"{values.min()}, which is NaN cast to an integer,"
+    cause = "If it reaches the loss, one such value spoils every weight."
     fix = Fix("Replace those values before training")
-    if true is not None and np.isfinite(true).all():
+    if true is not None and not is_missing(true).any():
         cause += " The graph's rows are finite, so they arose later, as from a division by 0."
         fix = Fix("Find the transform that makes them")
     elif true is not None:
         cause += " The graph's own tensor holds them too."
-        fix = Fix("Repair the graph's tensor", "x = torch.nan_to_num(x, posinf=0, neginf=0)")
+        name = rows.carried.name if rows.carried.name.isidentifier() else "tensor"
+        code = f"{name} = torch.nan_to_num({name}, posinf=0, neginf=0)"
+        fix = Fix(f"Repair the graph's {rows.label}", code)
     if rows.use == "labels":
-        fix = Fix("Take only labeled nodes as seeds, or mask the others in the loss")
-    owner = "seed" if rows.use == "labels" else rows.noun
+        fix = Fix(f"Train only on the {rows.noun}s that have a label")
+    owner = "seed" if (rows.use, rows.noun) == ("labels", "node") else rows.noun
     return finding(
         "non-finite-data",
         f"{rows.label} holds {held} for {plural(len(bad), owner)}"

@@ -20,6 +20,13 @@ def size_of(graph: Graph, kind: str | EdgeType) -> int:
     )
 
 
+def is_missing(values: Array) -> Array:
+    """Whether each value is not finite, or is the integer that a cast makes of NaN."""
+    if values.dtype in (np.int32, np.int64):
+        return values == np.iinfo(values.dtype).min
+    return ~np.isfinite(values)
+
+
 @dataclass(eq=False)
 class TensorRows:
     graph: Graph
@@ -35,6 +42,8 @@ class TensorRows:
 
     @property
     def noun(self) -> str:
+        if self.carried.of_links:
+            return "link"
         return "edge" if isinstance(self.carried.type, EdgeType) else "node"
 
     @property
@@ -45,7 +54,7 @@ class TensorRows:
             return name if len(self.graph.node_types) == 1 else f"{name} of {kind}"
         if len(self.graph.edge_types) > 1:
             return f"{name} of {kind.relation}"
-        return name if "edge" in name else f"{name} of the edges"
+        return name if "edge" in name or self.carried.of_links else f"{name} of the edges"
 
     @property
     def expected(self) -> int:
@@ -56,24 +65,25 @@ class TensorRows:
 
     def non_finite(self) -> Array:
         """Return the rows with NaN or infinity that matter. A neighbor may well have no label."""
-        if self.values.dtype.kind != "f" or self.use not in ("features", "labels"):
+        is_float = self.values.dtype.kind == "f"
+        if not (self.use == "labels" or (self.use == "features" and is_float)):
             return np.empty(0, int)
         values = self.values[: self.carried.seeds if self.use == "labels" else None]
         values = values[: self.expected - self.carried.edges_added]
-        if np.isfinite(np.einsum("ij->", values)):  # the quickest pass over them
+        if is_float and np.isfinite(np.einsum("ij->", values)):  # the quickest pass over them
             return np.empty(0, int)
-        return np.flatnonzero(~np.isfinite(values).all(axis=1))
+        return np.flatnonzero(is_missing(values).any(axis=1))
 
     def spell(self, row: int) -> str:
         """Name the node or the edge that a row stands for."""
         kind, ids, ends = self.carried.type, self.carried.ids, self.carried.ends
         if isinstance(kind, EdgeType) and ends:
-            return f"edge {spell_edge(self.graph, kind, ends[0][row], ends[1][row])}"
+            return f"{self.noun} {spell_edge(self.graph, kind, ends[0][row], ends[1][row])}"
         return self.spell_id(int(np.asarray(ids)[row]))
 
     def spell_id(self, number: int) -> str:
         if isinstance(kind := self.carried.type, EdgeType):
-            return f"edge {number}"
+            return f"{self.noun} {number}"
         return f"node {spell_node(self.graph, kind, number)}"
 
     def evidence(self, rows: Array, /, **details: Any) -> dict[str, Any]:
@@ -86,5 +96,5 @@ class TensorRows:
         if not isinstance(kind, EdgeType):
             return parts | {"node_type": kind, "nodes": np.asarray(ids)[rows]}
         pairs = () if ends is None else np.c_[ends[0][rows], ends[1][rows]]
-        edge_ids = () if ids is None else ids[rows]
+        edge_ids = () if ids is None or self.carried.of_links else ids[rows]
         return parts | {"edge_type": kind, "edges": pairs, "edge_ids": edge_ids}

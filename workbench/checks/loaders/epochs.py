@@ -60,7 +60,7 @@ def check_pass(done: Pass) -> Iterator[Diagnostic]:
         yield from faults
     elif epoch.shuffled is False and epoch.noun != "node":
         for name, got in seen.items():
-            given = epoch.items[name]
+            given = epoch.items.get(name, NO_IDS)
             for place in np.flatnonzero(got != given[: len(got)])[:1]:
                 yield finding(
                     "seed-order",
@@ -112,7 +112,9 @@ def check_shares(passes: Sequence[Pass]) -> Iterator[Diagnostic]:
     padding = max(epoch.ranks - 1, 0)
     for name in dict.fromkeys(name for items in seen for name in items):
         shares = [
-            np.unique(done.epoch.identities(name, items.get(name, NO_IDS)))
+            np.unique(done.epoch.identities(name, items[name]))
+            if len(items.get(name, ()))
+            else NO_IDS
             for done, items in zip(passes, seen, strict=True)
         ]
         ids, holders = np.unique(np.concatenate(shares), return_counts=True)

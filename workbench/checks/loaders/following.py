@@ -102,12 +102,15 @@ class Follower:
         done.is_whole, ledger = True, self.ledger
         if not self.count and not self.rank:
             ledger.add([_no_batch()])
+        try:
+            ledger.add(() if done.obstacle else check_pass(done))
+        except Exception:
+            done.shows_seeds = False
         if done.obstacle:
             ledger.unchecked[COVERAGE] = done.obstacle
-            return
-        ledger.unchecked.pop(COVERAGE, None)
-        ledger.checked[COVERAGE] = None
-        ledger.add(check_pass(done))
+        else:
+            ledger.unchecked.pop(COVERAGE, None)
+            ledger.checked[COVERAGE] = None
 
 
 def length_of(loader: Any) -> int | None:

@@ -85,7 +85,9 @@ class Reach:
                 severity = "warning"
                 cause = "The seeds have edges, but none is eligible. Check their times."
         away = [e for e in graph.edge_sets.values() if e.type.ends(back)[0] == node_type]
-        if any(edges.degrees(back)[examples].any() for edges in away):
+        into = {edges.type.ends(way)[1] for edges in self._into(node_type)} - {node_type}
+        one_way = [edges for edges in away if edges.type.ends(way)[0] not in into]
+        if any(edges.degrees(back)[examples].any() for edges in one_way):
             cause += f" Sampling follows {way}-edges, and does not turn their {back}-edges round."
             fixes = [_ADD_REVERSES]
         return finding(

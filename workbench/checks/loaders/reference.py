@@ -115,7 +115,8 @@ def _from_plan(plan: Plan, source: Any, keywords: Mapping[str, Any]) -> Referenc
             graph = given
         numbered_by = None if _same_order(graph, given) else given
         if (tensors := stored_in(source, graph).tensors) or graph is given:
-            stored = Stored(tensors, numbered_by)
+            of_links = {key: t for key, t in stored.tensors.items() if key[1] == "edge_label"}
+            stored = Stored({**tensors, **of_links}, numbered_by)
     causes = tuple(note for note in plan.notes if explained_codes(note))
     known = read_request(graph, known=plan.request, **keywords)
     known = replace(known, seeds={}, given_seeds={}, seed_dtype=None, notes=causes)

@@ -1,5 +1,6 @@
 """``audit_split``: tell which kind of split it was given."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from workbench.batches.tensors import stored_in
@@ -32,6 +33,8 @@ def audit_split(
     >>> audit_split(([0, 1], [1, 2]), ([2], [3]), ([2], [1])).codes
     {'held-out-leak'}
     """
+    if val is None and test is None and isinstance(train, Mapping) and "train" in train:  # as OGB's
+        train, val, test = train["train"], train.get("valid", train.get("val")), train.get("test")
     given = {"train": train} | {
         n: p for n, p in {"val": val, "test": test}.items() if p is not None
     }

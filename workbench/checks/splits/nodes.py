@@ -46,6 +46,8 @@ def is_nodes(part: Any) -> bool:
         return bool(part) and all(map(is_nodes, part.values()))
     if isinstance(part, list | tuple):
         return all(np.isscalar(item) or getattr(item, "ndim", 1) == 0 for item in part[:2])
+    if tuple(getattr(part, "shape", ())[1:]) == (1,) and len(part) != 2:  # as nonzero() gives
+        return True
     is_matrix_of_masks = getattr(part, "ndim", 0) == 2 and "bool" in str(getattr(part, "dtype", ""))
     return (
         isinstance(part, range | set | Nodes) or getattr(part, "ndim", 0) == 1 or is_matrix_of_masks
@@ -68,6 +70,7 @@ def _read(parts: Mapping[str, Array]) -> dict[str, Array]:
     """Return each part as flat ids, or as a matrix of masks if it is a row of zeros and ones."""
     read = {}
     for name, values in parts.items():
+        values = values[:, 0] if values.shape[1:] == (1,) else values
         is_binary = values.dtype.kind in "iuf" and len(values) > 3 and np.isin(values, (0, 1)).all()
         if values.dtype == bool or is_binary:
             read[name] = as_matrix(values != 0)

@@ -34,6 +34,13 @@ def batch_tensors(minibatch: Any, graph: Graph, reading: Reading, source: Any) -
     for type_name, (ids, labels) in seed_items(minibatch).items():
         if ids.ndim == 1 and is_tensor(labels):
             yield Carried(node_type_in(graph, type_name), "labels", labels, ids, seeds=len(ids))
+        elif ids.shape[1:] == (2,) and minibatch.labels is not None and is_tensor(labels):
+            edge_type, rows, ends = (
+                edge_type_in(graph, type_name),
+                np.arange(len(ids)),
+                (ids[:, 0], ids[:, 1]),
+            )
+            yield Carried(edge_type, "link_labels", labels, rows, ends, len(ids), of_links=True)
     layers = zip(minibatch.sampled_subgraphs or (), minibatch.edge_features or (), strict=False)
     for hop, (subgraph, features) in enumerate([*layers][::-1]):
         for type_name, name, values in _keyed(features):

@@ -27,7 +27,7 @@ from workbench.batches.subgraphs import is_induced, split_into_hops, without_mir
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import plural
 from workbench.frameworks.pyg import events
-from workbench.frameworks.pyg.edges import after_transform, local_edges, positions
+from workbench.frameworks.pyg.edges import after_transform, local_edges, positions, stale_ids
 from workbench.frameworks.pyg.graphs import is_data, is_typed
 from workbench.frameworks.pyg.links import read_links
 from workbench.frameworks.pyg.sorting import unsorted_batch
@@ -74,6 +74,13 @@ def read_batch(batch: Any, graph: Graph, request: Request, source: Any) -> Readi
 
 
 def _read_data(data: Any, graph: Graph, request: Request, source: Any) -> Reading:
+    if ("adj" in data and "edge_index" not in data) or (
+        "node_type" in data and not is_typed(data) and len(graph.node_types) > 1
+    ):
+        raise unsupported(
+            "The batch was made dense or homogeneous, which the workbench cannot read back.",
+            Fix("Audit the loader without that transform"),
+        )
     node_stores, edge_stores = stores_of(graph, data)
     own_nodes, own_edges = stores_of(graph, source)
     if not any("n_id" in store for store in node_stores.values()):
@@ -122,7 +129,11 @@ def _read_data(data: Any, graph: Graph, request: Request, source: Any) -> Readin
         flaws=tuple(flaws),
         symptoms=() if edited else tuple(_miscounts(edge_stores, edges)),
         added_edges=added,
-        notes=(*(links.notes if links else ()), *unsorted_batch(graph, ids, edges, request)),
+        notes=(
+            *(links.notes if links else ()),
+            *unsorted_batch(graph, ids, edges, request),
+            *(() if edited else stale_ids(edge_stores, edges)),
+        ),
     )
     disjoint = any(
         "batch" in s and "batch" not in own_nodes.get(t, ()) for t, s in node_stores.items()

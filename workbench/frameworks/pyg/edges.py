@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from workbench.batches.reading import NO_IDS, LocalEdges, edge_ids, pair_of, whole
+from workbench.findings import Diagnostic, finding
 from workbench.frameworks.pyg.graphs import adjacency_entries
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, pair_keys
@@ -83,11 +84,46 @@ def local_edges(
         drawn, transform = drawn_count(store) or 0, bool(request.sampler.get("transform"))
         if prefix := drawn_prefix(graph, edge_type, ids, edges, drawn, transform):
             return prefix
-        return edges if given is None or len(given) == len(src) else edges._replace(ids=None)
+        is_stale = given is not None and len(given) != len(src)
+        if is_stale or (transform and _is_reordered(graph, edge_type, ids, edges)):
+            return edges._replace(ids=None)
+        return edges
     if "adj_t" in store:  # it is sorted anew, so e_id no longer lines up with it
         dst, src = (whole(ids, "adj_t") for ids in adjacency_entries(store["adj_t"])[:2])
         return LocalEdges(src, dst, None)
     return LocalEdges(NO_IDS, NO_IDS, NO_IDS)
+
+
+def _is_reordered(graph: Graph, edge_type: EdgeType, ids: Ids, edges: LocalEdges) -> bool:
+    """Whether the ids name just these edges, but in another order."""
+    own = graph.edge_sets[edge_type]
+    if (
+        edges.ids is None
+        or len(outside(edges.ids, own.count))
+        or not _in_bounds(edge_type, ids, edges)
+    ):
+        return False
+    held = pair_keys(ids[edge_type.src][edges.src], ids[edge_type.dst][edges.dst], 2**32)
+    named = pair_keys(own.src[edges.ids], own.dst[edges.ids], 2**32)
+    return not np.array_equal(held, named) and np.array_equal(np.sort(held), np.sort(named))
+
+
+def stale_ids(
+    stores: Mapping[EdgeType, Any], edges: Mapping[EdgeType, LocalEdges]
+) -> list[Diagnostic]:
+    """Note the ids that ``local_edges`` had to set aside."""
+    listed = [t for t in edges if "e_id" in stores[t] and "edge_index" in stores[t]]
+    stale = [
+        t
+        for t in listed
+        if edges[t].ids is None and len(stores[t]["e_id"]) == len(edges[t].src) > 0
+    ]
+    message = "A transform has changed the edges, so e_id no longer lines up with them."
+    cause = "This matters only if your code looks something up by e_id."
+    return [
+        finding("wrong-edge-id", message, severity="note", cause=cause, edge_type=t)
+        for t in stale[:1]
+    ]
 
 
 def after_transform(

@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.batches.plan import Epoch, Items, Plan
 from workbench.batches.reading import by_type, edge_type_in, node_type_in
+from workbench.batches.tensors import Stored, stored_in
 from workbench.findings import WorkbenchError
 from workbench.frameworks.pyg import event_loaders, subgraph_loaders
 from workbench.frameworks.pyg.batches import stores_of
@@ -102,6 +103,9 @@ def _with_links(plan: Plan, loader: Any, src: Array, dst: Array) -> Plan:
 
     epoch = _epoch(loader, edge_type, items, items_in, "seed edge")
     plan = replace(plan, epoch=replace(epoch, identities=identities))
+    if given.label is not None and given.input_id is None:
+        tensors = {**stored_in(plan.source, graph).tensors, (edge_type, "edge_label"): given.label}
+        plan = replace(plan, stored=Stored(tensors))
     try:
         read_pairs(graph, {edge_type: (src, dst)}, "edge_label_index")
     except WorkbenchError as error:

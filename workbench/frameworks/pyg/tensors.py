@@ -1,11 +1,11 @@
 """The features, labels and other tensors of PyG's graphs and batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from workbench.batches.reading import Reading
+from workbench.batches.reading import Reading, pair_of
 from workbench.batches.tensors import Carried, Key, as_lookup, is_tensor
 from workbench.frameworks.pyg import events, stores
 from workbench.frameworks.pyg.batches import stores_of
@@ -16,7 +16,18 @@ from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array, outside
 from workbench.graph.types import EdgeType
 
-_BOOKKEEPING = ("n_id", "e_id", "input_id", "batch", "ptr", "seed_time", "face", "src", "dst")
+_BOOKKEEPING = (
+    "n_id",
+    "e_id",
+    "input_id",
+    "batch",
+    "ptr",
+    "root_n_id",
+    "seed_time",
+    "face",
+    "src",
+    "dst",
+)
 _OF_NODES, _OF_EDGES = ("x", "y"), ("edge_attr", "edge_weight")
 """These belong to the nodes or the edges whatever their length is."""
 
@@ -80,10 +91,16 @@ def batch_tensors(batch: Any, graph: Graph, reading: Reading, source: Any) -> It
         if len(given := as_array(store.get("input_id", ()))) == seeds > 0:
             mistaken["input_id"] = np.concatenate([given, ids[node_type][seeds:]])
         for name, values in tensors_of(store).items():
-            if belongs(node_type, name, len(values), len(ids[node_type])):
+            if name == "y" and len(roots := as_array(store.get("root_n_id", ()))) == len(values):
+                yield Carried(
+                    node_type, name, values, ids[node_type][roots], seeds=len(roots)
+                )  # ShaDow's
+            elif belongs(node_type, name, len(values), len(ids[node_type])):
                 fix = code(node_type, name, "n_id")
                 yield Carried(node_type, name, values, ids[node_type], None, seeds, mistaken, fix)
     for edge_type, store in edge_stores.items():
+        if edge_type in reading.request.targets and is_tensor(store.get("edge_label")):
+            yield _link_labels(edge_type, store, ids)
         if "edge_index" not in store:  # adj_t is sorted anew, and keeps its values itself
             continue
         total = store["edge_index"].shape[1]
@@ -97,10 +114,21 @@ def batch_tensors(batch: Any, graph: Graph, reading: Reading, source: Any) -> It
         )
         ends = _global(ids[edge_type.src], edges.src), _global(ids[edge_type.dst], edges.dst)
         for name, values in tensors.items():
-            fix, added = code(edge_type, name, "e_id"), total - len(edges.src)
+            added = total - len(edges.src)
+            fix = "" if edges.ids is None else code(edge_type, name, "e_id")
             yield Carried(
                 edge_type, name, values, edges.ids, ends, gathered_with=fix, edges_added=added
             )
+
+
+def _link_labels(edge_type: EdgeType, store: Any, ids: Mapping[str, Array]) -> Carried:
+    """The links that the loader was given come first. The negatives that it drew follow."""
+    src, dst = pair_of(store["edge_label_index"], "edge_label_index")
+    given = as_array(store["input_id"]) if "input_id" in store else np.arange(len(src))
+    count = len(given)
+    ends = ids[edge_type.src][src[:count]], ids[edge_type.dst][dst[:count]]
+    labels = store["edge_label"][:count]
+    return Carried(edge_type, "edge_label", labels, given, ends, count, of_links=True)
 
 
 def _global(ids: Array, local: Array) -> Array:

@@ -93,7 +93,11 @@ def _links(
         count, seen = int(hop.rows.indptr[row + 1] - hop.rows.indptr[row]), Counter[TreeNode]()
         for column, child in branch.children.items():
             real = column < count
-            line = (marks.draw if real else marks.padding)(hop, row, column)
+            line = (
+                marks.draw(hop, row, column, as_line=True)
+                if real
+                else marks.padding(hop, row, column)
+            )
             line["keys"].append(marks.row_key(hop, row))
             if not real:
                 marked[child]["flags"] += line["flags"]

@@ -109,7 +109,8 @@ class Marks:
             for evidence in (found.evidence for found in tensor.findings):
                 items, kind = evidence.nodes or evidence.edges, evidence.node_type
                 for item, owner in zip(items, evidence.details.get("owners", ()), strict=False):
-                    whose = "another's row" if owner < 0 else f"the row of edge {owner}"
+                    is_named = owner >= 0 and evidence.edge_ids
+                    whose = f"the row of edge {owner}" if is_named else "another's row"
                     if owner >= 0 and kind:
                         whose = f"the row of node {spell_node(self.graph, kind, owner)}"
                     text = f"{evidence.argument} holds {whose}"
@@ -123,8 +124,11 @@ class Marks:
         hits = [i for i, d in self._findings if _names_row(d, hop, row)]
         return mark | self._mark([*mark["keys"], key], [*mark["lights"], key], hits, mark["flags"])
 
-    def draw(self, hop: Hop, row: int, column: int) -> Mark:
-        """Return the mark of one drawn edge. Clicking it pins the neighbor."""
+    def draw(self, hop: Hop, row: int, column: int, *, as_line: bool = False) -> Mark:
+        """Return the mark of one drawn edge. Clicking it pins the neighbor.
+
+        A cell stands for the edge and the neighbor, but a line for the edge alone.
+        """
         batch, rows = hop.batch, hop.rows
         center_type, neighbor_type = hop.edge_type.ends(batch.direction)
         position = int(rows.indptr[row]) + column
@@ -151,7 +155,8 @@ class Marks:
         ]
         flags = [] if self._other_has(hop, pair) else ["differs"]
         hits += [i for i, d in self._findings if _grew(d, hop, row)]
-        hits += [i for i, d in self._findings if _names_data_of(d, neighbor_type, neighbor)]
+        if not as_line:
+            hits += [i for i, d in self._findings if _names_data_of(d, neighbor_type, neighbor)]
         told = [*self.whose(neighbor_type, neighbor), *self.whose(hop.edge_type, pair)]
         keys = [*own, node_key(neighbor_type, neighbor)]
         lights = [own[0], *ends]
