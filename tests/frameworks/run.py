@@ -65,7 +65,11 @@ RELEASES = {
     "dgl-1.1": Release("dgl", "dgl==1.1.3", ["releases", "audit", "parity"]),
     "dgl-2.1": Release("dgl-2.1", None, ["releases", "trace"]),
     "pyg-2.4": Release("pyg", "torch_geometric==2.4.0", ["releases"]),
-    "pyg-2.8": Release("pyg", "torch_geometric==2.8.1", ["releases", "audit", "parity", "trace"]),
+    "pyg-2.8": Release(
+        "pyg",
+        "torch_geometric==2.8.1",
+        ["releases", "audit", "audit_data", "any_loader", "parity", "trace"],
+    ),
 }
 
 

@@ -1,7 +1,7 @@
 """Read the seeds, and hold their dtype to the convention's rule."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from workbench.graph.types import PLAIN_NODE
 from workbench.sampling.conventions import DEFAULT, Convention
 from workbench.sampling.known_bugs import known_bugs
 from workbench.sampling.request import Request
+
+MASK_TO_IDS = Fix("Turn the mask into ids", "seeds = torch.as_tensor(mask).nonzero().flatten()")
 
 
 @dataclass
@@ -81,13 +83,7 @@ def mask_as_ids(
             "mask-as-ids",
             f"The seeds are a mask of {len(ids):,} zeros and ones, which are read as node ids.",
             cause=f"It marks {plural(len(meant), 'node')}, but only the nodes 0 and 1 are sampled.",
-            fixes=[
-                Fix(
-                    "Turn the mask into ids",
-                    "seeds = torch.as_tensor(mask).nonzero().flatten()",
-                    settings,
-                )
-            ],
+            fixes=[replace(MASK_TO_IDS, settings=settings)],
             argument=argument,
             node_type=node_type,
             count=len(meant),

@@ -165,6 +165,35 @@ def test_links_of_one_type_in_order():
     assert not alarms(report) and "seeds lost or repeated" in report.checked
 
 
+@pytest.mark.parametrize("fused", [True, False])
+def test_a_typed_graph_without_reverses(fused):
+    def audit(graph):
+        sampler = dl.NeighborSampler([3, 4], fused=fused)
+        return wb.audit_loader(classic(graph, sampler, {"user": torch.arange(40)}))
+
+    report = audit(one_way := shop_of().edge_type_subgraph([BUYS]))
+    assert report["no-neighbors"].severity == "error" and "unreached-type" in report.codes
+    assert all("AddReverse" in fix.code for found in report for fix in found.fixes), report
+    assert not alarms(audit(dgl.AddReverse()(one_way)))
+
+
+def test_graphbolts_uneven_ranks(graph):
+    def audit(**options):
+        def rank(number):
+            world = {"get_rank": lambda: number, "get_world_size": lambda: 4}
+            with mock.patch.multiple(torch.distributed, **world, broadcast=mock.DEFAULT):
+                items = gb.DistributedItemSampler(
+                    gb.ItemSet(SEEDS[:65], "seeds"), 16, seed=0, **options
+                )
+            return items.sample_neighbor(gb.from_dglgraph(graph, is_homogeneous=True), [2])
+
+        first, *others = map(rank, range(4))
+        return wb.audit_loader(first, other_ranks=others)
+
+    assert "drop_uneven_inputs=True" in only("uneven-ranks", audit()).fixes[0].code
+    assert not audit(drop_uneven_inputs=True).codes
+
+
 def test_workers_reorder_the_seeds(graph):
     report = wb.audit_loader(classic(graph, shuffle=False, num_workers=2, batch_size=10))
     assert (report.ok, report.codes) == (True, {"seed-order"})

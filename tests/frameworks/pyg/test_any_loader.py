@@ -112,6 +112,19 @@ def test_edges_that_were_sorted_without_their_attributes(papers):
     only("misaligned-data", wb.audit_loader(training(ordered), graph=papers))
 
 
+def test_stores_with_times(papers):
+    papers.time = torch.randperm(300)
+    src, dst = papers.edge_index
+    papers.edge_index = papers.edge_index[:, (dst * 300 + papers.time[src]).argsort()]
+    features, edges = in_stores(papers)[0], MyGraphStore()
+    features.put_tensor(papers.time, group_name=None, attr_name="time", index=None)
+    ends = tuple(papers.edge_index.contiguous())
+    edges.put_edge_index(ends, edge_type=None, layout="coo", size=(300, 300), is_sorted=True)
+    loader = NeighborLoader((features, edges), [3, 3], torch.arange(50), time_attr="time")
+    report = wb.audit_loader(loader)
+    assert not report.codes and "every edge is at or before its seed's time" in report.checked
+
+
 def test_a_feature_store_is_compared(papers):
     def shift(batch):
         batch.x = batch.x.roll(1, 0)
@@ -228,6 +241,8 @@ def test_masks_and_seeds(papers):
     mask = papers.train_mask.long()
     found = only("mask-as-ids", wb.audit_loader(NeighborLoader(papers, [3], mask, batch_size=64)))
     assert found.evidence.count == 120
+    alone = wb.audit(papers, next(iter(NeighborLoader(papers, [3], mask, batch_size=64))))
+    assert "mask-as-ids" in alone.codes and "unique" not in repr(alone)
     exec(found.fixes[0].code, scope := {"torch": torch, "mask": mask})
     assert not wb.audit_loader(NeighborLoader(papers, [3], scope["seeds"], batch_size=64)).codes
     assert not wb.audit_loader(NeighborLoader(papers, [3], torch.tensor([0, 1]))).codes

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+import torch_geometric.transforms as T
 from torch_geometric.data import Data
 from torch_geometric.loader import NeighborLoader
 from torch_geometric.nn import SAGEConv
@@ -252,3 +253,18 @@ def test_a_spot_check_says_so_and_still_counts_every_wrong_row(papers):
     with pytest.warns(UserWarning, match="misaligned-data"):
         list(watched := wb.watch(loader_of(papers, x=lambda b, d: b.x.roll(1, 0)), every=2))
     assert watched.report[0].evidence.count == len(watched.bad_batch.x)
+
+
+def test_the_values_of_adj_t_and_tensors_of_any_name(papers):
+    del papers.edge_attr
+    papers.edge_weight, papers.adjusted_index = torch.rand(3000), torch.rand(300)
+    data = T.ToSparseTensor()(papers)
+    report = wb.audit_loader(loader_of(data))
+    assert not report.codes and all(
+        n in "".join(report.checked) for n in ("edge_weight", "adjusted_index")
+    )
+
+    def mixed(batch, _):
+        return batch.adj_t.set_value(shuffled(batch.adj_t.storage.value()), layout="coo")
+
+    only("misaligned-data", wb.audit_loader(loader_of(data, adj_t=mixed)))

@@ -36,7 +36,7 @@ def wrong_edge_ids(audit: Audit) -> Iterator[Diagnostic]:
         ends = edges.src[claimed], edges.dst[claimed]
         meant = f"that id is {spell_edge(audit.graph, part.type, *ends)}"
     slips, harmful = list(_slips(faulty)), audit.batch.has_edge_data
-    effect = "Edge features are read from the wrong rows."
+    effect = "An edge feature that is looked up by these ids comes from the wrong row."
     if not harmful:
         effect = "There are no edge features, so this matters only if your code uses the ids."
     yield finding(

@@ -46,6 +46,8 @@ def audit_loader(
         loaders = _read_loaders(loader, other_ranks)
     except WorkbenchError as error:
         return unread(error)
+    except Exception as error:  # a data module failed to make its loader
+        return unread(WorkbenchError(Report([_crash(error)])))
     ranks = [""] if len(loaders) == 1 else [f" of rank {n}" for n in range(len(loaders))]
     followers = [
         Follower(one, graph, keywords, ledger, rank=rank)
@@ -94,7 +96,7 @@ def _compare_ranks(followers: Sequence[Follower], ledger: Ledger) -> None:
     if None in counts:
         ledger.unchecked["the ranks' numbers of batches"] = "not every epoch was seen to its end"
     else:
-        ledger.add(uneven_ranks([count or 0 for count in counts]))
+        ledger.add(uneven_ranks([count or 0 for count in counts], passes[0].epoch))
         ledger.checked[f"{len(passes)} ranks have equally many batches"] = None
     if not all(done.is_whole and done.shows_seeds for done in passes):
         ledger.unchecked["seeds that ranks share"] = "not every epoch showed all its seeds"

@@ -18,6 +18,14 @@ _SHARE_OUT = Fix(
     "Let the framework share out the seeds",
     "sampler=DistributedSampler(seeds)  # DGL: use_ddp=True; GraphBolt: DistributedItemSampler",
 )
+_CUT_EVENLY = Fix(
+    "Give every rank equally many seeds",
+    "seeds = seeds[: len(seeds) // world_size * world_size][rank::world_size]",
+)
+_DROP_UNEVEN = Fix(
+    "Use one batch size, and drop the batches that only some ranks have",
+    "DistributedItemSampler(..., drop_uneven_inputs=True)  # in GraphBolt",
+)
 
 
 @dataclass(eq=False)
@@ -88,20 +96,14 @@ def _coverage(epoch: Epoch, seen: Items, span: str) -> Iterator[Diagnostic]:
         )
 
 
-def uneven_ranks(batches: Sequence[int]) -> Iterator[Diagnostic]:
+def uneven_ranks(batches: Sequence[int], epoch: Epoch) -> Iterator[Diagnostic]:
     if len(set(batches)) > 1:
         yield finding(
             "uneven-ranks",
             f"The ranks have {listing(batches, most=16)} batches.",
             cause="Each step of DistributedDataParallel waits for every rank, so the job hangs "
             "once the first runs out.",
-            fixes=[
-                _SHARE_OUT,
-                Fix(
-                    "Or give every rank equally many",
-                    "seeds = seeds[: len(seeds) // world_size * world_size][rank::world_size]",
-                ),
-            ],
+            fixes=[_DROP_UNEVEN] if epoch.ranks else [_CUT_EVENLY, _SHARE_OUT],
             details={"batches": list(batches)},
         )
 

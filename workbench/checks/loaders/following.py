@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from workbench.batches.plan import Epoch
+from workbench.batches.plan import Epoch, Plan
 from workbench.batches.reading import failed_to_read
+from workbench.checks.auditing.causes import with_causes
 from workbench.checks.auditing.entry import unread
 from workbench.checks.loaders.epochs import Pass, check_pass
 from workbench.checks.loaders.ledger import Ledger
 from workbench.checks.loaders.reference import Reference, reference_for
 from workbench.checks.loaders.settings import check_settings
-from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
+from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
 from workbench.pipelines.coverage import COVERAGE
 from workbench.sampling import Sample
 from workbench.sampling.known_bugs import known_bugs
@@ -85,7 +86,8 @@ class Follower:
             sample = self.reference.sample_of(batch, spot_check=self.every > 1)
             report = sample.report
         except WorkbenchError as error:
-            report = unread(error, *(known_bugs(plan.graph, plan.request) if plan else ()))
+            bugs = known_bugs(plan.graph, plan.request) if plan else []
+            report = unread(WorkbenchError(Report(with_causes(error.report, bugs))), *bugs)
         except Exception as error:
             report = failed_to_read(batch, error).report
         if "unsupported-loader" in report.codes:
@@ -93,6 +95,8 @@ class Follower:
             return None
         if plan and any(found.code == "mask-as-ids" for found in plan.refusals):
             return None  # whatever is wrong with the batch follows from that
+        if plan and sample is None and self.count == 1 and _leads_nowhere(plan):
+            self.ledger.reach.add(plan.graph, plan.request, 0)  # no batch will show that
         self.ledger.add_batch(self.count, self.rank, report, sample)
         if not report.ok and self.bad_batch is None:
             self.bad_batch, self.bad_sample = batch, sample
@@ -111,6 +115,11 @@ class Follower:
         else:
             ledger.unchecked.pop(COVERAGE, None)
             ledger.checked[COVERAGE] = None
+
+
+def _leads_nowhere(plan: Plan) -> bool:
+    expanded = {edge_type.ends(plan.request.direction)[0] for edge_type in plan.graph.edge_types}
+    return not expanded & plan.request.seeds.keys()
 
 
 def length_of(loader: Any) -> int | None:

@@ -45,7 +45,7 @@ class Ledger:
         self._batches_with: Counter[Kind] = Counter()
         self._negatives = self._false_negatives = 0
         self._tensors: dict[str, TensorVerdict] = {}
-        self._reach, self._edges = Reach(), "the edges"
+        self.reach, self._edges = Reach(), "the edges"
         self._has_sample = False
         self._worst: Report | None = None
 
@@ -78,7 +78,7 @@ class Ledger:
     def _add_sample(self, sample: Sample, tensors: list[TensorVerdict]) -> None:
         self._negatives += count_pairs(sample.request.negatives)
         self._has_sample = True
-        self._reach.add(sample)
+        self.reach.add(sample.graph, sample.request, sample.num_edges)
         self._edges = "the drawn edges" if sample.batch.added_edges else self._edges
         for tensor in tensors:
             known = self._tensors.get(tensor.name, tensor)  # the least that was done is reported
@@ -93,7 +93,7 @@ class Ledger:
         own = [*self._of_loader.values()]
         causes = [found for found in own if found.code != "epoch-coverage"]
         # Edges that a faulty sampler failed to draw say nothing about the graph.
-        reach = () if any(d.code == "fanout-short" for d in of_batches) else self._reach.findings()
+        reach = () if any(d.code == "fanout-short" for d in of_batches) else self.reach.findings()
         return [*causes, *of_batches, *(d for d in own if d not in causes), *reach]
 
     @property

@@ -12,9 +12,8 @@ from workbench.findings.words import listing, plural
 from workbench.graph import Graph
 from workbench.graph.sets import EdgeSet
 from workbench.graph.types import Direction, opposite
-from workbench.sampling import Sample
 from workbench.sampling.advice import unreached_types
-from workbench.sampling.request import ROWS
+from workbench.sampling.request import ROWS, Request
 
 NEARLY_ALL = 0.9
 FEWEST_FOR_A_VERDICT = 20
@@ -35,14 +34,13 @@ class Reach:
         self._examples: dict[str, list[int]] = {}
         self._edges = 0
 
-    def add(self, sample: Sample) -> None:
-        request = sample.request
+    def add(self, graph: Graph, request: Request, edges_drawn: int) -> None:
         if request.scheme not in (ROWS, "bidirectional", "transformed"):
             return
         if request.hops and not any(request.hops[0].values()):  # nothing was asked for
             return
-        self._graph, self._direction = sample.graph, request.direction
-        self._edges += sample.num_edges
+        self._graph, self._direction = graph, request.direction
+        self._edges += edges_drawn
         for node_type, seeds in request.seeds.items():
             degrees = sum(
                 (e.degrees(self._direction)[seeds] for e in self._into(node_type)), 0 * seeds

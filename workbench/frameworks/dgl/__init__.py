@@ -35,7 +35,7 @@ FRAMEWORK = Framework(
     "DGL",
     "dgl",
     convention=_CONVENTION,
-    bugs=(bugs.FUSED_INT32, bugs.OUT_EDGES, bugs.FUSED_ZERO),
+    bugs=(bugs.FUSED_INT32, bugs.OUT_EDGES, bugs.FUSED_ZERO, bugs.FUSED_NO_EDGES),
     errors=errors.RULES,
     samplers={"dgl": Library("dgl", ("torch", "dgl"), sampler.dgl_sampler, sampler.dgl_edges)},
     read_graph=graphs.read_graph,

@@ -31,3 +31,17 @@ FUSED_ZERO = KnownBug(
     "Nothing is raised.",
     (_UNFUSED,),
 )
+
+
+FUSED_NO_EDGES = KnownBug(
+    _FUSED,
+    lambda graph, request: (
+        request.sampler.get("fused", True)
+        and request.seeds
+        and not any(edge_type.dst in request.seeds for edge_type in graph.edge_types)
+    ),
+    "Where no edge type leads to the seeds, DGL's fused sampler leaves them out of the sources.",
+    "Nothing is raised.",
+    (Fix("Add the reverse edge types", "graph = dgl.AddReverse()(graph)"),),
+    explains=("malformed-batch",),
+)

@@ -14,7 +14,6 @@ from workbench.batches.reading import (
     Reading,
     edge_ids,
     edge_type_in,
-    in_bounds,
     malformed,
     node_ids,
     node_type_in,
@@ -27,7 +26,8 @@ from workbench.batches.subgraphs import is_induced, split_into_hops, without_mir
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import plural
 from workbench.frameworks.pyg import events
-from workbench.frameworks.pyg.edges import after_transform, local_edges, positions, stale_ids
+from workbench.frameworks.pyg.bugs import mask_in_batch
+from workbench.frameworks.pyg.edges import positions, read_edges, stale_ids
 from workbench.frameworks.pyg.graphs import is_data, is_typed
 from workbench.frameworks.pyg.links import read_links
 from workbench.frameworks.pyg.sorting import unsorted_batch
@@ -74,36 +74,15 @@ def read_batch(batch: Any, graph: Graph, request: Request, source: Any) -> Readi
 
 
 def _read_data(data: Any, graph: Graph, request: Request, source: Any) -> Reading:
-    if ("adj" in data and "edge_index" not in data) or (
-        "node_type" in data and not is_typed(data) and len(graph.node_types) > 1
-    ):
-        raise unsupported(
-            "The batch was made dense or homogeneous, which the workbench cannot read back.",
-            Fix("Audit the loader without that transform"),
-        )
+    _require_readable(data, graph)
     node_stores, edge_stores = stores_of(graph, data)
     own_nodes, own_edges = stores_of(graph, source)
-    if not any("n_id" in store for store in node_stores.values()):
-        raise unsupported(
-            "The batch has no n_id, so the global ids of its nodes are unknown.",
-            Fix("Number the nodes first", "data.n_id = torch.arange(data.num_nodes)"),
-        )
     ids = dict.fromkeys(graph.node_types, NO_IDS)
     for node_type, store in node_stores.items():
         given = positions(store.get("n_id", NO_IDS), own_nodes.get(node_type, {}).get("n_id"))
         ids[node_type] = node_ids(graph, node_type, given, "n_id")
 
-    edges, flaws, edited, added = {}, [], False, 0
-    for edge_type in (t for t in graph.edge_types if t in edge_stores):
-        store = edge_stores[edge_type]
-        part = local_edges(graph, edge_type, ids, store, own_edges.get(edge_type, {}), request)
-        if kept := after_transform(graph, edge_type, ids, store, part, request):
-            part, edited = kept, True
-        added += store["edge_index"].shape[1] - len(part.src) if "edge_index" in store else 0
-        ends = len(ids[edge_type.src]), len(ids[edge_type.dst])
-        edges[edge_type], found = in_bounds(part, *ends, edge_type=edge_type)
-        flaws += found
-
+    edges, flaws, edited, added = read_edges(graph, ids, edge_stores, own_edges, request)
     is_link = not any("batch_size" in store for store in node_stores.values())
     is_link |= _is_exported_link_sample(node_stores, edge_stores, own_edges)
     links = read_links(graph, ids, node_stores, edge_stores, own_edges) if is_link else None
@@ -112,6 +91,7 @@ def _read_data(data: Any, graph: Graph, request: Request, source: Any) -> Readin
     seeds = {t: ids[t][:count] for t, count in counts.items()}
     scheme = "induced" if is_link and not links else ROWS  # it has no seeds at all
     marks_hops = any("num_sampled_edges" in store for store in edge_stores.values())
+    masks = [] if is_link else [*mask_in_batch(graph, seeds, request)]
     if edited:
         request = replace(request, scheme="transformed")
     elif not marks_hops and (unmirrored := without_mirrors(graph, tables, edges)):
@@ -131,6 +111,7 @@ def _read_data(data: Any, graph: Graph, request: Request, source: Any) -> Readin
         added_edges=added,
         notes=(
             *(links.notes if links else ()),
+            *masks,
             *unsorted_batch(graph, ids, edges, request),
             *(() if edited else stale_ids(edge_stores, edges)),
         ),
@@ -149,11 +130,30 @@ def _read_data(data: Any, graph: Graph, request: Request, source: Any) -> Readin
         scheme=scheme,
         given_seeds=seeds,
         seed_times=times or request.seed_times,
-        sampler={"disjoint": disjoint, "pyg_lib": marks_hops, "resamples": _resamples(node_stores)},
+        sampler={
+            "disjoint": disjoint,
+            "pyg_lib": marks_hops,
+            "resamples": _resamples(node_stores),
+            "mask": bool(masks),
+        },
     )
     if links:
         request = request.filled(targets=links.targets, negatives=links.negatives)
     return Reading(request, inherit_roots(batch) if disjoint else batch)
+
+
+def _require_readable(data: Any, graph: Graph) -> None:
+    is_dense = "adj" in data and "edge_index" not in data
+    if is_dense or ("node_type" in data and not is_typed(data) and len(graph.node_types) > 1):
+        raise unsupported(
+            "The batch was made dense or homogeneous, which the workbench cannot read back.",
+            Fix("Audit the loader without that transform"),
+        )
+    if not any("n_id" in store for store in data.node_stores):
+        raise unsupported(
+            "The batch has no n_id, so the global ids of its nodes are unknown.",
+            Fix("Number the nodes first", "data.n_id = torch.arange(data.num_nodes)"),
+        )
 
 
 def _is_exported_link_sample(

@@ -1,19 +1,43 @@
 """What PyG's samplers get silently wrong."""
 
+from collections.abc import Iterator, Mapping
+
 import numpy as np
 
-from workbench.findings import Fix
+from workbench.findings import Diagnostic, Fix, finding
 from workbench.graph import Graph
+from workbench.graph.arrays import Array
 from workbench.sampling.known_bugs import WRONG_EDGES, KnownBug, Releases
 from workbench.sampling.request import Request
+from workbench.sampling.seeds import MASK_TO_IDS
 
 
 def _repeats_seeds(_: Graph, request: Request) -> bool:
     """With a copy of the graph for each seed, as times bring, a repeat does no harm."""
     if request.seed_times is not None or request.sampler.get("disjoint"):
         return False
+    if request.sampler.get("mask"):  # dropping the repeats would only hide that
+        return False
     repeats = any(len(np.unique(ids)) < len(ids) for ids in request.seeds.values())
     return repeats and bool(request.sampler.get("pyg_lib", True))
+
+
+def mask_in_batch(
+    graph: Graph, seeds: Mapping[str, Array], request: Request
+) -> Iterator[Diagnostic]:
+    """Without its loader, a mask shows as a batch of many seeds that are all 0 or 1."""
+    is_known = request.given_seeds or "transform" in request.sampler
+    for node_type, ids in () if is_known else seeds.items():
+        if len(ids) >= 8 and ids.max() <= 1 and graph.node_sets[node_type].count > 3:
+            yield finding(
+                "mask-as-ids",
+                f"All {len(ids):,} seeds are the node 0 or 1.",
+                cause="An integer mask as input_nodes gives that: its values are read as ids.",
+                fixes=[MASK_TO_IDS],
+                argument="seeds",
+                node_type=node_type,
+                details={"explains": list(WRONG_EDGES)},
+            )
 
 
 REPEATED_SEEDS = KnownBug(

@@ -1,11 +1,11 @@
 """A batch's edges. Where a transform has changed them, the sampler is judged on what is left."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.batches.reading import NO_IDS, LocalEdges, edge_ids, pair_of, whole
+from workbench.batches.reading import NO_IDS, LocalEdges, edge_ids, in_bounds, pair_of, whole
 from workbench.findings import Diagnostic, finding
 from workbench.frameworks.pyg.graphs import adjacency_entries
 from workbench.graph import Graph
@@ -18,14 +18,43 @@ from workbench.sampling.request import Request
 Ids = Mapping[str, Array]
 
 
-def drawn_count(store: Any) -> int | None:
+class BatchEdges(NamedTuple):
+    edges: dict[EdgeType, LocalEdges]
+    flaws: list[Diagnostic]
+    edited: bool
+    """A transform has done more than append, so ids and counts cannot be judged."""
+    added: int
+    """How many edges were set aside as a transform's."""
+
+
+def read_edges(
+    graph: Graph,
+    ids: Ids,
+    stores: Mapping[EdgeType, Any],
+    own: Mapping[EdgeType, Any],
+    request: Request,
+) -> BatchEdges:
+    edges, flaws, edited, added = {}, [], False, 0
+    for edge_type in (t for t in graph.edge_types if t in stores):
+        store = stores[edge_type]
+        part = local_edges(graph, edge_type, ids, store, own.get(edge_type, {}), request)
+        if kept := _after_transform(graph, edge_type, ids, store, part, request):
+            part, edited = kept, True
+        added += store["edge_index"].shape[1] - len(part.src) if "edge_index" in store else 0
+        ends = len(ids[edge_type.src]), len(ids[edge_type.dst])
+        edges[edge_type], found = in_bounds(part, *ends, edge_type=edge_type)
+        flaws += found
+    return BatchEdges(edges, flaws, edited, added)
+
+
+def _drawn_count(store: Any) -> int | None:
     """Return how many edges the sampler says that it drew."""
     if "num_sampled_edges" in store:
         return int(sum(store["num_sampled_edges"]))
     return len(store["e_id"]) if "e_id" in store else None
 
 
-def drawn_prefix(
+def _drawn_prefix(
     graph: Graph, edge_type: EdgeType, ids: Ids, edges: LocalEdges, count: int, transform: bool
 ) -> LocalEdges | None:
     """Return the first ``count`` edges if they are as drawn, and the rest were appended.
@@ -47,7 +76,7 @@ def drawn_prefix(
     return LocalEdges(edges.src[:count], edges.dst[:count], edges.ids[:count])
 
 
-def without_added(
+def _without_added(
     graph: Graph, edge_type: EdgeType, ids: Ids, edges: LocalEdges, drawn: int, transform: bool
 ) -> LocalEdges:
     """Set aside loops, mirror images, and as many other new edges as the batch has grown by."""
@@ -81,8 +110,8 @@ def local_edges(
         src, dst = pair_of(store["edge_index"], "edge_index")
         given = positions(store.get("e_id"), own.get("e_id"))
         edges = LocalEdges(src, dst, None if given is None else whole(given, "e_id"))
-        drawn, transform = drawn_count(store) or 0, bool(request.sampler.get("transform"))
-        if prefix := drawn_prefix(graph, edge_type, ids, edges, drawn, transform):
+        drawn, transform = _drawn_count(store) or 0, bool(request.sampler.get("transform"))
+        if prefix := _drawn_prefix(graph, edge_type, ids, edges, drawn, transform):
             return prefix
         is_stale = given is not None and len(given) != len(src)
         if is_stale or (transform and _is_reordered(graph, edge_type, ids, edges)):
@@ -126,16 +155,16 @@ def stale_ids(
     ]
 
 
-def after_transform(
+def _after_transform(
     graph: Graph, edge_type: EdgeType, ids: Ids, store: Any, edges: LocalEdges, request: Request
 ) -> LocalEdges | None:
     """Return what is left to judge, if a transform has changed the number of edges."""
-    if "edge_index" not in store or (drawn := drawn_count(store)) in (None, len(edges.src)):
+    if "edge_index" not in store or (drawn := _drawn_count(store)) in (None, len(edges.src)):
         return None
     transform = request.sampler.get("transform")  # None if the loader is unknown
     if transform or (transform is None and _mirrors_itself(edges)):
         edges = edges._replace(ids=None)
-        return without_added(graph, edge_type, ids, edges, drawn or 0, bool(transform))
+        return _without_added(graph, edge_type, ids, edges, drawn or 0, bool(transform))
     edge_ids(store.get("e_id"), len(edges.src), None)  # refuses another number of ids
     return None
 

@@ -52,7 +52,8 @@ def _read_plan(loader: Any) -> Plan:
     graph, request = read_sampler(data, sampler)
     request = request.filled(sampler={"transform": loader.transform is not None})
     notes = [*unsorted_graph(graph, sampler)]
-    plan = Plan(graph, loader.data, request, Epoch(), type(sampler).__name__, notes=notes)
+    plan = Plan(graph, data, request, Epoch(), type(sampler).__name__, notes=notes)
+    plan = replace(plan, stored=stored_in(loader.data, graph))
     if "seeds" in columns:
         return _with_nodes(plan, loader, columns["seeds"])
     return _with_links(plan, loader, columns["src"], columns["dst"])
@@ -104,7 +105,7 @@ def _with_links(plan: Plan, loader: Any, src: Array, dst: Array) -> Plan:
     epoch = _epoch(loader, edge_type, items, items_in, "seed edge")
     plan = replace(plan, epoch=replace(epoch, identities=identities))
     if given.label is not None and given.input_id is None:
-        tensors = {**stored_in(plan.source, graph).tensors, (edge_type, "edge_label"): given.label}
+        tensors = {**stored_in(loader.data, graph).tensors, (edge_type, "edge_label"): given.label}
         plan = replace(plan, stored=Stored(tensors))
     try:
         read_pairs(graph, {edge_type: (src, dst)}, "edge_label_index")

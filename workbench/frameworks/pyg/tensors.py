@@ -1,5 +1,6 @@
 """The features, labels and other tensors of PyG's graphs and batches."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,35 +11,23 @@ from workbench.batches.tensors import Carried, Key, as_lookup, is_tensor
 from workbench.frameworks.pyg import events, stores
 from workbench.frameworks.pyg.batches import stores_of
 from workbench.frameworks.pyg.edges import local_edges
-from workbench.frameworks.pyg.graphs import is_data, is_events, is_typed
+from workbench.frameworks.pyg.graphs import adjacency_entries, is_data, is_events, is_typed
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array, outside
 from workbench.graph.types import EdgeType
 
-_BOOKKEEPING = (
-    "n_id",
-    "e_id",
-    "input_id",
-    "batch",
-    "ptr",
-    "root_n_id",
-    "seed_time",
-    "face",
-    "src",
-    "dst",
+_STRUCTURE = re.compile(
+    r"(root_)?n_id|e_id|input_id|batch|ptr|seed_time|face|src|dst|adj(_t)?|num_sampled_.*"
+    r"|.*(edge|label|src|pos|neg)_index|(pos_|neg_)?edge_label(_time)?"
 )
+"""The names of what is no feature of a node or an edge."""
 _OF_NODES, _OF_EDGES = ("x", "y"), ("edge_attr", "edge_weight")
 """These belong to the nodes or the edges whatever their length is."""
 
 
 def tensors_of(store: Any) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in store.items()
-        if is_tensor(value) and name not in _BOOKKEEPING
-        if not any(word in name for word in ("index", "adj", "edge_label", "num_sampled"))
-    }
+    return {n: t for n, t in store.items() if is_tensor(t) and not _STRUCTURE.fullmatch(n)}
 
 
 def graph_tensors(source: Any, graph: Graph) -> dict[Key, Any] | None:
@@ -56,6 +45,8 @@ def graph_tensors(source: Any, graph: Graph) -> dict[Key, Any] | None:
     for edge_type, store in edges.items():
         names = {*store.edge_attrs(), *_OF_EDGES}
         found |= {(edge_type, n): t for n, t in tensors_of(store).items() if n in names}
+        if "adj_t" in store and (weights := graph.edge_sets[edge_type].weights) is not None:
+            found.setdefault((edge_type, "edge_weight"), weights)
     return found
 
 
@@ -92,16 +83,16 @@ def batch_tensors(batch: Any, graph: Graph, reading: Reading, source: Any) -> It
             mistaken["input_id"] = np.concatenate([given, ids[node_type][seeds:]])
         for name, values in tensors_of(store).items():
             if name == "y" and len(roots := as_array(store.get("root_n_id", ()))) == len(values):
-                yield Carried(
-                    node_type, name, values, ids[node_type][roots], seeds=len(roots)
-                )  # ShaDow's
+                # ShaDow keeps the labels of its roots alone.
+                yield Carried(node_type, name, values, ids[node_type][roots], seeds=len(roots))
             elif belongs(node_type, name, len(values), len(ids[node_type])):
                 fix = code(node_type, name, "n_id")
                 yield Carried(node_type, name, values, ids[node_type], None, seeds, mistaken, fix)
     for edge_type, store in edge_stores.items():
         if edge_type in reading.request.targets and is_tensor(store.get("edge_label")):
             yield _link_labels(edge_type, store, ids)
-        if "edge_index" not in store:  # adj_t is sorted anew, and keeps its values itself
+        if "edge_index" not in store:
+            yield from _of_adjacency(graph, edge_type, store, ids, own) if "adj_t" in store else ()
             continue
         total = store["edge_index"].shape[1]
         tensors = {
@@ -119,6 +110,23 @@ def batch_tensors(batch: Any, graph: Graph, reading: Reading, source: Any) -> It
             yield Carried(
                 edge_type, name, values, edges.ids, ends, gathered_with=fix, edges_added=added
             )
+
+
+def _of_adjacency(
+    graph: Graph, edge_type: EdgeType, store: Any, ids: Mapping[str, Array], own: Mapping[Key, Any]
+) -> Iterator[Carried]:
+    """``adj_t`` is sorted anew with its values. Other tensors keep the order of ``e_id``."""
+    dst, src, values, _ = adjacency_entries(store["adj_t"])
+    if values is not None and len(src):
+        ends = _global(ids[edge_type.src], src), _global(ids[edge_type.dst], dst)
+        yield Carried(
+            edge_type, "edge_weight" if values.ndim == 1 else "edge_attr", values, None, ends
+        )
+    edges, drawn = graph.edge_sets[edge_type], as_array(store.get("e_id", ()))
+    for name, tensor in tensors_of(store).items():
+        if (edge_type, name) in own and len(drawn):
+            ends = edges.src.take(drawn, mode="clip"), edges.dst.take(drawn, mode="clip")
+            yield Carried(edge_type, name, tensor, drawn, ends)
 
 
 def _link_labels(edge_type: EdgeType, store: Any, ids: Mapping[str, Array]) -> Carried:
