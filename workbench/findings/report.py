@@ -77,6 +77,13 @@ class Report:
             )
         return self._script(path)
 
+    def _with(self, more: Iterable[Diagnostic]) -> "Report":
+        """Return a report of the same scope, with more findings."""
+        scope: dict[str, Any] = {"checked": self.checked, "unchecked": self.unchecked}
+        report = Report([*self, *more], subjects=self._subjects, **scope)
+        report._script = self._script
+        return report
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_script": None}  # which holds a batch and its graph
 

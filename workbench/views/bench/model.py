@@ -227,7 +227,7 @@ class Workbench(traitlets.HasTraits):
         except WorkbenchError as error:
             self._refuse(error.report)
         else:
-            self._current = Side(drawn, Report([*drawn.report, *self._notes]))
+            self._current = Side(drawn, drawn.report._with(self._notes))
             self._revision += 1
 
     def _refuse(self, report: Report, *, typed: bool = False) -> None:
