@@ -8,6 +8,7 @@ from workbench.batches.grouping import as_rows, assign_rows
 from workbench.batches.reading import LocalEdges
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, pair_keys
+from workbench.graph.sets import ends_at
 from workbench.graph.types import Direction, EdgeType
 from workbench.sampling.batch import Batch, NodeTable, Rows
 
@@ -93,9 +94,8 @@ def _in_graph(graph: Graph, tables: Tables, edge_type: EdgeType, part: LocalEdge
     src, dst = tables[edge_type.src].ids[part.src], tables[edge_type.dst].ids[part.dst]
     if part.ids is None or not edges.count:
         return edges.holds(src, dst)
-    return (edges.src.take(part.ids, mode="clip") == src) & (
-        edges.dst.take(part.ids, mode="clip") == dst
-    )
+    named_src, named_dst = ends_at(edges, part.ids)
+    return (named_src == src) & (named_dst == dst)
 
 
 def _merged(parts: list[LocalEdges]) -> LocalEdges:

@@ -73,7 +73,7 @@ def synonyms_of(name: str) -> tuple[str, ...]:
     return next((names for names in _SYNONYMS if name in names), ())
 
 
-def is_tensor(value: Any) -> bool:
+def has_numeric_rows(value: Any) -> bool:
     """Whether it is an array of numbers with at least one axis."""
     kind = getattr(getattr(value, "dtype", None), "kind", "f")
     return kind in "biuf" and hasattr(value, "dtype") and bool(getattr(value, "shape", ()))
@@ -107,7 +107,7 @@ def as_matrix(values: Any) -> Array:
 def stored_in(source: Any, graph: Graph) -> Stored:
     """Return the tensors of a ``Graph`` or of a framework's graph, under the types of ``graph``."""
     if isinstance(source, Graph):
-        return Stored({key: column for key, column in _columns(source) if is_tensor(column)})
+        return Stored({key: column for key, column in _columns(source) if has_numeric_rows(column)})
     return Stored(ask(lambda framework: framework.graph_tensors(source, graph)) or {})
 
 

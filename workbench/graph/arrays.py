@@ -48,3 +48,13 @@ def cells(indptr: Array, xp: Any = np) -> tuple[Array, Array]:
 def pair_keys(first: Array, second: Array, width: int) -> Array:
     """Fold pairs with ``0 <= second < width`` into one int64 each, to sort or match them."""
     return first.astype(np.int64) * width + second
+
+
+def places_in(values: Array, wanted: Array) -> Array:
+    """Return where each of ``wanted`` stands in unsorted ``values``; anywhere, if it is absent.
+
+    >>> places_in(np.array([7, 3, 5]), np.array([5, 7])).tolist()
+    [2, 0]
+    """
+    order = np.argsort(values)
+    return order.take(values.searchsorted(wanted, sorter=order), mode="clip")

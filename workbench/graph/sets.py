@@ -140,3 +140,8 @@ class EdgeSet:
         """Whether there is an edge ``src[i] -> dst[i]``. It suits a few pairs in a large graph."""
         ids, width = self.between(src, dst), self.shape[1]
         return np.isin(pair_keys(src, dst, width), pair_keys(self.src[ids], self.dst[ids], width))
+
+
+def ends_at(edges: EdgeSet, ids: Array) -> tuple[Array, Array]:
+    """Return the two ends of each edge id. An id out of range reads the nearest edge."""
+    return edges.src.take(ids, mode="clip"), edges.dst.take(ids, mode="clip")

@@ -5,6 +5,7 @@ from itertools import chain, islice
 from typing import Any
 
 from workbench.batches.plan import Plan
+from workbench.findings import Diagnostic
 from workbench.pipelines.coverage import given_twice
 from workbench.pipelines.running import diagnose
 from workbench.pipelines.scope import Scope
@@ -41,10 +42,16 @@ def draw_step(
     if plan.refusals:  # a seed out of range can crash the framework, and the kernel with it
         scope.unchecked["batches"] = "none was drawn, because of the error"
         return step
-    repeats = [] if request.sampler.get("disjoint") else map(given_twice, request.seeds.values())
-    step.mark([*request.notes, *chain(*repeats), *known_bugs(plan.graph, request)])
+    step.mark(seed_advice(plan))
     run_loader(loader, step, scope, names)
     return step
+
+
+def seed_advice(plan: Plan) -> list[Diagnostic]:
+    """Return what ``sample`` would say of the loader's seeds, and the bugs that they would meet."""
+    request = plan.request
+    repeats = [] if request.sampler.get("disjoint") else map(given_twice, request.seeds.values())
+    return [*request.notes, *chain(*repeats), *known_bugs(plan.graph, request)]
 
 
 def run_loader(loader: Any, step: Step, scope: Scope, names: Sequence[str] = ()) -> int | None:

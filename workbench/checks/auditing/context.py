@@ -11,7 +11,7 @@ from workbench.checks.matching import PairIndex, edge_index
 from workbench.findings import Diagnostic
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.sets import EdgeSet
+from workbench.graph.sets import EdgeSet, ends_at
 from workbench.graph.spelling import spell_edge
 from workbench.sampling.batch import Batch, Rows
 from workbench.sampling.request import ROWS, Request
@@ -117,7 +117,7 @@ class HopPart:
         edges = self.edges
         if not edges.count:
             return np.zeros(len(ids), bool)
-        src, dst = edges.src.take(ids, mode="clip"), edges.dst.take(ids, mode="clip")
+        src, dst = ends_at(edges, ids)
         return (src == self.src) & (dst == self.dst) & (ids >= 0) & (ids < edges.count)
 
     @cached_property

@@ -10,6 +10,7 @@ from workbench.checks.matching import edge_index
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, pair_keys, pointers
+from workbench.graph.sets import ends_at
 from workbench.graph.spelling import spell_edge
 from workbench.graph.types import DIRECTIONS, Direction
 
@@ -129,16 +130,12 @@ def _consecutive(_: HopPart, ids: Array) -> Array:
     return np.sort(ids) == ids.min() + np.arange(len(ids))
 
 
-def _ends(part: HopPart, ids: Array) -> tuple[Array, Array]:
-    return part.edges.src.take(ids, mode="clip"), part.edges.dst.take(ids, mode="clip")
-
-
 def _names_the_reverse(part: HopPart, ids: Array) -> Array:
-    src, dst = _ends(part, ids)
+    src, dst = ends_at(part.edges, ids)
     return (src == part.dst) & (dst == part.src)
 
 
 def _shuffled(part: HopPart, ids: Array) -> Array:
     width = part.edges.shape[1]
-    named, held = pair_keys(*_ends(part, ids), width), pair_keys(part.src, part.dst, width)
+    named, held = pair_keys(*ends_at(part.edges, ids), width), pair_keys(part.src, part.dst, width)
     return np.sort(named) == np.sort(held)

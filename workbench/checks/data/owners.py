@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.batches.tensors import Lookup, as_matrix
-from workbench.graph.arrays import Array
+from workbench.graph.arrays import Array, places_in
 
 MOST_EXAMINED = 2048
 """How many rows of a batch are searched for."""
@@ -134,8 +134,7 @@ class _Search:
         searched = 0
         for ids in self._candidates():
             hashes = self._hashes(self._read(ids))
-            order = np.argsort(hashes)
-            places = order.take(hashes.searchsorted(wanted, sorter=order), mode="clip")
+            places = places_in(hashes, wanted)
             owners = np.where((owners < 0) & (hashes[places] == wanted), ids[places], owners)
             searched += len(ids)
             if (owners >= 0).all() or self._follows_true_values:

@@ -76,7 +76,7 @@ def _read_loaders(loader: Any, other_ranks: Any) -> list[Any]:
 
 def _run(follower: Follower, most: int | None) -> None:
     """Outside a training loop, the loader's own exception is one more finding."""
-    loader, plan = follower.loader, follower.reference and follower.reference.plan
+    loader, plan = follower.loader, follower.plan
     if isinstance(loader, Pipeline):
         follower.ledger.add(found for found in trace(loader).report if found.severity != "note")
     try:
@@ -104,8 +104,7 @@ def _compare_ranks(followers: Sequence[Follower], ledger: Ledger) -> None:
     ledger.add(check_shares(passes))
     ledger.checked["no two ranks share seeds"] = None
     if passes[0].epoch.ranks == len(passes):
-        ledger.unchecked.pop(COVERAGE, None)
-        ledger.checked[COVERAGE] = None
+        ledger.mark(COVERAGE)
 
 
 def _crash(error: Exception) -> Diagnostic:

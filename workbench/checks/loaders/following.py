@@ -51,9 +51,13 @@ class Follower:
         self.ledger.checked |= dict.fromkeys(report.checked)
 
     @property
+    def plan(self) -> Plan | None:
+        return self.reference.plan if self.reference else None
+
+    @property
     def is_refused(self) -> bool:
         """The graph or the seeds are such that the loader had better not be run."""
-        return self.reference is None or bool(self.reference.plan and self.reference.plan.refusals)
+        return self.reference is None or bool(self.plan and self.plan.refusals)
 
     def follow(self, batches: Iterable[Any]) -> Iterator[Any]:
         """Yield the batches of one epoch.
@@ -61,7 +65,7 @@ class Follower:
         Lightning takes ``len(loader)`` batches and never asks for more, so the end of the epoch is
         looked for before the last batch is yielded.
         """
-        plan = self.reference and self.reference.plan
+        plan = self.plan
         self.last_pass = done = Pass(plan.epoch if plan else Epoch(partial="the seeds are unknown"))
         length, rest = length_of(self.loader), iter(batches)
         while taken := [*islice(rest, 1)]:
@@ -81,7 +85,7 @@ class Follower:
         self.count += 1
         if (self.count - 1) % self.every or self.reference is None:
             return None
-        sample, plan = None, self.reference.plan
+        sample, plan = None, self.plan
         try:
             sample = self.reference.sample_of(batch, spot_check=self.every > 1)
             report = sample.report
@@ -110,11 +114,7 @@ class Follower:
             ledger.add(() if done.obstacle else check_pass(done))
         except Exception:
             done.shows_seeds = False
-        if done.obstacle:
-            ledger.unchecked[COVERAGE] = done.obstacle
-        else:
-            ledger.unchecked.pop(COVERAGE, None)
-            ledger.checked[COVERAGE] = None
+        ledger.mark(COVERAGE, done.obstacle)
 
 
 def _leads_nowhere(plan: Plan) -> bool:

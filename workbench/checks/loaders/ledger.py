@@ -54,6 +54,14 @@ class Ledger:
         for found in findings:
             self._of_loader.setdefault(kind_of(found), found)
 
+    def mark(self, check: str, obstacle: str = "") -> None:
+        """List a check as done, or as not done because of ``obstacle``."""
+        if obstacle:
+            self.unchecked[check] = obstacle
+        else:
+            self.unchecked.pop(check, None)
+            self.checked[check] = None
+
     def add_batch(self, number: int, rank: str, report: Report, sample: Sample | None) -> None:
         """Enter the report on a batch, counted from 1. A malformed batch has no sample."""
         self.batches += 1

@@ -111,9 +111,9 @@ def _from_plan(plan: Plan, source: Any, keywords: Mapping[str, Any]) -> Referenc
     graph, stored = plan.graph, plan.stored or stored_in(plan.source, plan.graph)
     if source is not None and source is not plan.source:
         given = converted_for(source, plan.request.strategy)
-        if not _same_edges(graph, given):
-            graph = given
-        numbered_by = None if _same_order(graph, given) else given
+        numbered_by = None
+        if not _same_order(graph, given):
+            graph, numbered_by = (graph, given) if _same_edges(graph, given) else (given, None)
         if (tensors := stored_in(source, graph).tensors) or graph is given:
             of_links = {key: t for key, t in stored.tensors.items() if key[1] == "edge_label"}
             stored = Stored({**tensors, **of_links}, numbered_by)
@@ -140,7 +140,7 @@ def _same_edges(a: Graph, b: Graph) -> bool:
 
     if set(a.edge_types) != set(b.edge_types):
         return False
-    return _same_order(a, b) or all(np.array_equal(keys(a, t), keys(b, t)) for t in a.edge_types)
+    return all(np.array_equal(keys(a, t), keys(b, t)) for t in a.edge_types)
 
 
 def _batch_in(yielded: Any, *, allow_plain: bool) -> Any:

@@ -10,8 +10,7 @@ from workbench.checks.splits.nodes import Masks, masks_in, overlapping_nodes
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.uses import use_of
-from workbench.pipelines.coverage import given_twice
-from workbench.sampling.known_bugs import known_bugs
+from workbench.pipelines.loader_trace import seed_advice
 
 
 def check_settings(reference: Reference) -> Report:
@@ -30,19 +29,10 @@ def check_settings(reference: Reference) -> Report:
             checked += ["no node is in two of the graph's masks"] * (len(parts) > 1)
             found += _held_out_seeds(plan, node_type, parts) if plan else ()
     if plan:
-        found += [*plan.notes, *_seeds(plan), *_unused_times(plan, reference)]
+        are_misread = any(note.code == "known-framework-bug" for note in plan.notes)
+        advice = [] if are_misread else seed_advice(plan)
+        found += [*plan.notes, *advice, *_unused_times(plan, reference)]
     return Report(found, checked=checked)
-
-
-def _seeds(plan: Plan) -> Iterator[Diagnostic]:
-    """Say what ``sample`` and ``trace`` would of the same seeds."""
-    request = plan.request
-    if any(note.code == "known-framework-bug" for note in plan.notes):  # they were misread
-        return
-    yield from request.notes
-    yield from known_bugs(plan.graph, request)
-    if not request.sampler.get("disjoint"):
-        yield from (found for ids in request.seeds.values() for found in given_twice(ids))
 
 
 def _held_out_seeds(plan: Plan, node_type: str, masks: Masks) -> Iterator[Diagnostic]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from workbench.batches.layers import Layer
 from workbench.batches.reading import Reading, edge_type_in, node_type_in
-from workbench.batches.tensors import Carried, Key, is_tensor
+from workbench.batches.tensors import Carried, Key, has_numeric_rows
 from workbench.frameworks.dgl.batches import DGL_ID, is_graph, read_edges, read_layer, read_nodes
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
@@ -24,7 +24,7 @@ def graph_tensors(source: Any, graph: Graph) -> dict[Key, Any] | None:
 
 def _tensors(data: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     names = [name for name in data if name not in (DGL_ID, "_TYPE")]
-    return ((name, data[name]) for name in names if is_tensor(data[name]))
+    return ((name, data[name]) for name in names if has_numeric_rows(data[name]))
 
 
 def batch_tensors(batch: Any, graph: Graph, reading: Reading, source: Any) -> Iterator[Carried]:

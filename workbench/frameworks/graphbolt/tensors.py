@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from workbench.batches.reading import Reading, by_type, edge_type_in, node_type_in, typed_nodes
-from workbench.batches.tensors import Carried, Key, Lookup, is_tensor
+from workbench.batches.tensors import Carried, Key, Lookup, has_numeric_rows
 from workbench.frameworks.graphbolt.batches import read_layer
 from workbench.frameworks.graphbolt.seeds import seed_items
 from workbench.graph import Graph
@@ -20,7 +20,7 @@ def _keyed(features: Mapping[Any, Any] | None) -> Iterator[tuple[Any, str, Any]]
     """A feature's key is its name, or on a typed graph its type and its name."""
     for key, values in (features or {}).items():
         type_name, name = key if isinstance(key, tuple) else (None, key)
-        if is_tensor(values):
+        if has_numeric_rows(values):
             yield type_name, name, values
 
 
@@ -32,9 +32,9 @@ def batch_tensors(minibatch: Any, graph: Graph, reading: Reading, source: Any) -
         node_type = node_type_in(graph, type_name)
         yield Carried(node_type, name, values, inputs[node_type])
     for type_name, (ids, labels) in seed_items(minibatch).items():
-        if ids.ndim == 1 and is_tensor(labels):
+        if ids.ndim == 1 and has_numeric_rows(labels):
             yield Carried(node_type_in(graph, type_name), "labels", labels, ids, seeds=len(ids))
-        elif ids.shape[1:] == (2,) and minibatch.labels is not None and is_tensor(labels):
+        elif ids.shape[1:] == (2,) and minibatch.labels is not None and has_numeric_rows(labels):
             edge_type, rows, ends = (
                 edge_type_in(graph, type_name),
                 np.arange(len(ids)),

@@ -9,9 +9,9 @@ from workbench.batches.reading import NO_IDS, LocalEdges, edge_ids, in_bounds, p
 from workbench.findings import Diagnostic, finding
 from workbench.frameworks.pyg.graphs import adjacency_entries
 from workbench.graph import Graph
-from workbench.graph.arrays import Array, pair_keys
+from workbench.graph.arrays import Array, pair_keys, places_in
 from workbench.graph.ids import as_array, outside
-from workbench.graph.sets import EdgeSet
+from workbench.graph.sets import EdgeSet, ends_at
 from workbench.graph.types import EdgeType
 from workbench.sampling.request import Request
 
@@ -67,8 +67,8 @@ def _drawn_prefix(
         return None
     src, dst = ids[edge_type.src][edges.src], ids[edge_type.dst][edges.dst]
     listed = edges.ids[: len(src)]
-    named = own.src.take(listed, mode="clip") == src[: len(listed)]
-    named &= own.dst.take(listed, mode="clip") == dst[: len(listed)]
+    named_src, named_dst = ends_at(own, listed)
+    named = (named_src == src[: len(listed)]) & (named_dst == dst[: len(listed)])
     if not named[:count].all() or named.sum() == len(src):
         return None
     if not (transform or _loops_and_mirrors(own, src[count:], dst[count:]).all()):
@@ -184,6 +184,5 @@ def positions(given: Any, own: Any) -> Any:
     values, own = whole(given, "n_id or e_id"), as_array(own)
     if not len(own) or (own.take(values, mode="clip") == values).all():
         return values
-    order = np.argsort(own)
-    places = order.take(own.searchsorted(values, sorter=order), mode="clip")
+    places = places_in(own, values)
     return np.where(own[places] == values, places, values)

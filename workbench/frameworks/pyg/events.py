@@ -20,7 +20,7 @@ from workbench.frameworks.pyg.graphs import is_events
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
-from workbench.graph.sets import EdgeSet
+from workbench.graph.sets import EdgeSet, ends_at
 from workbench.registry import is_a
 from workbench.sampling.batch import Batch, NodeTable
 from workbench.sampling.request import Request
@@ -101,7 +101,7 @@ def read_batch(batch: Any, graph: Graph, request: Request) -> Reading:
 def _as_stored(stored: EdgeSet, edges: LocalEdges) -> LocalEdges:
     """Each end of an event has the other as a neighbor. List the event once, as it is stored."""
     assert edges.ids is not None
-    src, dst = (ends.take(edges.ids, mode="clip") for ends in (stored.src, stored.dst))
+    src, dst = ends_at(stored, edges.ids)
     turned = (src == edges.dst) & (dst == edges.src)
     if len(unnamed := np.flatnonzero(~turned & ((src != edges.src) | (dst != edges.dst)))):
         turned[unnamed] = ~stored.holds(edges.src[unnamed], edges.dst[unnamed])

@@ -19,7 +19,7 @@ from workbench.frameworks.pyg.sorting import unsorted_graph
 from workbench.frameworks.pyg.stores import is_pair, structure_of
 from workbench.frameworks.torch.order import intended_order
 from workbench.graph import Graph
-from workbench.graph.arrays import Array, pair_keys
+from workbench.graph.arrays import Array, pair_keys, places_in
 from workbench.graph.ids import as_array
 from workbench.graph.types import PLAIN_NODE
 from workbench.registry import is_a
@@ -52,8 +52,8 @@ def _read_plan(loader: Any) -> Plan:
     graph, request = read_sampler(data, sampler)
     request = request.filled(sampler={"transform": loader.transform is not None})
     notes = [*unsorted_graph(graph, sampler)]
-    plan = Plan(graph, data, request, Epoch(), type(sampler).__name__, notes=notes)
-    plan = replace(plan, stored=stored_in(loader.data, graph))
+    stored = stored_in(loader.data, graph)
+    plan = Plan(graph, data, request, Epoch(), type(sampler).__name__, notes=notes, stored=stored)
     if "seeds" in columns:
         return _with_nodes(plan, loader, columns["seeds"])
     return _with_links(plan, loader, columns["src"], columns["dst"])
@@ -98,14 +98,13 @@ def _with_links(plan: Plan, loader: Any, src: Array, dst: Array) -> Plan:
         return {edge_type: as_array(stores_of(graph, batch)[1][edge_type]["input_id"])}
 
     def identities(_: Any, inputs: Array) -> Array:
-        order = np.argsort(items)
-        places = order[items.searchsorted(inputs, sorter=order)]
+        places = places_in(items, inputs)
         return pair_keys(src[places], dst[places], 2**32)
 
     epoch = _epoch(loader, edge_type, items, items_in, "seed edge")
     plan = replace(plan, epoch=replace(epoch, identities=identities))
-    if given.label is not None and given.input_id is None:
-        tensors = {**stored_in(loader.data, graph).tensors, (edge_type, "edge_label"): given.label}
+    if plan.stored and given.label is not None and given.input_id is None:
+        tensors = {**plan.stored.tensors, (edge_type, "edge_label"): given.label}
         plan = replace(plan, stored=Stored(tensors))
     try:
         read_pairs(graph, {edge_type: (src, dst)}, "edge_label_index")

@@ -98,13 +98,13 @@ def _read_clusters(loader: Any) -> Plan:
 
 
 def _in_first_order(graph: Graph, data: Any, nodes: Array, edges: Array) -> dict[Key, Any]:
-    def read(tensor: Any, places: Array, ids: Array) -> Any:
-        return as_lookup(tensor).read(places[ids])
+    def read(reordered: Lookup, places: Array, ids: Array) -> Any:
+        return reordered.read(places[ids])
 
     found: dict[Key, Any] = {}
     for name, tensor in tensors_of(data.stores[0]).items():
         of_edges = len(tensor) == len(edges) and (len(edges) != len(nodes) or "edge" in name)
         kind, places = (graph.edge_types[0], edges) if of_edges else (graph.node_types[0], nodes)
         if len(tensor) == len(places):
-            found[kind, name] = Lookup(len(places), partial(read, tensor, places))
+            found[kind, name] = Lookup(len(places), partial(read, as_lookup(tensor), places))
     return found

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.batches.reading import Reading, pair_of
-from workbench.batches.tensors import Carried, Key, as_lookup, is_tensor
+from workbench.batches.tensors import Carried, Key, as_lookup, has_numeric_rows
 from workbench.frameworks.pyg import events, stores
 from workbench.frameworks.pyg.batches import stores_of
 from workbench.frameworks.pyg.edges import local_edges
@@ -15,6 +15,7 @@ from workbench.frameworks.pyg.graphs import adjacency_entries, is_data, is_event
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array, outside
+from workbench.graph.sets import ends_at
 from workbench.graph.types import EdgeType
 
 _STRUCTURE = re.compile(
@@ -27,7 +28,7 @@ _OF_NODES, _OF_EDGES = ("x", "y"), ("edge_attr", "edge_weight")
 
 
 def tensors_of(store: Any) -> dict[str, Any]:
-    return {n: t for n, t in store.items() if is_tensor(t) and not _STRUCTURE.fullmatch(n)}
+    return {n: t for n, t in store.items() if has_numeric_rows(t) and not _STRUCTURE.fullmatch(n)}
 
 
 def graph_tensors(source: Any, graph: Graph) -> dict[Key, Any] | None:
@@ -89,7 +90,7 @@ def batch_tensors(batch: Any, graph: Graph, reading: Reading, source: Any) -> It
                 fix = code(node_type, name, "n_id")
                 yield Carried(node_type, name, values, ids[node_type], None, seeds, mistaken, fix)
     for edge_type, store in edge_stores.items():
-        if edge_type in reading.request.targets and is_tensor(store.get("edge_label")):
+        if edge_type in reading.request.targets and has_numeric_rows(store.get("edge_label")):
             yield _link_labels(edge_type, store, ids)
         if "edge_index" not in store:
             yield from _of_adjacency(graph, edge_type, store, ids, own) if "adj_t" in store else ()
@@ -125,8 +126,7 @@ def _of_adjacency(
     edges, drawn = graph.edge_sets[edge_type], as_array(store.get("e_id", ()))
     for name, tensor in tensors_of(store).items():
         if (edge_type, name) in own and len(drawn):
-            ends = edges.src.take(drawn, mode="clip"), edges.dst.take(drawn, mode="clip")
-            yield Carried(edge_type, name, tensor, drawn, ends)
+            yield Carried(edge_type, name, tensor, drawn, ends_at(edges, drawn))
 
 
 def _link_labels(edge_type: EdgeType, store: Any, ids: Mapping[str, Array]) -> Carried:
