@@ -1,8 +1,10 @@
 from .checks.auditing import as_sample as as_sample
 from .checks.auditing import audit as audit
 from .checks.explaining import explain as explain
-from .checks.loaders import audit_loader as audit_loader
-from .checks.loaders import watch as watch
+from .checks.loaders.entry import audit_loader as audit_loader
+from .checks.loaders.watching import watch as watch
+from .checks.models.entry import audit_model as audit_model
+from .checks.models.sweeping import sweep as sweep
 from .checks.samplers.checking import check_sampler as check_sampler
 from .checks.splits import audit_split as audit_split
 from .findings import Diagnostic as Diagnostic

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import pkgutil
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
@@ -16,8 +17,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 if TYPE_CHECKING:
     from workbench.batches.plan import Plan
     from workbench.batches.reading import Reading
+    from workbench.batches.redrawing import Edit, Redraw
     from workbench.batches.tensors import Carried, Key
     from workbench.checks.explaining.rule import Rule
+    from workbench.checks.models.model import Model
     from workbench.checks.samplers.adapters import Library
     from workbench.graph import Graph
     from workbench.pipelines.scope import Scope
@@ -78,6 +81,15 @@ class Framework:
     """Without one, a loader that has a plan is traced as its seeds and their batches."""
     columns: Callable[[Any], Mapping[Any, Any] | Column | None] = _not_mine
     """How a trace shows one of its objects: as named parts, or as one column."""
+
+    redraw: Callable[[Plan], Redraw | None] = _not_mine
+    edit_batch: Callable[[Any, Graph, Edit], Any] = _not_mine
+    """Returns a copy of its batch that shares every tensor that the edit leaves alone."""
+    model_inputs: Callable[[Any], Mapping[str, Any] | None] = _not_mine
+    """What a model may take from its batch, by the usual names. The usual call comes first."""
+    read_model: Callable[[Any], Model | None] = _not_mine
+    borrow_random_state: Callable[[Any], AbstractContextManager[None] | None] = _not_mine
+    """Takes a loader. The context seeds the framework's generators, and then puts them back."""
 
     export_graph: Callable[[Graph], Any] = _not_mine
     export_sample: Callable[[Sample], Any] = _not_mine

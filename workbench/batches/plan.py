@@ -57,6 +57,8 @@ class Plan:
     """A copy of the loader whose batches name their nodes, where its own do not."""
     stored: Stored | None = None
     """The features and labels, where they are not those of ``source``."""
+    loader: Any = None
+    """The framework's own loader, without its wrappers."""
 
     def with_seeds(self, seeds: Any) -> Self:
         """Hold the loader's seeds to the rules of ``sample``."""
@@ -85,9 +87,8 @@ def read_loader(loader: Any) -> Plan | None:
             except Exception as error:
                 raise failed_to_read(loader, error) from error
             if plan:
-                return replace(
-                    plan, request=plan.request.filled(versions=versions_in_use(framework))
-                )
+                request = plan.request.filled(versions=versions_in_use(framework))
+                return replace(plan, request=request, loader=loader)
         members = getattr(loader, "__dict__", {})
         loader = members.get("iterable", members.get("loader"))
     return None

@@ -1,6 +1,6 @@
 """The tensors that a batch carries beside its edges, and those that its graph stores."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,6 +11,7 @@ import numpy as np
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.types import EdgeType
+from workbench.graph.uses import use_of
 from workbench.readers.framework_graphs import TIME_NAMES, WEIGHT_NAMES, dense_numpy
 from workbench.registry import ask
 
@@ -71,6 +72,17 @@ class Stored(NamedTuple):
 
 def synonyms_of(name: str) -> tuple[str, ...]:
     return next((names for names in _SYNONYMS if name in names), ())
+
+
+def features_among(names: Iterable[str]) -> str | None:
+    """Return the name of the input features: the usual one, or the only one that could be.
+
+    >>> features_among(["label", "degree", "feat"]), features_among(["label", "words"])
+    ('feat', 'words')
+    """
+    candidates = [name for name in names if use_of(name) == "features"]
+    usual = [name for name in candidates if name in synonyms_of("x")]
+    return usual[0] if usual else candidates[0] if len(candidates) == 1 else None
 
 
 def has_numeric_rows(value: Any) -> bool:

@@ -1,6 +1,6 @@
 """Counts, lists and sizes, as a message spells them."""
 
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Sequence, Sized
 from itertools import islice
 
 
@@ -33,3 +33,12 @@ def byte_size(count: float) -> str:
         return f"{count:.0f} B"
     power = min(int(count).bit_length() - 1, 50) // 10
     return f"{count / 1024**power:,.1f} {'KMGTP'[power - 1]}iB"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """
+    >>> aligned([["a", "b"], ["10", "2"]])
+    [' a  b', '10  2']
+    """
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.rjust, row, widths)) for row in rows]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench._late import late
-from workbench.findings.words import byte_size, plural
+from workbench.findings.words import aligned, byte_size, plural
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.sets import NodeSet
@@ -141,9 +141,8 @@ class Profile:
         return late("views.profile_plot:plot_profile")(self)
 
     def __repr__(self) -> str:
-        rows = self.spelled()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join([self.title, *("  ".join(map(str.rjust, row, widths)) for row in rows)])
+        return "\n".join([self.title, *aligned(self.spelled())])
 
     def _repr_html_(self) -> str:
-        return late("views.profile_plot:profile_html")(self)
+        alt = "What each setting of the fanouts costs"
+        return late("views.results:result_html")(self.title, self.spelled(), self.plot(), alt)

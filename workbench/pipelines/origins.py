@@ -12,7 +12,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from workbench.findings import SourceLine
-from workbench.usercode.frames import shown_name
+from workbench.usercode.frames import PACKAGE, shown_name
 from workbench.usercode.program import statement_at
 from workbench.usercode.stages import missing_assignment
 from workbench.usercode.syntax import Script
@@ -69,9 +69,6 @@ def user_frame() -> FrameType:
     while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
     return frame
-
-
-PACKAGE = user_frame.__code__.co_filename.removesuffix("origins.py")[: -len("pipelines/")]
 
 
 def line_of(frame: FrameType) -> SourceLine:

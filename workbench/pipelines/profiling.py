@@ -63,7 +63,7 @@ def profile(
         feature_bytes = read_whole(feature_bytes, "feature_bytes")
     options: dict[str, Any] = {"like": like, "strategy": strategy, "replace": replace}
     options |= {"direction": direction, "random_state": random_state}
-    settings = _settings(fanouts)
+    settings = read_settings(fanouts)
     seeds = list(seeds) if isinstance(seeds, Iterator) else seeds
     requests = [read_request(graph, seeds, setting, **options) for setting in settings]
     jobs = _jobs(requests[0], size)
@@ -77,7 +77,7 @@ def profile(
     return Profile(costs, requests[0].convention.name, size)
 
 
-def _settings(fanouts: Any) -> list[Any]:
+def read_settings(fanouts: Any) -> list[Any]:
     """Tell a list of settings from one setting, whose entries are numbers or dicts of numbers."""
 
     def is_setting(entry: Any) -> bool:

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from workbench.findings import Diagnostic, Report, SourceLine, WorkbenchError, finding
-from workbench.pipelines.origins import PACKAGE, Origin
+from workbench.pipelines.origins import Origin
 from workbench.pipelines.rows import Columns
-from workbench.usercode.frames import shown_name
+from workbench.usercode.frames import is_library, shown_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ def diagnose(error: BaseException, stage: str, row: int, noun: str = "row") -> l
         return list(error.report)
     text = " ".join(str(error).split())
     said = f"{type(error).__name__}: {text if len(text) < 400 else f'{text[:400]}…'}"
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not _is_library(f.filename)]
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not is_library(f.filename)]
     cause = ""
     if frames:
         last = frames[-1]
@@ -87,7 +87,3 @@ def diagnose(error: BaseException, stage: str, row: int, noun: str = "row") -> l
             details={"exception": type(error).__name__, "text": str(error)},
         )
     ]
-
-
-def _is_library(file: str) -> bool:
-    return file.startswith(PACKAGE) or "site-packages" in file

@@ -39,7 +39,7 @@ def meter(name: str, total: int, unit: str = "B") -> Iterator[Callable[[int], No
         elif bar is None:  # made this late because in a notebook it is a widget
             from tqdm.auto import tqdm
 
-            options = {"unit": unit, "unit_scale": True, "leave": False}
+            options = {"unit": unit, "unit_scale": total >= 1000, "leave": False}
             bar = stack.enter_context(tqdm(desc=name, initial=done, total=total, **options))
         else:
             bar.update(max(done - bar.n, 0))

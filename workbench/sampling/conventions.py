@@ -53,6 +53,9 @@ class Convention:
     samples_by_time_with: str = "wb.sample(graph, seeds, fanouts, seed_times=times)"
     excludes_targets_with: str = "wb.sample_links(graph, edges, fanouts)"
     """The line of code that keeps targets and their reverses out of a batch."""
+    fanouts_with: str = "fanouts = {}"
+    normalizes_with: str = ""
+    """The code that normalizes a GCN's edges by the whole graph's degrees."""
     lone_type: EdgeType = PLAIN_EDGE
     """What it calls the types of a plain graph."""
     widens_graph_with: str = ""

@@ -11,6 +11,9 @@ from typing import Any
 
 from workbench.registry import packages
 
+PACKAGE = __file__.removesuffix("frames.py")[: -len("usercode/")]
+"""The folder of the workbench itself."""
+
 _LIBRARY = r"""
     (site|dist)-packages/ | (^|/)lib/python\d | /Lib/ | ^<frozen | \.p[xy][ix]$
     | /({packages})\.\w+\.[^/]*$  # a module generated in the temporary folder, as PyG's layers are
@@ -37,7 +40,7 @@ class Frame:
 
     @property
     def is_users(self) -> bool:
-        return not is_library(self.path)
+        return not is_library(self.file)
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Traceback:
 
 def is_library(path: str) -> bool:
     pattern = _LIBRARY.format(packages="|".join(sorted(packages())))
-    return bool(re.search(pattern, path.replace("\\", "/"), re.VERBOSE))
+    return path.startswith(PACKAGE) or bool(re.search(pattern, path.replace("\\", "/"), re.VERBOSE))
 
 
 def live_frame(frame: FrameType, line: int, marked: str = "") -> Frame:

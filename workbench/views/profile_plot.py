@@ -1,10 +1,6 @@
-"""The figure and the notebook form of a profile. Color means hop, as it does everywhere."""
+"""The figure of a profile. Color means hop, as it does everywhere."""
 
-import base64
-import io
-import textwrap
 from collections.abc import Sequence
-from html import escape
 from itertools import cycle
 from typing import Any
 
@@ -18,6 +14,7 @@ from workbench.findings.words import byte_size
 from workbench.graph.arrays import Array
 from workbench.pipelines.costs import Cost, Profile
 from workbench.views.palette import hop_color
+from workbench.views.results import fanouts_label
 
 _NEUTRAL = "#9aa3b0"
 _DASHES = ("-", "--", ":", "-.")
@@ -55,15 +52,13 @@ def plot_profile(profile: Profile) -> Figure:
         panel.spines[["top", "right"]].set_visible(False)
         panel.tick_params(labelsize=8.5)
     for panel in (nodes, loaded):
-        panel.set_yticks(range(len(costs)), map(_label, costs), parse_math=False)
+        panel.set_yticks(
+            range(len(costs)), [fanouts_label(c.fanouts) for c in costs], parse_math=False
+        )
     names = ["seeds", *(f"hop {hop + 1}" for hop in range(hops))]
     keys = [Patch(color=color) for color in (hop_color(0), *colors)]
     figure.legend(keys, names, loc="outside upper right", ncols=hops + 1, frameon=False, fontsize=9)
     return figure
-
-
-def _label(cost: Cost) -> str:
-    return textwrap.fill(textwrap.shorten(str(cost.fanouts), 70, placeholder="…"), 28)
 
 
 def _bars(
@@ -96,29 +91,12 @@ def _hubs(panel: Axes, costs: Sequence[Cost]) -> None:
         visits = np.sort(np.concatenate([*cost.visits.values()]))[::-1]
         ranks = np.unique(np.geomspace(1, len(visits), 300).round().astype(int))
         shares = visits[ranks - 1] / len(cost.nodes)
-        panel.plot(ranks, shares, linestyle=dashes, color=str(shade), label=_label(cost))
+        panel.plot(
+            ranks, shares, linestyle=dashes, color=str(shade), label=fanouts_label(cost.fanouts)
+        )
     panel.set(xscale="log", ylim=(0, 1.05))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     panel.set_xlabel("nodes, the hubs first", fontsize=8.5)
     panel.set_title("Batches that hold each node", loc="left", fontsize=10, weight="bold")
     for text in panel.legend(frameon=False, fontsize=8).get_texts():
         text.set_parse_math(False)
-
-
-def profile_html(profile: Profile) -> str:
-    """Return the table, and the figure under it."""
-    picture = io.BytesIO()
-    plot_profile(profile).savefig(picture, format="png", dpi=150)
-    heading, *rows = profile.spelled()
-
-    def line(cells: list[str], tag: str) -> str:
-        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
-
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore" style="max-width:960px;font-size:13px">'
-        f'<div style="font-weight:600">{escape(profile.title)}</div>'
-        f'<table style="margin:6px 0 10px"><thead>{line(heading, "th")}</thead>'
-        f"<tbody>{''.join(line(row, 'td') for row in rows)}</tbody></table>"
-        '<img alt="What each setting of the fanouts costs" style="width:100%;border-radius:6px" '
-        f'src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"></div>'
-    )

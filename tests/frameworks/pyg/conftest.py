@@ -6,6 +6,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import ToUndirected
 
 from tests.checks.auditing.support import BUYS, simple_edges
+from tests.frameworks.pyg.models import planted_data
 
 
 @pytest.fixture
@@ -40,3 +41,8 @@ def one_way_shop():
 @pytest.fixture
 def two_way_shop(one_way_shop):
     return ToUndirected()(one_way_shop)
+
+
+@pytest.fixture
+def data():
+    return planted_data()

@@ -47,7 +47,7 @@ def audit_loader(
     except WorkbenchError as error:
         return unread(error)
     except Exception as error:  # a data module failed to make its loader
-        return unread(WorkbenchError(Report([_crash(error)])))
+        return unread(WorkbenchError(Report([loader_crash(error)])))
     ranks = [""] if len(loaders) == 1 else [f" of rank {n}" for n in range(len(loaders))]
     followers = [
         Follower(one, graph, keywords, ledger, rank=rank)
@@ -84,7 +84,7 @@ def _run(follower: Follower, most: int | None) -> None:
         for _ in islice(follower.follow(batches), most):
             pass
     except Exception as error:
-        follower.ledger.add([_crash(error)])
+        follower.ledger.add([loader_crash(error)])
 
 
 def _compare_ranks(followers: Sequence[Follower], ledger: Ledger) -> None:
@@ -107,7 +107,7 @@ def _compare_ranks(followers: Sequence[Follower], ledger: Ledger) -> None:
         ledger.mark(COVERAGE)
 
 
-def _crash(error: Exception) -> Diagnostic:
+def loader_crash(error: Exception) -> Diagnostic:
     lines = str(error).strip().splitlines() or [""]
     return finding(
         "sampler-crashed",

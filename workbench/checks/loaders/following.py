@@ -34,6 +34,8 @@ class Follower:
         self.count = 0
         self.bad_batch: Any = None
         self.bad_sample: Sample | None = None
+        self.last_sample: Sample | None = None
+        """The batch that was last yielded, if it was audited."""
         self.last_pass = Pass(Epoch())
         self.ledger.unchecked.setdefault(COVERAGE, "no epoch was seen to its end")
         self.read_settings()
@@ -69,7 +71,7 @@ class Follower:
         self.last_pass = done = Pass(plan.epoch if plan else Epoch(partial="the seeds are unknown"))
         length, rest = length_of(self.loader), iter(batches)
         while taken := [*islice(rest, 1)]:
-            sample = self.look_at(taken[0])
+            self.last_sample = sample = self.look_at(taken[0])
             done.add(taken[0], sample.request.seeds if sample else None)
             if done.batches == length:
                 if more := [*islice(rest, 1)]:

@@ -48,6 +48,7 @@ class Ledger:
         self.reach, self._edges = Reach(), "the edges"
         self._has_sample = False
         self._worst: Report | None = None
+        self.model = Report(unchecked={"the model": "only the loader was looked at"})
 
     def add(self, findings: Iterable[Diagnostic]) -> None:
         """Enter findings about the loader or an epoch."""
@@ -102,7 +103,12 @@ class Ledger:
         causes = [found for found in own if found.code != "epoch-coverage"]
         # Edges that a faulty sampler failed to draw say nothing about the graph.
         reach = () if any(d.code == "fanout-short" for d in of_batches) else self.reach.findings()
-        return [*causes, *of_batches, *(d for d in own if d not in causes), *reach]
+        found = [*causes, *of_batches, *(d for d in own if d not in causes), *reach]
+        # A batch that carries wrong rows explains a model that gets them. A proof replaces a note.
+        said = {kind_of(d) for d in found}
+        of_model = [d for d in self.model if kind_of(d) not in said]
+        proved = {d.code for d in of_model}
+        return [*(d for d in found if d.severity != "note" or d.code not in proved), *of_model]
 
     @property
     def report(self) -> Report:
@@ -111,11 +117,12 @@ class Ledger:
         unchecked = {**(scope.unchecked if self._has_sample else {}), **self.unchecked}
         report = Report(
             self.findings,
-            checked=checked,
-            unchecked={**unchecked, "the model": "only the loader was looked at"},
-            subjects=[self._edges, *scope.subjects] if self.batches else [],
+            checked=[*checked, *self.model.checked],
+            unchecked=unchecked | self.model.unchecked,
+            subjects=[self._edges, *scope.subjects, *self.model._subjects] if self.batches else [],
         )
-        report._script = None if self._worst is None else self._worst._script
+        bad = [part for part in (self._worst, self.model) if part is not None and part._script]
+        report._script = min(bad, key=lambda part: part.ok)._script if bad else None
         return report
 
     def _summed(self, kind: Kind, number: int, rank: str, found: Diagnostic) -> Diagnostic:

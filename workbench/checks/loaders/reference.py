@@ -1,7 +1,7 @@
 """What a loader's batches are held to: its own graph and settings, or the ``graph=`` given."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,9 +10,10 @@ import numpy as np
 from workbench.batches.plan import Plan, read_loader
 from workbench.batches.reading import unsupported
 from workbench.batches.tensors import Stored, stored_in
-from workbench.batches.translation import owner_of
+from workbench.batches.translation import owner_of, translate
 from workbench.checks.auditing.causes import explained_codes
 from workbench.checks.auditing.entry import to_examine
+from workbench.checks.auditing.table import examine
 from workbench.findings import Fix, refusal
 from workbench.graph import Graph
 from workbench.graph.arrays import pair_keys
@@ -20,6 +21,7 @@ from workbench.pipelines.pipeline import Pipeline
 from workbench.pipelines.stages import Sampling
 from workbench.readers.conversions import converted_for
 from workbench.sampling import Sample
+from workbench.sampling.fanouts import Fanout
 from workbench.sampling.parsing import read_method, read_request
 from workbench.sampling.request import Request
 
@@ -69,24 +71,42 @@ class Reference:
     """How a pipeline draws, which a batch no longer says once it is exported."""
 
     def sample_of(self, yielded: Any, *, spot_check: bool) -> Sample:
-        batch = _batch_in(yielded, allow_plain=self.graph is not None and self.plan is None)
+        batch = self._batch_in(yielded)
         if isinstance(batch, Sample):
             graph = self.graph if self.graph is not None and not self.method else batch.graph
             return to_examine(batch, graph, graph, **self.keywords)
+        assert self.graph is not None
+        keywords = {**self.keywords, **self.method, "spot_check": spot_check}
+        return to_examine(batch, self.graph, self.source, self.known, self.stored, **keywords)
+
+    def read(self, yielded: Any, fanouts: Sequence[Fanout] | None = None) -> Sample:
+        """Read the nodes and edges alone, of a batch that may have other fanouts."""
+        if isinstance(batch := self._batch_in(yielded), Sample):
+            return batch
+        assert self.graph is not None
+        known = self.known
+        if known and fanouts is not None:
+            known = replace(known, fanouts=tuple(fanouts))
+        request, read = translate(batch, self.graph, self.source, known, **self.method)
+        return Sample(self.graph, request, read, examine)
+
+    def _batch_in(self, yielded: Any) -> Any:
+        allows_plain = self.graph is not None and self.plan is None
+        is_plain = isinstance(yielded, list | tuple) and yielded and all(map(_is_hop, yielded))
+        batch = batch_in(yielded, yielded if allows_plain and is_plain else None)
         if batch is None:
             raise unsupported(
                 f"The loader yields a {type(yielded).__name__} that holds no framework's batch, "
                 "no Sample, and no list of hops.",
                 argument="loader",
             )
-        if self.graph is None:
+        if self.graph is None and not isinstance(batch, Sample):
             raise unsupported(
                 "The workbench does not know where this loader keeps its graph.",
                 Fix("Pass the graph", "wb.audit_loader(loader, graph=graph)"),
                 argument="loader",
             )
-        keywords = {**self.keywords, **self.method, "spot_check": spot_check}
-        return to_examine(batch, self.graph, self.source, self.known, self.stored, **keywords)
+        return batch
 
 
 def reference_for(loader: Any, source: Any, keywords: Mapping[str, Any]) -> Reference:
@@ -143,14 +163,11 @@ def _same_edges(a: Graph, b: Graph) -> bool:
     return all(np.array_equal(keys(a, t), keys(b, t)) for t in a.edge_types)
 
 
-def _batch_in(yielded: Any, *, allow_plain: bool) -> Any:
-    """Return the batch itself, or the one among the columns of a row, or None."""
+def batch_in(yielded: Any, otherwise: Any = None) -> Any:
+    """Return the batch itself, or the one among the columns of a row."""
     columns = [*yielded.values()] if isinstance(yielded, Mapping) else yielded
-    for item in [yielded, *(columns if isinstance(columns, list | tuple) else ())]:
-        if isinstance(item, Sample) or owner_of(item):
-            return item
-    is_plain = isinstance(yielded, list | tuple) and yielded and all(map(_is_hop, yielded))
-    return yielded if allow_plain and is_plain else None
+    items = [yielded, *(columns if isinstance(columns, list | tuple) else ())]
+    return next((item for item in items if isinstance(item, Sample) or owner_of(item)), otherwise)
 
 
 def _is_hop(entry: Any) -> bool:

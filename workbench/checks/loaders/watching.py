@@ -2,11 +2,14 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from workbench.checks.loaders.following import Follower
 from workbench.checks.loaders.ledger import Kind, Ledger, kind_of
 from workbench.checks.loaders.reference import require_iterable, training_loader
+from workbench.checks.models.model import Model, read_model
+from workbench.checks.models.observing import ModelWatch
 from workbench.findings import Report
 from workbench.graph.counters import read_whole
 from workbench.pipelines.coverage import COVERAGE
@@ -14,23 +17,28 @@ from workbench.readers.conversions import converted
 from workbench.registry import ask
 from workbench.sampling import Sample
 
+_UNSEEN: Kind = ("the model", "unseen", "")
+
 
 class AuditWarning(UserWarning):
-    """``watch`` found an error."""
+    """``watch`` found an error, or a fault in how the model is trained."""
 
 
 class Watcher:
     """Stands for a loader, and audits what it gives. Other attributes are the loader's own."""
 
-    def __init__(self, follower: Follower) -> None:
+    def __init__(self, follower: Follower, model: Model | None = None) -> None:
         self.loader: Any = follower.loader
         self._follower = follower
+        self._model = model and ModelWatch(model, follower)
         self._told: set[Kind] = set()
         self._tell()
 
     @property
     def report(self) -> Report:
         """What has been found so far, each kind of fault once."""
+        if self._model:
+            self._model.analyse()
         return self._follower.ledger.report
 
     @property
@@ -44,9 +52,10 @@ class Watcher:
         return self._follower.bad_sample
 
     def _tell(self) -> None:
-        """Warn of new errors, and of the new warnings that came with them."""
-        news = [d for d in self._follower.ledger.findings if kind_of(d) not in self._told]
-        if not Report(news).ok:
+        """Warn of new errors and faults of the model, and of the warnings that came with them."""
+        ledger = self._follower.ledger
+        news = [d for d in ledger.findings if kind_of(d) not in self._told]
+        if not Report(news).ok or any(found in news for found in ledger.model):
             self._told.update(map(kind_of, news))
             warnings.warn(repr(Report(news)), AuditWarning, stacklevel=3)
 
@@ -54,6 +63,12 @@ class Watcher:
         if name.startswith("_") or name == "loader":
             raise AttributeError(name)
         return getattr(self.loader, name)
+
+    def __reduce__(self) -> Any:
+        """A copy starts anew, and watches no model. A Lightning module may hold its loader."""
+        follower = self._follower
+        again = partial(watch, every=follower.every, graph=follower.graph, **follower.held_out)
+        return again, (self.loader,)
 
     def __repr__(self) -> str:
         return f"Watching {type(self.loader).__name__}\n{self.report!r}"
@@ -69,11 +84,23 @@ class Watched(Watcher):
         follower = self._follower
         follower.read_settings()  # the graph or the fanouts may have changed
         self._tell()
-        for batch in follower.follow(self.loader):
-            if (follower.count - 1) % follower.every == 0 or follower.last_pass.is_whole:
-                self._tell()
-            yield batch
-        self._tell()
+        try:
+            for batch in follower.follow(self.loader):
+                has_news = follower.last_pass.is_whole
+                if model := self._model:
+                    has_news = has_news or bool(model.steps)
+                    model.begin(batch, follower.last_sample)
+                if has_news or (follower.count - 1) % follower.every == 0:
+                    self._tell()
+                yield batch
+        finally:  # a break comes this way too
+            if self._model:
+                self._model.end()
+            self._tell()
+        if self._model and self._model.saw_no_call and _UNSEEN not in self._told:
+            self._told.add(_UNSEEN)
+            why = self.report.unchecked["the model"]
+            warnings.warn(f"The model was not checked, since {why}.", stacklevel=2)
 
     def __len__(self) -> int:
         return len(self.loader)
@@ -100,6 +127,7 @@ class WatchedCalls(Watcher):
 def watch(
     loader: Any,
     *,
+    model: Any = None,
     every: int = 1,
     graph: Any = None,
     held_out: Any = None,
@@ -112,18 +140,25 @@ def watch(
     ``bad_batch``, and as ``bad_sample`` to look at. The other arguments are those of
     ``audit_loader``. With ``graph``, it also stands for TGN's ``LastNeighborLoader``.
 
+    Given the torch ``model`` that the loop calls, it also checks the features that the model gets,
+    and the rows and labels that the loss uses. Training is the same to the last bit.
+
     >>> from workbench import example, sample
     >>> watched = watch([sample(example(), [seed], [2]) for seed in range(3)])
     >>> [batch.num_edges for batch in watched], watched.report.ok
     ([2, 2, 2], True)
     """
     loader, every = training_loader(loader), read_whole(every, "every", least=1)
+    watched_model = None if model is None else read_model(model)
     keywords = {"held_out": held_out, "held_out_nodes": held_out_nodes}
     if graph is not None and not isinstance(loader, Iterable):
         calls = WatchedCalls(Follower(loader, graph, keywords, Ledger(), every))
         calls._observer = ask(lambda f: f.observe(loader, converted(graph), calls._look_at))
         if calls._observer:
             calls._follower.ledger.unchecked[COVERAGE] = "the loop chooses the seeds"
+            if watched_model:
+                why = "the steps of a loop that calls its sampler are not followed"
+                calls._follower.ledger.model = Report(unchecked={"the model": why})
             return calls
     require_iterable(loader)
-    return Watched(Follower(loader, graph, keywords, Ledger(), every))
+    return Watched(Follower(loader, graph, keywords, Ledger(), every), watched_model)

@@ -5,6 +5,7 @@ from workbench.findings.catalogue import (
     errors,
     graphs,
     inputs,
+    models,
     pipelines,
     samplers,
     training,
@@ -17,6 +18,7 @@ GROUPS = {
     "Errors from frameworks": errors.ENTRIES,
     "Batches and splits": batches.ENTRIES,
     "Features, labels and epochs": training.ENTRIES,
+    "Models": models.ENTRIES,
     "Samplers": samplers.ENTRIES,
 }
 CATALOGUE = {entry.code: entry for entries in GROUPS.values() for entry in entries}

@@ -57,7 +57,8 @@ ENTRIES: tuple[Entry, ...] = (
     Entry(
         "held-out-seeds",
         "note",
-        "A shuffled node loader has both training nodes and held-out nodes among its seeds.",
+        "A shuffled node loader has both training nodes and held-out nodes among its seeds. An "
+        "error once a loss is seen to use their labels.",
         "If it trains, give it only the training nodes.",
     ),
     Entry(

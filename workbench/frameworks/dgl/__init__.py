@@ -7,7 +7,9 @@ from workbench.frameworks.dgl import (
     errors,
     export,
     graphs,
+    inputs,
     loaders,
+    redrawing,
     sampler,
     tensors,
     tracing,
@@ -26,6 +28,11 @@ _CONVENTION = Convention(
     excludes_after_drawing=True,
     excludes_targets_with='as_edge_prediction_sampler(sampler, exclude="reverse_id", '
     'reverse_eids=...)\n# typed: exclude="reverse_types", reverse_etypes=...',
+    fanouts_with="NeighborSampler({})",
+    normalizes_with="ones = torch.ones(graph.num_edges())  # before the loader is made\n"
+    'graph.edata["w"] = EdgeWeightNorm("both")(graph, ones)\n'
+    'conv = GraphConv(..., norm="none")\n'
+    'conv(block, x, edge_weight=block.edata["w"])',
     lone_type=graphs.LONE_TYPE,
     widens_graph_with="on a DGLGraph: graph.long()",
 )
@@ -48,6 +55,9 @@ FRAMEWORK = Framework(
     read_loader=loaders.read_loader,
     trace=tracing.trace,
     columns=tracing.columns,
+    redraw=redrawing.redraw,
+    edit_batch=inputs.edit_batch,
+    model_inputs=inputs.model_inputs,
     export_graph=export.graph_to_dgl,
     export_sample=export.sample_to_dgl,
 )

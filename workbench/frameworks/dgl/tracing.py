@@ -11,6 +11,7 @@ from workbench.batches.reading import by_type
 from workbench.findings import Diagnostic
 from workbench.findings.words import plural
 from workbench.frameworks.dgl.loaders import is_loader, samples_links
+from workbench.frameworks.dgl.redrawing import copy_sampler
 from workbench.frameworks.torch.copies import copy_loader, random_state_kept
 from workbench.graph.ids import as_array, dtype_name
 from workbench.pipelines.coverage import COVERAGE, check_coverage
@@ -64,19 +65,9 @@ def columns(value: Any) -> Column | None:
 
 def _dgl_copy(loader: Any, batches: Any) -> Any:
     collate = copy.copy(loader.collate_fn)
-    collate.sample_func = _unfused(loader.graph_sampler).sample
+    collate.sample_func = copy_sampler(loader.graph_sampler, fused=False).sample
     quiet = {"cpu_affinity_enabled": True}  # or DGL warns about it
     return copy_loader(loader, dataset=batches, collate_fn=collate, shuffle=False, **quiet)
-
-
-def _unfused(sampler: Any) -> Any:
-    """Copy a sampler. The fused one keeps a table between batches, which a run would alter."""
-    copied = copy.copy(sampler)
-    if hasattr(copied, "fused"):
-        copied.fused = False
-    if samples_links(copied):
-        copied.sampler = _unfused(copied.sampler)
-    return copied
 
 
 def _check_order(dataset: Any, epoch: Epoch, scope: Scope) -> list[Diagnostic]:

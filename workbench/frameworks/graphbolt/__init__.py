@@ -1,7 +1,16 @@
 """GraphBolt, the datapipes of DGL 2."""
 
 from workbench.checks.samplers.adapters import Library
-from workbench.frameworks.graphbolt import batches, bugs, errors, graphs, loaders, tensors
+from workbench.frameworks.graphbolt import (
+    batches,
+    bugs,
+    errors,
+    graphs,
+    inputs,
+    loaders,
+    redrawing,
+    tensors,
+)
 from workbench.frameworks.graphbolt.sampler import graphbolt_edges, graphbolt_sampler
 from workbench.registry import Framework
 from workbench.sampling.conventions import Convention
@@ -15,6 +24,7 @@ _CONVENTION = Convention(
     typed_fanout="total",
     keeps_targets=True,
     samples_by_time_with="datapipe.temporal_sample_neighbor(graph, fanouts, ...)",
+    fanouts_with="datapipe.sample_neighbor(graph, {})",
     excludes_after_drawing=True,
     excludes_targets_with="datapipe = datapipe.transform("
     "partial(gb.exclude_seed_edges, include_reverse_edges=True))",
@@ -37,4 +47,7 @@ FRAMEWORK = Framework(
     batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
     columns=batches.columns,
+    redraw=redrawing.redraw,
+    edit_batch=inputs.edit_batch,
+    model_inputs=inputs.model_inputs,
 )

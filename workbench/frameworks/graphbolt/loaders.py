@@ -26,7 +26,7 @@ _INPUTS = ("dataset", "datapipe", "source_datapipe", "_datapipe")
 
 
 def read_loader(loader: Any) -> Plan | None:
-    stages = [*_stages(loader)]
+    stages = [*stages_of(loader)]
     layers = [stage for stage in stages if is_a(stage, "dgl.graphbolt", "SamplePerLayer")]
     whole = [
         s for s in stages if is_a(s, "dgl.graphbolt", "SubgraphSampler") and "graph" in vars(s)
@@ -65,14 +65,14 @@ def read_loader(loader: Any) -> Plan | None:
 def _stored(graph: Graph, stages: list[Any], epoch: Epoch) -> Stored:
     tensors = {}
     if epoch.noun == "seed" and epoch.items and "labels" in stages[-1]._names:
-        tensors = listed_labels(graph, epoch.items, _column(stages[-1], "labels"))
+        tensors = listed_labels(graph, epoch.items, item_column(stages[-1], "labels"))
     for stage in stages[::-1]:
         if is_a(stage, "dgl.graphbolt", "FeatureFetcher"):
             tensors |= fetched_tensors(graph, stage)
     return Stored(tensors)
 
 
-def _column(sampler: Any, name: str) -> dict[Any, Array]:
+def item_column(sampler: Any, name: str) -> dict[Any, Array]:
     """Return one column of an ``ItemSampler``'s items, by type."""
     sets, names = getattr(sampler._item_set, "_itemsets", {None: sampler._item_set}), sampler._names
     return {
@@ -80,7 +80,7 @@ def _column(sampler: Any, name: str) -> dict[Any, Array]:
     }
 
 
-def _stages(stage: Any) -> Iterator[Any]:
+def stages_of(stage: Any) -> Iterator[Any]:
     """Yield the stages, the last first. A loader may be its own dataset, as PyG's SAINT is."""
     seen = set()
     while stage is not None and id(stage) not in seen:
@@ -117,7 +117,7 @@ def _epoch(stages: list[Any]) -> Epoch:
     column = next((name for name in names if name in SEED_NAMES), None)
     if column is None or not getattr(sampler, "_use_indexing", True):
         return Epoch(partial="the seeds do not come from an ItemSampler that can list them")
-    given = _column(sampler, column)
+    given = item_column(sampler, column)
     ranks = sampler._world_size if sampler._distributed else 0
     drops = bool(sampler._drop_last or (ranks and sampler._drop_uneven_inputs))
     epoch = Epoch(

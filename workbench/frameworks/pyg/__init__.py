@@ -8,7 +8,9 @@ from workbench.frameworks.pyg import (
     event_loaders,
     export,
     graphs,
+    inputs,
     loaders,
+    redrawing,
     splits,
     tensors,
     tracing,
@@ -26,6 +28,10 @@ _CONVENTION = Convention(
     keeps_targets=True,
     samples_by_time_with='NeighborLoader(..., time_attr="time", input_time=times)',
     excludes_targets_with="RandomLinkSplit(..., disjoint_train_ratio=0.3)",
+    fanouts_with="num_neighbors={}",
+    normalizes_with="data = T.GCNNorm()(data)  # before the loader is made\n"
+    "conv = GCNConv(..., normalize=False)\n"
+    "conv(x, batch.edge_index, batch.edge_weight)",
 )
 _MODULES = ("torch", "torch_geometric")
 _PYG_LIB = Library("pyg", (*_MODULES, "pyg_lib"), pyg_sampler, pyg_edges)
@@ -51,6 +57,9 @@ FRAMEWORK = Framework(
     observe=event_loaders.observe,
     trace=tracing.trace,
     columns=tracing.columns,
+    redraw=redrawing.redraw,
+    edit_batch=inputs.edit_batch,
+    model_inputs=inputs.model_inputs,
     export_graph=export.graph_to_pyg,
     export_sample=export.sample_to_pyg,
 )

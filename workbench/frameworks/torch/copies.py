@@ -3,21 +3,29 @@
 import copy
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 
 @contextmanager
-def random_state_kept(loader: Any) -> Iterator[None]:
+def random_state_kept(loader: Any, seed: int | None = None) -> Iterator[None]:
     """Leave the random generators as they were, so the user's next epoch does not change."""
     torch = sys.modules["torch"]
-    own: list[Any] = [getattr(part, "generator", None) for part in (loader, loader.sampler)]
-    states = {g: g.get_state() for g in [torch.default_generator, *own] if hasattr(g, "get_state")}
+    parts = loader, getattr(loader, "sampler", None)
+    own: list[Any] = [getattr(part, "generator", None) for part in parts]
+    generators = [torch.default_generator, *torch.cuda.default_generators, *own]
+    states = {g: g.get_state() for g in generators if hasattr(g, "get_state")}
     try:
+        for generator in states if seed is not None else ():
+            generator.manual_seed(seed)
         yield
     finally:
         for generator, state in states.items():
             generator.set_state(state)
+
+
+def borrow_random_state(loader: Any) -> AbstractContextManager[None] | None:
+    return random_state_kept(loader, seed=0) if "torch" in sys.modules else None
 
 
 def copy_loader(loader: Any, **changes: Any) -> Any:

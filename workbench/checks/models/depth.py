@@ -1,0 +1,123 @@
+"""How far from a seed does the model read? Change the nodes at a distance, and see what moves."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.batches.redrawing import Edit, with_rows
+from workbench.checks.models.neighborhoods import FAR, distances
+from workbench.checks.models.outputs import Outputs
+from workbench.checks.models.probing import (
+    THIN,
+    USUAL_EDGES,
+    ModelError,
+    Probe,
+    Prober,
+    UntestableError,
+)
+from workbench.findings import WorkbenchError
+from workbench.graph.arrays import Array
+from workbench.readers.framework_graphs import dense_numpy
+
+MOST_HOPS = 10
+MOST_SETTLING_HOPS = 16
+SEEDS = 64
+FAINT = 30
+"""Below so many times the rounding error, the next hop's influence may be too small to see."""
+
+
+class MixesRowsError(UntestableError):
+    """Every node of a batch counts, however far it is."""
+
+
+class Depth(NamedTuple):
+    hops: int
+    is_exact: bool
+    """False where it may read further still."""
+    probe: Probe
+    """A batch on which it read that far."""
+
+
+def find_depth(prober: Prober) -> Depth:
+    """Deepen the batch until it has nodes that the model does not read."""
+    items, found = prober.items[:SEEDS], None
+    for depth in range(max(prober.hops, 1), max(MOST_HOPS, prober.hops + 1) + 1):
+        probe = thin_probe(prober, items, depth)
+        try:
+            deeper, farthest = _depth_on(prober, probe)
+        except (ModelError, WorkbenchError):  # it takes only so many blocks
+            if found is None:
+                raise
+            return found._replace(is_exact=True)
+        if found and deeper.hops <= found.hops < farthest:
+            return found._replace(is_exact=deeper.is_exact)
+        found = deeper
+        if found.hops < farthest:
+            return found
+        if farthest < depth or probe.sample.num_edges > USUAL_EDGES:
+            break
+    assert found
+    if prober.redraw.is_layered and found.hops == depth >= MOST_HOPS:
+        raise UntestableError("it reads as many blocks as it is given")
+    return found._replace(is_exact=False)
+
+
+def thin_probe(prober: Prober, items: Array, depth: int) -> Probe:
+    sizes = [THIN if hop < 4 else 1 for hop in range(depth)]
+    return prober.draw(items, prober.fanouts(*sizes))
+
+
+def _depth_on(prober: Prober, probe: Probe) -> tuple[Depth, int]:
+    """Return how far it reads on one batch, and how far that batch goes.
+
+    Half of the seeds are followed. The others bring nodes that no edge joins to those.
+    """
+    count = max(len(probe.ends[0][1]) // 2, 1)
+    starts: dict[str, Array] = {}
+    for node_type, ids in probe.ends:
+        starts[node_type] = np.concatenate([starts.get(node_type, ids[:0]), ids[:count]])
+    found, before = distances(probe.sample, starts), prober.outputs(probe).first(count)
+
+    def change_from(distance: int) -> float:
+        edit = _scrambling({t: level >= distance for t, level in found.items()})
+        return prober.outputs(probe, edit).first(count).change(before)
+
+    if change_from(FAR) > 1:
+        raise MixesRowsError("it mixes the rows of a batch, whether or not edges join them")
+    farthest = max(int(level[level < FAR].max(initial=0)) for level in found.values())
+    for distance in range(farthest, -1, -1):
+        if (change := change_from(distance)) > 1:
+            return Depth(distance, change > FAINT, probe), farthest
+    raise UntestableError("its outputs do not change with the features or the ids of a batch")
+
+
+def _scrambling(masks: dict[str, Array]) -> Edit:
+    """Give some nodes the ids and the features of others, which keeps every value in its range."""
+
+    def change(node_type: str, tensor: Any) -> Any:
+        rng = np.random.default_rng(0)
+        rows = np.flatnonzero(masks[node_type][: tensor.shape[0]])
+        if not len(rows):
+            return tensor
+        values = dense_numpy(tensor)[rng.integers(tensor.shape[0], size=len(rows))]
+        if values.dtype.kind == "f":  # they may be the same for all nodes
+            values = values * rng.uniform(0.25, 1, (len(rows),) + (1,) * (values.ndim - 1))
+        return with_rows(tensor, rows, values)
+
+    return Edit(("features", "ids"), change)
+
+
+class Settled(NamedTuple):
+    depth: int
+    items: Array
+    outputs: Outputs
+
+
+def settle(prober: Prober, start: int, stop: int = MOST_SETTLING_HOPS) -> Settled | None:
+    """Return the least depth at which, with every neighbor drawn, more hops change nothing."""
+    for depth in range(start, stop + 1):
+        items = prober.seeds_that_fit(depth, thin=2)
+        outputs = prober.outputs(prober.draw(items, prober.whole(depth)))
+        if not prober.outputs(prober.draw(items, prober.whole(depth, 2))).differs_from(outputs):
+            return Settled(depth, items, outputs)
+    return None

@@ -1,0 +1,116 @@
+"""Read each row's target back from the gradient of a known loss."""
+
+import numpy as np
+
+from workbench.graph.arrays import Array
+
+
+def targets_of(outputs: Array, gradient: Array, precision: float) -> Array | None:
+    """Return the targets, one row for each of ``outputs``, if a loss over classes fits.
+
+    >>> logits = np.array([[2.0, 0, 1], [0, 1, 0]])
+    >>> gradient = softmax(logits) - np.eye(3)[[2, 0]]
+    >>> targets_of(logits, gradient, 1e-5).tolist()
+    [[2], [0]]
+    """
+    outputs, gradient = outputs.astype(float), gradient.astype(float)
+    if not (np.isfinite(outputs).all() and np.isfinite(gradient).all()):
+        return None
+    gradient, slack = gradient / np.abs(gradient).max(), min(16 * precision, 0.05)
+    with np.errstate(all="ignore"):
+        for fit in (_picked, _cross_entropy, _smoothed, _binary):
+            if (targets := fit(outputs, gradient, slack)) is not None:
+                return targets.reshape(len(outputs), -1)
+    return None
+
+
+def softmax(logits: Array) -> Array:
+    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)
+
+
+def _fits(gradient: Array, expected: Array, slack: float) -> bool:
+    return bool((np.abs(gradient - expected) <= slack).all())
+
+
+def _picked(outputs: Array, gradient: Array, slack: float) -> Array | None:
+    """``nll_loss`` pulls one entry of each row up, and leaves the others alone."""
+    is_one = (np.count_nonzero(gradient, axis=1) == 1).all() and (gradient <= 0).all()
+    return gradient.argmin(axis=1) if is_one and gradient.shape[1] > 1 else None
+
+
+def _cross_entropy(outputs: Array, gradient: Array, slack: float) -> Array | None:
+    """The gradient is softmax less the target, times a weight that each row may have."""
+    if (classes := outputs.shape[1]) < 2:
+        return None
+    targets = gradient.argmin(axis=1)
+    shape = softmax(outputs) - np.eye(classes)[targets]
+    weights = np.nan_to_num((gradient * shape).sum(axis=1) / (shape**2).sum(axis=1))
+    if classes == 2:  # any gradient would fit, unless a class has one weight
+        weights = _weight_by_target(gradient[:, 0], shape[:, 0], targets)
+    return targets if _fits(gradient, weights[:, None] * shape, slack) else None
+
+
+def _smoothed(outputs: Array, gradient: Array, slack: float) -> Array | None:
+    """With label smoothing, the gradient is linear in the softmax and in the target."""
+    if (classes := outputs.shape[1]) < 2 or len(outputs) < 4:
+        return None
+    chances = softmax(outputs)
+    for weight in (0.0, 1.0, 2.0, 8.0):  # a first guess, which a confident row can mislead
+        for _ in range(3):
+            targets = (gradient - weight * chances).argmin(axis=1)
+            terms = np.c_[chances.ravel(), np.eye(classes)[targets].ravel(), np.ones(chances.size)]
+            factors = np.linalg.lstsq(terms, gradient.ravel(), rcond=None)[0]
+            weight = factors[0]
+        if factors[1] < -weight / 4 < 0 and _fits(gradient.ravel(), terms @ factors, slack):
+            return targets
+    return None
+
+
+def _binary(outputs: Array, gradient: Array, slack: float) -> Array | None:
+    """Each column is a logit or a probability of its own, and a 1 pulls it up."""
+    targets = np.where(gradient == 0, outputs > 0.5, gradient < 0).astype(int)
+    of_logits = 1 / (1 + np.exp(-outputs)) - targets
+    of_chances = np.nan_to_num((outputs - targets) / (outputs * (1 - outputs)))
+    for shape in (of_logits, of_chances):
+        columns = zip(gradient.T, shape.T, targets.T, strict=True)
+        weights = np.stack([_weight_by_target(*column) for column in columns], axis=1)
+        if len(outputs) >= 4 and (weights > 0).all() and _fits(gradient, weights * shape, slack):
+            return targets
+    return None
+
+
+def _weight_by_target(gradient: Array, shape: Array, targets: Array) -> Array:
+    fitted = np.bincount(targets, gradient * shape, 2) / np.bincount(targets, shape**2, 2)
+    return np.nan_to_num(fitted, nan=1)[targets]
+
+
+def squared_targets(outputs: Array, gradient: Array, labels: Array, known: Array) -> Array | None:
+    """Return the targets of a squared loss, whose gradient is a multiple of the residual.
+
+    ``labels`` are the true ones, and ``known`` are rows that a wrong target might be.
+    """
+    if outputs.shape != labels.shape or len(outputs) < 8 or not np.isfinite(labels).all():
+        return None
+    outputs, gradient = outputs.astype(float), gradient.astype(float)
+
+    def follows_labels(column: int) -> bool:
+        """The labels may have been shifted and scaled."""
+        terms = np.c_[outputs[:, column], labels[:, column], np.ones(len(labels))]
+        wanted = gradient[:, column] / np.abs(gradient).max()
+        misfit = [
+            np.abs(some @ np.linalg.lstsq(some, wanted, rcond=None)[0] - wanted).max()
+            for some in (terms, terms[:, ::2])
+        ]
+        return bool(misfit[0] < 1e-4 < 1e-2 < misfit[1])
+
+    if all(map(follows_labels, range(outputs.shape[1]))):
+        return labels
+    known = known[np.argsort(known[:, 0])]
+    middles = (known[1:, 0] + known[:-1, 0]) / 2
+    for weight in (2 / outputs.size, 1 / outputs.size, 2 / len(outputs), 2, 1):  # mean or sum
+        targets = outputs - gradient / weight
+        nearest = known[middles.searchsorted(targets[:, 0])]
+        if _fits(targets, nearest, 1e-5 * max(np.abs(targets).max(), np.abs(outputs).max())):
+            return nearest
+    return None

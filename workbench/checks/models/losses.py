@@ -1,0 +1,70 @@
+"""Run the user's loss on a copy of a batch, with its own labels and with others."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from workbench.batches.redrawing import Edit, with_rows
+from workbench.batches.tensors import as_matrix
+from workbench.checks.models.labels import HAS_NEIGHBORS, Backward
+from workbench.checks.models.outputs import has_node_rows, main_part, precision_of, with_main_part
+from workbench.checks.models.probing import (
+    Probe,
+    Prober,
+    UntestableError,
+    edited,
+    random_state_borrowed,
+)
+from workbench.graph.arrays import Array
+from workbench.readers.framework_graphs import dense_numpy
+
+
+class LossError(Exception):
+    """The user's loss raised the error that this one was raised from."""
+
+
+def run_loss(prober: Prober, probe: Probe, loss: Callable[[Any, Any], Any]) -> Backward:
+    (node_type, _), *other_ends = probe.ends
+    output, batch = prober.call(probe)
+    main = main_part(output, node_type)
+
+    def gradient_with(given: Any) -> Array | None:
+        def of_main(part: Any) -> Any:
+            try:
+                with random_state_borrowed(None):
+                    return loss(with_main_part(output, node_type, part), given)
+            except Exception as error:
+                raise LossError from error
+
+        found = prober.model.gradient(of_main, main)
+        return None if found is None else as_matrix(found)
+
+    gradient = gradient_with(batch)
+    if other_ends:
+        raise UntestableError("it is a loss on links")
+    if gradient is None or not has_node_rows(main, probe.sample, node_type):
+        raise UntestableError("it gives the model's output no gradient")
+    seeds, relabelled = probe.sample.batch.nodes[node_type].num_seeds, None
+    if gradient[seeds:].any() and probe.sample.request.scheme in HAS_NEIGHBORS:
+        other = edited(probe, _relabelling(seeds))
+        changed = gradient_with(other if prober.forward else prober.model.place(other))
+        assert changed is not None
+        moved = ~np.isclose(gradient, changed, rtol=1e-3, atol=0, equal_nan=True)
+        relabelled = seeds + np.flatnonzero(moved[seeds:].any(axis=1))
+    outputs = as_matrix(main)
+    return Backward(probe.sample, node_type, outputs, gradient, precision_of(main), relabelled)
+
+
+def _relabelling(seeds: int) -> Edit:
+    """Give each neighbor the next label that occurs. One that marks "no label" stays."""
+
+    def change(_: str, tensor: Any) -> Any:
+        labels = dense_numpy(tensor)
+        is_label = np.isfinite(labels) & ((labels >= 0) | (labels % 1 != 0))
+        if not len(known := np.unique(labels[is_label])):
+            return tensor
+        others = np.where(is_label, known[(known.searchsorted(labels) + 1) % len(known)], labels)
+        return with_rows(tensor, np.arange(seeds, len(labels)), others[seeds:])
+
+    return Edit(("labels",), change)

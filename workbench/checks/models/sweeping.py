@@ -1,0 +1,225 @@
+"""``sweep``: what each setting of the fanouts costs, and how far it is from exact inference."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from workbench.batches.reading import unsupported
+from workbench.checks.loaders.reference import reference_for, require_iterable, training_loader
+from workbench.checks.models import caches
+from workbench.checks.models.border import draw_pair
+from workbench.checks.models.depth import MOST_SETTLING_HOPS, find_depth, settle
+from workbench.checks.models.model import read_model, require_function
+from workbench.checks.models.outputs import Outputs, percent
+from workbench.checks.models.probing import ModelError, Prober, UntestableError, probing
+from workbench.checks.models.sweep_result import Setting, Sweep
+from workbench.checks.models.verdict import explained
+from workbench.findings import Fix, Report, WorkbenchError, refusal
+from workbench.findings.words import plural
+from workbench.graph.arrays import Array, places_in
+from workbench.graph.counters import read_whole
+from workbench.pipelines.profiling import read_settings
+from workbench.readers.progress import meter
+from workbench.registry import ask
+from workbench.sampling.fanouts import Fanout, read_fanouts
+
+MOST_EXACT_EDGES = 8_000_000
+MOST_EXACT_PARTS = 8
+"""A batch's exact outputs are computed in at most so many parts. Its other seeds are left out."""
+
+
+def sweep(
+    model: Any,
+    loader: Any,
+    fanouts: Any,
+    *,
+    forward: Callable[[Any, Any], Any] | None = None,
+    batches: int | None = 5,
+    repeats: int = 3,
+) -> Sweep:
+    """Answer "what fanout do I need?" for a trained model. The result shows a table and a plot.
+
+    Every setting is tried on the same seeds, with the loader's own sampler and a copy of the model
+    in eval mode. *Exact* means every neighbor, for as many hops as change the outputs.
+
+    Args:
+        model: As for ``audit_model``, and so is ``forward``.
+        fanouts: A list of settings, each in the loader's own order.
+        batches: How many batches of seeds, chosen at random. None takes all the seeds.
+        repeats: How often each is drawn.
+
+    >>> from workbench import Pipeline, example
+    >>> loader = Pipeline.from_seeds(range(6)).batch(3).sample(example(), [2])
+    >>> mean_id = lambda batch: np.ma.masked_less(batch.hops[0].dense, 0).mean(axis=1).filled(0)
+    >>> sweep(mean_id, loader, [[1], [-1]]).recommend(error=0.001)
+    [-1]
+    """
+    count = None if batches is None else read_whole(batches, "batches", least=1)
+    repeats = read_whole(repeats, "repeats", least=1)
+    require_function(forward=forward)
+    original = read_model(model, must_be_callable=forward is None)
+    require_iterable(loader := training_loader(loader))
+    reference = reference_for(loader, None, {})
+    if reference.plan and reference.plan.refusals:
+        raise WorkbenchError(Report(reference.plan.refusals))
+    with probing(original, loader, reference, forward) as prober:
+        if not prober.can_redraw:
+            raise unsupported(
+                "sweep needs a loader that has seeds and fanouts, to draw with other fanouts.",
+                Fix("Pass a neighbor loader of PyG, DGL or GraphBolt, or a Pipeline"),
+                argument="loader",
+            )
+        given = read_settings(fanouts)
+        settings = [(listed, _read_setting(prober, listed)) for listed in given]
+        try:
+            return _sweep(prober, settings, count or len(prober.items), repeats)
+        except ModelError as error:
+            assert error.__cause__
+            raise WorkbenchError(Report(explained(error.__cause__))) from error.__cause__
+        except UntestableError as error:
+            message = f"The exact outputs cannot be had, since {error}."
+            raise refusal("invalid-argument", message, argument="model") from None
+
+
+def _read_setting(prober: Prober, listed: Any) -> list[Fanout]:
+    graph, source = prober.reference.graph, prober.reference.source
+    assert graph
+    named = ask(lambda framework: framework.read_fanouts(source, graph, listed)) or listed
+    return read_fanouts(graph, named, prober.redraw.request.convention)
+
+
+def _sweep(
+    prober: Prober, settings: Sequence[tuple[Any, list[Fanout]]], count: int, repeats: int
+) -> Sweep:
+    groups = prober.item_batches(count)
+    with meter("Sweeping", 1 + len(groups) * (1 + len(settings)), "batch") as advance:
+        notes = _prepare(prober, groups[0], settings[0][1])
+        depth = _exact_depth(prober, settings, notes)
+        exact = []
+        for items in groups:
+            exact.append(_exact(prober, items, depth))
+            advance(1 + len(exact))
+        if not (
+            kept := np.concatenate(
+                [items[rows] for items, (rows, _) in zip(groups, exact, strict=True)]
+            )
+        ).size:
+            raise UntestableError("no seed's whole neighborhood fits the memory limit")
+        if missing := sum(map(len, groups)) - len(kept):
+            notes.append(
+                f"The errors leave out {plural(missing, 'seed')}, whose neighborhoods of "
+                f"{plural(depth, 'hop')} were too large to compute."
+            )
+        parts = [outputs for _, found in exact for outputs in found]
+        whole = Outputs(
+            np.vstack([p.values for p in parts]), parts[0].precision, parts[0].are_scores
+        )
+        measured = []
+        for listed, hops in settings:
+            measured.append(
+                _measure(prober, listed, hops, groups, [r for r, _ in exact], whole, repeats)
+            )
+            advance(1 + len(groups) * (1 + len(measured)))
+    return Sweep(measured, whole.lengths, _degrees(prober, kept), depth, len(groups), notes)
+
+
+def _prepare(prober: Prober, items: Array, fanouts: list[Fanout]) -> list[str]:
+    probe = prober.draw(items[:64], fanouts)
+    caches.make_ready(prober, probe)
+    prober.measure_width(probe)
+    notes = []
+    if caches.check_memory(prober, prober.draw(prober.items[-63:], fanouts), probe):
+        notes.append("The model remembers a batch, so each was given to a fresh copy of it.")
+    first, second = (prober.outputs(probe, repeatable=False) for _ in range(2))
+    if second.differs_from(first):
+        prober.is_random = True
+        notes.append(
+            f"The model is random in eval mode: two calls on one batch differ by "
+            f"{percent(second.error(first))}, which no fanout removes."
+        )
+    return notes
+
+
+def _exact_depth(
+    prober: Prober, settings: Sequence[tuple[Any, list[Fanout]]], notes: list[str]
+) -> int:
+    depth = max(len(hops) for _, hops in settings)
+    with suppress(UntestableError, ModelError):
+        depth = max(find_depth(prober).hops, 1)
+    if prober.is_random:
+        return depth
+    if not prober.redraw.is_layered:
+        settled = None
+        with suppress(UntestableError):
+            settled = settle(prober, depth)
+        if settled is None:
+            notes.append(
+                f'"Exact" is every neighbor for {plural(depth, "hop")}. It could not be shown, '
+                f"within {MOST_SETTLING_HOPS} hops and the memory limit, that more change nothing."
+            )
+        depth = settled.depth if settled else depth
+    with suppress(UntestableError):
+        pair = draw_pair(prober, depth)
+        alone, joined = (
+            prober.outputs(pair.alone),
+            prober.outputs(pair.joined).first(len(pair.items)),
+        )
+        if joined.differs_from(alone):
+            notes.append(
+                f"With every neighbor drawn, outputs still vary by {percent(alone.error(joined))} "
+                'with the rest of the batch, so "exact" is not the whole graph\'s. '
+                "wb.audit_model says why."
+            )
+    return depth
+
+
+def _exact(prober: Prober, items: Array, depth: int) -> tuple[Array, list[Outputs]]:
+    """Return the positions of the seeds that could be computed, and their outputs in parts."""
+    most = min(MOST_EXACT_EDGES, prober.edges_in_memory)
+    parts = [*islice(prober.neighborhoods.groups(items, depth, most), MOST_EXACT_PARTS)]
+    outputs = [prober.outputs(prober.draw(part, prober.whole(depth))) for part in parts]
+    return places_in(items, np.concatenate([items[:0], *parts])), outputs
+
+
+def _measure(
+    prober: Prober,
+    listed: Any,
+    fanouts: list[Fanout],
+    groups: Sequence[Array],
+    kept: Sequence[Array],
+    exact: Outputs,
+    repeats: int,
+) -> Setting:
+    sizes, distances, flips = [], [], []
+    for _ in range(repeats):
+        parts = []
+        for items, rows in zip(groups, kept, strict=True):
+            probe = prober.draw(items, fanouts)
+            sizes.append((probe.sample.num_nodes, probe.sample.num_edges))
+            parts.append(prober.outputs(probe, repeatable=False).values[rows])
+        drawn = Outputs(np.vstack(parts), exact.precision)
+        if drawn.values.shape != exact.values.shape:
+            widths = drawn.values.shape[1], exact.values.shape[1]
+            raise refusal(
+                "invalid-fanout",
+                f"On {listed} the model's output is {widths[0]:,} wide, and not {widths[1]:,}.",
+                cause="It needs one fanout for each of its layers.",
+                argument="fanouts",
+            )
+        distances.append(drawn.distances(exact))
+        flips.append(drawn.classes != exact.classes)
+    nodes, edges = np.mean(sizes, axis=0)
+    return Setting(listed, nodes, edges, np.mean(distances, axis=0), np.mean(flips, axis=0))
+
+
+def _degrees(prober: Prober, items: Array) -> Array:
+    """Return how many neighbors each seed has to draw from. For a link, its two ends together."""
+    graph, direction = prober.neighborhoods.graph, prober.redraw.request.direction
+    degrees = np.zeros(len(items), int)
+    for node_type, ids in prober.redraw.ends:
+        for edge_type in (t for t in prober.followed if t.ends(direction)[0] == node_type):
+            degrees += graph.edge_sets[edge_type].degrees(direction)[ids[items]]
+    return degrees
