@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from workbench.batches.reading import Reading
     from workbench.batches.redrawing import Edit, Redraw
     from workbench.batches.tensors import Carried, Key
+    from workbench.checks.explaining.live import RowCounts
     from workbench.checks.explaining.rule import Rule
     from workbench.checks.models.model import Model
     from workbench.checks.samplers.adapters import Library
@@ -81,6 +82,9 @@ class Framework:
     """Without one, a loader that has a plan is traced as its seeds and their batches."""
     columns: Callable[[Any], Mapping[Any, Any] | Column | None] = _not_mine
     """How a trace shows one of its objects: as named parts, or as one column."""
+
+    row_counts: Callable[[Any], list[RowCounts] | None] = _not_mine
+    """For ``explain``, the sizes of one of its batches or graphs. Nothing in it is changed."""
 
     redraw: Callable[[Plan], Redraw | None] = _not_mine
     edit_batch: Callable[[Any, Graph, Edit], Any] = _not_mine

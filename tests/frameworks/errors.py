@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
-from tests.checks.explaining.cases import CASES, applied
+from tests.checks.explaining.case import applied
+from tests.checks.explaining.cases import CASES
 
 RECORDED = Path(__file__).parents[1] / "checks/explaining/recorded"
 

@@ -20,7 +20,7 @@ def planted(nodes=NODES, edges=4000, random_state=0):
         "val_mask": (order >= 0.3) & (order < 0.5),
         "test_mask": order >= 0.5,
     }
-    return np.c_[pairs, pairs[::-1]], features.astype(np.float32), labels, masks
+    return np.c_[pairs, pairs[::-1]].copy(), features.astype(np.float32), labels, masks
 
 
 def faults(report):

@@ -24,6 +24,9 @@ from workbench.sampling.strategies import STRATEGIES, Strategy
 ROWS = "rows"
 """The scheme in which each node that is expanded gets a row of up to a fanout of its edges."""
 
+HAS_NEIGHBORS = (ROWS, "bidirectional", "transformed")
+"""The schemes in which some nodes are there only to send messages to the seeds."""
+
 OTHER_SCHEMES = {
     "induced": "an induced subgraph holds every edge among its nodes",
     "bidirectional": "a bidirectional subgraph merges repeats and adds reverses",

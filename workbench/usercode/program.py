@@ -20,6 +20,7 @@ class Program:
         self._frames, self._given = failure.user_frames, given
         self._files: dict[str, Script] = {}
         self._names: dict[Script | None, Names] = {}
+        self.has_script = bool(given)
         self.sources = cache(self._sources)
 
     # Scripts and frames
@@ -67,7 +68,7 @@ class Program:
                 return statement_at(script, nearest, frame.marked)
             same = PurePosixPath(frame.path).name == PurePosixPath(script.name).name
             if not shown and (same or frame.file.startswith("<")):
-                return statement_at(script, frame.line, frame.marked)
+                return statement_at(script, frame.line + 1 - script.first_line, frame.marked)
         for text in (frame.text, frame.text.partition("\n")[0]):
             fragment = Script(frame.file, text + " ..." * text.endswith(":"), first_line=frame.line)
             if fragment.spots:

@@ -29,7 +29,12 @@ class Script:
         self.problem = ""
         """Why the text could not be parsed."""
         try:
-            self.tree = _parse(self.text)
+            try:
+                self.tree = _parse(self.text)
+            except SyntaxError:
+                self.text, added = _as_pasted(self.text)
+                self.first_line -= added
+                self.tree = _parse(self.text)
         except (SyntaxError, ValueError, RecursionError) as error:
             self.tree, self.problem = ast.Module([], []), f"it is not valid Python: {error}"
 
@@ -207,3 +212,17 @@ def _parse(text: str) -> ast.Module:
             return ast.parse(text)
         except SyntaxError:
             return ast.parse(_MAGIC.sub(r"\1...", text))
+
+
+def _as_pasted(text: str) -> tuple[str, int]:
+    """Undo a web page's spaces, and put an excerpt inside the blocks that it was cut from.
+
+    Returns the text, and how many lines now stand before it.
+
+    >>> _as_pasted("\\xa0 a = 1\\nb = 2")
+    ('if ...:\\n  a = 1\\nb = 2', 1)
+    """
+    text = re.sub(r"[^\S\n\t]", " ", text).replace("\u200b", "").replace("\ufeff", "")
+    indents = re.findall(r"^([ \t]*)[^\s#]", text, re.MULTILINE)
+    outer = sorted({indent for indent in ["", *indents] if indents and indent < indents[0]})
+    return "".join(f"{indent}if ...:\n" for indent in outer) + text, len(outer)

@@ -1,38 +1,7 @@
 """Scripts that fail in a real framework. What follows the failing line checks the fixed output."""
 
-import re
-import textwrap
-from typing import NamedTuple
-
-
-class Case(NamedTuple):
-    environment: str
-    script: str
-    code: str | None
-    """None for an error that must not be recognized."""
-    names: str = ""
-    """What the message must say, given the script."""
-    fix: str = ""
-    """What the first fix must hold, given the exception."""
-
-
-def applied(script, diagnostic, fix):
-    """Return the script with a fix in place of its statement, or None if the fix is advice."""
-    if not (match := re.search(r"replace line (\d+)$", fix.label)):
-        return None
-    lines, first = script.split("\n"), int(match[1]) - 1
-    indent = re.match(" *", lines[first])[0]
-    replaced = slice(first, first + len(diagnostic.evidence.source.text.split("\n")))
-    lines[replaced] = [textwrap.indent(fix.code, indent)]
-    return "\n".join(lines)
-
-
-def family(environment, head):
-    def case(body, *expected):
-        return Case(environment, (head + textwrap.dedent(body)).strip() + "\n", *expected)
-
-    return case
-
+from tests.checks.explaining.case import family
+from tests.checks.explaining.model_cases import MODEL_CASES
 
 dgl = family(
     "dgl",
@@ -259,7 +228,7 @@ CASES = {
         "`net`",
         "add_self_loop",
     ),
-    "dgl-other": dgl("net.ndata['x'] = torch.ones(3)", None),
+    "dgl-other": dgl("net.ndata['missing']", None),
     "graphbolt-dtype": graphbolt(
         """
         ids = torch.arange(4)
@@ -516,4 +485,5 @@ CASES = {
         "stage-failed",
         "'NoneType' object is not subscriptable",
     ),
+    **MODEL_CASES,
 }

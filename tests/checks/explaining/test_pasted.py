@@ -9,7 +9,8 @@ import nbformat
 import pytest
 
 import workbench as wb
-from tests.checks.explaining.cases import CASES, applied
+from tests.checks.explaining.case import applied
+from tests.checks.explaining.cases import CASES
 from tests.support import refused
 
 
@@ -58,6 +59,10 @@ def test_every_recorded_error(name):
 @pytest.mark.parametrize("name", CASES)
 def test_with_no_script_the_code_is_the_same_or_says_less(name):
     without = {"mindspore-train": set()}.get(name, {CASES[name].code} - {None})
+    if name in ("cached-edges", "links-on-nodes"):  # only the script or the objects show the cause
+        without = {"id-out-of-range"}
+    if name in ("rows-unsliced-labels", "rows-whole-graph", "rows-input-labels"):  # any program's
+        without = set()
     if "is not a tree" in recorded(name):
         without = {"multiple-consumers"}
     assert wb.explain(recorded(name)).codes == without
@@ -72,6 +77,53 @@ def test_the_way_it_was_copied_does_not_matter(name, journey):
     (plain,) = wb.explain(recorded(name), script=script)
     (found,) = wb.explain(JOURNEYS[journey](recorded(name)), script=script)
     assert (found.evidence.source, found.fixes) == (plain.evidence.source, plain.fixes)
+
+
+@pytest.mark.parametrize(
+    "paste",
+    [
+        lambda text: text.replace(" ", "\xa0"),
+        lambda text: textwrap.indent(text, "        "),
+        lambda text: textwrap.indent(text, "\t") + "done = True\n",
+        lambda text: textwrap.indent(text, "    ").replace("  ", "\xa0 ") + "\u200b",
+    ],
+)
+def test_the_way_the_script_was_copied_does_not_matter(paste):
+    script = CASES["dgl-loop"].script
+    (plain,) = wb.explain(recorded("dgl-loop"), script=script)
+    (found,) = wb.explain(recorded("dgl-loop"), script=paste(script))
+    assert (found.message, found.evidence.source.line) == (
+        plain.message,
+        plain.evidence.source.line,
+    )
+    assert [fix.code.split() for fix in found.fixes] == [fix.code.split() for fix in plain.fixes]
+
+
+@pytest.mark.parametrize("kept", [1, 2, 4])
+def test_a_traceback_cut_to_its_last_frames_still_uses_the_script(kept):
+    frames = recorded("dgl-loop").split("  File ")[-kept:]
+    found = wb.explain(
+        "".join(f"  File {part}" for part in frames), script=CASES["dgl-loop"].script
+    )[0]
+    assert "`train_nids`" in found.message and "Pass the script" not in found.cause
+
+
+@pytest.mark.parametrize(
+    ("text", "codes"),
+    [
+        ("RuntimeError: Cannot re-initialize CUDA in forked subprocess.", {"worker-device"}),
+        (
+            "RuntimeError: Caught RuntimeError in DataLoader worker process 0.\n"
+            "RuntimeError: CUDA error: initialization error",
+            {"worker-device"},
+        ),
+        ("ValueError: num_workers must be 0 if graph and indices are on CUDA.", {"worker-device"}),
+        ("RuntimeError: CUDA error: initialization error", set()),
+        ("ValueError: Expected input batch_size (3) to match target batch_size (4).", set()),
+    ],
+)
+def test_words_that_any_program_may_print_need_a_sign_of_a_loader(text, codes):
+    assert wb.explain(text).codes == codes
 
 
 def test_the_last_line_is_enough():

@@ -30,11 +30,11 @@ class Stack(torch.nn.Module):
         super().__init__()
         widths = [WIDTH, *[32] * (depth - 1), out]
         self.convs = torch.nn.ModuleList(layer(a, b, **options) for a, b in pairwise(widths))
-        self.between = between(32)
+        self.between, self.dropout = between(32), torch.nn.Dropout(0.2)
 
     def forward(self, x, edge_index):
         for conv in self.convs[:-1]:
-            x = F.dropout(self.between(conv(x, edge_index)).relu(), 0.2, self.training)
+            x = self.dropout(self.between(conv(x, edge_index)).relu())
         return self.convs[-1](x, edge_index)
 
 

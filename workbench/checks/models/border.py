@@ -1,26 +1,18 @@
 """Does the model see the batch's border? With every neighbor drawn, only those may count."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from workbench.batches.redrawing import with_rows
-from workbench.batches.tensors import has_numeric_rows
 from workbench.checks.models.depth import settle
-from workbench.checks.models.model import Arguments
-from workbench.checks.models.outputs import Outputs, percent, row_counts
+from workbench.checks.models.isolating import first_to_mix, reading_other_edges
+from workbench.checks.models.outputs import percent
 from workbench.checks.models.probing import MOST_EDGES, Probe, Prober, UntestableError
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
-from workbench.graph.arrays import Array, places_in
-from workbench.readers.framework_graphs import dense_numpy
-from workbench.sampling import Sample
+from workbench.graph.arrays import Array
 from workbench.sampling.request import ROWS
-
-MOST_LAYERS = 48
-"""How many layers are tried as the cause."""
 
 
 class Pair(NamedTuple):
@@ -70,7 +62,10 @@ def check_border(prober: Prober, pair: Pair, depth: int, *, mixes: bool) -> Diag
     again = prober.outputs(prober.draw(pair.items, prober.whole(depth)))
     if again.differs_from(alone) and not (prober.redraw.of_links and _is_as_stored(prober, pair)):
         raise UntestableError("two draws of every neighbor differ, as with a random transform")
-    layers = _layers_at_fault(prober, pair, alone, joined)
+    if mixes:
+        layers = first_to_mix(prober, pair.alone, pair.joined, alone.precision)
+    else:
+        layers = reading_other_edges(prober, pair.alone, pair.joined, alone)
     error, message = _size(prober, depth, mixes) or (
         alone.error(joined),
         f"the outputs of {plural(count, 'seed')} change by {percent(alone.error(joined))} "
@@ -117,83 +112,3 @@ def _size(prober: Prober, depth: int, mixes: bool) -> tuple[float, str] | None:
                     f"the outputs of {seeds} differ from the whole graph's by {percent(error)}"
                 )
     return None
-
-
-def _layers_at_fault(prober: Prober, pair: Pair, alone: Outputs, joined: Outputs) -> list[str]:
-    """In the larger batch, give one more layer at a time the rows that it had in the smaller.
-
-    A layer is at fault if that moves the seeds' outputs, although those before it were replaced.
-    """
-    small, large = (_node_outputs(prober, probe) for probe in (pair.alone, pair.joined))
-    patches: dict[CallKey, tuple[Array, Array]] = {}
-    guilty = []
-    for key, (node_type, rows) in small.items():
-        if key not in large or len(patches) == MOST_LAYERS or not joined.differs_from(alone):
-            continue
-        ids = pair.alone.sample.batch.nodes[node_type].ids[: len(rows)]
-        among = pair.joined.sample.batch.nodes[node_type].ids[: len(large[key][1])]
-        places = places_in(among, ids)
-        shared = among[places] == ids
-        if np.allclose(large[key][1][places[shared]], rows[shared], rtol=alone.precision, atol=0):
-            continue
-        patches[key] = places[shared], rows[shared]
-        patched = _run_patched(prober, pair.joined, patches).first(len(pair.items))
-        if patched.differs_from(joined):
-            guilty.append(key[0])
-        joined = patched
-    return [*dict.fromkeys(guilty)]
-
-
-CallKey = tuple[str, int]
-"""A layer's name, and how often it has been called before."""
-
-
-def _numbered(calls: dict[str, int], name: str) -> CallKey:
-    calls[name] = calls.get(name, -1) + 1
-    return name, calls[name]
-
-
-def _node_outputs(prober: Prober, probe: Probe) -> dict[CallKey, tuple[str, Array]]:
-    """Return the output of each layer that takes and gives rows of nodes, inner layers first."""
-    found: dict[CallKey, tuple[str, Array]] = {}
-    calls: dict[str, int] = {}
-    counts = _counts(probe.sample)
-
-    def type_of(tensor: Any) -> str | None:
-        types = [t for t in counts if has_numeric_rows(tensor) and len(tensor) in counts[t]]
-        return types[0] if len(types) == 1 else None
-
-    def note(name: str, arguments: Arguments, output: Any) -> None:
-        key, given = _numbered(calls, name), [*arguments[0], *arguments[1].values()]
-        tensors = [
-            t for one in given for t in _parts(one) if "float" in str(getattr(t, "dtype", 0))
-        ]
-        if (node_type := type_of(output)) and tensors and type_of(tensors[0]):
-            found[key] = node_type, np.array(dense_numpy(output))
-
-    prober.call(probe, intercept=note)
-    return found
-
-
-def _parts(value: Any) -> list[Any]:
-    if isinstance(value, Mapping):
-        return [*value.values()]
-    return [*value] if isinstance(value, tuple | list) else [value]
-
-
-def _counts(sample: Sample) -> dict[str, set[int]]:
-    """Copies of a node cannot be matched by their id."""
-    tables = sample.batch.nodes
-    return {t: row_counts(sample, t) - {0} for t in tables if tables[t].roots is None}
-
-
-def _run_patched(
-    prober: Prober, probe: Probe, patches: Mapping[CallKey, tuple[Array, Array]]
-) -> Outputs:
-    calls: dict[str, int] = {}
-
-    def patch(name: str, _: Arguments, output: Any) -> Any:
-        key = _numbered(calls, name)
-        return with_rows(output, *patches[key]) if key in patches else None
-
-    return prober.outputs(probe, intercept=patch)

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from workbench.checks.models.model import Arguments
@@ -28,6 +28,18 @@ _EDGE_VALUES = ("edge_attr", "edge_weight")
 def inputs_of(batch: Any) -> dict[str, Any]:
     found = ask(lambda framework: framework.model_inputs(batch))
     return dict(found or {})
+
+
+def leaves(value: Any, key: Any = None) -> Iterator[tuple[Any, Any]]:
+    """Yield all that some lists and dicts hold, each after its key in the nearest dict."""
+    if isinstance(value, Mapping):
+        for name, part in value.items():
+            yield from leaves(part, name)
+    elif isinstance(value, list | tuple):
+        for part in value:
+            yield from leaves(part, key)
+    else:
+        yield key, value
 
 
 def arguments_for(function: Callable[..., Any], batch: Any, *, edge_values: bool) -> Arguments:

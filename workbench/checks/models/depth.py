@@ -49,6 +49,7 @@ def find_depth(prober: Prober) -> Depth:
             if found is None:
                 raise
             return found._replace(is_exact=True)
+        farthest = min(farthest, depth)  # a path through another seed may go further
         if found and deeper.hops <= found.hops < farthest:
             return found._replace(is_exact=deeper.is_exact)
         found = deeper

@@ -85,10 +85,10 @@ def audit_model(
                 advance(done + 1)
     except WorkbenchError as error:
         ledger.add(error.report)
-        verdict.unchecked.setdefault(MODEL, "the input could not be read")
+        verdict.unchecked = {MODEL: "the input could not be read"}
     except Exception as error:
         ledger.add([loader_crash(error)])
-        verdict.unchecked[MODEL] = "the loader failed"
+        verdict.unchecked = {"the rest of the model": "the loader failed"}
     ledger.model = verdict.report(_SUBJECTS)
     return ledger.report
 

@@ -1,27 +1,14 @@
 """Hold the features that a training loop passes to the model to the graph's."""
 
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 from workbench.batches.tensors import Carried, Stored, as_lookup, features_among, has_numeric_rows
 from workbench.checks.data import judge_tensors
-from workbench.checks.models.calling import inputs_of
+from workbench.checks.models.calling import inputs_of, leaves
 from workbench.checks.models.model import Arguments
 from workbench.checks.models.outputs import main_part
 from workbench.sampling import Sample
 from workbench.sampling.batch import TensorVerdict
-
-
-def leaves(value: Any, key: Any = None) -> Iterator[tuple[Any, Any]]:
-    """Yield all that some lists and dicts hold, each after its key in the nearest dict."""
-    if isinstance(value, Mapping):
-        for name, part in value.items():
-            yield from leaves(part, name)
-    elif isinstance(value, list | tuple):
-        for part in value:
-            yield from leaves(part, key)
-    else:
-        yield key, value
 
 
 def judge_features(

@@ -62,7 +62,11 @@ def _smoothed(outputs: Array, gradient: Array, slack: float) -> Array | None:
             terms = np.c_[chances.ravel(), np.eye(classes)[targets].ravel(), np.ones(chances.size)]
             factors = np.linalg.lstsq(terms, gradient.ravel(), rcond=None)[0]
             weight = factors[0]
-        if factors[1] < -weight / 4 < 0 and _fits(gradient.ravel(), terms @ factors, slack):
+        if (
+            factors[1] < -max(weight, 1) / 4
+            and weight > 0
+            and _fits(gradient.ravel(), terms @ factors, slack)
+        ):
             return targets
     return None
 

@@ -21,11 +21,9 @@ from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, places_in
 from workbench.graph.uses import use_of
 from workbench.sampling import Sample
-from workbench.sampling.request import ROWS
+from workbench.sampling.request import HAS_NEIGHBORS
 
 LOSS_ROWS, LOSS_LABELS = "the rows of the loss", "the labels of the loss"
-HAS_NEIGHBORS = (ROWS, "bidirectional", "transformed")
-"""The schemes in which some nodes are there only to send messages to the seeds."""
 MOST_FITTED = 2048
 """How many rows of a gradient are fitted."""
 SOME_BITS = 6

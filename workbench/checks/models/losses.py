@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.batches.redrawing import Edit, with_rows
 from workbench.batches.tensors import as_matrix
-from workbench.checks.models.labels import HAS_NEIGHBORS, Backward
+from workbench.checks.models.labels import Backward
 from workbench.checks.models.outputs import has_node_rows, main_part, precision_of, with_main_part
 from workbench.checks.models.probing import (
     Probe,
@@ -18,6 +18,7 @@ from workbench.checks.models.probing import (
 )
 from workbench.graph.arrays import Array
 from workbench.readers.framework_graphs import dense_numpy
+from workbench.sampling.request import HAS_NEIGHBORS
 
 
 class LossError(Exception):
@@ -43,7 +44,9 @@ def run_loss(prober: Prober, probe: Probe, loss: Callable[[Any, Any], Any]) -> B
     gradient = gradient_with(batch)
     if other_ends:
         raise UntestableError("it is a loss on links")
-    if gradient is None or not has_node_rows(main, probe.sample, node_type):
+    if not has_node_rows(main, probe.sample, node_type):
+        raise UntestableError("it is not known which nodes the output's rows stand for")
+    if gradient is None:
         raise UntestableError("it gives the model's output no gradient")
     seeds, relabelled = probe.sample.batch.nodes[node_type].num_seeds, None
     if gradient[seeds:].any() and probe.sample.request.scheme in HAS_NEIGHBORS:

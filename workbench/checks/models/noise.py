@@ -57,7 +57,8 @@ def random_in_eval(first: Outputs, second: Outputs) -> Diagnostic:
         "noisy-predictions",
         f"In eval mode, two calls on one batch differ by {percent(second.error(first))}.",
         severity="warning",
-        cause="The model draws random numbers, as F.dropout does unless it is told the mode.",
-        fixes=[Fix("Turn dropout off in eval mode", "F.dropout(x, p, training=self.training)")],
+        cause="The model draws random numbers. F.dropout does unless it is told the mode, and "
+        "to_hetero fixes that mode when it traces the model.",
+        fixes=[Fix("Use the module, which follows the mode", "self.dropout = nn.Dropout(p)")],
         details={"error": second.error(first)},
     )

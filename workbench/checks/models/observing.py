@@ -6,8 +6,8 @@ from typing import Any
 
 from workbench.batches.tensors import as_matrix, has_numeric_rows
 from workbench.checks.loaders.following import Follower
-from workbench.checks.models.calling import inputs_of
-from workbench.checks.models.features import judge_features, leaves
+from workbench.checks.models.calling import inputs_of, leaves
+from workbench.checks.models.features import judge_features
 from workbench.checks.models.labels import LOSS_ROWS, Backward, LossAudit
 from workbench.checks.models.model import Arguments, Model
 from workbench.checks.models.outputs import has_node_rows, main_part, precision_of

@@ -11,6 +11,7 @@ from workbench.findings import Fix, WorkbenchError, refusal
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, places_in
 from workbench.sampling import Sample
+from workbench.sampling.request import HAS_NEIGHBORS
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +114,8 @@ def read_outputs(output: Any, sample: Sample, ends: Sequence[tuple[str, Array]])
             counts = plural(len(main), "score"), plural(len(first_ids), "link")
             raise _unreadable(f"The model returns {counts[0]} for {counts[1]}.")
         return Outputs(as_matrix(main[: len(first_ids)]).astype(float), precision_of(main))
+    if sample.request.scheme not in HAS_NEIGHBORS and not other_ends and len(main) < len(first_ids):
+        return Outputs(as_matrix(main).astype(float), precision_of(main))  # the roots of subgraphs
     columns: list[Array] = []
     for node_type, ids in ends:
         part, table = main_part(output, node_type), sample.batch.nodes[node_type]

@@ -36,7 +36,7 @@ def dgl_dtype(clue: Clue) -> Iterator[Diagnostic]:
     wanted, given, argument = clue.get("wanted"), clue.get("given"), clue.get("argument")
     if wanted not in CASTS:
         return
-    call = _loader(clue) or direct_call(clue)
+    call = _operands(clue)
     graph, ids = (call.graph.text, call.ids.text) if call else _names_by_value(clue, given)
     kind = "edge ids" if argument.startswith("e") else "seeds" if "nodes" in argument else "ids"
     cause = f'"Expect" means the graph\'s own dtype: the {given} thing is the {kind}.'
@@ -48,7 +48,7 @@ def dgl_dtype(clue: Clue) -> Iterator[Diagnostic]:
         cause += " _N is DGL's default node type."
     if wanted == "int32":
         cause += " Casting the edges to int32 causes this error; it cannot cure it."
-    if not (call or graph):
+    if not (call or graph or clue.program.has_script):
         cause += " Pass the script to have the variables named."
     yield clue.finding(
         "id-dtype-mismatch",
@@ -68,12 +68,23 @@ def mismatch_message(
     return f"{subject} are {given}, but the ids of {quoted(graph, 'the graph')} are {wanted}."
 
 
+def _operands(clue: Clue) -> Operands | None:
+    """A pasted traceback may have lost the frames that show a loader at work."""
+    entered = {frame.function for frame in clue.failure.library_frames}
+    if not entered or entered & {"__next__", "__iter__", "next", "_worker_loop"}:
+        return _loader(clue) or direct_call(clue)
+    may_be_loader = (
+        any("sample" in function for function in entered)
+        or (
+            any(map(is_dgl_loader, clue.program.inputs))
+            and clue.get("argument").startswith("nodes")
+        )
+        or not clue.program.statements
+    )
+    return direct_call(clue) or (_loader(clue) if may_be_loader else None)
+
+
 def _loader(clue: Clue) -> Operands | None:
-    if clue.failure.library_frames and not any(
-        frame.function in ("__next__", "__iter__", "next", "_worker_loop")
-        for frame in clue.failure.library_frames
-    ):
-        return None
     call = next(filter(is_dgl_loader, clue.program.inputs), None)
     everywhere = [s for script in clue.program.scripts for s in script.spots if is_dgl_loader(s)]
     if not (call := call or (everywhere[0] if len(everywhere) == 1 else None)):

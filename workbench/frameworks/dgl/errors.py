@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from workbench.checks.explaining.rule import ID, SIZE, Clue, Rule, quoted
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import plural
+from workbench.frameworks.dgl import model_errors
 from workbench.frameworks.dgl.dtype_errors import dgl_dtype, is_dgl_loader
 from workbench.frameworks.torch.index_errors import out_of_range
 from workbench.usercode.syntax import Spot, first_call
@@ -122,6 +123,11 @@ RULES = (
         edge_dtypes,
     ),
     Rule(r"There are 0-in-degree nodes in the graph", zero_in_degree),
+    *model_errors.RULES,
+    Rule(
+        r"number of nodes of node type \S+ must be larger than the max ID",
+        model_errors.typed_offset,
+    ),
     Rule(rf"must be larger than the max ID in the data, but got {SIZE} and {ID}", too_few_nodes),
     Rule(rf"expect row ID {ID} to be less than number of rows {SIZE}", ids_out_of_range),
     Rule(

@@ -22,7 +22,7 @@ from workbench.batches.reading import (
     typed_nodes,
     whole,
 )
-from workbench.frameworks.graphbolt.seeds import SeedItems, seed_items
+from workbench.frameworks.graphbolt.seeds import SeedItems, refuse_transposed, seed_items
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells
 from workbench.graph.times import read_times
@@ -71,6 +71,8 @@ def _seeds(graph: Graph, items: Mapping[Any, SeedItems]) -> dict[str, Any]:
             "given_seeds": typed_nodes(graph, {t: ids for t, (ids, _) in items.items()}, "seeds")
         }
     if any(ids.shape[1:] != (2,) for ids, _ in items.values()):  # hyperlinks
+        for name, (ids, _) in items.items():
+            refuse_transposed(graph, name, ids)
         return {}
     targets, negatives, ends = {}, {}, dict.fromkeys(graph.node_types, NO_IDS)
     for name, (pairs, labels) in items.items():

@@ -14,6 +14,7 @@ from workbench.frameworks.dgl.dtype_errors import (
     with_mask_step,
 )
 from workbench.frameworks.dgl.errors import method_ids
+from workbench.frameworks.graphbolt.seeds import transposed_links
 from workbench.frameworks.torch.index_errors import out_of_range
 from workbench.usercode.syntax import first_call
 
@@ -44,7 +45,28 @@ def seeds_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
     yield out_of_range(clue, method_ids(clue) or (items and items.argument(0, "items")))
 
 
+def transposed(clue: Clue) -> Iterator[Diagnostic]:
+    """``ItemSet`` does not say which sizes differ, so there the exception must show them."""
+    shapes = [(2, int(clue.get("count")))] if clue.get("count") else []
+    for frame in clue.failure.library_frames:
+        items = frame.variables.get("items")
+        shapes += (
+            [tuple(getattr(item, "shape", ())) for item in items[:1]]
+            if type(items) is tuple
+            else []
+        )
+    if shape := next((s for s in shapes if len(s) == 2 and s[0] == 2 < s[1]), None):
+        parts = transposed_links(shape[1])
+        made = first_call(clue.program.inputs, "ItemSet")
+        if seeds := made and made.argument(0, "items"):
+            seeds = seeds.at(seeds.node.elts[0]) if seeds.is_a(ast.Tuple) else seeds
+            parts["fixes"] = [clue.rewrite("Transpose them", seeds, {seeds: f"{seeds.operand}.T"})]
+        yield clue.finding("invalid-argument", **parts, at=seeds, argument="seeds")
+
+
 RULES = (
+    Rule(r"shape N\*2 is supported [\w\s,]{0,50}torch\.Size\(\[2, (?P<count>\d+)\]\)", transposed),
+    Rule(r"Size mismatch between items", transposed),
     Rule(
         r"Data type of \w+ must be consistent with indices\.dtype\(torch\.(?P<wanted>\w+)\), "
         r"but got torch\.(?P<given>\w+)\.?",

@@ -11,7 +11,7 @@ from workbench.batches.plan import Epoch, Items, Plan, remainder
 from workbench.batches.reading import edge_type_in, node_type_in, positives
 from workbench.batches.tensors import Stored
 from workbench.frameworks.graphbolt.graphs import read_fanouts
-from workbench.frameworks.graphbolt.seeds import SEED_NAMES, seed_items
+from workbench.frameworks.graphbolt.seeds import SEED_NAMES, refuse_transposed, seed_items
 from workbench.frameworks.graphbolt.tensors import fetched_tensors, listed_labels
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen, pair_keys
@@ -55,7 +55,7 @@ def read_loader(loader: Any) -> Plan | None:
     sampler = next(
         s for s in stages if is_a(s, "dgl.graphbolt", "SubgraphSampler", "SamplePerLayer")
     )
-    plan = Plan(graph, source, request, epoch := _epoch(stages), type(sampler).__name__)
+    plan = Plan(graph, source, request, epoch := _epoch(graph, stages), type(sampler).__name__)
     plan = replace(plan, stored=_stored(graph, stages, epoch))
     if epoch.noun != "seed" or not epoch.items:
         return plan
@@ -111,13 +111,15 @@ def _reverse_types(graph: Graph, stages: list[Any]) -> dict[Any, Any] | None:
     return None
 
 
-def _epoch(stages: list[Any]) -> Epoch:
+def _epoch(graph: Graph, stages: list[Any]) -> Epoch:
     sampler = stages[-1]
     names = (sampler._names or ()) if is_a(sampler, "dgl.graphbolt", "ItemSampler") else ()
     column = next((name for name in names if name in SEED_NAMES), None)
     if column is None or not getattr(sampler, "_use_indexing", True):
         return Epoch(partial="the seeds do not come from an ItemSampler that can list them")
     given = item_column(sampler, column)
+    for name, seeds in given.items():
+        refuse_transposed(graph, name, seeds)
     ranks = sampler._world_size if sampler._distributed else 0
     drops = bool(sampler._drop_last or (ranks and sampler._drop_uneven_inputs))
     epoch = Epoch(

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.batches.reading import by_type
+from workbench.batches.reading import by_type, edge_type_in
+from workbench.findings import Fix, refusal
+from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
 
@@ -45,3 +47,21 @@ def _links(pairs: Array, negatives: tuple[Any, Any], labels: Any) -> SeedItems:
     ends = [pairs[:, [n]] if ids is None else as_array(ids) for n, ids in enumerate(negatives)]
     ids = np.concatenate([pairs, np.stack(np.broadcast_arrays(*ends), axis=-1).reshape(-1, 2)])
     return SeedItems(ids, np.arange(len(ids)) < len(pairs))
+
+
+def refuse_transposed(graph: Graph, name: Any, seeds: Array) -> None:
+    """Two rows may be two hyperlinks, so they must be long, or their columns edges."""
+    if seeds.ndim == 2 and len(seeds) == 2 < (count := seeds.shape[1]):
+        edges = graph.edge_sets[edge_type_in(graph, name)]
+        if count > 8 or (
+            seeds.min() >= 0 and seeds.max() < min(edges.shape) and edges.holds(*seeds).all()
+        ):
+            raise refusal("invalid-argument", **transposed_links(count), argument="seeds")
+
+
+def transposed_links(count: int) -> dict[str, Any]:
+    return {
+        "message": f"The link seeds have the shape (2, {count}), but must be ({count}, 2).",
+        "cause": "GraphBolt takes one row for each link, so it reads these as just two items.",
+        "fixes": [Fix("Transpose them", "seeds = torch.stack([src, dst], dim=1)")],
+    }

@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from workbench.checks.explaining.rule import ID, SIZE, Clue, Rule, quoted
 from workbench.findings import Diagnostic, Fix
+from workbench.frameworks.pyg import model_errors
 from workbench.frameworks.torch.errors import OUT_OF_RANGE
 from workbench.frameworks.torch.index_errors import not_integer, out_of_range
+from workbench.frameworks.torch.row_errors import ROW_PATTERNS, row_mismatch
 from workbench.frameworks.torch.values import is_tensor
 from workbench.usercode.syntax import Spot, first_call
 
@@ -60,13 +62,20 @@ def no_sampler(clue: Clue) -> Iterator[Diagnostic]:
 
 
 def edges_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
-    yield out_of_range(clue, edge_index(clue))
+    found = [*model_errors.cached_layer(clue)] or [*model_errors.typed_offset(clue)]
+    yield from found or [out_of_range(clue, edge_index(clue))]
 
 
 def torch_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
     """Where torch complains from inside PyG, the index is the user's edge list."""
     if clue.failure.passes_through("torch_geometric"):
         yield from edges_out_of_range(replace(clue, framework="torch"))
+    else:
+        yield from model_errors.links_on_node_loader(replace(clue, framework="torch"))
+
+
+def cached_rows(clue: Clue) -> Iterator[Diagnostic]:
+    yield from model_errors.cached_layer(replace(clue, framework="torch"))
 
 
 RULES = (
@@ -94,6 +103,18 @@ RULES = (
         rf"Encountered invalid 'dim_size' \(got '{SIZE}' but expected >= '\d+'\)",
         edges_out_of_range,
     ),
+    Rule(
+        rf"contains larger (source|destination) indices than the number of nodes \({SIZE}\) "
+        rf"of this node type in '\w+' \(found {ID}\)",
+        edges_out_of_range,
+    ),
+    *(Rule(pattern, cached_rows) for pattern in ROW_PATTERNS),
+    Rule(
+        r"Encountered tensor with size (?P<first>\d+)(?P<given>) in dimension -?\d, "
+        r"but expected size (?P<second>\d+)",
+        row_mismatch,
+    ),
+    *model_errors.RULES,
     *(Rule(pattern, torch_out_of_range) for pattern in OUT_OF_RANGE),
     Rule(r"'\w+' requires either 'pyg-lib' or 'torch-sparse'", no_sampler),
 )

@@ -73,6 +73,11 @@ def target_dtype(clue: Clue) -> Iterator[Diagnostic]:
     yield _mismatch(clue, "The target", "the output is", cause)
 
 
+def binary_dtype(clue: Clue) -> Iterator[Diagnostic]:
+    if any("binary_cross_entropy" in frame.function for frame in clue.failure.frames):
+        yield from target_dtype(clue)
+
+
 def half_overflow(clue: Clue) -> Iterator[Diagnostic]:
     yield clue.finding(
         "data-dtype",
@@ -89,5 +94,6 @@ RULES = (
     ),
     Rule(r"expected scalar type (?P<wanted>Long) but found (?P<given>\w+)", label_dtype),
     Rule(rf"Found dtype {_GIVEN} but expected {_WANTED}", target_dtype),
+    Rule(rf"result type {_WANTED} can't be cast to the desired output type {_GIVEN}", binary_dtype),
     Rule(r"value cannot be converted to type \w+::Half without overflow", half_overflow),
 )

@@ -6,6 +6,7 @@ from workbench.checks.explaining.rule import ID, RAGGED_CAUSE, SIZE, Clue, Rule
 from workbench.findings import Diagnostic, Fix
 from workbench.frameworks.torch import dtype_errors, sparse_errors
 from workbench.frameworks.torch.index_errors import index_operand, not_integer, out_of_range
+from workbench.frameworks.torch.row_errors import ROW_PATTERNS, row_mismatch
 from workbench.usercode.syntax import first_call
 
 
@@ -41,6 +42,35 @@ def ragged_in_worker(clue: Clue) -> Iterator[Diagnostic]:
         yield from ragged(clue)
 
 
+def one_row(clue: Clue) -> Iterator[Diagnostic]:
+    yield clue.finding(
+        "unsuitable-layer",
+        "A batch norm was given a single row while training.",
+        "It needs two rows for a variance. An epoch's last batch may have one seed, and a rare "
+        "node type one node.",
+        [
+            Fix("Use a norm that takes any number of rows", "torch.nn.LayerNorm(width)"),
+            Fix("Or, if it is the last batch, drop that", "drop_last=True"),
+        ],
+    )
+
+
+def cuda_in_worker(clue: Clue) -> Iterator[Diagnostic]:
+    """The driver's own words are about a worker only if the traceback shows one."""
+    in_worker = any(frame.function == "_worker_loop" for frame in clue.failure.frames)
+    if in_worker or "worker process" in clue.failure.message or "CUDA error" not in clue.match[0]:
+        yield clue.finding(
+            "worker-device",
+            "A loader's worker process has to read tensors that are on the GPU.",
+            "A forked worker cannot use its parent's CUDA context. The graph, the seeds or a "
+            "transform's tensors were moved to the GPU before the loader was made.",
+            [
+                Fix("Keep those in main memory, and move each batch", "batch = batch.to(device)"),
+                Fix("Or sample in the main process", "num_workers=0"),
+            ],
+        )
+
+
 OUT_OF_RANGE = (
     rf"index {ID} is out of bounds for dimension \d+ with size {SIZE}",
     r"index out of range in self",
@@ -49,6 +79,10 @@ OUT_OF_RANGE = (
 RULES = (
     *sparse_errors.RULES,
     *dtype_errors.RULES,
+    *(Rule(pattern, row_mismatch) for pattern in ROW_PATTERNS),
+    Rule(r"Expected more than 1 value per channel when training", one_row),
+    Rule(r"Cannot re-initialize CUDA in forked subprocess", cuda_in_worker),
+    Rule(r"CUDA error: initialization error", cuda_in_worker),
     Rule(r"tensors used as indices must be long,( int,)? byte or bool tensors", float_index),
     Rule(
         r"Expected tensor for argument #1 'indices' to have [^;]{0,60}; but got torch\.[\w.]+",

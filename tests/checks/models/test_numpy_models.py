@@ -1,0 +1,129 @@
+"""Models of a few lines of NumPy, on the workbench's own batches."""
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.frameworks.planted import CLASSES, NODES, faults, is_clean, planted
+from tests.support import refused
+from workbench.checks.models.gradients import softmax, targets_of
+
+EDGES, X, Y, MASKS = planted(nodes=400, edges=600)
+GRAPH = wb.Graph.from_edges(*EDGES, node_data={"x": X, "y": Y, **MASKS})
+
+
+def loader(fanouts, size=32):
+    seeds = np.flatnonzero(MASKS["train_mask"])
+    return wb.Pipeline.from_seeds(seeds).batch(size).sample(GRAPH, fanouts, like="pyg")
+
+
+def model_of(layers, normalize=False):
+    def model(batch):
+        edges = batch.to_scipy().T.tocsr()
+        degrees = 1 + np.asarray(edges.sum(axis=1)).reshape(-1, 1)
+        h = X[batch.node_ids, :CLASSES].astype(float)
+        for _ in range(layers):
+            h = h + edges @ (h / np.sqrt(degrees) if normalize else h) / degrees
+        return h
+
+    return model
+
+
+def cross_entropy(rows):
+    def loss(out, batch):
+        chances, labels = softmax(out[rows(batch)]), Y[batch.node_ids[rows(batch)]]
+        return -np.log(chances[np.arange(len(labels)), labels]).mean()
+
+    return loss
+
+
+@pytest.mark.parametrize(
+    ("model", "fanouts", "codes"),
+    [
+        (model_of(2), [3, 3], set()),
+        (model_of(3), [3, 3], {"too-few-hops"}),
+        (model_of(1), [3, 3], {"unused-hops"}),
+        (model_of(2, normalize=True), [3, 3], {"batch-dependent-output"}),
+        (model_of(2, normalize=True), [3, 3, 3], set()),
+        (
+            lambda batch: model_of(2)(batch) - X[batch.node_ids, :1].mean(),
+            [3, 3],
+            {"batch-dependent-output"},
+        ),
+    ],
+)
+def test_the_hops_and_the_border(model, fanouts, codes):
+    report = wb.audit_model(model, loader(fanouts))
+    assert faults(report) == codes, report
+    assert codes or is_clean(report), report
+
+
+def test_an_object_that_keeps_its_first_answer():
+    class Keeps:
+        first = None
+
+        def __call__(self, batch):
+            self.first = X[batch.seeds[0], 0] * np.ones(1) if self.first is None else self.first
+            return model_of(1)(batch) + self.first
+
+    model = Keeps()
+    assert "first" in wb.audit_model(model, loader([3]))["cached-graph"].cause
+    assert model.first is None
+
+
+def test_the_loss():
+    def audit(rows):
+        return wb.audit_model(model_of(1), loader([3]), loss=cross_entropy(rows), batches=2)
+
+    assert is_clean(report := audit(lambda batch: slice(len(batch.seeds))), "targets against"), (
+        report
+    )
+    assert audit(lambda batch: slice(None))["loss-on-neighbors"].severity == "error"
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.2])
+@pytest.mark.parametrize("classes", [2, 3, 40])
+@pytest.mark.parametrize("confidence", [0.1, 3, 12])
+def test_targets_are_read_back_from_a_gradient(smoothing, classes, confidence):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(classes, size=200)
+    logits = (confidence * (np.eye(classes)[labels] + rng.normal(size=(200, classes)) / 2)).astype(
+        "f4"
+    )
+    gradient = (
+        softmax(logits) - (1 - smoothing) * np.eye(classes)[labels] - smoothing / classes
+    ).astype("f4")
+    used = gradient.any(axis=1)
+    assert targets_of(logits[used], gradient[used], 2**-16)[:, 0].tolist() == labels[used].tolist()
+    assert targets_of(logits, rng.normal(size=logits.shape), 2**-16) is None
+
+
+def test_a_sweep_recommends_the_cheapest_or_says_that_none_will_do(caplog):
+    result = wb.sweep(model_of(2), loader([3, 3]), [[-1, -1], [1, 1], [3, 3]])
+    assert [*result.table][:4] == ["nodes", "edges", "error", "flips"]
+    assert result.table["error"].iloc[0] < 1e-12 < result.table["error_sem"].iloc[1]
+    assert (result.recommend(), result.recommend(flips=0.9)) == ([-1, -1], [1, 1])
+    assert len(result.plot().axes) == 3 and "[3, 3]" in result._repr_html_()
+    assert wb.sweep(model_of(2), loader([3, 3]), [[1, 1]]).recommend(flips=0.01) is None
+    assert "No setting is within 1% flips" in caplog.text
+    refused("invalid-argument", result.recommend, flips=5)
+
+
+def test_bad_arguments():
+    model, batches = model_of(1), loader([3])
+    for report in (
+        wb.audit_model(3, batches),
+        wb.audit_model(batches, model),
+        wb.audit_model(model, batches, loss="mse"),
+        wb.audit_model(model, batches, batches=0),
+        wb.audit_model(lambda batch: np.ones((7, 2)), batches),
+        wb.audit_model(lambda batch: None, batches),
+        wb.audit_model(lambda x, edge_index: x, batches),
+        wb.audit_model(model, []),
+    ):
+        assert faults(report) == {"invalid-argument"}, report
+    assert wb.audit_model(model, batches, held_out_nodes=[NODES]).codes == {"id-out-of-range"}
+    refused("invalid-argument", wb.watch, batches, model=model)
+    refused("invalid-fanout", wb.sweep, model, batches, [[2], [-3]])
+    refused("unsupported-loader", wb.sweep, model, [*batches], [[2]])
+    refused("model-crashed", wb.sweep, lambda batch: 1 / 0, batches, [[2]])
