@@ -106,7 +106,7 @@ class Report:
         severities = [diagnostic.severity for diagnostic in self]
         counts = [plural(severities.count(s), s) for s in _WORST_FIRST if s in severities]
         if self._subjects and set(severities) <= {"note"}:
-            return "; ".join([f"No faults in {listing(self._subjects)}", *counts])
+            return "; ".join([f"No faults in {listing(self._subjects, most=20)}", *counts])
         return ", ".join(counts) or "No findings"
 
     def _scope(self) -> list[str]:

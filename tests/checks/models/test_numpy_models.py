@@ -81,6 +81,21 @@ def test_the_loss():
     assert audit(lambda batch: slice(None))["loss-on-neighbors"].severity == "error"
 
 
+def test_a_loss_whose_labels_come_from_elsewhere_is_not_called_clean():
+    def loss(out, batch):
+        return (np.abs(out[:, 0] - Y[batch.node_ids]) ** 3).mean()
+
+    report = wb.audit_model(model_of(1), loader([3]), loss=loss, batches=2)
+    assert "the rows of the loss" in report.unchecked and "and the loss" not in repr(report)
+
+
+def test_hops_are_counted_in_a_graph_where_every_node_is_near_a_seed():
+    batches = (
+        wb.Pipeline.from_seeds(range(34)).batch(8).sample(wb.example("karate"), [3], like="pyg")
+    )
+    assert wb.audit_model(model_of(3), batches)["too-few-hops"].evidence.details["reads"] == 3
+
+
 @pytest.mark.parametrize("smoothing", [0, 0.2])
 @pytest.mark.parametrize("classes", [2, 3, 40])
 @pytest.mark.parametrize("confidence", [0.1, 3, 12])

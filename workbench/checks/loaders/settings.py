@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.batches.plan import Plan
 from workbench.checks.loaders.reference import Reference
-from workbench.checks.splits.nodes import Masks, masks_in, overlapping_nodes
+from workbench.checks.splits.nodes import TRAINING_SEEDS, Masks, masks_in, overlapping_nodes
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.uses import use_of
@@ -48,12 +48,11 @@ def _held_out_seeds(plan: Plan, node_type: str, masks: Masks) -> Iterator[Diagno
     }
     if trains.any() and len(held.get("test", held.get("val", ()))):
         counts = [plural(len(nodes), f"{name} node") for name, nodes in held.items() if len(nodes)]
-        code = "seeds = train_mask.nonzero().flatten()  # PyG: input_nodes=data.train_mask"
         yield finding(
             "held-out-seeds",
             f"The loader shuffles, as for training, but its seeds take in {listing(counts)}.",
             cause="A loss over the seeds would train on their labels.",
-            fixes=[Fix("If it trains, give it only the training nodes", code)],
+            fixes=[Fix("If it trains, give it only the training nodes", TRAINING_SEEDS)],
             argument="seeds",
             node_type=node_type,
             nodes=np.concatenate([*held.values()]),

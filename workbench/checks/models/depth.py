@@ -1,5 +1,6 @@
 """How far from a seed does the model read? Change the nodes at a distance, and see what moves."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from workbench.readers.framework_graphs import dense_numpy
 
 MOST_HOPS = 10
 MOST_SETTLING_HOPS = 16
-SEEDS = 64
+SEEDS, SMALL_BATCH = 64, 2_000
 FAINT = 30
 """Below so many times the rounding error, the next hop's influence may be too small to see."""
 
@@ -39,8 +40,19 @@ class Depth(NamedTuple):
 
 
 def find_depth(prober: Prober) -> Depth:
+    """In a small graph every node is near one of many seeds, so a few seeds are tried next."""
+    found = _deepen(prober, prober.items[:SEEDS])
+    for count in () if found.probe.sample.num_edges > SMALL_BATCH else (8, 2):
+        with suppress(UntestableError):
+            if not found.is_exact and count < len(prober.items):
+                again = _deepen(prober, prober.items[:count])
+                found = again if again.hops >= found.hops else found
+    return found
+
+
+def _deepen(prober: Prober, items: Array) -> Depth:
     """Deepen the batch until it has nodes that the model does not read."""
-    items, found = prober.items[:SEEDS], None
+    found = None
     for depth in range(max(prober.hops, 1), max(MOST_HOPS, prober.hops + 1) + 1):
         probe = thin_probe(prober, items, depth)
         try:

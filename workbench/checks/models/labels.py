@@ -15,7 +15,7 @@ from workbench.checks.loaders.reference import Reference
 from workbench.checks.models.gradients import squared_targets, targets_of
 from workbench.checks.models.outputs import classes_of
 from workbench.checks.models.verdict import ModelVerdict
-from workbench.checks.splits.nodes import masks_in
+from workbench.checks.splits.nodes import TRAINING_SEEDS, masks_in
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, places_in
@@ -230,13 +230,12 @@ def _on_neighbors(rows: int, seeds: int, leak: str, evidence: Mapping[str, Any])
 
 
 def _on_held_out_seeds(leak: str, evidence: Mapping[str, Any]) -> Diagnostic:
-    code = "seeds = train_mask.nonzero().flatten()  # PyG: input_nodes=data.train_mask"
     return finding(
         "held-out-seeds",
         f"The loss uses the labels of seeds that are held out. {leak}",
         severity="error",
         cause="The model trains on the labels that it will be scored on.",
-        fixes=[Fix("Give the loader only the training nodes", code)],
+        fixes=[Fix("Give the loader only the training nodes", TRAINING_SEEDS)],
         **evidence,
     )
 

@@ -49,18 +49,23 @@ def run_loss(prober: Prober, probe: Probe, loss: Callable[[Any, Any], Any]) -> B
     if gradient is None:
         raise UntestableError("it gives the model's output no gradient")
     seeds, relabelled = probe.sample.batch.nodes[node_type].num_seeds, None
-    if gradient[seeds:].any() and probe.sample.request.scheme in HAS_NEIGHBORS:
-        other = edited(probe, _relabelling(seeds))
+
+    def moved_by_labels_from(first: int) -> Array:
+        other = edited(probe, _relabelling(first))
         changed = gradient_with(other if prober.forward else prober.model.place(other))
-        assert changed is not None
+        assert changed is not None and gradient is not None
         moved = ~np.isclose(gradient, changed, rtol=1e-3, atol=0, equal_nan=True)
-        relabelled = seeds + np.flatnonzero(moved[seeds:].any(axis=1))
+        return first + np.flatnonzero(moved[first:].any(axis=1))
+
+    has_neighbors = gradient[seeds:].any() and probe.sample.request.scheme in HAS_NEIGHBORS
+    if has_neighbors and len(moved_by_labels_from(0)):  # else its labels are not the batch's
+        relabelled = moved_by_labels_from(seeds)
     outputs = as_matrix(main)
     return Backward(probe.sample, node_type, outputs, gradient, precision_of(main), relabelled)
 
 
-def _relabelling(seeds: int) -> Edit:
-    """Give each neighbor the next label that occurs. One that marks "no label" stays."""
+def _relabelling(first: int) -> Edit:
+    """Give the rows from ``first`` on the next label that occurs. A mark for "no label" stays."""
 
     def change(_: str, tensor: Any) -> Any:
         labels = dense_numpy(tensor)
@@ -68,6 +73,6 @@ def _relabelling(seeds: int) -> Edit:
         if not len(known := np.unique(labels[is_label])):
             return tensor
         others = np.where(is_label, known[(known.searchsorted(labels) + 1) % len(known)], labels)
-        return with_rows(tensor, np.arange(seeds, len(labels)), others[seeds:])
+        return with_rows(tensor, np.arange(first, len(labels)), others[first:])
 
     return Edit(("labels",), change)

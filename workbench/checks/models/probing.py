@@ -19,6 +19,7 @@ from workbench.checks.models.neighborhoods import Neighborhoods
 from workbench.checks.models.outputs import Outputs, read_outputs
 from workbench.findings import WorkbenchError
 from workbench.findings.limits import memory_limit
+from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.graph.types import EdgeType
 from workbench.pipelines.pipeline import Pipeline
@@ -30,8 +31,8 @@ from workbench.sampling.fanouts import ALL, Fanout
 THIN = 2
 """The fanout of a hop that need only be there."""
 USUAL_EDGES, MOST_EDGES = 300_000, 3_000_000
-"""An experiment draws up to the first, unless that is too little for any one seed."""
-MOST_SEEDS = 512
+"""An experiment draws up to the first, unless too few seeds fit in that."""
+FEWEST_SEEDS, MOST_SEEDS = 4, 512
 
 
 class ModelError(Exception):
@@ -155,11 +156,13 @@ class Prober:
         for most in (USUAL_EDGES, MOST_EDGES):
             self.neighborhoods.left_out.clear()
             most = min(most, self.edges_in_memory // (1 + growth * bool(thin)))
-            if len(chosen := self.neighborhoods.one_group(self.items[:MOST_SEEDS], depth, most)):
-                return chosen
-        raise UntestableError(
-            f"every seed tried has over {most:,} edges within {depth} hop{'s' * (depth > 1)}"
-        )
+            chosen = self.neighborhoods.one_group(self.items[:MOST_SEEDS], depth, most)
+            if len(chosen) >= min(FEWEST_SEEDS, len(self.items)):
+                break
+        if not len(chosen):
+            within = plural(depth, "hop")
+            raise UntestableError(f"every seed tried has over {most:,} edges within {within}")
+        return chosen
 
     # Running
 

@@ -53,8 +53,8 @@ def sweep(
 
     >>> from workbench import Pipeline, example
     >>> loader = Pipeline.from_seeds(range(6)).batch(3).sample(example(), [2])
-    >>> mean_id = lambda batch: np.ma.masked_less(batch.hops[0].dense, 0).mean(axis=1).filled(0)
-    >>> sweep(mean_id, loader, [[1], [-1]]).recommend(error=0.001)
+    >>> sum_of_ids = lambda batch: batch.to_scipy().T @ batch.node_ids
+    >>> sweep(sum_of_ids, loader, [[1], [-1]]).recommend(error=0.001)
     [-1]
     """
     count = None if batches is None else read_whole(batches, "batches", least=1)

@@ -19,6 +19,8 @@ from workbench.graph.types import PLAIN_NODE
 Masks = dict[str, Array]
 """By part. A mask has one column for each of several splits, or just one."""
 
+TRAINING_SEEDS = "seeds = train_mask.nonzero().flatten()  # PyG: input_nodes=data.train_mask"
+
 _MASK_NAME = re.compile(
     r"(train|val|test)(?:id|idation|ing)?_mask|(?:mask|is)_(train|val|test)(?:id)?"
 )
