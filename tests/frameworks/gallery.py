@@ -24,6 +24,9 @@ PRINTS = {
     "reverse-type-leak": ("20 of 20", "0 of 20 test edges leak"),
     "repeated-interactions": ("11 of 20", "0 of 10 test edges leak"),
     "future-edges": ("[3, 5, 9]", "[3, 5]"),
+    "loss-on-neighbors": ("19 held-out", "0 held-out labels are used"),
+    "too-few-hops": ("differs from", "equals the whole graph"),
+    "degree-normalization": ("differs from", "equals the whole graph"),
 }
 
 

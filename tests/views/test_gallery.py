@@ -25,6 +25,9 @@ SHOWS = {
     "reverse-type-leak": "held-out-leak",
     "repeated-interactions": "held-out-leak",
     "future-edges": "future-edge",
+    "loss-on-neighbors": "loss-on-neighbors",
+    "too-few-hops": "too-few-hops",
+    "degree-normalization": "batch-dependent-output",
 }
 
 

@@ -9,12 +9,12 @@ from traitlets import Unicode, link, observe, validate
 
 from workbench.findings import Report, one_of
 from workbench.sampling import Sample
-from workbench.views.gallery import cards, leaks, live, loud, silent
+from workbench.views.gallery import cards, leaks, live, loud, models, silent
 from workbench.views.gallery.bug import Outcome, demonstrate
 from workbench.views.lifetime import close_all, owned_by_cell
 from workbench.views.viewer import Viewer
 
-BUGS = {bug.name: bug for group in (loud, silent, live, leaks) for bug in group.BUGS}
+BUGS = {bug.name: bug for group in (loud, silent, live, leaks, models) for bug in group.BUGS}
 
 
 class Gallery(widgets.VBox):  # type: ignore[misc]
