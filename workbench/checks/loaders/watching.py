@@ -1,5 +1,6 @@
 """``watch``: audit a loader as a training loop consumes it."""
 
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -93,10 +94,11 @@ class Watched(Watcher):
                 if has_news or (follower.count - 1) % follower.every == 0:
                     self._tell()
                 yield batch
-        finally:  # a break comes this way too
-            if self._model:
-                self._model.end()
-            self._tell()
+        finally:  # a break comes this way too, and so does the end of the program
+            if not sys.is_finalizing():
+                if self._model:
+                    self._model.end()
+                self._tell()
         if self._model and self._model.saw_no_call and _UNSEEN not in self._told:
             self._told.add(_UNSEEN)
             why = self.report.unchecked["the model"]
