@@ -15,7 +15,7 @@ PARTS = {
     "scale": "the peak memory of a build, and the time to open a store",
     "loading": "reading files",
     "auditing": "the cost of an audit",
-    "watching": "what watch adds to DGL's and PyG's loaders",
+    "watching": "what watch adds to a training step, and the time of audit_model",
     "sampler_power": "the smallest bias that check_sampler finds",
     "screen": "from a control change to the repaint, on a small and a large graph",
     "gpu": "the CUDA kernels beside plain CuPy (runs only when named)",

@@ -1,82 +1,70 @@
-"""What ``watch(every=10)`` adds to a real loader's time, with 100 features on every node."""
+"""What ``watch(model=, every=10)`` adds to a training step, and how long ``audit_model`` takes."""
 
-import os
-import subprocess
 import sys
+from contextlib import ExitStack, contextmanager
+from itertools import islice
 from time import perf_counter
-
-import numpy as np
+from unittest.mock import patch
 
 import workbench as wb
 from benchmarks.timing import milliseconds, print_table
-from benchmarks.workload import HOP_FANOUTS, stored_graph
+from benchmarks.training import JOBS, in_each_framework, stepper, tensors
+from workbench.checks.loaders.following import Follower
+from workbench.checks.models.observing import ModelWatch
 
-SCALE, FEATURES, BATCHES, ROUNDS = 0.1, 100, 20, 7
-
-
-def pyg_loader(edges, x, y, seeds, size):
-    from torch_geometric.data import Data
-    from torch_geometric.loader import NeighborLoader
-
-    data = Data(x=x, y=y, edge_index=edges)
-    return NeighborLoader(data, HOP_FANOUTS, seeds, batch_size=size, shuffle=True)
+SCALE, EVERY = 0.05, 10
 
 
-def dgl_loader(edges, x, y, seeds, size):
-    import dgl
-
-    graph = dgl.graph(tuple(edges), num_nodes=len(x))
-    graph.ndata.update(feat=x, label=y)
-    prefetch = {"prefetch_node_feats": ["feat"], "prefetch_labels": ["label"]}
-    sampler = dgl.dataloading.NeighborSampler(HOP_FANOUTS[::-1], **prefetch)
-    return dgl.dataloading.DataLoader(graph, seeds, sampler, batch_size=size, shuffle=True)
-
-
-def epoch(loader):
+def timed(action, *arguments, **options):
     began = perf_counter()
-    for _ in loader:
-        pass
-    return perf_counter() - began
+    return action(*arguments, **options), perf_counter() - began
+
+
+@contextmanager
+def own_time():
+    """Collect the time of every way into the watcher. Two whole runs differ by more than that."""
+    spent = []
+
+    def clocked(method):
+        def call(*arguments, **options):
+            result, seconds = timed(method, *arguments, **options)
+            spent.append(seconds)
+            return result
+
+        return call
+
+    with ExitStack() as stack:
+        for owner, name in ((Follower, "look_at"), (ModelWatch, "begin"), (ModelWatch, "_called")):
+            stack.enter_context(patch.object(owner, name, clocked(getattr(owner, name))))
+        yield spent
 
 
 def compare(framework):
-    """Run in the framework's environment. Plain and watched epochs take turns."""
     import torch
 
-    graph = stored_graph(SCALE)
-    edges = torch.from_numpy(np.stack(graph.edges()).astype(np.int64))
-    x, y = torch.randn(graph.num_nodes, FEATURES), torch.randint(40, (graph.num_nodes,))
-    rows = []
-    for size in (1024, 32):
-        batches = BATCHES * (1 if size > 100 else 10)
-        seeds = torch.randperm(graph.num_nodes)[: batches * size]
-        loader = {"pyg": pyg_loader, "dgl": dgl_loader}[framework](edges, x, y, seeds, size)
-        began = perf_counter()
-        watched = wb.watch(loader, every=10)
-        setup = perf_counter() - began
-        epoch(watched)
-        plain, both = np.median([(epoch(loader), epoch(watched)) for _ in range(ROUNDS)], axis=0)
-        assert "No faults in the edges, features and labels" in repr(watched.report)
-        added = f"{both / plain - 1:+.0%}"
-        rows.append(
-            [framework, f"{size:,}", milliseconds(plain / batches), added, f"{setup:.1f} s"]
-        )
-    print_table(
-        f"watch(every=10) on {framework}",
-        ["Loader", "Seeds", "A batch", "Watching adds", "Set-up"],
-        rows,
-    )
+    edges, x, y = tensors(SCALE)
+    job, rows = JOBS[framework](edges, x, y), []
+    step = stepper(job)
 
+    def train(batches, count):
+        for batch in islice(batches, count):
+            step(batch)
 
-def main():
-    from tests.frameworks.run import ROOT, environment
-
-    env = {**os.environ, "PYTHONPATH": str(ROOT), "DGLBACKEND": "pytorch"}
-    for framework in ("pyg", "dgl"):
-        subprocess.run(
-            [environment(framework), "-m", __spec__.name, framework], env=env, check=True
-        )
+    for size, steps in ((1024, 4 * EVERY), (32, 30 * EVERY)):
+        loader = job.loader(torch.arange(len(x)), size)
+        watched = wb.watch(loader, model=job.model, every=EVERY)
+        with own_time() as spent:
+            train(batches := iter(watched), EVERY)
+            spent.clear()
+            plain = timed(train, batches, steps)[1] - sum(spent)
+        assert "the model's inputs" in repr(watched.report) and watched.report.ok
+        report, audit = timed(wb.audit_model, job.model, loader, forward=job.forward, loss=job.loss)
+        assert "the model's hops, its outputs and the loss" in repr(report), report
+        figures = milliseconds(plain / steps), f"{sum(spent) / plain:.1%}", f"{audit:.0f} s"
+        rows.append([framework, f"{size:,}", *figures])
+    header = ["Framework", "Seeds", "A training step", "Watching adds", "audit_model"]
+    print_table(f"On {edges.shape[1]:,} edges", header, rows)
 
 
 if __name__ == "__main__":
-    compare(sys.argv[1]) if sys.argv[1:] else main()
+    compare(sys.argv[1]) if sys.argv[1:] else in_each_framework(__spec__.name)

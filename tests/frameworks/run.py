@@ -62,13 +62,13 @@ RECIPES = {
     ),
 }
 RELEASES = {
-    "dgl-1.1": Release("dgl", "dgl==1.1.3", ["releases", "audit", "parity"]),
+    "dgl-1.1": Release("dgl", "dgl==1.1.3", ["releases", "audit", "audit_model", "parity"]),
     "dgl-2.1": Release("dgl-2.1", None, ["releases", "trace"]),
     "pyg-2.4": Release("pyg", "torch_geometric==2.4.0", ["releases"]),
     "pyg-2.8": Release(
         "pyg",
         "torch_geometric==2.8.1",
-        ["releases", "audit", "audit_data", "any_loader", "parity", "trace"],
+        ["releases", "audit", "audit_data", "any_loader", "parity", "sweep", "trace"],
     ),
 }
 
