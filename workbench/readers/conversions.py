@@ -37,7 +37,7 @@ def converted(obj: Any, *, weight: str | None = None, time: str | bool | None = 
         return obj
     if not (members := ask(lambda framework: framework.graph_members(obj))):
         return to_graph(obj, features=False, weight=weight, time=time)
-    state: list[Hashable] = [(name, _state(member)) for name, member in members.items()]
+    state: list[Hashable] = [(name, state_of(member)) for name, member in members.items()]
     if id(obj) not in _SEEN:
         weakref.finalize(obj, _SEEN.pop, id(obj), None)
     if id(obj) not in _SEEN or _SEEN[id(obj)].state != state:
@@ -48,7 +48,7 @@ def converted(obj: Any, *, weight: str | None = None, time: str | bool | None = 
     return graphs[weight, time]
 
 
-def _state(member: Any) -> Hashable:
+def state_of(member: Any) -> Hashable:
     """Torch counts the writes to a tensor, but not those through a NumPy view: so hash it too."""
     if isinstance(member, int | float | str | None):
         return member

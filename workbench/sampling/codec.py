@@ -16,7 +16,7 @@ from workbench.graph.arrays import Array, frozen
 from workbench.graph.types import EdgeType
 from workbench.sampling.batch import Batch, NodeTable, Rows, TensorVerdict
 from workbench.sampling.conventions import Convention, convention
-from workbench.sampling.request import Request
+from workbench.sampling.request import UNSAVED, Request
 
 _MARKS = ({"array"}, {"by_edge_type"}, {"fields"})
 _FINDINGS = ("flaws", "symptoms", "notes", "findings")
@@ -30,7 +30,11 @@ def encode(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, Convention):
         return value.name
     if is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
+        value = {
+            field.name: getattr(value, field.name)
+            for field in fields(value)
+            if field.metadata != UNSAVED
+        }
     if isinstance(value, Mapping):
         if any(isinstance(key, tuple) for key in value):
             return {"by_edge_type": [[key, encode(item, arrays)] for key, item in value.items()]}

@@ -5,7 +5,7 @@ slots in the index: time shortens the run, and excluded slots are stepped over.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,11 @@ class Eligible:
         if self.gaps is None:
             return slots
         return slots + self.xp.searchsorted(self.gaps, slots, side="right")
+
+    def last(self, count: int) -> "Eligible":
+        """Keep the last so many edges of each row, or all for -1. By time, those are the newest."""
+        kept = self.counts if count < 0 else self.xp.minimum(self.counts, count)
+        return replace(self, starts=self.starts + self.counts - kept, counts=kept)
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,7 +67,7 @@ def _seed_tables(graph: Graph, request: Request, backend: ArrayBackend) -> dict[
     for node_type in dict.fromkeys([*request.seeds, *graph.node_types]):
         seeds = xp.asarray(request.seeds.get(node_type, ()), dtype=backend.dtype)
         roots = None
-        if request.seed_times is not None:
+        if request.seed_times is not None or request.disjoint:
             roots = xp.arange(first, first + len(seeds), dtype=xp.int64)
         tables[node_type] = backend.numbering(graph.node_sets[node_type].count, seeds, roots)
         first += len(seeds)
@@ -83,12 +83,18 @@ def _expand(
     centers, frontier = tables[center_type], frontiers[center_type]
     roots = None if centers.roots is None else centers.roots[frontier]
     eligible = backend.eligible(pool.filter, centers.ids[frontier], roots)
+    if pool.edges.type in pool.request.newest_only:
+        eligible = eligible.last(rule.fanout)
     if isinstance(frontier, slice):
         frontier = backend.xp.arange(frontier.start, frontier.stop, dtype=backend.dtype)
 
     def table_of(edge_type: EdgeType) -> Numbering:
         return tables[edge_type.ends(direction)[1]]
 
+    if pool.request.in_edge_order and rule.scores is not None:
+        drawn = backend.draw(eligible, rule).in_edge_order(pool.edges.count, backend.xp)
+        relabeled = backend.relabel(drawn, table_of(pool.edges.type), roots)
+        return {pool.edges.type: Rows(frontier, *relabeled)}
     if len(pool.members) == 1:
         drawn = backend.draw_into(table_of(pool.edges.type), eligible, rule, roots)
         return {pool.edges.type: Rows(frontier, *drawn)}

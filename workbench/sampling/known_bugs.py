@@ -75,6 +75,8 @@ def known_bugs(graph: Graph, request: Request) -> list[Diagnostic]:
     Where the framework itself drew the batch, only the bugs of that release count.
     """
     like, versions = request.convention.name, request.versions
+    if request.is_drop_in:
+        return []
     return [
         bug.finding(like)
         for bug in (() if like == DEFAULT.name else named(like).bugs)

@@ -49,7 +49,7 @@ class Pool:
         ranks = backend.resident(time_ranks(edges)[1]) if timed else None
         limits = backend.xp.asarray(time_limits(edges, request)) if timed else None
         index = edges.index(request.direction, by_time=timed)
-        slots = self._excluded_slots(index) if request.excluded else ()
+        slots = self._excluded_slots(index) if request.excluded or request.exclude_ids else ()
         gone = backend.xp.asarray(slots) if len(slots) else None
         return Filter(backend.resident_index(index), gone, ranks, limits, backend.xp)
 
@@ -81,7 +81,11 @@ class Pool:
                 slots = index.slots_between(centers, neighbors, width)
                 edge_ids = index.edge_ids[slots]
                 found.append(slots[(edge_ids >= first) & (edge_ids < first + member.count)])
-        return np.sort(np.concatenate(found))
+            if len(ids := self.request.exclude_ids.get(member.type, found[0])):
+                centers = member.ends(self.request.direction)[0][ids]
+                slots = index.slots(np.unique(centers))[1]
+                found.append(slots[np.isin(index.edge_ids[slots], ids + first)])
+        return np.unique(np.concatenate(found))
 
     def _merge(self) -> EdgeSet:
         members = self.members

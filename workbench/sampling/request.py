@@ -36,6 +36,8 @@ OTHER_SCHEMES = {
 }
 """Why no fanout binds their rows. The scheme of any other sampler goes by that sampler's name."""
 
+UNSAVED = {"unsaved": True}
+
 
 @dataclass(frozen=True, eq=False)
 class Request:
@@ -80,6 +82,16 @@ class Request:
     unknown_limit: str = ""
     """Why rows may lack edges that no other field names, if they may."""
 
+    # What only the drop-in loaders ask, and no file holds
+    disjoint: bool = field(default=False, metadata=UNSAVED)
+    """Every seed gets its own copy of each node, as it does with ``seed_times``."""
+    newest_only: tuple[EdgeType, ...] = field(default=(), metadata=UNSAVED)
+    """Along these types, only a fanout's worth of the newest edges is eligible."""
+    exclude_ids: Mapping[EdgeType, Array] = field(default_factory=dict, metadata=UNSAVED)
+    """Edges that are never drawn, though their parallel copies may be."""
+    in_edge_order: bool = field(default=False, metadata=UNSAVED)
+    """A weighted row lists its edges by id, and not in the order that they were drawn."""
+
     # Who drew it, if a framework did
     versions: Mapping[str, str] = field(default_factory=dict)
     sampler: Mapping[str, Any] = field(default_factory=dict)
@@ -93,6 +105,11 @@ class Request:
         sampler = {**found.pop("sampler", {}), **self.sampler}
         unknown = {name: value for name, value in found.items() if not getattr(self, name)}
         return replace(self, sampler=sampler, **unknown)
+
+    @property
+    def is_drop_in(self) -> bool:
+        """Whether a framework's loader draws with our engine, so that it has none of its bugs."""
+        return bool(self.sampler.get("drop_in"))
 
     # Which edges are eligible
 

@@ -122,7 +122,7 @@ def _mismatch(
     elif dtype == "int64":
         cause += " np.arange and torch.arange make int64."
     ahead = known_bugs(graph, Request(rules))  # what waits once the seeds are cast
-    comment = "".join(f"\n# and {bug.fixes[-1].code}: see {bug.code}" for bug in ahead)
+    comment = "".join(f"\n# and {bug.fixes[1].code}: see {bug.code}" for bug in ahead)
     fixes = [_cast_seeds(graph, comment=comment)]
     if np.dtype(dtype).kind == "i":
         code = f'graph = graph.astype("{dtype}")'

@@ -149,7 +149,7 @@ def test_later_batches_leave_an_earlier_one_alone():
         return wb.sample(GRAPH, range(3000), [15], random_state=state, backend=backend)
 
     first, edge_ids = draw(0, "numba"), draw(1, "numba").hops[0].edge_ids[5:]
-    assert len(edge_ids).bit_length() in buffers.SIZES
+    assert edge_ids.nbytes >= buffers.LEAST_BYTES
     for state in range(2, 6):
         draw(state, "numba")
     assert_same_batch(first.batch, draw(0, "numpy").batch)

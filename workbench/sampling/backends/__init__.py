@@ -16,6 +16,8 @@ NUMPY = ArrayBackend("numpy", np)
 LARGE_GRAPH = 500_000
 LARGE_DRAW = 5_000
 """``auto`` waits for a compiler only from this many edges in the graph, and in the draw."""
+LARGE_FOR_LOADER = 5_000
+"""A loader draws thousands of times, so for it the wait is repaid from this many edges."""
 
 
 def pick_backend(name: str, graph: Graph, request: Request | None = None) -> ArrayBackend:
@@ -26,11 +28,19 @@ def pick_backend(name: str, graph: Graph, request: Request | None = None) -> Arr
         case "cupy":
             return _cupy(graph)
         case "auto" if graph.num_edges >= LARGE_GRAPH and (request is None or _is_large(request)):
-            try:
-                return _numba()
-            except WorkbenchError:
-                return NUMPY
+            return fastest_on_cpu()
     return NUMPY
+
+
+def backend_for_loader(graph: Graph) -> ArrayBackend:
+    return fastest_on_cpu() if graph.num_edges >= LARGE_FOR_LOADER else NUMPY
+
+
+def fastest_on_cpu() -> ArrayBackend:
+    try:
+        return _numba()
+    except WorkbenchError:
+        return NUMPY
 
 
 def _is_large(request: Request) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.findings.limits import require_memory
-from workbench.graph.arrays import Array, cells, pointers
+from workbench.graph.arrays import Array, cells, pair_keys, pointers
 from workbench.graph.index import Index
 from workbench.sampling.backends.choosing import HopRule, choose
 from workbench.sampling.backends.copies import copy_of
@@ -26,6 +26,12 @@ class Drawn(NamedTuple):
     indptr: Array
     neighbors: Array
     edge_ids: Array
+
+    def in_edge_order(self, num_edges: int, xp: Any) -> "Drawn":
+        order = xp.argsort(
+            pair_keys(cells(self.indptr, xp)[0], self.edge_ids, num_edges), kind="stable"
+        )
+        return Drawn(self.indptr, self.neighbors[order], self.edge_ids[order])
 
 
 class ArrayBackend:

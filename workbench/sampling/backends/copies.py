@@ -2,13 +2,14 @@
 
 import weakref
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
 
-from workbench.graph.arrays import Array
+Copy = TypeVar("Copy")
 
-_copies: dict[Hashable, Array] = {}
+_copies: dict[Hashable, Any] = {}
 
 
-def copy_of(originals: Sequence[Array], purpose: Hashable, build: Callable[[], Array]) -> Array:
+def copy_of(originals: Sequence[Any], purpose: Hashable, build: Callable[[], Copy]) -> Copy:
     """Return what ``build`` makes from ``originals``, calling it only the first time."""
     key = (purpose, *map(id, originals))
     if key not in _copies:

@@ -1,39 +1,46 @@
 """Memory for a batch's large arrays, used again once nothing refers to it.
 
 The allocator would hand freed arrays back to the system, and the next batch would then spend a
-fifth of its time on page faults.
+fifth of its time on page faults, or over half when it gathers features.
 """
 
 import weakref
+from collections import deque
+from typing import Any
 
 import numpy as np
 
 from workbench.graph.arrays import Array
 
-SIZES = range(14, 23)
-"""Buffers hold 2**size int64 values. Smaller arrays fault little, and larger ones are rare."""
-
-MOST_IDLE = 2**23
-"""The most values that wait, in the buffers of one size: 64 MiB."""
-
-_idle: dict[int, list[Array]] = {size: [] for size in SIZES}
+LEAST_BYTES = 2**16
+"""A smaller array faults little."""
 
 
-def empty(length: int) -> Array:
-    """Return an int64 array with any values in it."""
-    size = length.bit_length()
-    if size not in SIZES:
-        return np.empty(length, np.int64)
-    try:
-        buffer = _idle[size].pop()  # atomic, so there is no lock for a fork to inherit
-    except IndexError:
-        buffer = np.empty(2**size, np.int64)
-    # Through a memoryview, every view made later keeps this array alive, not just the buffer.
-    array = np.frombuffer(buffer.data, np.int64, length)
-    weakref.finalize(array, _keep, size, buffer).atexit = False
-    return array
+class Buffers:
+    """Lends arrays of up to ``most_bytes``. Buffers come in powers of two, and ``idle`` wait.
+
+    A ``deque`` is atomic, so there is no lock for a fork to inherit.
+    """
+
+    def __init__(self, most_bytes: int, idle: int) -> None:
+        sizes = range(LEAST_BYTES.bit_length(), most_bytes.bit_length())
+        self._idle = {
+            size: deque[Array](maxlen=min(2 * most_bytes >> size, idle)) for size in sizes
+        }
+
+    def empty(self, length: int, dtype: Any = np.int64) -> Array:
+        """Return an array with any values in it."""
+        size = (length * np.dtype(dtype).itemsize).bit_length()
+        if size not in self._idle:
+            return np.empty(length, dtype)
+        try:
+            buffer = self._idle[size].pop()
+        except IndexError:
+            buffer = np.empty(2**size + 64, np.uint8)
+        # Through a memoryview, every view made later keeps this array alive, not just the buffer.
+        array = np.frombuffer(buffer.data, dtype, length, -buffer.ctypes.data % 64)
+        weakref.finalize(array, self._idle[size].append, buffer).atexit = False
+        return array
 
 
-def _keep(size: int, buffer: Array) -> None:
-    if len(_idle[size]) < min(MOST_IDLE >> size, 8):
-        _idle[size].append(buffer)
+empty = Buffers(most_bytes=2**25, idle=8).empty

@@ -14,6 +14,8 @@ from typing import TypeVar
 
 import numba
 
+from workbench.sampling.backends.cpu import MOST_THREADS
+
 Piece = TypeVar("Piece")
 
 
@@ -42,7 +44,7 @@ def run(
 
     This thread works too whenever the next piece is not ready, so it never waits for a busy pool.
     """
-    if len(pieces) < 2 or (helpers := thread_count() - 1) < 1:
+    if len(pieces) < 2 or (helpers := min(thread_count(), MOST_THREADS.get()) - 1) < 1:
         for piece in pieces:
             work(piece)
             then(piece)

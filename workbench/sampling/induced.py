@@ -1,0 +1,33 @@
+"""Every edge among some nodes."""
+
+import numpy as np
+
+from workbench.graph.arrays import Array, pointers
+from workbench.graph.sets import EdgeSet
+from workbench.sampling.batch import Rows
+
+PIECE = 2**21
+"""How many edges are looked at together."""
+
+
+def induced_rows(edges: EdgeSet, sources: Array, destinations: Array) -> Rows:
+    """Give each destination its in-edges from the sources. A repeated source is named by its first.
+
+    >>> from workbench import Graph
+    >>> nodes = np.array([2, 0])
+    >>> induced_rows(Graph.from_edges([0, 1, 2], [2, 2, 0]).edge_set(), nodes, nodes).edge_ids
+    array([0, 2])
+    """
+    index, local_ids = edges.index("in"), np.zeros(edges.shape[0], np.int64)
+    distinct, firsts = np.unique(sources, return_index=True)
+    local_ids[distinct] = firsts + 1  # zeros cost nothing until they are written
+    work = pointers(index.degrees(destinations))
+    counts, kept = [], []
+    for part in np.split(destinations, work.searchsorted(range(PIECE, work[-1], PIECE))):
+        rows, slots = index.slots(part)
+        inside = local_ids[index.neighbors[slots]] > 0
+        counts.append(np.bincount(rows[inside], minlength=len(part)))
+        kept.append(slots[inside])
+    slots, indptr = np.concatenate(kept), pointers(np.concatenate(counts))
+    neighbors, edge_ids = local_ids[index.neighbors[slots]] - 1, index.edge_ids[slots]
+    return Rows(np.arange(len(destinations)), indptr, neighbors, edge_ids.astype(np.int64))
