@@ -42,6 +42,8 @@ RECIPES = {
         ["python=3.11", "pyg-lib", "pytorch=2.7.1=cpu*", "pytorch_geometric", "pytorch_sparse"],
         [["pytorch-lightning==2.6.6"], WORKBENCH],
     ),
+    # What pip alone gives: neither pyg-lib nor torch-sparse.
+    "pyg-pip": Recipe(["python=3.11"], [["torch==2.13.0", "torch_geometric==2.8.1"], WORKBENCH]),
     "mindspore": Recipe(["python=3.11"], [["mindspore==2.10.0", "numpy==1.26.4"], WORKBENCH]),
     # Too old a Python for the workbench: it only records the outputs that the core tests compare.
     "graphlearn": Recipe(["python=3.8"], [["graph-learn==1.1.0", "numpy<1.24"]]),
@@ -62,9 +64,10 @@ RECIPES = {
     ),
 }
 RELEASES = {
-    "dgl-1.1": Release("dgl", "dgl==1.1.3", ["releases", "audit", "audit_model", "parity"]),
-    "dgl-2.1": Release("dgl-2.1", None, ["releases", "trace"]),
+    "dgl-1.1": Release("dgl", "dgl==1.1.3", ["releases", "audit", "drop_in", "parity"]),
+    "dgl-2.1": Release("dgl-2.1", None, ["releases", "audit_model", "drop_in", "trace"]),
     "pyg-2.4": Release("pyg", "torch_geometric==2.4.0", ["releases"]),
+    "pyg-pip": Release("pyg-pip", None, ["drop_in", "drop_in_epochs"]),
     "pyg-2.8": Release(
         "pyg",
         "torch_geometric==2.8.1",

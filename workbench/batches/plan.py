@@ -66,7 +66,9 @@ class Plan:
             if masks := mask_as_ids(self.graph, node_type_in(self.graph, name), as_array(ids)):
                 return replace(self, refusals=masks)
         try:
-            return replace(self, request=read_request(self.graph, seeds, known=self.request))
+            known = self.request
+            request = read_request(self.graph, seeds, known=known, any_dtype=known.is_drop_in)
+            return replace(self, request=request)
         except WorkbenchError as error:
             return replace(self, refusals=error.report.diagnostics)
 

@@ -11,6 +11,11 @@ from workbench.sampling.known_bugs import WRONG_EDGES, KnownBug, Releases
 from workbench.sampling.request import Request
 from workbench.sampling.seeds import MASK_TO_IDS
 
+DROP_IN = Fix(
+    "Use PyG's loaders on the workbench's engine",
+    "from workbench.pyg import LinkNeighborLoader, NeighborLoader",
+)
+
 
 def _repeats_seeds(_: Graph, request: Request) -> bool:
     """With a copy of the graph for each seed, as times bring, a repeat does no harm."""
@@ -45,7 +50,7 @@ REPEATED_SEEDS = KnownBug(
     lambda graph, request: _repeats_seeds(graph, request) and not request.sampler.get("resamples"),
     "A repeated seed makes pyg-lib shift the local ids of nearly every edge.",
     "The node list keeps the repeat, but the numbering does not.",
-    (Fix("Drop the repeats", "input_nodes = input_nodes.unique()"),),
+    (Fix("Drop the repeats", "input_nodes = input_nodes.unique()"), DROP_IN),
     explains=WRONG_EDGES,
 )
 RESAMPLED_SEEDS = KnownBug(
@@ -54,7 +59,7 @@ RESAMPLED_SEEDS = KnownBug(
     "A sampler= that draws with replacement, such as ImbalancedSampler, repeats seeds, and "
     "pyg-lib then shifts the local ids of nearly every edge.",
     REPEATED_SEEDS.cause,
-    (Fix("Give each seed its own subgraph", "NeighborLoader(..., disjoint=True)"),),
+    (Fix("Give each seed its own subgraph", "NeighborLoader(..., disjoint=True)"), DROP_IN),
     explains=REPEATED_SEEDS.explains,
 )
 NUMPY_MASK = KnownBug(
@@ -62,7 +67,7 @@ NUMPY_MASK = KnownBug(
     lambda _, request: request.seed_dtype == "bool",
     "PyG reads a NumPy bool mask in input_nodes as the ids 0 and 1.",
     "Only a torch tensor is taken for a mask.",
-    (Fix("Pass a tensor", "input_nodes = torch.from_numpy(mask)"),),
+    (Fix("Pass a tensor", "input_nodes = torch.from_numpy(mask)"), DROP_IN),
 )
 
 

@@ -40,11 +40,13 @@ def read_sampler(data: Any, sampler: Any) -> tuple[Graph, Request]:
     if fanouts := sampler.num_neighbors.get_values(data.edge_types if is_typed(data) else None):
         request = read_request(graph, fanouts=fanouts, known=request)
     scheme = _scheme(sampler, inner)
+    is_ours = is_a(sampler, "workbench")
     pyg_lib = sys.modules["torch_geometric.typing"].WITH_PYG_LIB and scheme != "induced"
     settings = {
+        "drop_in": is_ours,
         "disjoint": bool(inner.disjoint),
         "node_time": node_time,
-        "pyg_lib": bool(pyg_lib),
+        "pyg_lib": bool(pyg_lib) and not is_ours,
         "timed": bool(time),
     }
     return graph, replace(request, scheme=scheme, sampler=settings)

@@ -27,7 +27,8 @@ _BEFORE_STORING = Fix(
 def unsorted_graph(graph: Graph, sampler: Any) -> Iterator[Diagnostic]:
     """A sampler that was told that the edges are sorted keeps no permutation of them."""
     is_known = is_a(sampler, "torch_geometric", "NeighborSampler") and hasattr(sampler, "perm")
-    if not is_known or getattr(sampler, "sample_direction", "") == "backward":
+    is_backward = getattr(sampler, "sample_direction", "") == "backward"
+    if not is_known or is_backward or is_a(sampler, "workbench"):
         return
     fix = _BEFORE_STORING if sampler.data_type.value == "remote" else _BY_LOADER
     for name, order in by_type(sampler.perm).items():

@@ -83,7 +83,10 @@ def batch_tensors(batch: Any, graph: Graph, reading: Reading, source: Any) -> It
         if len(given := as_array(store.get("input_id", ()))) == seeds > 0:
             mistaken["input_id"] = np.concatenate([given, ids[node_type][seeds:]])
         for name, values in tensors_of(store).items():
-            if name == "y" and len(roots := as_array(store.get("root_n_id", ()))) == len(values):
+            if (
+                name == "y"
+                and len(roots := as_array(store.get("root_n_id", ()))) == len(values) > 0
+            ):
                 # ShaDow keeps the labels of its roots alone.
                 yield Carried(node_type, name, values, ids[node_type][roots], seeds=len(roots))
             elif belongs(node_type, name, len(values), len(ids[node_type])):

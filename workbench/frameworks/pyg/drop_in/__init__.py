@@ -1,0 +1,1 @@
+"""PyG's loaders on the workbench's engine. Importing a module here imports PyG."""
