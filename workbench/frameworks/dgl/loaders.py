@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.batches.plan import Epoch, Items, Plan, remainder
-from workbench.batches.reading import by_type, edge_type_in, node_type_in
+from workbench.batches.reading import by_type, edge_type_in, node_type_in, unsupported
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.frameworks.dgl.batches import DGL_ID
 from workbench.frameworks.dgl.reverses import wrong_reverse_ids
@@ -34,7 +34,12 @@ def read_loader(loader: Any) -> Plan | None:
         return None
     outer, links = loader.graph_sampler, samples_links(loader.graph_sampler)
     sampler = outer.sampler if links else outer
-    graph, weighted, notes = _weighed(loader.graph, getattr(sampler, "prob", None))
+    source = loader.graph
+    if is_a(sampler, "workbench") and sampler.edge_dir == "out":  # its blocks are turned around
+        if links:
+            raise unsupported('Link batches drawn with edge_dir="out" cannot be read.')
+        source = source.reverse(copy_edata=True)
+    graph, weighted, notes = _weighed(source, getattr(sampler, "prob", None))
     strategy, replaces = "weighted" if weighted else None, bool(getattr(sampler, "replace", False))
     request = read_request(graph, like="dgl", strategy=strategy, replace=replaces)
     if is_a(sampler, "dgl", "NeighborSampler"):
@@ -47,7 +52,7 @@ def read_loader(loader: Any) -> Plan | None:
     if links:
         request = _with_exclusion(graph, request, outer)
     epoch = Epoch(partial="the loader's indices are not a list of seeds")
-    plan = Plan(graph, loader.graph, request, epoch, type(sampler).__name__, notes=notes)
+    plan = Plan(graph, source, request, epoch, type(sampler).__name__, notes=notes)
     lists_seeds = is_a(sampler, "dgl", "BlockSampler", "ShaDowKHopSampler")  # others list parts
     if not (lists_seeds and hasattr(loader.dataset, "drop_last")):
         return plan
@@ -64,6 +69,8 @@ def read_loader(loader: Any) -> Plan | None:
 
 def _settings(loader: Any, sampler: Any) -> dict[str, Any]:
     """From DGL 2 on, the fused sampler needs threads, which a worker does not have."""
+    if is_a(sampler, "workbench"):
+        return {"fused": False, "drop_in": True}
     threaded = not loader.num_workers or sys.modules["dgl"].__version__.startswith("1.")
     fused = bool(getattr(sampler, "fused", False)) and threaded
     return {"fused": fused, "edge_dir": getattr(sampler, "edge_dir", "in")}
