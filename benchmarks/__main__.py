@@ -12,6 +12,7 @@ from workbench.findings.words import byte_size
 
 PARTS = {
     "sampling": "a batch beside DGL, GraphBolt and pyg-lib (builds their environments once)",
+    "loaders": "whole batches and training steps, beside PyG's and DGL's own loaders",
     "scale": "the peak memory of a build, and the time to open a store",
     "loading": "reading files",
     "auditing": "the cost of an audit",

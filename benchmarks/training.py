@@ -68,11 +68,11 @@ class DGL:
         widths = pairwise([FEATURES, *[HIDDEN] * (len(HOP_FANOUTS) - 1), CLASSES])
         self.model = Sage(dgl.nn.SAGEConv(a, b, "mean") for a, b in widths)
 
-    def loader(self, seeds, size, kind=None):
+    def loader(self, seeds, size, kind=None, prefetches=True):
         from dgl.dataloading import DataLoader, NeighborSampler
 
         prefetch = {"prefetch_node_feats": ["feat"], "prefetch_labels": ["label"]}
-        sampler = (kind or NeighborSampler)(HOP_FANOUTS[::-1], **prefetch)
+        sampler = (kind or NeighborSampler)(HOP_FANOUTS[::-1], **(prefetch if prefetches else {}))
         return DataLoader(self.graph, seeds, sampler, batch_size=size, shuffle=True)
 
     def features(self, batch):
