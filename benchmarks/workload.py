@@ -64,7 +64,9 @@ def in_memory(stored):
     """Return a stored graph with what a draw reads copied, as ``from_edges`` would hold it."""
     edges = stored.edge_set()
     copy = EdgeSet(edges.type, edges.shape, edges.src, edges.dst, frozen(edges.weights.copy()))
-    copy.adopt_index(Index(*(frozen(a.copy()) for a in vars(edges.index("in")).values())), "in")
+    copy.adopt_index(
+        Index(*(frozen(a.copy()) for a in vars(edges.index("in")).values() if a is not None)), "in"
+    )
     return wb.Graph(stored.node_sets.values(), [copy], stored.id_dtype)
 
 

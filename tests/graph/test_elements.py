@@ -74,3 +74,10 @@ def test_dense_and_sparse_convert_both_ways(hop):
 def test_every_table_has_a_rich_repr(hop):
     for table in (hop, hop.nodes, hop.edges, hop.sparse_nodes, hop.sparse_edges):
         assert ">7" in table._repr_html_()
+
+
+def test_an_unsigned_attribute_never_wraps():
+    graph = wb.Graph.from_edges([0], [1], node_data={"hash": np.array([7, 2**64 - 1], np.uint64)})
+    fits, too_large = graph.node_batches(1)
+    assert fits.int_attrs.tolist() == [[7]]
+    assert str(2**64 - 1) in refused("id-overflow", getattr, too_large, "int_attrs").message

@@ -120,3 +120,11 @@ def test_negatives(strategy, strict, shares):
     graph = wb.Graph.from_edges([0, 0, 0, 1, 1, 2], [1, 1, 3, 2, 4, 4], node_data=weights)
     drawn = wb.sample_negatives(graph, [1, 0, 2], ROWS, strategy=strategy, strict=strict)
     assert_follows(drawn.ids[1].tolist(), {n: s / sum(shares) for n, s in enumerate(shares)})
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+@pytest.mark.parametrize("unit", [5e-324, np.exp(-720), 2.0**-901, 1e300])
+def test_weights_of_any_size_keep_their_proportions(backend, unit):
+    graph = wb.Graph.from_edges([1, 2, 3], [0, 0, 0], weights=np.array([1, 1, 2]) * unit)
+    drawn = wb.sample(graph, [0] * 9000, [1], strategy="weighted", backend=backend)
+    assert np.bincount(drawn.hops[0].edge_ids) == pytest.approx([2250, 2250, 4500], abs=200)

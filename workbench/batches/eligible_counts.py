@@ -1,10 +1,10 @@
 """How many edges a row had to draw from. It tells padding from draws, and short rows from full."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array, cells, pointers
 from workbench.graph.sets import EdgeSet
@@ -30,7 +30,7 @@ class EligibleCounts:
         """Where each node's edges that are early enough begin and end in the index."""
         bounds, times = self.times, self.edges.times
         index = self.edges.index(self.request.direction, by_time=bounds is not None)
-        starts, stops = index.indptr[self.nodes], index.indptr[1:][self.nodes]
+        starts, stops = index.spans(self.nodes)
         if bounds is None or times is None:
             return starts, stops
 

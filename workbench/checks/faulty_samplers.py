@@ -57,7 +57,7 @@ def sampler(choose: Callable[..., list[int]], *, miss: int) -> Callable[..., Any
         weights = np.ones(graph.num_edges) if graph.weights is None else graph.weights
 
         def row(node: int, fanout: int) -> list[int]:
-            slots = slice(index.indptr[node], index.indptr[node + 1])
+            slots = slice(*index.spans(node))
             neighbors, chances = index.neighbors[slots], weights[index.edge_ids[slots]]
             chosen = chances > 0 if fanout < 0 else choose(rng, chances, fanout, miss=miss)
             return neighbors[chosen].tolist()

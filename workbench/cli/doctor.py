@@ -88,7 +88,19 @@ def _backends() -> Iterator[Line]:
             reason = error.report[0].message.partition(": ")[2].rstrip(".")
             yield Line(name, f"unavailable: {reason}", faulty=name != "cupy")
         else:
-            yield Line(name, "available")
+            yield _tried_on_gpu() if name == "cupy" else Line(name, "available")
+
+
+def _tried_on_gpu() -> Line:
+    """A GPU may be there and yet run no kernel, for want of a compiler or a newer driver."""
+    graph = wb.Graph.from_edges([1, 2, 3], [0, 0, 0])
+    try:
+        drawn = [wb.sample(graph, [0], [2], backend=b).node_ids.tolist() for b in ("cupy", "numpy")]
+    except Exception as error:
+        return Line("cupy", f"finds a GPU, but cannot run a kernel: {error}", faulty=True)
+    if drawn[0] != drawn[1]:
+        return Line("cupy", f"drew {drawn[0]}, where NumPy draws {drawn[1]}", faulty=True)
+    return Line("cupy", "available: a small draw on the GPU equals NumPy's")
 
 
 def _extensions() -> Iterator[Line]:

@@ -16,14 +16,14 @@ SETTING = "WORKBENCH_MEMORY_GB"
 
 
 @cache
-def _usual_limit() -> float:
-    return 0.75 * psutil.virtual_memory().total
+def _host_bytes() -> int:
+    return int(psutil.virtual_memory().total)
 
 
-def memory_limit() -> float:
-    """Return the most bytes one step may take: three quarters of the machine's, unless set."""
+def memory_limit(gpu_bytes: int | None = None) -> float:
+    """Return the most bytes one step may take: three quarters of all there is, unless set."""
     if SETTING not in os.environ:
-        return _usual_limit()
+        return 0.75 * (gpu_bytes or _host_bytes())
     try:
         return float(os.environ[SETTING]) * 2**30
     except ValueError:
@@ -32,15 +32,25 @@ def memory_limit() -> float:
 
 
 def require_memory(
-    size: int, what: str, *, argument: str | None = None, cause: str = "", fixes: Iterable[Fix] = ()
+    size: int,
+    what: str,
+    *,
+    argument: str | None = None,
+    cause: str = "",
+    fixes: Iterable[Fix] = (),
+    gpu_bytes: int | None = None,
 ) -> None:
-    """Refuse ``what``, the subject of a sentence, if its ``size`` in bytes is past the limit."""
-    if size > (limit := memory_limit()):
+    """Refuse ``what``, the subject of a sentence, if its ``size`` in bytes is past the limit.
+
+    For work on a GPU, ``gpu_bytes`` is all the memory that it has.
+    """
+    if size > (limit := memory_limit(gpu_bytes)):
         size = min(size, 2**100)  # keeps the estimate within a float
         setting = f'os.environ["{SETTING}"] = "{math.ceil(size / 2**30)}"'
+        amount = byte_size(size) + (" on the GPU" if gpu_bytes else "")
         raise refusal(
             "too-large",
-            f"{what} would take about {byte_size(size)}, past the limit of {byte_size(limit)}.",
+            f"{what} would take about {amount}, past the limit of {byte_size(limit)}.",
             cause=cause,
             fixes=[*fixes, Fix("Raise the limit", setting)],
             argument=argument,

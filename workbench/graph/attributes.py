@@ -1,20 +1,24 @@
 """Named columns of data on nodes or edges, grouped the way GraphLearn groups them."""
 
+import math
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from workbench.findings import refusal
+from workbench._forking import cached_property
+from workbench.findings import Fix, refusal
+from workbench.findings.limits import require_memory
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.ids import as_array
+from workbench.graph.pickling import read_only
 
 Group = Literal["int", "float", "string"]
 
 _GROUP_OF_KIND = {"b": "int", "i": "int", "u": "int", "f": "float"}
 _GROUP_DTYPES = {"int": np.int64, "float": np.float32, "string": object}
+_GROUP_BYTES = {"int": 8, "float": 4, "string": 96}
 
 
 def read_column(values: Any, length: int, argument: str) -> Array:
@@ -39,6 +43,27 @@ def take(column: Array, ids: Array, default: object) -> Array:
     values = np.full(ids.shape + column.shape[1:], default, dtype=column.dtype)
     values[real] = column[ids[real]]
     return values
+
+
+def _as_text(values: Array) -> Array:
+    """Python's strings are shared. NumPy's would each take the room of the longest."""
+    if values.dtype != object:
+        return values.astype(str)
+    return np.frompyfunc(lambda v: v.decode() if isinstance(v, bytes) else str(v), 1, 1)(values)
+
+
+def _require_int64(name: str, values: Array) -> None:
+    if (largest := int(values.max(initial=0))) >= 2**63:
+        raise refusal(
+            "id-overflow",
+            f"The column {name!r} holds {largest}, which does not fit the int64 of int_attrs.",
+            fixes=[
+                Fix(
+                    "Read the column in its own dtype",
+                    f"graph.node_data[{name!r}][ids]  # or edge_data",
+                )
+            ],
+        )
 
 
 class Attributes(Mapping[str, Array]):
@@ -88,15 +113,22 @@ class Attributes(Mapping[str, Array]):
 
     def gather(self, group: Group, ids: Array) -> Array | None:
         """Return the group's values for ``ids``, one attribute per entry of a last axis."""
-        parts = []
-        for name in self.names_in(group):
-            column = self[name]
-            values = take(column, ids, "" if group == "string" else 0)
-            values = values.astype(str) if group == "string" else values
-            parts.append(values.reshape(*ids.shape, int(np.prod(column.shape[1:]))))
-        if not parts:
+        widths = {name: math.prod(self[name].shape[1:]) for name in self.names_in(group)}
+        if not widths:
             return None
-        return frozen(np.concatenate([p.astype(_GROUP_DTYPES[group]) for p in parts], axis=-1))
+        shape = (*ids.shape, sum(widths.values()))
+        most = max(width * self[name].itemsize for name, width in widths.items())
+        size = ids.size * (shape[-1] * _GROUP_BYTES[group] + most)
+        require_memory(size, f"{group}_attrs of shape {shape}")
+        table, start = np.empty(shape, _GROUP_DTYPES[group]), 0
+        for name, width in widths.items():
+            values = take(self[name], ids, "" if group == "string" else 0)
+            if group == "string":
+                values = _as_text(values)
+            elif values.dtype == np.uint64:
+                _require_int64(name, values)
+            table[..., start : (start := start + width)] = values.reshape(*ids.shape, width)
+        return frozen(table)
 
     def __getitem__(self, name: str) -> Array:
         return self._columns[name]
@@ -107,5 +139,12 @@ class Attributes(Mapping[str, Array]):
     def __len__(self) -> int:
         return len(self._columns)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (dict(self),)
+
     def __repr__(self) -> str:
         return f"Attributes({', '.join(f'{n}: {c.dtype}{list(c.shape)}' for n, c in self.items())})"
+
+
+def _unpickled(columns: dict[str, Array]) -> Attributes:
+    return Attributes(read_only(columns))

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from workbench._forking import IMPORTING
+
 CHUNK = 2**21
 
 SHOWN_FROM = 10_000_000
@@ -24,7 +26,8 @@ def progress(label: str, total: int, unit: str) -> Iterator[Callable[[int], obje
     if total < SHOWN_FROM:
         yield lambda done: None
         return
-    from tqdm.auto import tqdm
+    with IMPORTING:
+        from tqdm.auto import tqdm
 
     with tqdm(desc=label, total=total, unit=unit, unit_scale=True, leave=False) as bar:
         yield bar.update

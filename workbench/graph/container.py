@@ -157,6 +157,11 @@ class Reader:
         text = np.frombuffer(self._mapping, np.uint8, entry["bytes"], entry["offset"])
         return partial(_decode, self.path, text, self._shape(entry, rows))
 
+    @property
+    def stamp(self) -> tuple[int, int]:
+        """The file's size and time, which are the same from every machine that shares it."""
+        return self._status.st_size, self._status.st_mtime_ns
+
     def is_current(self) -> bool:
         """Whether the path still names the file that is mapped."""
         return self.path.exists() and os.path.samestat(self._status, self.path.stat())

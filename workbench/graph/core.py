@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from os import PathLike
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench._late import late
 from workbench.findings import Diagnostic, Report, one_of, refusal
 from workbench.findings.words import listing, plural
@@ -56,6 +57,7 @@ class Graph:
         self._node_sets = {nodes.type: nodes for nodes in node_sets}
         self._edge_sets = {edges.type: edges for edges in edge_sets}
         self._id_dtype = id_dtype
+        self._cast_from: Graph | None = None
         self.notes = tuple(notes)
         """What was noticed while the graph was read; ``report`` adds what it is like."""
         for nodes in self._node_sets.values():
@@ -235,7 +237,9 @@ class Graph:
     def astype(self, id_dtype: Any) -> Graph:
         """Return the same graph with another id dtype, if every id fits. Nothing is copied."""
         sets = self._node_sets.values(), self._edge_sets.values()
-        return Graph(*sets, as_id_dtype(id_dtype), self.notes)
+        cast = Graph(*sets, as_id_dtype(id_dtype), self.notes)
+        cast._cast_from = self._cast_from or self
+        return cast
 
     def to_homogeneous(self) -> Graph:
         """Return a plain graph, with the types in ``node_type`` and ``edge_type`` columns."""
@@ -266,6 +270,17 @@ class Graph:
     def to_dgl(self) -> Any:
         """Return a ``DGLGraph``."""
         return named("dgl").export_graph(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A graph that maps a store travels as its path."""
+        from workbench.graph.store import reference_to, reopen
+
+        if self._cast_from is not None:
+            return Graph.astype, (self._cast_from, self.id_dtype)
+        if reference := reference_to(self):
+            return reopen, reference
+        sets = [*self._node_sets.values()], [*self._edge_sets.values()]
+        return Graph, (*sets, self.id_dtype, self.notes)
 
     def __repr__(self) -> str:
         counts = f"{plural(self.num_nodes, 'node')}, {plural(self.num_edges, 'edge')}"

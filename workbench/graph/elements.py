@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench._late import late
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.attributes import take
+from workbench.graph.pickling import ReadOnlyFields
 from workbench.graph.sets import EdgeSet, NodeSet
 from workbench.graph.times import no_time
 from workbench.graph.types import EdgeType
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from workbench.graph.ragged import SparseEdges, SparseNodes
 
 
-class Elements:
+class Elements(ReadOnlyFields):
     """What nodes and edges share. Each attribute is None where the graph has none."""
 
     mask: Array

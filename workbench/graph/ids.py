@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding, one_of, refusal
+from workbench.findings.limits import require_memory
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
 
 ID_DTYPES = ("int8", "int16", "int32", "int64")
+BYTES_PER_ID = 40
+"""About what an id takes while it is read, checked and cast."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,17 @@ def as_id_dtype(dtype: Any, argument: str = "id_dtype") -> np.dtype[Any]:
 
 def as_array(values: Any) -> Array:
     """Return a tensor, an array or any iterable as an array, with no integer rounded on the way."""
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
+    values = on_host(values)
     if hasattr(values, "__array__"):
         return np.asarray(values)
+    if isinstance(values, range):
+        count = max(0, -((values.start - values.stop) // values.step))  # len() may overflow
+        require_memory(BYTES_PER_ID * count, f"A range of {count:,} ids")
+        if count and max(map(abs, (values.start, values.stop))) < 2**52:
+            return np.arange(values.start, values.stop, values.step, dtype=np.int64)
     items = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else values
+    if isinstance(items, list) and items and hasattr(items[0], "__cuda_array_interface__"):
+        items = [on_host(item) for item in items]
     try:
         array = np.asarray(items)
     except ValueError:  # ragged
@@ -47,6 +56,13 @@ def as_array(values: Any) -> Array:
     if array.dtype.kind == "f" and array.ndim == 1 and all(isinstance(i, Integral) for i in items):
         return np.asarray(items, dtype=object)  # empty, or integers that no one dtype holds
     return array
+
+
+def on_host(values: Any) -> Any:
+    """Copy torch's or CuPy's array from its device. Neither does that unasked."""
+    if hasattr(values, "detach"):
+        return values.detach().cpu()
+    return values.get() if hasattr(values, "__cuda_array_interface__") else values
 
 
 def read_ids(values: Any, argument: str) -> Ids:

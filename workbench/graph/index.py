@@ -1,9 +1,11 @@
 """Edges grouped by node, as compressed sparse rows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from workbench._forking import IMPORTING
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array, cells, compact_dtype, frozen, pair_keys, pointers
 from workbench.graph.chunking import CHUNK, chunks, progress
@@ -11,22 +13,43 @@ from workbench.graph.chunking import CHUNK, chunks, progress
 COMPILED_FROM = 10_000_000
 """From this many edges, a counting sort repays its compiler, and needs no large temporary."""
 
+NODES_PER_EDGE = 8
+"""With more nodes than this to an edge, nothing is kept that has a value for every node."""
+
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    """Node ``v`` owns the *slots* ``indptr[v]:indptr[v + 1]`` of the other two arrays."""
+    """Row ``r`` owns the *slots* ``indptr[r]:indptr[r + 1]`` of ``neighbors`` and ``edge_ids``."""
 
     indptr: Array
     neighbors: Array
     edge_ids: Array
+    listed: Array | None = None
+    """None where each node is a row. Else the few nodes that have edges, in order.
 
-    def degrees(self, nodes: Array) -> Array:
-        return self.indptr[1:][nodes] - self.indptr[nodes]
+    Those own the odd rows. The empty row between two of them stands for every node between them.
+    """
+
+    def rows_of(self, nodes: Any, xp: Any = np) -> Any:
+        if self.listed is None:
+            return nodes
+        before = xp.searchsorted(self.listed, nodes)
+        return before + xp.searchsorted(self.listed, nodes, side="right")
+
+    def spans(self, nodes: Any, xp: Any = np) -> tuple[Any, Any]:
+        """Return where the slots of one node, or of each of many, begin and end."""
+        rows = self.rows_of(nodes, xp)
+        return self.indptr[rows], self.indptr[1:][rows]
+
+    def degrees(self, nodes: Any) -> Any:
+        starts, stops = self.spans(nodes)
+        return stops - starts
 
     def slots(self, nodes: Array) -> tuple[Array, Array]:
         """Return every slot of ``nodes``, after the position in ``nodes`` that owns each."""
-        rows, columns = cells(pointers(self.degrees(nodes)))
-        return rows, self.indptr[nodes][rows] + columns
+        starts, stops = self.spans(nodes)
+        rows, columns = cells(pointers(stops - starts))
+        return rows, starts[rows] + columns
 
     def slots_between(self, centers: Array, neighbors: Array, width: int) -> Array:
         """Return, in order, every slot that joins some ``centers[i]`` to ``neighbors[i]``.
@@ -41,6 +64,19 @@ class Index:
 
 def build_index(centers: Array, neighbors: Array, count: int, order: Array | None = None) -> Index:
     """Group edges by ``centers``. Within a row they stand by edge id, or as in ``order``."""
+    if not is_sparse(count, len(centers)):
+        return _group(centers, neighbors, count, order)
+    listed, places = np.unique(centers, return_inverse=True)
+    short = _group(places, neighbors, len(listed), order)
+    indptr = frozen(short.indptr.repeat(2))
+    return Index(indptr, short.neighbors, short.edge_ids, frozen(listed, np.int64))
+
+
+def is_sparse(nodes: int, edges: int) -> bool:
+    return nodes > NODES_PER_EDGE * (edges + 8)
+
+
+def _group(centers: Array, neighbors: Array, count: int, order: Array | None) -> Index:
     edges, edge_dtype = len(centers), compact_dtype(len(centers))
     size = 24 * count + (neighbors.itemsize + edge_dtype.itemsize) * edges
     require_memory(size, f"Indexing {count:,} nodes and {edges:,} edges")
@@ -51,7 +87,8 @@ def build_index(centers: Array, neighbors: Array, count: int, order: Array | Non
             edge_ids = places if order is None else order[places]
             return Index(indptr, frozen(neighbors[edge_ids]), frozen(edge_ids, edge_dtype))
 
-        from workbench.graph.placing import place
+        with IMPORTING:
+            from workbench.graph.placing import place
 
         placed = np.empty(edges, neighbors.dtype), np.empty(edges, edge_dtype)
         free = indptr[:-1].astype(edge_dtype)

@@ -1,14 +1,14 @@
 """The inner loop of the counting sort that indexes a large graph. Importing it loads Numba."""
 
-import numba
 import numpy as np
 
 from workbench.graph.arrays import Array
+from workbench.graph.compiling import kernel
 
 BLOCK = 4096
 
 
-@numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel
 def place(
     ids: Array, centers: Array, neighbors: Array, free: Array, placed: Array, placed_ids: Array
 ) -> None:

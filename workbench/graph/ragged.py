@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.findings import refusal
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array, cells, frozen, pointers

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.graph.arrays import Array, frozen, pair_keys
 from workbench.graph.attributes import Attributes
-from workbench.graph.index import Index, build_index, count_each
+from workbench.graph.index import Index, build_index, count_each, is_sparse
+from workbench.graph.pickling import ReadOnlyFields
 from workbench.graph.types import Direction, EdgeType
 
 Derived = TypeVar("Derived")
@@ -33,7 +34,7 @@ class _OnFirstUse:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NodeSet:
+class NodeSet(ReadOnlyFields):
     """The nodes ``0..count-1`` of one type. ``names`` is None where the ids are the names."""
 
     type: str
@@ -74,7 +75,7 @@ def _as_integer(name: object) -> list[int]:
 
 
 @dataclass(frozen=True, eq=False)
-class EdgeSet:
+class EdgeSet(ReadOnlyFields):
     """The edges of one type; an edge's id is its position. Ids are stored in 32 bits if they fit.
 
     ``shape`` counts the source nodes and the destination nodes.
@@ -93,11 +94,21 @@ class EdgeSet:
     def count(self) -> int:
         return len(self.src)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "cache": {}}
+
     def derived(self, key: Hashable, build: Callable[[], Derived]) -> Derived:
         """Return what ``build`` computes from these edges, computing it only once."""
         if key not in self.cache:
             self.cache[key] = build()
         return self.cache[key]
+
+    def per_node(self, key: Hashable, direction: Direction, build: Callable[[], Array]) -> Array:
+        """As ``derived``, for a value for each node. Thousands of small relations keep none."""
+        return build() if self.is_sparse(direction) else self.derived(key, build)
+
+    def is_sparse(self, direction: Direction) -> bool:
+        return is_sparse(self.shape[direction == "in"], self.count)
 
     def ends(self, direction: Direction) -> tuple[Array, Array]:
         """Return each edge's end that is expanded, and its end that is the neighbor."""
@@ -124,11 +135,11 @@ class EdgeSet:
         """Return how many edges every node has in that direction."""
 
         def count() -> Array:
-            if self.has_index(direction):
+            if self.has_index(direction) and self.index(direction).listed is None:
                 return frozen(np.diff(self.index(direction).indptr))
             return frozen(count_each(self.ends(direction)[0], self.shape[direction == "in"]))
 
-        return self.derived(("degrees", direction), count)
+        return self.per_node(("degrees", direction), direction, count)
 
     def between(self, src: Array, dst: Array, direction: Direction = "in") -> Array:
         """Return the ids of all edges ``src[i] -> dst[i]``, parallel ones too, by one index."""

@@ -1,7 +1,8 @@
 """The store: a graph as a manifest of named arrays, which opens by mapping them into memory.
 
 ``container`` has the file's layout. The manifest lists each node type and edge type with its
-arrays, indexes included, so nothing is read or computed until it is used.
+arrays, indexes included, so nothing is read or computed until it is used. An edge type with far
+fewer edges than nodes is indexed on first use instead.
 """
 
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from workbench.findings import Diagnostic, WorkbenchError
+from workbench.findings import Diagnostic, WorkbenchError, refusal
 from workbench.graph.arrays import Array
 from workbench.graph.attributes import Attributes
 from workbench.graph.chunking import progress
@@ -22,7 +23,7 @@ from workbench.graph.index import Index
 from workbench.graph.sets import EdgeSet, NodeSet
 from workbench.graph.types import DIRECTIONS, EdgeType
 
-__all__ = ["is_store", "read_store", "store_of", "write_store"]
+__all__ = ["is_store", "read_store", "reference_to", "reopen", "store_of", "write_store"]
 
 _opened: WeakKeyDictionary[Graph, Reader] = WeakKeyDictionary()
 
@@ -61,6 +62,23 @@ def store_of(graph: Graph) -> Path | None:
     return reader.path if reader is not None and reader.is_current() else None
 
 
+def reference_to(graph: Graph) -> tuple[str, tuple[int, int]] | None:
+    """Return what ``reopen`` needs to map the same store in another process."""
+    path = store_of(graph)
+    return None if path is None else (str(path), _opened[graph].stamp)
+
+
+def reopen(path: str, stamp: tuple[int, int]) -> Graph:
+    cause = "A graph that maps a store is pickled as that file's path, size and time."
+    if not is_store(path):
+        raise refusal("unreadable-file", f"There is no graph store at {path}.", cause=cause)
+    graph = read_store(path)
+    if _opened[graph].stamp != stamp:
+        message = f"The store {path} was written again after this graph was pickled."
+        raise refusal("unreadable-file", message, cause=cause)
+    return graph
+
+
 def _write_nodes(nodes: NodeSet, writer: Writer) -> dict[str, Any]:
     return {
         "type": nodes.type,
@@ -85,7 +103,8 @@ def _write_edges(edges: EdgeSet, writer: Writer) -> dict[str, Any]:
             }
             for direction in DIRECTIONS
             for by_time in (False, True)
-            if not by_time or edges.has_index(direction, by_time=True)
+            if not edges.is_sparse(direction)
+            and (not by_time or edges.has_index(direction, by_time=True))
         ],
     }
 

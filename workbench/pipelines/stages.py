@@ -3,12 +3,12 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count, islice
 from typing import Any
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
 from workbench.graph.counters import Purpose, permutation, stream

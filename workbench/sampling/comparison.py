@@ -1,11 +1,11 @@
 """What differs between two samples, down to what each layer of a model would see."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench._late import late
 from workbench.findings import refusal
 from workbench.findings.words import listing

@@ -57,7 +57,7 @@ class Filter:
     def eligible(self, nodes: Array, roots: Array | None) -> Eligible:
         """Return the eligible edges of each node; ``roots`` says whose time bounds it."""
         xp, index, ranks = self.xp, self.index, self.time_ranks
-        starts, ends = index.indptr[nodes], index.indptr[1:][nodes]
+        starts, ends = index.spans(nodes, xp)
         if ranks is not None and self.time_limits is not None:
             limits = self.time_limits[roots]
             ends = bisect(

@@ -11,6 +11,7 @@ from workbench.graph.sets import EdgeSet
 from workbench.graph.types import EdgeType
 from workbench.sampling.backends.arrays import BYTES_PER_DRAW, ArrayBackend
 from workbench.sampling.backends.choosing import HopRule
+from workbench.sampling.backends.cuda.device import gpu_bytes
 from workbench.sampling.backends.numbering import Numbering
 from workbench.sampling.batch import Batch, NodeTable, Rows
 from workbench.sampling.padding import fill
@@ -23,7 +24,7 @@ Frontiers = dict[str, Array | slice]
 
 def draw(graph: Graph, request: Request, backend: ArrayBackend) -> Batch:
     """Draw a batch. Its arrays stay where the back end keeps them."""
-    _refuse_explosion(request)
+    _refuse_explosion(request, backend)
     pools: dict[tuple[EdgeSet, ...], Pool] = {}
     tables = _seed_tables(graph, request, backend)
     frontiers: Frontiers = {t: slice(0, len(table)) for t, table in tables.items()}
@@ -130,7 +131,7 @@ def _next_frontiers(
     return {t: frontier if t == neighbor_type else frontier[:0] for t in tables}
 
 
-def _refuse_explosion(request: Request) -> None:
+def _refuse_explosion(request: Request, backend: ArrayBackend) -> None:
     """Where every cell is expanded the size is known in advance, so no hop need be drawn."""
     if request.convention.expands != "cells":
         return
@@ -144,4 +145,5 @@ def _refuse_explosion(request: Request) -> None:
             argument="fanouts",
             cause=f"{request.convention.title} expands every cell, so the fanouts multiply.",
             fixes=[Fix("Expand each node once", 'like="default"', {"like": "default"})],
+            gpu_bytes=gpu_bytes(backend.xp),
         )

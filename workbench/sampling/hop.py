@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench._late import late
 from workbench.findings.words import plural
 from workbench.graph import Edges, Graph, Nodes, SparseEdges, SparseNodes

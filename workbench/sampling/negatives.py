@@ -84,12 +84,16 @@ def draw_negatives(
     count, state = read_whole(count, "count"), read_whole(random_state, "random_state")
     require_memory(64 * len(seeds) * count, f"{len(seeds) * count:,} negatives", argument="count")
     strategy = _STRATEGIES[one_of("strategy", strategy, _STRATEGIES)]
-    sold = edges.derived(("tickets", way, strategy), lambda: _tickets(graph, edges, way, strategy))
+    sold = edges.per_node(
+        ("tickets", way, strategy), opposite(way), lambda: _tickets(graph, edges, way, strategy)
+    )
 
-    owners, barred = _barred(edges, way, seeds if strict and count else seeds[:0])
-    indptr = np.searchsorted(owners, np.arange(len(seeds) + 1))
+    # A hub is the seed of many links, so what it bars is listed once.
+    distinct, owner_of = np.unique(seeds, return_inverse=True)
+    owners, barred = _barred(edges, way, distinct if strict and count else seeds[:0])
+    indptr = np.searchsorted(owners, np.arange(len(distinct) + 1))
     withheld = pointers(sold[barred + 1] - sold[barred])
-    left = sold[-1] - np.diff(withheld[indptr])
+    left = sold[-1] - np.diff(withheld[indptr])[owner_of]
     if count and len(stuck := np.flatnonzero(left == 0)):
         raise refusal(
             "no-negatives",
@@ -105,8 +109,9 @@ def draw_negatives(
     key = stream(state, Purpose.NEGATIVES, graph.edge_types.index(edges.type))
     tickets = np.minimum(below(left[rows], key, rows, slots), left[rows] - 1)
     gaps = sold[barred] - (withheld[:-1] - withheld[indptr[owners]])
-    passed = bisect(indptr[rows], indptr[rows + 1], lambda draws, i: gaps[i] <= tickets[draws])
-    tickets += withheld[passed] - withheld[indptr[rows]]
+    first, stop = indptr[owner_of[rows]], indptr[owner_of[rows] + 1]
+    passed = bisect(first, stop, lambda draws, i: gaps[i] <= tickets[draws])
+    tickets += withheld[passed] - withheld[first]
     ids = (np.searchsorted(sold, tickets, side="right") - 1).reshape(len(seeds), count)
     real = frozen(np.ones(ids.shape, dtype=bool))
     return Nodes(graph, edges.type.ends(way)[1], frozen(ids, graph.id_dtype), real)

@@ -6,11 +6,11 @@ those are merged into one set of edges for the draw, and told apart again by edg
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells, frozen
 from workbench.graph.homogeneous import joined

@@ -12,7 +12,7 @@ from workbench.graph.arrays import Array
 from workbench.graph.counters import uniform
 from workbench.graph.types import EdgeType
 from workbench.sampling.backends import NUMPY
-from workbench.sampling.backends.choosing import HopRule, choose, floyd, race_keys
+from workbench.sampling.backends.choosing import LATE, HopRule, choose, floyd, race_keys
 from workbench.sampling.eligibility import Eligible
 from workbench.sampling.engine import rule_for
 from workbench.sampling.pools import Pool, competing
@@ -111,5 +111,6 @@ def _reason(
     if rule.replaces:
         return f"Wins a raffle with {score} out of {scores.sum():g}; it may win again."
     roll = uniform(rule.key, row, np.array([pick]))
-    key = race_keys(scores[[pick]], roll)[0]
-    return f"Rolls u = {roll[0]:.3f}; -log(u) / {score} = {key:.3g} is key {place}, lowest first."
+    key, weight = race_keys(scores[[pick]], roll)[0], scores[pick]
+    value = f"= {key:.3g}" if key <= LATE or not weight else f"> {LATE:.0e}"
+    return f"Rolls u = {roll[0]:.3f}; -log(u) / {score} {value} is key {place}, lowest first."

@@ -6,13 +6,14 @@ keywords, and ``codec`` stores one.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.findings import Diagnostic
 from workbench.graph.arrays import Array
+from workbench.graph.pickling import ReadOnlyFields
 from workbench.graph.sets import EdgeSet
 from workbench.graph.times import compare_times
 from workbench.graph.types import Direction, EdgeType
@@ -40,7 +41,7 @@ UNSAVED = {"unsaved": True}
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class Request(ReadOnlyFields):
     """What was asked of a draw. For a framework's batch, a field that is unknown is empty."""
 
     convention: Convention

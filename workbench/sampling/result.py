@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from workbench._forking import cached_property
 from workbench._late import late
 from workbench.findings import Report
 from workbench.findings.words import plural
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen
+from workbench.graph.ids import on_host
+from workbench.graph.pickling import ReadOnlyFields
 from workbench.graph.types import pick_node_type
 from workbench.registry import named
 from workbench.sampling.batch import Batch, NodeTable
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sample:
+class Sample(ReadOnlyFields):
     """A batch and the request behind it. Make one with ``sample`` or ``as_sample``."""
 
     graph: Graph
@@ -42,7 +44,7 @@ class Sample:
     @cached_property
     def batch(self) -> Batch:
         """The node tables and rows that every view derives from, as read-only NumPy."""
-        return self.drawn.map(lambda array: frozen(array.get() if hasattr(array, "get") else array))
+        return self.drawn.map(lambda array: frozen(on_host(array)))
 
     @cached_property
     def hops(self) -> tuple[Hop, ...]:

@@ -4,10 +4,11 @@ import ast
 import inspect
 import linecache
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from functools import cache
 from pathlib import PurePosixPath
 from typing import Any
 
+from workbench._forking import cached_property
 from workbench.registry import packages
 from workbench.usercode.frames import Frame, Traceback, is_library
 from workbench.usercode.names import Names, is_parameter

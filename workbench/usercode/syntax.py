@@ -8,12 +8,12 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from workbench._forking import cached_property
 from workbench.findings import SourceLine, refusal
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef

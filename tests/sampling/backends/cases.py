@@ -76,6 +76,9 @@ def subnormal_cases():
     for strategy, signs in (("weighted", 1), ("topk", np.float32([1, -1, 1, -1, 1, 1, 1]))):
         graph = wb.Graph.from_edges(range(7), [0] * 7, weights=weights * signs)
         yield graph, read_request(graph, [0] * 50, [6], strategy=strategy)
+    weights = [1e-313, 5e-324, 3e-313, 0, 1e-271, 2e-272, 1e300]  # whose race keys would overflow
+    graph = wb.Graph.from_edges(range(7), [0] * 7, weights=weights)
+    yield graph, read_request(graph, [0] * 50, [6], strategy="weighted")
 
 
 def arrays_of(batch):
@@ -113,6 +116,6 @@ def stored_in_64_bits(graph):
         for way in ("in", "out"):
             for by_time in (False, True):
                 index = edges.index(way, by_time=by_time)
-                wide = (frozen(a, np.int64) for a in vars(index).values())
+                wide = (frozen(a, np.int64) for a in vars(index).values() if a is not None)
                 edges.adopt_index(type(index)(*wide), way, by_time=by_time)
     return graph

@@ -56,6 +56,19 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, host):
         self.host, self.dtype, self.shape = host, host.dtype, host.shape
 
+    @property
+    def __cuda_array_interface__(self):
+        return {"shape": self.shape, "typestr": self.dtype.str, "version": 3}
+
+    @property
+    def ndim(self):
+        return self.host.ndim
+
+    def set(self, values):
+        assert values.dtype == self.dtype and values.shape == self.shape
+        HostCupy.calls.add(("ndarray.set", 2, ()))
+        self.host[...] = values
+
     def get(self):
         return self.host.copy()
 
@@ -88,7 +101,12 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
 
 class HostCupy:
     calls = set()  # noqa: RUF012
-    cuda = SimpleNamespace(runtime=SimpleNamespace(getDevice=lambda: 0, getDeviceCount=lambda: 1))
+    cuda = SimpleNamespace(
+        runtime=SimpleNamespace(
+            getDevice=lambda: 0, getDeviceCount=lambda: 1, memGetInfo=lambda: (2**30, 2**31)
+        ),
+        get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
+    )
 
     def __init__(self, folder):
         self.folder, self.launched, self.uploads = folder, set(), 0
@@ -97,7 +115,7 @@ class HostCupy:
         member = getattr(np, name)
         return Call(name, member) if callable(member) and not isinstance(member, type) else member
 
-    def asarray(self, values, dtype=None, *, blocking=False):
+    def asarray(self, values, dtype=None):
         self.uploads += np.size(values)
         return DeviceArray(np.array(values, dtype=dtype))
 

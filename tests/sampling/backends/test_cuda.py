@@ -24,6 +24,7 @@ from tests.sampling.backends.cases import (
 )
 from tests.sampling.backends.host_cupy import HostCupy, kernel_names
 from tests.support import refused
+from workbench.cli import doctor
 from workbench.sampling.backends.arrays import ArrayBackend
 from workbench.sampling.backends.cuda import program
 from workbench.sampling.backends.cuda.backend import CudaBackend
@@ -94,8 +95,9 @@ def test_cupy_takes_every_call_that_we_make(xp):
     for request in every_way(GRAPH):
         for backend in (CudaBackend(xp, GRAPH), ArrayBackend("cupy", xp)):
             assert_agrees(backend, GRAPH, request)
-    direct = {("RawModule", 0, ("code", "options")), ("asarray", 1, ("dtype", "blocking"))}
+    direct = {("RawModule", 0, ("code", "options")), ("asarray", 1, ("dtype",))}
     direct |= {("empty", 1, ("dtype",)), ("cuda.runtime.getDevice", 0, ())}
+    direct |= {("cuda.runtime.memGetInfo", 0, ()), ("cuda.get_current_stream", 0, ())}
     assert len(xp.calls) > 40
     for name, positional, keywords in xp.calls | direct:
         function = attrgetter(name)(cupy)
@@ -138,3 +140,33 @@ def test_nvrtc_compiles_every_kernel_with_nothing_fused(target, types):
     # Only an operation with its rounding spelled out is never fused by the assembler.
     arithmetic = set(re.findall(r"\b(?:add|sub|mul|div|fma|mad)\.[\w.]*f64", ptx))
     assert arithmetic - {"sub.rn.f64"} == {"add.rn.f64", "mul.rn.f64", "div.rn.f64"}
+
+
+def test_a_hop_is_held_to_the_memory_of_the_device(xp, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", xp)
+    found = refused("too-large", wb.sample, GRAPH, range(4), [10**7], replace=True, backend="cupy")
+    assert "on the GPU, past the limit of 1.5 GiB" in found.message
+
+
+def test_arrays_on_the_device_are_read_wherever_arrays_are(xp):
+    src, dst = xp.asarray([1, 2, 3], "int32"), xp.asarray([0, 0, 1], "int32")
+    graph = wb.Graph.from_edges(src, dst, weights=xp.asarray([1.0, 2, 3]))
+    assert graph.id_dtype == "int32" and wb.load(xp.stack([src, dst])).num_edges == 3
+    seeds = xp.asarray([0], "int32")
+    drawn = wb.sample(graph, seeds, [-1], like="dgl", exclude=(src[:1], dst[:1]))
+    assert drawn.hops[0].src.tolist() == [2]
+    assert wb.sample_links(graph, (src, dst), [1]).num_nodes == 4
+    assert wb.audit(graph, [(src[:2], dst[:2])], seeds=seeds, fanouts=[2]).ok
+    assert not wb.audit(graph, [(src[1:], dst[:2])], seeds=seeds, fanouts=[2]).ok
+
+
+def test_the_doctor_runs_a_kernel(xp, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", xp)
+    assert "equals NumPy's" in list(doctor._backends())[-1].state
+
+    def no_compiler(*_, **__):
+        raise RuntimeError("libnvrtc.so.12 is missing")
+
+    monkeypatch.setattr(program, "_kernel", no_compiler)
+    line = list(doctor._backends())[-1]
+    assert line.faulty and "libnvrtc" in line.state

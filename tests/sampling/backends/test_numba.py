@@ -176,7 +176,8 @@ def test_a_hop_past_the_memory_limit_is_refused(fanout):
 )
 def test_a_damaged_index_raises_rather_than_crashes(damage):
     graph = wb.Graph.from_edges([0, 1], [0, 1])
-    arrays = vars(graph.edge_set().index("in"))
+    index = graph.edge_set().index("in")
+    arrays = {name: getattr(index, name) for name in ("indptr", "neighbors", "edge_ids")}
     arrays = {name: frozen(damage.get(name, array), array.dtype) for name, array in arrays.items()}
     graph.edge_set().adopt_index(Index(**arrays), "in")
     with pytest.raises(IndexError, match="damaged"):

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.checks.matching import PairIndex, edge_index
 from workbench.findings import Diagnostic
 from workbench.graph import Graph

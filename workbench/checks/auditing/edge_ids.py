@@ -118,7 +118,9 @@ def _in_sorted_order(direction: Direction, part: HopPart, ids: Array) -> Array:
         index = edge_index(edges, direction)
         first = index.find(centers, neighbors)
         return (first <= ids) & (ids < first + index.copies(first))
-    indptr = edges.derived(("pointers", direction), lambda: pointers(edges.degrees(direction)))
+    indptr = edges.per_node(
+        ("pointers", direction), direction, lambda: pointers(edges.degrees(direction))
+    )
     return (indptr[centers] <= ids) & (ids < indptr[centers + 1])
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.batches.eligible_counts import EligibleCounts
 from workbench.batches.grouping import occurrences
 from workbench.batches.reading import NO_IDS

@@ -10,11 +10,11 @@ misaligned only on evidence that a transform would not give by chance:
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.batches.tensors import Lookup, as_matrix
 from workbench.graph.arrays import Array, places_in
 

@@ -1,11 +1,11 @@
 """One tensor of a batch as a matrix, and how a finding speaks of its rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.batches.tensors import Carried, as_matrix
 from workbench.graph import Graph
 from workbench.graph.arrays import Array

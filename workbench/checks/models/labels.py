@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.batches.tensors import Carried, Lookup, Stored, as_lookup, as_matrix, synonyms_of
 from workbench.checks.data.messages import misaligned
 from workbench.checks.data.owners import ENOUGH_BITS, find_misalignment

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.batches.redrawing import Edit, Redraw
 from workbench.batches.tensors import has_numeric_rows
 from workbench.checks.loaders.reference import Reference, batch_in

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations, combinations_with_replacement
 from math import comb, factorial, prod
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.graph.arrays import Array
 
 MOST_SUBSETS = 500

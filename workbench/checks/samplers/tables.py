@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.checks.samplers.cases import Case
 from workbench.checks.samplers.laws import Law
 from workbench.checks.samplers.worker import HopRows

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.checks.samplers.binomial import accepted, p_values
 from workbench.checks.samplers.tables import DrawTable
 from workbench.graph.arrays import Array

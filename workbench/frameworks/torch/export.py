@@ -6,11 +6,11 @@ since the sample's own arrays are read-only and a tensor cannot be.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.exports.columns import require
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array

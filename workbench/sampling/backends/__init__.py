@@ -1,9 +1,11 @@
 """Where a draw runs. Every back end returns exactly the same batch."""
 
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
 
+from workbench._forking import IMPORTING
 from workbench.findings import Fix, WorkbenchError, one_of, refusal
 from workbench.graph import Graph
 from workbench.sampling.backends.arrays import ArrayBackend
@@ -56,13 +58,11 @@ def _is_large(request: Request) -> bool:
 @cache
 def _numba() -> ArrayBackend:
     try:
-        from workbench.sampling.backends.cpu.backend import NumbaBackend
+        with IMPORTING:
+            from workbench.sampling.backends.cpu.backend import NumbaBackend
     except ImportError as error:
         install = Fix("Install a Numba that fits this NumPy", "pip install --upgrade numba")
         raise _unavailable("numba", "Numba cannot be imported", error, install) from error
-    except RuntimeError as error:
-        folder = Fix("Give it one", 'os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp()')
-        raise _unavailable("numba", "Numba has no folder to cache in", error, folder) from error
     return NumbaBackend()
 
 
@@ -76,7 +76,17 @@ def _cupy(graph: Graph) -> ArrayBackend:
         raise _unavailable("cupy", "CuPy is not installed", error, install) from error
     except RuntimeError as error:
         raise _unavailable("cupy", "CuPy finds no usable GPU", error) from error
+    _load_nvrtc()
     return CudaBackend(cupy, graph)
+
+
+@cache
+def _load_nvrtc() -> None:
+    """CuPy 13 does not look for the compiler among pip's packages."""
+    with suppress(ImportError, RuntimeError):
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        load_nvidia_dynamic_lib("nvrtc")
 
 
 def _unavailable(name: str, reason: str, error: Exception, *fixes: Fix) -> WorkbenchError:

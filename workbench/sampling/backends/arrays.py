@@ -13,6 +13,7 @@ from workbench.graph.arrays import Array, cells, pair_keys, pointers
 from workbench.graph.index import Index
 from workbench.sampling.backends.choosing import HopRule, choose
 from workbench.sampling.backends.copies import copy_of
+from workbench.sampling.backends.cuda.device import gpu_bytes, upload
 from workbench.sampling.backends.numbering import Numbering
 from workbench.sampling.eligibility import Eligible, Filter
 
@@ -46,7 +47,7 @@ class ArrayBackend:
 
     def draw(self, eligible: Eligible, rule: HopRule) -> Drawn:
         """Choose positions in every row, then gather the edges that stand there."""
-        refuse_oversized(eligible, rule)
+        require_hop_fits(_edges_touched(eligible, rule), self.xp)
         counts, positions = choose(eligible, rule)
         indptr, index = pointers(counts, self.xp), eligible.index
         slots = eligible.slots(cells(indptr, self.xp)[0], positions)
@@ -72,17 +73,15 @@ class ArrayBackend:
         if self.xp is np:
             return array
         device = self.xp, self.xp.cuda.runtime.getDevice()
-        # Blocking, since a later draw may read it on another stream.
-        return copy_of([array], device, lambda: self.xp.asarray(array, blocking=True))
+        return copy_of([array], device, lambda: upload(array, self.xp))
 
     def resident_index(self, index: Index) -> Index:
         if self.xp is np:
             return index
-        return Index(*map(self.resident, (index.indptr, index.neighbors, index.edge_ids)))
+        return Index(*(self.resident(array) for array in vars(index).values() if array is not None))
 
 
-def refuse_oversized(eligible: Eligible, rule: HopRule) -> None:
-    """Refuse a hop that would pass the memory limit, before anything of its size is allocated."""
+def _edges_touched(eligible: Eligible, rule: HopRule) -> int:
     counts = eligible.counts
     if rule.replaces:
         edges = rule.fanout * int((counts > 0).sum())
@@ -90,8 +89,10 @@ def refuse_oversized(eligible: Eligible, rule: HopRule) -> None:
         edges = int((counts if rule.fanout < 0 else counts.clip(0, rule.fanout)).sum())
     if rule.scores is not None:  # every eligible edge is weighed
         edges = max(edges, int(counts.sum()))
-    require_hop_fits(edges)
+    return edges
 
 
-def require_hop_fits(edges: int) -> None:
-    require_memory(edges * BYTES_PER_DRAW, f"A hop over {edges:,} edges", argument="fanouts")
+def require_hop_fits(edges: int, xp: Any = np) -> None:
+    """Refuse a hop that would pass the memory limit, before anything of its size is allocated."""
+    size, what = edges * BYTES_PER_DRAW, f"A hop over {edges:,} edges"
+    require_memory(size, what, argument="fanouts", gpu_bytes=gpu_bytes(xp))

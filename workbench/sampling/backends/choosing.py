@@ -16,7 +16,8 @@ from workbench.sampling.eligibility import Eligible
 TICKETS = 2.0**32
 """With replacement, a row's heaviest edge holds this many tickets and the rest their share."""
 
-LARGEST_KEY = float(np.finfo(np.float64).max)
+LATE = 2.0**900
+"""A race's key past this would soon overflow, so it grows as its square root, in the same order."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +95,10 @@ def race_keys(weights: Array, rolls: Array, xp: Any = np) -> Array:
     The first to finish is drawn in proportion to weight, and so is each next among the rest. An
     edge of weight 0 never finishes. The usual key ``u ** (1 / w)`` would underflow.
     """
-    with np.errstate(over="ignore", divide="ignore"):
-        return xp.where(weights > 0, xp.minimum(-log(rolls, xp) / weights, LARGEST_KEY), xp.inf)
+    distances = -log(rolls, xp)
+    with np.errstate(all="ignore"):
+        keys, late = distances / weights, xp.sqrt(distances / (weights * LATE)) * LATE
+        return xp.where(weights > 0, xp.where(keys > LATE, late, keys), xp.inf)
 
 
 def _lowest_keys(

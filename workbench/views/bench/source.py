@@ -74,7 +74,7 @@ def full_path(source: str | PathLike[str]) -> Path:
 def telling_seeds(graph: Graph, direction: Direction) -> Any:
     """Pick seeds that show something at once: a busy node, and two with few neighbors."""
     edges = max(graph.edge_sets.values(), key=lambda edges: edges.count)
-    degrees = np.diff(edges.index(direction).indptr[:1001])
+    degrees = edges.index(direction).degrees(np.arange(min(edges.shape[direction == "in"], 1000)))
     by_degree = np.argsort(np.where(degrees > 0, degrees, np.inf), kind="stable")
     picks = [*np.argsort(-degrees, kind="stable")[:1], *by_degree[:1]]
     picks += [*np.flatnonzero(degrees == 2)[1:2], *by_degree[1:3]]

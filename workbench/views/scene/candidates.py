@@ -24,7 +24,7 @@ def degree(hop: Hop, row: int) -> int | None:
     if not (edges.count and 0 <= node < edges.shape[hop.batch.direction == "in"]):
         return None if hop.num_edges or edges.count else 0
     index = edges.index(hop.batch.direction, by_time=_timed(hop))
-    return int(index.indptr[node + 1] - index.indptr[node])
+    return int(index.degrees(node))
 
 
 def candidates(hop: Hop, row: int, most: int) -> list[Candidate]:
@@ -33,7 +33,7 @@ def candidates(hop: Hop, row: int, most: int) -> list[Candidate]:
         return []
     edges, way, node = hop.graph.edge_sets[hop.edge_type], hop.batch.direction, hop.frontier[row]
     index, span = edges.index(way, by_time=_timed(hop)), slice(*hop.rows.indptr[row : row + 2])
-    edge_ids = index.edge_ids[index.indptr[node] :][: min(count, most)]
+    edge_ids = index.edge_ids[index.spans(node)[0] :][: min(count, most)]
     if hop.rows.edge_ids is None:
         drawn = hop.batch.nodes[hop.edge_type.ends(way)[1]].ids[hop.rows.neighbors[span]]
     else:

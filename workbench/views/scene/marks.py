@@ -1,11 +1,11 @@
 """The keys that link the panes, and the flags that findings and comparisons put on marks."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.findings import Diagnostic
 from workbench.graph import Graph
 from workbench.graph.arrays import Array

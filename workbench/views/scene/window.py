@@ -1,11 +1,11 @@
 """Which part of a sample is on screen. Its size is bounded, whatever the sample's."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.graph.arrays import Array
 from workbench.graph.types import EdgeType
 from workbench.sampling import Sample

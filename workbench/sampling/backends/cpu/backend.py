@@ -30,7 +30,7 @@ class NumbaBackend(ArrayBackend):
 
     def eligible(self, limits: Filter, nodes: Array, roots: Array | None) -> Eligible:
         index, starts, counts = limits.index, empty(len(nodes)), empty(len(nodes))
-        slots.find_runs(index.indptr, len(index.neighbors), nodes, starts, counts)
+        slots.find_runs(index.indptr, len(index.neighbors), index.rows_of(nodes), starts, counts)
         ranks, latest = limits.time_ranks, limits.time_limits
         if ranks is not None and latest is not None and roots is not None:
             slots.cut_at_times(_in_slot_order(ranks, index), latest, roots, starts, counts)

@@ -1,8 +1,9 @@
 """Gather rows of a feature matrix. Asking for them ahead makes that faster than torch's gather."""
 
 from workbench.graph.arrays import Array
+from workbench.graph.compiling import kernel
 from workbench.sampling.backends.cpu import threads
-from workbench.sampling.backends.cpu.primitives import kernel, prefetch, u64
+from workbench.sampling.backends.cpu.primitives import prefetch, u64
 
 PIECE_BYTES, BYTES_AHEAD, CACHE_LINE = 2**22, 6400, 64
 

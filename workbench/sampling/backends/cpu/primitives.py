@@ -4,8 +4,7 @@ Numba recompiles a cached kernel only when that kernel's own file changes. After
 delete the ``__pycache__`` beside it.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -14,10 +13,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from workbench.graph.arrays import Array
+from workbench.graph.compiling import Function
 from workbench.graph.counters import GOLDEN, MULTIPLIERS
 from workbench.sampling.backends.logarithm import COEFFICIENTS, LN2, SQRT_HALF
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 u64 = np.uint64
 """An unsigned index spares the test for counting from the end."""
@@ -28,11 +26,6 @@ AHEAD = 128
 DAMAGED = "The graph's index points outside the graph. If it maps a store, that file is damaged."
 
 _GOLDEN, _FIRST, _SECOND = map(u64, (GOLDEN, *MULTIPLIERS))
-
-
-def kernel(function: Function) -> Function:
-    """Compile on first use and keep the result on disk. No fastmath, so nothing is fused."""
-    return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
 
 
 def inline(function: Function) -> Function:

@@ -9,13 +9,13 @@ import numba
 import numpy as np
 
 from workbench.graph.arrays import Array
-from workbench.sampling.backends.choosing import LARGEST_KEY, TICKETS
+from workbench.graph.compiling import kernel
+from workbench.sampling.backends.choosing import LATE, TICKETS
 from workbench.sampling.backends.cpu.primitives import (
     below,
     count_up_to,
     fold,
     inline,
-    kernel,
     log,
     look_ahead,
     prefetch,
@@ -112,12 +112,16 @@ def race(
             if finished >= len(out):
                 break
             deadline *= 8
+        for runner in range(runners if deadline == np.inf else 0):
+            if keys[runner] > LATE and speeds[runner] > 0:
+                distance = -log(rolls[positions[runner]])
+                keys[runner] = np.sqrt(distance / (speeds[runner] * LATE)) * LATE
         select(keys, positions, runners, starts[row], out)
 
 
 @inline
 def _race_key(weight: float, roll: float) -> Any:
-    key = min(-log(roll) / weight, LARGEST_KEY)
+    key = -log(roll) / weight
     return key if weight > 0 else np.inf
 
 

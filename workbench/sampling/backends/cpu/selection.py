@@ -3,7 +3,8 @@
 import numpy as np
 
 from workbench.graph.arrays import Array
-from workbench.sampling.backends.cpu.primitives import inline, kernel, whole_vectors
+from workbench.graph.compiling import kernel
+from workbench.sampling.backends.cpu.primitives import inline, whole_vectors
 
 FEW = 32
 """Up to this many keys are ranked all against all, in vector registers and with no branch."""

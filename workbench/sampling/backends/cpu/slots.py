@@ -4,11 +4,11 @@ A store's arrays are not read when it opens, so whatever is used as an address i
 """
 
 from workbench.graph.arrays import Array
+from workbench.graph.compiling import kernel
 from workbench.sampling.backends.cpu.primitives import (
     AHEAD,
     DAMAGED,
     count_up_to,
-    kernel,
     look_ahead,
     prefetch,
     u64,

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.graph.arrays import Array
+from workbench.graph.compiling import kernel
 from workbench.sampling.backends.cpu.buffers import empty
 from workbench.sampling.backends.cpu.primitives import (
     AHEAD,
     DAMAGED,
     fold,
-    kernel,
     look_ahead,
     prefetch,
     u64,

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from workbench.graph.arrays import Array
-from workbench.sampling.backends.cpu.primitives import below, fold, inline, kernel, u64
+from workbench.graph.compiling import kernel
+from workbench.sampling.backends.cpu.primitives import below, fold, inline, u64
 
 LANES = 64
 """Rows that take each step of Floyd's method together, in vector registers."""

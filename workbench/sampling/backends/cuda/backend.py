@@ -34,7 +34,8 @@ class CudaBackend(ArrayBackend):
     def eligible(self, limits: Filter, nodes: Array, roots: Array | None) -> Eligible:
         index, rows, ranks = limits.index, len(nodes), limits.time_ranks
         runs = self._empty(rows), self._empty(rows)
-        self._launch("find_runs", rows, nodes, index.indptr, *runs)
+        own = index.rows_of(nodes, self.xp).astype(self.dtype, copy=False)
+        self._launch("find_runs", rows, own, index.indptr, *runs)
         if ranks is not None:
             times = index.edge_ids, ranks, limits.time_limits, roots
             types = {"Edge": index.edge_ids.dtype, "Rank": ranks.dtype}
@@ -46,7 +47,7 @@ class CudaBackend(ArrayBackend):
     def draw(self, eligible: Eligible, rule: HopRule) -> Drawn:
         index, indptr = eligible.index, self._count(eligible, rule)
         size, rows = int(indptr[-1]), len(eligible.counts)
-        require_hop_fits(size)
+        require_hop_fits(size, self.xp)
         _require_countable(size, self.dtype)
         positions = self._empty(size)
         if size:
@@ -68,7 +69,7 @@ class CudaBackend(ArrayBackend):
             counts = self._empty(len(counts))
             self._scored("count_positive", eligible, rule, 1 if rule.replaces else fanout, counts)
         if rule.replaces and fanout * len(counts) >= 2**63:  # the sum could overflow
-            require_hop_fits(fanout * int(self.xp.count_nonzero(counts)))
+            require_hop_fits(fanout * int(self.xp.count_nonzero(counts)), self.xp)
         taken = self._empty(len(counts) + 1)
         self._launch("count_taken", len(taken), counts, fanout, int(rule.replaces), taken)
         return self.xp.cumsum(taken)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.graph.counters import GOLDEN, MULTIPLIERS
-from workbench.sampling.backends.choosing import LARGEST_KEY, TICKETS
+from workbench.sampling.backends.choosing import LATE, TICKETS
 from workbench.sampling.backends.logarithm import COEFFICIENTS, LN2, SQRT_HALF
 
 OPTIONS = ("--std=c++17", "--fmad=false")
@@ -25,7 +25,7 @@ _CONSTANTS = {
     "LN2": LN2.hex(),
     "SQRT_HALF": SQRT_HALF.hex(),
     "COEFFICIENTS": ", ".join(map(float.hex, COEFFICIENTS)),
-    "LARGEST_KEY": LARGEST_KEY.hex(),
+    "LATE": LATE.hex(),
     "TICKETS": TICKETS.hex(),
 }
 

@@ -47,8 +47,8 @@ struct Heap {
 
 __device__ inline double race_key(double weight, double roll) {
   if (!(weight > 0)) return __longlong_as_double(0x7ff0000000000000LL);  // infinity
-  const double key = -plain_log(roll) / weight;
-  return key < LARGEST_KEY ? key : LARGEST_KEY;
+  const double distance = -plain_log(roll), key = distance / weight;
+  return key > LATE ? sqrt(distance / (weight * LATE)) * LATE : key;
 }
 
 // Take each row's lowest keys, lowest first: those of a race, or with ranks, the scores negated.

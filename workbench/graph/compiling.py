@@ -1,0 +1,34 @@
+"""Compile a function with Numba. Importing this module loads Numba."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _OptionalCache(FunctionCache):  # type: ignore[misc]
+    """A cache only saves time. One that is damaged or full costs a compilation, and no more."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged pickle may raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use and keep the result on disk. No fastmath, so nothing is fused."""
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # there is no folder that can be written
+        compiled._cache = _OptionalCache(function)
+    return cast(Function, compiled)
