@@ -14,6 +14,7 @@ PARTS = {
     "sampling": "a batch beside DGL, GraphBolt and pyg-lib (builds their environments once)",
     "loaders": "whole batches and training steps, beside PyG's and DGL's own loaders",
     "scale": "the peak memory of a build, and the time to open a store",
+    "capped": "drawing from a store that is larger than the memory allowed",
     "loading": "reading files",
     "auditing": "the cost of an audit",
     "watching": "what watch adds to a training step, and the time of audit_model",

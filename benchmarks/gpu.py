@@ -47,7 +47,7 @@ def main():
         first, *others = (drawn_edges(call(seeds, 0)) for call in draws.values())
         if not all(np.array_equal(first, other) for other in others):
             sys.exit("The back ends do not draw the same edges.")
-        times = race(draws, graph.num_nodes, size, rounds=5, streak=10)
+        times = race(draws, graph.num_nodes, size, rounds=50)
         cells = [milliseconds(times[KERNELS]), *(beside(times, n, KERNELS) for n in (ARRAYS, CPU))]
         rows.append([workload.describe(scale, size, strategy), *cells])
     device = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"].decode()

@@ -11,9 +11,6 @@ from benchmarks.timing import beside, milliseconds, print_table, race
 OURS, MAPPED, FLOOR = "Workbench", "From a store", "Floor"
 PACKAGES = {"dgl": ["dgl", "torch"], "pyg": ["pyg-lib", "torch"]}
 
-OPENMP_SPINS = 0.25
-"""Seconds until the idle threads of a framework give the cores back."""
-
 
 def compare(like):
     """Run in the framework's environment, where both samplers share one process."""
@@ -32,8 +29,8 @@ def compare(like):
         edges = same_work(draws, workload.seed_batch(graph.num_nodes, size, 0))
         draws[MAPPED] = contenders.workbench(stored, like, strategy)
         draws[FLOOR] = contenders.floor(graph, edges, thread_count())
-        rounds, streak = (2, 2) if strategy == "weighted" else (5, 3) if size > 32 else (5, 40)
-        times = race(draws, graph.num_nodes, size, rounds=rounds, streak=streak, pause=OPENMP_SPINS)
+        rounds = 8 if strategy == "weighted" else 25 if size > 32 else 200
+        times = race(draws, graph.num_nodes, size, rounds=rounds)
         ours = [milliseconds(times[name]) for name in (OURS, MAPPED, FLOOR)]
         theirs = [beside(times, rival, OURS) for rival in rivals]
         rows.append([workload.describe(scale, size, strategy), f"{edges:,}", *ours, *theirs])

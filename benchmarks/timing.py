@@ -1,35 +1,31 @@
 """Time contenders side by side, and print the result."""
 
 import statistics
-from time import perf_counter, sleep
+from time import perf_counter
 
 from benchmarks.workload import seed_batch
 
 
-def interleaved(contenders, rounds, *, streak=1, pause=0.0):
+def interleaved(contenders, rounds):
     """Return each contender's median seconds a call. A contender takes the number of the call.
 
-    They take turns, so a noisy moment falls on all alike. A turn is ``streak`` timed calls, after
-    one untimed call and a ``pause`` in which the threads of the one before stop spinning.
+    They alternate call by call, after one round untimed. So a noisy moment falls on all alike, and
+    each finds the caches as another left them, as a loader does after the model's step.
     """
     times = {name: [] for name in contenders}
-    for turn in range(rounds):
-        first = turn * (streak + 1)
+    for number in range(rounds + 1):
         for name, contender in contenders.items():
-            sleep(pause)
-            contender(first)
-            for number in range(first + 1, first + 1 + streak):
-                start = perf_counter()
-                contender(number)
-                times[name].append(perf_counter() - start)
-    return {name: statistics.median(seconds) for name, seconds in times.items()}
+            start = perf_counter()
+            contender(number)
+            times[name].append(perf_counter() - start)
+    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 
 
-def race(draws, nodes, size, *, rounds, streak, pause=0.0):
+def race(draws, nodes, size, *, rounds):
     """Time samplers. Every call has new seeds, so none finds its rows in the cache."""
-    seeds = [seed_batch(nodes, size, number) for number in range(rounds * (streak + 1))]
+    seeds = [seed_batch(nodes, size, number) for number in range(rounds + 1)]
     calls = {name: lambda n, draw=draw: draw(seeds[n], n) for name, draw in draws.items()}
-    return interleaved(calls, rounds, streak=streak, pause=pause)
+    return interleaved(calls, rounds)
 
 
 def beside(times, name, ours):

@@ -7,6 +7,7 @@ from .checks.models.entry import audit_model as audit_model
 from .checks.models.sweeping import sweep as sweep
 from .checks.samplers.checking import check_sampler as check_sampler
 from .checks.splits import audit_split as audit_split
+from .checks.timing.entry import time_loader as time_loader
 from .findings import Diagnostic as Diagnostic
 from .findings import Evidence as Evidence
 from .findings import Fix as Fix

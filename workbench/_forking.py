@@ -7,13 +7,17 @@ import concurrent.futures.thread  # noqa: F401  (its own fork handlers must come
 import functools
 import os
 import sys
-from threading import RLock
+import threading
+import time
+from itertools import dropwhile
+from traceback import walk_stack
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["IMPORTING", "cached_property"]
+__all__ = ["cached_property"]
 
-IMPORTING = RLock()
-"""Held around the slow imports in the middle of a draw. A fork waits for it."""
+MOST_WAIT = 30
+"""The seconds that a fork waits for another thread's import."""
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):
     from functools import cached_property  # noqa: TID251
@@ -31,23 +35,31 @@ else:
 _held: list[Any] = []
 
 
-def _wait_for_compiler() -> None:
-    IMPORTING.acquire()
-    _held.append(IMPORTING)
-    if compiler := getattr(
-        sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None
+def _imports_for_us(frame: FrameType) -> bool:
+    """Whether a thread, given by its innermost frame, is in an import that our code began."""
+    packages = (str(f.f_globals.get("__name__")).partition(".")[0] for f, _ in walk_stack(frame))
+    callers = dropwhile(lambda package: package not in ("importlib", "_frozen_importlib"), packages)
+    return not {"workbench", "lazy_loader"}.isdisjoint(callers)
+
+
+def _wait_for_other_threads() -> None:
+    """A module that is half imported stays locked in the child, and so does Numba's compiler."""
+    deadline, own = time.monotonic() + MOST_WAIT, threading.get_ident()
+    while time.monotonic() < deadline and any(
+        _imports_for_us(frame) for thread, frame in sys._current_frames().items() if thread != own
     ):
-        compiler.acquire()
-        _held.append(compiler)
+        time.sleep(0.01)
+    if lock := getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None):
+        lock.acquire()
+        _held.append(lock)
 
 
 def _release() -> None:
-    locks, _held[:] = _held[::-1], []
-    for lock in locks:
-        lock.release()
+    if _held:
+        _held.pop().release()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_wait_for_compiler, after_in_parent=_release, after_in_child=_release
+        before=_wait_for_other_threads, after_in_parent=_release, after_in_child=_release
     )

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from workbench.graph import Graph
     from workbench.pipelines.scope import Scope
     from workbench.pipelines.steps import Column, Trace
+    from workbench.pipelines.stopwatch import Stopwatch, TimedLoader
     from workbench.readers.framework_graphs import Stores
     from workbench.readers.sparse_matrices import Entries
     from workbench.sampling import Sample
@@ -80,6 +81,7 @@ class Framework:
     """For a sampler that is called rather than iterated: a stand-in that reports each batch."""
     trace: Callable[[Any, Plan | None, Scope], Trace | None] = _not_mine
     """Without one, a loader that has a plan is traced as its seeds and their batches."""
+    time_stages: Callable[[Any, Stopwatch], TimedLoader | None] = _not_mine
     columns: Callable[[Any], Mapping[Any, Any] | Column | None] = _not_mine
     """How a trace shows one of its objects: as named parts, or as one column."""
 

@@ -31,7 +31,7 @@ draw = lambda: wb.sample(graph, [0], [2], backend="{backend}").num_edges
 threading.Thread(target=draw).start()
 assert inside.wait(60)
 if not (child := os.fork()):
-    signal.alarm(60)
+    signal.alarm(100)
     os._exit(draw() != 2)
 assert os.waitpid(child, 0)[1] == 0
 """

@@ -1,6 +1,6 @@
 """What a loader is set to do, as far as that can be read without drawing a batch."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -73,14 +73,9 @@ class Plan:
             return replace(self, refusals=error.report.diagnostics)
 
 
-def read_loader(loader: Any) -> Plan | None:
-    """Return what a framework's loader is set to do; None for any other iterable.
-
-    A wrapper, such as ``tqdm`` or PyG's ``PrefetchLoader``, stands for the loader inside it.
-    """
-    seen = set()
-    while loader is not None and id(loader) not in seen:
-        seen.add(id(loader))
+def read_loader(given: Any) -> Plan | None:
+    """Return what a framework's loader is set to do; None for any other iterable."""
+    for loader in unwrapped(given):
         for framework in frameworks():
             try:
                 plan = framework.read_loader(loader)
@@ -91,9 +86,17 @@ def read_loader(loader: Any) -> Plan | None:
             if plan:
                 request = plan.request.filled(versions=versions_in_use(framework))
                 return replace(plan, request=request, loader=loader)
+    return None
+
+
+def unwrapped(loader: Any) -> Iterator[Any]:
+    """Yield a loader and, for a wrapper such as ``tqdm`` or ``PrefetchLoader``, what it holds."""
+    seen = set()
+    while loader is not None and id(loader) not in seen:
+        seen.add(id(loader))
+        yield loader
         members = getattr(loader, "__dict__", {})
         loader = members.get("iterable", members.get("loader"))
-    return None
 
 
 def remainder(items: Items, batch_size: int | None, drop_last: bool, ranks: int = 0) -> int:

@@ -35,6 +35,16 @@ def byte_size(count: float) -> str:
     return f"{count / 1024**power:,.1f} {'KMGTP'[power - 1]}iB"
 
 
+def duration(seconds: float) -> str:
+    """
+    >>> duration(0.00052), duration(0.0784), duration(1.87)
+    ('0.52 ms', '78.4 ms', '1.87 s')
+    """
+    if seconds >= 1:
+        return f"{seconds:,.2f} s"
+    return f"{seconds * 1e3:.{2 if seconds < 0.01 else 1 if seconds < 0.1 else 0}f} ms"
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """
     >>> aligned([["a", "b"], ["10", "2"]])

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from workbench._forking import IMPORTING
-
 CHUNK = 2**21
 
 SHOWN_FROM = 10_000_000
@@ -26,8 +24,7 @@ def progress(label: str, total: int, unit: str) -> Iterator[Callable[[int], obje
     if total < SHOWN_FROM:
         yield lambda done: None
         return
-    with IMPORTING:
-        from tqdm.auto import tqdm
+    from tqdm.auto import tqdm
 
     with tqdm(desc=label, total=total, unit=unit, unit_scale=True, leave=False) as bar:
         yield bar.update

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from workbench._forking import IMPORTING
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array, cells, compact_dtype, frozen, pair_keys, pointers
 from workbench.graph.chunking import CHUNK, chunks, progress
@@ -87,8 +86,7 @@ def _group(centers: Array, neighbors: Array, count: int, order: Array | None) ->
             edge_ids = places if order is None else order[places]
             return Index(indptr, frozen(neighbors[edge_ids]), frozen(edge_ids, edge_dtype))
 
-        with IMPORTING:
-            from workbench.graph.placing import place
+        from workbench.graph.placing import place
 
         placed = np.empty(edges, neighbors.dtype), np.empty(edges, edge_dtype)
         free = indptr[:-1].astype(edge_dtype)

@@ -13,6 +13,7 @@ import workbench as wb
 def test_the_fused_sampler_is_wrong_on_int32_from_the_second_call():
     report = wb.check_sampler("dgl", progress=False)
     assert report[0].code in ("phantom-edge", "malformed-batch"), report
+    assert report[0].fixes[-1].code == "from workbench.dgl import NeighborSampler"
     example = report.counterexample
     assert (example.graph.id_dtype, len(example.calls)) == ("int32", 2)
     assert example.graph.num_edges <= 6

@@ -43,6 +43,10 @@ class Model:
         """Whether some of its weights are made only by its first call."""
         return False
 
+    @property
+    def is_on_cpu(self) -> bool:
+        return True
+
     def layers(self) -> dict[str, Any]:
         """Return its parts by name. The model itself has the empty name."""
         return {"": self.own}
@@ -59,6 +63,22 @@ class Model:
     def evaluating(self, original: "Model", intercept: Interceptor | None = None) -> Iterator[None]:
         """Surround one call of this copy of ``original``."""
         yield
+
+    @contextmanager
+    def training(self, original: "Model") -> Iterator[None]:
+        """Surround one call of this copy of ``original``, as a training loop makes it."""
+        yield
+
+    def backward_from(
+        self, output: Any, loss: Callable[[], Any] | None
+    ) -> Callable[[], Any] | None:
+        """Compute the loss, by default the sum of the output. Return the backward pass, if any."""
+        if loss:
+            loss()
+        return None
+
+    def finish(self) -> None:
+        """Wait for the work that its device still has to do."""
 
     def gradient(self, loss: Callable[[Any], Any], output: Any) -> Array | None:
         """Return the gradient of a loss by the model's output, if it can be had."""

@@ -27,6 +27,8 @@ class Library(NamedTuple):
     sampler: Callable[..., Draw]
     edges: Callable[[Any, int], list[tuple[int, int]]]
     setup: Callable[[], None] | None = None
+    replacement: Fix | None = None
+    """The import that puts the workbench's engine in its place."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """``check_sampler``: its arguments, and the order of its checks."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from workbench.checks.samplers import faults, graphs
-from workbench.checks.samplers.adapters import adapter
+from workbench.checks.samplers.adapters import Adapter, adapter
 from workbench.checks.samplers.cases import Case
 from workbench.checks.samplers.counterexample import Counterexample
 from workbench.checks.samplers.distributions import count_draws, first_look, shrink_alarm
@@ -92,8 +93,13 @@ def check_sampler(
     if first := next(iter(check.failures), None):
         script = write_script(first, trials.request, make_sampler, process.pickled)
         example = Counterexample(first, trials.request, script)
+    found = [*(failure.finding for failure in check.failures), *check.warnings]
+    if isinstance(make_sampler, Adapter) and (fix := make_sampler.library.replacement):
+        found = [
+            d if fix in d.fixes else dataclasses.replace(d, fixes=(*d.fixes, fix)) for d in found
+        ]
     return SamplerReport(
-        [*(failure.finding for failure in check.failures), *check.warnings],
+        found,
         checked=check.checked,
         unchecked=check.unchecked,
         tallies=check.tallies,

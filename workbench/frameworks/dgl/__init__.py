@@ -13,6 +13,7 @@ from workbench.frameworks.dgl import (
     redrawing,
     sampler,
     tensors,
+    timing,
     tracing,
 )
 from workbench.registry import Framework
@@ -45,7 +46,15 @@ FRAMEWORK = Framework(
     convention=_CONVENTION,
     bugs=(bugs.FUSED_INT32, bugs.OUT_EDGES, bugs.FUSED_ZERO, bugs.FUSED_NO_EDGES),
     errors=errors.RULES,
-    samplers={"dgl": Library("dgl", ("torch", "dgl"), sampler.dgl_sampler, sampler.dgl_edges)},
+    samplers={
+        "dgl": Library(
+            "dgl",
+            ("torch", "dgl"),
+            sampler.dgl_sampler,
+            sampler.dgl_edges,
+            replacement=bugs.DROP_IN,
+        )
+    },
     read_graph=graphs.read_graph,
     graph_members=graphs.graph_members,
     graph_tensors=tensors.graph_tensors,
@@ -57,6 +66,7 @@ FRAMEWORK = Framework(
     trace=tracing.trace,
     columns=tracing.columns,
     row_counts=model_errors.row_counts,
+    time_stages=timing.time_stages,
     redraw=redrawing.redraw,
     edit_batch=inputs.edit_batch,
     model_inputs=inputs.model_inputs,

@@ -10,6 +10,7 @@ from workbench.frameworks.graphbolt import (
     loaders,
     redrawing,
     tensors,
+    timing,
 )
 from workbench.frameworks.graphbolt.sampler import graphbolt_edges, graphbolt_sampler
 from workbench.registry import Framework
@@ -47,6 +48,7 @@ FRAMEWORK = Framework(
     batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
     columns=batches.columns,
+    time_stages=timing.time_stages,
     redraw=redrawing.redraw,
     edit_batch=inputs.edit_batch,
     model_inputs=inputs.model_inputs,

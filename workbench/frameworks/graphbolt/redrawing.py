@@ -59,14 +59,15 @@ def _tensor(plan: Plan, fanout: Fanout) -> Any:
     return torch.tensor([fanout[edge_type_in(plan.graph, name)] for name in names])
 
 
+def transformer_of(stage: Any) -> Transformer | None:
+    if is_a(stage, "dgl.graphbolt", "CopyTo"):
+        return methodcaller("to", stage.device)
+    return vars(stage).get("transformer") or vars(stage).get("fn")
+
+
 def _transformers(stages: Sequence[Any], fanouts: Sequence[Any] | None) -> list[Transformer]:
     """Return what each stage does to a minibatch. Those that only pass it on are left out."""
-    functions: list[Transformer] = []
-    for stage in stages:
-        if function := vars(stage).get("transformer") or vars(stage).get("fn"):
-            functions.append(function)
-        elif is_a(stage, "dgl.graphbolt", "CopyTo"):
-            functions.append(methodcaller("to", stage.device))
+    functions = [function for stage in stages if (function := transformer_of(stage))]
     if fanouts is None:
         return functions
     owners = [getattr(function, "__self__", None) for function in functions]

@@ -14,6 +14,7 @@ from workbench.frameworks.pyg import (
     redrawing,
     splits,
     tensors,
+    timing,
     tracing,
 )
 from workbench.frameworks.pyg.sampler import pyg_edges, pyg_sampler, without_pyg_lib
@@ -35,7 +36,7 @@ _CONVENTION = Convention(
     "conv(x, batch.edge_index, batch.edge_weight)",
 )
 _MODULES = ("torch", "torch_geometric")
-_PYG_LIB = Library("pyg", (*_MODULES, "pyg_lib"), pyg_sampler, pyg_edges)
+_PYG_LIB = Library("pyg", (*_MODULES, "pyg_lib"), pyg_sampler, pyg_edges, replacement=bugs.DROP_IN)
 _TORCH_SPARSE = _PYG_LIB._replace(modules=(*_MODULES, "torch_sparse"), setup=without_pyg_lib)
 
 FRAMEWORK = Framework(
@@ -59,6 +60,7 @@ FRAMEWORK = Framework(
     trace=tracing.trace,
     columns=tracing.columns,
     row_counts=model_errors.row_counts,
+    time_stages=timing.time_stages,
     redraw=redrawing.redraw,
     edit_batch=inputs.edit_batch,
     model_inputs=inputs.model_inputs,

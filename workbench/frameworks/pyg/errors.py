@@ -7,6 +7,7 @@ from dataclasses import replace
 from workbench.checks.explaining.rule import ID, SIZE, Clue, Rule, quoted
 from workbench.findings import Diagnostic, Fix
 from workbench.frameworks.pyg import model_errors
+from workbench.frameworks.pyg.bugs import DROP_IN
 from workbench.frameworks.torch.errors import OUT_OF_RANGE
 from workbench.frameworks.torch.index_errors import not_integer, out_of_range
 from workbench.frameworks.torch.row_errors import ROW_PATTERNS, row_mismatch
@@ -57,7 +58,7 @@ def no_sampler(clue: Clue) -> Iterator[Diagnostic]:
         "PyG cannot sample here, because neither pyg-lib nor torch-sparse can be imported.",
         "pip install torch_geometric brings neither, and each must be built for the installed "
         "torch. Prefer pyg-lib: torch-sparse 0.6.18 does not draw uniformly.",
-        [Fix("Install pyg-lib", "conda install -c conda-forge pyg-lib")],
+        [Fix("Install pyg-lib", "conda install -c conda-forge pyg-lib"), DROP_IN],
     )
 
 

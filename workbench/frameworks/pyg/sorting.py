@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.batches.reading import LocalEdges, by_type, edge_type_in
 from workbench.findings import Diagnostic, Fix, finding
+from workbench.frameworks.pyg.bugs import DROP_IN
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.ids import outside
@@ -70,7 +71,7 @@ def _unsorted(edges: EdgeSet, fix: Fix) -> Iterator[Diagnostic]:
             f"is_sorted=True, but the edges are not sorted by destination: edge {drop} leads to "
             f"{edges.dst[drop]}, and the next to {edges.dst[drop + 1]}.",
             cause="PyG does not check this, and gives each node the neighbors of others.",
-            fixes=[fix],
+            fixes=[fix, DROP_IN],
             argument="is_sorted",
             edge_type=edges.type,
             details={"explains": list(WRONG_EDGES)},

@@ -1,6 +1,6 @@
 """torch: its tensors, and the ``DataLoader`` that DGL's and PyG's loaders extend."""
 
-from workbench.frameworks.torch import copies, errors, export, matrices, models, tracing
+from workbench.frameworks.torch import copies, errors, export, matrices, models, timing, tracing
 from workbench.registry import Framework
 
 FRAMEWORK = Framework(
@@ -11,6 +11,7 @@ FRAMEWORK = Framework(
     errors=errors.RULES,
     read_matrix=matrices.read_matrix,
     trace=tracing.trace,
+    time_stages=timing.time_stages,
     read_model=models.read_model,
     borrow_random_state=copies.borrow_random_state,
     export_sample=export.sample_to_torch,

@@ -4,8 +4,10 @@ import copy
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, Self
 
+from workbench.checks.models.calling import leaves
 from workbench.checks.models.model import Interceptor, Model, Observer
 from workbench.findings import Fix, refusal
 from workbench.frameworks.torch.copies import random_state_kept
@@ -37,6 +39,10 @@ def _unwrapped(module: Any) -> Any:
     return module
 
 
+def _is_unmade(weight: Any) -> bool:
+    return is_a(weight, "torch", "UninitializedTensorMixin")
+
+
 class TorchModel(Model):
     def copy(self, *, share_weights: bool = False) -> Self:
         torch, original = sys.modules["torch"], self.own
@@ -64,7 +70,11 @@ class TorchModel(Model):
 
     @property
     def is_lazy(self) -> bool:
-        return any(is_a(p, "torch", "UninitializedTensorMixin") for p in self.own.parameters())
+        return any(map(_is_unmade, self.own.parameters()))
+
+    @property
+    def is_on_cpu(self) -> bool:
+        return all(weight.device.type == "cpu" for weight in islice(self.own.parameters(), 1))
 
     def layers(self) -> dict[str, Any]:
         return dict(self.own.named_modules())
@@ -74,12 +84,11 @@ class TorchModel(Model):
         return {name: value for name, value in vars(layer).items() if name not in built_in}
 
     def place(self, batch: Any) -> Any:
-        device = next((weight.device for weight in self.own.parameters()), None)
-        if device is None or device.type == "cpu":
+        if self.is_on_cpu:
             return batch
         if type(batch) in (list, tuple):
             return type(batch)(map(self.place, batch))
-        return batch.to(device) if hasattr(batch, "to") else batch
+        return batch.to(next(self.own.parameters()).device) if hasattr(batch, "to") else batch
 
     @contextmanager
     def evaluating(self, original: Model, intercept: Interceptor | None = None) -> Iterator[None]:
@@ -110,6 +119,29 @@ class TorchModel(Model):
         finally:
             for handle in handles:
                 handle.remove()
+
+    @contextmanager
+    def training(self, original: Model) -> Iterator[None]:
+        self.own.train()
+        with self.evaluating(original), sys.modules["torch"].enable_grad():
+            yield
+
+    def backward_from(
+        self, output: Any, loss: Callable[[], Any] | None
+    ) -> Callable[[], Any] | None:
+        """No ``grad`` is written, so a loss may use weights that are not the copy's."""
+        torch = sys.modules["torch"]
+        with torch.enable_grad():
+            parts = [part for _, part in leaves(loss() if loss else output)]
+            total = sum(part.sum() for part in parts if getattr(part, "requires_grad", False))
+        weights = [w for w in self.own.parameters() if w.requires_grad and not _is_unmade(w)]
+        if not (is_tensor(total) and weights):
+            return None
+        return lambda: torch.autograd.grad(total, weights, allow_unused=True)
+
+    def finish(self) -> None:
+        if (cuda := sys.modules["torch"].cuda).is_initialized():
+            cuda.synchronize()
 
     def gradient(self, loss: Callable[[Any], Any], output: Any) -> Array | None:
         torch = sys.modules["torch"]

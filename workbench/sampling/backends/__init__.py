@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 
-from workbench._forking import IMPORTING
 from workbench.findings import Fix, WorkbenchError, one_of, refusal
 from workbench.graph import Graph
 from workbench.sampling.backends.arrays import ArrayBackend
@@ -58,8 +57,7 @@ def _is_large(request: Request) -> bool:
 @cache
 def _numba() -> ArrayBackend:
     try:
-        with IMPORTING:
-            from workbench.sampling.backends.cpu.backend import NumbaBackend
+        from workbench.sampling.backends.cpu.backend import NumbaBackend
     except ImportError as error:
         install = Fix("Install a Numba that fits this NumPy", "pip install --upgrade numba")
         raise _unavailable("numba", "Numba cannot be imported", error, install) from error

@@ -22,6 +22,9 @@ _UNCHECKED = (
 class ReusingColumn(Column):  # type: ignore[misc]
     """When it is first read, it gathers into memory that an earlier batch has let go."""
 
+    index: Any
+    storage: Any
+
     @property
     def data(self) -> Any:
         rows = self.index

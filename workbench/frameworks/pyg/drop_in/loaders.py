@@ -21,7 +21,7 @@ class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]
 
     def _use(self, sampler: Any) -> None:
         self._is_on_engine, self._batches = isinstance(sampler, EngineSampler), KeyedBatches()
-        vars(self)["dataset"] = Positions(self.dataset)  # a DataLoader forbids setting it
+        self.__dict__["dataset"] = Positions(self.dataset)  # a DataLoader forbids setting it
 
     @property
     def _index_sampler(self) -> Any:
@@ -46,7 +46,7 @@ class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]
 
         def by_pyg(data: Any) -> Any:
             plain = copy.copy(self)
-            vars(plain).update(data=data, transform=None, transform_sampler_output=None)
+            plain.__dict__.update(data=data, transform=None, transform_sampler_output=None)
             return super(_OnEngine, plain).filter_fn(out)
 
         batch = gathered(self.data, out, by_pyg)

@@ -1,0 +1,178 @@
+"""``time_loader``."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from time import perf_counter
+from typing import Any
+
+from workbench.batches.plan import unwrapped
+from workbench.checks.loaders.reference import batch_in, require_iterable, training_loader
+from workbench.checks.loaders.watching import Watcher
+from workbench.checks.models.calling import arguments_for
+from workbench.checks.models.model import Model, read_model, require_function
+from workbench.checks.models.probing import random_state_borrowed
+from workbench.checks.timing.result import Lap, LoaderTimes
+from workbench.findings import WorkbenchError, refusal
+from workbench.graph.counters import read_whole
+from workbench.pipelines.pipeline import Pipeline
+from workbench.pipelines.stopwatch import (
+    BACKWARD,
+    COPYING,
+    FORWARD,
+    LOADING,
+    Stopwatch,
+    TimedLoader,
+    timed_pipeline,
+)
+from workbench.readers.progress import meter
+from workbench.registry import ask, is_a
+
+BATCHES, SECONDS = 20, 10
+"""Unless told a number, it stops at whichever comes first."""
+
+
+def time_loader(
+    loader: Any,
+    *,
+    model: Any = None,
+    forward: Callable[[Any, Any], Any] | None = None,
+    loss: Callable[[Any, Any], Any] | None = None,
+    batches: int | None = None,
+) -> LoaderTimes:
+    """Split a batch's time into sampling, gathering, transform, forward and backward.
+
+    The result has a ``table`` and a ``plot()``, and names the ``bottleneck`` and its ``remedy``.
+    It runs copies of the loader and the model, and puts the random generators back.
+
+    Args:
+        loader: A loader of PyG, DGL or GraphBolt, or a ``Pipeline``. Any other is timed whole.
+        model: A torch module, or a function of a batch.
+        forward: As for ``audit_model``.
+        loss: ``loss(output, batch)``. Left out, the backward pass starts from the output's sum.
+        batches: How many to time, after one that warms up. Left out, up to 20 or 10 seconds.
+
+    >>> import time
+    >>> slow = Pipeline.from_seeds(range(6)).batch(2).map(lambda ids: time.sleep(0.05) or ids)
+    >>> time_loader(slow).bottleneck
+    'transform'
+    """
+    count = None if batches is None else read_whole(batches, "batches", least=1)
+    require_function(forward=forward, loss=loss)
+    if model is None and (forward or loss):
+        message = f"{'forward' if forward else 'loss'} is given, but there is no model to run."
+        raise refusal("invalid-argument", message, argument="model")
+    original = None if model is None else read_model(model, must_be_callable=forward is None)
+    require_iterable(loader := training_loader(loader))
+    loader, stopwatch = _without_observers(loader), Stopwatch()
+    with random_state_borrowed(loader):
+        timed = _timed(loader, stopwatch)
+        step = (
+            None if original is None else _Step(original, original.copy(), forward, loss, stopwatch)
+        )
+        first, *laps = _laps(timed.epoch, step, stopwatch, count, warm_up=1)
+        waits: list[Lap] = []
+        if timed.workers and timed.with_workers is not None:
+            ahead = timed.workers * (getattr(loader, "prefetch_factor", None) or 2)
+            epoch = partial(stopwatch.each, LOADING, timed.with_workers)
+            waits = _laps(epoch, step, stopwatch, count, warm_up=ahead)[ahead:]
+    if not laps:  # an iterator of one batch
+        laps = [first]
+    return LoaderTimes(first, laps, waits, timed.workers, timed.remedies)
+
+
+def _without_observers(loader: Any) -> Any:
+    """Any other wrapper may do work of its own, so it is timed with what it holds."""
+    chain = [*unwrapped(loader)]
+    return next(
+        (one for one in chain if not (isinstance(one, Watcher) or is_a(one, "tqdm"))), loader
+    )
+
+
+def _timed(loader: Any, stopwatch: Stopwatch) -> TimedLoader:
+    if isinstance(loader, Pipeline):
+        return timed_pipeline(loader, stopwatch)
+    found = ask(lambda framework: framework.time_stages(loader, stopwatch))
+    return found or TimedLoader(partial(stopwatch.each, LOADING, loader))
+
+
+def _laps(
+    epoch: Callable[[], Iterable[Any]],
+    step: Callable[[Any], None] | None,
+    stopwatch: Stopwatch,
+    count: int | None,
+    warm_up: int,
+) -> list[Lap]:
+    """Time one epoch's first batches. An epoch that ends while warming up is run again."""
+    laps: list[Lap] = []
+
+    def batches() -> Iterator[Any]:
+        before = -1
+        while before < len(laps) <= warm_up:
+            before = len(laps)
+            yield from epoch()
+
+    most, began = warm_up + (count or BATCHES), perf_counter()
+    with meter("Timing", most, "batch") as advance:
+        for batch in islice(batches(), most):
+            if step:
+                step(batch)
+            laps.append(stopwatch.lap())
+            advance(len(laps))
+            if len(laps) <= warm_up:
+                began = perf_counter()
+            elif count is None and len(laps) > warm_up + 2 and perf_counter() > began + SECONDS:
+                break
+    stopwatch.lap()
+    if not laps:
+        raise refusal("invalid-argument", "The loader gave no batch.", argument="loader")
+    return laps
+
+
+@dataclass(eq=False)
+class _Step:
+    """A training step on a copy of the model, without the optimizer."""
+
+    original: Model
+    model: Model
+    forward: Callable[[Any, Any], Any] | None
+    loss: Callable[[Any, Any], Any] | None
+    stopwatch: Stopwatch
+    passes_edge_values: bool = True
+
+    def __call__(self, given: Any) -> None:
+        model, during, batch = self.model, self.stopwatch.during, given
+        if self.forward is None and not model.is_on_cpu:
+            with during(COPYING):
+                batch = model.place(given)
+                model.finish()
+        output = self._output(batch)
+        with during(FORWARD):
+            backward = model.backward_from(output, self.loss and partial(self.loss, output, batch))
+            model.finish()
+        if backward:
+            with during(BACKWARD):
+                backward()
+                model.finish()
+
+    def _output(self, batch: Any) -> Any:
+        with self.model.training(self.original):
+            if self.forward:
+                return self.stopwatch.timed(FORWARD, self.forward)(self.model.own, batch)
+            try:
+                return self._guess(batch)
+            except WorkbenchError:
+                raise
+            except Exception as error:
+                if not self.passes_edge_values:
+                    error.add_note("If the model is called another way, pass forward=.")
+                    raise
+            self.passes_edge_values = False  # it may accept them and have no use for them
+        return self._output(batch)
+
+    def _guess(self, batch: Any) -> Any:
+        function, own = self.model.function, batch_in(batch, batch)
+        with self.stopwatch.during(FORWARD):
+            args, kwargs = arguments_for(function, own, edge_values=self.passes_edge_values)
+            return self.model.own(*args, **kwargs)

@@ -1,0 +1,136 @@
+"""The result of ``time_loader``."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from workbench._late import late
+from workbench.findings import Fix
+from workbench.findings.words import aligned, duration, plural
+from workbench.pipelines.stopwatch import (
+    BACKWARD,
+    COPYING,
+    FORWARD,
+    GATHERING,
+    LOADING,
+    SAMPLING,
+    STAGES,
+    TRANSFORM,
+)
+
+Lap = Mapping[str, float]
+"""The seconds that each stage took for one batch."""
+
+OF_MODEL = (COPYING, FORWARD, BACKWARD)
+_SMALLER_BATCH = "Draw fewer neighbors, since the model's work follows the batch's size."
+_REMEDIES = {
+    LOADING: "The workbench cannot see this loader's stages. Time the loader inside it, if any.",
+    SAMPLING: "Draw fewer neighbors; wb.sweep shows how few the model needs.",
+    GATHERING: "Store the features in float16, or drop the attributes that the model never reads.",
+    TRANSFORM: "Apply the transform once to the whole graph, if its result is the same there.",
+    COPYING: "Pin the batches with pin_memory=True, or keep the features on the device.",
+    FORWARD: f"{_SMALLER_BATCH} wb.sweep shows how few it needs.",
+    BACKWARD: f"{_SMALLER_BATCH} wb.sweep shows how few it needs.",
+}
+
+
+def _mean(laps: Sequence[Lap]) -> dict[str, float]:
+    seen = [stage for stage in STAGES if any(stage in lap for lap in laps)]
+    return {stage: sum(lap.get(stage, 0) for lap in laps) / len(laps) for stage in seen}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LoaderTimes:
+    first: Lap
+    laps: Sequence[Lap]
+    """The batches after the first, with all their work done in one process."""
+    with_workers: Sequence[Lap]
+    """Batches from the loader's own workers. Loading is then the wait for them."""
+    workers: int | None
+    offered: Mapping[str, Fix]
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        """The mean time of each stage, for one batch."""
+        return _mean(self.laps)
+
+    @property
+    def wait(self) -> float | None:
+        """The mean seconds that the loop waits for a batch from the workers, if there are any."""
+        return _mean(self.with_workers).get(LOADING)
+
+    @property
+    def table(self) -> Any:
+        """A DataFrame with each stage's mean ``ms`` a batch, and its ``share`` of the whole."""
+        import pandas as pd
+
+        seconds = pd.Series(self.seconds).rename_axis("stage")
+        return pd.DataFrame({"ms": seconds * 1e3, "share": seconds / seconds.sum()})
+
+    @property
+    def _is_hidden(self) -> bool:
+        """Whether the workers make the loop wait less for a batch than the model takes for it."""
+        step = _mean(self.with_workers)
+        return self.wait is not None and self.wait < sum(step.get(s, 0) for s in OF_MODEL)
+
+    @property
+    def bottleneck(self) -> str:
+        """The longest stage, among those that workers do not hide."""
+        seconds = self.seconds
+        stages = [s for s in seconds if self.wait is None or (s in OF_MODEL) == self._is_hidden]
+        return max(stages, key=seconds.__getitem__)
+
+    @property
+    def remedy(self) -> str:
+        stage, cores = self.bottleneck, os.cpu_count() or 1
+        advice = [_REMEDIES[stage]]
+        if fix := self.offered.get(stage):
+            advice.insert(0, f"{fix.label}: {fix.code}.")
+        if stage not in OF_MODEL and self.workers is not None and self.workers < cores - 1:
+            advice.append(f"Raise num_workers from {self.workers}, to load while the model runs.")
+        return " ".join(advice)
+
+    def plot(self) -> Any:
+        """Return a matplotlib figure of the mean batch, and of each batch that was timed."""
+        return late("views.timing_plot:plot_times")(self)
+
+    @property
+    def title(self) -> str:
+        total, batches = sum(self.seconds.values()), plural(len(self.laps), "batch", "batches")
+        where = " without its workers" if self.workers else ""
+        return f"A batch takes {duration(total)}{where}, in the mean of {batches}"
+
+    @property
+    def remarks(self) -> list[str]:
+        seconds, stage = self.seconds, self.bottleneck
+        name = f"the {stage} pass" if stage in (FORWARD, BACKWARD) else stage
+        said = [f"The bottleneck is {'the ' * (stage == TRANSFORM)}{name}. {self.remedy}"]
+        if self.wait is not None:
+            workers, step = (
+                plural(self.workers or 0, "worker"),
+                sum(_mean(self.with_workers).values()),
+            )
+            of_step = f" in a step of {duration(step)}" if FORWARD in seconds else ""
+            said.append(
+                f"With its {workers}, the loop waits {duration(self.wait)} a batch{of_step}."
+            )
+        if (first := sum(self.first.values())) > max(3 * sum(seconds.values()), 0.5):
+            said.append(f"The first batch took {duration(first)}, and is not counted.")
+        if FORWARD in seconds:
+            said.append("The model ran as an uncompiled copy, with no optimizer step.")
+        return said
+
+    def spelled(self) -> list[list[str]]:
+        """Return ``table`` as text, with its heading as the first row."""
+        total = sum(self.seconds.values()) or 1
+        rows = [[stage, duration(s), f"{s / total:.0%}"] for stage, s in self.seconds.items()]
+        return [["stage", "time", "share"], *rows]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.title, *aligned(self.spelled()), *self.remarks])
+
+    def _repr_html_(self) -> str:
+        alt = "The time of each stage, in the mean and batch by batch"
+        html = late("views.results:result_html")
+        return html(self.title, self.spelled(), self.plot(), alt, self.remarks)
