@@ -53,7 +53,13 @@ def rules():
 
 def bugs():
     rows = [
-        (bug.releases, bug.message, bug.fixes[-1].label) for f in frameworks() for bug in f.bugs
+        (
+            bug.releases,
+            bug.message,
+            [fix for fix in bug.fixes if "workbench" not in fix.code][-1].label,
+        )
+        for f in frameworks()
+        for bug in f.bugs
     ]
     return table(["Seen in", "What happens", "The way around"], rows)
 

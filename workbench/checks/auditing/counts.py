@@ -9,7 +9,7 @@ import numpy as np
 from workbench.batches.reading import NO_IDS, malformed
 from workbench.checks.auditing.context import Audit, HopPart, Unchecked
 from workbench.checks.auditing.quotas import added, quotas_of
-from workbench.checks.auditing.row_counts import RowCounts, count_rows, row_counts_of
+from workbench.checks.auditing.row_counts import DrawnCounts, count_rows, row_counts_of
 from workbench.checks.auditing.seeds import lost_seeds
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
@@ -18,7 +18,7 @@ from workbench.graph.arrays import Array
 from workbench.graph.spelling import spell_node
 from workbench.sampling.fanouts import reorder
 
-Miscounted = list[tuple[RowCounts, Array]]
+Miscounted = list[tuple[DrawnCounts, Array]]
 """Groups of rows, each with a mask of those at fault."""
 
 _CHECK_FANOUTS = Fix("Check that these are the fanouts that the sampler was given")
@@ -35,7 +35,7 @@ def wrong_fanout_list(audit: Audit) -> Iterator[Diagnostic]:
         return
     telling = {0, *(part.hop for part in audit.drawn)}  # an empty hop may be one never drawn
 
-    def first_wrong(row_counts: list[RowCounts]) -> RowCounts | None:
+    def first_wrong(row_counts: list[DrawnCounts]) -> DrawnCounts | None:
         return next((c for c in row_counts if c.part.hop in telling and c.wrong.any()), None)
 
     wrong = first_wrong(row_counts_of(audit))
@@ -137,13 +137,13 @@ def _miscounted(code: str, faults: Miscounted, other_like: str | None) -> Diagno
     )
 
 
-def _example(counted: RowCounts, rows: Array) -> str:
+def _example(counted: DrawnCounts, rows: Array) -> str:
     part, row = counted.part, rows.argmax()
     node = f"{part.near} {spell_node(part.audit.graph, part.near, part.nodes[row])}"
     return f"in hop {part.hop + 1}, {node} drew {counted.drawn[row]}, not {counted.due[row]}"
 
 
-def _evidence(counted: RowCounts, rows: Array) -> dict[str, Any]:
+def _evidence(counted: DrawnCounts, rows: Array) -> dict[str, Any]:
     part, counts = counted.part, {"drawn": counted.drawn, "due": counted.due}
     return {
         "hop": part.hop,

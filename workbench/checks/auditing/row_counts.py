@@ -14,7 +14,7 @@ from workbench.sampling.request import ROWS, Request
 
 
 @dataclass(frozen=True, eq=False)
-class RowCounts:
+class DrawnCounts:
     """The rows of the edge types that share one fanout, which is nearly always one type.
 
     ``over`` and ``under`` mark the rows that break it. A repeated node's rows show their total.
@@ -61,11 +61,11 @@ def pools_of(audit: Audit, request: Request) -> list[list[Quota]]:
 
 
 @once
-def row_counts_of(audit: Audit) -> list[RowCounts]:
+def row_counts_of(audit: Audit) -> list[DrawnCounts]:
     return count_rows(audit, audit.request) if is_countable(audit) else []
 
 
-def count_rows(audit: Audit, request: Request) -> list[RowCounts]:
+def count_rows(audit: Audit, request: Request) -> list[DrawnCounts]:
     """Hold the rows to the fanouts of ``request``, which need not be the audit's own."""
     return [
         _count(pool, request.fanout(pool[0].part.hop, pool[0].part.type) or 0)
@@ -73,7 +73,7 @@ def count_rows(audit: Audit, request: Request) -> list[RowCounts]:
     ]
 
 
-def _count(pool: list[Quota], fanout: int) -> RowCounts:
+def _count(pool: list[Quota], fanout: int) -> DrawnCounts:
     first = pool[0]
     part, request, lists_rows = first.part, first.request, first.audit.batch.lists_rows
     expanded = np.ones(len(part.nodes), bool)
@@ -81,7 +81,7 @@ def _count(pool: list[Quota], fanout: int) -> RowCounts:
         expanded = part.new_rows
     drawn, due = added(quota.part.counts for quota in pool), most(pool, fanout) * expanded
     if (drawn == due).all():
-        return RowCounts(pool, fanout, drawn, due, *np.zeros((2, len(due)), bool))
+        return DrawnCounts(pool, fanout, drawn, due, *np.zeros((2, len(due)), bool))
 
     # A repeated node may have one row or several, so its rows are judged by their total.
     leaders, copies = first.leaders, first.copies
@@ -102,4 +102,4 @@ def _count(pool: list[Quota], fanout: int) -> RowCounts:
         limit = due if request.replace else total
     over = proper > copies * limit * expanded
     judged = first.sure & ~part.stray_rows
-    return RowCounts(pool, fanout, total, due * copies, over & judged, under & judged)
+    return DrawnCounts(pool, fanout, total, due * copies, over & judged, under & judged)

@@ -7,7 +7,7 @@ import numpy as np
 from workbench.batches.reading import NO_IDS
 from workbench.checks.auditing.context import Audit, once
 from workbench.checks.auditing.quotas import Quota, quotas_of
-from workbench.checks.auditing.row_counts import RowCounts, row_counts_of
+from workbench.checks.auditing.row_counts import DrawnCounts, row_counts_of
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing
 from workbench.graph.arrays import Array
@@ -30,7 +30,7 @@ def lost_seeds(audit: Audit) -> dict[str, Array]:
     return lost
 
 
-def _without_edges(first: Sequence[Quota], row_counts: Sequence[RowCounts]) -> Array:
+def _without_edges(first: Sequence[Quota], row_counts: Sequence[DrawnCounts]) -> Array:
     """Where seeds show only by their edges: those that had some to draw, and got none.
 
     If no seed got any, or others fell short too, the fault is in the counts.

@@ -22,7 +22,7 @@ LayerCall = tuple[str, int]
 """A layer's name, and the number of its call."""
 
 
-class NodeRows(NamedTuple):
+class LayerRows(NamedTuple):
     """The output of a layer that takes and gives rows of nodes."""
 
     ids: Array
@@ -63,7 +63,7 @@ def reading_other_edges(prober: Prober, small: Probe, large: Probe, alone: Outpu
 
 def _matched(
     prober: Prober, small: Probe, large: Probe
-) -> Iterator[tuple[LayerCall, NodeRows, Array, Array]]:
+) -> Iterator[tuple[LayerCall, LayerRows, Array, Array]]:
     """Yield a layer's rows on the small batch, their places or -1, and its rows on the large."""
     others = _node_rows(prober, large)
     for call, rows in _node_rows(prober, small).items():
@@ -72,9 +72,9 @@ def _matched(
             yield call, rows, np.where(other.ids[places] == rows.ids, places, -1), other.values
 
 
-def _node_rows(prober: Prober, probe: Probe) -> dict[LayerCall, NodeRows]:
+def _node_rows(prober: Prober, probe: Probe) -> dict[LayerCall, LayerRows]:
     """An inner layer comes before the one that holds it. Copies of a node cannot be matched."""
-    found: dict[LayerCall, NodeRows] = {}
+    found: dict[LayerCall, LayerRows] = {}
     calls, tables = Counter[str](), probe.sample.batch.nodes
     counts = {t: row_counts(probe.sample, t) - {0} for t in tables if tables[t].roots is None}
 
@@ -88,7 +88,7 @@ def _node_rows(prober: Prober, probe: Probe) -> dict[LayerCall, NodeRows]:
         floats = [part for part in given if "float" in str(getattr(part, "dtype", ""))]
         if (node_type := type_of(output)) and floats and type_of(floats[0]):
             table, values = tables[node_type], np.array(dense_numpy(output))
-            rows = NodeRows(table.ids[: len(values)], values, table.num_seeds, len(given) > 1)
+            rows = LayerRows(table.ids[: len(values)], values, table.num_seeds, len(given) > 1)
             found[name, calls[name]] = rows
 
     prober.call(probe, intercept=note)

@@ -79,15 +79,15 @@ def read_structure(
             bare.edge_data.setdefault(edge_type, {})[name] = column
     graph = build_graph(bare, False, None, "time" if time_attr else None)
     dtype = torch.int32 if graph.id_dtype == "int32" else torch.int64
-    roles = {"weighted": bool(weights), "timed": bool(time_attr)}
-    edge_sets = [with_defaults(edges, **roles) for edges in graph.edge_sets.values()]
+    edge_sets = [*graph.edge_sets.values()]
     orders = {
         edges.type: as_array(index_sort(torch.tensor(edges.dst).to(dtype))[1])
         for edges in edge_sets
         if edges.count <= SORTS_STABLY_PAST
-        and not (is_sorted or time_attr or edges.type in presorted)
+        and not (is_sorted or edges.times is not None or edges.type in presorted)
     }
     edge_sets = [_reordered(e, orders[e.type]) if e.type in orders else e for e in edge_sets]
+    edge_sets = [with_defaults(e, weighted=bool(weights), timed=bool(time_attr)) for e in edge_sets]
     graph = Graph(graph.node_sets.values(), edge_sets, graph.id_dtype)
     return Structure(graph, is_typed(data), weights, edge_times, node_times, orders, dtype)
 
