@@ -31,7 +31,8 @@ def columns(graph):
     import torch
 
     index = graph.edge_set().index("in")
-    return tuple(torch.from_numpy(array.astype(np.int64)) for array in vars(index).values())
+    arrays = index.indptr, index.neighbors, index.edge_ids
+    return tuple(torch.from_numpy(array.astype(np.int64)) for array in arrays)
 
 
 def weights_by_slot(graph):
