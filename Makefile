@@ -21,7 +21,8 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bundles: $(READY) ## Check and rebuild the front end; needs Node
-	for part in extensions/*/; do \
+	$(BIN)/python -m extensions.scene_types
+	for part in extensions/lab extensions/panes; do \
 	  (export PATH="$(abspath $(BIN)):$$PATH"; cd $$part && npm ci && npm run check && npm run build) || exit 1; \
 	done
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from workbench.checks.models.model import Model
     from workbench.checks.samplers.adapters import Library
     from workbench.graph import Graph
+    from workbench.graph.arrays import Array
     from workbench.pipelines.scope import Scope
     from workbench.pipelines.steps import Column, Trace
     from workbench.pipelines.stopwatch import Stopwatch, TimedLoader
@@ -94,6 +95,10 @@ class Framework:
     model_inputs: Callable[[Any], Mapping[str, Any] | None] = _not_mine
     """What a model may take from its batch, by the usual names. The usual call comes first."""
     read_model: Callable[[Any], Model | None] = _not_mine
+    trace_gradient: Callable[[Any], Any] = _not_mine
+    """Returns a tensor with the same values, by which a gradient can be taken."""
+    gradient_sizes: Callable[[Any, tuple[int, int], Sequence[Any]], list[Array] | None] = _not_mine
+    """Takes an output, a cell of it and traced tensors. Sums the absolute gradient of each row."""
     borrow_random_state: Callable[[Any], AbstractContextManager[None] | None] = _not_mine
     """Takes a loader. The context seeds the framework's generators, and then puts them back."""
 

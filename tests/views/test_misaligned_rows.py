@@ -11,6 +11,7 @@ from workbench.views.navigation import show_evidence
 from workbench.views.scene import View
 from workbench.views.scene.inspector import inspector
 from workbench.views.scene.marks import Marks
+from workbench.views.scene.paging import Paging
 from workbench.views.scene.window import Window
 
 
@@ -23,7 +24,7 @@ def test_two_swapped_rows(tmp_path):
     sample = wb.load_sample(tmp_path / "bad.npz", graph=graph)
     assert wb.audit(graph, sample).codes == {"misaligned-data"}
 
-    window = Window(sample, show_evidence(sample, View(), sample.report[0].evidence))
+    window = Window(sample, show_evidence(Paging((sample,), View()), sample, sample.report[0]))
     marks, hop = Marks(window, "a", None), sample.hops[0]
     cells = [marks.draw(hop, 0, column) for column in range(3)]
     assert [cell["flags"] for cell in cells] == [["error"], [], ["error"]]

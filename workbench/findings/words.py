@@ -45,6 +45,18 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e3:.{2 if seconds < 0.01 else 1 if seconds < 0.1 else 0}f} ms"
 
 
+def number(value: float) -> str:
+    """Spell a float to four digits, or to as many more as show that it is not whole.
+
+    >>> number(0.1 + 0.2), number(0.99999), number(12345.6), number(2.0), number(1e-7)
+    ('0.3', '0.99999', '12345.6', '2', '1e-07')
+    """
+    if value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    texts = (f"{value:.{digits}g}" for digits in range(4, 18))
+    return next(text for text in texts if value.is_integer() or not float(text).is_integer())
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """
     >>> aligned([["a", "b"], ["10", "2"]])

@@ -83,3 +83,12 @@ def compare_times(left: Array, right: Array) -> Array:
 
 def _order(left: Array, right: Array) -> Array:
     return np.select([left == right, (left < right) | (right != right)], [0, -1], 1)
+
+
+def just_before(times: Array) -> Array:
+    """Return the latest times that are earlier than these.
+
+    >>> just_before(np.array([9, 5])).tolist()
+    [8, 4]
+    """
+    return np.nextafter(times, -np.inf) if times.dtype.kind == "f" else times - 1

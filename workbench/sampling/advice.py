@@ -7,12 +7,12 @@ import numpy as np
 from workbench.findings import Diagnostic, Fix, Report, finding
 from workbench.findings.words import listing, plural
 from workbench.graph import Graph
-from workbench.graph.arrays import Array, pair_keys
-from workbench.graph.times import compare_times
+from workbench.graph.arrays import Array
 from workbench.graph.types import Direction, opposite
 from workbench.sampling.batch import Batch
+from workbench.sampling.drawn_targets import drawn_targets
+from workbench.sampling.fanouts import along_a_path
 from workbench.sampling.known_bugs import known_bugs
-from workbench.sampling.pairs import reversed_pairs, union
 from workbench.sampling.request import Request
 from workbench.sampling.result import Sample
 
@@ -26,7 +26,8 @@ def advise(sample: Sample) -> Report:
         *_padding_collides(request, batch),
         *unreached_types(graph, request.seeds, request.direction),
         *known_bugs(graph, request),
-        *_drawn_targets(sample),
+        *_dead_hops(request, batch),
+        *drawn_targets(sample),
     ]
     checked = ["repeated and isolated seeds", "padding", "node types that are never reached"]
     checked += ["targets in the batch"] if request.targets else []
@@ -164,29 +165,24 @@ def unreached_types(
             )
 
 
-def _drawn_targets(sample: Sample) -> Iterator[Diagnostic]:
-    """Warn of targets that the model can simply read off. Earlier history is no leak."""
-    request, width = sample.request, sample.graph.num_nodes
-    targets = union([request.targets, reversed_pairs(request.targets, request.reverses)])
-    for hop in (whole[t] for whole in sample.hops for t in whole if t in targets):
-        keys = pair_keys(hop.src, hop.dst, width)
-        leaks = np.isin(keys, pair_keys(*targets[hop.edge_type], width))
-        if request.seed_times is not None:
-            times = np.asarray(sample.graph.edge_sets[hop.edge_type].times)[hop.edge_ids]
-            roots = np.repeat(np.asarray(hop.roots), hop.sparse_nodes.offsets)
-            leaks &= (
-                compare_times(times, np.concatenate([*request.seed_times.values()])[roots]) >= 0
-            )
-        if leaks.any():
+def _dead_hops(request: Request, batch: Batch) -> Iterator[Diagnostic]:
+    """Where each hop follows one edge type, it may start from nodes that no hop before led to."""
+    if request.convention.typed_fanout != "one":
+        return
+    for hop in range(1, len(batch.hops)):
+        (before,), (edge_type,) = batch.hops[hop - 1], batch.hops[hop]
+        reached, needed = before.ends(request.direction)[1], edge_type.ends(request.direction)[0]
+        if reached != needed:
+            sizes = [next(iter(fanouts.values())) for fanouts in request.hops]
+            path = along_a_path(request.edge_types, request.direction, request.seeds, sizes)
             yield finding(
-                "target-leak",
-                f"Hop {hop.number + 1} holds {plural(int(leaks.sum()), 'edge')} between the "
-                "ends of a target.",
-                severity="warning",
-                cause="The model can read the answer off its input, so its score flatters it.",
-                fixes=[Fix("Exclude the targets", 'exclude="reverse"', {"exclude": "reverse"})],
-                argument="exclude",
-                hop=hop.number,
-                edge_type=hop.edge_type,
-                edges=np.stack([hop.src[leaks], hop.dst[leaks]], axis=1),
+                "no-neighbors",
+                f"Hop {hop + 1} draws nothing: it follows {edge_type.relation} from {needed} "
+                f"nodes, but hop {hop} ends at {reached} nodes.",
+                cause=f"{request.convention.title} expands only what the hop before has drawn.",
+                fixes=[path] if path else [],
+                argument="fanouts",
+                hop=hop,
+                edge_type=edge_type,
             )
+            return

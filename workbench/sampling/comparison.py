@@ -10,6 +10,7 @@ from workbench._late import late
 from workbench.findings import refusal
 from workbench.findings.words import listing
 from workbench.graph.arrays import Array, frozen
+from workbench.sampling.differences import differences
 from workbench.sampling.fanouts import reorder
 from workbench.sampling.result import Sample
 
@@ -46,9 +47,8 @@ class Comparison:
 
     @property
     def same_edges(self) -> bool:
-        """Whether every hop holds the same edges, in any order."""
-        a, b = _edges(self.a), _edges(self.b)
-        return a.keys() == b.keys() and all(np.array_equal(a[key], b[key]) for key in a)
+        """Whether every hop holds the same edges, in any order. Ids tell parallel edges apart."""
+        return not any(differences(self.a, self.b))
 
     @cached_property
     def verdict(self) -> str:
@@ -149,8 +149,3 @@ def _describe(sample: Sample, layers: Array) -> dict[tuple[tuple[int, int], str]
         for place, (name, value) in enumerate(facts.items())
         if value
     }
-
-
-def _edges(sample: Sample) -> dict[object, Array]:
-    parts = {(hop.number, t): hop[t] for hop in sample.hops for t in hop if hop[t].num_edges}
-    return {k: np.stack([p.src, p.dst])[:, np.lexsort((p.src, p.dst))] for k, p in parts.items()}

@@ -1,13 +1,13 @@
 """From the list a framework's user would type to one fanout per hop and edge type."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NoReturn, TypeVar
 
 from workbench.findings import Fix, refusal
 from workbench.findings.words import listing, plural
 from workbench.graph import Graph
-from workbench.graph.types import EdgeType
+from workbench.graph.types import Direction, EdgeType
 from workbench.sampling.conventions import Convention
 
 ALL = -1
@@ -22,7 +22,13 @@ def reorder(fanouts: Sequence[Item], rules: Convention) -> list[Item]:
     return list(fanouts[::-1] if rules.outermost_first else fanouts)
 
 
-def read_fanouts(graph: Graph, given: Any, rules: Convention) -> list[Fanout]:
+Start = tuple[Direction, Collection[str]]
+"""The direction of a draw, and the node types of its seeds."""
+
+
+def read_fanouts(
+    graph: Graph, given: Any, rules: Convention, start: Start | None = None
+) -> list[Fanout]:
     """Return each hop's fanout, from the seeds outward.
 
     ``given`` is a list of numbers, a list of dicts by edge type, or a dict of lists.
@@ -35,7 +41,38 @@ def read_fanouts(graph: Graph, given: Any, rules: Convention) -> list[Fanout]:
     entries = reorder(_as_list(given), rules)
     if not entries:
         _refuse("fanouts is empty, but hop 1 needs a fanout.", Fix("Add a hop", *_setting([5])))
-    return [_read_hop(graph, entries, hop, rules) for hop in range(len(entries))]
+    return [_read_hop(graph, entries, hop, rules, start) for hop in range(len(entries))]
+
+
+def along_a_path(
+    edge_types: Sequence[EdgeType],
+    way: Direction,
+    seed_types: Collection[str],
+    sizes: Sequence[Any],
+) -> Fix | None:
+    """Offer one edge type for each hop, each starting where the one before ends."""
+    paths: dict[str, list[EdgeType]] = {
+        t: [] for t in seed_types or [t.ends(way)[0] for t in edge_types]
+    }
+    for _ in sizes:  # the first path that reaches each node type
+        steps = [
+            (t.ends(way)[1], [*path, t])
+            for end, path in paths.items()
+            for t in edge_types
+            if t.ends(way)[0] == end
+        ]
+        paths = {end: next(path for other, path in steps if other == end) for end, _ in steps}
+    if not paths:
+        return None
+    relations = [t.relation for t in edge_types]
+    names = [
+        t.relation if relations.count(t.relation) == 1 else tuple(t)
+        for t in next(iter(paths.values()))
+    ]
+    return Fix(
+        "Name one edge type for each hop",
+        *_setting([{n: k} for n, k in zip(names, sizes, strict=True)]),
+    )
 
 
 def _as_list(given: Any) -> list[Any]:
@@ -46,7 +83,9 @@ def _as_list(given: Any) -> list[Any]:
     return list(items)
 
 
-def _read_hop(graph: Graph, entries: list[Any], hop: int, rules: Convention) -> Fanout:
+def _read_hop(
+    graph: Graph, entries: list[Any], hop: int, rules: Convention, start: Start | None
+) -> Fanout:
     def replaced(entry: Any) -> tuple[str, dict[str, Any]]:
         return _setting(reorder([*entries[:hop], entry, *entries[hop + 1 :]], rules))
 
@@ -69,10 +108,11 @@ def _read_hop(graph: Graph, entries: list[Any], hop: int, rules: Convention) -> 
     fanouts = {graph.edge_set(name).type: number(value) for name, value in named.items()}
     if rules.typed_fanout == "one":
         if len(fanouts) != 1:
-            example = {graph.edge_types[0].relation: 5}
+            sizes = [max(e.values(), default=5) if isinstance(e, Mapping) else e for e in entries]
+            path = along_a_path(graph.edge_types, *(start or (rules.direction, ())), sizes)
             message = f"{rules.title} follows one edge type a hop, but hop {hop + 1} has "
             message += f"{plural(len(fanouts), 'edge type')}."
-            _refuse(message, Fix("Name one edge type", *replaced(example)), hop=hop)
+            _refuse(message, *([path] if path else []), hop=hop)
     elif missing := [edge_type for edge_type in graph.edge_types if edge_type not in fanouts]:
         skipped = {tuple(edge_type): 0 for edge_type in missing}
         completed = [

@@ -17,7 +17,7 @@ from workbench.sampling.conventions import convention
 from workbench.sampling.drawing import as_graph, draw_sample
 from workbench.sampling.negatives import draw_negatives
 from workbench.sampling.pairs import Pairs, read_pairs
-from workbench.sampling.parsing import read_request, read_seed_times
+from workbench.sampling.parsing import read_request, read_seed_times, split_times
 from workbench.sampling.result import Sample
 
 EXCLUDES = ("none", "self", "reverse")
@@ -121,7 +121,8 @@ def sample_links(
     }
     times = None
     if seed_times is not None:
-        by_type = seed_times if isinstance(seed_times, Mapping) else {None: seed_times}
+        shares = split_times(seed_times, {t: len(src) for t, (src, _) in targets.items()})
+        by_type = shares if isinstance(shares, Mapping) else dict.fromkeys(targets, shares)
         named = {pick_edge_type(name, targets): values for name, values in by_type.items()}
         times = {
             t: read_seed_times(graph, named.get(t, []), {t.src: src})[t.src]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from workbench.findings import one_of, refusal
-from workbench.graph import Graph
-from workbench.graph.arrays import Array
+from workbench.graph import Graph, Nodes
+from workbench.graph.arrays import Array, pointers
 from workbench.graph.counters import read_whole
 from workbench.graph.ids import as_array
 from workbench.graph.times import read_times
@@ -77,7 +77,14 @@ def read_request(
     request = read_method(known=known, **method)
     read: dict[str, Any] = {"edge_types": graph.edge_types}
     if fanouts is not _NOT_GIVEN:
-        hops = read_fanouts(graph, fanouts, request.convention)
+        seed_types = (
+            [seeds.type]
+            if isinstance(seeds, Nodes)
+            else [*seeds]
+            if isinstance(seeds, Mapping)
+            else []
+        )
+        hops = read_fanouts(graph, fanouts, request.convention, (request.direction, seed_types))
         read["fanouts"] = tuple(map(_zero_means_all, hops) if request.sparse else hops)
     if seeds is not _NOT_GIVEN:
         given = read_seeds(graph, seeds, DEFAULT if any_dtype else request.convention)
@@ -109,6 +116,7 @@ def read_seed_times(graph: Graph, given: Any, seeds: Mapping[str, Array]) -> dic
     """Return one time for each seed. A single time stands for all."""
     if isinstance(given, Mapping):
         given = {graph.node_set(name).type: times for name, times in given.items()}
+    given = split_times(given, {node_type: len(ids) for node_type, ids in seeds.items()})
     times = {}
     for node_type, ids in seeds.items():
         values = given.get(node_type, []) if isinstance(given, Mapping) else given
@@ -118,6 +126,21 @@ def read_seed_times(graph: Graph, given: Any, seeds: Mapping[str, Array]) -> dic
             message = f"seed_times holds {column[missing[0]]} for seed {ids[missing[0]]}."
             raise refusal("invalid-times", message, argument="seed_times", rows=missing)
     return times
+
+
+def split_times(given: Any, counts: Mapping[Any, int]) -> Any:
+    """Share out one flat list of times among several types, in their order."""
+    if (
+        isinstance(given, Mapping)
+        or len(counts) < 2
+        or as_array(given).shape != (sum(counts.values()),)
+    ):
+        return given
+    starts = pointers(np.array([*counts.values()])).tolist()
+    return {
+        kind: given[start : start + counts[kind]]
+        for kind, start in zip(counts, starts, strict=False)
+    }
 
 
 def keywords_of(graph: Graph, request: Request) -> dict[str, Any]:

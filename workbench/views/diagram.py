@@ -10,14 +10,14 @@ _CHANGED = f"var(--jp-content-link-color,{HOPS[1]})"
 _RULE = "rgba(128,128,128,.55)"
 _MONO = "font-family:var(--jp-code-font-family,monospace);font-size:12px"
 _QUIET = "opacity:.7;font-size:11.5px"
-_MAIN_WIDTH = "width:320px"
+_MAIN_WIDTH = "width:320px;max-width:100%"
 _BRANCH_WIDTH = "width:250px;max-width:100%"
 
 
 def trace_html(trace: Trace) -> str:
     """Return the diagram, with the findings beside it where there is room."""
     heading = _text(f"Trace of {trace.title}", "font-weight:600;font-size:13px;margin-bottom:8px")
-    diagram = _box("max-width:100%", heading, steps_html(trace.stages))
+    diagram = _box("max-width:100%;min-width:0", heading, steps_html(trace.stages))
     report = _box("flex:1 1 340px;min-width:0", trace.report._repr_html_())
     return _box("display:flex;flex-wrap:wrap;gap:14px 32px;align-items:flex-start", diagram, report)
 
@@ -54,22 +54,26 @@ class _Diagram:
         ]
         stem = _box(f"flex:1;margin-left:23px;border-left:2px solid {_RULE}")
         feeds = any(step in other.inputs for other in self.numbers if other.role == "main")
-        card = _box("display:flex;flex-direction:column", self._card(step), stem if feeds else "")
+        card = _box(
+            "display:flex;flex-direction:column;min-width:0",
+            self._card(step),
+            stem if feeds else "",
+        )
         beside = _box("display:flex;flex-direction:column;gap:6px;min-width:0", *branches)
-        return _box("display:flex", card, beside)
+        return _box("display:flex;max-width:100%", card, beside)
 
     def _branch(self, step: Step) -> str:
         after = [_arrow() + self._branch(other) for other in self.numbers if step in other.inputs]
-        return _box("min-width:150px", self._card(step), *after)
+        return _box("min-width:0", self._card(step), *after)
 
     def _card(self, step: Step) -> str:
         severities = [s for s in SEVERITIES if any(found.severity == s for found in step.findings)]
         color, main = SEVERITIES[severities[0]] if severities else _RULE, step.role == "main"
         label = escape(step.label)
         title = _box(
-            "display:flex;gap:8px;align-items:baseline",
+            "display:flex;flex-wrap:wrap;gap:0 8px;align-items:baseline",
             _text(str(self.numbers[step]), _QUIET),
-            _box(f"{_MONO};font-weight:600;flex:1;overflow-wrap:anywhere", label),
+            _box(f"{_MONO};font-weight:600;flex:1 1 90px;overflow-wrap:anywhere", label),
             _text(step.count, f"{_QUIET};white-space:nowrap"),
         )
         role = {"main": "", "discarded": "discarded", "other": "another consumer"}[step.role]
@@ -91,7 +95,7 @@ class _Diagram:
 
 
 def _column(column: Column) -> str:
-    dtype, style = column.dtype, f"{_MONO};white-space:nowrap"
+    dtype, style = column.dtype, _MONO
     if column.was:
         dtype, style = f"{column.was} → {dtype}", f"{style};color:{_CHANGED};font-weight:700"
     size = _box(f"{_MONO};opacity:.7;text-align:right", escape(column.size))

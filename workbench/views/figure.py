@@ -5,6 +5,7 @@ import io
 import textwrap
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -53,18 +54,19 @@ def picture(sides: Sequence[Side]) -> str:
 
 
 def _figure(sides: Sequence[Side], view: View) -> SampleFigure:
+    view = replace(view, pane="rows", line_length=44)
     figure = SampleFigure(facecolor="white", dpi=_PIXELS_PER_INCH)
     axes = figure.add_axes((0, 0, 1, 1))
     sketch, y = Sketch(axes), 6.0
     samples = [side.sample for side in sides if side.sample is not None and not side.stale]
     if len(samples) == 2:
         y = _paragraph(sketch, y, compare(*samples).verdict, color=INK, weight="bold") + 8
-    for side in sides:
+    for name, side in zip("ab", sides, strict=False):
         if side.sample is not None:
             other = next((s for s in samples if s is not side.sample), None)
             title = f"{side.title}  " if side.title else ""
             title += "Stale graph" if side.stale else "Graph"
-            y = sketch.scene(build_scene(side.sample, view, other=other), y, title)
+            y = sketch.scene(build_scene(side.sample, view, other=other, side=name), y, title)
         y = _findings(sketch, y, side.report) + 6
     figure.set_size_inches(WIDTH / _PIXELS_PER_INCH, y / _PIXELS_PER_INCH)
     axes.set(xlim=(0, WIDTH), ylim=(y, 0))

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.findings.words import byte_size, plural
-from workbench.graph.arrays import Array
+from workbench.findings.words import byte_size, number, plural
+from workbench.graph.arrays import Array, compact_dtype
 from workbench.graph.matrix import Selection
 from workbench.graph.subscripts import Subscript, is_mesh
 from workbench.views.palette import HOPS
@@ -61,7 +61,8 @@ def _forms(title: str, coo: Any, selection: Selection | None, shape: Any = None)
     triples = [positions, stored("row", coo.row), stored("col", coo.col), stored("data", coo.data)]
     pairs = [positions, stored("indices", coo.col), stored("data", coo.data)]
     height, width = coo.shape
-    index, value = coo.row.itemsize, coo.data.itemsize
+    index_dtype = compact_dtype(max(*coo.shape, coo.nnz))
+    index, value = index_dtype.itemsize, coo.data.itemsize
     panes = [
         _pane("Dense", height * width * value, _dense(coo, rows, columns, kept, selection)),
         _pane("COO", coo.nnz * (2 * index + value), _grid(triples)),
@@ -72,6 +73,7 @@ def _forms(title: str, coo: Any, selection: Selection | None, shape: Any = None)
         ),
     ]
     facts = [f"{shape or coo.shape} {coo.dtype}", plural(coo.nnz, "stored value")]
+    facts.append(f"sizes with {index_dtype} indices")
     if selection:
         facts.append(f"{len(kept):,} selected")
     if (len(rows), len(columns), len(values)) != (height, width, coo.nnz):
@@ -89,8 +91,8 @@ def _window(size: int, featured: Array, most: int) -> list[int]:
 def _with_gaps(shown: list[int], items: Sequence[Any], size: int, gap: Any = _GAP) -> list[Any]:
     """Return the items, with ``gap`` wherever the positions ``shown`` skip some."""
     spaced = []
-    for number, (before, position) in enumerate(pairwise([-1, *shown, size])):
-        spaced += [gap] * (position - before > 1) + list(items[number : number + 1])
+    for place, (before, position) in enumerate(pairwise([-1, *shown, size])):
+        spaced += [gap] * (position - before > 1) + list(items[place : place + 1])
     return spaced
 
 
@@ -117,7 +119,7 @@ def _dense(
 
 def _pointers(coo: Any, rows: list[int], selection: Selection | None) -> str:
     """Row ``r`` runs from ``indptr[r]`` to ``indptr[r + 1]``, so a picked row lights both."""
-    shown = sorted({0, *rows, *(row + 1 for row in rows)})[: MAX_VALUES + 1]
+    shown = sorted({0, *rows, *(row + 1 for row in rows)})
     by_row = selection.subscripts[0] if selection else range(0)
     every = isinstance(by_row, range) and len(by_row) == coo.shape[0]
     picked = set() if every else {row for row in rows if row in by_row}
@@ -138,7 +140,9 @@ def _picks_cell(subscripts: list[Subscript], row: int, column: int) -> bool:
 
 
 def _number(value: Any) -> str:
-    return f"{value:.4g}" if value.dtype.kind in "fc" else str(int(value))
+    if value.dtype.kind == "c":
+        return f"{_number(value.real)}{'-' if value.imag < 0 else '+'}{_number(abs(value.imag))}j"
+    return number(float(value)) if value.dtype.kind == "f" else str(int(value))
 
 
 def _pane(title: str, size: int, body: str) -> str:

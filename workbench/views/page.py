@@ -8,6 +8,7 @@ from pathlib import Path
 from workbench.sampling import Sample
 from workbench.views.navigation import show_evidence
 from workbench.views.scene import View
+from workbench.views.scene.paging import Paging
 from workbench.views.screen import Side, build_screen
 
 _STATIC = Path(__file__).with_name("static")
@@ -36,11 +37,11 @@ def write_page(sample: Sample, path: str | PathLike[str]) -> None:
     }
     opening = View()
     for diagnostic in reversed(sample.report.diagnostics):  # so that the worst has the last word
-        view = show_evidence(sample, View(), diagnostic.evidence)
+        view = show_evidence(Paging((sample,), View()), sample, diagnostic)
         if view.edge_type is not None:
             views[view.hop, view.edge_type] = opening = view
     side = Side(sample, sample.report)
-    screens = [build_screen([side], view) | {"mode": "page"} for view in (opening, *views.values())]
+    screens = [build_screen([side], view, mode="page") for view in (opening, *views.values())]
     data = json.dumps(screens, default=lambda raw: base64.b64encode(raw).decode())
     page = _PAGE.format(
         style=(_STATIC / "widget.css").read_text(encoding="utf-8"),

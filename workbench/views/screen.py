@@ -1,16 +1,20 @@
 """Everything the panes show, as the browser receives it: scenes, findings and a comparison."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from workbench.checks.models.predictions import Predictions
 from workbench.findings import Diagnostic, Fix, Report
 from workbench.sampling import Sample
-from workbench.sampling.comparison import compare
-from workbench.views.scene import View, build_scene
-from workbench.views.scene.marks import finding_key
+from workbench.views.comparing import shown_comparison
+from workbench.views.scene import View, scene_of
+from workbench.views.scene.marks import Marks, finding_key
+from workbench.views.scene.paging import Paging
+from workbench.views.scene.types import FindingCard, FixButton, Screen, ShownSide
 from workbench.views.scene.values import clip
+from workbench.views.scene.window import Window
 
 MAX_FINDINGS = 30
 
@@ -22,45 +26,73 @@ class Side(NamedTuple):
     report: Report
     stale: bool = False
     title: str = ""
+    predictions: Predictions | None = None
+
+
+def paging_of(sides: Sequence[Side], view: View) -> Paging:
+    return Paging(tuple(side.sample for side in sides if side.sample is not None), view)
+
+
+def compared(sides: Sequence[Side]) -> list[Sample]:
+    """Return the two samples whose differences are marked, or none."""
+    samples = [side.sample for side in sides if side.sample is not None and not side.stale]
+    return samples if len(samples) == 2 else []
 
 
 def build_screen(
-    sides: Sequence[Side], view: View, settable: Collection[str] = ()
-) -> dict[str, Any]:
+    sides: Sequence[Side],
+    view: View,
+    settable: Collection[str] = (),
+    mode: Literal["edit", "view", "page"] = "view",
+) -> Screen:
     """Return one side, or two compared. A fix gets a button if its settings are ``settable``."""
-    samples = [side.sample for side in sides if side.sample is not None and not side.stale]
-    comparison = compare(*samples) if len(samples) == 2 else None
-    drawn = []
+    paging, pair, shown, every_marks = paging_of(sides, view), compared(sides), [], []
     for name, side in zip("ab", sides, strict=False):
-        other = None if comparison is None else samples[name == "a"]
-        fixable = settable if side is sides[-1] else ()
-        findings = [
-            _finding(diagnostic, "" if side.stale else finding_key(name, position), fixable)
-            for position, diagnostic in enumerate(side.report.diagnostics[:MAX_FINDINGS])
-        ]
-        scene = (
-            None if side.sample is None else build_scene(side.sample, view, other=other, side=name)
+        shown.append(own := _side(side, name, settable if side is sides[-1] else ()))
+        if side.sample is None:
+            continue
+        other = pair[name == "a"] if pair else None
+        marks = Marks(
+            Window(side.sample, view, paging), name, other, None if side.stale else side.report
         )
-        scope = side.report._scope()
-        drawn.append(
-            {
-                "title": side.title,
-                "stale": side.stale,
-                "scene": scene,
-                "findings": findings,
-                "verdict": f"{side.report._summary()}.",
-                "scope": scope,
-            }
-        )
-    facts = comparison and {
-        "verdict": comparison.verdict,
-        "facts": [list(f) for f in comparison.facts],
+        every_marks.append(marks)
+        if paging.part_of(side.sample) is None:
+            along = f" along {paging.lead.edge_type.relation}" * (
+                paging.lead.number < len(side.sample.hops)
+            )
+            own["absent"] = f"This sample has no hop {paging.lead.number + 1}{along}."
+        else:
+            own["scene"] = scene_of(marks, side.predictions)
+    screen: Screen = {
+        "mode": mode,
+        "sides": shown,
+        "comparison": shown_comparison(*every_marks) if pair else None,
+        "sought": view.sought,
+        "found": "",
+        "missing": "",
+        "update": 0,
     }
-    return _as_bytes({"sides": drawn, "comparison": facts})
+    return _as_bytes(screen)
 
 
-def _finding(diagnostic: Diagnostic, key: str, settable: Collection[str]) -> dict[str, Any]:
-    def button(fix: Fix) -> dict[str, Any]:
+def _side(side: Side, name: str, settable: Collection[str]) -> ShownSide:
+    listed, left = side.report.diagnostics[:MAX_FINDINGS], len(side.report) - MAX_FINDINGS
+    return {
+        "title": side.title,
+        "stale": side.stale,
+        "scene": None,
+        "absent": "",
+        "findings": [
+            _finding(found, "" if side.stale else finding_key(name, place), settable)
+            for place, found in enumerate(listed)
+        ],
+        "verdict": f"{side.report._summary()}.",
+        "scope": [f"{left:,} more are in the report."] * (left > 0) + side.report._scope(),
+    }
+
+
+def _finding(diagnostic: Diagnostic, key: str, settable: Collection[str]) -> FindingCard:
+    def button(fix: Fix) -> FixButton:
         applies = bool(fix.settings) and all(name in settable for name in fix.settings)
         return {"label": fix.label, "code": clip(fix.code, 2000), "applies": applies}
 

@@ -1,5 +1,6 @@
 """Draw a scene's three panes on matplotlib axes whose units are pixels, from the top left."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,9 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import FancyBboxPatch, PathPatch
 from matplotlib.path import Path
 
-from workbench.views.palette import FAINT, INK, QUIET, SEVERITIES, hop_color
+from workbench.views.palette import FAINT, FILLS, INK, QUIET, SEVERITIES, hop_color
 from workbench.views.scene import Scene
-from workbench.views.scene.marks import Mark
+from workbench.views.scene.types import Diagram, Mark, Stroke
 from workbench.views.scene.values import clip, spell
 
 WIDTH, LINE = 1100, 18
@@ -37,23 +38,32 @@ class Sketch:
             self._sparse(scene, top + 40),
         )
         bottom = max(ends) + 12
-        for (left, width), name, pane in (
-            (_GRAPH, title, diagram),
-            (_DENSE, "Dense", dense),
-            (_SPARSE, "Sparse", sparse),
+        arrays = [f"{table['name']} {table['shape']} {table['dtype']}" for table in (dense, sparse)]
+        for (left, width), name, detail, footer in (
+            (_GRAPH, title, diagram["summary"], diagram["footer"]),
+            (
+                _DENSE,
+                "Dense",
+                arrays[0],
+                "; ".join(filter(None, [dense["footer"], dense["aside"]])),
+            ),
+            (_SPARSE, "Sparse", arrays[1], sparse["footer"]),
         ):
-            detail = pane.get("summary") or f"{pane['name']} {pane['shape']} {pane['dtype']}"
             self.text(left, top + 10, name, weight="bold", fontsize=9.5)
             self.text(left + width, top + 10, detail, color=QUIET, ha="right")
             self.axes.plot([left, left + width], [top + 22] * 2, color=FAINT, linewidth=0.8)
-            footer = pane["footer"] + (
-                f"; {pane['aside']}" if name == "Dense" and pane["aside"] else ""
-            )
             self.text(left, bottom, footer, color=QUIET, fontsize=7.5)
         return bottom + LINE
 
     def _box(
-        self, x: float, y: float, width: float, height: float, label: str, mark: Mark, hop: int
+        self,
+        x: float,
+        y: float,
+        width: float,
+        height: float,
+        label: str,
+        mark: Mapping[str, Any],
+        hop: int,
     ) -> None:
         """Draw a node or a cell, centered on ``y``."""
         flags, kind = mark.get("flags", ()), mark.get("kind")
@@ -65,7 +75,11 @@ class Sketch:
                 width,
                 height,
                 boxstyle=f"round,pad=0,rounding_size={_ROUNDING[mark.get('shape', 2) % 3]}",
-                facecolor="white" if faint else to_rgba(color, 1 if solid else 0.16),
+                facecolor="white"
+                if faint
+                else hop_color(hop, FILLS)
+                if solid
+                else to_rgba(color, 0.16),
                 edgecolor=alarm or (FAINT if faint else "none"),
                 hatch="////" if "padding" in flags else None,
                 linewidth=1.2 if alarm else 0.7,
@@ -77,7 +91,7 @@ class Sketch:
             x + width / 2, y + 0.5, text, color=ink, ha="center", family="monospace", fontsize=8
         )
 
-    def _diagram(self, diagram: dict[str, Any], top: float) -> float:
+    def _diagram(self, diagram: Diagram, top: float) -> float:
         (left, room), columns = _GRAPH, diagram["columns"]
         labels = [mark["label"] for column in columns for mark in column if mark["kind"] != "note"]
         width = min(_width(labels), room / len(columns) * 0.6)
@@ -102,12 +116,12 @@ class Sketch:
         for number, lines in enumerate(diagram["gaps"]):
             start, end = left + number * step + width, left + (number + 1) * step
             for line in lines:
-                a, b = (top + (line[side] + 0.3) * LINE for side in ("from", "to"))
+                a, b = (top + (y + 0.3) * LINE for y in (line["start"], line["end"]))
                 self._line(start, a, end, b, line, number + 1, diagram["direction"])
         return top + diagram["height"] * LINE
 
     def _line(
-        self, x0: float, y0: float, x1: float, y1: float, line: Mark, hop: int, way: str
+        self, x0: float, y0: float, x1: float, y1: float, line: Stroke, hop: int, way: str
     ) -> None:
         middle, bend, drawn = (x0 + x1) / 2, 9 * line["bend"], line["kind"] in ("drawn", "hidden")
         points = [(x0, y0), (middle, y0 + bend), (middle, y1 + bend), (x1, y1)]
@@ -140,14 +154,14 @@ class Sketch:
             )
         for r, (mark, cells) in enumerate(zip(rows["marks"], rows["cells"], strict=True)):
             y = top + 6 + r * _ROW
-            self.text(left, y, str(rows["start"] + r), color=QUIET)
+            self.text(left, y, str(rows["lines"][r]), color=QUIET)
             self._box(
                 left + 28,
                 y,
                 heading,
                 15,
                 nodes[r],
-                mark | {"kind": "node", "shape": 0},
+                {**mark, "kind": "node", "shape": 0},
                 mark["hop"],
             )
             for c, cell in enumerate(cells):
@@ -164,11 +178,14 @@ class Sketch:
             for column, cell in zip(rows["columns"], cells, strict=True)
             if "padding" not in cell["flags"]
         ]
-        counts = [(r, str(count), Mark()) for r, count in enumerate(sparse["offsets"])]
+        counts = [
+            (r, str(count), Mark(keys=[], lights=[], flags=[]))
+            for r, count in enumerate(sparse["offsets"])
+        ]
         values = [
             (r, spell(v), cell) for (r, _, cell), v in zip(real, sparse["values"], strict=True)
         ]
-        indices = [(r, f"{rows['start'] + r},{column}", cell) for r, column, cell in real]
+        indices = [(r, f"{rows['lines'][r]},{column}", cell) for r, column, cell in real]
         y = self._flow(y, "offsets", counts, 0)
         y = self._flow(y, sparse["member"], values, sparse["hop"])
         y = self._flow(y, "indices", indices, sparse["hop"])
@@ -198,6 +215,6 @@ def _width(labels: list[str]) -> float:
     return max(max(map(len, labels), default=0) * _CHARACTER + 10, 26)
 
 
-def _alarm(mark: Mark) -> str | None:
-    colors = {**SEVERITIES, "differs": INK}
+def _alarm(mark: Mapping[str, Any]) -> str | None:
+    colors = {**SEVERITIES, "differs": INK, "moved": QUIET}
     return next((color for flag, color in colors.items() if flag in mark.get("flags", ())), None)

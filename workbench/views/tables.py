@@ -9,7 +9,7 @@ import numpy as np
 from workbench.findings.words import plural
 from workbench.graph import Edges, Nodes, SparseEdges, SparseNodes
 from workbench.sampling.hop import Hop
-from workbench.views.scene.window import type_label
+from workbench.views.scene.paging import type_label
 
 MAX_ROWS, MAX_COLUMNS = 10, 12
 

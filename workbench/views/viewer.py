@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import anywidget
 import traitlets
@@ -12,14 +12,17 @@ import traitlets
 from workbench.sampling import Sample
 from workbench.sampling.comparison import Comparison
 from workbench.views import navigation
+from workbench.views.comparing import count_differences, difference_at
 from workbench.views.figure import picture
 from workbench.views.lifetime import close_all, owned_by_cell
 from workbench.views.scene import View
-from workbench.views.screen import Side, build_screen
+from workbench.views.scene.messages import Message
+from workbench.views.scene.paging import Paging
+from workbench.views.scene.seed_tree import seed_number
+from workbench.views.scene.types import Extras
+from workbench.views.screen import Side, build_screen, compared, paging_of
 
 STATIC = Path(__file__).with_name("static")
-
-Message = dict[str, Any]
 
 
 class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
@@ -41,47 +44,98 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
         super().__init__()
         self.view = View()
         self._on_action, self._settable, self._updates = on_action, settable, 0
-        self.on_msg(self._receive)
+        self.on_msg(lambda _, message, buffers: self.handle(message))
         titles = "AB" if len(samples) > 1 else [""]
         self.show([Side(s, s.report, title=t) for s, t in zip(samples, titles, strict=False)])
 
-    def show(self, sides: Sequence[Side], **extras: Any) -> None:
-        """Replace what is shown, keeping the window. ``extras`` are ``notice`` and ``code``."""
-        self._sides, self._extras = sides, extras
+    def show(self, sides: Sequence[Side], extras: Extras | None = None) -> None:
+        """Replace what is shown, keeping the window. A pinned node that has left is let go."""
+        self.sides, self._extras = sides, extras or Extras()
+        tables = [side.sample.batch.nodes for side in sides if side.sample is not None]
+        node_type, node = self.view.pinned or ("", -1)
+        if not any(node_type in nodes and node in nodes[node_type].ids for nodes in tables):
+            self.view = replace(self.view, pinned=None, pinned_row=None, pinned_copy=None)
+            self.view = replace(self.view, asked="") if node_type else self.view
+        self.view = replace(self.view, sought="", difference=None)
         self._redraw()
 
-    def _redraw(self, missing: str = "") -> None:
-        if self._sides:
+    def _redraw(self, found: str = "", missing: str = "") -> None:
+        if self.sides:
             self._updates += 1
-            self.screen = {
-                **build_screen(self._sides, self.view, self._settable),
-                **self._extras,
-                "update": self._updates,
-                "missing": missing,
-                "mode": "view" if self._on_action is None else "edit",
-            }
+            mode: Literal["view", "edit"] = "view" if self._on_action is None else "edit"
+            screen = build_screen(self.sides, self.view, self._settable, mode)
+            said = {"update": self._updates, "found": found, "missing": missing}
+            self.screen = {**screen, **self._extras, **said}
 
-    def _receive(self, _: Any, message: Message, buffers: Any) -> None:
-        view: View | None = self.view
-        sample = next((s.sample for s in reversed(self._sides) if s.sample is not None), None)
-        match message:
-            case {"type": "view", "changes": changes}:
-                view = replace(self.view, **changes)
-            case {"type": "pin", "pin": [node_type, node, row]}:
-                view = replace(self.view, pinned=(node_type, int(node)), pinned_row=row)
-            case {"type": "find", "text": text} if sample is not None:
-                view = navigation.find(sample, self.view, text)
-            case {"type": "evidence", "side": number, "finding": position}:
-                side = self._sides[number]
-                if side.sample is not None and position < len(side.report):
-                    view = navigation.show_evidence(
-                        side.sample, self.view, side.report[position].evidence
-                    )
-            case _ if self._on_action is not None:
+    def show_node(self, node_type: str, node: int) -> None:
+        paging = paging_of(self.sides, self.view)
+        self.view = navigation.at_node(paging, node_type, node)
+        self._redraw()
+
+    def handle(self, message: Message) -> None:
+        """Do what the browser asks, or pass it on to the owner."""
+        found = missing = ""
+        paging = paging_of(self.sides, self.view)
+        if message["type"] == "find" and paging.samples:
+            view, found = navigation.find(paging, message["text"])
+            self.view, missing = view or self.view, "" if view else message["text"]
+        elif view := self._moved(paging, message):
+            self.view = replace(view, sought="")
+        else:
+            if self._on_action is not None:
                 self._on_action(message)
-                return
-        self.view = view or self.view
-        self._redraw(missing="" if view else message["text"])
+            return
+        self._redraw(found, missing)
+
+    def _moved(self, paging: Paging, message: Any) -> View | None:
+        """Return where a message leads; None if it is not about the window."""
+        view, number = self.view, message.get("side", -1)
+        side = self.sides[number if number < len(self.sides) else -1]  # a click may come late
+        match message, side.sample:
+            case {"type": "view", "changes": changes}, _:
+                plain: dict[str, Any] = {
+                    name: tuple(v) if isinstance(v, list) else v for name, v in changes.items()
+                }
+                return replace(replace(view, asked="") if "pinned" in changes else view, **plain)
+            case {"type": "fold", "path": path, "open": is_open}, _:
+                return replace(view, folds=tuple((dict(view.folds) | {path: is_open}).items()))
+            case {"type": "pin", "pin": [node_type, node, row, *copy]}, sample:
+                local_id = next(iter(copy), None)
+                view = replace(
+                    view,
+                    pinned=(node_type, int(node)),
+                    pinned_row=row,
+                    pinned_copy=local_id,
+                    asked="",
+                )
+                if row is None or local_id is None or sample is None or len(self.sides) > 1:
+                    return view
+                return navigation.with_seed(view, seed_number(sample, node_type, local_id))
+            case {"type": "difference", "number": at}, _ if pair := compared(self.sides):
+                if not (count := sum(count_differences(*pair))):
+                    return view
+                which, hop, position = difference_at(pair[0], pair[1], at % count)
+                view = navigation.go_to(paging, pair[which], hop, *hop.rows.cell_of(position))
+                return replace(view, difference=at % count)
+            case {"type": "evidence", "finding": place}, Sample() as sample if place < len(
+                side.report
+            ):
+                is_its_own = any(side.report[place] is found for found in sample.report)
+                return (
+                    navigation.show_evidence(paging, sample, side.report[place])
+                    if is_its_own
+                    else view
+                )
+            case {"type": "point", "picture": picture, "x": x, "y": y}, Sample() as sample:
+                return navigation.at_point(paging, sample, picture, x, y)
+            case {"type": "cell", "row": row, "column": column}, Sample() as sample:
+                there = Paging((sample,), View(message["hop"], message["edgeType"])).lead
+                return (
+                    navigation.go_to(paging, sample, there, row, column)
+                    if row < len(there.frontier)
+                    else view
+                )
+        return None
 
     def __repr__(self) -> str:
         return "Viewer()"
@@ -101,4 +155,4 @@ def display_bundle(shown: Sample | Comparison) -> dict[str, Any]:
     """Return the display of a sample or a comparison."""
     viewer = Viewer(shown) if isinstance(shown, Sample) else Viewer(shown.a, shown.b)
     owned_by_cell(partial(close_all, viewer))
-    return widget_bundle(viewer, repr(shown), viewer._sides)
+    return widget_bundle(viewer, repr(shown), viewer.sides)

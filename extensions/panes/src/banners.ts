@@ -1,13 +1,14 @@
 /** What stands above the panes: a notice, the script to copy, a comparison. */
 
-import { button, div, el, span } from "./dom";
+import { button, count, div, el, span } from "./dom";
 import type { Linker } from "./linking";
-import type { Comparison, Screen } from "./scene";
+import { chip } from "./marks";
+import type { NoticeBar, ShownComparison } from "./scene";
 
 const dismiss = (linker: Linker) =>
   button("×", () => linker.send({ type: "dismiss" }), "wb-plain", "Dismiss");
 
-export function notice({ text, fix }: NonNullable<Screen["notice"]>, linker: Linker): HTMLElement {
+export function notice({ text, fix }: NoticeBar, linker: Linker): HTMLElement {
   const apply = fix && button(fix, () => linker.send({ type: "notice" }));
   return div("wb-notice", span("wb-grow", text), apply, dismiss(linker));
 }
@@ -31,7 +32,8 @@ export function script(code: string, linker: Linker): HTMLElement {
   return div("wb-script", heading, el("pre", "", code));
 }
 
-export function comparison({ verdict, facts }: Comparison): HTMLElement {
+export function comparison(shown: ShownComparison, linker: Linker): HTMLElement {
+  const { verdict, facts, summary, current } = shown;
   const items = facts.map(([name, a, b]) =>
     div(
       "wb-fact",
@@ -39,6 +41,25 @@ export function comparison({ verdict, facts }: Comparison): HTMLElement {
       a === b ? span("", a) : span("wb-changed", `${a} → ${b}`),
     ),
   );
-  const key = span("wb-detail", " A dot marks an edge that the other side lacks.");
-  return div("wb-comparison", div("", verdict, key), div("wb-facts", ...items));
+  const go = (number: number) => () => linker.send({ type: "difference", number });
+  const steps = div(
+    "wb-field",
+    div(
+      "wb-segments",
+      button("‹", go((current ?? 0) + shown.count - 1), "", "Previous difference"),
+      button("Next difference", go((current ?? -1) + 1)),
+    ),
+    current !== null && el("b", "", `${count(current + 1)} of ${count(shown.count)}`),
+    span("wb-detail", summary),
+  );
+  const listed = div("wb-chips wb-hop-0", ...shown.differences.map((mark) => chip(mark, linker)));
+  const element = div(
+    "wb-comparison",
+    div("", verdict),
+    div("wb-facts", ...items),
+    shown.count > 0 && div("wb-differences", steps, listed),
+  );
+  element.role = "region";
+  element.ariaLabel = "Comparison";
+  return element;
 }

@@ -1,14 +1,15 @@
 /** The graph pane: columns of nodes, with an SVG of lines stretched between each pair. */
 
-import { div, el, hopClass, pane, span, svg } from "./dom";
+import { type Child, div, el, hopClass, pane, span, svg } from "./dom";
 import type { Linker } from "./linking";
-import type { Diagram, Line, Spot } from "./scene";
+import { node } from "./marks";
+import type { Diagram, PlacedNode, Stroke } from "./scene";
 
 /** Turns a mark's `y`, which counts lines of text, into pixels. */
 type Scale = (y: number) => number;
 
-export function diagramPane(diagram: Diagram, linker: Linker): HTMLElement {
-  const pitch = Math.min(Math.max(Math.floor(350 / diagram.height), 19), 30);
+export function diagramPane(diagram: Diagram, tabs: Child, linker: Linker): HTMLElement {
+  const pitch = Math.min(Math.max(Math.floor(300 / diagram.height), 19), 30);
   const height = diagram.height * pitch;
   const middle: Scale = (y) => (y + 0.5) * pitch;
   const parts = diagram.columns.flatMap((spots, hop) => {
@@ -20,12 +21,12 @@ export function diagramPane(diagram: Diagram, linker: Linker): HTMLElement {
   const canvas = div("wb-canvas", ...parts);
   canvas.style.height = `${height}px`;
   const legend = diagram.nodeTypes.map((name, i) => span(`wb-legend wb-shape-${i % 5}`, name));
-  const heading = [el("b", "", "Graph"), span("wb-detail", diagram.summary), ...legend];
+  const heading = [el("b", "", "Graph"), ...legend, tabs];
   return pane("Graph", heading, canvas, diagram.footer);
 }
 
 function column(
-  spots: Spot[],
+  spots: PlacedNode[],
   hop: number,
   last: boolean,
   middle: Scale,
@@ -40,16 +41,16 @@ function column(
   if (last && spots.some((spot) => spot.kind === "note" || spot.note))
     element.classList.add("wb-noted");
   for (const spot of spots) {
-    const classes = `wb-spot wb-${spot.kind} wb-shape-${spot.shape % 5} ${hopClass(spot.hop)}`;
-    const node = div(classes, span("wb-label", spot.label), spot.note && span("wb-why", spot.note));
-    node.style.top = `${middle(spot.y)}px`;
-    element.append(linker.bind(node, spot));
+    const placed = node(spot, linker);
+    if (spot.note) placed.append(span("wb-why", spot.note));
+    placed.style.top = `${middle(spot.y)}px`;
+    element.append(placed);
   }
   return element;
 }
 
 function gap(
-  lines: Line[],
+  lines: Stroke[],
   hop: number,
   diagram: Diagram,
   middle: Scale,
@@ -61,7 +62,7 @@ function gap(
     (a, b) => Number(a.kind === "drawn") - Number(b.kind === "drawn"),
   );
   for (const line of faintFirst) {
-    const [from, to, bend] = [middle(line.from), middle(line.to), 9 * line.bend];
+    const [from, to, bend] = [middle(line.start), middle(line.end), 9 * line.bend];
     const d = `M0 ${from} C55 ${from + bend} 45 ${to + bend} 100 ${to}`;
     const group = svg("g", { class: `wb-line wb-${line.kind}` });
     const title = svg("title", {});
@@ -74,10 +75,12 @@ function gap(
     drawing.append(linker.bind(group, line));
   }
   const drawn = lines.filter((line) => line.kind === "drawn" || line.kind === "hidden");
-  const heads = [...new Set(drawn.map((line) => (way === "in" ? line.from : line.to)))].map((y) => {
-    const head = span(`wb-head wb-head-${way}`);
-    head.style.top = `${middle(y)}px`;
-    return head;
-  });
+  const heads = [...new Set(drawn.map((line) => (way === "in" ? line.start : line.end)))].map(
+    (y) => {
+      const head = span(`wb-head wb-head-${way}`);
+      head.style.top = `${middle(y)}px`;
+      return head;
+    },
+  );
   return div(`wb-gap ${hopClass(hop)}`, drawing, ...heads);
 }

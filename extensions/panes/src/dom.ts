@@ -38,11 +38,31 @@ export function button(
   return element;
 }
 
+/** A box for a line of text, which Enter sends. */
+export function textBox(
+  name: string,
+  placeholder: string,
+  value: string,
+  send: (text: string) => void,
+): HTMLInputElement {
+  const input = el("input", "wb-search");
+  input.ariaLabel = name;
+  input.placeholder = placeholder;
+  input.value = value;
+  input.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && input.value.trim()) send(input.value);
+  });
+  return input;
+}
+
+export const count = (value: number) => value.toLocaleString("en");
+export const percent = (share: number) => `${100 * share}%`;
+
 /** A titled box. `name` is also its class and its label for a screen reader. */
 export function pane(name: string, heading: Child[], body: Child, footer?: Child): HTMLElement {
   const section = el(
     "section",
-    `wb-pane wb-${name.toLowerCase()}`,
+    `wb-pane wb-${name.toLowerCase().replace(" ", "-")}`,
     el("header", "", ...heading),
     div("wb-body", body),
     footer && el("footer", "", footer),

@@ -2,9 +2,9 @@
 
 import { button, div, el, pane, span } from "./dom";
 import type { Linker } from "./linking";
-import type { Finding, Side } from "./scene";
+import type { FindingCard, ShownSide } from "./scene";
 
-export function findingsPane(side: Side, number: number, linker: Linker): HTMLElement {
+export function findingsPane(side: ShownSide, number: number, linker: Linker): HTMLElement {
   const counts = ["error", "warning", "note"].map((severity) => {
     const count = side.findings.filter((finding) => finding.severity === severity).length;
     return (
@@ -26,17 +26,26 @@ export function findingsPane(side: Side, number: number, linker: Linker): HTMLEl
   const body = div(
     "",
     ...(cards.length ? cards : [div("wb-empty", side.verdict)]),
-    ...side.scope.map((line) => div("wb-scope", line)),
+    side.scope.length > 0 && scope(side.scope),
   );
   return pane("Findings", [el("b", "", "Findings"), ...counts], body);
 }
 
-function card(finding: Finding, linker: Linker): HTMLElement {
+/** A long list of what was checked is folded, so that it leaves the room to the findings. */
+function scope(lines: string[]): HTMLElement {
+  const parts = lines.map((line) => div("wb-scope", line));
+  if (lines.join().length < 160) return div("", ...parts);
+  const unchecked = lines.filter((line) => line.startsWith("Not checked")).length;
+  const title = `What was checked${unchecked ? `, and ${unchecked} not checked` : ""}`;
+  return el("details", "", el("summary", "wb-scope", title), ...parts);
+}
+
+function card(finding: FindingCard, linker: Linker): HTMLElement {
   const { code, quote } = finding;
   const fixes = finding.fixes.flatMap(({ label, applies, code: line }, i) => [
     applies
       ? button(label, () => linker.send({ type: "fix", code, label }), i ? "" : "wb-primary")
-      : span(line ? "wb-detail" : "wb-detail wb-advice", label),
+      : span("wb-detail", label),
     (applies || line) && el("code", "", line),
   ]);
   return div(

@@ -1,8 +1,10 @@
 /** The pinned node: its candidates, and its draw one step at a time. */
 
-import { button, div, el, hopClass, pane, span } from "./dom";
+import { button, div, el, hopClass, pane, span, textBox } from "./dom";
 import type { Linker } from "./linking";
+import { chip } from "./marks";
 import type { Inspector } from "./scene";
+import { arrows } from "./toolbar";
 
 export function inspectorPane(inspector: Inspector | null, linker: Linker): HTMLElement {
   if (!inspector) {
@@ -13,29 +15,23 @@ export function inspectorPane(inspector: Inspector | null, linker: Linker): HTML
     );
   }
   const { pin } = inspector.mark;
-  const chips = inspector.candidates.map((candidate) => {
-    const { label, details, status } = candidate;
-    const barred = status !== "drawn" && status !== "not drawn";
-    const kind = status === "drawn" ? "wb-chosen" : barred ? "wb-barred" : "";
-    const chip = div(
-      `wb-chip ${kind}`,
-      span("wb-label", label),
-      span("wb-detail", details),
-      barred && el("i", "", status),
-    );
-    return linker.bind(chip, candidate);
-  });
+  const chips = inspector.candidates.map((candidate) => chip(candidate, linker));
+  const ask = (asked: string) => linker.send({ type: "view", changes: { asked } });
+  const question = textBox("Why not this neighbor?", "Why not…? Type a node", inspector.asked, ask);
   const heading = [
     el("b", "wb-label", inspector.title),
-    span("wb-detail", inspector.facts.join(" · ")),
     linker.mode === "edit" &&
       inspector.canSeed &&
       pin &&
       button("Make it a seed", () => linker.send({ type: "seed", pin }), "wb-push"),
   ];
   const body = div(
-    hopClass(inspector.hop ?? 0),
+    hopClass(inspector.hop),
+    div("wb-detail wb-facts-line", inspector.facts.join(" · ")),
     div("wb-summary", inspector.summary),
+    inspector.canAsk && linker.mode !== "page" && question,
+    inspector.answer.length > 0 &&
+      div("wb-answer", ...inspector.answer.map((text) => div("", text))),
     stepper(inspector.steps, linker),
     div("wb-chips", ...chips, inspector.more && span("wb-detail", inspector.more)),
   );
@@ -62,13 +58,12 @@ function stepper(steps: Inspector["steps"], linker: Linker): HTMLElement | null 
     );
   };
   move(0);
-  const back = button("‹", () => move(-1), "", "Previous step");
   return div(
     "wb-stepper",
-    div(
-      "wb-segments",
-      back,
-      button("›", () => move(1), "", "Next step"),
+    arrows(
+      "step",
+      () => move(-1),
+      () => move(1),
     ),
     text,
   );

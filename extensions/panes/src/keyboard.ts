@@ -44,7 +44,7 @@ function nearest(from: HTMLElement, marks: HTMLElement[], [dx, dy]: [number, num
 
 /** Run `redraw`, then put the focus back in the same place of the same pane. */
 export function keepingFocus(root: HTMLElement, redraw: () => void): void {
-  const regions = () => [...root.querySelectorAll(".wb-pane, .wb-toolbar")];
+  const regions = () => [...root.querySelectorAll(".wb-pane, .wb-toolbar, .wb-comparison")];
   const stops = (region?: Element) => [...(region?.querySelectorAll<HTMLElement>(FOCUSABLE) ?? [])];
   const active = document.activeElement;
   const region = regions().findIndex((candidate) => candidate.contains(active));
@@ -53,6 +53,7 @@ export function keepingFocus(root: HTMLElement, redraw: () => void): void {
   if (region < 0) return;
   const next = stops(regions()[region])[stop] ?? stops(root)[0];
   next?.focus({ preventScroll: true });
+  if (next instanceof HTMLInputElement) next.select();
 }
 
 function stopPlainKeys(event: Event): void {

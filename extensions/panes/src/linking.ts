@@ -18,7 +18,9 @@ export class Linker {
     const target: Target = element;
     element.classList.add("wb-mark", ...mark.flags.map((flag) => `wb-is-${flag}`));
     for (const key of new Set(mark.keys)) {
-      this.byKey.set(key, [...(this.byKey.get(key) ?? []), element]);
+      const known = this.byKey.get(key) ?? [];
+      known.push(element);
+      this.byKey.set(key, known);
     }
     if (element instanceof HTMLElement) {
       if (mark.title) element.title = mark.title;
@@ -35,23 +37,29 @@ export class Linker {
     for (const type of focusable ? ["mouseleave", "blur"] : ["mouseleave"]) {
       target.addEventListener(type, () => this.light("lit", []));
     }
-    const { pin } = mark;
-    if (pin && this.mode !== "page") {
+    const message: Message | undefined = mark.click ?? (mark.pin && { type: "pin", pin: mark.pin });
+    if (message && this.mode !== "page") {
+      if (element instanceof HTMLElement) element.tabIndex = -1;
       element.classList.add("wb-clickable");
       element.role = "button";
-      target.addEventListener("click", () => this.send({ type: "pin", pin }));
+      target.addEventListener("click", (event) => {
+        event.stopPropagation();
+        this.send(message);
+      });
     }
     return element;
   }
 
-  /** Scroll the graph pane, and nothing else, to what another pane has just lit. */
+  /** Scroll the graph and the sparse pane, and never the page, to what another pane has lit. */
   private reveal(source: Target): void {
-    const spot = this.lit.get("lit")?.findLast((element) => element.closest(".wb-column"));
-    const body = spot?.closest(".wb-body");
-    if (!spot || !body || body.contains(source)) return;
-    const [inner, outer] = [spot.getBoundingClientRect(), body.getBoundingClientRect()];
-    if (inner.top < outer.top || inner.bottom > outer.bottom) {
-      body.scrollBy({ top: inner.top - outer.top - outer.height / 2, behavior: "smooth" });
+    for (const within of [".wb-graph .wb-spot", ".wb-sparse .wb-array-values .wb-cell"]) {
+      const mark = this.lit.get("lit")?.findLast((element) => element.matches(within));
+      const body = mark?.closest(".wb-body");
+      if (!mark || !body || body.contains(source)) continue;
+      const [inner, outer] = [mark.getBoundingClientRect(), body.getBoundingClientRect()];
+      if (inner.top < outer.top || inner.bottom > outer.bottom) {
+        body.scrollBy({ top: inner.top - outer.top - outer.height / 2, behavior: "smooth" });
+      }
     }
   }
 

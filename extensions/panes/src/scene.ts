@@ -1,33 +1,121 @@
-/** What Python sends: see `workbench/views/scene` and `workbench/views/screen.py`. */
+// Generated from workbench/views/scene by `make bundles`. Do not edit.
 
-/** Numbers arrive as little-endian bytes in their true dtype (base64 in an exported page). */
-export type Column = string[] | { dtype: string; bytes: DataView | string };
+/** Little-endian numbers. An exported page has them in base64. */
+export type Bytes = { dtype: string; bytes: DataView | string };
 
-/** A node type, a global id as text, and the row to explain. */
-export type Pin = [string, string, number | null];
+export type Pin = [string, string, number | null, number | null];
 
-/** Anything that can be hovered. It is lit when one of its `keys` is among another's `lights`. */
-export interface Mark {
-  keys: string[];
-  lights: string[];
-  flags: string[];
-  title?: string;
-  pin?: Pin;
+export type Message = ChangeView | AboutNode | TypedText | GoToEvidence | GoToCell | GoToPoint | GoToNumber | Fold | ApplyFix | Press;
+
+export type Values = Bytes | Array<string>;
+
+export interface ChangeView {
+  type: "view";
+  changes: Record<string, unknown>;
 }
 
-export interface Spot extends Mark {
-  kind: "node" | "again" | "ghost" | "barred" | "note";
-  label: string;
-  note?: string;
+export interface AboutNode {
+  type: "pin" | "seed";
+  pin: Pin;
+}
+
+export interface TypedText {
+  type: "find" | "seek" | "complete";
+  text: string;
+}
+
+export interface GoToEvidence {
+  type: "evidence";
+  side: number;
+  finding: number;
+}
+
+export interface GoToCell {
+  type: "cell";
+  side: number;
   hop: number;
-  shape: number;
+  edgeType: number;
+  row: number;
+  column: number | null;
+}
+
+export interface GoToPoint {
+  type: "point";
+  side: number;
+  picture: "dense" | "sparse";
+  x: number;
   y: number;
 }
 
-export interface Line extends Mark {
+export interface GoToNumber {
+  type: "difference" | "batch";
+  number: number;
+}
+
+export interface Fold {
+  type: "fold";
+  path: string;
+  open: boolean;
+}
+
+export interface ApplyFix {
+  type: "fix";
+  code: string;
+  label: string;
+}
+
+export interface Press {
+  type: "notice" | "dismiss" | "fault";
+}
+
+export interface Mark {
+  keys: Array<string>;
+  lights: Array<string>;
+  flags: Array<string>;
+  title?: string;
+  pin?: Pin;
+  click?: Message;
+}
+
+export interface NodeMark {
+  keys: Array<string>;
+  lights: Array<string>;
+  flags: Array<string>;
+  title?: string;
+  pin?: Pin;
+  click?: Message;
+  label: string;
+  kind: "node" | "again" | "ghost" | "barred" | "note";
+  hop: number;
+  shape: number;
+  note?: string;
+}
+
+export interface PlacedNode {
+  keys: Array<string>;
+  lights: Array<string>;
+  flags: Array<string>;
+  title?: string;
+  pin?: Pin;
+  click?: Message;
+  label: string;
+  kind: "node" | "again" | "ghost" | "barred" | "note";
+  hop: number;
+  shape: number;
+  note?: string;
+  y: number;
+}
+
+export interface Stroke {
+  keys: Array<string>;
+  lights: Array<string>;
+  flags: Array<string>;
+  title?: string;
+  pin?: Pin;
+  click?: Message;
   kind: "drawn" | "hidden" | "carried" | "padding" | "ghost" | "barred";
-  from: number;
-  to: number;
+  start: number;
+  end: number;
   bend: number;
 }
 
@@ -35,52 +123,160 @@ export interface Diagram {
   summary: string;
   direction: "in" | "out";
   height: number;
-  columns: Spot[][];
-  gaps: Line[][];
-  nodeTypes: string[];
+  columns: Array<Array<PlacedNode>>;
+  gaps: Array<Array<Stroke>>;
+  nodeTypes: Array<string>;
   footer: string;
 }
 
-/** The window that both tables show. */
-export interface Rows {
-  start: number;
-  nodes: Column;
-  marks: (Mark & { hop: number })[];
+export interface Twig {
+  keys: Array<string>;
+  lights: Array<string>;
+  flags: Array<string>;
+  title?: string;
+  pin?: Pin;
+  click?: Message;
+  label: string;
+  kind: "node" | "again" | "ghost" | "barred" | "note";
+  hop: number;
   shape: number;
-  degrees: (number | null)[];
-  columns: number[];
-  cells: Mark[][];
+  note?: string;
+  path: string;
+  below: number;
+  children: Array<Twig>;
+  influence?: number;
 }
 
-export interface Table {
+export interface Chip {
+  keys: Array<string>;
+  lights: Array<string>;
+  flags: Array<string>;
+  title?: string;
+  pin?: Pin;
+  click?: Message;
+  label: string;
+  details: string;
+  status: string;
+}
+
+export interface SeedTree {
+  root: Twig;
+  number: number;
+  seeds: number;
+  prediction: string;
+  wrongest: Array<Chip>;
+  score: string;
+  footer: string;
+}
+
+export interface RowHeading {
+  keys: Array<string>;
+  lights: Array<string>;
+  flags: Array<string>;
+  title?: string;
+  pin?: Pin;
+  click?: Message;
+  hop: number;
+}
+
+export interface TableRows {
+  start: number;
+  lines: Array<number | null>;
+  nodes: Values;
+  marks: Array<RowHeading>;
+  shape: number;
+  degrees: Array<number | null>;
+  columns: Array<number>;
+  cells: Array<Array<Mark>>;
+}
+
+export interface DenseTable {
   hop: number;
   name: string;
   shape: string;
   dtype: string;
   dtypeDiffers: boolean;
   aside: string;
-  values: Column;
+  values: Values;
   footer: string;
 }
 
-export interface SparseTable extends Table {
+export interface SparseTable {
+  hop: number;
+  name: string;
+  shape: string;
+  dtype: string;
+  dtypeDiffers: boolean;
+  aside: string;
+  values: Values;
+  footer: string;
   member: string;
-  offsets: Column;
+  offsets: Values;
   offsetsType: string;
   indicesType: string;
   denseShape: string;
+}
+
+export interface DrawStep {
+  text: string;
+  picked: string;
+  rolled: string;
 }
 
 export interface Inspector {
   title: string;
   mark: Mark;
   summary: string;
-  facts: string[];
+  facts: Array<string>;
   canSeed: boolean;
-  hop?: number;
-  candidates: (Mark & { label: string; details: string; status: string })[];
+  hop: number;
+  candidates: Array<Chip>;
   more: string;
-  steps: { text: string; picked: string; rolled: string }[];
+  steps: Array<DrawStep>;
+  canAsk: boolean;
+  asked: string;
+  answer: Array<string>;
+}
+
+export interface HopSize {
+  keys: Array<string>;
+  lights: Array<string>;
+  flags: Array<string>;
+  title?: string;
+  pin?: Pin;
+  click?: Message;
+  hop: number;
+  nodes: number;
+  edges: number;
+}
+
+export interface Dot {
+  keys: Array<string>;
+  lights: Array<string>;
+  flags: Array<string>;
+  title?: string;
+  pin?: Pin;
+  click?: Message;
+  x: number;
+  y: number;
+}
+
+export interface Picture {
+  title: string;
+  caption: string;
+  width: number;
+  height: number;
+  shades: Bytes;
+  window: [number, number] | null;
+  dots: Array<Dot>;
+}
+
+export interface Overview {
+  summary: string;
+  hop: number;
+  sizes: Array<HopSize>;
+  dense: Picture;
+  sparse: Picture;
 }
 
 export interface Pager {
@@ -90,68 +286,118 @@ export interface Pager {
   total: number;
 }
 
+export interface LinkRow {
+  role: string;
+  ends: [NodeMark, NodeMark];
+  time: string;
+  score: string;
+  note: string;
+  negatives: Array<NodeMark>;
+}
+
+export interface LinkTable {
+  summary: string;
+  page: Pager;
+  rows: Array<LinkRow>;
+}
+
 export interface Toolbar {
-  hops: [number, string][];
+  hops: Array<[number, string]>;
   hop: number;
-  edgeTypes: [number, string][];
+  edgeTypes: Array<[number, string]>;
   edgeType: number;
-  shows: [string, string][];
+  shows: Array<[string, string]>;
   show: string;
   idsAs: string;
+  pane: "rows" | "tree";
   rows: Pager;
   columns: Pager;
 }
 
 export interface Scene {
   toolbar: Toolbar;
+  overview: Overview;
   diagram: Diagram;
-  rows: Rows;
-  dense: Table;
+  tree: SeedTree | null;
+  rows: TableRows;
+  dense: DenseTable;
   sparse: SparseTable;
+  links: LinkTable | null;
   inspector: Inspector | null;
 }
 
-export interface Finding {
+export interface FixButton {
+  label: string;
+  code: string;
+  applies: boolean;
+}
+
+export interface FindingCard {
   key: string;
   code: string;
   severity: "error" | "warning" | "note";
   message: string;
   cause: string;
   quote: [string, string] | null;
-  fixes: { label: string; code: string; applies: boolean }[];
+  fixes: Array<FixButton>;
 }
 
-export interface Side {
+export interface ShownSide {
   title: string;
   stale: boolean;
   scene: Scene | null;
-  findings: Finding[];
-  /** What stands in place of the findings when there are none. */
+  absent: string;
+  findings: Array<FindingCard>;
   verdict: string;
-  scope: string[];
+  scope: Array<string>;
 }
 
-export interface Comparison {
+export interface ShownComparison {
   verdict: string;
-  facts: [string, string, string][];
+  facts: Array<[string, string, string]>;
+  summary: string;
+  count: number;
+  current: number | null;
+  differences: Array<Chip>;
+}
+
+export interface BatchBar {
+  number: number;
+  size: number;
+  severity: string;
+  title: string;
+  current: boolean;
+}
+
+export interface Strip {
+  number: number;
+  total: number | null;
+  bars: Array<BatchBar>;
+  previous: number | null;
+  next: number | null;
+  status: string;
+}
+
+export interface NoticeBar {
+  text: string;
+  fix: string | null;
+}
+
+export interface Extras {
+  notice?: NoticeBar | null;
+  code?: string | null;
+  strip?: Strip | null;
 }
 
 export interface Screen {
-  /** `edit` can change the sample, `view` only the window, and `page` has no kernel. */
-  mode: "edit" | "view" | "page";
-  sides: Side[];
-  comparison: Comparison | null;
-  notice?: { text: string; fix: string | null } | null;
+  notice?: NoticeBar | null;
   code?: string | null;
-  /** What was searched for and not found. */
-  missing?: string;
-  update?: number;
+  strip?: Strip | null;
+  mode: "edit" | "view" | "page";
+  sides: Array<ShownSide>;
+  comparison: ShownComparison | null;
+  sought: string;
+  found: string;
+  missing: string;
+  update: number;
 }
-
-export type Message =
-  | { type: "view"; changes: Record<string, string | number | null> }
-  | { type: "pin" | "seed"; pin: Pin }
-  | { type: "find"; text: string }
-  | { type: "evidence"; side: number; finding: number }
-  | { type: "fix"; code: string; label: string }
-  | { type: "notice" | "dismiss" };

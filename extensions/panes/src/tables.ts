@@ -2,10 +2,10 @@
 
 import { type Child, div, el, hopClass, pane, span } from "./dom";
 import type { Linker } from "./linking";
-import type { Mark, Rows, SparseTable, Table } from "./scene";
+import type { DenseTable, Mark, SparseTable, TableRows } from "./scene";
 import { spell } from "./values";
 
-function denseHeading(table: Table): Child[] {
+function denseHeading(table: DenseTable): Child[] {
   const dtype = span(table.dtypeDiffers ? "wb-dtype wb-changed" : "wb-dtype", table.dtype);
   return [el("b", "", "Dense"), span("wb-detail wb-mono", `${table.name} ${table.shape} `, dtype)];
 }
@@ -16,11 +16,12 @@ function cell(text: string | undefined, mark: Mark, linker: Linker): HTMLElement
   return element;
 }
 
-export function densePane(rows: Rows, table: Table, linker: Linker): HTMLElement {
+export function densePane(rows: TableRows, table: DenseTable, linker: Linker): HTMLElement {
   const [nodes, values] = [spell(rows.nodes), spell(table.values)];
   const titles = ["row", "node", ...rows.columns.map(String), "degree"];
-  const lines = rows.marks.flatMap((mark, r) => [
-    span("wb-axis", (rows.start + r).toLocaleString("en")),
+  const numbers = rows.lines.filter((row) => row !== null);
+  const own = rows.marks.map((mark, r) => [
+    span("wb-axis", numbers[r]?.toLocaleString("en")),
     linker.bind(
       div(
         `wb-spot wb-node wb-shape-${rows.shape % 5} ${hopClass(mark.hop)}`,
@@ -34,25 +35,27 @@ export function densePane(rows: Rows, table: Table, linker: Linker): HTMLElement
     ...(rows.cells[r] ?? []).map((m, c) => cell(values[r * rows.columns.length + c], m, linker)),
     span("wb-axis", rows.degrees[r]?.toLocaleString("en") ?? "?"),
   ]);
+  const lines = rows.lines.flatMap((row) =>
+    row === null ? [span("wb-axis wb-no-row", "no row for this node")] : (own.shift() ?? []),
+  );
   const grid = div(
     `wb-grid ${hopClass(table.hop)}`,
     ...titles.map((t) => span("wb-axis", t)),
     ...lines,
   );
-  grid.classList.toggle("wb-roomy", rows.columns.length <= 4 && rows.marks.length <= 6);
-  // Text may be cut short to fit, but a number never is.
-  const track = Array.isArray(table.values) ? "minmax(44px, max-content)" : "max-content";
-  const tracks = rows.columns.map(() => track).join(" ");
+  grid.classList.toggle("wb-roomy", rows.columns.length <= 4 && rows.lines.length <= 6);
+  grid.classList.toggle("wb-tight", rows.columns.length > 8);
+  const tracks = rows.columns.map(() => "max-content").join(" ");
   grid.style.gridTemplateColumns = `max-content max-content ${tracks} max-content`;
-  const body = rows.marks.length ? grid : div("wb-empty", "This hop has no rows to expand.");
+  const body = rows.lines.length ? grid : div("wb-empty", "This hop has no rows to expand.");
   const footer = [table.footer, table.aside].filter(Boolean).join(" · ");
   return pane("Dense", denseHeading(table), body, footer);
 }
 
-export function sparsePane(rows: Rows, table: SparseTable, linker: Linker): HTMLElement {
+export function sparsePane(rows: TableRows, table: SparseTable, linker: Linker): HTMLElement {
   const values = spell(table.values).values();
   const real = rows.cells.map((marks) => marks.filter((mark) => !mark.flags.includes("padding")));
-  const counts = spell(table.offsets);
+  const [counts, numbers] = [spell(table.offsets), rows.lines.filter((row) => row !== null)];
   const runs = (text: (row: number, column: number) => string | undefined) =>
     real.map((marks, r) => {
       const skipped = Math.min(rows.columns[0] ?? 0, Number(counts[r]));
@@ -62,12 +65,12 @@ export function sparsePane(rows: Rows, table: SparseTable, linker: Linker): HTML
     });
   const offsets = counts.map((count, r) => {
     const { keys = [], lights = [], pin } = rows.marks[r] ?? {};
-    const mark = { keys: keys.slice(1), lights, pin, flags: [], title: `row ${rows.start + r}` };
+    const mark = { keys: keys.slice(1), lights, pin, flags: [], title: `row ${numbers[r]}` };
     return div("wb-run wb-hop-0", cell(count, mark, linker));
   });
   const array = (name: string, type: string, items: HTMLElement[]) =>
     div(
-      `wb-array wb-array-${name}`,
+      `wb-array wb-array-${name === table.member ? "values" : name}`,
       div("wb-name", name, span("wb-detail", type)),
       div("wb-runs", ...items),
     );
@@ -84,7 +87,7 @@ export function sparsePane(rows: Rows, table: SparseTable, linker: Linker): HTML
     array(
       "indices",
       table.indicesType,
-      runs((r, c) => `${rows.start + r},${rows.columns[c]}`),
+      runs((r, c) => `${numbers[r]},${rows.columns[c]}`),
     ),
     shape,
   );

@@ -1,15 +1,15 @@
 /** Move the window: the hop, what the cells show, the page. */
 
-import { button, div, el, hopClass, span } from "./dom";
+import { button, div, el, hopClass, span, textBox } from "./dom";
 import type { Linker } from "./linking";
-import type { Pager, Toolbar } from "./scene";
+import type { Pager, Screen, Toolbar } from "./scene";
 
 type Change = (changes: Record<string, string | number | null>) => void;
 
 const FROM_THE_TOP = { row: 0, column: 0, pinned: null };
 const IDS_AS = ["name", "global", "local"].map((name): [string, string] => [name, name]);
 
-export function toolbar(bar: Toolbar, missing: string, linker: Linker): HTMLElement {
+export function toolbar(bar: Toolbar, screen: Screen, linker: Linker): HTMLElement {
   const change: Change = (changes) => linker.send({ type: "view", changes });
   const hops = segments("Hop", bar.hops, bar.hop, (hop) =>
     change({ hop, edge_type: null, ...FROM_THE_TOP }),
@@ -33,19 +33,19 @@ export function toolbar(bar: Toolbar, missing: string, linker: Linker): HTMLElem
       "wb-field wb-push",
       pager("Rows", bar.rows, (row) => change({ row })),
       pager("Columns", bar.columns, (column) => change({ column })),
-      search(missing, (text) => linker.send({ type: "find", text })),
+      search(screen, (text) => linker.send({ type: "find", text })),
     ),
   );
 }
 
-function segments<T>(
+export function segments<T>(
   label: string,
   options: [T, string][],
   current: T,
   choose: (value: T) => void,
 ) {
   const buttons = options.map(([value, text]) => {
-    const segment = button(text, () => choose(value), "", `${label} ${text}`);
+    const segment = button(text, () => choose(value), "", `${label} ${text}`.trim());
     segment.ariaPressed = String(value === current);
     return segment;
   });
@@ -68,23 +68,35 @@ function range({ start, stop, total }: Pager): string {
   return total ? `${first}–${last} of ${all}` : "none";
 }
 
-function pager(label: string, page: Pager, go: (position: number) => void): HTMLElement | null {
-  if (page.total <= page.size) return null;
-  const noun = label.toLowerCase();
-  const back = button("‹", () => go(page.start - page.size), "", `Previous ${noun}`);
-  const next = button("›", () => go(page.stop), "", `Next ${noun}`);
-  back.disabled = page.start === 0;
-  next.disabled = page.stop >= page.total;
-  return div("wb-field", `${label} ${range(page)}`, div("wb-segments", back, next));
+/** A pair of buttons. One that has nowhere to go is disabled. */
+export function arrows(
+  noun: string,
+  back: false | (() => void),
+  on: false | (() => void),
+): HTMLElement {
+  const arrow = (sign: string, name: string, go: false | (() => void)) => {
+    const element = button(sign, go || (() => {}), "", `${name} ${noun}`);
+    element.disabled = !go;
+    return element;
+  };
+  return div("wb-segments", arrow("‹", "Previous", back), arrow("›", "Next", on));
 }
 
-function search(missing: string, find: (text: string) => void): HTMLElement {
-  const input = el("input", "wb-search");
-  input.ariaLabel = "Go to a node or a row";
-  input.placeholder = "Go to node, or row 12";
-  input.value = missing;
-  input.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && input.value.trim()) find(input.value);
-  });
-  return div("wb-field", missing && span("wb-missing", "Not in this sample"), input);
+export function pager(
+  label: string,
+  page: Pager,
+  go: (position: number) => void,
+): HTMLElement | null {
+  if (page.total <= page.size) return null;
+  const back = page.start > 0 && (() => go(page.start - page.size));
+  const on = page.stop < page.total && (() => go(page.stop));
+  return div("wb-field", `${label} ${range(page)}`, arrows(label.toLowerCase(), back, on));
+}
+
+function search({ missing, sought, found }: Screen, find: (text: string) => void): HTMLElement {
+  return div(
+    "wb-field",
+    missing ? span("wb-missing", "Not in this sample") : found,
+    textBox("Go to a node or a row", "Go to node, or row 12", missing || sought, find),
+  );
 }

@@ -1,4 +1,4 @@
-import type { Column } from "./scene";
+import type { Bytes, Values } from "./scene";
 
 type Reader = [size: number, read: (view: DataView, offset: number) => string];
 
@@ -11,20 +11,26 @@ const READERS: Record<string, Reader> = {
   float64: [8, (view, at) => float(view.getFloat64(at, true))],
 };
 
+/** Four digits, or as many more as show that the value is not whole. */
 function float(value: number): string {
-  return String(Number.isInteger(value) ? value : Number(value.toPrecision(4)));
+  if (Number.isInteger(value)) return String(value);
+  let digits = 4;
+  while (digits < 17 && Number.isInteger(Number(value.toPrecision(digits)))) digits++;
+  return String(Number(value.toPrecision(digits)));
+}
+
+export function viewOf({ bytes }: Bytes): DataView {
+  if (typeof bytes !== "string") return bytes;
+  return new DataView(Uint8Array.from(atob(bytes), (char) => char.charCodeAt(0)).buffer);
 }
 
 /** Spell a column's values. An int64 goes through BigInt, so 2**53 + 1 stays exact. */
-export function spell(column: Column): string[] {
+export function spell(column: Values): string[] {
   if (Array.isArray(column)) return column;
-  const { bytes, dtype } = column;
+  const { dtype } = column;
   const reader = READERS[dtype];
   if (!reader) throw new Error(`No reader for ${dtype}`);
-  const view =
-    typeof bytes === "string"
-      ? new DataView(Uint8Array.from(atob(bytes), (char) => char.charCodeAt(0)).buffer)
-      : bytes;
+  const view = viewOf(column);
   const [size, read] = reader;
   return Array.from({ length: view.byteLength / size }, (_, i) => read(view, i * size));
 }

@@ -1,13 +1,14 @@
 /** The anywidget entry point. */
 
+import { Completer } from "./completion";
 import { shieldKeys } from "./keyboard";
 import type { Message, Screen } from "./scene";
 import { draw } from "./screen";
 
 interface Model {
   get(name: "screen"): Screen;
-  on(event: string, listener: () => void): void;
-  off(event: string, listener: () => void): void;
+  on(event: string, listener: (content: never) => void): void;
+  off(event: string, listener: (content: never) => void): void;
   send(message: Message): void;
 }
 
@@ -21,7 +22,12 @@ function render({ model, el }: { model: Model; el: HTMLElement }): () => void {
   // The controls are ipywidgets' own elements, which may not be in the page yet.
   const shield = (event: Event) => shieldKeys(event);
   document.addEventListener("focusin", shield);
+  const completer = new Completer(el, (text) => model.send({ type: "complete", text }));
+  document.addEventListener("input", completer.onInput);
+  model.on("msg:custom", completer.offer);
   return () => {
+    document.removeEventListener("input", completer.onInput);
+    model.off("msg:custom", completer.offer);
     model.off("change:screen", redraw);
     document.removeEventListener("focusin", shield);
   };

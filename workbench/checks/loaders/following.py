@@ -10,6 +10,7 @@ from workbench.batches.reading import failed_to_read
 from workbench.checks.auditing.causes import with_causes
 from workbench.checks.auditing.entry import unread
 from workbench.checks.loaders.epochs import Pass, check_pass
+from workbench.checks.loaders.history import History
 from workbench.checks.loaders.ledger import Ledger
 from workbench.checks.loaders.reference import Reference, reference_for
 from workbench.checks.loaders.settings import check_settings
@@ -29,6 +30,7 @@ class Follower:
     every: int = 1
     rank: str = ""
     """How a finding names this loader among several."""
+    history: History | None = None
 
     def __post_init__(self) -> None:
         self.count = 0
@@ -104,6 +106,8 @@ class Follower:
         if plan and sample is None and self.count == 1 and _leads_nowhere(plan):
             self.ledger.reach.add(plan.graph, plan.request, 0)  # no batch will show that
         self.ledger.add_batch(self.count, self.rank, report, sample)
+        if self.history:
+            self.history.add(self.count - 1, report, sample, batch)
         if not report.ok and self.bad_batch is None:
             self.bad_batch, self.bad_sample = batch, sample
         return sample

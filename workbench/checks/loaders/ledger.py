@@ -111,6 +111,11 @@ class Ledger:
         return [*(d for d in found if d.severity != "note" or d.code not in proved), *of_model]
 
     @property
+    def general_findings(self) -> list[Diagnostic]:
+        """Those about the loader, the epoch and the model, which no one batch has."""
+        return [found for found in self.findings if kind_of(found) not in self._firsts]
+
+    @property
     def report(self) -> Report:
         scope = scope_of(self._tensors.values())
         checked = [plural(self.batches, "batch", "batches"), *self.checked, *scope.checked]

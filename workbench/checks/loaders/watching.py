@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from workbench._late import late
 from workbench.checks.loaders.following import Follower
+from workbench.checks.loaders.history import History
 from workbench.checks.loaders.ledger import Kind, Ledger, kind_of
 from workbench.checks.loaders.reference import require_iterable, training_loader
 from workbench.checks.models.model import Model, read_model
@@ -19,6 +21,8 @@ from workbench.registry import ask
 from workbench.sampling import Sample
 
 _UNSEEN: Kind = ("the model", "unseen", "")
+KEPT_BYTES = 2**26
+"""For the screen, the newest audited batches are kept without their features, up to this size."""
 
 
 class AuditWarning(UserWarning):
@@ -76,6 +80,18 @@ class Watcher:
 
     def _repr_html_(self) -> str:
         return self.report._repr_html_()
+
+    def _repr_mimebundle_(self, **_: Any) -> Any:
+        """Once there are batches, the screen shows them."""
+        if not (self._follower.history and self._follower.history.seen):
+            return {}
+        return late("views.bench:Workbench")(self)._repr_mimebundle_() | {"text/plain": repr(self)}
+
+
+def follower_of(watcher: Watcher) -> Follower:
+    """Return what a watcher has seen, with the model's findings brought up to date."""
+    watcher.report  # noqa: B018
+    return watcher._follower
 
 
 class Watched(Watcher):
@@ -154,7 +170,9 @@ def watch(
     watched_model = None if model is None else read_model(model)
     keywords = {"held_out": held_out, "held_out_nodes": held_out_nodes}
     if graph is not None and not isinstance(loader, Iterable):
-        calls = WatchedCalls(Follower(loader, graph, keywords, Ledger(), every))
+        calls = WatchedCalls(
+            Follower(loader, graph, keywords, Ledger(), every, history=History(KEPT_BYTES))
+        )
         calls._observer = ask(lambda f: f.observe(loader, converted(graph), calls._look_at))
         if calls._observer:
             calls._follower.ledger.unchecked[COVERAGE] = "the loop chooses the seeds"
@@ -163,4 +181,7 @@ def watch(
                 calls._follower.ledger.model = Report(unchecked={"the model": why})
             return calls
     require_iterable(loader)
-    return Watched(Follower(loader, graph, keywords, Ledger(), every), watched_model)
+    return Watched(
+        Follower(loader, graph, keywords, Ledger(), every, history=History(KEPT_BYTES)),
+        watched_model,
+    )

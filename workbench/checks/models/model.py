@@ -60,7 +60,9 @@ class Model:
         return batch
 
     @contextmanager
-    def evaluating(self, original: "Model", intercept: Interceptor | None = None) -> Iterator[None]:
+    def evaluating(
+        self, original: "Model", intercept: Interceptor | None = None, gradients: bool = False
+    ) -> Iterator[None]:
         """Surround one call of this copy of ``original``."""
         yield
 

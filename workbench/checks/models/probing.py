@@ -174,6 +174,7 @@ class Prober:
         model: Model | None = None,
         intercept: Interceptor | None = None,
         repeatable: bool = True,
+        gradients: bool = False,
     ) -> tuple[Any, Any]:
         """Return the model's output, and the copy of the batch that it was given."""
         model = model or (self.model.copy(share_weights=True) if self.remembers else self.model)
@@ -190,7 +191,7 @@ class Prober:
                 with ExitStack() as stack:
                     if repeatable:
                         stack.enter_context(random_state_borrowed(None))
-                    stack.enter_context(model.evaluating(self.original, intercept))
+                    stack.enter_context(model.evaluating(self.original, intercept, gradients))
                     output = (
                         self.forward(model.own, batch)
                         if self.forward

@@ -1,6 +1,15 @@
 """torch: its tensors, and the ``DataLoader`` that DGL's and PyG's loaders extend."""
 
-from workbench.frameworks.torch import copies, errors, export, matrices, models, timing, tracing
+from workbench.frameworks.torch import (
+    copies,
+    errors,
+    export,
+    gradients,
+    matrices,
+    models,
+    timing,
+    tracing,
+)
 from workbench.registry import Framework
 
 FRAMEWORK = Framework(
@@ -13,6 +22,8 @@ FRAMEWORK = Framework(
     trace=tracing.trace,
     time_stages=timing.time_stages,
     read_model=models.read_model,
+    trace_gradient=gradients.trace_gradient,
+    gradient_sizes=gradients.gradient_sizes,
     borrow_random_state=copies.borrow_random_state,
     export_sample=export.sample_to_torch,
 )

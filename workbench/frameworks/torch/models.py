@@ -91,7 +91,9 @@ class TorchModel(Model):
         return batch.to(next(self.own.parameters()).device) if hasattr(batch, "to") else batch
 
     @contextmanager
-    def evaluating(self, original: Model, intercept: Interceptor | None = None) -> Iterator[None]:
+    def evaluating(
+        self, original: Model, intercept: Interceptor | None = None, gradients: bool = False
+    ) -> Iterator[None]:
         torch = sys.modules["torch"]
         users = {id(layer) for layer in original.layers().values()}
 
@@ -114,7 +116,7 @@ class TorchModel(Model):
             for name, layer in self.layers().items() if intercept else ():
                 if name and not is_a(layer, "torch", "ScriptModule"):
                     handles.append(layer.register_forward_hook(hook_for(name), with_kwargs=True))
-            with torch.no_grad():
+            with torch.set_grad_enabled(gradients):
                 yield
         finally:
             for handle in handles:
@@ -123,7 +125,7 @@ class TorchModel(Model):
     @contextmanager
     def training(self, original: Model) -> Iterator[None]:
         self.own.train()
-        with self.evaluating(original), sys.modules["torch"].enable_grad():
+        with self.evaluating(original, gradients=True):
             yield
 
     def backward_from(

@@ -1,5 +1,6 @@
 """One display of a workbench: the controls above the panes."""
 
+from functools import partial
 from typing import Any
 
 import ipywidgets as widgets
@@ -8,24 +9,29 @@ from workbench.findings import WorkbenchError
 from workbench.findings.words import plural
 from workbench.graph import Graph
 from workbench.readers.examples import EXAMPLES
+from workbench.views.bench import typing_in
+from workbench.views.bench.batches import LoaderBatches
 from workbench.views.bench.controls import Controls, button, group, row
 from workbench.views.bench.model import Workbench
-from workbench.views.bench.settings import NAMES
+from workbench.views.bench.settings import NAMES, with_seed
 from workbench.views.bench.source import Source, full_path
+from workbench.views.bench.state import BenchState
 from workbench.views.explain_box import ExplainBox
 from workbench.views.lifetime import close_all
 from workbench.views.opener import Opener
 from workbench.views.scene import View
-from workbench.views.viewer import Message, Viewer
+from workbench.views.scene.messages import Message
+from workbench.views.scene.types import Extras
+from workbench.views.viewer import Viewer
 
 
 class Console(widgets.VBox):  # type: ignore[misc]
     """Follows a workbench until it is closed."""
 
-    def __init__(self, bench: Workbench) -> None:
-        self._bench, self._source, self._showing = bench, bench._source, False
+    def __init__(self, bench: Workbench, state: BenchState) -> None:
+        self._bench, self._state, self._source, self._showing = bench, state, state.source, False
         self._own: Source | None = None
-        self.controls = c = Controls(bench)
+        self.controls = c = Controls(bench, partial(state.refuse, typed=True))
         self.viewer = Viewer(on_action=self._act, settable={*NAMES, *Opener.SETTABLE})
         self.opener = Opener(self._loaded, self._not_loaded)
         self.opener.upload.layout.height = None
@@ -47,63 +53,70 @@ class Console(widgets.VBox):  # type: ignore[misc]
         self.copy = button("Copy as code", "A script that gives this sample", self._copy)
 
         graph = group(self.graphs, self.browse, self.opener.upload, self.about, self.size)
-        drawers, actions = (
-            group(self.links, self.explain),
-            group(self.compare, self.copy, name="end"),
-        )
+        actions = group(self.links, self.explain, self.compare, self.copy, name="end")
         rows = [
-            row(graph, group(c.like, name="end")),
+            row(graph, c.like, actions),
             self.opener,
             self.card,
             row(group(c.seeds, c.random, name="wide"), c.fanouts),
-            row(c.id_dtype, c.seed_dtype, c.direction, group(c.strategy, c.replace), c.backend),
-            row(group(c.random_state, c.resample), drawers, actions),
+            row(
+                c.id_dtype,
+                c.seed_dtype,
+                c.direction,
+                group(c.strategy, c.replace),
+                c.backend,
+                group(c.random_state, c.resample),
+            ),
             links,
             self.explainer,
         ]
         super().__init__([widgets.VBox(rows).add_class("wb-controls"), self.viewer])
         self.add_class("wb-bench").add_class("mathjax_ignore")
-        bench._screens.append(self)
-        bench.observe(self._follow, "_revision")
-        self._follow()
+        state.displays.append(self)
+        self.refresh()
         if self._source.problem is not None and self._source.path:
             self.opener.open(self._source.path)
 
     def close(self) -> None:
-        if self in self._bench._screens:
-            self._bench._screens.remove(self)
-            self._bench.unobserve(self._follow, "_revision")
+        if self in self._state.displays:
+            self._state.displays.remove(self)
             close_all(self)
         super().close()
 
     def __repr__(self) -> str:
         return repr(self._bench)
 
-    def _follow(self, _: Any = None, code: str | None = None) -> None:
-        bench = self._bench
-        if bench._source is not self._source:
-            self._source, self.viewer.view = bench._source, View()
+    def refresh(self, code: str | None = None) -> None:
+        bench, state = self._bench, self._state
+        if state.source is not self._source:
+            self._source, self.viewer.view = state.source, View()
             self._describe()
         if not self._source.example:
             self._own = self._source
-        if not bench._typed_refused:  # otherwise the text stays, to be corrected
+        if not state.keeps_text:  # otherwise the text stays, to be corrected
             self.controls.show()
         self._showing = True
         own = [] if self._own is None else [(self._own.name, "")]
         self.graphs.options = (*own, *((name, name) for name in EXAMPLES))
         self.graphs.value = self._source.example or ""
-        self.compare.value = bench._pinned is not None
+        self.compare.value = state.pinned is not None
         self.links.value |= any(
             v is not None for v in (bench.targets, bench.seed_times, bench.exclude)
         )
         self._showing = False
-        graph, notice = bench.graph, bench._notice
+        graph, notice = bench.graph, state.notice
         self.size.value = f"{plural(graph.num_nodes, 'node')}, {plural(graph.num_edges, 'edge')}"
-        self.viewer.show(
-            bench._sides(),
-            code=code,
-            notice=notice and {"text": notice.text, "fix": notice.fix and notice.fix.label},
-        )
+        extras: Extras = {
+            "code": code,
+            "notice": None,
+            "strip": state.batches.strip() if state.batches else None,
+        }
+        if notice:
+            extras["notice"] = {
+                "text": notice.text,
+                "fix": notice.fix.label if notice.fix else None,
+            }
+        self.viewer.show(state.sides, extras)
 
     def _drawer(self, label: str, tooltip: str, drawer: Any) -> Any:
         toggle = widgets.ToggleButton(description=label, tooltip=tooltip)
@@ -134,17 +147,17 @@ class Console(widgets.VBox):  # type: ignore[misc]
 
     def _not_loaded(self, report: Any) -> None:
         self.browse.value = True
-        self._bench._refuse(report)
+        self._state.refuse(report)
 
     def _copy(self) -> None:
         try:
-            self._follow(code=self._bench.code())
+            self.refresh(code=self._bench.code())
         except WorkbenchError as error:
-            self._bench._refuse(error.report)
+            self._state.refuse(error.report)
 
     def _act(self, message: Message) -> None:
-        bench = self._bench
-        match message:
+        bench, state = self._bench, self._state
+        match dict(message):
             case {"type": "fix", "code": code, "label": label}:  # a second click finds it gone
                 fixes = [
                     f for d in bench.report if d.code == code for f in d.fixes if f.label == label
@@ -154,16 +167,31 @@ class Console(widgets.VBox):  # type: ignore[misc]
                         bench.apply(fix)
                     else:
                         self.opener.apply(fix.settings)
-            case {"type": "notice"} if bench._notice and bench._notice.fix:
-                bench.apply(bench._notice.fix)
-            case {"type": "seed", "pin": [node_type, node, _]}:
-                bench.update(seeds=self._with_seed(node_type, int(node)), targets=None)
+            case {"type": "notice"} if state.notice and state.notice.fix:
+                bench.apply(state.notice.fix)
+            case {"type": "seed", "pin": [str(node_type), str(node), *place]} if bench.sample:
+                copy = place[1] if len(place) > 1 and isinstance(place[1], int) else None
+                bench.update(**with_seed(bench.sample, node_type, int(node), copy))
             case {"type": "dismiss"}:
-                bench._notice = None
-                self._follow()
+                state.notice = None
+                self.refresh()
+            case {"type": "complete", "text": str(text)}:
+                self.viewer.send({"completions": typing_in.complete_seeds(bench.graph, text)})
+            case {"type": "batch", "number": int(number)} if state.batches:
+                bench.batch = max(number, 0)
+            case {"type": "fault"} if state.batches and bench.next_fault():
+                self.viewer.handle({"type": "evidence", "side": 0, "finding": 0})
+            case {"type": "seek", "text": str(text)} if state.batches:
+                self._seek(text, state.batches)
 
-    def _with_seed(self, node_type: str, node: int) -> Any:
-        drawn = self._bench.sample
-        seeds = {} if drawn is None else {t: ids.tolist() for t, ids in drawn.request.seeds.items()}
-        seeds.setdefault(node_type, []).append(node)
-        return seeds if len(self._bench.graph.node_types) > 1 else seeds[node_type]
+    def _seek(self, text: str, batches: LoaderBatches) -> None:
+        graph, sample = self._bench.graph, self._bench.sample
+        usual = next(iter(sample.request.seeds), None) if sample else None
+        try:
+            node_type, node = typing_in.read_node(graph, text, usual)
+        except WorkbenchError as error:
+            batches.status = error.report[0].message
+            self.refresh()
+            return
+        if self._bench.find_seed(node, node_type=node_type):
+            self.viewer.show_node(node_type, node)

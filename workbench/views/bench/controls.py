@@ -6,7 +6,7 @@ from typing import Any
 import ipywidgets as widgets
 import numpy as np
 
-from workbench.findings import WorkbenchError
+from workbench.findings import Report, WorkbenchError
 from workbench.graph.ids import ID_DTYPES
 from workbench.graph.types import DIRECTIONS
 from workbench.sampling.backends import BACKENDS
@@ -42,8 +42,8 @@ def row(*children: Any) -> Any:
 class Controls:
     """One widget for each setting. The console arranges them."""
 
-    def __init__(self, bench: Workbench) -> None:
-        self._bench, self._showing = bench, False
+    def __init__(self, bench: Workbench, refuse: Callable[[Report], None]) -> None:
+        self._bench, self._refuse, self._showing = bench, refuse, False
         self.like = self._menu("Like", "like")
         self.backend = self._menu("Back end", "backend")
         self.strategy = self._menu("Strategy", "strategy")
@@ -134,7 +134,7 @@ class Controls:
         try:
             value = read()
         except WorkbenchError as error:
-            self._bench._refuse(error.report, typed=True)
+            self._refuse(error.report)
             return
         if value == getattr(self._bench, name):  # typed back to what it was before a refusal
             self._bench.update()

@@ -1,29 +1,38 @@
 """The ``Workbench`` class. It holds no widget: each display of it builds its own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import traitlets
 
-from workbench.findings import Fix, Report, WorkbenchError
+from workbench.batches.tensors import stored_in
+from workbench.checks.loaders.reference import Reference
+from workbench.checks.models.predictions import Predictions
+from workbench.findings import Fix, Report, WorkbenchError, refusal
 from workbench.graph import Graph
+from workbench.graph.counters import read_whole
 from workbench.graph.ids import dtype_name
+from workbench.graph.spelling import spell_node
 from workbench.sampling import Sample
 from workbench.sampling.conventions import convention, conventions
 from workbench.views.bench import saving
-from workbench.views.bench.notices import Notice, like_notice
+from workbench.views.bench.batches import LoaderBatches, is_loader
+from workbench.views.bench.notices import like_notice
 from workbench.views.bench.opening import start_from
+from workbench.views.bench.predicting import predictor_for
 from workbench.views.bench.script import script
-from workbench.views.bench.settings import NAMES, Settings, draw, plain, same_sample
-from workbench.views.bench.source import telling_seeds
+from workbench.views.bench.settings import NAMES, Settings, draw, plain, same_sample, settings_of
+from workbench.views.bench.source import Source, telling_seeds
+from workbench.views.bench.state import BenchState
 from workbench.views.screen import Side
 
 _TIED_TO_A_GRAPH = {
     **dict.fromkeys(["strategy", "negative_strategy"], "uniform"),
     **dict.fromkeys(["seed_times", "targets", "exclude", "reverse_types"]),
 }
+_OF_ONE_BATCH = {"seeds", "targets", "seed_times"}
 
 
 class Workbench(traitlets.HasTraits):
@@ -33,6 +42,10 @@ class Workbench(traitlets.HasTraits):
     or the path of a saved sample or settings. Every setting is a trait and a keyword: set one and
     the screen follows. A bad setting or graph file raises nothing; it goes into ``report``, and
     ``sample`` stays the last good one.
+
+    ``source`` may also be a loader, or what ``watch`` returned. Its own batches are shown, and a
+    changed setting is drawn by the engine beside them. With a ``model``, called as ``audit_model``
+    calls it, a seed's tree shows the prediction and each node's influence on it.
 
     >>> bench = Workbench("tiny", seeds=[0], fanouts=[2], like="dgl")
     >>> bench.id_dtype = "int32"
@@ -61,9 +74,6 @@ class Workbench(traitlets.HasTraits):
     random_state = traitlets.Any(0)
     backend = traitlets.Any("auto")
 
-    _revision = traitlets.Int()
-    """Counts what happened; the screens observe it."""
-
     def __init__(
         self,
         source: Any = None,
@@ -71,14 +81,16 @@ class Workbench(traitlets.HasTraits):
         seeds: Any = None,
         fanouts: Any = None,
         like: str | None = None,
+        model: Any = None,
+        forward: Callable[[Any, Any], Any] | None = None,
         **settings: Any,
     ) -> None:
         super().__init__()
-        self._held = self._typed_refused = False
-        self._pinned: Side | None = None
+        self._held, self._predictor = False, predictor_for(model, forward)
+        self._state = BenchState(Source(Graph.from_edges([], [])))
         self._given: Sample | None = None
-        self._notice: Notice | None = None
-        self._screens: list[Any] = []
+        self._of_batch: tuple[Side, Settings] | None = None
+        """A loader's batch as it is shown, and the settings that it stands for."""
         given = {"seeds": seeds, "fanouts": fanouts, "like": like}
         settings |= {name: value for name, value in given.items() if value is not None}
         self._open("karate" if source is None else source, settings)
@@ -86,7 +98,7 @@ class Workbench(traitlets.HasTraits):
     @property
     def graph(self) -> Graph:
         """The graph as it was loaded. Set it to anything that the constructor takes."""
-        return self._source.graph
+        return self._state.source.graph
 
     @graph.setter
     def graph(self, source: Any) -> None:
@@ -95,16 +107,16 @@ class Workbench(traitlets.HasTraits):
     @property
     def sample(self) -> Sample | None:
         """The last sample that could be drawn."""
-        return self._current.sample
+        return self._state.current.sample
 
     @property
     def report(self) -> Report:
         """The findings about the settings as they stand."""
-        return self._current.report
+        return self._state.current.report
 
     def update(self, **settings: Any) -> None:
         """Change several settings, and draw once."""
-        self._notice = None
+        self._state.notice = None
         self._set(settings)
         self._draw()
 
@@ -114,16 +126,43 @@ class Workbench(traitlets.HasTraits):
 
     def pin(self, pinned: bool = True) -> None:
         """Keep the present sample beside the ones to come, as the Compare button does."""
-        self._pinned = self._current if pinned else None
-        self._revision += 1
+        state = self._state
+        state.pinned = state.current if pinned else None
+        if not self._of_batch:
+            state.changed()
+        elif pinned:
+            self._draw()
+        else:
+            self._show_batch()
+
+    @property
+    def batch(self) -> int | None:
+        """The number of the loader's batch in view, from 0. Set it to go to another."""
+        batches = self._state.batches
+        return batches.current.number if batches and batches.current else None
+
+    @batch.setter
+    def batch(self, number: int) -> None:
+        self._step(lambda batches: batches.go_to(read_whole(number, "batch")))
+
+    def next_fault(self) -> bool:
+        """Go to the loader's next batch with a fault. Return whether one was found in time."""
+        return self._step(LoaderBatches.next_fault)
+
+    def find_seed(self, node: int, *, node_type: str | None = None) -> bool:
+        """Go to the loader's batch that has this seed. Return whether one was found in time."""
+        node_type, node = self.graph.node_set(node_type).type, read_whole(node, "node")
+        is_known = node < self.graph.node_sets[node_type].count
+        name = spell_node(self.graph, node_type, node) if is_known else str(node)
+        return self._step(lambda batches: batches.find_seed(node_type, node, name))
 
     def code(self) -> str:
         """Return a script that gives the same ``sample``, or raises the same error."""
-        return script(self._source, self._settings(), self._foreign_batch())
+        return script(self._state.source, self._settings(), self._foreign_batch())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the settings to a JSON file. A graph or a batch from memory goes beside it."""
-        saving.save(self._source, self._settings(), self._foreign_batch(), Path(path))
+        saving.save(self._state.source, self._settings(), self._foreign_batch(), Path(path))
 
     @classmethod
     def restore(cls, path: str | PathLike[str], *, source: Any = None) -> Self:
@@ -134,12 +173,12 @@ class Workbench(traitlets.HasTraits):
         """Return a new ipywidgets box that shows this workbench, to place among other widgets."""
         from workbench.views.bench.console import Console
 
-        return Console(self)
+        return Console(self, self._state)
 
     def close(self) -> None:
         """Close every display of this workbench."""
-        for screen in list(self._screens):
-            screen.close()
+        for display in list(self._state.displays):
+            display.close()
 
     # Following the settings
 
@@ -161,12 +200,12 @@ class Workbench(traitlets.HasTraits):
     def _follow(self, change: Any) -> None:
         if self._held:
             return
-        self._notice = None
+        self._state.notice = None
         if change["name"] == "like" and all(
             str(change[k]) in conventions() for k in ("old", "new")
         ):
             old, new = convention(change["old"]), convention(change["new"])
-            self._notice = like_notice(old, new, self.fanouts)
+            self._state.notice = like_notice(old, new, self.fanouts)
         self._draw()
 
     def _set(self, settings: Mapping[str, Any]) -> None:
@@ -185,24 +224,88 @@ class Workbench(traitlets.HasTraits):
             self._held = False
 
     def _open(self, source: Any, settings: Mapping[str, Any]) -> None:
-        self._source, brought, self._notes, shown = start_from(source)
-        self._current, self._notice = Side(None, Report()), None
+        state, self._of_batch = self._state, None
+        state.pinned = None if state.batches else state.pinned
+        state.current, state.notice, state.batches = Side(None, Report()), None, None
+        if is_loader(source):
+            self._open_loader(
+                LoaderBatches(source, for_model=self._predictor is not None), settings
+            )
+            return
+        state.source, brought, state.notes, shown = start_from(source)
+        if "seeds" in settings and brought.get("targets") is not None:  # they replace a link batch
+            brought = {**brought, "targets": None, "seed_times": None}
+        self._reset(brought, settings)
+        if shown is None or settings:
+            self._draw()
+        else:  # show the very batch given, until a setting changes
+            self._given = shown
+            state.show(self._side_of(shown, shown.report))
+
+    def _reset(self, *layers: Mapping[str, Any]) -> None:
+        """Drop the settings that were about another graph or batch, and set these in turn."""
         fresh: dict[str, Any] = {"id_dtype": self.graph.id_dtype, **_TIED_TO_A_GRAPH}
         fresh["seed_dtype"] = self.seed_dtype and self.graph.id_dtype
         if not isinstance(self.fanouts, list) or any(isinstance(k, dict) for k in self.fanouts):
             fresh["fanouts"] = [3, 2]  # none yet, or ones that name the last graph's edge types
-        if "seeds" in settings and brought.get("targets") is not None:  # they replace a link batch
-            brought = {**brought, "targets": None, "seed_times": None}
-        for layer in (fresh, brought, settings):
+        for layer in (fresh, *layers):
             self._set(layer)
-        if "seeds" not in brought and "seeds" not in settings:
+        if not any("seeds" in layer for layer in layers):
             way = self.direction or conventions().get(str(self.like), convention(None)).direction
             self._set({"seeds": telling_seeds(self.graph, "out" if way == "out" else "in")})
-        if shown is None or settings:
-            self._draw()
-        else:  # show the very batch given, until a setting changes
-            self._current, self._given = Side(shown, shown.report), shown
-            self._revision += 1
+
+    def _open_loader(self, batches: LoaderBatches, settings: Mapping[str, Any]) -> None:
+        reference, samples = (
+            batches.follower.reference,
+            [s.sample for s in batches.seen if s.sample],
+        )
+        graph = samples[0].graph if samples else reference and reference.graph
+        source = Source(graph or Graph.from_edges([], []), name="your loader")
+        self._state.source, self._state.notes, self._state.batches = source, (), batches
+        self._show_batch()
+        if settings:
+            self.update(**settings)
+
+    def _step(self, move: Callable[[LoaderBatches], bool]) -> bool:
+        if (batches := self._state.batches) is None:
+            message = "This workbench shows no loader. Open one with wb.Workbench(loader)."
+            raise refusal("invalid-argument", message, argument="source")
+        before, has_arrived = batches.current, move(batches)
+        if batches.current is before and self._of_batch:  # the search may have ended the epoch
+            self._show_batch(self._of_batch[0].predictions)
+        else:
+            self._show_batch()
+        return has_arrived
+
+    def _show_batch(self, predictions: Predictions | None = None) -> None:
+        """Show the loader's batch. In a comparison, the settings that were changed stay so."""
+        state, changed = self._state, {}
+        assert state.batches
+        if state.pinned and self._of_batch:
+            now, before = self._settings(), self._of_batch[1]
+            changed = {
+                n: now[n] for n in now.keys() - _OF_ONE_BATCH if repr(now[n]) != repr(before[n])
+            }
+        seen, reference = state.batches.current, state.batches.follower.reference
+        self._given = seen.sample if seen else None
+        side = Side(self._given, state.batches.report, predictions=predictions)
+        if self._predictor and not predictions and seen and seen.sample and reference:
+            side = self._predictor.run(side, seen.batch, reference)
+        self._reset(
+            {"replace": None, "direction": None}, settings_of(self._given) if self._given else {}
+        )
+        self._of_batch = side, self._settings()
+        if state.pinned:
+            self.update(**changed)
+        else:
+            state.show(side)
+
+    def _side_of(self, sample: Sample, report: Report) -> Side:
+        """Beside a loader's batch, the engine's draw is not in the form that the model takes."""
+        side, graph = Side(sample, report), sample.graph
+        if self._predictor is None or self._state.batches:
+            return side
+        return self._predictor.run(side, sample, Reference(graph, graph, stored_in(graph, graph)))
 
     def _settings(self) -> Settings:
         return {name: getattr(self, name) for name in NAMES}
@@ -219,34 +322,21 @@ class Workbench(traitlets.HasTraits):
         return given
 
     def _draw(self) -> None:
-        self._typed_refused, self._given = False, None
+        state, self._given = self._state, None
+        if self._of_batch:
+            state.pinned = self._of_batch[0]
         try:
-            if self._source.problem is not None:
-                raise WorkbenchError(self._source.problem)
+            if state.source.problem is not None:
+                raise WorkbenchError(state.source.problem)
             drawn = draw(self.graph, self._settings())
         except WorkbenchError as error:
-            self._refuse(error.report)
+            state.refuse(error.report)
         else:
-            self._current = Side(drawn, drawn.report._with(self._notes))
-            self._revision += 1
-
-    def _refuse(self, report: Report, *, typed: bool = False) -> None:
-        """Show an error. ``typed`` says that it is about text which never became a setting."""
-        self._typed_refused = typed
-        self._current = Side(self.sample, Report([*report, *self._notes]), stale=True)
-        self._revision += 1
-
-    def _sides(self) -> list[Side]:
-        if self._pinned is None:
-            return [self._current]
-        return [
-            self._pinned._replace(title="A · pinned"),
-            self._current._replace(title="B · current"),
-        ]
+            state.show(self._side_of(drawn, drawn.report._with(state.notes)))
 
     def __repr__(self) -> str:
-        shown = self.report if self._current.stale else self.sample
-        return f"Workbench({self._source.name}, {self.id_dtype} ids)\n{shown}"
+        shown = self.report if self._state.current.stale else self.sample
+        return f"Workbench({self._state.source.name}, {self.id_dtype} ids)\n{shown}"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         from workbench.views.lifetime import owned_by_cell
@@ -254,7 +344,7 @@ class Workbench(traitlets.HasTraits):
 
         console = self.widget()
         owned_by_cell(console.close)
-        return widget_bundle(console, repr(self), self._sides())
+        return widget_bundle(console, repr(self), self._state.sides)
 
 
 def _dtype_of(seeds: Any) -> str | None:

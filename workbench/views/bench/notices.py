@@ -23,7 +23,7 @@ def like_notice(old: Convention, new: Convention, fanouts: Any) -> Notice | None
     """Return the differences between two conventions, and the list that gives the old hops."""
     before, after = _habits(old), _habits(new)
     changes = [habit for habit, was in zip(after, before, strict=True) if habit != was]
-    text = f"Unlike {old.title}, {new.title} {listing(changes, most=9)}." if changes else ""
+    text = f"Unlike {old.title}, {new.title} {listing(changes, most=12)}." if changes else ""
     if isinstance(fanouts, list) and (hops := reorder(fanouts, new)) != reorder(fanouts, old):
         same = reorder(reorder(fanouts, old), new)
         text += f" Hop 1 now draws {hops[0]}, not {hops[-1]}."
@@ -39,4 +39,7 @@ def _habits(rules: Convention) -> list[str]:
         f"draws {'with' if rules.replace else 'without'} replacement",
         f"pads with {'repeats and ' * rules.cycles}id {rules.default_id}",
         f"{'refuses' if rules.dtype_error else 'takes'} seeds of another dtype",
+        f"{'may draw' if rules.includes_seed_time else 'leaves out'} an edge at the seed's time",
+        f"{'keeps' if rules.keeps_targets else 'leaves out'} a link batch's targets",
+        f"{'may draw' if rules.fills_with_zero_weights else 'skips'} edges of weight 0",
     ]

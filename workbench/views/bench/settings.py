@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batches.translation import times_of
 from workbench.findings import WorkbenchError, one_of
 from workbench.graph import Edges, Graph, Nodes
 from workbench.graph.arrays import Array
@@ -20,6 +19,7 @@ from workbench.sampling.links import sample_links
 from workbench.sampling.pairs import count_pairs
 from workbench.sampling.parsing import keywords_of
 from workbench.sampling.seeds import read_seeds
+from workbench.views.scene.links import target_times
 
 Settings = Mapping[str, Any]
 
@@ -87,9 +87,10 @@ def typed_seeds(graph: Graph, settings: Settings) -> Any:
 def settings_of(drawn: Sample) -> dict[str, Any]:
     """Return the settings that draw a sample again, as far as it knows them."""
     graph, request = drawn.graph, drawn.request
-    request = replace(request, given_seeds=request.seeds, held_out={})
+    request = replace(request, given_seeds=request.seeds, held_out={}, held_out_nodes={})
     if request.targets:
-        request = replace(request, seed_times=_target_times(drawn))
+        times: Any = target_times(drawn) or None  # by edge type, as sample_links takes them
+        request = replace(request, seed_times=times)
     found = {
         "fanouts": [ALL] * len(drawn.hops),
         **keywords_of(graph, request),
@@ -105,18 +106,22 @@ def settings_of(drawn: Sample) -> dict[str, Any]:
     return found
 
 
-def _target_times(drawn: Sample) -> dict[Any, Array] | None:
-    """A target has the time of its source, as a seed."""
-    request, links = drawn.request, drawn.links
-    if not (times := request.seed_times):
-        return None
-    return {
-        t: times[t.src][links[t].src_index]
-        if links
-        else times_of(src, request.seeds[t.src], times[t.src])
-        for t, (src, _) in request.targets.items()
-        if t.src in times
-    }
+def with_seed(drawn: Sample, node_type: str, node: int, local_id: int | None) -> dict[str, Any]:
+    """Return the settings that add a seed. It gets the time of the seed that it was drawn for."""
+    request, is_typed = drawn.request, len(drawn.graph.node_types) > 1
+    if request.targets:  # a link batch has no seeds of its own
+        return {}
+    seeds, times = plain(request.seeds), plain(request.seed_times)
+    seeds.setdefault(node_type, []).append(node)
+    changes = {"seeds": seeds}
+    if times:
+        roots = drawn.batch.nodes[node_type].roots
+        every = [time for listed in times.values() for time in listed]
+        times.setdefault(node_type, []).append(
+            every[0 if roots is None or local_id is None else roots[local_id]]
+        )
+        changes["seed_times"] = times
+    return {name: value if is_typed else value[node_type] for name, value in changes.items()}
 
 
 def same_sample(make: Callable[[], Sample], wanted: Sample) -> bool:

@@ -1,37 +1,99 @@
 """Between the text in a control's box and a setting. Nodes are typed as the panes name them."""
 
 import ast
-import csv
 import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from difflib import get_close_matches
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from workbench.findings import refusal
 from workbench.findings.limits import require_memory
+from workbench.findings.words import listing
 from workbench.graph import Graph
+from workbench.graph.lookup import read_nodes
 from workbench.graph.sets import NodeSet
 
 MAX_SHOWN = 4000
 """The most seeds that a box spells out."""
+MAX_SEARCHED = 1_000_000
+"""The most names of a type that a completion reads."""
+
+_QUOTED = r'"(?:[^"]|"")*"'
+_FIELD = re.compile(rf"(?:{_QUOTED}|[^,])+")
 
 
-def read_seeds(graph: Graph, text: str) -> Any:
+def read_seeds(graph: Graph, text: str, usual: str | None = None) -> Any:
     """Read ``0, 11, 16``, ``0..99``, names, or ``user: u0, u1, item: tea``.
+
+    A name that only one node type has needs no type before it.
 
     >>> read_seeds(Graph.from_edges([0], [9]), "[1 2, 5..7]")
     [1, 2, 5, 6, 7]
     """
-    node_type, seeds = graph.node_types[0], dict[str, list[Any]]()
+    node_type, seeds = usual or graph.node_types[0], dict[str, list[Any]]()
+    is_told = usual is not None
     for field in _fields(text):
-        prefix, colon, rest = field.partition(":")
-        if colon and len(graph.node_types) > 1 and prefix.strip() in graph.node_sets:
-            node_type, field = prefix.strip(), rest.strip()
-        seeds.setdefault(node_type, []).extend(_nodes(graph, node_type, field))
+        told, name = _split_type(graph, field)
+        node_type, is_told = told or node_type, is_told or told is not None
+        own = told or _type_of(graph, name, node_type, is_told)
+        seeds.setdefault(own, []).extend(_nodes(graph, own, name))
     return seeds.get(node_type, []) if len(graph.node_types) == 1 else seeds
+
+
+def read_node(graph: Graph, text: str, usual: str | None) -> tuple[str, int]:
+    """Read one node, of the ``usual`` type unless it says or shows another."""
+    seeds = read_seeds(graph, text, usual)
+    by_type = seeds if isinstance(seeds, dict) else {graph.node_types[0]: seeds}
+    nodes = [(t, node) for t, ids in by_type.items() for node in ids]
+    if len(nodes) != 1:
+        raise refusal("invalid-argument", f"{text!r} is not one node.", argument="seeds")
+    node_type, node = nodes[0]
+    return node_type, int(read_nodes([node], graph.node_sets, node_type, "The box").values[0])
+
+
+def complete_seeds(graph: Graph, text: str) -> list[str]:
+    """Return the text with its last name completed, in up to a dozen ways.
+
+    >>> complete_seeds(Graph.from_edges([0], [1], names=["Doe, J", "dove"]), "dove, do")
+    ['dove, "Doe, J"', 'dove, dove']
+    """
+    last = _FIELD.findall(text)[-1] if text and not text.rstrip().endswith(",") else ""
+    told, begun = _split_type(graph, last.strip())
+    before, begun = text[: len(text.rstrip()) - len(last.strip())], begun.strip('"').lower()
+    names = (
+        f"{before}{f'{nodes.type}: ' * (len(graph.node_types) > 1)}{_quoted(name)}"
+        for nodes in graph.node_sets.values()
+        if begun and nodes.names is not None and told in (None, nodes.type)
+        for name in map(str, nodes.names[:MAX_SEARCHED])
+        if name.lower().startswith(begun)
+    )
+    return [*islice(names, 12)]
+
+
+def _split_type(graph: Graph, field: str) -> tuple[str | None, str]:
+    prefix, colon, rest = _unquoted(field).partition(":")
+    if colon and len(graph.node_types) > 1 and prefix.strip() in graph.node_sets:
+        return prefix.strip(), rest.strip()
+    return None, field
+
+
+def _type_of(graph: Graph, field: str, usual: str, is_told: bool) -> str:
+    name = np.array([_unquoted(field)])
+    owners = [t for t, n in graph.node_sets.items() if n.names is not None and n.find(name)[0] >= 0]
+    is_an_id = graph.node_sets[usual].names is None and field[:1].isdecimal()
+    if is_an_id or not owners or (is_told and usual in owners):
+        return usual
+    if len(owners) > 1:
+        message = (
+            f"{field} names a node of the types {listing(owners)}. Write {owners[0]}: {field}."
+        )
+        raise refusal("wrong-node-type", message, argument="seeds")
+    return owners[0]
 
 
 def spell_seeds(graph: Graph, seeds: Any) -> str:
@@ -45,17 +107,17 @@ def spell_seeds(graph: Graph, seeds: Any) -> str:
         if names and len(graph.node_types) > 1:
             names[0] = f"{node_type}: {names[0]}"
         fields += names
-    return ", ".join(map(_quoted, fields))
+    return ", ".join(fields)
 
 
 def read_targets(graph: Graph, text: str) -> Any:
     """Read ``1 > 0, 2 > 0``; on a typed graph, ``buys: u0 > tea``. Nothing gives None."""
     edge_type, targets = graph.edge_types[0], dict[Any, list[list[Any]]]()
     for field in _fields(text):
-        prefix, colon, rest = field.partition(":")
-        if colon and len(graph.edge_types) > 1:
+        prefix, colon, rest = (field := _unquoted(field)).partition(":")
+        if colon and len(graph.edge_types) > 1 and '"' not in prefix:
             edge_type, field = graph.edge_set(prefix.strip()).type, rest
-        ends = [end.strip() for end in re.split(r"-?>|→", field)]
+        ends = [end.strip() for end in re.split(r'(?:-?>|→)(?=(?:[^"]*"[^"]*")*[^"]*$)', field)]
         if len(ends) != 2:
             message = f"The target {field!r} must be a source and a destination, as in 1 > 0."
             raise refusal("invalid-argument", message, argument="targets")
@@ -77,12 +139,12 @@ def spell_targets(graph: Graph, targets: Any) -> str:
             if links and len(graph.edge_types) > 1:
                 links[0] = f"{t.relation}: {links[0]}"
             fields += links
-    return ", ".join(map(_quoted, fields))
+    return ", ".join(fields)
 
 
 def read_times(text: str) -> Any:
     """Read one time for all seeds, or one each. Nothing gives None."""
-    times = [_number(field) for field in _fields(text)]
+    times = [_number(_unquoted(field)) for field in _fields(text)]
     return times[0] if len(times) == 1 else times or None
 
 
@@ -103,38 +165,60 @@ def read_fanouts(text: str) -> Any:
 
 
 def _fields(text: str) -> list[str]:
+    """Split at the commas that stand outside quotes. The quotes stay."""
     text = text.strip()
     text = text[1:-1] if text.startswith("[") and text.endswith("]") else text
-    return [
-        f.strip() for row in csv.reader([text], skipinitialspace=True) for f in row if f.strip()
-    ]
+    return [field.strip() for field in _FIELD.findall(text) if field.strip()]
+
+
+def _unquoted(field: str) -> str:
+    field = field.strip()
+    return field[1:-1].replace('""', '"') if re.fullmatch(_QUOTED, field) else field
 
 
 def _quoted(field: str) -> str:
-    return '"{}"'.format(field.replace('"', '""')) if re.search(r'[,"\[]', field) else field
+    return '"{}"'.format(field.replace('"', '""')) if re.search(r'[,"\[>→]', field) else field
 
 
 def _nodes(graph: Graph, node_type: str, field: str) -> list[Any]:
     """Return a field's ids. Where nodes have no names, the engine is left to judge them."""
-    nodes = graph.node_sets[node_type]
-    if nodes.names is not None and nodes.find(np.array([field]))[0] >= 0:
-        return graph.ids_of([field], node_type=node_type).tolist()
+    nodes, name = graph.node_sets[node_type], _unquoted(field)
+    if nodes.names is not None and (node := int(nodes.find(np.array([name]))[0])) >= 0:
+        return [node]
+    if nodes.names is not None and not re.fullmatch(r"[\d.\s]*", name):
+        raise _unknown(nodes, name)
     ids: list[Any] = []
-    for word in field.split():
+    for word in name.split():
         if span := re.fullmatch(r"(\d+)\.\.(\d+)", word):
             ids += _span(nodes, *map(int, span.groups()))
-        elif nodes.names is None:
-            ids.append(_number(word))
-        else:  # an unknown word is more likely part of a name with spaces
-            known = nodes.find(np.array([word]))[0] >= 0
-            ids += graph.ids_of([word if known else field], node_type=node_type).tolist()
+        else:
+            ids += (
+                [_number(word)]
+                if nodes.names is None
+                else graph.ids_of([word], node_type=node_type).tolist()
+            )
     return ids
+
+
+def _unknown(nodes: NodeSet, name: str) -> Exception:
+    assert nodes.names is not None
+    near = get_close_matches(name, [*map(str, nodes.names[:5000])], n=3)
+    cause = f"Did you mean {listing(map(repr, near), 'or')}?" if near else ""
+    if " " in name and nodes.find(np.array(name.split())).min() >= 0:
+        cause = "Each of its words is a node's name. Put commas between names."
+    return refusal("id-out-of-range", f"No node is named {name!r}.", cause=cause, argument="seeds")
 
 
 def _span(nodes: NodeSet, first: int, last: int) -> list[int]:
     """Return the nodes from ``first`` to ``last``: by name, where the names are numbers."""
+    if first > last:
+        message = f"The range {first}..{last} runs backwards. Write {last}..{first}."
+        raise refusal("invalid-argument", message, argument="seeds")
     if nodes.names is not None and nodes.names.dtype.kind in "iu":
-        return np.flatnonzero((nodes.names >= first) & (nodes.names <= last)).tolist()
+        if not len(ids := np.flatnonzero((nodes.names >= first) & (nodes.names <= last))):
+            message = f"No node is named by a number from {first} to {last}."
+            raise refusal("id-out-of-range", message, argument="seeds")
+        return ids.tolist()
     require_memory(400 * (last - first), f"The seeds {first}..{last}", argument="seeds")
     return list(range(first, last + 1))
 
@@ -148,6 +232,5 @@ def _number(word: str) -> Any:
 
 def _name(graph: Graph, node_type: str, node: Any) -> str:
     names = graph.node_sets[node_type].names if node_type in graph.node_sets else None
-    return str(
-        names[node] if names is not None and type(node) is int and 0 <= node < len(names) else node
-    )
+    is_named = names is not None and type(node) is int and 0 <= node < len(names)
+    return _quoted(str(names[node] if names is not None and is_named else node))

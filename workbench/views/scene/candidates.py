@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench.graph.arrays import Array
 from workbench.sampling.hop import Hop
+from workbench.views.scene.messages import ChangeView
 
 Status = Literal["drawn", "not drawn", "too late", "excluded", "weight 0"]
 
@@ -27,34 +28,45 @@ def degree(hop: Hop, row: int) -> int | None:
     return int(index.degrees(node))
 
 
-def candidates(hop: Hop, row: int, most: int) -> list[Candidate]:
-    """Return up to ``most`` of the node's edges, in stored order; a hub's drawn ones come too."""
-    if not (count := degree(hop, row)):
+def candidates(hop: Hop, row: int, most: int, neighbor: int | None = None) -> list[Candidate]:
+    """Return up to ``most`` of the node's edges, in stored order; a hub's drawn ones come too.
+
+    Given a ``neighbor``, only the edges to it are returned.
+    """
+    if not degree(hop, row):
         return []
     edges, way, node = hop.graph.edge_sets[hop.edge_type], hop.batch.direction, hop.frontier[row]
     index, span = edges.index(way, by_time=_timed(hop)), slice(*hop.rows.indptr[row : row + 2])
-    edge_ids = index.edge_ids[index.spans(node)[0] :][: min(count, most)]
+    slots = slice(*index.spans(node))
+    edge_ids = index.edge_ids[slots]
+    edge_ids = (edge_ids if neighbor is None else edge_ids[index.neighbors[slots] == neighbor])[
+        :most
+    ]
     if hop.rows.edge_ids is None:
         drawn = hop.batch.nodes[hop.edge_type.ends(way)[1]].ids[hop.rows.neighbors[span]]
     else:
         drawn = hop.rows.edge_ids[span]
-        own = drawn[:most]
+        own = drawn[: most if neighbor is None else 0]
         own = own[(own >= 0) & (own < edges.count)]
         beyond = np.setdiff1d(own[edges.ends(way)[0][own] == node], edge_ids)
         edge_ids = np.concatenate([edge_ids, beyond])
 
-    neighbors, drawn = edges.ends(way)[1][edge_ids], drawn[:4096]
-    found = []
-    for edge_id, neighbor, status in zip(
-        edge_ids.tolist(), neighbors.tolist(), _statuses(hop, row, edge_ids), strict=True
-    ):
-        columns = np.flatnonzero(drawn == (neighbor if hop.rows.edge_ids is None else edge_id))
+    neighbors, found = edges.ends(way)[1][edge_ids], []
+    wanted = neighbors if hop.rows.edge_ids is None else edge_ids
+    near = np.flatnonzero(np.isin(drawn, wanted))
+    for n, status in enumerate(_statuses(hop, row, edge_ids)):
+        columns = near[drawn[near] == wanted[n]][:most].tolist()
         found.append(
-            Candidate(
-                edge_id, neighbor, "drawn" if len(columns) else status, columns[:most].tolist()
-            )
+            Candidate(int(edge_ids[n]), int(neighbors[n]), "drawn" if columns else status, columns)
         )
     return found
+
+
+def ask_about(hop: Hop, row: int, neighbor: int) -> ChangeView:
+    """Return the message that asks why a row did not draw a neighbor."""
+    node = hop.edge_type.ends(hop.batch.direction)[0], int(hop.frontier[row])
+    pinned = {"pinned": node, "pinned_row": row, "pinned_copy": int(hop.rows.frontier[row])}
+    return {"type": "view", "changes": {**pinned, "asked": neighbor}}
 
 
 def seed_time(hop: Hop, row: int) -> Array | None:

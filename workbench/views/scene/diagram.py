@@ -5,22 +5,23 @@ A mark's ``y`` counts lines of text from the top; a line joins two marks by thei
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
-from workbench.views.scene.candidates import candidates, degree
-from workbench.views.scene.marks import Mark, Marks, node_key
-from workbench.views.scene.tree import MAX_SPOTS, Branch, TreeNode, grow
+from workbench.views.scene.branches import MAX_SPOTS, Branch, TreeNode, grow
+from workbench.views.scene.candidates import ask_about, candidates, degree
+from workbench.views.scene.marks import Marks, node_key
+from workbench.views.scene.types import Diagram, PlacedNode, Stroke
 from workbench.views.scene.window import Window
 
-Link = tuple[Mark, Mark, Mark]
+Link = tuple[PlacedNode, PlacedNode, Stroke]
 """A parent, a child in the next column, and the line between them."""
 
 
-def diagram(window: Window, marks: Marks) -> dict[str, Any]:
+def diagram(window: Window, marks: Marks) -> Diagram:
     spots = grow(window)
     marked = {s: _spot(marks, s, c) for c, column in enumerate(spots) for s in column}
     columns, gaps = [[marked[spot] for spot in spots[0]]], []
@@ -46,29 +47,27 @@ def diagram(window: Window, marks: Marks) -> dict[str, Any]:
         "direction": sample.batch.direction,
         "height": height,
         "columns": columns,
-        "gaps": [[{**line, "from": a["y"], "to": b["y"]} for a, b, line in gap] for gap in gaps],
+        "gaps": [[{**line, "start": a["y"], "end": b["y"]} for a, b, line in gap] for gap in gaps],
         "nodeTypes": list(types) if len(types) > 1 else [],
         "footer": footer,
     }
 
 
-def _spot(marks: Marks, spot: TreeNode, column: int) -> Mark:
-    node = int(marks.window.sample.batch.nodes[spot.node_type].ids[spot.local_id])
+def _spot(marks: Marks, spot: TreeNode, column: int) -> PlacedNode:
+    node_type, local_id = spot.node_type, spot.local_id
+    node = int(marks.window.sample.batch.nodes[node_type].ids[local_id])
     in_view = [b for b in spot.branches if b.hop is marks.window.hop]
     mark = (
-        marks.row(in_view[0].hop, in_view[0].row) if in_view else marks.node(spot.node_type, node)
+        marks.row(in_view[0].hop, in_view[0].row)
+        if in_view
+        else marks.node(node_type, node, None, local_id)
     )
-    mark["keys"].append(marks.spot_key(column, spot.node_type, node))
-    label, met = (
-        marks.label(spot.node_type, node, spot.local_id),
-        marks.hop_met(spot.node_type, spot.local_id),
-    )
-    return mark | _look(marks, spot.node_type, label, "node" if met >= column else "again", met)
-
-
-def _look(marks: Marks, node_type: str, label: str, kind: str, hop: int) -> Mark:
-    shape = marks.graph.node_types.index(node_type)
-    return {"label": label, "title": label, "kind": kind, "hop": hop, "shape": shape}
+    mark["keys"].append(marks.spot_key(column, node_type, local_id))
+    label, met = marks.label(node_type, node, local_id), marks.hop_met(node_type, local_id)
+    return {
+        **marks.labeled(mark, node_type, label, "node" if met >= column else "again", met),
+        "y": 0,
+    }
 
 
 def _ghosts_per_row(window: Window, column: list[TreeNode], following: list[TreeNode]) -> int:
@@ -78,7 +77,7 @@ def _ghosts_per_row(window: Window, column: list[TreeNode], following: list[Tree
 
 
 def _links(
-    window: Window, marks: Marks, marked: dict[TreeNode, Mark], spot: TreeNode, ghosts: int
+    window: Window, marks: Marks, marked: dict[TreeNode, PlacedNode], spot: TreeNode, ghosts: int
 ) -> Iterator[Link]:
     parent = marked[spot]
     if spot.carried:
@@ -105,7 +104,13 @@ def _links(
             yield (
                 parent,
                 marked[child],
-                line | {"kind": "drawn" if real else "padding", "bend": seen[child]},
+                {
+                    **line,
+                    "kind": "drawn" if real else "padding",
+                    "start": 0,
+                    "end": 0,
+                    "bend": seen[child],
+                },
             )
             seen[child] += 1
         hidden += count - sum(column < count for column in branch.children)
@@ -117,7 +122,7 @@ def _links(
             yield from ((parent, *ghost) for ghost in _ghosts(marks, branch, ghosts - bool(hidden)))
 
 
-def _ghosts(marks: Marks, branch: Branch, room: int) -> Iterator[tuple[Mark, Mark]]:
+def _ghosts(marks: Marks, branch: Branch, room: int) -> Iterator[tuple[PlacedNode, Stroke]]:
     """Yield faint marks for the edges that were not drawn: first those that could not be."""
     hop, row = branch.hop, branch.row
     node_type = hop.edge_type.ends(hop.batch.direction)[1]
@@ -131,25 +136,47 @@ def _ghosts(marks: Marks, branch: Branch, room: int) -> Iterator[tuple[Mark, Mar
     shown = passed[: max(room if total <= room else room - 1, 0)]
     for ghost in shown:
         key, label = marks.edge_key(hop, row, ghost.edge_id), marks.label(node_type, ghost.neighbor)
-        kind = "ghost" if ghost.status == "not drawn" else "barred"
+        kind: Literal["ghost", "barred"] = "ghost" if ghost.status == "not drawn" else "barred"
         title = f"{label}, by edge {ghost.edge_id}: {ghost.status}"
-        mark = _line([key], kind) | _look(marks, node_type, label, kind, hop.number + 1)
-        mark["keys"] = [key, node_key(node_type, ghost.neighbor)]
-        mark |= {"title": title, "pin": [node_type, str(ghost.neighbor), None]}
-        yield mark | {"note": ghost.status if kind == "barred" else ""}, _line([key], kind, title)
+        mark = marks.mark([key, node_key(node_type, ghost.neighbor)], [key], [])
+        mark["title"], mark["click"] = title, ask_about(hop, row, ghost.neighbor)
+        node = marks.labeled(mark, node_type, label, kind, hop.number + 1)
+        note = ghost.status if kind == "barred" else ""
+        yield {**node, "note": note, "y": 0}, _line([key], kind, title)
     if room > 0 and total > len(shown):
         yield _note(f"{'+' if shown else ''}{total - len(shown):,} not drawn"), _line([], "ghost")
 
 
-def _line(keys: list[str], kind: str, title: str = "") -> Mark:
-    return {"keys": keys, "lights": keys, "flags": [], "kind": kind, "title": title, "bend": 0}
+def _line(
+    keys: list[str], kind: Literal["hidden", "carried", "ghost", "barred"], title: str = ""
+) -> Stroke:
+    return {
+        "keys": keys,
+        "lights": keys,
+        "flags": [],
+        "kind": kind,
+        "title": title,
+        "start": 0,
+        "end": 0,
+        "bend": 0,
+    }
 
 
-def _note(text: str) -> Mark:
-    return _line([], "note") | {"label": text, "hop": 0, "shape": 0}
+def _note(text: str) -> PlacedNode:
+    return {
+        "keys": [],
+        "lights": [],
+        "flags": [],
+        "kind": "note",
+        "label": text,
+        "note": "",
+        "hop": 0,
+        "shape": 0,
+        "y": 0,
+    }
 
 
-def _place(columns: list[list[Mark]], gaps: list[list[Link]]) -> int:
+def _place(columns: list[list[PlacedNode]], gaps: list[list[Link]]) -> int:
     """Spread the fullest column evenly; center each other mark on the marks it is joined to."""
     fullest = max(range(len(columns)), key=lambda c: len(columns[c]))
     height = max(len(columns[fullest]), 6)

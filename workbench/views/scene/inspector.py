@@ -1,55 +1,81 @@
 """The pinned node: its attributes, its candidates, and its draw step by step."""
 
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from workbench.findings.words import plural
 from workbench.graph.sets import NodeSet
 from workbench.sampling.hop import Hop
-from workbench.sampling.replay import Replay, replay
-from workbench.views.scene.candidates import Candidate, candidates, degree, seed_time
-from workbench.views.scene.marks import Mark, Marks, node_key
+from workbench.sampling.replay import replay
+from workbench.views.scene.candidates import Candidate, ask_about, candidates, degree, seed_time
+from workbench.views.scene.links import roles_of
+from workbench.views.scene.marks import Marks, node_key
+from workbench.views.scene.odds import answer, chances, contest_of, odds
+from workbench.views.scene.types import Chip, Inspector
 from workbench.views.scene.values import clip, spell
 from workbench.views.scene.window import Window
 
 MAX_CANDIDATES = 18
 
 
-def inspector(window: Window, marks: Marks) -> dict[str, Any] | None:
+def inspector(window: Window, marks: Marks) -> Inspector | None:
     """Describe the pinned node, or else the first row in view."""
-    graph, pinned = window.sample.graph, window.view.pinned
-    if pinned is None or pinned[0] not in graph.node_sets:
+    sample, view = window.sample, window.view
+    pinned, copy = view.pinned, view.pinned_copy
+    if pinned is None or pinned[0] not in sample.graph.node_sets:
         if not window.rows:
             return None
-        pinned = window.ends[0], int(window.hop.frontier[window.rows.start])
+        pinned = window.ends[0], int(window.hop.frontier[window.rows[0]])
+        copy = int(window.hop.rows.frontier[window.rows[0]])
     node_type, node = pinned
-    nodes, table = graph.node_sets[node_type], window.sample.batch.nodes[node_type]
-    local_ids, exists = np.flatnonzero(table.ids == node), 0 <= node < nodes.count
+    nodes, table = sample.graph.node_sets[node_type], sample.batch.nodes[node_type]
+    copies, exists = np.flatnonzero(table.ids == node).tolist(), 0 <= node < nodes.count
+    local_id = copy if copy in copies else next(iter(copies), None)
     name = spell(nodes.names[node]) if exists and nodes.names is not None else node
-    facts = [
-        f"global id {node}",
-        *(f"local id {i}" for i in local_ids[:1]),
-        *marks.whose(node_type, node),
-    ]
-    described = {
-        "title": f"{node_type.capitalize() if len(graph.node_types) == 1 else node_type} {name}",
-        "mark": marks.node(node_type, node),
+    facts = [f"global id {node}"]
+    if local_id is not None:
+        facts += [f"local id {local_id}", *_owner(marks, node_type, local_id)]
+    facts += [*roles_of(sample, node_type, node), *marks.whose(node_type, node)]
+    is_seed = node in sample.request.seeds.get(node_type, ())
+    noun = node_type.capitalize() if len(sample.graph.node_types) == 1 else node_type
+    described: Inspector = {
+        "title": f"{noun} {name}",
+        "mark": marks.node(node_type, node, None, local_id),
+        "summary": "Not in this sample.",
         "facts": facts + (_attributes(nodes, node) if exists else []),
-        "canSeed": exists and node not in window.sample.request.seeds.get(node_type, ()),
+        "canSeed": exists and not is_seed and not sample.request.targets,
+        "hop": 0,
         "candidates": [],
         "steps": [],
         "more": "",
+        "canAsk": False,
+        "asked": "",
+        "answer": [],
     }
-    if found := _row(window, node_type, node):
-        return described | _draw(window, marks, *found)
-    if not len(local_ids):
-        return described | {"summary": "Not in this sample."}
-    met = marks.hop_met(node_type, local_ids[0])
-    return described | {
-        "summary": f"{f'Met in hop {met}' if met else 'A seed'}; no hop expands it."
+    if local_id is None:
+        return described
+    if found := _row(window, node_type, local_id):
+        return _with_draw(described, marks, *found)
+    met = marks.hop_met(node_type, local_id)
+    return {
+        **described,
+        "summary": f"{f'Met in hop {met}' if met else 'A seed'}; no hop expands it.",
     }
+
+
+def _owner(marks: Marks, node_type: str, local_id: int) -> list[str]:
+    """Name the seed that a copy of a node belongs to."""
+    sample = marks.window.sample
+    table = sample.batch.nodes[node_type]
+    if table.roots is None or local_id < table.num_seeds:
+        return []
+    root = int(table.roots[local_id])
+    for seed_type, ids in sample.request.seeds.items():
+        if 0 <= root < len(ids):
+            return [f"the copy under {marks.label(seed_type, ids[root], root)}"]
+        root -= len(ids)
+    return []
 
 
 def _attributes(nodes: NodeSet, node: int) -> list[str]:
@@ -57,76 +83,77 @@ def _attributes(nodes: NodeSet, node: int) -> list[str]:
     return [f"{clip(name, 24)} {clip(spell(value), 32)}" for name, value in shown.items()]
 
 
-def _row(window: Window, node_type: str, node: int) -> tuple[Hop, int] | None:
-    """Return the row to explain: in the tables in view if the node has one there."""
-    for hop in [window.hop, *(whole[t] for whole in window.sample.hops for t in whole)]:
-        if rows := window.rows_of(hop.number, hop.edge_type, node_type, node):
-            asked = window.view.pinned_row
-            return hop, asked if asked is not None and asked in rows else rows[0]
-    return None
+def _row(window: Window, node_type: str, local_id: int) -> tuple[Hop, int] | None:
+    """Return the row to explain: in the tables in view if this copy has one there."""
+    found = [
+        (hop, np.flatnonzero(hop.rows.frontier == local_id).tolist())
+        for hop in [window.hop, *(whole[t] for whole in window.sample.hops for t in whole)]
+        if hop.edge_type.ends(hop.batch.direction)[0] == node_type
+    ]
+    asked = window.view.pinned_row
+    return next(((hop, asked if asked in rows else rows[0]) for hop, rows in found if rows), None)
 
 
-def _draw(window: Window, marks: Marks, hop: Hop, row: int) -> dict[str, Any]:
-    sample, edges = window.sample, degree(hop, row)
-    played = None if sample.backend is None else replay(sample, hop.number, hop.edge_type, row)
+def _with_draw(described: Inspector, marks: Marks, hop: Hop, row: int) -> Inspector:
+    sample, edges, contest = marks.window.sample, degree(hop, row), contest_of(hop, row)
     count = int(hop.rows.indptr[row + 1] - hop.rows.indptr[row])
-    parts = [] if edges is None else [plural(edges, f"{sample.batch.direction}-edge")]
-    if played and played.eligible != edges:
+    kind = f" of type {hop.edge_type.relation}" * (len(hop.graph.edge_types) > 1)
+    parts = [] if edges is None else [plural(edges, f"{sample.batch.direction}-edge") + kind]
+    if contest and contest.count != edges:
         shared = hop.request.shares_fanout(hop.number)
-        parts.append(f"{played.eligible:,} eligible{' over all edge types' if shared else ''}")
+        parts.append(f"{contest.count:,} eligible{' over all edge types' if shared else ''}")
+    parts += [
+        f"{count:,} drawn",
+        *([odds(contest)] if contest and count and sample.backend else []),
+    ]
+    summary = f"Hop {hop.number + 1}, row {row}: {', '.join(parts)}."
     if (bound := seed_time(hop, row)) is not None:
-        word = "up to" if hop.request.convention.includes_seed_time else "before"
-        parts[-1:] = [f"{''.join(parts[-1:])} {word} time {spell(bound[0])}"]
-    parts += [f"{count:,} drawn", *([_odds(hop, played)] if played and count else [])]
+        summary += f" An edge must be {hop.request.time_bound} time {spell(bound[0])}."
 
     listed = candidates(hop, row, MAX_CANDIDATES)
-    steps = [
-        {
-            "text": step.reason,
-            "picked": marks.edge_key(sample.hops[hop.number][step.picked[0]], row, step.picked[1]),
-            "rolled": marks.edge_key(sample.hops[hop.number][step.rolled[0]], row, step.rolled[1]),
-        }
-        for step in (played.steps if played else ())
-    ]
-    if (unlisted := (edges or 0) - len(listed)) > 0:
+    if (edges or 0) > len(listed) or len(listed) > MAX_CANDIDATES:
         listed = sorted(listed, key=lambda c: c.columns[:1] or [count])[:MAX_CANDIDATES]
-        unlisted = (edges or 0) - len(listed)
+    unlisted, whole = (edges or 0) - len(listed), sample.hops[hop.number]
+    is_even = contest is None or contest.rule.scores is None or contest.rule.ranks
+    spelled = chances(None if is_even else contest, listed)
+    steps = (
+        replay(sample, hop.number, hop.edge_type, row).steps if contest and sample.backend else ()
+    )
+    asked, said = answer(marks, hop, row, contest)
     return {
-        "summary": f"Hop {hop.number + 1}, row {row}: {', '.join(parts)}.",
+        **described,
+        "summary": summary,
         "hop": hop.number + 1,
-        "candidates": [_chip(marks, hop, row, candidate, played) for candidate in listed],
-        "steps": steps,
+        "candidates": [_chip(marks, hop, row, *pair) for pair in zip(listed, spelled, strict=True)],
+        "steps": [
+            {
+                "text": step.reason,
+                "picked": marks.edge_key(whole[step.picked[0]], row, step.picked[1]),
+                "rolled": marks.edge_key(whole[step.rolled[0]], row, step.rolled[1]),
+            }
+            for step in steps
+        ],
         "more": f"and {unlisted:,} more" if unlisted > 0 else "",
+        "canAsk": True,
+        "asked": asked,
+        "answer": said,
     }
 
 
-def _odds(hop: Hop, played: Replay) -> str:
-    fanout, count, request = hop.fanout or 0, played.eligible, hop.request
-    if request.scoring.odds:
-        return request.scoring.odds
-    if request.replaces(fanout):
-        return (
-            f"with replacement: a roll hits an edge with chance {f'1/{count}' if count > 1 else 1}"
-        )
-    return f"each with chance {f'{fanout}/{count}' if 0 <= fanout < count else 1}"
-
-
-def _chip(marks: Marks, hop: Hop, row: int, candidate: Candidate, played: Replay | None) -> Mark:
+def _chip(marks: Marks, hop: Hop, row: int, candidate: Candidate, chance: str) -> Chip:
     edges, edge_id = hop.graph.edge_sets[hop.edge_type], candidate.edge_id
     node_type, key = hop.edge_type.ends(hop.batch.direction)[1], marks.edge_key(hop, row, edge_id)
     draws = [marks.draw(hop, row, column) for column in candidate.columns[:8]]
     details = [f"edge {edge_id}"]
-    if edges.weights is not None:
+    if edges.weights is not None and hop.request.scoring.column == "weights":
         details.append(f"w {spell(edges.weights[edge_id])}")
     if edges.times is not None and (
         hop.request.seed_times or hop.request.scoring.column == "times"
     ):
         details.append(f"t {spell(edges.times[edge_id])}")
-    if played and played.total_score and candidate.status in ("drawn", "not drawn"):
-        score = np.asarray(hop.request.scores(edges))[edge_id]
-        details.append(f"{score / played.total_score:.0%}")
+    details += [f"chance {chance}"] if chance else []
     times = len(candidate.columns)
-    return {
+    chip: Chip = {
         "keys": [
             key,
             node_key(node_type, candidate.neighbor),
@@ -134,9 +161,11 @@ def _chip(marks: Marks, hop: Hop, row: int, candidate: Candidate, played: Replay
         ],
         "lights": [key, *(k for draw in draws for k in draw["lights"])],
         "flags": [flag for draw in draws[:1] for flag in draw["flags"]],
-        "pin": [node_type, str(candidate.neighbor), None],
         "title": f"{', '.join(details)}: {candidate.status}",
         "label": marks.label(node_type, candidate.neighbor) + (f" ×{times}" if times > 1 else ""),
         "details": " · ".join(details),
         "status": candidate.status,
     }
+    if draws:
+        return {**chip, "pin": draws[0]["pin"]}
+    return {**chip, "click": ask_about(hop, row, candidate.neighbor)}

@@ -1,22 +1,25 @@
 """The keys that link the panes, and the flags that findings and comparisons put on marks."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.findings import Diagnostic
+from workbench.findings import Diagnostic, Report
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.spelling import spell_node
 from workbench.graph.types import EdgeType
 from workbench.sampling import Sample
+from workbench.sampling.differences import Differences, differences
 from workbench.sampling.hop import Hop
+from workbench.views.scene.evidence import pointed_at
+from workbench.views.scene.messages import GoToCell
+from workbench.views.scene.paging import type_number
+from workbench.views.scene.types import Mark, NodeMark
 from workbench.views.scene.values import spell
 from workbench.views.scene.window import Window
-
-Mark = dict[str, Any]
 
 
 def node_key(node_type: str, node: int) -> str:
@@ -36,6 +39,12 @@ class Marks:
     window: Window
     side: str
     other: Sample | None
+    report: Report | None = None
+    """The findings that are listed, if those are more than the sample's own."""
+
+    @property
+    def side_number(self) -> int:
+        return "ab".index(self.side)
 
     @property
     def graph(self) -> Graph:
@@ -52,12 +61,22 @@ class Marks:
         """Lights one of a row's candidates, drawn or not."""
         return f"edge {self.side} {self._place(hop)} {row} {edge_id}"
 
-    def spot_key(self, column: int, node_type: str, node: int) -> str:
-        """Lights a node in one column of the diagram only."""
-        return f"spot {self.side} {column} {node} {node_type}"
+    def spot_key(self, column: int, node_type: str, local_id: int) -> str:
+        """Lights one copy of a node, in one column of the diagram only."""
+        return f"spot {self.side} {column} {local_id} {node_type}"
+
+    def go_to(self, hop: Hop, row: int, column: int | None = None) -> GoToCell:
+        return {
+            "type": "cell",
+            "side": self.side_number,
+            "hop": hop.number,
+            "edgeType": type_number(hop),
+            "row": row,
+            "column": column,
+        }
 
     def _place(self, hop: Hop) -> str:
-        return f"{hop.number}.{self.graph.edge_types.index(hop.edge_type)}"
+        return f"{hop.number}.{type_number(hop)}"
 
     def labels(self, node_type: str, ids: Array, local_ids: Array) -> Array:
         """Return nodes as the person asked to see them. Padding keeps its id."""
@@ -87,16 +106,40 @@ class Marks:
             for t, table in batch.nodes.items()
         }
 
-    def node(self, node_type: str, node: int, row: int | None = None) -> Mark:
+    def node(
+        self, node_type: str, node: int, row: int | None = None, local_id: int | None = None
+    ) -> Mark:
         """Return the mark of a node. Clicking it pins the node."""
         key = node_key(node_type, node)
         hits = [
             i
-            for i, d in self._findings
+            for i, d in self.findings
             if node in d.evidence.nodes and d.evidence.node_type in (None, node_type)
         ]
-        mark = self._mark([key], [key], hits) | {"pin": [node_type, str(node), row]}
-        return mark | {"title": "; ".join(told)} if (told := self.whose(node_type, node)) else mark
+        mark = self.mark([key], [key], hits)
+        mark["pin"] = (node_type, str(node), row, local_id)
+        if told := self.whose(node_type, node):
+            mark["title"] = "; ".join(told)
+        return mark
+
+    def labeled(
+        self,
+        mark: Mark,
+        node_type: str,
+        label: str,
+        kind: Literal["node", "again", "ghost", "barred"],
+        hop: int,
+    ) -> NodeMark:
+        shape, title = self.graph.node_types.index(node_type), mark.get("title", label)
+        return {
+            **mark,
+            "label": label,
+            "title": title,
+            "kind": kind,
+            "hop": hop,
+            "shape": shape,
+            "note": "",
+        }
 
     def whose(self, kind: str | EdgeType, item: int | tuple[int, int]) -> list[str]:
         """Say whose row a node or an edge has been given, in each tensor that is misaligned."""
@@ -119,10 +162,19 @@ class Marks:
 
     def row(self, hop: Hop, row: int) -> Mark:
         """Return the mark of a row's heading."""
-        node_type = hop.edge_type.ends(hop.batch.direction)[0]
-        mark, key = self.node(node_type, int(hop.frontier[row]), row), self.row_key(hop, row)
-        hits = [i for i, d in self._findings if _names_row(d, hop, row)]
-        return mark | self._mark([*mark["keys"], key], [*mark["lights"], key], hits, mark["flags"])
+        node_type, local_id = (
+            hop.edge_type.ends(hop.batch.direction)[0],
+            int(hop.rows.frontier[row]),
+        )
+        mark, key = (
+            self.node(node_type, int(hop.frontier[row]), row, local_id),
+            self.row_key(hop, row),
+        )
+        hits = [i for i, d in self.findings if row in pointed_at(d, hop).rows]
+        return {
+            **mark,
+            **self.mark([*mark["keys"], key], [*mark["lights"], key], hits, mark["flags"]),
+        }
 
     def draw(self, hop: Hop, row: int, column: int, *, as_line: bool = False) -> Mark:
         """Return the mark of one drawn edge. Clicking it pins the neighbor.
@@ -132,97 +184,90 @@ class Marks:
         batch, rows = hop.batch, hop.rows
         center_type, neighbor_type = hop.edge_type.ends(batch.direction)
         position = int(rows.indptr[row]) + column
-        center = int(hop.frontier[row])
-        neighbor = int(batch.nodes[neighbor_type].ids[rows.neighbors[position]])
+        center, local_id = int(hop.frontier[row]), int(rows.neighbors[position])
+        neighbor = int(batch.nodes[neighbor_type].ids[local_id])
         pair = (neighbor, center) if batch.direction == "in" else (center, neighbor)
         edge_id = -1 if rows.edge_ids is None else int(rows.edge_ids[position])
 
-        own = [self.draw_key(hop, position), self.edge_key(hop, row, edge_id)][
-            : 2 if edge_id >= 0 else 1
+        keys = [self.draw_key(hop, position), node_key(neighbor_type, neighbor)]
+        keys += [self.edge_key(hop, row, edge_id)] if edge_id >= 0 else []
+        lights = [
+            keys[0],
+            self.spot_key(hop.number, center_type, int(rows.frontier[row])),
+            self.spot_key(hop.number + 1, neighbor_type, local_id),
         ]
-        ends = [
-            self.spot_key(hop.number, center_type, center),
-            self.spot_key(hop.number + 1, neighbor_type, neighbor),
-        ]
+        pointed = [(i, pointed_at(found, hop)) for i, found in self.findings]
         hits = [
             i
-            for i, d in self._findings
-            if d.evidence.edge_type in (None, hop.edge_type)
-            and (
-                pair in d.evidence.edges
-                or (not d.evidence.edges and edge_id in d.evidence.edge_ids)
-            )
+            for i, at in pointed
+            if position in at.edges or (not as_line and position in at.neighbors)
         ]
-        flags = [] if self._other_has(hop, pair) else ["differs"]
-        hits += [i for i, d in self._findings if _grew(d, hop, row)]
-        if not as_line:
-            hits += [i for i, d in self._findings if _names_data_of(d, neighbor_type, neighbor)]
-        told = [*self.whose(neighbor_type, neighbor), *self.whose(hop.edge_type, pair)]
-        keys = [*own, node_key(neighbor_type, neighbor)]
-        lights = [own[0], *ends]
-        edge = f"edge {edge_id}: " if edge_id >= 0 else ""
-        src, dst = (self.label(t, n) for t, n in zip(hop.edge_type[::2], pair, strict=True))
-        return self._mark(keys, lights, hits, flags) | {
-            "pin": [neighbor_type, str(neighbor), None],
-            "title": "; ".join([f"{edge}{src} → {dst}", *told]),
-        }
+        flags, lacking = self.difference(hop, position)
+        told = [*self.whose(neighbor_type, neighbor), *self.whose(hop.edge_type, pair), *lacking]
+        mark = self.mark(keys, lights, hits, flags)
+        mark["pin"] = (neighbor_type, str(neighbor), None, local_id)
+        mark["title"] = "; ".join([self.spell_draw(hop, position), *told])
+        return mark
+
+    def spell_draw(self, hop: Hop, position: int) -> str:
+        local_ids = hop.rows.neighbors[position], hop.rows.frontier[hop.rows.cell_of(position)[0]]
+        if hop.batch.direction == "out":
+            local_ids = local_ids[::-1]
+        src, dst = (
+            self.label(t, hop.batch.nodes[t].ids[local_id], local_id)
+            for t, local_id in zip(hop.edge_type[::2], local_ids, strict=True)
+        )
+        edge_id = -1 if hop.rows.edge_ids is None else hop.rows.edge_ids[position]
+        return f"edge {edge_id}: {src} → {dst}" if edge_id >= 0 else f"{src} → {dst}"
+
+    def difference(self, hop: Hop, position: int) -> tuple[list[str], list[str]]:
+        """Return the flag and the remark of an edge that the other side lacks in this hop."""
+        unmatched = self._unmatched.get((hop.number, hop.edge_type))
+        if unmatched is None or not len(
+            found := unmatched.elsewhere[unmatched.positions == position]
+        ):
+            return [], []
+        other = "BA"[self.side_number]
+        if found[0] < 0:
+            return ["differs"], [f"{other} lacks it"]
+        if found[0] == hop.number:
+            return ["moved"], [f"{other} has it fewer times"]
+        return ["moved"], [f"{other} has it in hop {found[0] + 1}"]
+
+    @cached_property
+    def _unmatched(self) -> Differences:
+        if self.other is None:
+            return {}
+        pair = (
+            (self.window.sample, self.other)
+            if self.side == "a"
+            else (self.other, self.window.sample)
+        )
+        return differences(*pair)[self.side_number]
 
     def padding(self, hop: Hop, row: int, column: int) -> Mark:
         """Return the mark of a dense cell that is no draw. A cycled one lights what it copies."""
         count = int(hop.rows.indptr[row + 1] - hop.rows.indptr[row])
         copied = self.draw(hop, row, column % count)["lights"] if count and hop.cycles else []
-        hits = [i for i, d in self._findings if d.evidence.cells and _names_row(d, hop, row)]
+        hits = [i for i, d in self.findings if d.evidence.cells and row in pointed_at(d, hop).rows]
         own = f"{self.row_key(hop, row)} {column}"
         title = "padding: a repeat of an earlier cell" if copied else "padding"
-        return self._mark([own], [own, *copied], hits, ["padding"]) | {"title": title}
+        return {**self.mark([own], [own, *copied], hits, ["padding"]), "title": title}
 
     @cached_property
-    def _findings(self) -> list[tuple[int, Diagnostic]]:
-        return list(enumerate(self.window.sample.report))
+    def findings(self) -> list[tuple[int, Diagnostic]]:
+        """The findings about this very sample, each after its place in the list."""
+        own = self.window.sample.report
+        listed = enumerate(own if self.report is None else self.report)
+        return [(place, found) for place, found in listed if any(found is one for one in own)]
 
-    def _mark(
+    def mark(
         self, keys: list[str], lights: list[str], hits: list[int], flags: list[str] | None = None
     ) -> Mark:
-        severities = {self._findings[i][1].severity for i in hits} - {"note"}
+        """``hits`` are the places of the findings that point at it."""
+        severities = {found.severity for place, found in self.findings if place in hits} - {"note"}
         return {
             "keys": [*keys, *(finding_key(self.side, i) for i in hits)],
             "lights": lights,
             "flags": [*(flags or ()), *sorted(severities)[:1]],
         }
-
-    def _other_has(self, hop: Hop, pair: tuple[int, int]) -> bool:
-        if self.other is None:
-            return True
-        theirs = self._their_edges.get((hop.number, hop.edge_type))
-        return theirs is not None and bool(
-            ((theirs.src == pair[0]) & (theirs.dst == pair[1])).any()
-        )
-
-    @cached_property
-    def _their_edges(self) -> dict[tuple[int, EdgeType], Hop]:
-        hops = () if self.other is None else self.other.hops
-        return {(hop.number, t): hop[t] for hop in hops for t in hop}
-
-
-def _names_data_of(diagnostic: Diagnostic, node_type: str, node: int) -> bool:
-    """Whether the finding is about a node's features or label, wherever that node stands."""
-    evidence = diagnostic.evidence
-    return (
-        "tensor" in evidence.details and evidence.node_type == node_type and node in evidence.nodes
-    )
-
-
-def _grew(diagnostic: Diagnostic, hop: Hop, row: int) -> bool:
-    """Whether the row expands padding that a finding about the hop before points at."""
-    evidence = diagnostic.evidence
-    return evidence.hop == hop.number - 1 and row in evidence.details.get("grown_rows", ())
-
-
-def _names_row(diagnostic: Diagnostic, hop: Hop, row: int) -> bool:
-    evidence, center_type = diagnostic.evidence, hop.edge_type.ends(hop.batch.direction)[0]
-    return _grew(diagnostic, hop, row) or (
-        evidence.hop == hop.number
-        and evidence.edge_type in (None, hop.edge_type)
-        and evidence.node_type in (None, center_type)
-        and row in evidence.rows
-    )

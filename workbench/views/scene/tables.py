@@ -9,68 +9,64 @@ from workbench.graph.arrays import Array
 from workbench.sampling.hop import shown_ids
 from workbench.views.scene.candidates import degree
 from workbench.views.scene.marks import Marks
+from workbench.views.scene.types import DenseTable, SparseTable, TableRows
 from workbench.views.scene.values import column_of
 from workbench.views.scene.window import Window
 
 
-def tables(window: Window, marks: Marks) -> dict[str, Any]:
-    hop, shown, rows = window.hop, window.shown, window.rows
-    values, real, dtype = _cells(window, marks)
-    center_type = window.ends[0]
-    nodes = marks.labels(center_type, hop.frontier[list(rows)], hop.rows.frontier[list(rows)])
-    headings = [
-        marks.row(hop, row) | {"hop": marks.hop_met(center_type, hop.rows.frontier[row])}
-        for row in rows
-    ]
-    cells = [
-        [
-            (marks.draw if column < window.counts[row] else marks.padding)(hop, row, column)
-            for column in window.columns
-        ]
-        for row in rows
-    ]
-    shared = {
-        "hop": hop.number + 1,
-        "dtype": dtype.name if dtype.kind in "ifM" else "str",
-        "dtypeDiffers": marks.other is not None
-        and shown.column is None
-        and marks.other.graph.id_dtype != hop.graph.id_dtype,
-        "aside": _aside(window),
-    }
-    shape, total = [len(window.counts), hop.width], hop.num_edges
-    size = shape[0] * shape[1]
-    verb = "is" if size - total == 1 else "are"
-    offsets = shown_ids(window.counts, hop.graph)
-    stored = f"{byte_size(total * dtype.itemsize + offsets.nbytes)} with offsets; "
+def table_rows(window: Window, marks: Marks) -> TableRows:
+    hop, rows, center_type = window.hop, window.rows, window.ends[0]
     return {
-        "rows": {
-            "start": rows.start,
-            "nodes": column_of(nodes),
-            "marks": headings,
-            "shape": hop.graph.node_types.index(center_type),
-            "degrees": [degree(hop, row) for row in rows],
-            "columns": list(window.columns),
-            "cells": cells,
-        },
-        "dense": {
-            **shared,
-            "name": f"{shown.owner}.{shown.member}",
-            "shape": str(tuple(shape)),
-            "values": column_of(values.ravel()),
-            "footer": f"{size - total:,} of {plural(size, 'cell')} {verb} padding",
-        },
-        "sparse": {
-            **shared,
-            "name": f"Sparse{shown.owner}.{shown.member}",
-            "member": shown.member.split("[")[0],
-            "shape": str((total,)),
-            "offsets": offsets[list(rows)],
-            "offsetsType": f"{offsets.shape} {offsets.dtype}",
-            "indicesType": f"{(total, 2)} int64",
-            "values": column_of(values[real]),
-            "denseShape": str((shape[0], int(window.counts.max(initial=0)))),
-            "footer": f"{plural(total, 'value')}: {stored}{byte_size(size * dtype.itemsize)} dense",
-        },
+        "start": window.paging.lines["start"],
+        "lines": window.lines,
+        "nodes": column_of(marks.labels(center_type, hop.frontier[rows], hop.rows.frontier[rows])),
+        "marks": [
+            {**marks.row(hop, row), "hop": marks.hop_met(center_type, hop.rows.frontier[row])}
+            for row in rows
+        ],
+        "shape": hop.graph.node_types.index(center_type),
+        "degrees": [degree(hop, row) for row in rows],
+        "columns": list(window.columns),
+        "cells": [
+            [
+                (marks.draw if column < window.counts[row] else marks.padding)(hop, row, column)
+                for column in window.columns
+            ]
+            for row in rows
+        ],
+    }
+
+
+def tables(window: Window, marks: Marks) -> tuple[DenseTable, SparseTable]:
+    hop, shown, other = window.hop, window.shown, marks.other
+    values, real, dtype = _cells(window, marks)
+    shape, total = (len(window.counts), hop.width), hop.num_edges
+    size, offsets = shape[0] * shape[1], shown_ids(window.counts, hop.graph)
+    verb = "is" if size - total == 1 else "are"
+    stored = f"{byte_size(total * dtype.itemsize + offsets.nbytes)} with offsets; "
+    dense: DenseTable = {
+        "hop": hop.number + 1,
+        "name": f"{shown.owner}.{shown.member}",
+        "shape": str(shape),
+        "dtype": dtype.name if dtype.kind in "ifM" else "str",
+        "dtypeDiffers": other is not None
+        and shown.column is None
+        and other.graph.id_dtype != hop.graph.id_dtype,
+        "aside": _aside(window),
+        "values": column_of(values.ravel()),
+        "footer": f"{size - total:,} of {plural(size, 'cell')} {verb} padding",
+    }
+    return dense, {
+        **dense,
+        "name": f"Sparse{dense['name']}",
+        "member": shown.member.split("[")[0],
+        "shape": str((total,)),
+        "offsets": offsets[window.rows],
+        "offsetsType": f"{offsets.shape} {offsets.dtype}",
+        "indicesType": f"{(total, 2)} int64",
+        "values": column_of(values[real]),
+        "denseShape": str((shape[0], int(window.counts.max(initial=0)))),
+        "footer": f"{plural(total, 'value')}: {stored}{byte_size(size * dtype.itemsize)} dense",
     }
 
 

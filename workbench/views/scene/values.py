@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.findings.words import number
 from workbench.graph.arrays import Array
 from workbench.graph.attributes import Attributes, take
 from workbench.graph.times import no_time
+from workbench.sampling import Sample
 from workbench.sampling.hop import Hop
 
 MAX_ATTRIBUTES = 12
@@ -83,8 +85,7 @@ def spell(value: object) -> str:
     ('9007199254740993', '0.1', '2')
     """
     if isinstance(value, float | np.floating):
-        number = float(value)
-        return str(int(number)) if number.is_integer() and abs(number) < 1e15 else f"{number:.4g}"
+        return number(float(value))
     return clip(str(value))
 
 
@@ -92,3 +93,14 @@ def column_of(values: Array) -> Array | list[str]:
     """Keep numbers as an array, which travels as bytes in its own dtype. The rest is text."""
     exact = values.dtype.kind == "i" or values.dtype in (np.float32, np.float64)
     return values if exact else [spell(value) for value in values]
+
+
+def node_named(sample: Sample, ids_as: str, node_type: str, text: str) -> int:
+    """Return the global id of a node that is spelled as the panes show it, or -1."""
+    text, table = text.strip(), sample.batch.nodes[node_type]
+    if ids_as == "name":
+        return int(sample.graph.node_sets[node_type].find(np.array([text]))[0])
+    whole = int(text) if text.isdecimal() and len(text) < 19 else -1
+    if ids_as == "global":
+        return whole
+    return int(table.ids[whole]) if 0 <= whole < len(table.ids) else -1

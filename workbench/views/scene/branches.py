@@ -94,7 +94,7 @@ def _next_column(
     # Rows outside the tables share the room that is left.
     exact = number == window.hop.number
     free = [
-        _width(window, hop, row)
+        _width(hop, row)
         for spot_rows in rows
         for hop, row in spot_rows
         if not (exact and (hop.edge_type, row) in wanted)
@@ -108,15 +108,15 @@ def _next_column(
         if is_carried:
             spot.carried = spots.setdefault(spot.identity, TreeNode(spot.node_type, spot.local_id))
         for hop, row in spot_rows:
-            columns, width = wanted.get((hop.edge_type, row)), _width(window, hop, row)
+            columns, width = wanted.get((hop.edge_type, row)), _width(hop, row)
             if not (exact and columns is not None):
                 columns = {
                     *(columns or ()),
                     *range(width if width <= share + (share > 0) else share),
                 }
-            elif _next_rows_are_cells(window, hop):
+            elif next_rows_are_cells(hop):
                 columns = {*columns, *(c for c in window.columns if c < width)}
-            children = {c: _child(window, hop, row, c) for c in sorted(columns)}
+            children = {c: child_at(hop, row, c) for c in sorted(columns)}
             children = {c: spots.setdefault(child.identity, child) for c, child in children.items()}
             spot.branches.append(Branch(hop, row, children))
     for spot in needed:  # a broken batch may expand a node that nothing led to
@@ -136,9 +136,9 @@ def _rows(window: Window, number: int, spot: TreeNode) -> Iterator[tuple[Hop, in
         yield from ((hop, row) for row in in_view or rows[:2])
 
 
-def _next_rows_are_cells(window: Window, hop: Hop) -> bool:
+def next_rows_are_cells(hop: Hop) -> bool:
     """Whether the next hop has one row for each cell of this one's dense table."""
-    following = window.sample.batch.hops[hop.number + 1 : hop.number + 2]
+    following = hop.batch.hops[hop.number + 1 : hop.number + 2]
     return hop.request.convention.expands == "cells" and any(
         len(rows.frontier) == len(hop.rows.frontier) * hop.width > 0
         for drawn in following
@@ -146,15 +146,15 @@ def _next_rows_are_cells(window: Window, hop: Hop) -> bool:
     )
 
 
-def _width(window: Window, hop: Hop, row: int) -> int:
+def _width(hop: Hop, row: int) -> int:
     """Return how many children a row has: padding counts where it is expanded."""
     count = int(hop.rows.indptr[row + 1] - hop.rows.indptr[row])
-    return hop.width if _next_rows_are_cells(window, hop) else count
+    return hop.width if next_rows_are_cells(hop) else count
 
 
-def _child(window: Window, hop: Hop, row: int, column: int) -> TreeNode:
+def child_at(hop: Hop, row: int, column: int) -> TreeNode:
     node_type = hop.edge_type.ends(hop.batch.direction)[1]
-    if not _next_rows_are_cells(window, hop):
+    if not next_rows_are_cells(hop):
         return TreeNode(node_type, int(hop.rows.neighbors[hop.rows.indptr[row] + column]))
     rows, cell = next(iter(hop.batch.hops[hop.number + 1].values())), row * hop.width + column
     return TreeNode(node_type, int(rows.frontier[cell]), cell)
@@ -162,7 +162,7 @@ def _child(window: Window, hop: Hop, row: int, column: int) -> TreeNode:
 
 def _spot_of(window: Window, hop: Hop, row: int) -> TreeNode:
     before = window.sample.hops[hop.number - 1]
-    by_cell = hop.number > 0 and any(_next_rows_are_cells(window, before[t]) for t in before)
+    by_cell = hop.number > 0 and any(next_rows_are_cells(before[t]) for t in before)
     node_type = hop.edge_type.ends(hop.batch.direction)[0]
     return TreeNode(node_type, int(hop.rows.frontier[row]), row if by_cell else None)
 

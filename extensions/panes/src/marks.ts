@@ -1,0 +1,18 @@
+/** The two marks that many panes share: a node, and a chip. */
+
+import { div, el, hopClass, span } from "./dom";
+import type { Linker } from "./linking";
+import type { Chip, NodeMark } from "./scene";
+
+export function node(mark: NodeMark, linker: Linker): HTMLElement {
+  const classes = `wb-spot wb-${mark.kind} wb-shape-${mark.shape % 5} ${hopClass(mark.hop)}`;
+  return linker.bind(div(classes, span("wb-label", mark.label)), mark);
+}
+
+export function chip(mark: Chip, linker: Linker): HTMLElement {
+  const { label, details, status } = mark;
+  const barred = !["drawn", "not drawn", ""].includes(status);
+  const kind = status === "drawn" ? "wb-chosen" : barred ? "wb-barred" : "";
+  const parts = [span("wb-label", label), details && span("wb-detail", details)];
+  return linker.bind(div(`wb-chip ${kind}`, ...parts, barred && el("i", "", status)), mark);
+}

@@ -1,0 +1,60 @@
+/** One seed's tree, growing to the right. The last hop's nodes stand in a line. */
+
+import { button, type Child, count, div, el, pane, span } from "./dom";
+import type { Linker } from "./linking";
+import { chip, node } from "./marks";
+import type { SeedTree, Twig } from "./scene";
+import { arrows } from "./toolbar";
+
+export function treePane(tree: SeedTree, tabs: Child, linker: Linker): HTMLElement {
+  const go = (seed: number) => () => linker.send({ type: "view", changes: { seed, folds: [] } });
+  const { number, seeds } = tree;
+  const heading = [
+    el("b", "", "Graph"),
+    span("wb-detail", `seed ${count(number + 1)} of ${count(seeds)}`),
+    linker.mode !== "page" &&
+      seeds > 1 &&
+      arrows("seed", number > 0 && go(number - 1), number + 1 < seeds && go(number + 1)),
+    tabs,
+  ];
+  const wrongest = tree.wrongest.map((mark) => chip(mark, linker));
+  const body = div(
+    "",
+    tree.score && div("wb-chips wb-hop-0 wb-wrongest", span("wb-detail", tree.score), ...wrongest),
+    tree.prediction && div("wb-prediction", el("b", "", `${tree.root.label}: `), tree.prediction),
+    div("wb-tree", branch(tree.root, linker)),
+  );
+  return pane("Graph", heading, body, tree.footer);
+}
+
+function branch(twig: Twig, linker: Linker): HTMLElement {
+  const { children, below, path, influence } = twig;
+  const isOpen = children.length > 0;
+  const fold = () => linker.send({ type: "fold", path, open: !isOpen });
+  const name = `${isOpen ? "Fold" : "Unfold"} ${twig.label}`;
+  const toggle = below > 0 && button(isOpen ? "−" : `+${count(below)}`, fold, "wb-fold", name);
+  if (toggle) {
+    toggle.ariaExpanded = String(isOpen);
+    toggle.disabled = linker.mode === "page";
+    toggle.classList.add("wb-mark"); // so that the arrow keys reach it
+    toggle.tabIndex = -1;
+  }
+  const areLeaves = children.every((child) => child.below === 0);
+  const rest = children.map((child) => branch(child, linker));
+  return div(
+    "wb-branch",
+    div("wb-knot", influence !== null && dot(influence), node(twig, linker), toggle),
+    isOpen &&
+      div(
+        areLeaves ? "wb-leaves" : "wb-branches",
+        ...rest,
+        twig.note && span("wb-detail", twig.note),
+      ),
+  );
+}
+
+function dot(share: number): HTMLElement {
+  const element = span("wb-influence");
+  element.style.setProperty("--size", `${share && Math.max(24 * Math.sqrt(share), 2)}px`);
+  return element;
+}

@@ -1,0 +1,195 @@
+"""Step through a loader's own batches. They are drawn and audited only as far as is asked."""
+
+import copy
+from collections.abc import Callable, Iterator
+from time import monotonic
+from typing import Any
+
+from workbench.batches.plan import read_loader
+from workbench.checks.loaders.entry import loader_crash
+from workbench.checks.loaders.following import Follower, length_of
+from workbench.checks.loaders.history import History, SeenBatch
+from workbench.checks.loaders.ledger import Ledger, kind_of
+from workbench.checks.loaders.reference import training_loader
+from workbench.checks.loaders.watching import Watcher, follower_of
+from workbench.findings import Report, WorkbenchError
+from workbench.findings.limits import memory_limit
+from workbench.findings.words import listing, plural
+from workbench.pipelines.pipeline import Pipeline
+from workbench.sampling import Sample
+from workbench.views.scene.types import BatchBar, Strip
+
+FIRST_SECONDS, SEARCH_SECONDS = 1.5, 8
+"""How long it reads ahead when it opens, and for one press of a button."""
+MOST_BYTES, MAX_BARS = 2**30, 120
+
+
+def is_loader(given: Any) -> bool:
+    if isinstance(given, Pipeline | Watcher) or hasattr(type(given), "train_dataloader"):
+        return True
+    if isinstance(given, list | tuple):
+        return bool(given) and all(isinstance(item, Sample) for item in given)
+    try:
+        return read_loader(given) is not None
+    except WorkbenchError:  # it is one, and the screen says what is wrong with it
+        return True
+
+
+class LoaderBatches:
+    """``current`` is the batch in view, and ``status`` says how the last search ended."""
+
+    def __init__(self, given: Any, *, for_model: bool) -> None:
+        self.current: SeenBatch | None = None
+        self.status = ""
+        self._length: int | None = None
+        self._rest: Iterator[Any] | None = None
+        if isinstance(given, Watcher) and follower_of(given).count and not for_model:
+            self.follower = follower_of(given)
+        else:
+            self._start(given.loader if isinstance(given, Watcher) else given, for_model)
+        self.current = next((seen for seen in self.seen if not seen.is_let_go), None)
+
+    def _start(self, given: Any, for_model: bool) -> None:
+        loader = training_loader(given)
+        if isinstance(loader, Pipeline):
+            loader = copy.copy(loader)  # it counts its epochs
+        elif getattr(loader, "persistent_workers", False):  # their one iterator is the user's
+            vars(loader := copy.copy(loader))["_iterator"] = None
+        history = History(min(MOST_BYTES, memory_limit() / 8), keeps_batches=for_model)
+        self.follower = follower = Follower(loader, None, {}, Ledger(), history=history)
+        if not follower.is_refused:
+            stand_in = follower.plan.stand_in if follower.plan else None
+            self._rest = follower.follow(loader if stand_in is None else stand_in)
+            self._length = length_of(loader)
+            self._read_on(lambda _: history.is_half_full, FIRST_SECONDS)
+
+    @property
+    def seen(self) -> list[SeenBatch]:
+        return [*self.follower.history.seen] if self.follower.history else []
+
+    @property
+    def total(self) -> int | None:
+        return self.follower.count if self._rest is None else self._length
+
+    @property
+    def report(self) -> Report:
+        """The findings about the batch in view, and then those about the loader."""
+        ledger = self.follower.ledger
+        if self.current is None:
+            return ledger.report
+        own = self.current.report if self.current.sample is None else self.current.sample.report
+        said = {*map(kind_of, own)}
+        return own._with(d for d in ledger.general_findings if kind_of(d) not in said)
+
+    def go_to(self, number: int) -> bool:
+        found = next((seen for seen in self.seen if seen.number == number), None)
+        if found is None and self.follower.count <= number < (self.total or number + 1):
+            found = self._read_on(lambda seen: seen.number == number, SEARCH_SECONDS)
+        if 0 <= number < self.follower.count:
+            return self._arrive(
+                found, f"Batch {number + 1:,} was not audited, or is no longer listed."
+            )
+        if number >= 0 and self._rest is not None and number < (self.total or number + 1):
+            return self._arrive(
+                found, f"Read as far as batch {self.follower.count:,}. Ask again to go on."
+            )
+        return self._arrive(None, f"There is no batch {number + 1:,}.")
+
+    def next_fault(self) -> bool:
+        return self._search(lambda seen: bool(seen.severity), "a fault")
+
+    def find_seed(self, node_type: str, node: int, name: str) -> bool:
+        return self._search(lambda seen: node in seen.seeds.get(node_type, ()), f"the seed {name}")
+
+    def _search(self, fits: Callable[[SeenBatch], bool], what: str) -> bool:
+        """Look after the batch in view, then among those not yet drawn, then from the start."""
+        here = self.current.number if self.current else -1
+        matches = sorted(filter(fits, self.seen), key=lambda seen: seen.is_let_go)
+        found = next((seen for seen in matches if seen.number > here and not seen.is_let_go), None)
+        found = found or self._read_on(fits, SEARCH_SECONDS) or next(iter(matches), None)
+        count = plural(len(self.seen), "batch", "batches")
+        more = "" if self._rest is None else " Ask again to go on."
+        if found is not None and found is self.current:
+            kept = "that is kept " * (len(matches) > 1)
+            self.status = f"Of {count} audited, only this one {kept}has {what}.{more}"
+            return True
+        return self._arrive(found, f"None of {count} audited has {what}.{more}")
+
+    def _arrive(self, found: SeenBatch | None, otherwise: str) -> bool:
+        if found is None or found.is_let_go:
+            self.status = (
+                f"{_describe(found)}. It was let go, to save memory." if found else otherwise
+            )
+            return False
+        self.current, self.status = found, ""
+        return True
+
+    def _read_on(self, fits: Callable[[SeenBatch], bool], seconds: float) -> SeenBatch | None:
+        deadline, history, found = monotonic() + seconds, self.follower.history, None
+        assert history
+        while self._rest is not None and found is None and monotonic() < deadline:
+            try:
+                next(self._rest)
+            except StopIteration:
+                self._rest = None
+            except Exception as error:
+                self.follower.ledger.add([loader_crash(error)])
+                self._rest = None
+            else:
+                found = history.seen[-1] if history.seen and fits(history.seen[-1]) else None
+                if self.follower.last_pass.is_whole or not history.seen:
+                    self._rest = None
+        return found
+
+    def strip(self) -> Strip:
+        seen, here, drawn = (
+            self.seen,
+            self.current.number if self.current else -1,
+            self.follower.count,
+        )
+        unseen = 0 if self._rest is None else max((self._length or 0) - drawn, 1)
+        step, most = (
+            -(-(len(seen) + unseen) // MAX_BARS) or 1,
+            max((s.edges for s in seen), default=0),
+        )
+        bars = [_bar(seen[at : at + step], here, most) for at in range(0, len(seen), step)]
+        for number in range(drawn, drawn + unseen, step):
+            title = f"Batch {number + 1:,}: not drawn yet"
+            bars.append(
+                {"number": number, "size": 0, "severity": "", "title": title, "current": False}
+            )
+        kept = [one.number for one in seen if not one.is_let_go]
+        faults = sum(bool(one.severity) for one in seen)
+        audited = f"{len(seen):,} audited, {f'{faults:,}' if faults else 'none'} with a fault"
+        return {
+            "number": here,
+            "total": self.total,
+            "bars": bars,
+            "previous": max((n for n in kept if n < here), default=None),
+            "next": min((n for n in kept if n > here), default=drawn if unseen else None),
+            "status": self.status or audited,
+        }
+
+
+def _bar(group: list[SeenBatch], here: int, most: int) -> BatchBar:
+    worst = max(
+        group, key=lambda s: (s.severity == "error", bool(s.severity), not s.is_let_go, s.edges)
+    )
+    among = f" (the worst of {group[0].number + 1:,} to {group[-1].number + 1:,})" * (
+        len(group) > 1
+    )
+    return {
+        "number": worst.number,
+        "size": round(max(max(s.edges for s in group) / max(most, 1), 0.1), 3),
+        "severity": worst.severity,
+        "title": _describe(worst) + among,
+        "current": group[0].number <= here <= group[-1].number,
+    }
+
+
+def _describe(seen: SeenBatch) -> str:
+    codes = listing(dict.fromkeys(d.code for d in seen.report if d.severity != "note"))
+    size = (
+        f"{plural(seen.nodes, 'node')}, {plural(seen.edges, 'edge')}" if seen.size else "unreadable"
+    )
+    return f"Batch {seen.number + 1:,}: {size}{'; ' * bool(codes)}{codes}"

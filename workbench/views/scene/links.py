@@ -1,0 +1,162 @@
+"""A link batch's targets, each with its time and its negatives."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.batches.translation import times_of
+from workbench.checks.models.predictions import Predictions
+from workbench.findings.words import plural
+from workbench.graph.arrays import Array, pair_keys
+from workbench.graph.ids import outside
+from workbench.graph.types import EdgeType
+from workbench.sampling import Sample
+from workbench.sampling.backends.copies import copy_of
+from workbench.sampling.pairs import count_pairs
+from workbench.views.scene.marks import Marks
+from workbench.views.scene.paging import page_at
+from workbench.views.scene.types import LinkRow, LinkTable, NodeMark
+from workbench.views.scene.values import spell
+
+PAGE, MAX_NEGATIVES = 8, 12
+
+
+class Negatives(NamedTuple):
+    src: Array
+    dst: Array
+    are_false: Array
+    """Whether each is a real edge, a target or held out."""
+    of_target: Array | None
+    """For each target, the positions of its own; None if they are drawn apart from the targets."""
+
+
+def target_times(sample: Sample) -> dict[EdgeType, Array]:
+    """A target has the time of its source, as a seed."""
+    request, links = sample.request, sample.links
+    times = request.seed_times or {}
+    return {
+        t: times[t.src][links[t].src_index]
+        if links
+        else times_of(src, request.seeds[t.src], times[t.src])
+        for t, (src, _) in request.targets.items()
+        if t.src in times
+    }
+
+
+def roles_of(sample: Sample, node_type: str, node: int) -> Iterator[str]:
+    for noun, pairs in (("target", sample.request.targets), ("negative", sample.request.negatives)):
+        count = sum(
+            int(
+                (
+                    ((t.src == node_type) & (src == node)) | ((t.dst == node_type) & (dst == node))
+                ).sum()
+            )
+            for t, (src, dst) in pairs.items()
+        )
+        if count:
+            yield f"an end of {plural(count, noun)}"
+
+
+def link_table(marks: Marks, predictions: Predictions | None) -> LinkTable | None:
+    sample = marks.window.sample
+    if not (targets := sample.request.targets):
+        return None
+    negatives = copy_of([sample], "negatives", lambda: {t: _negatives(sample, t) for t in targets})
+    lines = [(t, True, len(src)) for t, (src, _) in targets.items()]
+    lines += [(t, False, len(own.src)) for t, own in negatives.items() if own.of_target is None]
+    page = page_at(marks.window.view.link, PAGE, sum(count for *_, count in lines))
+    rows, first, times = [], 0, target_times(sample)
+    scores = predictions.link_scores if predictions and len(targets) == 1 else None
+    for edge_type, is_target, count in lines:
+        for number in range(max(page["start"] - first, 0), min(page["stop"] - first, count)):
+            row = (_target if is_target else _lone_negative)(
+                marks, edge_type, negatives[edge_type], number
+            )
+            if is_target and edge_type in times:
+                row["time"] = spell(times[edge_type][number])
+            if is_target and scores is not None:
+                row["score"] = spell(scores[number])
+            rows.append(row)
+        first += count
+    others = plural(count_pairs(sample.request.negatives), "negative")
+    summary = f"{plural(count_pairs(targets), 'target')}, {others}"
+    if false := sum(int(own.are_false.sum()) for own in negatives.values()):
+        summary += f", of which {false:,} {'is' if false == 1 else 'are'} false"
+    return {"summary": summary, "page": page, "rows": rows}
+
+
+def _negatives(sample: Sample, edge_type: EdgeType) -> Negatives:
+    request, edges = sample.request, sample.graph.edge_sets[edge_type]
+    sources = request.targets[edge_type][0]
+    src, dst = request.negatives.get(edge_type, (sources[:0], sources[:0]))
+    keys, false = pair_keys(src, dst, edges.shape[1]), np.zeros(len(src), bool)
+    if len(src) and not (len(outside(src, edges.shape[0])) or len(outside(dst, edges.shape[1]))):
+        ids = edges.between(src, dst, request.direction)
+        real = [
+            (edges.src[ids], edges.dst[ids]),
+            *(p[edge_type] for p in (request.targets, request.held_out) if edge_type in p),
+        ]
+        false = np.isin(keys, np.concatenate([pair_keys(*pair, edges.shape[1]) for pair in real]))
+    each, rest = divmod(len(src), max(len(sources), 1))
+    places = np.arange(len(sources) * each)
+    layouts = (
+        () if rest else (places.reshape(len(sources), each), places.reshape(each, len(sources)).T)
+    )
+    return Negatives(
+        src, dst, false, next((at for at in layouts if (src[at] == sources[:, None]).all()), None)
+    )
+
+
+def _end(marks: Marks, node_type: str, node: int, local_id: int | None = None) -> NodeMark:
+    mark = marks.node(node_type, int(node), None, None if local_id is None else int(local_id))
+    label = marks.label(node_type, node, -1 if local_id is None else local_id)
+    return marks.labeled(mark, node_type, label, "node", 0)
+
+
+def _negative(mark: NodeMark, is_false: bool) -> NodeMark:
+    if not is_false:
+        return {**mark, "kind": "again", "title": f"{mark['label']}: a negative"}
+    title = f"{mark['label']}: a false negative, since the two are linked"
+    return {**mark, "kind": "again", "flags": ["warning"], "title": title, "note": "false"}
+
+
+def _target(marks: Marks, edge_type: EdgeType, negatives: Negatives, number: int) -> LinkRow:
+    sample = marks.window.sample
+    src, dst = (ids[number] for ids in sample.request.targets[edge_type])
+    own = sample.links[edge_type] if sample.links else None
+    places = [] if negatives.of_target is None else negatives.of_target[number].tolist()
+    shown = sorted(enumerate(places), key=lambda pair: not negatives.are_false[pair[1]])[
+        :MAX_NEGATIVES
+    ]
+    return {
+        "role": edge_type.relation if len(sample.graph.edge_types) > 1 else "target",
+        "ends": (
+            _end(marks, edge_type.src, src, own.src_index[number] if own else None),
+            _end(marks, edge_type.dst, dst, own.dst_index[number] if own else None),
+        ),
+        "time": "",
+        "score": "",
+        "note": f"and {len(places) - len(shown):,} more" if len(places) > len(shown) else "",
+        "negatives": [
+            _negative(
+                _end(
+                    marks,
+                    edge_type.dst,
+                    negatives.dst[at],
+                    own.negative_index[number, n] if own else None,
+                ),
+                negatives.are_false[at],
+            )
+            for n, at in sorted(shown)
+        ],
+    }
+
+
+def _lone_negative(marks: Marks, edge_type: EdgeType, negatives: Negatives, number: int) -> LinkRow:
+    src, dst = (
+        _end(marks, edge_type.src, negatives.src[number]),
+        _end(marks, edge_type.dst, negatives.dst[number]),
+    )
+    ends = _negative(src, False), _negative(dst, negatives.are_false[number])
+    return {"role": "negative", "ends": ends, "time": "", "score": "", "note": "", "negatives": []}

@@ -1,0 +1,299 @@
+"""What the browser is sent. ``extensions/scene_types.py`` writes these as TypeScript."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from workbench.findings.diagnostic import Severity
+from workbench.graph.arrays import Array
+from workbench.views.scene.messages import Message, Pin
+
+Values = Array | list[str]
+"""Numbers travel as bytes in their own dtype, since JSON would round them."""
+
+
+class Mark(TypedDict):
+    """Anything that can be hovered. It is lit when one of its keys is among another's lights."""
+
+    keys: list[str]
+    lights: list[str]
+    flags: list[str]
+    title: NotRequired[str]
+    pin: NotRequired[Pin]
+    click: NotRequired[Message]
+
+
+class NodeMark(Mark):
+    label: str
+    kind: Literal["node", "again", "ghost", "barred", "note"]
+    hop: int
+    shape: int
+    note: str
+
+
+class PlacedNode(NodeMark):
+    """``y`` counts lines of text from the top."""
+
+    y: float
+
+
+class Stroke(Mark):
+    kind: Literal["drawn", "hidden", "carried", "padding", "ghost", "barred"]
+    start: float
+    end: float
+    bend: int
+
+
+class Diagram(TypedDict):
+    summary: str
+    direction: Literal["in", "out"]
+    height: int
+    columns: list[list[PlacedNode]]
+    gaps: list[list[Stroke]]
+    nodeTypes: list[str]
+    footer: str
+
+
+class Twig(NodeMark):
+    """A node of one seed's tree. Folded, it has ``below`` children that are not sent."""
+
+    path: str
+    below: int
+    children: list["Twig"]
+    influence: float | None
+
+
+class Chip(Mark):
+    label: str
+    details: str
+    status: str
+
+
+class SeedTree(TypedDict):
+    root: Twig
+    number: int
+    seeds: int
+    prediction: str
+    wrongest: list[Chip]
+    score: str
+    footer: str
+
+
+class RowHeading(Mark):
+    hop: int
+
+
+class TableRows(TypedDict):
+    """The window that both tables show. A line is null where only the other side has a row."""
+
+    start: int
+    lines: list[int | None]
+    nodes: Values
+    marks: list[RowHeading]
+    shape: int
+    degrees: list[int | None]
+    columns: list[int]
+    cells: list[list[Mark]]
+
+
+class DenseTable(TypedDict):
+    hop: int
+    name: str
+    shape: str
+    dtype: str
+    dtypeDiffers: bool
+    aside: str
+    values: Values
+    footer: str
+
+
+class SparseTable(DenseTable):
+    member: str
+    offsets: Values
+    offsetsType: str
+    indicesType: str
+    denseShape: str
+
+
+class DrawStep(TypedDict):
+    text: str
+    picked: str
+    rolled: str
+
+
+class Inspector(TypedDict):
+    title: str
+    mark: Mark
+    summary: str
+    facts: list[str]
+    canSeed: bool
+    hop: int
+    candidates: list[Chip]
+    more: str
+    steps: list[DrawStep]
+    canAsk: bool
+    asked: str
+    answer: list[str]
+
+
+class HopSize(Mark):
+    """The nodes that a hop is the first to meet, and its edges. Hop 0 is the seeds."""
+
+    hop: int
+    nodes: int
+    edges: int
+
+
+class Dot(Mark):
+    """A finding on a picture, in shares of its width and height."""
+
+    x: float
+    y: float
+
+
+class Picture(TypedDict):
+    """A whole table in bins, row after row: 0 for an empty bin, up to 255."""
+
+    title: str
+    caption: str
+    width: int
+    height: int
+    shades: Array
+    window: tuple[float, float] | None
+    dots: list[Dot]
+
+
+class Overview(TypedDict):
+    summary: str
+    hop: int
+    sizes: list[HopSize]
+    dense: Picture
+    sparse: Picture
+
+
+class Pager(TypedDict):
+    start: int
+    stop: int
+    size: int
+    total: int
+
+
+class LinkRow(TypedDict):
+    """A target with its negatives, or a negative that belongs to no one target."""
+
+    role: str
+    ends: tuple[NodeMark, NodeMark]
+    time: str
+    score: str
+    note: str
+    negatives: list[NodeMark]
+
+
+class LinkTable(TypedDict):
+    summary: str
+    page: Pager
+    rows: list[LinkRow]
+
+
+class Toolbar(TypedDict):
+    hops: list[tuple[int, str]]
+    hop: int
+    edgeTypes: list[tuple[int, str]]
+    edgeType: int
+    shows: list[tuple[str, str]]
+    show: str
+    idsAs: str
+    pane: Literal["rows", "tree"]
+    rows: Pager
+    columns: Pager
+
+
+class Scene(TypedDict):
+    toolbar: Toolbar
+    overview: Overview
+    diagram: Diagram
+    tree: SeedTree | None
+    rows: TableRows
+    dense: DenseTable
+    sparse: SparseTable
+    links: LinkTable | None
+    inspector: Inspector | None
+
+
+class FixButton(TypedDict):
+    label: str
+    code: str
+    applies: bool
+
+
+class FindingCard(TypedDict):
+    key: str
+    code: str
+    severity: Severity
+    message: str
+    cause: str
+    quote: tuple[str, str] | None
+    fixes: list[FixButton]
+
+
+class ShownSide(TypedDict):
+    """``verdict`` stands in place of the findings if there are none; ``absent`` of the scene."""
+
+    title: str
+    stale: bool
+    scene: Scene | None
+    absent: str
+    findings: list[FindingCard]
+    verdict: str
+    scope: list[str]
+
+
+class ShownComparison(TypedDict):
+    verdict: str
+    facts: list[tuple[str, str, str]]
+    summary: str
+    count: int
+    current: int | None
+    differences: list[Chip]
+
+
+class BatchBar(TypedDict):
+    """One batch, or in a long epoch the worst of several. ``size`` is 0 if it was not seen."""
+
+    number: int
+    size: float
+    severity: str
+    title: str
+    current: bool
+
+
+class Strip(TypedDict):
+    number: int
+    total: int | None
+    bars: list[BatchBar]
+    previous: int | None
+    next: int | None
+    status: str
+
+
+class NoticeBar(TypedDict):
+    text: str
+    fix: str | None
+
+
+class Extras(TypedDict, total=False):
+    """What a workbench shows above its panes."""
+
+    notice: NoticeBar | None
+    code: str | None
+    strip: Strip | None
+
+
+class Screen(Extras):
+    """``edit`` can change the sample, ``view`` only the window, and ``page`` has no kernel."""
+
+    mode: Literal["edit", "view", "page"]
+    sides: list[ShownSide]
+    comparison: ShownComparison | None
+    sought: str
+    found: str
+    missing: str
+    update: int
