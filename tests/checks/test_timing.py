@@ -51,7 +51,9 @@ def test_the_loader_and_the_generators_stay_as_they_were():
     assert next(iter(loader)).tolist() == next(iter(twin)).tolist()
 
 
-@pytest.mark.parametrize(("wait", "bottleneck"), [(0.001, "backward"), (0.02, "sampling")])
+@pytest.mark.parametrize(
+    ("wait", "bottleneck"), [(0.001, "backward"), (0.02, "sampling"), (0.2, "workers")]
+)
 def test_a_stage_that_workers_hide_is_no_bottleneck(wait, bottleneck):
     step = {"forward": 0.004, "backward": 0.006}
     lap = {"sampling": 0.05, **step}
@@ -59,6 +61,12 @@ def test_a_stage_that_workers_hide_is_no_bottleneck(wait, bottleneck):
 
 
 def test_bad_arguments_are_refused():
-    assert len(wb.time_loader(pipeline(), batches=2).laps) == 2
-    for loader, options in [([], {}), (7, {}), ([1], {"batches": 0}), ([1], {"loss": max})]:
+    assert len(wb.time_loader(pipeline(), batches=9).laps) == 9
+    for loader, options in [
+        ([], {}),
+        (7, {}),
+        ("cora", {}),
+        ([1], {"batches": 0}),
+        ([1], {"loss": max}),
+    ]:
         refused("invalid-argument", wb.time_loader, loader, **options)

@@ -21,7 +21,8 @@ def plot_times(times: LoaderTimes) -> Figure:
     mean.bar_label(bars, [*map(duration, seconds)], padding=4, fontsize=8.5)
     mean.set(xlim=(0, 1.18e3 * seconds.max() or 1), ylim=(max(len(stages), 3) - 0.5, -0.5))
     mean.set_xlabel("milliseconds", fontsize=8.5)
-    mean.get_yticklabels()[stages.index(times.bottleneck)].set_fontweight("bold")
+    for label in mean.get_yticklabels():
+        label.set_fontweight("bold" if label.get_text() == times.bottleneck else "normal")
 
     numbers, below = np.arange(1, len(times.laps) + 1), np.zeros(len(times.laps))
     for stage in stages:

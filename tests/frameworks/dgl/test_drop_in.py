@@ -220,3 +220,9 @@ def test_two_ranks_with_one_seed_draw_differently(tmp_path):
     first, second = in_two_ranks(draw_in_rank, tmp_path)
     assert first[0] != second[0] and first[1] != second[1]
     assert sorted(first[2][0] + second[2][0]) == [*range(40)]
+
+
+def test_a_graph_that_may_keep_only_its_edge_list():
+    graph = dgl.graph(([1, 2], [0, 0])).formats("coo")
+    inputs, _, _ = NeighborSampler([-1]).sample(graph, torch.tensor([0]))
+    assert inputs.tolist() == [0, 1, 2]

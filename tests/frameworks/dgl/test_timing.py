@@ -57,3 +57,4 @@ def test_graphbolts_stages(graph):  # noqa: F811
     seconds = wb.time_loader(loader, model=Stack(), batches=2).seconds
     assert [*seconds] == ["sampling", "gathering", "transform", "forward", "backward"]
     assert seconds["gathering"] >= 0.1 and seconds["transform"] >= 0.05
+    assert wb.time_loader(pipe.filter(slow), batches=2).seconds["loading"] >= 0.1

@@ -4,12 +4,15 @@ import inspect
 
 import pytest
 import torch
+import torch_geometric.loader as pyg
 import torch_geometric.loader as theirs
 import torch_geometric.transforms as T
+from torch_geometric.data import HeteroData
 from torch_geometric.sampler import NegativeSampling
 from torch_geometric.testing import MyFeatureStore, MyGraphStore
 
 import workbench as wb
+import workbench.pyg
 import workbench.pyg as ours
 from tests.frameworks.pyg.graphs import BOUGHT, BUYS, KNOWS, plain, same, same_epochs, typed
 from workbench.sampling import backends
@@ -176,3 +179,20 @@ def test_the_import_that_a_finding_offers_cures_it():
     assert not audit().ok
     exec(fix, names)
     assert audit().ok and "known-framework-bug" not in audit().codes
+
+
+def test_a_graph_with_a_matrix_beside_its_edge_index():
+    data = plain()
+    data.adj_t = T.ToSparseTensor()(data.clone()).adj_t
+    ours, theirs = (
+        next(iter(m.NeighborLoader(data, [-1], batch_size=60))) for m in (workbench.pyg, pyg)
+    )
+    assert torch.equal(ours.edge_index, theirs.edge_index) and ours.adj_t == theirs.adj_t
+
+
+def test_links_of_a_type_that_the_graph_lacks():
+    links = ("user", "wants", "shop"), torch.tensor([[0, 1, 2], [1, 2, 0]])
+    compare("LinkNeighborLoader", typed(), edge_label_index=links)
+    alone = HeteroData(user={"num_nodes": 3}, shop={"num_nodes": 3})
+    (batch,) = workbench.pyg.LinkNeighborLoader(alone, [], links, batch_size=3)
+    assert batch[links[0]].edge_label_index.tolist() == links[1].tolist()

@@ -8,6 +8,7 @@ from time import perf_counter
 from typing import Any
 
 from workbench.batches.plan import unwrapped
+from workbench.checks.loaders.following import length_of
 from workbench.checks.loaders.reference import batch_in, require_iterable, training_loader
 from workbench.checks.loaders.watching import Watcher
 from workbench.checks.models.calling import arguments_for
@@ -65,6 +66,9 @@ def time_loader(
         raise refusal("invalid-argument", message, argument="model")
     original = None if model is None else read_model(model, must_be_callable=forward is None)
     require_iterable(loader := training_loader(loader))
+    if isinstance(loader, str) or ask(lambda framework: framework.graph_members(loader)):
+        message = f"loader is {type(loader).__name__}, but must yield batches."
+        raise refusal("invalid-argument", message, argument="loader")
     loader, stopwatch = _without_observers(loader), Stopwatch()
     with random_state_borrowed(loader):
         timed = _timed(loader, stopwatch)
@@ -75,6 +79,8 @@ def time_loader(
         waits: list[Lap] = []
         if timed.workers and timed.with_workers is not None:
             ahead = timed.workers * (getattr(loader, "prefetch_factor", None) or 2)
+            if (length := length_of(loader)) and length < ahead + (count or BATCHES):
+                ahead = count = length  # time a whole epoch, with the start of its workers
             epoch = partial(stopwatch.each, LOADING, timed.with_workers)
             waits = _laps(epoch, step, stopwatch, count, warm_up=ahead)[ahead:]
     if not laps:  # an iterator of one batch
@@ -104,12 +110,12 @@ def _laps(
     count: int | None,
     warm_up: int,
 ) -> list[Lap]:
-    """Time one epoch's first batches. An epoch that ends while warming up is run again."""
+    """Time an epoch's first batches. It is run again to warm up, or to reach a given count."""
     laps: list[Lap] = []
 
     def batches() -> Iterator[Any]:
         before = -1
-        while before < len(laps) <= warm_up:
+        while before < len(laps) < warm_up + (count or 1):
             before = len(laps)
             yield from epoch()
 
@@ -149,12 +155,22 @@ class _Step:
                 model.finish()
         output = self._output(batch)
         with during(FORWARD):
-            backward = model.backward_from(output, self.loss and partial(self.loss, output, batch))
+            backward = model.backward_from(
+                output, partial(self._loss, output, batch) if self.loss else None
+            )
             model.finish()
         if backward:
             with during(BACKWARD):
                 backward()
                 model.finish()
+
+    def _loss(self, output: Any, batch: Any) -> Any:
+        assert self.loss
+        try:
+            return self.loss(output, batch)
+        except Exception as error:
+            error.add_note("The loss is called as loss(output, batch), with the whole batch.")
+            raise
 
     def _output(self, batch: Any) -> Any:
         with self.model.training(self.original):

@@ -24,7 +24,11 @@ Lap = Mapping[str, float]
 
 OF_MODEL = (COPYING, FORWARD, BACKWARD)
 _SMALLER_BATCH = "Draw fewer neighbors, since the model's work follows the batch's size."
+WORKERS = "workers"
+WORTH_REPLACING = 0.01
+"""The drop-in loaders are no faster on a batch that takes fewer seconds than this."""
 _REMEDIES = {
+    WORKERS: "They cost more than they save: set num_workers=0, or persistent_workers=True.",
     LOADING: "The workbench cannot see this loader's stages. Time the loader inside it, if any.",
     SAMPLING: "Draw fewer neighbors; wb.sweep shows how few the model needs.",
     GATHERING: "Store the features in float16, or drop the attributes that the model never reads.",
@@ -76,8 +80,11 @@ class LoaderTimes:
 
     @property
     def bottleneck(self) -> str:
-        """The longest stage, among those that workers do not hide."""
+        """The longest stage, among those that workers do not hide, or ``workers`` themselves."""
         seconds = self.seconds
+        alone = sum(time for stage, time in seconds.items() if stage not in OF_MODEL)
+        if self.wait is not None and not self._is_hidden and self.wait > 1.5 * alone:
+            return WORKERS
         stages = [s for s in seconds if self.wait is None or (s in OF_MODEL) == self._is_hidden]
         return max(stages, key=seconds.__getitem__)
 
@@ -85,9 +92,13 @@ class LoaderTimes:
     def remedy(self) -> str:
         stage, cores = self.bottleneck, os.cpu_count() or 1
         advice = [_REMEDIES[stage]]
-        if fix := self.offered.get(stage):
+        if (fix := self.offered.get(stage)) and self.seconds[stage] >= WORTH_REPLACING:
             advice.insert(0, f"{fix.label}: {fix.code}.")
-        if stage not in OF_MODEL and self.workers is not None and self.workers < cores - 1:
+        if (
+            stage not in (*OF_MODEL, WORKERS)
+            and self.workers is not None
+            and self.workers < cores - 1
+        ):
             advice.append(f"Raise num_workers from {self.workers}, to load while the model runs.")
         return " ".join(advice)
 
@@ -105,7 +116,9 @@ class LoaderTimes:
     def remarks(self) -> list[str]:
         seconds, stage = self.seconds, self.bottleneck
         name = f"the {stage} pass" if stage in (FORWARD, BACKWARD) else stage
-        said = [f"The bottleneck is {'the ' * (stage == TRANSFORM)}{name}. {self.remedy}"]
+        said = [
+            f"The bottleneck is {'the ' * (stage in (TRANSFORM, WORKERS))}{name}. {self.remedy}"
+        ]
         if self.wait is not None:
             workers, step = (
                 plural(self.workers or 0, "worker"),
@@ -117,8 +130,10 @@ class LoaderTimes:
             )
         if (first := sum(self.first.values())) > max(3 * sum(seconds.values()), 0.5):
             said.append(f"The first batch took {duration(first)}, and is not counted.")
-        if FORWARD in seconds:
+        if BACKWARD in seconds:
             said.append("The model ran as an uncompiled copy, with no optimizer step.")
+        elif FORWARD in seconds:
+            said.append("A backward pass is timed only for a torch module whose weights learn.")
         return said
 
     def spelled(self) -> list[list[str]]:

@@ -4,6 +4,7 @@ A sampler first sees its graph in a worker, and a worker may live for one epoch.
 sorted here: DGL's ``DataLoader`` has built the index before it forked.
 """
 
+from itertools import chain
 from typing import Any
 
 import dgl
@@ -41,6 +42,8 @@ def shared_graph(g: Any, direction: Direction, weights: dict[Any, Any]) -> Graph
     if not isinstance(g, dgl.DGLGraph) or g.is_block:
         message = f"The graph is a {type(g).__name__}, but must be a DGLGraph."
         raise refusal("invalid-argument", message, argument="graph")
+    if not {"csc", "csr"} <= {*chain(*g.formats().values())}:
+        g = g.formats(["coo", "csr", "csc"])
     nodes = [NodeSet(name, g.num_nodes(name)) for name in g.ntypes]
     edges = [_edge_set(g, triple, direction, weights.get(triple)) for triple in g.canonical_etypes]
     edges = [with_defaults(one, weighted=bool(weights)) for one in edges]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache, wraps
 from typing import Any
 
 import dgl
@@ -18,6 +19,7 @@ from workbench.graph.ids import outside, read_ids
 from workbench.graph.lookup import read_nodes
 from workbench.graph.types import DIRECTIONS, EdgeType
 from workbench.readers.conversions import state_of
+from workbench.sampling.backends import LARGE_FOR_LOADER
 from workbench.sampling.parsing import read_request
 
 
@@ -30,6 +32,11 @@ class NeighborSampler(dgl.dataloading.NeighborSampler):  # type: ignore[misc]
     _rank = 0
     _seen: tuple[Any, Any, Graph] | None = None
     """The last graph's structure and weights, their state, and the graph as ours."""
+
+    @wraps(dgl.dataloading.NeighborSampler.__init__)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        _load_kernels(bool(self.replace), self.prob is not None)
 
     def sample_blocks(self, g: Any, seed_nodes: Any, exclude_eids: Any = None) -> Any:
         graph = self._graph_of(g)
@@ -79,6 +86,19 @@ class NeighborSampler(dgl.dataloading.NeighborSampler):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         """A worker that is spawned belongs to no process group, so it is told its rank."""
         return {**vars(self), "_seen": None, "_rank": current_rank(self._rank)}
+
+
+@cache
+def _load_kernels(replaces: bool, is_weighted: bool) -> None:
+    """Draw once in this process. Else every worker of every epoch would load the kernels anew."""
+    for dtype in (torch.int64, torch.int32):
+        ends = torch.zeros(LARGE_FOR_LOADER, dtype=dtype, device="cpu")
+        weights = {("_N", "_E", "_N"): torch.ones(len(ends), device="cpu")} if is_weighted else {}
+        graph = shared_graph(dgl.graph((ends, ends)), "in", weights)
+        request = read_request(
+            graph, [0], [2], strategy="weighted" if is_weighted else None, replace=replaces
+        )
+        draw_batch(graph, replace(request, in_edge_order=True))
 
 
 def _read_seeds(graph: Graph, given: Any) -> dict[str, Array]:

@@ -31,7 +31,9 @@ def gathered(data: Any, out: Any, by_pyg: Callable[[Any], Any]) -> Any:
     for key, name, rows in large:
         _store(batch, key)[name] = rows
     for key, matrix in matrices:
-        _cut(matrix, _store(batch, key), _of_type(out.edge, key))
+        _cut(matrix, own := _store(batch, key), _of_type(out.edge, key))
+        if "edge_index" not in _store(data, key):
+            del own["edge_index"]
     return batch
 
 
@@ -57,7 +59,7 @@ def _large_tensors(store: Any, out: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _cut(matrix: Any, store: Any, edge_ids: Any) -> None:
-    (src, dst), (sources, destinations) = store.pop("edge_index").to(matrix.device), store.size()
+    (src, dst), (sources, destinations) = store.edge_index.to(matrix.device), store.size()
     order = (dst * sources + src).argsort(stable=True)
     values = values_of(matrix)[edge_ids.to(matrix.device)[order]]
     size = (destinations, sources, *values.shape[1:])

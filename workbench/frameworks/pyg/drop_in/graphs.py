@@ -3,6 +3,7 @@
 import copy
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch_geometric.utils import index_sort
 
@@ -27,6 +28,8 @@ class Structure(NamedTuple):
 
     graph: Graph
     is_typed: bool
+    edge_types: list[EdgeType]
+    """The user's own. A graph that has none is given an empty one."""
     weights: dict[EdgeType, Any]
     edge_times: dict[EdgeType, Any]
     node_times: dict[str, Any]
@@ -52,6 +55,7 @@ def read_structure(
             fixes=[Fix("Take the graph out of its dataset", "data = dataset[0]")],
             argument="data",
         )
+    data = data if is_pair(data) else _by_matrices(data)
     presorted = _in_csc(data)
     if is_pair(data):
         data = _with_columns(*data, weight_attr, time_attr)
@@ -72,7 +76,8 @@ def read_structure(
         message = f"time_attr is {time_attr!r}, which both nodes and edges have. Rename one."
         raise refusal("invalid-argument", message, argument="time_attr")
 
-    bare = Stores(stores.counts, stores.ends)
+    none, first = np.empty(0, np.int64), next(iter(stores.counts), PLAIN_NODE)
+    bare = Stores(stores.counts, stores.ends or {EdgeType(first, "none", first): (none, none)})
     bare.node_data = {t: {"time": times} for t, times in node_times.items()}
     for name, columns in (("weight", weights), ("time", edge_times)):
         for edge_type, column in columns.items():
@@ -89,7 +94,18 @@ def read_structure(
     edge_sets = [_reordered(e, orders[e.type]) if e.type in orders else e for e in edge_sets]
     edge_sets = [with_defaults(e, weighted=bool(weights), timed=bool(time_attr)) for e in edge_sets]
     graph = Graph(graph.node_sets.values(), edge_sets, graph.id_dtype)
-    return Structure(graph, is_typed(data), weights, edge_times, node_times, orders, dtype)
+    return Structure(
+        graph, is_typed(data), [*stores.ends], weights, edge_times, node_times, orders, dtype
+    )
+
+
+def _by_matrices(data: Any) -> Any:
+    """Where there are both, PyG samples by ``adj_t``, and not by ``edge_index``."""
+    data = copy.copy(data)
+    for store in data.edge_stores:
+        if "edge_index" in store and ("adj_t" in store or "adj" in store):
+            del store["edge_index"]
+    return data
 
 
 def _in_csc(data: Any) -> set[Any]:

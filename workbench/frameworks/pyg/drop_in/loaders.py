@@ -13,7 +13,7 @@ from workbench.frameworks.pyg.drop_in.gathering import gathered
 from workbench.frameworks.pyg.drop_in.sampler import EngineSampler
 from workbench.frameworks.torch.serving import checked_seeds
 from workbench.graph.ids import as_array
-from workbench.sampling.pairs import read_pairs
+from workbench.graph.lookup import read_nodes
 
 
 class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]
@@ -166,9 +166,11 @@ class LinkNeighborLoader(_OnEngine, pyg.LinkNeighborLoader):  # type: ignore[mis
         _require_one_each(
             len(given.row), "links", edge_label=edge_label, edge_label_time=edge_label_time
         )
-        if self._is_on_engine:
-            edge_type = sampler.graph.edge_set(given.input_type).type
-            read_pairs(sampler.graph, {edge_type: (given.row, given.col)}, "edge_label_index")
+        if self._is_on_engine:  # the links may be of a type that the graph does not have
+            types = given.input_type or (None, None)
+            for ids, name in ((given.row, types[0]), (given.col, types[-1])):
+                node_type = sampler.graph.node_set(name).type
+                read_nodes(ids, sampler.graph.node_sets, node_type, "edge_label_index")
 
 
 def _read_input_nodes(sampler: EngineSampler, given: Any) -> Any:

@@ -50,7 +50,7 @@ class EngineSampler(NeighborSampler):  # type: ignore[misc]
         self.graph = graph = structure.graph
         self.data_type = DataType.from_data(data)
         self.node_types = [*graph.node_types] if structure.is_typed else [None]
-        self.edge_types = [*map(tuple, graph.edge_types)] if structure.is_typed else [None]
+        self.edge_types = [*map(tuple, structure.edge_types)] if structure.is_typed else [None]
         self.num_nodes = self._as_pyg({t: nodes.count for t, nodes in graph.node_sets.items()})
         self.node_time, self.edge_time, self.edge_weight = (
             self._as_pyg(tensors) if tensors else None
@@ -119,9 +119,12 @@ class EngineSampler(NeighborSampler):  # type: ignore[misc]
         fields: dict[str, Any] = {}
         if self.subgraph_type == SubgraphType.induced:
             sets = self.graph.edge_sets
-            rows = {t: [induced_rows(sets[t], ids[t.src], ids[t.dst])] for t in sets}
+            rows = {
+                t: [induced_rows(sets[t], ids[t.src], ids[t.dst])]
+                for t in self.structure.edge_types
+            }
         else:
-            rows = {t: [hop[t] for hop in batch.hops] for t in self.graph.edge_types}
+            rows = {t: [hop[t] for hop in batch.hops] for t in self.structure.edge_types}
             fields["num_sampled_edges"] = {t: [len(r.neighbors) for r in rows[t]] for t in rows}
             fields["num_sampled_nodes"] = {
                 t: np.diff([0, table.num_seeds, *(met[t] for met in batch.met)]).tolist()
@@ -132,7 +135,8 @@ class EngineSampler(NeighborSampler):  # type: ignore[misc]
             arrays["batch"] = {t: table.roots for t, table in batch.nodes.items()}
         columns = {t: _edge_columns(hops) for t, hops in rows.items()}
         for edge_type, own_ids in self.structure.edge_ids.items():
-            columns[edge_type][2] = own_ids[columns[edge_type][2]]
+            if edge_type in columns:
+                columns[edge_type][2] = own_ids[columns[edge_type][2]]
         for n, name in enumerate(("row", "col", "edge")):
             arrays[name] = {t: parts[n] for t, parts in columns.items()}
         for name, by_type in arrays.items():
