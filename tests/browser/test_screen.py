@@ -3,22 +3,10 @@
 from playwright.sync_api import expect
 
 from tests.browser.lab import command
+from tests.browser.screen import cells, pane, type_in
 
 BENCH = "import workbench as wb\nbench = wb.Workbench('tiny', seeds=[1, 3], fanouts=[3, 2])\nbench"
 HOSTILE = "<img src=x onerror=window.hacked=1>"
-
-
-def pane(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def cells(page):
-    return pane(page, "Dense").locator(".wb-cell")
-
-
-def type_in(page, label, text):
-    page.get_by_label(label, exact=True).fill(text)
-    page.keyboard.press("Enter")
 
 
 def test_every_pane_follows_the_controls_and_hover_stays_in_the_browser(lab, page):
@@ -51,6 +39,7 @@ def test_every_pane_follows_the_controls_and_hover_stays_in_the_browser(lab, pag
 def test_keys_stay_with_the_workbench(lab, page):
     lab.open(page, BENCH)
     page.get_by_label("Seeds", exact=True).click()
+    type_in(page, "hop 1", "2")
     page.get_by_label("Strategy").focus()
     page.keyboard.press("r")  # in the notebook, R makes the cell raw
     expect(pane(page, "Inspector")).to_contain_text("newest first")
@@ -58,9 +47,9 @@ def test_keys_stay_with_the_workbench(lab, page):
     page.keyboard.press("ArrowDown")
     expect(pane(page, "Dense")).to_contain_text("Nodes.weights")
     page.get_by_label("Go to a node").focus()
-    for _ in range(2):
-        page.keyboard.press("Tab")
-    expect(pane(page, "Dense").locator(":focus")).to_have_count(1)
+    page.keyboard.press("Tab")
+    expect(page.locator(".wb-side .wb-pane").first).to_have_attribute("aria-label", "Findings")
+    expect(page.locator(".wb-side :focus")).to_have_count(1)
 
 
 def test_the_int32_story_then_compare_and_copy(lab, page):
@@ -127,5 +116,5 @@ def test_a_sample_displays_itself_in_notebook_7(lab, page):
     lab.open(
         page, "import workbench as wb\nwb.sample(wb.example('tiny'), [3], [2, 2])", app="notebook"
     )
-    page.get_by_role("button", name="Hop 2").click()
+    page.get_by_role("button", name="Hop 2", exact=True).click()
     expect(cells(page)).to_have_text(["8", "-1", "-1", "-1"])

@@ -7,6 +7,7 @@ import ipywidgets
 import pytest
 
 import workbench as wb
+from tests.views.driving import send, side
 
 
 @pytest.fixture
@@ -19,14 +20,6 @@ def bench():
 @pytest.fixture
 def console(bench):
     return bench.widget()
-
-
-def send(console, **message):
-    console.viewer._handle_custom_msg(message, [])
-
-
-def side(console):
-    return console.viewer.screen["sides"][-1]
 
 
 def test_controls_and_traits_follow_each_other(bench, console):

@@ -36,3 +36,20 @@ def test_a_large_matrix_shows_a_window_around_the_selection():
 @pytest.mark.parametrize("key", [0, [], ([0, 1], [1, 2]), (slice(0), slice(0)), ([], [])])
 def test_any_selection_is_drawn(key):
     assert "Result" in wb.SparseMatrix(DENSE)[key]._repr_html_()
+
+
+def test_equal_matrices_have_equal_sizes_and_values_are_not_rounded_to_whole():
+    def sizes(matrix):
+        return re.findall(r"(\d+) B<", matrix._repr_html_())[-3:]
+
+    matrix = wb.SparseMatrix(DENSE)
+    assert sizes(matrix[[0, 1, 2]]) == sizes(matrix) == ["72", "64", "64"]
+    assert ">0.99999<" in wb.SparseMatrix([[0.99999]])._repr_html_()
+
+
+def test_every_selected_row_keeps_both_its_pointers():
+    html = wb.SparseMatrix(np.eye(40))[[5, 11, 17, 23, 29, 35]]._repr_html_()
+    pointers = html.split("indptr")[1].split("indices")[0]
+    assert re.findall(r'33;">(\d+)<', pointers) == [
+        str(r + n) for r in range(5, 36, 6) for n in (0, 1)
+    ]

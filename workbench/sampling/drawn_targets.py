@@ -7,9 +7,8 @@ import numpy as np
 
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
-from workbench.findings.words import plural
+from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, pair_keys
-from workbench.graph.spelling import spell_edge
 from workbench.graph.times import compare_times, just_before
 from workbench.graph.types import EdgeType
 from workbench.sampling.eligibility import bisect
@@ -43,7 +42,7 @@ def drawn_targets(sample: Sample) -> Iterator[Diagnostic]:
     yield finding(
         "target-leak",
         f"The batch holds its targets, or their reverses, in {plural(count, 'edge')}: "
-        f"{'; '.join([*named][:3])}{'; and more' * (len(named) > 3)}.",
+        f"{listing([*named][:3] + ['others'] * (len(named) > 3))}.",
         severity="warning",
         cause=cause,
         fixes=[fix],
@@ -67,11 +66,15 @@ def _keys(sample: Sample, src: Array, dst: Array) -> Array:
 
 
 def _spell(part: Hop, position: int) -> str:
-    edge = spell_edge(part.graph, part.edge_type, part.src[position], part.dst[position])
-    times = part.graph.edge_sets[part.edge_type].times
-    if part.request.seed_times is None or times is None:
-        return edge
-    return f"{edge} at time {times[np.asarray(part.edge_ids)[position]]}"
+    graph, edge_id = part.graph, np.asarray(part.edge_ids)[position]
+    ends = []
+    for node_type, ids in zip(part.edge_type[::2], (part.src, part.dst), strict=True):
+        names = graph.node_sets[node_type].names
+        ends.append(ids[position] if names is None else names[ids[position]])
+    kind = part.edge_type.relation if len(graph.edge_types) > 1 else "edge"
+    times = graph.edge_sets[part.edge_type].times
+    when = "" if part.request.seed_times is None or times is None else f", time {times[edge_id]}"
+    return f"{ends[0]} → {ends[1]} ({kind} {edge_id}{when})"
 
 
 def _asked_at(sample: Sample, edge_type: EdgeType) -> Array:

@@ -51,6 +51,9 @@ function picture(
   go: (x: number, y: number) => void,
 ): HTMLElement {
   const frame = div("wb-frame", shading(shown));
+  frame.classList.toggle("wb-ruled", shown.height <= 16 && shown.width <= 40);
+  frame.style.setProperty("--columns", String(shown.width));
+  frame.style.setProperty("--rows", String(shown.height));
   if (shown.window) {
     const band = div("wb-band");
     band.style.top = percent(shown.window[0]);
@@ -70,13 +73,8 @@ function picture(
       go((clientX - x) / width, (clientY - y) / height);
     });
   }
-  const title = div(
-    "wb-label",
-    el("b", "", `${shown.title} of hop ${hop} `),
-    span("wb-detail", shown.caption),
-  );
-  title.title = title.textContent ?? "";
-  return div(`wb-picture ${hopClass(hop)}`, title, frame);
+  const title = el("b", "", `${shown.title} of hop ${hop}`);
+  return div(`wb-picture ${hopClass(hop)}`, title, frame, div("wb-detail", shown.caption));
 }
 
 /** The bins mask the hop's color, so the picture follows the theme with no redraw. */

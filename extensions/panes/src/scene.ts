@@ -88,7 +88,7 @@ export interface NodeMark {
   kind: "node" | "again" | "ghost" | "barred" | "note";
   hop: number;
   shape: number;
-  note?: string;
+  note: string;
 }
 
 export interface PlacedNode {
@@ -102,7 +102,7 @@ export interface PlacedNode {
   kind: "node" | "again" | "ghost" | "barred" | "note";
   hop: number;
   shape: number;
-  note?: string;
+  note: string;
   y: number;
 }
 
@@ -140,11 +140,11 @@ export interface Twig {
   kind: "node" | "again" | "ghost" | "barred" | "note";
   hop: number;
   shape: number;
-  note?: string;
+  note: string;
   path: string;
   below: number;
   children: Array<Twig>;
-  influence?: number;
+  influence: number | null;
 }
 
 export interface Chip {

@@ -58,13 +58,19 @@ function sidePanes(side: ShownSide, number: number, linker: Linker): HTMLElement
     densePane(scene.rows, scene.dense, linker),
     sparsePane(scene.rows, scene.sparse, linker),
     scene.links && linksPane(scene.links, linker),
-    inspectorPane(scene.inspector, linker),
   ];
-  for (const pane of stale ? panes.slice(1) : []) {
+  const inspector = inspectorPane(scene.inspector, linker);
+  for (const pane of stale ? [...panes.slice(1), inspector] : []) {
     pane?.querySelector("header")?.append(span("wb-badge wb-error-tone wb-push", "stale"));
   }
   const classes = ["wb-side", stale && "wb-stale", isWide(scene) && "wb-wide-table"];
-  return div(classes.filter(Boolean).join(" "), heading, findings, ...panes);
+  return div(
+    classes.filter(Boolean).join(" "),
+    heading,
+    findings,
+    div("wb-main", ...panes),
+    inspector,
+  );
 }
 
 /** Whether the dense table needs the room that the graph would take beside it. */

@@ -28,7 +28,7 @@ export function treePane(tree: SeedTree, tabs: Child, linker: Linker): HTMLEleme
 }
 
 function branch(twig: Twig, linker: Linker): HTMLElement {
-  const { children, below, path, influence } = twig;
+  const { children, below, path } = twig;
   const isOpen = children.length > 0;
   const fold = () => linker.send({ type: "fold", path, open: !isOpen });
   const name = `${isOpen ? "Fold" : "Unfold"} ${twig.label}`;
@@ -43,7 +43,7 @@ function branch(twig: Twig, linker: Linker): HTMLElement {
   const rest = children.map((child) => branch(child, linker));
   return div(
     "wb-branch",
-    div("wb-knot", influence !== null && dot(influence), node(twig, linker), toggle),
+    div("wb-knot", sized(twig, linker), toggle),
     isOpen &&
       div(
         areLeaves ? "wb-leaves" : "wb-branches",
@@ -53,8 +53,11 @@ function branch(twig: Twig, linker: Linker): HTMLElement {
   );
 }
 
-function dot(share: number): HTMLElement {
-  const element = span("wb-influence");
-  element.style.setProperty("--size", `${share && Math.max(24 * Math.sqrt(share), 2)}px`);
+/** A node grows with the square root of its influence, and fades if it has none. */
+function sized(twig: Twig, linker: Linker): HTMLElement {
+  const element = node(twig, linker);
+  if (twig.influence === null) return element;
+  element.classList.add(twig.influence ? "wb-sized" : "wb-idle");
+  element.style.setProperty("--size", String(Math.min(Math.sqrt(twig.influence / 0.3), 1)));
   return element;
 }

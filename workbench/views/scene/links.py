@@ -111,7 +111,7 @@ def _negatives(sample: Sample, edge_type: EdgeType) -> Negatives:
 def _end(marks: Marks, node_type: str, node: int, local_id: int | None = None) -> NodeMark:
     mark = marks.node(node_type, int(node), None, None if local_id is None else int(local_id))
     label = marks.label(node_type, node, -1 if local_id is None else local_id)
-    return marks.labeled(mark, node_type, label, "node", 0)
+    return marks.labeled({**mark, "keys": mark["lights"], "flags": []}, node_type, label, "node", 0)
 
 
 def _negative(mark: NodeMark, is_false: bool) -> NodeMark:

@@ -111,10 +111,18 @@ class Marks:
     ) -> Mark:
         """Return the mark of a node. Clicking it pins the node."""
         key = node_key(node_type, node)
+        has_copies = self.window.sample.batch.nodes[node_type].roots is not None
         hits = [
             i
             for i, d in self.findings
-            if node in d.evidence.nodes and d.evidence.node_type in (None, node_type)
+            if node in d.evidence.nodes
+            and d.evidence.node_type in (None, node_type)
+            and (
+                d.evidence.hop != 0
+                or not d.evidence.rows
+                or not has_copies
+                or local_id in d.evidence.rows
+            )
         ]
         mark = self.mark([key], [key], hits)
         mark["pin"] = (node_type, str(node), row, local_id)
@@ -269,5 +277,5 @@ class Marks:
         return {
             "keys": [*keys, *(finding_key(self.side, i) for i in hits)],
             "lights": lights,
-            "flags": [*(flags or ()), *sorted(severities)[:1]],
+            "flags": [*dict.fromkeys([*(flags or ()), *sorted(severities)[:1]])],
         }

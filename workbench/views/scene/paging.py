@@ -16,7 +16,7 @@ from workbench.views.scene.values import Shown, choices, spell
 from workbench.views.scene.view import View
 
 MAX_ROWS, MAX_COLUMNS = 12, 16
-FEW_EDGES = 60
+FEW_EDGES = 150
 """The graph pane starts on the rows in view up to this many edges, and past it on one seed."""
 
 

@@ -72,7 +72,7 @@ def seed_tree(marks: Marks, predictions: Predictions | None) -> SeedTree | None:
     if predictions:
         footer = (
             predictions.why_no_influence
-            or "A dot's area is the node's share of the prediction's gradient, over all its paths."
+            or "A node's size is its share of the prediction's gradient, over all its paths."
         )
     return {
         "root": root,
@@ -92,6 +92,8 @@ def _wrongest(marks: Marks, predictions: Predictions, first: int) -> Iterator[Ch
         changes = {
             "seed": first + local_id,
             "folds": (),
+            "hop": 0,
+            "row": local_id,
             "pinned": (node_type, node),
             "pinned_copy": local_id,
         }

@@ -1,0 +1,27 @@
+"""Drive a console through the same messages that a browser sends."""
+
+import numpy as np
+
+
+def send(console, **message):
+    console.viewer._handle_custom_msg(message, [])
+
+
+def side(console, number=-1):
+    return console.viewer.screen["sides"][number]
+
+
+def scene(console, number=-1):
+    return side(console, number)["scene"]
+
+
+def click(console, mark):
+    send(console, **mark.get("click") or {"type": "pin", "pin": mark["pin"]})
+
+
+def values(column):
+    return (
+        column
+        if isinstance(column, list)
+        else np.frombuffer(column["bytes"], column["dtype"]).tolist()
+    )
