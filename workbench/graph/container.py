@@ -2,7 +2,8 @@
 
 The header is the magic bytes, then the manifest's offset, length and CRC-32, little-endian. The
 manifest comes last, so a file that was cut short anywhere is told from its size alone. Every
-version keeps this header, and its number in the manifest.
+version keeps this header, and its number in the manifest. The manifest's ``checksums`` list each
+array's name, place and CRC-32. A store without them is as valid, but cannot be verified.
 """
 
 import json
@@ -10,7 +11,6 @@ import math
 import mmap
 import os
 import struct
-import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,9 +20,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from workbench._writing import replacing
 from workbench.findings import Fix, WorkbenchError, refusal
 from workbench.findings.limits import memory_limit
 from workbench.graph.arrays import Array
+from workbench.graph.chunking import progress
 from workbench.graph.objects import decode_objects, encode_objects
 
 VERSION = 1
@@ -46,7 +48,7 @@ def damaged(path: Path, reason: str) -> WorkbenchError:
     return refusal(
         "unreadable-file",
         f"The store {path} is damaged: {reason}.",
-        cause="A copy or a download may have been cut short.",
+        cause="A copy or a download may have been cut short or corrupted.",
         fixes=[Fix("Copy it again, or save the graph again", f"graph.save({str(path)!r})")],
     )
 
@@ -56,7 +58,7 @@ class Writer:
 
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
-        self.manifest: dict[str, Any] = {"version": VERSION}
+        self.manifest: dict[str, Any] = {"version": VERSION, "checksums": []}
         file.write(bytes(HEADER.size))
 
     def add(self, name: str, array: Array) -> Entry:
@@ -65,6 +67,7 @@ class Writer:
         self.file.write(bytes(-self.file.tell() % ALIGNMENT))
         offset = self.file.tell()
         self.file.write(data)
+        self.manifest["checksums"].append([name, offset, len(data), zlib.crc32(data)])
         dtype = array.dtype.str if plain else "json"
         return {"dtype": dtype, "shape": array.shape, "offset": offset, "bytes": len(data)}
 
@@ -73,36 +76,14 @@ class Writer:
         self.file.write(text)
         self.file.seek(0)
         self.file.write(HEADER.pack(MAGIC, offset, len(text), zlib.crc32(text)))
-        self.file.flush()
-        os.fsync(self.file.fileno())
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[Writer]:
     """Write beside ``path``, and take its place only once the file is complete."""
-    target = path.expanduser().resolve()
-    if not target.parent.is_dir():
-        message = f"Cannot save to {path}: there is no folder {target.parent}."
-        raise refusal("invalid-argument", message, argument="path")
-    empty = target.is_file() and not target.stat().st_size
-    if target.exists() and not (empty or is_store(target)):
-        raise refusal(
-            "invalid-argument",
-            f"Cannot save to {path}: it is a {'folder' if target.is_dir() else 'file'} "
-            "that is not a graph store.",
-            cause="A store is one file, and saving replaces nothing but an earlier store.",
-            fixes=[Fix("Save under a new name", 'graph.save("graph.wbg")')],
-            argument="path",
-        )
-    unfinished = target.with_name(f".{uuid.uuid4().hex}.unfinished")
-    try:
-        with unfinished.open("xb") as file:
-            writer = Writer(file)
-            yield writer
-            writer.finish()
-        unfinished.replace(target)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with replacing(path, "a graph store", is_store) as file:
+        yield (writer := Writer(file))
+        writer.finish()
 
 
 class Reader:
@@ -143,6 +124,16 @@ class Reader:
         if zlib.crc32(text) != checksum:
             raise damaged(self.path, "its manifest fails its checksum")
         return manifest
+
+    def verify(self) -> bool:
+        """Read every array and refuse a damaged one. Return whether there were checksums."""
+        checksums = self.manifest.get("checksums", [])
+        with progress("Verifying", sum(entry[2] for entry in checksums), "B") as advance:
+            for name, offset, size, checksum in checksums:
+                if zlib.crc32(memoryview(self._mapping)[offset : offset + size]) != checksum:
+                    raise damaged(self.path, f"its array {name!r} fails its checksum")
+                advance(size)
+        return "checksums" in self.manifest
 
     def array(self, entry: Entry, rows: int) -> Array:
         """Return a read-only view of an array that must have that many rows."""

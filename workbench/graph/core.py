@@ -58,6 +58,8 @@ class Graph:
         self._edge_sets = {edges.type: edges for edges in edge_sets}
         self._id_dtype = id_dtype
         self._cast_from: Graph | None = None
+        self._origin = ""
+        """The name of its file or example, for a heading."""
         self.notes = tuple(notes)
         """What was noticed while the graph was read; ``report`` adds what it is like."""
         for nodes in self._node_sets.values():
@@ -155,7 +157,7 @@ class Graph:
         return frozen(np.arange(nodes.count)) if nodes.names is None else nodes.names
 
     def ids_of(self, names: Any, *, node_type: str | None = None) -> Array:
-        """Return the ids of the nodes with these names."""
+        """Return the ids of the nodes with these names, or else with these labels of text."""
         wanted = np.atleast_1d(as_array(names))
         ids = self.node_set(node_type).find(wanted.ravel())
         if len(missing := np.flatnonzero(ids < 0)):
@@ -238,7 +240,7 @@ class Graph:
         """Return the same graph with another id dtype, if every id fits. Nothing is copied."""
         sets = self._node_sets.values(), self._edge_sets.values()
         cast = Graph(*sets, as_id_dtype(id_dtype), self.notes)
-        cast._cast_from = self._cast_from or self
+        cast._cast_from, cast._origin = self._cast_from or self, self._origin
         return cast
 
     def to_homogeneous(self) -> Graph:

@@ -1,5 +1,6 @@
 """What a graph stores: one ``NodeSet`` per node type and one ``EdgeSet`` per edge type."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -47,12 +48,26 @@ class NodeSet(ReadOnlyFields):
         return self.data[name] if (name := self.data.weight_name) else None
 
     def find(self, names: Array) -> Array:
-        """Return the id of each name, or -1. ``7`` and ``"7"`` both find the node named 7."""
+        """Return the id of each name, or -1. ``7`` and ``"7"`` both find the node named 7.
+
+        What is no node's name may be a label, if just one node has it.
+        """
         ids = np.full(len(names), -1, dtype=np.int64)
         for row, name in enumerate(names.tolist()):
             spellings = (name, str(name), *_as_integer(name))
             ids[row] = next((i for i in map(self._id_of, spellings) if i >= 0), -1)
+            if ids[row] < 0:
+                ids[row] = self.ids_by_label.get(str(name), -1)
         return ids
+
+    @cached_property
+    def ids_by_label(self) -> dict[str, int]:
+        """The nodes that a ``label`` of text tells apart, as Gephi shows them."""
+        column = next((self.data[name] for name in self.data if name.lower() == "label"), None)
+        if column is None or column.ndim != 1 or column.dtype.kind not in "OU":
+            return {}
+        uses = Counter(labels := [*map(str, column.tolist())])
+        return {label: node for node, label in enumerate(labels) if label and uses[label] == 1}
 
     def _id_of(self, name: Any) -> int:
         if self.names is None:

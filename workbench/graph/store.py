@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from workbench.findings import Diagnostic, WorkbenchError, refusal
+from workbench.findings import Diagnostic, Fix, WorkbenchError, finding, refusal
 from workbench.graph.arrays import Array
 from workbench.graph.attributes import Attributes
 from workbench.graph.chunking import progress
@@ -31,22 +31,28 @@ _opened: WeakKeyDictionary[Graph, Reader] = WeakKeyDictionary()
 def write_store(graph: Graph, path: str | PathLike[str]) -> None:
     """Write ``graph`` to one file. An earlier store there stays whole until the new one is."""
     with writing(Path(path)) as writer:
+        if reader := _opened.get(graph._cast_from or graph):
+            reader.verify()  # or the copy would give damaged arrays good checksums
         writer.manifest |= {
             "id_dtype": graph.id_dtype.name,
             "nodes": [_write_nodes(nodes, writer) for nodes in graph.node_sets.values()],
             "edges": [_write_edges(edges, writer) for edges in graph.edge_sets.values()],
-            "notes": [note.to_dict() for note in graph.notes],
+            "notes": [note.to_dict() for note in graph.notes if note.code != "no-checksums"],
         }
 
 
-def read_store(path: str | PathLike[str]) -> Graph:
-    """Map a store into memory. This takes the same time at any size."""
+def read_store(path: str | PathLike[str], *, verify: bool = False) -> Graph:
+    """Map a store into memory. Without ``verify``, this takes the same time at any size."""
     reader = Reader(Path(path))
-    manifest = reader.manifest
+    manifest, is_unverified = reader.manifest, verify and not reader.verify()
     try:
         nodes = {part["type"]: _read_nodes(part, reader) for part in manifest["nodes"]}
         edges = [_read_edges(part, nodes, reader) for part in manifest["edges"]]
         notes = [Diagnostic.from_dict(note) for note in manifest["notes"]]
+        if is_unverified:
+            message = f"{reader.path.name} has no checksums, so its arrays were not verified."
+            fix = Fix("Save it again, to add them", "graph.save(path)")
+            notes.append(finding("no-checksums", message, fixes=[fix]))
         graph = Graph(nodes.values(), edges, as_id_dtype(manifest["id_dtype"]), notes)
     except WorkbenchError:
         raise

@@ -108,4 +108,6 @@ def example(
     if options and name != "power_law":
         message = f"The example {name!r} is fixed; only 'power_law' takes {next(iter(options))}."
         raise refusal("invalid-argument", message, argument=next(iter(options)))
-    return EXAMPLES[name](**options)
+    graph = EXAMPLES[name](**options)
+    graph._origin = name
+    return graph

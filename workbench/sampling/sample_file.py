@@ -7,8 +7,8 @@ are not in it: only its sizes, its fingerprint and the names of the nodes in the
 Version 2 holds every field of the request and of the batch. Version 1 held some, in another layout.
 """
 
-import io
 import json
+import os
 import zipfile
 import zlib
 from contextlib import suppress
@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench._writing import replacing
 from workbench.findings import Diagnostic, Report, WorkbenchError, refusal
 from workbench.findings.limits import require_memory
 from workbench.graph import Graph, Nodes
@@ -70,8 +71,8 @@ def save_sample(sample: Sample, path: str | PathLike[str]) -> None:
     arrays: dict[str, Any] = {}
     text = json.dumps(encode(manifest, arrays), default=str)
     arrays[MANIFEST] = np.frombuffer(text.encode(), np.uint8)
-    np.savez_compressed(buffer := io.BytesIO(), **arrays)
-    Path(path).write_bytes(buffer.getvalue())
+    with replacing(path, "a sample file", is_sample_file) as file:
+        np.savez_compressed(file, **arrays)
 
 
 def _outline(nodes: NodeSet, table: NodeTable) -> list[Any]:
@@ -86,6 +87,7 @@ def load_sample(path: str | PathLike[str], *, graph: Graph | None = None) -> Sam
 
     Pass the ``graph`` to get attributes, and the edges that were not drawn, as well.
     """
+    path = os.path.expanduser(path)
     try:
         with zipfile.ZipFile(path) as archive:
             require_memory(sum(entry.file_size for entry in archive.infolist()), f"Opening {path}")

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.findings import Report, refusal
+from workbench._writing import begins_with, replacing
+from workbench.findings import Report
 from workbench.findings.words import listing
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
@@ -151,15 +152,16 @@ def _packed(sample: Sample) -> bytes:
 
 
 def _write(path: Path, text: str, data: bytes) -> None:
-    """Replace only an earlier script of this kind."""
-    beside = path.with_suffix(".data.zip")
-    try:
-        is_own = path.exists() and path.read_bytes().startswith(_TITLE.encode())
-        if taken := [file for file in (path, beside) if file.exists() and not is_own]:
-            message = f"{taken[0]} exists, and report.script() did not write it."
-            raise refusal("invalid-argument", message, argument="path")
-        beside.write_bytes(data)
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        message = f"{path} cannot be written: {error.strerror}."
-        raise refusal("invalid-argument", message, argument="path") from error
+    """The data beside a script is replaced only along with that script."""
+    path, is_own = path.expanduser(), begins_with(_TITLE.encode())
+    with (
+        replacing(path, "a script from report.script()", is_own) as script,
+        replacing(
+            path.with_suffix(".data.zip"),
+            "the data of an earlier script",
+            lambda _: path.is_file() and is_own(path),
+        ) as beside,
+    ):
+        beside.write(data)
+        script.write(text.encode())
+        script.flush()

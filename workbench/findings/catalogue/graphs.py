@@ -25,8 +25,20 @@ ENTRIES: tuple[Entry, ...] = (
     Entry(
         "skipped-lines",
         "note",
-        "Lines above the table are neither a header nor rows, and were left out.",
-        "Nothing, if they are a title.",
+        "Lines were left out: a title, comments, a repeated header, or bad rows on request.",
+        "Nothing, unless they are edges. `comment=False` reads comments as rows.",
+    ),
+    Entry(
+        "not-read",
+        "warning",
+        "The file holds something that the graph does not, such as later spells or removals.",
+        "Nothing, if the sample does not depend on it. Otherwise export the edges as a table.",
+    ),
+    Entry(
+        "no-checksums",
+        "warning",
+        "`verify=True` was asked of a store that holds no checksums.",
+        "Save the graph again.",
     ),
     Entry(
         "count-mismatch",

@@ -130,6 +130,12 @@ ENTRIES: tuple[Entry, ...] = (
         "The finding names the versions seen and the way around.",
     ),
     Entry(
+        "save-failed",
+        "error",
+        "The system refused a save, as when the disk is full. An earlier file is left whole.",
+        "Make room, or save to another folder.",
+    ),
+    Entry(
         "graph-changed",
         "error",
         "Saved settings were made on a graph that differs from the one at hand.",

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from difflib import get_close_matches
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -68,8 +68,10 @@ def complete_seeds(graph: Graph, text: str) -> list[str]:
     names = (
         f"{before}{f'{nodes.type}: ' * (len(graph.node_types) > 1)}{_quoted(name)}"
         for nodes in graph.node_sets.values()
-        if begun and nodes.names is not None and told in (None, nodes.type)
-        for name in map(str, nodes.names[:MAX_SEARCHED])
+        if begun and told in (None, nodes.type)
+        for name in chain(
+            () if nodes.names is None else map(str, nodes.names[:MAX_SEARCHED]), nodes.ids_by_label
+        )
         if name.lower().startswith(begun)
     )
     return [*islice(names, 12)]
@@ -183,7 +185,7 @@ def _quoted(field: str) -> str:
 def _nodes(graph: Graph, node_type: str, field: str) -> list[Any]:
     """Return a field's ids. Where nodes have no names, the engine is left to judge them."""
     nodes, name = graph.node_sets[node_type], _unquoted(field)
-    if nodes.names is not None and (node := int(nodes.find(np.array([name]))[0])) >= 0:
+    if (node := int(nodes.find(np.array([name]))[0])) >= 0:
         return [node]
     if nodes.names is not None and not re.fullmatch(r"[\d.\s]*", name):
         raise _unknown(nodes, name)

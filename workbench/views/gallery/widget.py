@@ -1,12 +1,12 @@
 """The ``Gallery`` widget."""
 
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
 from traitlets import Unicode, link, observe, validate
 
+from workbench._writing import begins_with, replacing
 from workbench.findings import Report, one_of
 from workbench.sampling import Sample
 from workbench.views.gallery import cards, leaks, live, loud, models, silent
@@ -63,8 +63,10 @@ class Gallery(widgets.VBox):  # type: ignore[misc]
         return BUGS[self.bug].standalone()
 
     def export(self, path: str | PathLike[str]) -> None:
-        """Write ``script()`` to a file."""
-        Path(path).write_text(self.script(), encoding="utf-8")
+        """Write ``script()`` to a new file, or over an earlier export."""
+        is_own = begins_with(*(bug.standalone()[:40].encode() for bug in BUGS.values()))
+        with replacing(path, "a script from the gallery", is_own) as file:
+            file.write(self.script().encode())
 
     @validate("bug")
     def _known(self, proposal: Any) -> str:

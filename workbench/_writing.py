@@ -1,0 +1,97 @@
+"""Every save goes through here: write beside the file, then take its place."""
+
+import os
+import shutil
+import socket
+import uuid
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import psutil
+
+from workbench.findings import Fix, WorkbenchError, refusal
+
+
+class SaveError(WorkbenchError, OSError):
+    """The system refused a save. It is an ``OSError`` too, for programs that catch those."""
+
+
+@contextmanager
+def replacing(
+    path: str | os.PathLike[str], kind: str, is_own: Callable[[Path], bool]
+) -> Iterator[BinaryIO]:
+    """Yield a new file, which becomes ``path`` only once it is complete.
+
+    It replaces nothing but an empty file or one that ``is_own``; ``kind`` names those.
+    """
+    target = Path(os.path.realpath(os.path.expanduser(path)))
+    unfinished = target.with_name(f".{_machine()}-{os.getpid()}-{uuid.uuid4().hex}.unfinished")
+    try:
+        _require_replaceable(target, kind, is_own)
+        _remove_leftovers(target.parent)
+        with unfinished.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, unfinished)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(target)
+    except SaveError:
+        raise
+    except OSError as error:
+        raise _failure(target, error.strerror or str(error), error.errno) from error
+    finally:
+        with suppress(OSError):
+            unfinished.unlink()
+
+
+def begins_with(*openings: bytes) -> Callable[[Path], bool]:
+    """Return an ``is_own`` for files that are known by their first bytes."""
+
+    def is_own(path: Path) -> bool:
+        with path.open("rb") as file:
+            return file.read(1000).replace(b"\r\n", b"\n").startswith(openings)
+
+    return is_own
+
+
+def _require_replaceable(target: Path, kind: str, is_own: Callable[[Path], bool]) -> None:
+    if not target.parent.is_dir():
+        message = f"Cannot save to {target}: there is no folder {target.parent}."
+        raise SaveError(refusal("invalid-argument", message, argument="path").report)
+    if not target.exists():
+        return
+    if not target.is_file() or (target.stat().st_size and not is_own(target)):
+        what = "a folder" if target.is_dir() else f"a file that is not {kind}"
+        raise refusal(
+            "invalid-argument",
+            f"Cannot save to {target}: it is {what}.",
+            cause="A save replaces only a file of its own kind, or an empty one.",
+            fixes=[Fix("Save under a new name")],
+            argument="path",
+        )
+    if not os.access(target, os.W_OK):  # renaming onto it would succeed
+        raise _failure(target, "it is read-only")
+
+
+def _failure(target: Path, reason: str, errno: int | None = None) -> SaveError:
+    cause = "The file that was there is unchanged." if os.path.isfile(target) else ""
+    message = f"Cannot save to {target}: {reason[:1].lower()}{reason[1:]}."
+    failure = SaveError(refusal("save-failed", message, cause=cause, argument="path").report)
+    failure.errno = errno
+    return failure
+
+
+def _machine() -> str:
+    return f"{zlib.crc32(socket.gethostname().encode()):08x}"
+
+
+def _remove_leftovers(folder: Path) -> None:
+    """Delete what killed saves left. Another machine's may be in use, so those stay."""
+    for leftover in folder.glob(f".{_machine()}-*-*.unfinished"):
+        with suppress(OSError, ValueError):
+            if not psutil.pid_exists(int(leftover.name.split("-")[1])):
+                leftover.unlink()
