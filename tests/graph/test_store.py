@@ -177,3 +177,10 @@ def test_real_files_come_back(real_graphs, tmp_path, pattern):
     mapped = wb.load(tmp_path / "g")
     assert repr(contents(mapped)) == repr(contents(graph))  # NaN equals NaN in a repr
     assert mapped.report.codes == graph.report.codes
+
+
+def test_a_store_without_checksums_opens_and_says_that_it_cannot_be_verified(tmp_path):
+    graph = wb.load(VERSION_1, verify=True)
+    assert "no-checksums" in graph.report.codes - wb.load(VERSION_1).report.codes
+    graph.save(tmp_path / "new.wbg")
+    assert "no-checksums" not in wb.load(tmp_path / "new.wbg", verify=True).report.codes

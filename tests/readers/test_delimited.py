@@ -125,12 +125,6 @@ def test_decimal_commas_outside_quotes_are_named(read):
     assert "decimal comma" in problem.cause
 
 
-def test_a_stray_quote_swallows_no_rows(read):
-    content = 'src\tdst\tnote\n1\t2\t"open\n2\t3\tx\n3\t4\t"a" b\n'
-    assert refused("unreadable-file", read, content).evidence.source.line == 2
-    assert read('src\tdst\tnote\n1\t2\t5" disk\n2\t3\tx\n').num_edges == 2
-
-
 @pytest.mark.parametrize(
     ("content", "edges"),
     [

@@ -3,11 +3,14 @@
 import json
 
 import numpy as np
+import pytest
 
 import workbench as wb
 
 
-def test_every_file_gives_its_figures(real_graphs):
+@pytest.mark.parametrize("folder", [".", "gephi"])
+def test_every_file_gives_its_figures(real_graphs, folder):
+    real_graphs /= folder
     entries = json.loads((real_graphs / "expected.json").read_text())
     for entry in entries:
         options = {k: real_graphs / v if k == "nodes" else v for k, v in entry["options"].items()}

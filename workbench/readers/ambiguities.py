@@ -7,11 +7,11 @@ import pyarrow.compute as pc
 
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing
-from workbench.readers.options import Options
+from workbench.readers.options import Options, option_fix
 from workbench.readers.table import Cells, Table
 from workbench.readers.values import first, joined, to_numpy
 
-_SKIP_IT = Fix("If it is no edge, skip it", "header=True", {"header": True})
+_SKIP_IT = option_fix("If it is no edge, skip it", header=True)
 
 
 def ambiguities(table: Table, options: Options, src: Cells, dst: Cells) -> Iterator[Diagnostic]:

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Sequence
 
+import pyarrow as pa
+
 from workbench.findings import finding
 from workbench.findings.words import plural
 from workbench.readers.table import Table
+from workbench.readers.values import matches, to_numpy
 
 _KONECT_COLUMNS = ("src", "dst", "weight", "time")
 
@@ -27,3 +30,17 @@ def apply_comments(table: Table, comments: Sequence[str], *, whole: bool) -> Non
         message = f"{table.origin} says that it has {plural(stated, 'edge')}, but holds"
         cause = "It may be cut off, or be an excerpt."
         table.notes.append(finding("count-mismatch", f"{message} {table.num_rows:,}.", cause=cause))
+    if konect and re.match(r"% *\w+\s+(dynamic|unweighted|positive)", text) and table.columns[2:]:
+        _drop_removals(table)
+
+
+def _drop_removals(table: Table) -> None:
+    """Where KONECT has no negative weights, a -1 in their place removes an edge."""
+    removes = to_numpy(matches(table.columns[2].cast(pa.string()), r"^-1(\.0*)?$"))
+    if count := int(removes.sum()):
+        message = (
+            f"Left out {plural(count, 'row')} of {table.origin} with -1, for an edge's removal."
+        )
+        cause = "The graph has every edge that was ever added, and none of them ends."
+        table.notes.append(finding("not-read", message, cause=cause, count=count))
+        table.keep(~removes)

@@ -7,25 +7,30 @@ which is what keeps a large edge list small and ``007`` apart from ``7``.
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.csv
 
-from workbench.findings import SourceLine, finding
+from workbench.findings import SourceLine
 from workbench.findings.limits import require_memory
-from workbench.findings.words import byte_size, listing, plural
+from workbench.findings.words import byte_size, plural
+from workbench.readers import skipping
 from workbench.readers.comments import apply_comments
 from workbench.readers.files import open_text, unreadable
 from workbench.readers.graphlearn import apply_typed_header
-from workbench.readers.layout import COMMENT_MARK, Layout, find_layout
+from workbench.readers.layout import TAG, Layout, find_layout
 from workbench.readers.options import Options
 from workbench.readers.saved_arrays import refuse_long_edge_index
-from workbench.readers.separators import SPACES
-from workbench.readers.table import Cells, Table
+from workbench.readers.skipping import Remarks
+from workbench.readers.table import SKIP_BAD_ROWS, Cells, Table
+from workbench.readers.tidying import BOM, Tidier, delimiter_of
 from workbench.readers.values import compact, is_blank, joined
 
 BLOCK = 2**22
@@ -33,18 +38,23 @@ LONGEST_LINE = 2**24
 
 _HEAD_LINES = 400
 _HEAD_SIZE = 2**17
-_QUOTED = r'(?<![^\n\t ,;|])("(?:[^"]|"")*")'
+
+OpenText = Callable[[], AbstractContextManager[IO[str]]]
 
 
-def read_delimited(path: Path, options: Options, *, preview: bool = False) -> Table:
-    """Return a text file's table; with ``preview``, only its first block."""
-    lines = first_lines(path)
-    refuse_long_edge_index(path, lines)
+def read_delimited(
+    path: Path, options: Options, *, preview: bool = False, text: OpenText | None = None
+) -> Table:
+    """Return the table in a file, or in its ``text``; with ``preview``, only its first block."""
+    text, remarks = text or partial(open_text, path, options.encoding), Remarks()
+    refuse_long_edge_index(path, lines := _first_lines(text))
     layout = find_layout(path, lines, options)
+    comments = _read_top(path, lines, layout, remarks)
+    blocks = _Blocks(path, text, layout, bool(options.skip_bad_rows))
     chunks: list[list[Cells]] = [[] for _ in range(layout.width)]
     held = 0
-    for number, text in _blocks(path, layout, BLOCK // 64 if preview else BLOCK):
-        for parts, column in zip(chunks, _parse(path, layout, number, text), strict=True):
+    for number, block in blocks.read(BLOCK // 64 if preview else BLOCK, remarks):
+        for parts, column in zip(chunks, blocks.parse(number, block, remarks), strict=True):
             parts.append(column if preview else compact(column))
             held += parts[-1].nbytes
         if preview:
@@ -54,37 +64,29 @@ def read_delimited(path: Path, options: Options, *, preview: bool = False) -> Ta
     columns, names = [joined(parts) for parts in chunks], layout.header
     while len(columns) > 1 and not (names and names[-1]) and is_blank(columns[-1]):
         columns, names = columns[:-1], names and names[:-1]  # a separator ends every line
-    table = Table(path.name, columns, names, True, partial(_locate, path, layout))
-    if layout.titles:
-        numbers = [number + 1 for number in layout.titles]
-        table.notes.append(
-            finding(
-                "skipped-lines",
-                f"Skipped {'line' if len(numbers) == 1 else 'lines'} {listing(numbers)} of "
-                f"{path.name}, above the table.",
-                severity="note" if layout.header else "warning",
-                source=SourceLine(str(path), numbers[0], lines[layout.titles[0]][:200]),
-            )
-        )
+    table = Table(path.name, columns, names, True, blocks.locate, [*remarks.findings(path.name)])
+    table.read_with["sep"] = layout.separator
     apply_typed_header(table)
-    apply_comments(table, layout.comments, whole=not preview)
+    apply_comments(table, comments, whole=not preview)
     return table
 
 
-def first_lines(path: Path) -> list[str]:
+def _first_lines(text: OpenText) -> list[str]:
     """Return the lines that a layout is read from: the opening comments, and a few hundred more."""
     lines: list[str] = []
-    with open_text(path) as stream:
+    with text() as stream:
         size = rows = 0
         while rows < _HEAD_LINES and size < (_HEAD_SIZE if rows > 3 else LONGEST_LINE):
             if not (line := stream.readline(LONGEST_LINE)):
                 break
             # A quoted value may hold line breaks. It counts as one line, padded with blank ones.
             more = _rest_of_quote(stream, line) if re.search(r'(^|[\t,;|])"', line) else ""
-            whole = (line + more).removesuffix("\n")
-            lines += [whole.replace("\n", " "), *[""] * whole.count("\n")]
+            whole = re.sub(f"(?<=.){BOM}.*", "", line + more) if lines else line + more
+            parts = whole.removesuffix("\n").replace(BOM, "").split("\n")
+            is_stray = more and 0 < parts[0].count("\t") == parts[:2][-1].count("\t")
+            lines += parts if is_stray else [" ".join(parts), *[""] * (len(parts) - 1)]
             size += len(line)
-            rows += bool(whole.strip()) and not line.startswith(("#", "%"))
+            rows += bool(line.strip()) and not line.startswith(("#", "%"))
     return lines
 
 
@@ -98,122 +100,104 @@ def _rest_of_quote(stream: IO[str], text: str) -> str:
     return "".join(lines)
 
 
-def _blocks(path: Path, layout: Layout, size: int) -> Iterator[tuple[int, str]]:
-    """Yield runs of whole lines, tidied, each after the number of the line before it."""
-    with open_text(path) as stream:
-        number = layout.start
-        for _ in range(number):
-            stream.readline(LONGEST_LINE)
-        while text := stream.read(size):
-            text += (rest := stream.readline(LONGEST_LINE))
-            if len(rest) == LONGEST_LINE:
-                problem = f"is longer than {byte_size(LONGEST_LINE)}."
-                raise unreadable(path, problem, line=number + text.count("\n") + 1)
-            if '"' in text:
-                text += _rest_of_quote(stream, text)
-            yield number, _tidy(f"\n{text}\n", layout)
-            number += text.count("\n")
+def _read_top(path: Path, lines: list[str], layout: Layout, remarks: Remarks) -> list[str]:
+    """Return the comments above the table, and remark on what else was left out there."""
+    comments = []
+    for number, line in enumerate(lines[: layout.start]):
+        place = partial(SourceLine, str(path), number + 1, line[:200])
+        if number in layout.titles:
+            remarks.add(skipping.TITLE if layout.header else skipping.DOUBTFUL_TITLE, place)
+        elif layout.is_comment(line):
+            comments.append(line)
+            if not layout.header_line and TAG.match(line) and layout.may_be_row(line):
+                remarks.add(skipping.DOUBTFUL_COMMENT, place)
+    return comments
 
 
-def _tidy(text: str, layout: Layout) -> str:
-    """Empty every line that is no row, and leave one separator between cells.
+@dataclass(frozen=True)
+class _Blocks:
+    path: Path
+    text: OpenText
+    layout: Layout
+    skips_bad_rows: bool
 
-    Lines keep their numbers. Each pattern runs only if a quick search says that it may match.
-    """
-    separator = layout.separator
+    def read(self, size: int, remarks: Remarks) -> Iterator[tuple[int, str]]:
+        """Yield runs of whole lines, tidied, each after the number of the line before it."""
+        with self.text() as stream:
+            for _ in range(number := self.layout.start):
+                stream.readline(LONGEST_LINE)
+            while text := stream.read(size):
+                text += (rest := stream.readline(LONGEST_LINE))
+                if len(rest) == LONGEST_LINE:
+                    problem = f"is longer than {byte_size(LONGEST_LINE)}."
+                    raise unreadable(self.path, problem, line=number + text.count("\n") + 1)
+                if '"' in text:
+                    text += _rest_of_quote(stream, text)
+                yield number, Tidier(self.path, self.layout, number, text, remarks).tidy()
+                number += text.count("\n")
 
-    def replace(pattern: str, replacement: str, *hints: str) -> None:
-        nonlocal text
-        if not any(hint[-1] in text and hint in text for hint in set(hints)):
-            return
-        if '"' in text:
-            text = re.sub(f"{_QUOTED}|{pattern}", lambda m: m[1] or replacement, text)
-        else:
-            text = re.sub(pattern, replacement, text)
+    def parse(self, number: int, text: str, remarks: Remarks) -> list[Cells]:
+        names, data = [str(position) for position in range(self.layout.width)], text.encode()
+        ragged = False
 
-    if layout.header_line:  # files that were joined end to end repeat it
-        text = text.replace(f"\n{layout.header_line}\n", "\n\n")
-    comment = r"[#%](?=[\s#%])" if layout.tags else COMMENT_MARK
-    replace(rf"\n[ \t]*{comment}.*", "\n", "#", "%", "/")
-    replace("\x1a", "", "\x1a")
-    replace(r'\n(?:""|[ \t,;|])+(?=\n)', "\n", "\n ", "\n\t", f"\n{separator}", '\n""')
-    if separator == SPACES:
-        replace(r"[ \t]+# .*", "", "#")
-        replace(r"\t", " ", "\t")
-        replace("  +", " ", "  ")
-        return text.replace("\n ", "\n").replace(" \n", "\n")
-    if len(separator) > 1:
-        return text.replace(separator, "\t")
-    replace(f'{re.escape(separator)} +(?=")', separator, f'{separator} "')
-    return text
+        def skip(_: object) -> str:
+            nonlocal ragged
+            ragged = True
+            return "skip"
 
-
-def _delimiter(layout: Layout) -> str:
-    return layout.separator if len(layout.separator) == 1 else "\t"
-
-
-def _parse(path: Path, layout: Layout, number: int, text: str) -> list[Cells]:
-    names, data = [str(position) for position in range(layout.width)], text.encode()
-    try:
         parsed = pyarrow.csv.read_csv(
             pa.py_buffer(data),
             pyarrow.csv.ReadOptions(
                 column_names=names, block_size=len(data) + 1, use_threads=False
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=_delimiter(layout),
+                delimiter=delimiter_of(self.layout),
                 newlines_in_values=True,
-                invalid_row_handler=lambda row: "skip" if row.text[:1] in "#%" else "error",
+                invalid_row_handler=skip,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), check_utf8=False
             ),
         )
-    except pa.ArrowInvalid as error:
-        _blame_line(path, layout, number, text)
-        raise unreadable(path, f"cannot be parsed: {error}.") from error
-    if '"' in text and parsed.num_rows < len(re.findall(r"\n[^\n]", text)):
-        _blame_line(path, layout, number, text)  # a stray quote may have swallowed rows
-    return parsed.columns
+        # A stray quote may have swallowed rows.
+        if ragged or ('"' in text and parsed.num_rows < len(re.findall(r"\n[^\n]", text))):
+            for line, width in self._rows(number, text, strict=True):
+                if width != self.layout.width:
+                    self._refuse_or_skip(line, width, remarks)
+        return parsed.columns
 
-
-def _rows(
-    path: Path, layout: Layout, number: int, text: str, *, strict: bool
-) -> Iterator[tuple[SourceLine, list[str]]]:
-    """Yield a block's rows with their lines, which pyarrow does not count."""
-    lines = text.split("\n")
-    reader = csv.reader(io.StringIO(text), delimiter=_delimiter(layout), strict=strict)
-    start = 0
-    try:
-        for cells in reader:
-            if cells and (len(cells) == layout.width or not cells[0].startswith(("#", "%"))):
-                yield SourceLine(str(path), number + start, lines[start][:200]), cells
-            start = reader.line_num
-    except csv.Error as error:
-        problem = f"has a quote that does not close where its value ends ({error})."
-        raise unreadable(path, problem, line=number + start, text=lines[start]) from None
-
-
-def _blame_line(path: Path, layout: Layout, number: int, text: str) -> None:
-    for line, cells in _rows(path, layout, number, text, strict=True):
-        if len(cells) != layout.width:
+    def _refuse_or_skip(self, line: SourceLine, width: int, remarks: Remarks) -> None:
+        if not self.skips_bad_rows:
             raise unreadable(
-                path,
-                f"has {plural(len(cells), 'value')}, but the table has "
-                f"{plural(layout.width, 'column')}.",
+                self.path,
+                f"has {plural(width, 'value')}, but the table has "
+                f"{plural(self.layout.width, 'column')}.",
                 line=line.line,
                 text=line.text,
                 cause="An edge list has one edge a line, and the same columns on every line.",
+                fixes=[SKIP_BAD_ROWS],
             )
+        remarks.add(skipping.RAGGED, lambda: line)
 
+    def _rows(self, number: int, text: str, *, strict: bool) -> Iterator[tuple[SourceLine, int]]:
+        """Yield each row's line, which pyarrow does not count, and its number of values."""
+        lines, start = text.split("\n"), 0
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter_of(self.layout), strict=strict)
+        try:
+            for cells in reader:
+                if cells:
+                    yield SourceLine(str(self.path), number + start, lines[start][:200]), len(cells)
+                start = reader.line_num
+        except csv.Error as error:
+            problem = f"has a quote that does not close where its value ends ({error})."
+            raise unreadable(self.path, problem, line=number + start, text=lines[start]) from None
 
-def _locate(path: Path, layout: Layout, row: int) -> SourceLine | None:
-    """Find a row's line by reading the file again; only an error needs it."""
-    for number, text in _blocks(path, layout, BLOCK):
-        if row >= (count := len(_parse(path, layout, number, text)[0])):
+    def locate(self, row: int) -> SourceLine | None:
+        """Find a row's line by reading the file again; only a finding needs it."""
+        for number, text in self.read(BLOCK, Remarks()):
+            if row < (count := len(self.parse(number, text, Remarks())[0])):
+                rows = self._rows(number, text, strict=False)
+                whole = (line for line, width in rows if width == self.layout.width)
+                return next(islice(whole, row, None), None)
             row -= count
-            continue
-        for position, (line, _) in enumerate(_rows(path, layout, number, text, strict=False)):
-            if position == row:
-                return line
-    return None
+        return None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from workbench.readers.edge_rows import EdgeRows, read_edge_rows
 from workbench.readers.files import unreadable
 from workbench.readers.node_rows import NodeRows, find_key, read_node_rows, shared
 from workbench.readers.options import Loaded, Options
+from workbench.readers.skipping import skipping_bad_rows
 from workbench.readers.sources import read_table
 from workbench.readers.table import Cells, Table
 from workbench.readers.values import joined
@@ -58,10 +60,16 @@ def _read(
     columns = end_columns(edges)
     for node_type, source in _node_sources(options.nodes, list(columns)).items():
         used = pa.chunked_array([pc.unique(joined(columns.get(node_type, [])))])
-        table = _read_node_table(source, used)
-        nodes[node_type] = read_node_rows(table, find_key(table, options.node_id, used))
+        table = _read_node_table(source, used, options)
+        nodes[node_type] = skipping_bad_rows(
+            table, options, partial(_listed_nodes, table, options, used)
+        )
         notes += table.notes
     return assemble(edges, nodes).noting(*notes)
+
+
+def _listed_nodes(table: Table, options: Options, used: Cells) -> NodeRows:
+    return read_node_rows(table, find_key(table, options.node_id, used))
 
 
 def _stated_nodes(table: Table, edges: Mapping[EdgeType, EdgeRows]) -> dict[str, NodeRows]:
@@ -97,17 +105,21 @@ def _node_sources(given: Any, node_types: list[str]) -> dict[str, Any]:
     return {pick_node_type(None, node_types): given}
 
 
-def _read_node_table(source: Any, used: Cells) -> Table:
+def _read_node_table(source: Any, used: Cells, options: Options) -> Table:
     """The edges settle a doubt about the first line: it is a row if it names one of their nodes."""
-    table = read_table(source, of_nodes=True)
+    table = read_table(source, options.for_nodes(), of_nodes=True)
     if not table.from_text or not table.num_rows:
         return table
     first_line = table.header or [str(column[0].as_py()) for column in table.columns]
     is_node = shared(pa.chunked_array([first_line[:1]]), used) > 0
     if table.header and is_node:
-        return read_table(source, Options(header=False), of_nodes=True)
+        return read_table(source, options.for_nodes(header=False), of_nodes=True)
     repeats = (pc.index(c[1:], c[0]).as_py() >= 0 for c in table.columns)
     all_text = all(c.type == pa.string() and not c[0].as_py()[-1:].isdigit() for c in table.columns)
     if not table.header and all_text and not shared(pa.chunked_array([first_line]), used):
-        return table if any(repeats) else read_table(source, Options(header=True), of_nodes=True)
+        return (
+            table
+            if any(repeats)
+            else read_table(source, options.for_nodes(header=True), of_nodes=True)
+        )
     return table

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,8 @@ from workbench.readers.dates import read_time_column
 from workbench.readers.keys import read_keys
 from workbench.readers.options import Options
 from workbench.readers.roles import Roles, find_roles
-from workbench.readers.table import Cells, Table
+from workbench.readers.skipping import skipping_bad_rows
+from workbench.readers.table import SKIP_BAD_ROWS, BadRows, Cells, Table
 from workbench.readers.values import every, read_attributes, read_weights, to_numpy
 
 MOST_EDGE_TYPES = 20_000
@@ -49,10 +51,14 @@ def read_edge_rows(
     table: Table, options: Options, edge_type: EdgeType | None = None
 ) -> dict[EdgeType, EdgeRows]:
     """Give each column its meaning. What was decided goes in the table's notes."""
+    return skipping_bad_rows(table, options, partial(_read, table, options, edge_type))
+
+
+def _read(table: Table, options: Options, edge_type: EdgeType | None) -> dict[EdgeType, EdgeRows]:
     roles = find_roles(table, options)
     src, dst = (read_keys(table, roles[end], end) for end in ("src", "dst"))
     weights = read_weights(table, roles["weight"]) if "weight" in roles else None
-    times = _read_times(table, roles, asked=options.time is not None)
+    times = _read_times(table, roles, options)
     undirected, spent = table.undirected, set(roles.values())
     for position, name in enumerate(table.header or ()):
         if position not in spent and (marks := _gephi_marks(name, table.columns[position])):
@@ -71,16 +77,22 @@ def read_edge_rows(
     return dict(_by_type(table, roles, rows, edge_type))
 
 
-def _read_times(table: Table, roles: Roles, *, asked: bool) -> Array | None:
+def _read_times(table: Table, roles: Roles, options: Options) -> Array | None:
     """A column that is merely called ``time`` stays an attribute if it holds none."""
     try:
-        return read_time_column(table, roles["time"]) if "time" in roles else None
+        return (
+            read_time_column(table, roles["time"], options.day_first) if "time" in roles else None
+        )
     except WorkbenchError as error:
-        if asked:
+        are_few = isinstance(error, BadRows) and error.flags.mean() <= 0.5
+        if options.time is not None or (are_few and options.skip_bad_rows):
             raise
         problem = error.report[0]
+        fixes = tuple(fix for fix in problem.fixes if are_few or fix != SKIP_BAD_ROWS)
         message = f"Kept {table.called(roles.pop('time'))} as an attribute. {problem.message}"
-        table.notes.append(replace(problem, code="read-as", severity="warning", message=message))
+        table.notes.append(
+            replace(problem, code="read-as", severity="warning", message=message, fixes=fixes)
+        )
         return None
 
 

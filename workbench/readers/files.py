@@ -1,6 +1,7 @@
 """Open a file whatever its compression, and turn a parser's complaint into a finding."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -16,9 +17,12 @@ import pyarrow as pa
 from workbench.findings import Fix, SourceLine, WorkbenchError, refusal
 from workbench.findings.limits import require_memory
 from workbench.findings.words import listing
+from workbench.readers.options import option_fix
 from workbench.readers.progress import meter
 
 ZIP = b"PK\x03\x04"
+ENCODINGS = {"utf-8": "UTF-8", "cp1252": "Windows-1252", "utf-16": "UTF-16"}
+"""The usual ones, which a refusal and the preview offer."""
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -97,23 +101,34 @@ def _only_member(path: Path, archive: zipfile.ZipFile) -> str:
     if any(name.endswith("data.pkl") for name in names):
         raise pickle_refusal(path, "was written by torch.save, which pickles")
     if "[Content_Types].xml" in names or "content.xml" in names:
-        fix = Fix("Save it as CSV, or read it with pandas", "wb.load(pd.read_excel(path))")
-        raise unreadable(path, "is an office document.", fixes=[fix])
+        fix = Fix("Save it as .xlsx or CSV, or read it with pandas", "wb.load(pd.read_excel(path))")
+        raise unreadable(path, "is an office document, but no .xlsx workbook.", fixes=[fix])
     if len(names) != 1:
         raise unreadable(path, f"is an archive of {listing(names)}: unpack it, and open one.")
     return names[0]
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
-    """Yield the file's UTF-8 text, with plain newlines."""
+def open_text(path: Path, encoding: str | None = None, errors: str = "strict") -> Iterator[IO[str]]:
+    """Yield the file's text, with plain newlines."""
+    is_utf8 = codecs.lookup(encoding or "utf-8").name == "utf-8"
     with open_bytes(path) as stream:
         try:
-            yield io.TextIOWrapper(stream, "utf-8-sig")
+            yield io.TextIOWrapper(stream, "utf-8-sig" if is_utf8 else encoding, errors)
         except UnicodeError as error:
             near = getattr(error, "object", b"")[max(getattr(error, "start", 0) - 20, 0) :][:30]
-            problem = f"is not UTF-8 text, near {near!r}."
-            raise unreadable(path, problem, fixes=[Fix("Save it as UTF-8")]) from error
+            problem = f"is not {encoding or 'UTF-8'} text{f', near {near!r}' if near else ''}."
+            raise encoding_refusal(path, problem, encoding) from error
+
+
+def encoding_refusal(path: Path, problem: str, tried: str | None) -> WorkbenchError:
+    fixes = [
+        option_fix(f"Read it as {label}", encoding=name)
+        for name, label in ENCODINGS.items()
+        if name != codecs.lookup(tried or "utf-8").name
+    ]
+    cause = "Excel writes plain CSV as Windows-1252, and Unicode text as UTF-16."
+    return unreadable(path, problem, cause=cause, fixes=fixes, argument="encoding")
 
 
 def read_whole(path: Path, stream: IO[Any], swell: int) -> Any:

@@ -11,16 +11,24 @@ from workbench.findings import Fix, refusal
 from workbench.findings.words import listing
 from workbench.graph.container import is_store
 from workbench.readers.examples import EXAMPLES
-from workbench.readers.files import open_bytes, open_text, pickle_refusal, unreadable
+from workbench.readers.files import (
+    encoding_refusal,
+    open_bytes,
+    open_text,
+    pickle_refusal,
+    unreadable,
+)
 
 _MAGIC = {b"PAR1": "parquet", b"ARROW1": "feather", b"\x93NUMPY": "npy"}
 _PICKLE_SUFFIXES = {".pkl", ".pickle", ".gpickle", ".pt", ".pth", ".joblib"}
 _OTHER_BINARIES = {
     b"\x3f\xa1\xb4\x05\x62\xe9\x4f\xdd": ("DGL's own format", "dgl.load_graphs(path)[0][0]"),
+    b"\xd0\xcf\x11\xe0": ("an old or encrypted Office file", "pd.read_excel(path)"),
     b"MATLAB": ("a MATLAB file", "scipy.io.loadmat(path)[name]"),
 }
 _SUFFIXES = {".mtx": "Matrix Market", ".json": "JSON", ".graphml": "GraphML", ".gml": "GML"}
 """A file that is named so, but does not begin so, is damaged: its parser will say where."""
+_BINARY = ("a store", "npy", "npz", "parquet", "feather")
 _SKIPPED = r"(?:\s*+(?:[#%].*+)?\n)*+\s*"
 OPENINGS = {
     "Matrix Market": r"(?i)\s*%+ ?MatrixMarket",
@@ -56,7 +64,7 @@ def existing(source: str | os.PathLike[str]) -> Path:
     )
 
 
-def format_of(path: Path) -> str:
+def format_of(path: Path, encoding: str | None = None) -> str:
     """Name the format of a file or a folder, or refuse one that is known not to be read."""
     if path.is_dir():
         return "parquet" if parquet_parts(path) else "a folder"
@@ -64,7 +72,9 @@ def format_of(path: Path) -> str:
         raise unreadable(path, "is not a regular file.")
     if os.access(path, os.R_OK) and is_store(path):
         return "a store"
-    if _is_npz(path):
+    if "xl/workbook.xml" in (members := _members(path)):
+        return "xlsx"
+    if members and all(name.endswith(".npy") for name in members):
         return "npz"
     with open_bytes(path) as stream:
         start = stream.read(512)
@@ -78,10 +88,10 @@ def format_of(path: Path) -> str:
             raise unreadable(path, f"is {what}, which is not read here.", fixes=[fix])
     if start[257:262] == b"ustar":
         raise unreadable(path, "is a tar archive: unpack it, and open a file in it.")
-    with open_text(path) as stream:
+    with open_text(path, encoding, "replace") as stream:  # XML may name an encoding of its own
         text = stream.read(2**16)
     if re.search("[\0-\x08]", text):
-        raise unreadable(path, "is binary, and in no format that can be read.")
+        raise encoding_refusal(path, f"is binary, or is not {encoding or 'UTF-8'} text.", encoding)
     name = next((name for name, opening in OPENINGS.items() if re.match(opening, text)), None)
     if name in ("markup", "a Git LFS pointer", "DOT"):
         what = "XML or HTML, but neither GraphML nor GEXF" if name == "markup" else name
@@ -90,13 +100,12 @@ def format_of(path: Path) -> str:
     return name or next(promised, "delimited")
 
 
-def _is_npz(path: Path) -> bool:
+def _members(path: Path) -> list[str]:
     try:
         with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
+            return archive.namelist()
     except (OSError, zipfile.BadZipFile):  # opening it as any other file will say why
-        return False
-    return bool(names) and all(name.endswith(".npy") for name in names)
+        return []
 
 
 def parquet_parts(folder: Path) -> list[Path]:
@@ -114,3 +123,12 @@ def no_graph_in(folder: Path) -> Exception:
         if names
         else "It is empty.",
     )
+
+
+def file_options_of(format_name: str) -> tuple[str, ...]:
+    """Return those of ``FILE_OPTIONS`` that a format takes."""
+    if format_name in ("delimited", "a folder"):
+        return "encoding", "sep", "comment"
+    if format_name == "xlsx":
+        return "sheet", "comment"
+    return () if format_name in _BINARY else ("encoding",)

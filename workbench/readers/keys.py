@@ -22,7 +22,9 @@ def read_keys(table: Table, position: int, argument: str) -> Cells:
     if cells.type == pa.string():
         missing = pc.or_kleene(missing, pc.equal(cells, ""))
     if (row := first(missing)) >= 0:
-        raise table.refuse("unreadable-file", row, f"has no id in {called}.", argument=argument)
+        raise table.refuse(
+            "unreadable-file", row, f"has no id in {called}.", bad=missing, argument=argument
+        )
 
     if pa.types.is_floating(cells.type):
         return pa.chunked_array([read_ids(to_numpy(cells), argument).values])

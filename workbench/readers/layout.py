@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from workbench.readers.files import unreadable
+from workbench.readers.headers import named_ends
 from workbench.readers.heading import (
     commented_header,
     find_top,
@@ -15,13 +16,12 @@ from workbench.readers.heading import (
     is_sure_header,
 )
 from workbench.readers.options import Options
-from workbench.readers.separators import Row, find_separator, is_value, split
+from workbench.readers.separators import SPACES, Row, find_separator, is_value, split
 
-COMMENT_MARK = r"(?:#(?!N/A|[A-Z/0]+[!?])|%|//)"
-"""A spreadsheet's ``#N/A`` or ``#REF!`` stands where a value was, so its line is a row."""
+TAG = re.compile(r"(?:[#%]|//)([^\s#%].*)")
+"""A cell such as ``#metoo``, which could be an id."""
 
-_COMMENT = re.compile(rf"\s*{COMMENT_MARK}")
-_TAG = re.compile(r"[#%][^\s#%]")
+_USUAL_MARKS = ("#", "%", "//")
 
 
 @dataclass(frozen=True)
@@ -30,50 +30,77 @@ class Layout:
 
     separator: str
     width: int
-    header: Row | None
-    start: int
+    marks: tuple[str, ...]
+    """What a comment begins with."""
+    tags: str
+    """The pattern of the first cells that begin with such a mark, but are ids."""
+    header: Row | None = None
+    header_line: str = ""
+    start: int = 0
     """How many lines stand above the first row."""
-    header_line: str
-    titles: tuple[int, ...]
+    titles: tuple[int, ...] = ()
     """The lines above the header that are not comments, counted from 0."""
-    comments: tuple[str, ...]
-    tags: bool
-    """Ids are text, so one may begin with ``#`` as a hashtag does."""
+
+    def is_comment(self, line: str) -> bool:
+        if not re.match(comment_pattern(self.marks), line):
+            return False
+        row = split(line, self.separator)
+        is_whole = len(row) == self.width or line.count(f'{self.separator}"') > line.count('"') / 2
+        return not (is_whole and re.fullmatch(self.tags, row[0])) or is_sure_header(row)
+
+    def may_be_row(self, comment: str) -> bool:
+        """Whether a line that was taken for a comment, and not declared one, fits the table."""
+        row = split(comment, self.separator)
+        is_sentence = self.separator == SPACES and not TAG.match(row[0])
+        is_meant = is_sentence or is_value(row[0].lstrip("#%/ ")) or named_ends(row)
+        return len(row) == self.width and not is_meant and self.marks == _USUAL_MARKS
+
+
+def comment_pattern(marks: Sequence[str]) -> str:
+    """A spreadsheet's ``#N/A`` or ``#REF!`` stands where a value was, so its line is a row."""
+    return rf"[ \t]*(?!#N/A|#[A-Z/0]+[!?])(?:{'|'.join(map(re.escape, marks)) or '(?!)'})"
 
 
 def find_layout(path: Path, lines: Sequence[str], options: Options) -> Layout:
-    """Read the layout off a file's first ``lines``."""
+    """Read the layout off a file's first ``lines``, where the options leave it open."""
+    never, is_told = "(?!)", options.comment is not None
+    marks = _USUAL_MARKS if not is_told else (options.comment,) if options.comment else ()
     filled = {n: line for n, line in enumerate(lines) if line.strip(' \t,;|"\x1a')}
-    plain = [line for line in filled.values() if not _COMMENT.match(line)]
-    sample = plain or [line for line in filled.values() if _TAG.match(line)]
-    if not sample:
+    plain = [line for line in filled.values() if not re.match(comment_pattern(marks), line)]
+    if not (
+        sample := plain or [line for line in filled.values() if TAG.match(line) and not is_told]
+    ):
         raise unreadable(path, "holds no rows." if filled else "is empty.")
-    separator = find_separator(sample)
+    separator = SPACES if options.sep == r"\s+" else options.sep or find_separator(sample)
     rows = {n: split(line, separator) for n, line in filled.items()}
-    width = _usual_width([split(line, separator) for line in reversed(sample)])
-    tags = not is_value(split(sample[-1], separator)[0])
+    cut = [split(line, separator) for line in sample]
+    width = _usual_width(cut[::-1])
+    whole = [row for row in cut if len(row) == width]
+    below = [row for row in whole if row != whole[0]] or whole
+    are_words = any(not is_value(row[0]) or TAG.match(row[:2][-1]) for row in below)
+    layout = Layout(separator, width, marks, TAG.pattern if are_words and not is_told else never)
 
-    def is_comment(n: int) -> bool:
-        is_row = tags and _TAG.match(filled[n]) and len(rows[n]) == width
-        return bool(_COMMENT.match(filled[n])) and (not is_row or is_sure_header(rows[n]))
-
-    numbers = [n for n in filled if not is_comment(n)]
+    numbers = [n for n, line in filled.items() if not layout.is_comment(line)]
+    if not numbers:
+        raise unreadable(path, "holds no rows.")
     top, header = find_top([rows[n] for n in numbers], width, options)
-    first, body = rows[numbers[top]], [rows[n] for n in numbers[top + 1 :]]
-    comments = [filled[n] for n in filled if n < numbers[top] and is_comment(n)]
-    start, header_line = numbers[top], ""
+    start, body = numbers[top], [rows[n] for n in numbers[top + 1 :]]
+    layout, first = replace(layout, titles=tuple(numbers[:top])), rows[start]
     if header or (header is None and is_header(first, body)):
         width = _usual_width(body or [first])
-        names: Row | None = fit_header(path, start, filled[start], first, body, width)
-        start, header_line = start + 1, filled[start]
-    else:
-        if top > len(body) and not is_value(first[0]):
-            raise unreadable(path, "is text, not a table: its lines have no columns in common.")
-        width = len(first)
-        commented = (commented_header(line, separator, width) for line in reversed(comments))
-        names = next(filter(None, commented), None) if header is None else None
-    titles = tuple(numbers[:top])
-    return Layout(separator, width, names, start, header_line, titles, tuple(comments), tags)
+        if not (are_words or is_told or separator == SPACES):  # #3 is a row that was commented out
+            layout = replace(layout, tags=r"[#%](?!\d+$)[^\s#%]\S*")
+        names = fit_header(path, start, filled[start], first, body, width)
+        return replace(
+            layout, width=width, header=names, header_line=filled[start], start=start + 1
+        )
+    if top > len(body) and not is_value(first[0]):
+        raise unreadable(path, "is text, not a table: its lines have no columns in common.")
+    comments = [filled[n] for n in filled if n < start and n not in numbers and header is None]
+    commented = (commented_header(line, separator, len(first)) for line in reversed(comments))
+    return replace(
+        layout, width=len(first), header=next(filter(None, commented), None), start=start
+    )
 
 
 def _usual_width(rows: Sequence[Row]) -> int:

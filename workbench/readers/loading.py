@@ -4,21 +4,22 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from workbench.findings import Fix, refusal
 from workbench.graph import Graph
 from workbench.graph.ids import as_array, as_id_dtype
 from workbench.graph.store import read_store
 from workbench.readers.edge_lists import read_edge_list, read_typed_lists
-from workbench.readers.formats import existing, format_of, no_graph_in
+from workbench.readers.formats import existing, file_options_of, format_of, no_graph_in
 from workbench.readers.framework_graphs import build_graph
-from workbench.readers.markup import read_gexf, read_gml, read_graphml
+from workbench.readers.gexf import read_gexf
+from workbench.readers.markup import read_gml, read_graphml
 from workbench.readers.matrices import read_array, read_matrix_market, read_npy
 from workbench.readers.node_link import is_node_link, read_json, read_networkx_list, read_node_link
 from workbench.readers.npz import read_npz
 from workbench.readers.ogb import raw_folder, read_ogb
-from workbench.readers.options import Loaded, Options, require_flag
+from workbench.readers.options import FILE_OPTIONS, Loaded, Options, require_flag
 from workbench.readers.pajek import read_pajek
 from workbench.readers.promotion import promote
 from workbench.readers.records import read_networkx
@@ -41,6 +42,13 @@ def load(
     weight: str | int | None = None,
     time: str | int | None = None,
     edge_type: str | int | None = None,
+    encoding: str | None = None,
+    sep: str | None = None,
+    comment: str | Literal[False] | None = None,
+    sheet: str | int | None = None,
+    day_first: bool | None = None,
+    skip_bad_rows: bool = False,
+    verify: bool = False,
 ) -> Graph:
     """Return the graph in a file, a folder or another library's object. A str is a path.
 
@@ -53,20 +61,56 @@ def load(
     appends the missing reverses, and is the default only where the source says it is undirected.
     For a typed graph, pass ``{(src_type, relation, dst_type): table}``, and ``nodes`` by type.
 
+    Text is UTF-8 unless ``encoding`` says otherwise. ``sep``, ``comment`` (a mark, or False for
+    none), ``header`` and ``sheet`` overrule what is read off a table's first lines. ``day_first``
+    settles dates such as 01/02/2024. ``skip_bad_rows`` leaves out the rows that would refuse the
+    file, and reports them. ``verify`` reads a whole store, to check it for damage.
+
     >>> graph = load({"to": ["bo", "cy"], "from": ["al", "bo"]}, directed=False)
     >>> graph, graph.names[graph.neighbors(graph.ids_of("bo")[0])].tolist()
     (Graph(3 nodes, 4 edges, int64 ids), ['al', 'cy'])
     """
     require_flag("directed", directed)
     dtype = None if id_dtype is None else as_id_dtype(id_dtype)
-    options = Options(header, nodes, node_id, src, dst, weight, time, edge_type)
-    is_path = isinstance(source, str | os.PathLike)
-    graph, undirected = _read_path(existing(source), options) if is_path else _read(source, options)
+    columns = header, nodes, node_id, src, dst, weight, time, edge_type
+    options = Options(*columns, encoding, sep, comment, sheet, day_first, skip_bad_rows or None)
+    require_flag("skip_bad_rows", skip_bad_rows)
+    _require_applicable(source, options, verify)
+    path = existing(source) if isinstance(source, str | os.PathLike) else None
+    if path and verify:
+        graph, undirected = _read(read_store(path, verify=True), options)
+    else:
+        graph, undirected = _read_path(path, options) if path else _read(source, options)
     if directed is not None:
         undirected = not directed
     if undirected:
         graph = with_reverses(graph, None if undirected is True else undirected)
+    if path:
+        graph._origin = path.name
     return graph if dtype is None or dtype == graph.id_dtype else graph.astype(dtype)
+
+
+def _require_applicable(source: Any, options: Options, verify: bool) -> None:
+    """Refuse a keyword about files that none of the files takes."""
+    if not verify and all(getattr(options, name) is None for name in FILE_OPTIONS):
+        return
+
+    def formats(given: Any) -> list[str]:
+        parts = given.values() if isinstance(given, Mapping) else [given]
+        paths = (existing(part) for part in parts if isinstance(part, str | os.PathLike))
+        return [format_of(path, options.encoding) for path in paths]
+
+    own = formats(source)
+    if verify and own != ["a store"]:
+        message = "verify applies only to a store, which graph.save writes."
+        raise refusal("invalid-argument", message, argument="verify")
+    taken = {name for kind in own for name in file_options_of(kind)}
+    taken |= {name for kind in formats(options.nodes) for name in file_options_of(kind)} - {
+        "sep",
+        "sheet",
+    }
+    what = f"this source ({own[0] if own else 'an object in memory'})"
+    options.forbid(what, *(name for name in FILE_OPTIONS if name not in taken))
 
 
 def _read(source: Any, options: Options) -> Loaded:
@@ -96,7 +140,7 @@ def _read(source: Any, options: Options) -> Loaded:
 
 
 def _read_path(path: Path, options: Options) -> Loaded:
-    return READERS.get(format_of(path), _read_table)(path, options)
+    return READERS.get(format_of(path, options.encoding), _read_table)(path, options)
 
 
 def _read_table(path: Path, options: Options) -> Loaded:

@@ -1,4 +1,4 @@
-"""GraphML, GEXF and GML, parsed by networkx.
+"""GraphML and GML, parsed by networkx.
 
 On its own, networkx would reorder the edges, merge an undirected pair that is stored both ways,
 and refuse repeated or mixed edges. So it is given each file as a directed multigraph whose edges
@@ -26,63 +26,54 @@ SWELL = 30
 """About how much larger than its text a graph is while networkx holds it."""
 
 _GRAPHML = "http://graphml.graphdrawing.org/xmlns"
-_GEXF = "http://www.gexf.net/1.2draft"
-_GML_TOKEN = re.compile(r'"[^"]*"|#.*|\b(graph|edge)\s*\[|\b(directed|multigraph)\s+(\d)')
+_GML_TOKEN = re.compile(
+    r'"[^"]*"|#.*|\b(graph|edge)\s*\[|\b(directed|multigraph)\s+(\d)'
+    r"|(?<=\s)([-+]?\d+)([eE][-+]?\d+)\b|(?<=\s)([-+]?(?:Inf|inf|NaN|nan))(?=\s*(?:\]|[A-Za-z]))"
+)
 
 
 def read_graphml(path: Path, options: Options) -> Loaded:
     import networkx as nx
 
-    root, graph = _parse_xml(path, "GraphML", _GRAPHML)
+    root, graph = parse_xml(path, options, "GraphML", _GRAPHML)
+    for node in graph.findall(".//{*}node[{*}graph]"):  # networkx would drop a group's members
+        for group in node.findall("{*}graph"):
+            graph.extend([*group.findall("{*}node"), *group.findall("{*}edge")])
+            node.remove(group)
+        node.attrib.pop("yfiles.foldertype", None)
+    _fill_defaults(root, graph)
     usual = "false" if graph.get("edgedefault") == "undirected" else "true"
     edges = _numbered_edges(graph)
     undirected = [edge.attrib.pop("directed", usual).lower() in ("false", "0") for edge in edges]
     graph.set("edgedefault", "directed")
     with parsing(path, "GraphML"), _counted_ids(path, graph) as as_id:
         parsed = nx.read_graphml(_as_file(root), as_id, force_multigraph=True)
-    for defaults, items in (("node_default", parsed.nodes), ("edge_default", parsed.edges)):
-        for data in items.values():
-            data.update(parsed.graph.get(defaults, {}) | data)
     rows = [(u, v, int(key), data) for u, v, key, data in parsed.edges(keys=True, data=True)]
     return read_records(_records(path, graph, parsed, rows, undirected), options)
 
 
-def read_gexf(path: Path, options: Options) -> Loaded:
-    import networkx as nx
-
-    root, graph = _parse_xml(path, "GEXF", _GEXF)
-    usual = graph.get("defaultedgetype", "undirected")
-    undirected = [edge.attrib.pop("type", usual) != "directed" for edge in _numbered_edges(graph)]
-    graph.set("defaultedgetype", "directed")
-    with parsing(path, "GEXF"), _counted_ids(path, graph) as as_id:
-        parsed = nx.read_gexf(_as_file(root), as_id, version="1.2draft")
-    for node, data in parsed.nodes(data=True):
-        data.pop("viz", None)
-        if data.get("label") in (node, None):
-            data.pop("label", None)
-    edges = parsed.edges(data=True)
-    rows = [(u, v, int(d["id"]), without(d, "id", "networkx_key")) for u, v, d in edges]
-    return read_records(_records(path, graph, parsed, rows, undirected), options)
+def _fill_defaults(root: Any, graph: Any) -> None:
+    """Give each node and edge the defaults that it lacks. A key with no ``for`` is for all."""
+    for key in root.findall("{*}key[{*}default]"):
+        for kind in {"node", "edge"} if key.get("for", "all") == "all" else {key.get("for")}:
+            for item in graph.iterfind(f".//{{*}}{kind}") if kind in ("node", "edge") else ():
+                if all(data.get("key") != key.get("id") for data in item.findall("{*}data")):
+                    data = ElementTree.SubElement(item, f"{{{_GRAPHML}}}data", key=key.get("id"))
+                    data.text = key.findtext("{*}default")
 
 
-def _parse_xml(path: Path, format_name: str, namespace: str) -> tuple[Any, Any]:
-    """Return the document, in the one namespace that networkx expects, and its one graph."""
-    with open_bytes(path) as stream:
+def parse_xml(path: Path, options: Options, format_name: str, namespace: str) -> tuple[Any, Any]:
+    """Return the document, moved into ``namespace``, and its one graph."""
+    with open_text(path, options.encoding) if options.encoding else open_bytes(path) as stream:
         data = read_whole(path, stream, SWELL)
     with parsing(path, format_name):
-        root = ElementTree.fromstring(data.lstrip(b" \t\r\n"))
+        root = ElementTree.fromstring(data.lstrip())
     own = root.tag.rpartition("}")[0]
     for element in root.iter():
         prefix, _, name = element.tag.rpartition("}")
         element.tag = f"{{{namespace}}}{name}" if prefix == own else element.tag
     if len(graphs := root.findall("{*}graph")) != 1:
         raise unreadable(path, f"holds {len(graphs)} graphs, but must hold one.")
-    if format_name == "GraphML":  # lift the members of groups, which networkx would drop
-        for node in graphs[0].findall(".//{*}node[{*}graph]"):
-            for group in node.findall("{*}graph"):
-                graphs[0].extend([*group.findall("{*}node"), *group.findall("{*}edge")])
-                node.remove(group)
-            node.attrib.pop("yfiles.foldertype", None)
     return root, graphs[0]
 
 
@@ -134,13 +125,17 @@ def read_gml(path: Path, options: Options) -> Loaded:
         if token[2]:
             flags.setdefault(token[2], token[3])
             return ""
+        if token[4]:  # networkx reads 2e-05, which has no point, as 2
+            return f"{token[4]}.0{token[5]}"
+        if token[6]:
+            return token[6].upper()
         if token[1] == "graph":
             return "graph [ directed 1 multigraph 1"
         if token[1] == "edge":
             return f"edge [ workbench_row {next(rows)} "
         return token[0].replace("\n", " ") if token[0][0] == '"' else ""
 
-    with open_text(path) as stream:
+    with open_text(path, options.encoding) as stream:
         text = _GML_TOKEN.sub(rewrite, read_whole(path, stream, SWELL))
     with parsing(path, "GML"):
         parsed = nx.parse_gml(metered(path.name, text.split("\n")), label=None)

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -34,23 +35,38 @@ def read_matrix_market(path: Path, options: Options) -> Loaded:
     from scipy.sparse import coo_array
 
     options.allow("a Matrix Market file")
-    with open_text(path) as stream:
+    with open_text(path, options.encoding) as stream:
         text = read_whole(path, stream, 4).lstrip("% \t\n")  # Network Repository writes one %
     banner, _, body = text.partition("\n")
     if not banner.lower().startswith("matrixmarket"):
         raise unreadable(path, "does not begin with %%MatrixMarket.", line=1, text=banner)
     kind = banner.lower().split()[1:]
+    body = _plain_numbers(path, body)
+    if "integer" in kind and re.search("[.eE]", body):  # scipy would cut 1.5 to 1
+        kind[kind.index("integer")] = "real"
     data = f"%%MatrixMarket {' '.join(kind)}\n{body}\n".encode()
     with parsing(path, "Matrix Market"):
         height, width, entries = mminfo(io.BytesIO(data))[:3]
         require_matrix_fits(height, width, entries)
-        if "real" in kind and b"," in data[data.rfind(b"%") :].partition(b"\n")[2]:
-            data = data.replace(b",", b".")  # scipy would stop at a decimal comma, silently
         triangle = kind[1] == "coordinate" and kind[-1] == "symmetric"
         data = data.replace(b"symmetric", b"general", 1) if triangle else data
         rows, columns, values, shape = scipy_entries(coo_array(mmread(io.BytesIO(data))))
     graph = matrix_graph(rows, columns, None if "pattern" in kind else values, shape)
     return Loaded(graph, triangle)
+
+
+def _plain_numbers(path: Path, body: str) -> str:
+    """Spell Fortran's exponents and decimal commas as scipy does. It stops at either, silently."""
+    body = re.sub("%.*", "", body)
+    if "D" in body or "d" in body or "," in body:
+        body = body.translate(str.maketrans("Dd,", "ee."))
+    body = re.sub(r"([-+])(?<=[\d.].)", r"e\1", body)  # Fortran drops the letter past 1e99
+    for word in re.finditer(r"[^\d\s.eE+-]+", body):
+        if word[0].lower() not in ("inf", "infinity", "nan"):
+            line = body.count("\n", 0, word.start())
+            text = body.split("\n", line + 1)[line]
+            raise unreadable(path, f"has {word[0][:20]!r} in a number.", line=line + 2, text=text)
+    return body
 
 
 def read_array(origin: str, array: Array, options: Options) -> Loaded:

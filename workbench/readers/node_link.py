@@ -7,7 +7,10 @@ from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from workbench.findings import Fix, finding, refusal
+from workbench.graph.arrays import Array
 from workbench.readers.edge_lists import read_edge_list
 from workbench.readers.files import open_text, parsing, read_whole, unreadable
 from workbench.readers.headers import named_ends
@@ -26,7 +29,7 @@ def is_node_link(data: Any) -> bool:
 
 
 def read_json(path: Path, options: Options) -> Loaded:
-    with open_text(path) as stream:
+    with open_text(path, options.encoding) as stream:
         text = read_whole(path, stream, 20)
     with parsing(path, "JSON"):
         by_line = re.match(r"\s*\{.*\}[ \t]*\n\s*\{", text)
@@ -76,7 +79,8 @@ def read_node_link(origin: str, data: Mapping[str, Any], options: Options) -> Lo
         message = f"The links of {origin} have {names}, but need a source and a target."
         raise refusal("unreadable-file", message)
     src, dst = (names[position] for position in pairs[0])
-    edges = [(_end(link[src]), _end(link[dst]), without(link, src, dst, "key")) for link in links]
+    undirected, flags = _directions(data, links)
+    edges = [(_end(e[src]), _end(e[dst]), without(e, src, dst, "key", *flags)) for e in links]
 
     keys = (key for key in ("id", "key", "name", "label") if all(key in node for node in nodes))
     key = next(keys, None)
@@ -90,14 +94,25 @@ def read_node_link(origin: str, data: Mapping[str, Any], options: Options) -> Lo
             cause = "networkx 1 and d3 write them so, and some of them are no node's id."
             notes.append(finding("read-as", message, cause=cause, severity="warning"))
         if key != "id" or notes:
-            listed = Records(origin, list(enumerate(nodes)), edges, data.get("directed") is False)
+            listed = Records(origin, list(enumerate(nodes)), edges, undirected)
             return read_records(listed.named_by(key or "id"), options).noting(*notes)
     if {type(name) for name in [*ids, *ends]} == {int, str} and not ends <= set(ids):
         ids, edges = [str(i) for i in ids], [(str(u), str(v), rest) for u, v, rest in edges]
     listed_nodes = [(i, without(node, key or "")) for i, node in zip(ids, nodes, strict=True)]
-    return read_records(
-        Records(origin, listed_nodes, edges, data.get("directed") is False), options
-    )
+    return read_records(Records(origin, listed_nodes, edges, undirected), options)
+
+
+def _directions(data: Mapping[str, Any], links: list[Any]) -> tuple[Array, set[str]]:
+    """Return which links are undirected, and the keys that say so.
+
+    networkx marks the graph. graphology and the JSON Graph Format may mark each link as well.
+    """
+    settings = data.get("options")
+    kind = settings.get("type") if isinstance(settings, Mapping) else None
+    usual = data.get("directed") is False or kind == "undirected"
+    flags = {f for link in links for f in ("directed", "undirected") if type(link.get(f)) is bool}
+    marks = [link.get("undirected", not link.get("directed", not usual)) is True for link in links]
+    return np.array(marks, dtype=bool), flags
 
 
 def _record(item: Any, *names: str) -> Mapping[str, Any]:
@@ -124,7 +139,7 @@ def _as_int(name: Any) -> Any:
 
 def read_networkx_list(path: Path, options: Options) -> Loaded:
     """Read ``0 1 {'weight': 4}``, as ``networkx.write_edgelist`` writes by default."""
-    with open_text(path) as stream:
+    with open_text(path, options.encoding) as stream:
         lines = read_whole(path, stream, 40).split("\n")
     edges = []
     for number, line in enumerate(metered(path.name, lines), 1):

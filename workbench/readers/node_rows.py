@@ -10,7 +10,8 @@ from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.readers.headers import KEY_WORDS, flat, is_index
 from workbench.readers.keys import read_keys
-from workbench.readers.options import Pick
+from workbench.readers.options import Options, Pick
+from workbench.readers.skipping import skipping_bad_rows
 from workbench.readers.table import Cells, Table
 from workbench.readers.values import first, joined, read_attributes
 
@@ -93,8 +94,11 @@ def _candidates(table: Table, node_id: Pick) -> tuple[int | None, list[int]]:
 
 
 def _score(table: Table, position: int, used: Cells, *, unique: bool) -> int:
-    try:
-        keys = read_keys(table.unlocated(), position, "node_id")
+    column = Table(table.origin, [table.columns[position]], from_text=table.from_text)
+    try:  # a blank cell must not make another column the likelier one
+        keys = skipping_bad_rows(
+            column, Options(skip_bad_rows=True), lambda: read_keys(column, 0, "node_id")
+        )
     except WorkbenchError:
         return 0
     return 0 if unique and pc.count_distinct(keys).as_py() < len(keys) else shared(keys, used)

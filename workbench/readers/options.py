@@ -1,11 +1,11 @@
 """What ``load`` was asked for, and what a reader hands back."""
 
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from workbench.findings import Diagnostic, refusal
+from workbench.findings import Diagnostic, Fix, refusal
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 
@@ -13,11 +13,13 @@ Pick = str | int | bool | None
 """A column: its name, its position from 0, False for none, or None to go by the header."""
 
 ROLES = ("src", "dst", "weight", "time", "edge_type")
+FILE_OPTIONS = ("encoding", "sep", "comment", "sheet")
+"""The keywords that say how a file's bytes make a table."""
 
 
 @dataclass(frozen=True)
 class Options:
-    """The keywords of ``load`` that say what a source's columns mean."""
+    """The keywords of ``load`` that say how a source is read, and what its columns mean."""
 
     header: bool | None = None
     nodes: Any = None
@@ -27,9 +29,17 @@ class Options:
     weight: Pick = None
     time: Pick = None
     edge_type: Pick = None
+    encoding: str | None = None
+    sep: str | None = None
+    comment: str | Literal[False] | None = None
+    sheet: str | int | None = None
+    day_first: bool | None = None
+    skip_bad_rows: bool | None = None
 
     def __post_init__(self) -> None:
-        require_flag("header", self.header)
+        for name in ("header", "day_first", "skip_bad_rows"):
+            require_flag(name, getattr(self, name))
+        self._require_file_options()
         for name in ("node_id", *ROLES):
             value = getattr(self, name)
             needed = name in ("node_id", "src", "dst")
@@ -41,12 +51,43 @@ class Options:
             message = "node_id names a column of the node table, but nodes is not given."
             raise refusal("invalid-argument", message, argument="node_id")
 
+    def _require_file_options(self) -> None:
+        def is_mark(value: object) -> bool:
+            return isinstance(value, str) and not {*value} & {*'"\r\n'}
+
+        for name, is_right, wanted in (
+            ("encoding", _is_encoding(self.encoding), "an encoding that Python knows, as 'cp1252'"),
+            ("sep", is_mark(self.sep) and self.sep != "", "the text between two cells, as ';'"),
+            ("comment", is_mark(self.comment) or self.comment is False, "a mark, as '#', or False"),
+            ("sheet", type(self.sheet) in (str, int), "a sheet's name or its position"),
+        ):
+            if not is_right and (value := getattr(self, name)) is not None:
+                message = f"{name} is {value!r}, but must be {wanted}."
+                raise refusal("invalid-argument", message, argument=name)
+
     def allow(self, what: str, *names: str) -> None:
-        """Refuse every option but ``names``, rather than ignore it."""
-        for option in fields(self):
-            if option.name not in names and getattr(self, option.name) is not None:
-                message = f"{option.name} does not apply to {what}."
-                raise refusal("invalid-argument", message, argument=option.name)
+        """Refuse every option about columns but ``names``, rather than ignore it."""
+        self.forbid(what, *(f.name for f in fields(self) if f.name not in (*names, *FILE_OPTIONS)))
+
+    def forbid(self, what: str, *names: str) -> None:
+        for name in names:
+            if getattr(self, name) is not None:
+                raise refusal(
+                    "invalid-argument", f"{name} does not apply to {what}.", argument=name
+                )
+
+    def for_nodes(self, header: bool | None = None) -> "Options":
+        """Return the options that hold for the table of nodes as well."""
+        shared = ("encoding", "comment", "skip_bad_rows")
+        return Options(header, **{name: getattr(self, name) for name in shared})
+
+
+def _is_encoding(name: Any) -> bool:
+    try:
+        "a".encode(name)
+    except (LookupError, TypeError, ValueError):
+        return False
+    return True
 
 
 class Loaded(NamedTuple):
@@ -68,3 +109,9 @@ def require_flag(argument: str, value: object) -> None:
     if not isinstance(value, bool | np.bool_ | None):
         message = f"{argument} is {value!r}, but must be True or False."
         raise refusal("invalid-argument", message, argument=argument)
+
+
+def option_fix(label: str, **options: Any) -> Fix:
+    """Make the fix that loads the source again with these keywords."""
+    keywords = ", ".join(f"{name}={value!r}" for name, value in options.items())
+    return Fix(label, f"wb.load(source, {keywords})", options)

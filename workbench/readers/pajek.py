@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from workbench.findings import finding
 from workbench.findings.limits import require_memory
 from workbench.findings.words import plural
 from workbench.readers.files import open_text, read_whole, unreadable
-from workbench.readers.options import Loaded, Options
+from workbench.readers.options import Loaded, Options, option_fix
 from workbench.readers.progress import metered
 from workbench.readers.records import Record, Records, read_records
 from workbench.readers.separators import SPACES, split
@@ -24,12 +25,14 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 
 def read_pajek(path: Path, options: Options) -> Loaded:
-    with open_text(path) as stream:
+    with open_text(path, options.encoding) as stream:
         lines = read_whole(path, stream, 60).split("\n")
     nodes: dict[int, Record] = {}
     edges: list[tuple[int, int, Record]] = []
     undirected: list[bool] = []
-    section, row = "", 0
+    section, row, notes = "", 0, []
+    relation: Record = {}
+    relations: dict[str, str] = {}
     for number, line in enumerate(metered(path.name, lines), 1):
         if not (cells := split(line, SPACES)) or line.lstrip().startswith(("%", "#")):
             continue
@@ -37,15 +40,22 @@ def read_pajek(path: Path, options: Options) -> Loaded:
             if cells[0].startswith("*"):
                 section, row = cells[0].lower(), 0
                 if section not in _SECTIONS or (section == "*vertices" and nodes):
-                    break  # a project file goes on with partitions, vectors and more networks
+                    message = (
+                        f"{path.name} was read up to line {number:,}, where {cells[0]} begins."
+                    )
+                    cause = "A project's partitions, vectors and further networks are not read."
+                    notes.append(finding("not-read", message, cause=cause))
+                    break
+                relation = _relation(line, relations)
                 if section == "*vertices":
                     nodes = _blank_vertices(*map(int, cells[1:3]))
             elif section == "*vertices":
                 vertex = _vertex(cells[0], nodes)
                 nodes[vertex] = {**nodes[vertex], **_vertex_data(cells)}
             else:
+                own, cells = _edge_marks(line, cells, relations)
                 found = list(_edges(section, cells, row := row + 1, nodes))
-                edges += found
+                edges += [(src, dst, {**data, **relation, **own}) for src, dst, data in found]
                 undirected += [section.startswith("*edges")] * len(found)
         except (ValueError, IndexError, TypeError) as error:
             if hasattr(error, "report"):
@@ -53,7 +63,35 @@ def read_pajek(path: Path, options: Options) -> Loaded:
             problem = f"is not a line of Pajek's {section} section: {error}."
             raise unreadable(path, problem, line=number, text=line) from None
     records = Records(path.name, list(nodes.items()), edges, np.array(undirected, bool), True)
-    return read_records(records.named_by("label"), options)
+    if timed := sum("times" in data for _, _, data in edges):
+        message = (
+            f"The periods of {plural(timed, 'edge')} in {path.name} were kept as text, in 'times'."
+        )
+        fixes = [option_fix("Take each one's start for its time", time="start")]
+        notes += [finding("not-read", message, fixes=fixes)] * (options.time is None)
+    if relations and options.edge_type is None:
+        message = f"The relations in {path.name} were kept as the attribute 'relation'."
+        fix = option_fix("Make them edge types", edge_type="relation")
+        notes.append(finding("read-as", message, fixes=[fix]))
+    return read_records(records.named_by("label"), options).noting(*notes)
+
+
+def _relation(heading: str, names: dict[str, str]) -> Record:
+    """Read ``*Arcs :2 "likes"``, which names a relation and gives it to the lines below."""
+    if not (found := re.match(r'\s*\*\w+\s*:\s*(\d+)\s*"?([^"]*)', heading)):
+        return {}
+    names[found[1]] = found[2].strip() or names.get(found[1], found[1])
+    return {"relation": names[found[1]]}
+
+
+def _edge_marks(line: str, cells: list[str], relations: dict[str, str]) -> tuple[Record, list[str]]:
+    """Take a relation, as in ``2: 1 5``, and periods, as in ``[3-6,9]``, off a line's cells."""
+    data: dict[str, Any] = {}
+    if cells[0].endswith(":"):
+        data["relation"], cells = relations.setdefault(cells[0][:-1], cells[0][:-1]), cells[1:]
+    if periods := re.search(r"\[((\d+)[-\d,*\s]*)\]", line):
+        data |= {"times": periods[1], "start": int(periods[2])}
+    return data, cells
 
 
 def _blank_vertices(count: int, first_mode: int | None = None) -> dict[int, Record]:
@@ -72,7 +110,9 @@ def _vertex(cell: str, nodes: dict[int, Record]) -> int:
 
 def _vertex_data(cells: list[str]) -> dict[str, Any]:
     place = zip("xyz", cells[2:5], strict=False)
-    data = {axis: _number(cell) for axis, cell in place if _NUMBER.fullmatch(cell)}
+    data: dict[str, Any] = {axis: _number(cell) for axis, cell in place if _NUMBER.fullmatch(cell)}
+    if periods := re.search(r"\[(\d[-\d,*\s]*)\]", " ".join(cells[2:])):
+        data["times"] = periods[1]
     return {"label": cells[1], **data} if cells[1:] else data
 
 
@@ -91,6 +131,6 @@ def _edges(
     elif section.endswith("list"):
         yield from ((_vertex(cells[0], nodes), _vertex(cell, nodes), {}) for cell in cells[1:])
     else:
-        weighted = cells[2:] and _NUMBER.fullmatch(cells[2])
+        weighted = cells[2:] and re.match(r"[-+.,\d]", cells[2])
         data = {"weight": _number(cells[2])} if weighted else {}
         yield _vertex(cells[0], nodes), _vertex(cells[1], nodes), data

@@ -1,13 +1,17 @@
 """The first rows of a table, and what ``load`` would make of its columns."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from workbench.findings import WorkbenchError
+from workbench.graph import Graph
 from workbench.readers.formats import format_of
 from workbench.readers.options import Options
 from workbench.readers.roles import Roles, find_roles
 from workbench.readers.sources import TABLE_FORMATS, read_table
+from workbench.readers.workbooks import sheet_names
 
 
 @dataclass(frozen=True)
@@ -20,13 +24,29 @@ class Preview:
     header: bool | None
     """Whether a text table was read with a header; None for a format that names its columns."""
     undirected: bool
+    read_with: dict[str, Any] = field(default_factory=dict)
+    """The encoding, the separator or the sheet, by its keyword of ``load``."""
+    sheets: list[str] = field(default_factory=list)
+    has_dates: bool = False
+
+    def as_loaded(self, graph: Graph) -> "Preview":
+        """Return it with the roles that were taken: a late row may have kept the times out."""
+        details = (note.evidence.details for note in graph.notes if note.code == "read-as")
+        roles = next((found for found in details if "src" in found), self.roles)
+        is_reversed = any(note.code == "reverses-added" for note in graph.notes)
+        return replace(self, roles=dict(roles), undirected=self.undirected or is_reversed)
 
 
 def preview(path: Path, options: Options, rows: int = 5) -> Preview | None:
     """Return the start of a table, reading little of it; None for any other format."""
-    if format_of(path) not in TABLE_FORMATS:
+    if (kind := format_of(path, options.encoding)) not in TABLE_FORMATS:
         return None
-    table = read_table(path, options, preview=True)
+    text = {"encoding": options.encoding or "utf-8"} if kind == "delimited" else {}
+    sheets = sheet_names(path) if kind == "xlsx" else []
+    try:
+        table = read_table(path, replace(options, skip_bad_rows=True), preview=True)
+    except WorkbenchError:  # another encoding, separator or sheet may yet read it
+        return Preview([], [], {}, False if text or sheets else None, False, text, sheets)
     try:
         roles = find_roles(table, options)
     except WorkbenchError:
@@ -38,4 +58,8 @@ def preview(path: Path, options: Options, rows: int = 5) -> Preview | None:
         roles,
         table.header is not None if table.from_text else None,
         table.undirected is True,
+        text | table.read_with,
+        sheets,
+        "time" in roles
+        and any(re.match(r"\d\d?([-/.])\d\d?\1", str(v)) for v in columns[roles["time"]]),
     )

@@ -48,9 +48,9 @@ def meter(name: str, total: int, unit: str = "B") -> Iterator[Callable[[int], No
         yield advance
 
 
-def metered(name: str, lines: Sequence[str]) -> Iterator[str]:
-    """Yield a file's lines, showing progress through them."""
-    with meter(name, len(lines), "lines") as advance:
-        for done, line in enumerate(lines):
+def metered(name: str, items: Sequence[Any], unit: str = "lines") -> Iterator[Any]:
+    """Yield a file's lines or other parts, showing progress through them."""
+    with meter(name, len(items), unit) as advance:
+        for done, item in enumerate(items):
             advance(done)
-            yield line
+            yield item

@@ -61,7 +61,8 @@ def read_networkx(graph: Any, options: Options) -> Loaded:
 
 def read_records(records: Records, options: Options) -> Loaded:
     """Return the graph. An edge with no weight, among edges that have one, weighs 1."""
-    options.allow("a graph that lists its own nodes and edges", "weight", "time", "edge_type")
+    what = "a graph that lists its own nodes and edges"
+    options.allow(what, "weight", "time", "edge_type", "day_first", "skip_bad_rows")
     listed, count = len(records.nodes), len(records.edges)
     ids = [node for node, _ in records.nodes]
     keys, names = _keys(ids + [edge[end] for end in (0, 1) for edge in records.edges])

@@ -1,7 +1,5 @@
 """Which column is which: by keyword, else by header, and by place only where that is safe."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,7 +7,7 @@ import pyarrow.compute as pc
 from workbench.findings import Fix, WorkbenchError, finding, refusal
 from workbench.findings.words import listing, plural
 from workbench.readers import headers
-from workbench.readers.options import ROLES, Options
+from workbench.readers.options import ROLES, Options, option_fix
 from workbench.readers.saved_arrays import other_layout
 from workbench.readers.table import Cells, Table
 from workbench.readers.values import every, joined, matches, to_numpy
@@ -93,14 +91,14 @@ def _require_plain_rows(table: Table, free: list[int]) -> None:
         if other.likely:
             raise _ambiguous(table, other.problem, pair, more=[other.fix])
         message = f"{table.origin} was read as edges from column 0 to 1, but {other.problem}."
-        fixes = [other.fix, _fix("Keep this reading", {"src": pair[0], "dst": pair[1]})]
+        fixes = [other.fix, option_fix("Keep this reading", src=pair[0], dst=pair[1])]
         table.notes.append(finding("read-as", message, severity="warning", fixes=fixes))
     text = [not _is_numeric(table.columns[position]) for position in free[:3]]
     if len(text) == 3 and (all(text) or text[0] != text[1]):
         fixes = []
         if text[1]:
             triple = {"src": free[0], "edge_type": free[1], "dst": free[2]}
-            fixes = [_fix("Read them as head, relation and tail", triple)]
+            fixes = [option_fix("Read them as head, relation and tail", **triple)]
         raise _ambiguous(
             table, "has no header, and its ends could be any two columns", pair, more=fixes
         )
@@ -141,18 +139,14 @@ def _is_numeric(cells: Cells) -> bool:
     return every(matches(cells[:1000], r"^([-+]?[\d.,]+([eE][-+]?\d+)?|NA|nan|)$"))
 
 
-def _fix(label: str, picks: Mapping[str, str | int]) -> Fix:
-    keywords = ", ".join(f"{role}={pick!r}" for role, pick in picks.items())
-    return Fix(label, f"wb.load(source, {keywords})", picks)
-
-
 def _ambiguous(
     table: Table, problem: str, *pairs: tuple[int, int], more: list[Fix] | None = None
 ) -> WorkbenchError:
     fixes = [
-        _fix(
+        option_fix(
             f"Read edges from {table.called(src)} to {table.called(dst)}",
-            {"src": table.pick(src), "dst": table.pick(dst)},
+            src=table.pick(src),
+            dst=table.pick(dst),
         )
         for src, dst in pairs
     ]
@@ -171,7 +165,7 @@ def _no_edge_list(table: Table, reason: str) -> WorkbenchError:
         "unreadable-file",
         f"{_subject(table)} is not an edge list: {reason}.",
         cause="An edge list has a source and a destination on each line. A table of nodes goes "
-        "in nodes=.",
+        "in nodes=." + " If the cells were not told apart, pass sep=." * table.from_text,
         source=table.locate(0),
     )
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workbench.findings import Fix, refusal
+from workbench.readers.options import option_fix
 from workbench.readers.table import Cells, Table
 from workbench.readers.values import every, matches, to_numpy
 
@@ -70,10 +71,9 @@ def _row_numbers(table: Table, free: list[int]) -> OtherLayout | None:
         return None
     is_path = _counts_from(1, src[:-1])  # 0 1, 1 2, 2 3: the commonest made-up graph
     is_long = table.num_rows >= _TOO_MANY_FOR_CHANCE
-    ends = {"src": free[1], "dst": free[2]}
     return OtherLayout(
         "counts its rows in column 0, as the index that pandas writes does",
-        Fix("Skip the row numbers", f"wb.load(source, src={free[1]}, dst={free[2]})", ends),
+        option_fix("Skip the row numbers", src=free[1], dst=free[2]),
         src.type == dst.type and (src.type == pa.string() or (is_long and not is_path)),
     )
 

@@ -21,7 +21,8 @@ def split(line: str, separator: str) -> Row:
     if separator == SPACES:
         line = line.replace("\t", " ").strip()
         line = line if '"' in line else line.partition(" # ")[0]
-    if '"' not in line or len(separator) > 1:
+    is_stray = separator == "\t" and line.count('"') % 2
+    if '"' not in line or len(separator) > 1 or is_stray:
         cells = line.split(None if separator == SPACES else separator)
     else:
         cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))

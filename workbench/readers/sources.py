@@ -20,9 +20,10 @@ from workbench.readers.headers import named_ends
 from workbench.readers.options import Options
 from workbench.readers.progress import meter
 from workbench.readers.table import Table, table_of, table_of_records
+from workbench.readers.workbooks import read_workbook
 from workbench.registry import is_a
 
-TABLE_FORMATS = ("delimited", "parquet", "feather")
+TABLE_FORMATS = ("delimited", "xlsx", "parquet", "feather")
 
 _BY_HEADER = Options()
 
@@ -34,9 +35,11 @@ def read_table(
     if not isinstance(source, str | os.PathLike):
         return _table_in_memory(source, of_nodes)
     path = existing(source)
-    match format_of(path):
+    match format_of(path, options.encoding):
         case "delimited":
             return read_delimited(path, options, preview=preview)
+        case "xlsx":
+            return read_workbook(path, options, of_nodes=of_nodes, preview=preview)
         case "parquet":
             return _read_parquet(path, preview)
         case "feather":

@@ -12,9 +12,19 @@ from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
 from workbench.readers.headers import flat
+from workbench.readers.options import option_fix
 
 Cells = Any
 """One column's values: a ``pyarrow.ChunkedArray``."""
+
+
+SKIP_BAD_ROWS = option_fix("Skip such rows", skip_bad_rows=True)
+
+
+class BadRows(WorkbenchError):
+    """A refusal that dropping some rows would end."""
+
+    flags: Array
 
 
 @dataclass
@@ -35,6 +45,9 @@ class Table:
     bipartite: bool = False
     sizes: tuple[int, ...] = ()
     """The stated node counts of the two ends, whose ids then start at 1."""
+    read_with: dict[str, Any] = field(default_factory=dict)
+    """The separator or the sheet that was taken, by its keyword of ``load``."""
+    _kept: Array | None = None
 
     @property
     def num_rows(self) -> int:
@@ -74,12 +87,35 @@ class Table:
         """Return the table for a trial that may fail: finding a line reads the file again."""
         return Table(self.origin, self.columns, self.header, self.from_text)
 
-    def refuse(self, code: str, row: int, problem: str, **parts: Any) -> WorkbenchError:
-        """Make the error for one row; ``problem`` follows "Line 7 of edges.csv"."""
-        source = self.locate(row)
-        where = f"Line {source.line:,}" if source else f"Row {row:,}"
+    def keep(self, flags: Array) -> None:
+        """Drop the other rows. Those that stay are still reported by their first numbers."""
+        rows, locate = np.flatnonzero(flags), self.locate
+        self.columns = [column.filter(flags) for column in self.columns]
+        self.locate = lambda row: locate(int(rows[row])) if row < len(rows) else None
+        self._kept = rows if self._kept is None else self._kept[rows]
+        if isinstance(self.undirected, np.ndarray):
+            self.undirected = self.undirected[rows]
+
+    def first_rows(self, rows: Any) -> list[int]:
+        """Return the numbers that rows had before any were dropped."""
+        return [int(row if self._kept is None else self._kept[row]) for row in rows]
+
+    def refuse(
+        self, code: str, row: int, problem: str, *, bad: Any = None, **parts: Any
+    ) -> WorkbenchError:
+        """Make the error for one row; ``problem`` follows "Line 7 of edges.csv".
+
+        ``bad`` flags every row with that problem, where the others can be read without them.
+        """
+        source, rows = self.locate(row), self.first_rows([row])
+        where = f"Line {source.line:,}" if source else f"Row {rows[0]:,}"
         message = f"{where} of {self.origin} {problem}"
-        return refusal(code, message, source=source, rows=[row], **parts)
+        if bad is None or (flags := np.asarray(bad, dtype=bool)).all():
+            return refusal(code, message, source=source, rows=rows, **parts)
+        parts["fixes"] = [SKIP_BAD_ROWS, *parts.get("fixes", ())]
+        error = BadRows(refusal(code, message, source=source, rows=rows, **parts).report)
+        error.flags = flags
+        return error
 
 
 def table_of(origin: str, named: Iterable[tuple[Any, Any]]) -> Table:

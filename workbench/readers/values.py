@@ -99,11 +99,12 @@ def read_numbers(table: Table, position: int, argument: str) -> Cells:
         plain = pc.replace_substring_regex(text, r"[. '\x{a0}\x{202f}]", "")
         plain = pc.replace_substring(plain, ",", ".")
     else:
-        neither = first(pc.invert(pc.or_(point, comma)))
+        neither = first(words := pc.invert(pc.or_(point, comma)).fill_null(False))
         row = neither if neither >= 0 else max(first(pc.invert(point)), first(pc.invert(comma)))
         problem = "is not a number" if neither >= 0 else "has another decimal mark than the rest"
         problem = f"has {text[row].as_py()!r} in {table.called(position)}, which {problem}."
-        raise table.refuse("unreadable-file", row, problem, fixes=fixes, argument=argument)
+        bad = words if neither >= 0 else None
+        raise table.refuse("unreadable-file", row, problem, bad=bad, fixes=fixes, argument=argument)
     integers = as_integers(plain)
     return plain.cast(pa.float64()) if integers is None else integers
 

@@ -66,7 +66,8 @@ def time_loader(
         raise refusal("invalid-argument", message, argument="model")
     original = None if model is None else read_model(model, must_be_callable=forward is None)
     require_iterable(loader := training_loader(loader))
-    if isinstance(loader, str) or ask(lambda framework: framework.graph_members(loader)):
+    members = ask(lambda framework: framework.graph_members(loader))
+    if isinstance(loader, str) or members:
         message = f"loader is {type(loader).__name__}, but must yield batches."
         raise refusal("invalid-argument", message, argument="loader")
     loader, stopwatch = _without_observers(loader), Stopwatch()

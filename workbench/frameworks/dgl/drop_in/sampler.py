@@ -33,7 +33,7 @@ class NeighborSampler(dgl.dataloading.NeighborSampler):  # type: ignore[misc]
     _seen: tuple[Any, Any, Graph] | None = None
     """The last graph's structure and weights, their state, and the graph as ours."""
 
-    @wraps(dgl.dataloading.NeighborSampler.__init__)
+    @wraps(dgl.dataloading.NeighborSampler.__init__)  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         _load_kernels(bool(self.replace), self.prob is not None)

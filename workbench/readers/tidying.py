@@ -1,0 +1,123 @@
+"""Make a block of text into plain rows: empty every line that is none, and mend stray quotes."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from workbench.findings import SourceLine
+from workbench.readers import skipping
+from workbench.readers.files import unreadable
+from workbench.readers.headers import flat
+from workbench.readers.heading import is_sure_header
+from workbench.readers.layout import Layout, comment_pattern
+from workbench.readers.separators import SPACES, split
+from workbench.readers.skipping import Remark, Remarks
+
+BOM = "\ufeff"
+
+_QUOTED = r'(?<![^\n\t ,;|])(?P<quoted>"(?:[^"]|"")*")'
+
+
+class Tidier:
+    """One block. Its lines keep their numbers; ``number`` is that of the line before it.
+
+    Each pattern runs only if a quick search says that it may match.
+    """
+
+    def __init__(
+        self, path: Path, layout: Layout, number: int, text: str, remarks: Remarks
+    ) -> None:
+        self._path, self._layout, self._number, self._remarks = path, layout, number, remarks
+        self._text = f"\n{text}\n"
+
+    def tidy(self) -> str:
+        separator, marks = self._layout.separator, self._layout.marks
+        if header_line := self._layout.header_line:  # files that were joined end to end repeat it
+            self._replace(rf"{BOM}.*", self._second_header, BOM)
+            again = rf"\n{re.escape(header_line)}(?=\n)"
+            self._replace(again, partial(self._skip, skipping.HEADER), f"\n{header_line}\n")
+        self._text = self._text.replace(BOM, "").replace("\x1a", "")
+        if '"' in self._text:
+            self._mend_quotes()
+        self._replace(rf"\n{comment_pattern(marks)}.*", self._marked_line, *marks)
+        self._replace(r'\n(?:""|[ \t,;|])+(?=\n)', "\n", "\n ", "\n\t", f"\n{separator}", '\n""')
+        if separator == SPACES:
+            self._replace(r"[ \t]+# .*", "", *{"#"} & {*marks})
+            self._replace(r"\t", " ", "\t")
+            self._replace("  +", " ", "  ")
+            return self._text.replace("\n ", "\n").replace(" \n", "\n")
+        self._replace(f'{re.escape(separator)} +(?=")', separator, f'{separator} "')
+        return self._text.replace(separator, delimiter_of(self._layout))
+
+    def _replace(self, pattern: str, by: str | Callable[[re.Match[str]], str], *hints: str) -> None:
+        """Replace what stands outside quoted values."""
+        if not any(hint[-1] in self._text and hint in self._text for hint in set(hints)):
+            return
+        if '"' in self._text or callable(by):
+            self._text = re.sub(
+                f"{_QUOTED}|{pattern}" if '"' in self._text else pattern,
+                lambda found: found[0] if found.lastgroup else by(found) if callable(by) else by,
+                self._text,
+            )
+        else:
+            self._text = re.sub(pattern, by, self._text)
+
+    def _line(self, found: re.Match[str]) -> SourceLine:
+        number = self._number + found.string.count("\n", 0, found.start() + 1)
+        return SourceLine(str(self._path), number, found[0].strip(f"\n{BOM}")[:200])
+
+    def _skip(self, remark: Remark, found: re.Match[str]) -> str:
+        self._remarks.add(remark, partial(self._line, found))
+        return "\n" * found[0].startswith("\n")
+
+    def _second_header(self, found: re.Match[str]) -> str:
+        """A byte-order mark begins another export, whose columns must be the same."""
+        names, own = split(found[0][1:], self._layout.separator), self._layout.header or []
+        if [*map(flat, names)] == [*map(flat, own)]:
+            return self._skip(skipping.HEADER, found)
+        if is_sure_header(names):
+            line, problem = self._line(found), "begins a second table, with other columns."
+            raise unreadable(self._path, problem, line=line.line, text=line.text)
+        return found[0]
+
+    def _marked_line(self, found: re.Match[str]) -> str:
+        layout, line = self._layout, found[0][1:]
+        if not layout.is_comment(line):
+            return found[0]
+        return self._skip(
+            skipping.DOUBTFUL_COMMENT if layout.may_be_row(line) else skipping.COMMENT, found
+        )
+
+    def _mend_quotes(self) -> None:
+        """Find whole rows with a quote that does not enclose its cell.
+
+        Between tabs it is text, as such files seldom quote. Elsewhere it may open a long value.
+        """
+        if len(self._layout.separator) > 1:
+            return
+        gap = re.escape(self._layout.separator)
+        row = rf"[^{gap}\n]*+(?:{gap}[^{gap}\n]*+){{{self._layout.width - 1}}}"
+        is_tabs = self._layout.separator == "\t"
+        stray = r'"(?!(?:[^"\t\n]|"")*+" *[\t\n])' if is_tabs else r'"(?:[^"\n]|"")*+\n'
+        pattern = rf"\n(?=(?:.*{gap})?{stray}){row}(?=\n+(?:{row}\n|[#%]|\Z))"
+
+        def mend(found: re.Match[str]) -> str:
+            if not is_tabs:
+                if found[0].count('"') % 2:
+                    self._remarks.add(skipping.SWALLOWING_QUOTE, partial(self._line, found))
+                return found[0]
+            self._remarks.add(skipping.STRAY_QUOTE, partial(self._line, found))
+            return "\n" + "\t".join(map(_as_text, found[0][1:].split("\t")))
+
+        self._text = re.sub(pattern, mend, self._text)
+
+
+def delimiter_of(layout: Layout) -> str:
+    """Return the one byte that stands between cells once a block is tidy."""
+    return layout.separator if len(layout.separator.encode()) == 1 else "\t"
+
+
+def _as_text(cell: str) -> str:
+    is_quoted = re.fullmatch(r'"(?:[^"]|"")*" *', cell)
+    return cell if is_quoted or '"' not in cell else '"{}"'.format(cell.replace('"', '""'))
