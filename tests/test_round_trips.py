@@ -16,6 +16,11 @@ KNOWS, BUYS = ("u", "knows", "u"), ("u", "buys", "i")
 TINY, SHOP = wb.example("tiny"), wb.example("shop")
 
 
+@pytest.fixture(autouse=True)
+def folder_for_a_scripts_copies(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def random_sample(state, like):
     """Cross every keyword of ``sample`` and ``sample_links``, on a small and awkward graph."""
     rng, rules = np.random.default_rng(state), conventions()[like]

@@ -1,5 +1,6 @@
 """Every save goes through here: write beside the file, then take its place."""
 
+import hashlib
 import os
 import shutil
 import socket
@@ -28,7 +29,7 @@ def replacing(
     It replaces nothing but an empty file or one that ``is_own``; ``kind`` names those.
     """
     target = Path(os.path.realpath(os.path.expanduser(path)))
-    unfinished = target.with_name(f".{_machine()}-{os.getpid()}-{uuid.uuid4().hex}.unfinished")
+    unfinished = _unfinished(target.parent)
     try:
         _require_replaceable(target, kind, is_own)
         _remove_leftovers(target.parent)
@@ -46,6 +47,19 @@ def replacing(
     finally:
         with suppress(OSError):
             unfinished.unlink()
+
+
+def save_copy(save: Callable[[Path], object], near: Path) -> Path:
+    """Save as ``near`` with a digest of the contents in the name, so that no other file is lost."""
+    unfinished = _unfinished(near.parent)
+    try:
+        near.parent.mkdir(exist_ok=True)
+        save(unfinished)
+        with unfinished.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:8]
+        return unfinished.replace(near.with_stem(f"{near.stem}-{digest}"))
+    except OSError as error:
+        raise _failure(near, os.strerror(error.errno or 0), error.errno) from error
 
 
 def begins_with(*openings: bytes) -> Callable[[Path], bool]:
@@ -83,6 +97,10 @@ def _failure(target: Path, reason: str, errno: int | None = None) -> SaveError:
     failure = SaveError(refusal("save-failed", message, cause=cause, argument="path").report)
     failure.errno = errno
     return failure
+
+
+def _unfinished(folder: Path) -> Path:
+    return folder / f".{_machine()}-{os.getpid()}-{uuid.uuid4().hex}.unfinished"
 
 
 def _machine() -> str:

@@ -3,7 +3,12 @@ import { build } from "esbuild";
 const banner = "/* Generated from extensions/panes by `make bundles`. Do not edit. */";
 
 await build({
-  entryPoints: ["src/widget.ts", "src/page.ts", { in: "src/styles/index.css", out: "widget" }],
+  entryPoints: [
+    "src/widget.ts",
+    "src/page.ts",
+    "src/upload.ts",
+    { in: "src/styles/index.css", out: "widget" },
+  ],
   outdir: "../../workbench/views/static",
   bundle: true,
   minify: true,

@@ -25,3 +25,15 @@ def values(column):
         if isinstance(column, list)
         else np.frombuffer(column["bytes"], column["dtype"]).tolist()
     )
+
+
+def upload(uploader, files):
+    """Send each piece that the kernel asks for, until it says that it is done."""
+    asked, contents = [], [*files.values()]
+    uploader.send = asked.append
+    listed = [{"name": name, "size": len(data)} for name, data in files.items()]
+    uploader._handle_custom_msg({"upload": 1, "files": listed}, [])
+    while piece := asked[-1].get("piece"):
+        data = contents[piece["file"]][piece["start"] : piece["stop"]]
+        uploader._handle_custom_msg({"upload": 1}, [data])
+    assert asked[-1]["done"]

@@ -10,6 +10,11 @@ from tests.support import refused
 VERSION_1 = Path(__file__).with_name("data") / "settings-v1.json"
 
 
+@pytest.fixture(autouse=True)
+def folder_for_a_scripts_copies(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def run(script):
     exec(script, scope := {})
     return scope["sample"]

@@ -1,5 +1,4 @@
 import os
-from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -7,6 +6,8 @@ from ipywidgets.widgets.widget import _instances
 
 import workbench as wb
 from tests.readers.support import pairs
+from tests.views.driving import upload
+from workbench.views import uploading
 from workbench.views.opener import Opener
 
 
@@ -32,20 +33,13 @@ def choose(opener, **labels):
         opener.columns.dropdowns[name].label = label
 
 
-def upload(opener, files):
-    when = datetime(2024, 1, 1)
-    opener.upload.value = tuple(
-        {"name": name, "type": "", "size": len(data), "content": data, "last_modified": when}
-        for name, data in files.items()
-    )
-
-
 def test_a_clean_table_loads_at_once_and_shows_its_roles(opener):
     begin(opener, "weight,target,source,<b>\n0.5,1,2,<i>\n")
     [(graph, source, options)] = opener.results
     assert (pairs(graph), source, options) == ([(2, 1)], "edges.csv", {})
-    shown = [dropdown.label for dropdown in opener.columns.dropdowns.values()]
-    assert shown == ["source", "target", "weight", "none", "none", "first row", "directed"]
+    shown = [menu.label for menu in opener.columns.dropdowns.values() if not menu.layout.display]
+    assert shown[:5] == ["UTF-8", "comma", "as usual", "first row", "refuse"]
+    assert shown[5:] == ["source", "target", "weight", "none", "none", "directed"]
     html = opener.columns.children[1].value
     assert "0.5" in html and "<b>" not in html and "<i>" not in html
 
@@ -99,7 +93,7 @@ def test_the_header_can_be_overruled(opener):
 
 def test_other_formats_and_errors_show_no_table(opener):
     begin(opener, "1 2\n")
-    for content in ("*Vertices 2\n*Arcs\n1 2\n", ""):
+    for content in ("*Vertices 2\n*Arcs\n1 2\n", "{}"):
         begin(opener, content)
         assert opener.columns.layout.display == "none"
     assert opener.results[1][0].num_edges == 1 and not opener.results[2].ok
@@ -112,15 +106,37 @@ def test_paths_are_completed(opener):
     assert list(opener.path.options) == [f"data/raw{os.sep}", "data/rows.csv"]
 
 
-def test_uploads_stay_in_their_own_folder_until_closed(opener):
-    upload(opener, {"..\\../a:b.csv": b"1 2\n"})
-    path = Path(opener.results[-1][1])
-    assert path.name == "a_b.csv" and path.parent.parent.name.startswith("workbench-")
-    upload(opener, {"people.csv": b"id,age\n1,5\n2,6\n3,7\n", "calls.csv": b"1 2\n"})
+def test_the_encoding_and_the_order_of_dates_can_be_chosen(opener):
+    Path("edges.csv").write_bytes("from;to;Date\nZoë;Al;01/02/2024\n".encode("cp1252"))
+    opener.open("edges.csv")
+    menus = opener.columns.dropdowns
+    assert opener.results[-1].codes == {"unreadable-file"} and not menus["encoding"].layout.display
+    choose(opener, encoding="Windows-1252")
+    assert menus["time"].label == "none" and not menus["day_first"].layout.display
+    choose(opener, day_first="day first")
+    graph, _, options = opener.results[-1]
+    assert menus["time"].label == "Date" and str(graph.times[0]).startswith("2024-02-01")
+    assert options == {"encoding": "cp1252", "day_first": True}
+
+
+def test_uploads_come_in_pieces_and_are_kept_beside_the_notebook(opener, monkeypatch):
+    monkeypatch.setattr(uploading, "PIECE", 3)
+    for folder in ("a_b", "a_b-2"):
+        upload(opener.upload, {"..\\../a:b.csv": b"1 2\n2 3\n"})
+        assert Path(opener.results[-1][1]) == Path.cwd() / "workbench-files" / folder / "a_b.csv"
+    upload(opener.upload, {"people.csv": b"id,age\n1,5\n2,6\n3,7\n", "calls.csv": b"1 2\n"})
     assert opener.results[-1][0].node_data["age"].tolist() == [5, 6, 7]
-    assert path.exists() and opener.is_upload(str(path)) and not opener.is_upload("edges.csv")
     opener.close()
-    assert not path.exists()
+    assert Path("workbench-files/a_b/a_b.csv").read_bytes() == b"1 2\n2 3\n"
+
+
+def test_an_upload_that_is_too_large_or_is_given_up_leaves_nothing(opener, monkeypatch):
+    monkeypatch.setattr(uploading, "MOST_BYTES", 5)
+    opener.upload._handle_custom_msg({"upload": 0, "files": [{"name": "a", "size": 4}]}, [])
+    upload(opener.upload, {"edges.csv": b"1 2\n2 3\n"})
+    assert opener.results.pop().codes == {"too-large"} and not os.listdir()
+    upload(opener.upload, {"edges.csv": b"1 2\n"})
+    assert opener.results.pop()[0].num_edges == 1
 
 
 def test_closing_leaves_no_widget():

@@ -15,8 +15,10 @@ from workbench.graph.types import EdgeTypeName
 from workbench.sampling import Sample
 from workbench.sampling.comparison import compare
 from workbench.views.palette import INK, QUIET, SEVERITIES
-from workbench.views.scene import View, build_scene
-from workbench.views.screen import Side
+from workbench.views.scene import View, scene_of
+from workbench.views.scene.marks import Marks
+from workbench.views.scene.window import Window
+from workbench.views.screen import Side, paging_of
 from workbench.views.sketch import LINE, WIDTH, Sketch
 
 _PIXELS_PER_INCH = 96
@@ -43,11 +45,11 @@ def plot_sample(sample: Sample, hop: int, edge_type: EdgeTypeName | None) -> Fig
     return _figure([Side(sample, sample.report)], View(whole.number, number))
 
 
-def picture(sides: Sequence[Side]) -> str:
+def picture(sides: Sequence[Side], view: View) -> str:
     """Return the PNG that a widget's output carries, in base64. A palette keeps notebooks small."""
     from PIL import Image
 
-    image = Image.open(io.BytesIO(_figure(sides, View())._repr_png_())).convert("RGB")
+    image = Image.open(io.BytesIO(_figure(sides, view)._repr_png_())).convert("RGB")
     small = image.quantize(128, method=Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
     small.save(buffer := io.BytesIO(), format="png")
     return base64.b64encode(buffer.getvalue()).decode()
@@ -57,16 +59,17 @@ def _figure(sides: Sequence[Side], view: View) -> SampleFigure:
     view = replace(view, pane="rows", line_length=44)
     figure = SampleFigure(facecolor="white", dpi=_PIXELS_PER_INCH)
     axes = figure.add_axes((0, 0, 1, 1))
-    sketch, y = Sketch(axes), 6.0
+    sketch, y, paging = Sketch(axes), 6.0, paging_of(sides, view)
     samples = [side.sample for side in sides if side.sample is not None and not side.stale]
     if len(samples) == 2:
         y = _paragraph(sketch, y, compare(*samples).verdict, color=INK, weight="bold") + 8
     for name, side in zip("ab", sides, strict=False):
-        if side.sample is not None:
+        if side.sample is not None and paging.part_of(side.sample) is not None:
             other = next((s for s in samples if s is not side.sample), None)
             title = f"{side.title}  " if side.title else ""
             title += "Stale graph" if side.stale else "Graph"
-            y = sketch.scene(build_scene(side.sample, view, other=other, side=name), y, title)
+            scene = scene_of(Marks(Window(side.sample, view, paging), name, other))
+            y = sketch.scene(scene, y, title)
         y = _findings(sketch, y, side.report) + 6
     figure.set_size_inches(WIDTH / _PIXELS_PER_INCH, y / _PIXELS_PER_INCH)
     axes.set(xlim=(0, WIDTH), ylim=(y, 0))

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 import ipywidgets
 from IPython.core.getipython import get_ipython
 
+OWN_OUTPUT = "application/vnd.sampling-workbench+json"
+"""Marks an output for the JupyterLab plugin, which shows its picture once its kernel is gone."""
+
 
 class _Run(NamedTuple):
     number: int
@@ -28,13 +31,28 @@ def close_all(widget: Any) -> None:
         widget.close()
 
 
+def running_cell() -> str | None:
+    """Return what tells the cell now running from others; None in a widget's callback."""
+    request = _request()
+    code = request.get("content", {}).get("code")
+    return code and (request.get("metadata", {}).get("cellId") or code)
+
+
+def is_in_callback() -> bool:
+    """Whether the kernel is answering something done on the screen."""
+    return "comm_id" in _request().get("content", {})
+
+
+def _request() -> dict[str, Any]:
+    shell: Any = get_ipython()
+    return shell.kernel.get_parent() if hasattr(shell, "kernel") else {}
+
+
 def owned_by_cell(close: Callable[[], None]) -> None:
     """Call ``close`` when a later run of the cell now running displays a widget in its place."""
-    shell: Any = get_ipython()
-    request = shell.kernel.get_parent() if hasattr(shell, "kernel") else {}
-    if "code" not in request.get("content", {}):  # no kernel, or a widget's callback
+    if not (cell := running_cell()):
         return
-    cell = request.get("metadata", {}).get("cellId") or request["content"]["code"]
+    shell: Any = get_ipython()
     count = shell.displayhook.prompt_count
     last = _last_runs.setdefault(cell, _Run(count, []))
     if last.number != count:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -16,10 +15,11 @@ from workbench.graph import Graph
 from workbench.readers.formats import existing
 from workbench.readers.loading import load
 from workbench.readers.options import Options
-from workbench.readers.preview import preview
+from workbench.readers.preview import Preview, preview
 from workbench.readers.progress import reporting_to
 from workbench.views.lifetime import close_all
-from workbench.views.opener_columns import LABELS, ColumnPicker, control
+from workbench.views.opener_columns import KEYWORDS, ColumnPicker, control
+from workbench.views.uploading import Uploader
 
 _MOST_COMPLETIONS = 200
 
@@ -28,26 +28,27 @@ class Opener(widgets.VBox):  # type: ignore[misc]
     """A path box and, for a table, a preview with a choice of columns. Every change loads.
 
     The result goes to ``on_load(graph, source, options)``, where ``load(source, **options)`` gives
-    that graph, or to ``on_error(report)``. ``upload`` is not a child: place it where it fits.
+    that graph, or to ``on_error(report)``. A path that ``take(path)`` is true of is left to it.
+    ``upload`` is not a child: place it where it fits.
     """
 
-    SETTABLE = (*LABELS, "header", "directed")
-    """The keywords of ``load`` that have a dropdown, and that ``apply`` takes."""
+    SETTABLE = KEYWORDS
+    """The keywords of ``load`` that ``apply`` takes."""
 
     def __init__(
         self,
         on_load: Callable[[Graph, str, dict[str, Any]], object],
         on_error: Callable[[Report], object],
+        take: Callable[[Path], bool] = lambda path: False,
     ) -> None:
-        self._on_load, self._on_error = on_load, on_error
-        self._source = ""
-        self._uploads: tempfile.TemporaryDirectory[str] | None = None
+        self._on_load, self._on_error, self._take = on_load, on_error, take
+        self.source = ""
 
         self.path = widgets.Combobox(
-            placeholder="Path of a graph file or folder", layout=control(flex="1 1 0")
+            placeholder="Path of a graph file, a folder or saved work", layout=control(flex="1 1 0")
         )
         self.button = widgets.Button(description="Load", layout=control(width="64px"))
-        self.upload = widgets.FileUpload(description="Upload", multiple=True, layout=control())
+        self.upload = Uploader(self._uploaded, on_error)
         self.columns = ColumnPicker(self._load)
         self._progress = widgets.FloatProgress(max=1, layout=control(display="none"))
         row = {"grid_gap": "6px", "max_width": "720px"}
@@ -59,7 +60,6 @@ class Opener(widgets.VBox):  # type: ignore[misc]
         self.path.observe(self._complete, "value")
         self.path.on_msg(self._submitted)
         self.button.on_click(lambda _: self.open(self.path.value))
-        self.upload.observe(self._uploaded, "value")
 
     def open(self, path: str | os.PathLike[str] | None = None) -> None:
         """Begin on a file, with every column left to its header."""
@@ -73,17 +73,21 @@ class Opener(widgets.VBox):  # type: ignore[misc]
         self.columns.update({one_of("setting", k, self.SETTABLE): v for k, v in settings.items()})
         self._load()
 
-    def is_upload(self, source: str) -> bool:
-        """Whether a path is an upload's, which lasts only as long as this widget."""
-        return self._uploads is not None and Path(source).is_relative_to(self._uploads.name)
+    def follow(self, path: Path | None, options: Mapping[str, Any], graph: Graph) -> None:
+        """Show the file of a graph that was loaded elsewhere, or nothing if it has none."""
+        self.path.value = self.source = ""
+        self.columns.reset(options)
+        if path is not None:
+            near = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+            self.path.value, self.source = str(near), str(path)
+            with suppress(WorkbenchError):
+                if table := self._preview():
+                    self.columns.show(table.as_loaded(graph))
 
     def close(self) -> None:
-        """Close every widget, and delete the uploads."""
         if self.comm is not None:
             for part in (*self.children, self.upload, self.layout):
                 close_all(part)
-        if self._uploads is not None:
-            self._uploads.cleanup()
         super().close()
 
     # What the person does
@@ -101,41 +105,37 @@ class Opener(widgets.VBox):  # type: ignore[misc]
         if content.get("event") == "submit":
             self.open(self.path.value)
 
-    def _uploaded(self, change: Any) -> None:
+    def _uploaded(self, paths: list[Path]) -> None:
         """Open one file, a table of edges with its table of nodes, or several files as a folder."""
-        if not (files := change["new"]):
-            return
-        self.upload.value = ()  # frees them, and lets the same ones be sent again
-        with self._reporting(files[0]["name"]):
-            self._uploads = self._uploads or tempfile.TemporaryDirectory(
-                prefix="workbench-", ignore_cleanup_errors=True
-            )
-            # A folder for each upload: a graph may still map an earlier file of the same name.
-            folder = Path(tempfile.mkdtemp(dir=self._uploads.name))
-            paths = [folder / _safe_name(file["name"]) for file in files]
-            for path, file in zip(paths, files, strict=True):
-                path.write_bytes(file["content"])
+        with self._reporting(paths[0].name):
             if len(paths) == 2:
                 paths.sort(key=_lists_nodes)
-            self._begin(*map(str, paths if len(paths) <= 2 else [folder]))
+            self._begin(*map(str, paths if len(paths) <= 2 else [paths[0].parent]))
 
     # Loading
 
     def _begin(self, source: str, nodes: str = "") -> None:
-        self.path.value = self._source = source
-        self.columns.reset(nodes)
+        self.path.value = self.source = source
+        self.columns.reset({"nodes": nodes} if nodes else {})
         self._load()
+
+    def _preview(self) -> Preview | None:
+        options = {k: v for k, v in self.columns.options.items() if k != "directed"}
+        return preview(existing(self.source), Options(**options))
 
     def _load(self) -> None:
         graph, options = None, dict(self.columns.options)
-        with self._reporting(self._source):
-            of_columns = Options(**{k: v for k, v in options.items() if k != "directed"})
-            if table := preview(existing(self._source), of_columns):
+        with self._reporting(self.source):
+            if self._take(existing(self.source)):
+                return
+            if table := self._preview():
                 self.columns.show(table)
             with self._busy():
-                graph = load(self._source, **options)
+                graph = load(self.source, **options)
         if graph is not None:
-            self._on_load(graph, self._source, options)
+            if table:
+                self.columns.show(table.as_loaded(graph))
+            self._on_load(graph, self.source, options)
 
     @contextmanager
     def _reporting(self, name: str) -> Iterator[None]:
@@ -163,11 +163,7 @@ class Opener(widgets.VBox):  # type: ignore[misc]
 
 def _lists_nodes(path: Path) -> tuple[bool, bool]:
     """Rank two tables, the likelier table of nodes last: by its name, then by its columns."""
-    table = preview(path, Options())
+    table = None
+    with suppress(WorkbenchError):  # loading it will say why
+        table = preview(path, Options())
     return bool(re.search("node|vert|content", path.name.lower())), not (table and table.roles)
-
-
-def _safe_name(name: str) -> str:
-    """Return the last part of an uploaded file's name, as any file system takes it."""
-    base = re.split(r"[/\\]", name)[-1]
-    return re.sub(r'[<>:"|?*\x00-\x1f]', "_", base).strip(". ")[-100:] or "upload"

@@ -8,10 +8,31 @@ from typing import Any
 import ipywidgets as widgets
 
 from workbench.findings.words import plural
+from workbench.readers.files import ENCODINGS
 from workbench.readers.preview import Preview
 
 LABELS = {"src": "Source", "dst": "Target", "weight": "Weight", "time": "Time", "edge_type": "Type"}
+FILE_LABELS = {
+    "sheet": "Sheet",
+    "encoding": "Encoding",
+    "sep": "Separator",
+    "comment": "Comments",
+    "header": "Header",
+    "skip_bad_rows": "Bad rows",
+}
+_OTHER_LABELS = {"day_first": "Dates", "directed": "Edges"}
+KEYWORDS = (*FILE_LABELS, *LABELS, *_OTHER_LABELS)
+"""The keywords of ``load`` that have a dropdown."""
 
+_CHOICES: dict[str, dict[Any, str]] = {
+    "encoding": {**ENCODINGS},
+    "sep": {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar", " ": "spaces"},
+    "comment": {None: "as usual", "#": "#", "%": "%", False: "none"},
+    "header": {True: "first row", False: "none"},
+    "skip_bad_rows": {False: "refuse", True: "skip"},
+    "day_first": {None: "as they fit", True: "day first", False: "month first"},
+    "directed": {True: "directed", False: "undirected"},
+}
 _ENDS = ("src", "dst")
 _MOST_CHOICES = 200
 _MOST_COLUMNS = 12
@@ -24,6 +45,7 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
     """Keeps ``options``, the keywords for ``load`` that the person chose, and calls back on each.
 
     A column's dropdown holds its position, since False, for no column, would equal the pick 0.
+    Any other holds its value in a list, since to ipywidgets None means that nothing is selected.
     """
 
     def __init__(self, on_change: Callable[[], None]) -> None:
@@ -34,7 +56,7 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
                 style={"description_width": "initial"},
                 layout=control(max_width="220px"),
             )
-            for name, label in (LABELS | {"header": "Header", "directed": "Edges"}).items()
+            for name, label in (FILE_LABELS | LABELS | _OTHER_LABELS).items()
         }
         self.nodes = widgets.Text(
             description="Nodes",
@@ -47,22 +69,30 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
         self._picks: list[str | int] = []
         self._table = widgets.HTML(layout={"margin": "0"})
         wrapping = {"flex_flow": "row wrap", "grid_gap": "6px 14px"}
-        choices = widgets.HBox([*self.dropdowns.values(), self.nodes], layout=wrapping)
-        super().__init__([choices, self._table], layout={"display": "none", "grid_gap": "8px"})
+        menus = [*self.dropdowns.values(), self.nodes]
+        of_file = widgets.HBox(menus[: len(FILE_LABELS)], layout=wrapping)
+        of_columns = widgets.HBox(menus[len(FILE_LABELS) :], layout=wrapping)
+        hidden = {"display": "none", "grid_gap": "8px"}
+        super().__init__(
+            [widgets.VBox([of_file, of_columns], layout={"grid_gap": "6px"}), self._table],
+            layout=hidden,
+        )
         for name, chooser in (*self.dropdowns.items(), ("nodes", self.nodes)):
             chooser.observe(partial(self._chosen, name), "value")
 
-    def reset(self, nodes: str = "") -> None:
-        """Forget the choices, and hide until there is a table to show."""
-        self.options, self.layout.display = {"nodes": nodes} if nodes else {}, "none"
-        self._set(self.nodes, value=nodes)
+    def reset(self, options: Mapping[str, Any]) -> None:
+        """Begin with these choices, and hide until there is a table to show."""
+        self.options, self.layout.display = dict(options), "none"
+        self._set(self.nodes, value=str(options.get("nodes", "")))
 
     def update(self, settings: Mapping[str, Any]) -> None:
-        """Take several choices. A column loses its former role, and a header resets all roles."""
+        """Take several choices. A column loses its former role, and new columns reset all."""
         taken = [pick for name, pick in settings.items() if name in LABELS and pick is not False]
         for role in LABELS:
             pick = self.options.get(role, False)
-            if "header" in settings or (pick is not False and pick in taken):
+            if settings.keys() & {"header", "sep", "sheet"} or (
+                pick is not False and pick in taken
+            ):
                 self.options.pop(role, None)
         self.options |= settings
 
@@ -70,16 +100,29 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
         """Show a table, with each dropdown at what ``load`` makes of it."""
         self._picks = picks = preview.picks
         chosen = {r: self.options[r] for r in LABELS if self.options.get(r, False) is not False}
-        roles = preview.roles or {role: picks.index(pick) for role, pick in chosen.items()}
+        roles = preview.roles or {
+            r: picks.index(pick) for r, pick in chosen.items() if pick in picks
+        }
         offered = sorted({*range(min(len(picks), _MOST_CHOICES)), *roles.values()})
         columns = [(_column_label(picks[position]), position) for position in offered]
         for role in LABELS:
             unset = [("none", -1)] if role not in _ENDS else [("choose", -1)] * (role not in roles)
             self._offer(role, [*unset, *columns], roles.get(role, -1))
-        self._offer("header", [("first row", True), ("none", False)], bool(preview.header))
-        directed = self.options.get("directed", not preview.undirected)
-        self._offer("directed", [("directed", True), ("undirected", False)], directed)
-        self.dropdowns["header"].layout.display = "none" if preview.header is None else None
+        usual = {"skip_bad_rows": False, "directed": not preview.undirected, "sep": ","}
+        found = {**usual, **self.options, **preview.read_with, "header": bool(preview.header)}
+        for name, choices in {**_CHOICES, "sheet": {s: s for s in preview.sheets}}.items():
+            value = found.get(name)
+            choices = {
+                **choices,
+                value: choices.get(value, "choose" if value is None else repr(value)),
+            }
+            self._offer(name, [(label, [choice]) for choice, label in choices.items()], [value])
+        is_text, has_lines = "encoding" in preview.read_with, preview.header is not None
+        applies: dict[str, object] = {"sheet": preview.sheets, "encoding": is_text, "sep": is_text}
+        applies |= {"comment": has_lines, "header": has_lines}
+        applies["day_first"] = preview.has_dates or "day_first" in self.options
+        for name, menu in self.dropdowns.items():
+            menu.layout.display = None if applies.get(name, picks) else "none"
         self._table.value, self.layout.display = _preview_html(preview, roles), None
 
     def _offer(self, name: str, choices: list[tuple[str, Any]], value: Any) -> None:
@@ -97,10 +140,10 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
             return
         if name in LABELS:
             self._give(name, change["new"], change["old"])
-        elif name == "nodes" and not change["new"]:
-            del self.options["nodes"]
+        elif (value := (change["new"] or None) if name == "nodes" else change["new"][0]) is None:
+            self.options.pop(name, None)
         else:
-            self.update({name: change["new"]})
+            self.update({name: value})
         self._on_change()
 
     def _give(self, role: str, position: int, former: int) -> None:

@@ -2,14 +2,21 @@
 
 import base64
 import json
+from collections.abc import Sequence
+from html import escape
 from os import PathLike
 from pathlib import Path
 
+from workbench._writing import begins_with, replacing
+from workbench.findings.words import plural
+from workbench.graph import Graph
 from workbench.sampling import Sample
+from workbench.views.bench.settings import DEFAULTS, LINK_DEFAULTS, Settings, plain, settings_of
+from workbench.views.bench.typing_in import spell_seeds, spell_targets
 from workbench.views.navigation import show_evidence
 from workbench.views.scene import View
-from workbench.views.scene.paging import Paging
-from workbench.views.screen import Side, build_screen
+from workbench.views.scene.values import clip
+from workbench.views.screen import Side, build_screen, paging_of
 
 _STATIC = Path(__file__).with_name("static")
 
@@ -17,9 +24,10 @@ _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>A neighbor sample</title>
+<title>A neighbor sample: {name}</title>
 <style>{style}</style>
 <body class="wb-page">
+<header><h1>{name}</h1><p>{request}</p></header>
 <main></main>
 <script type="application/json" id="screens">{screens}</script>
 <script type="module">{script}</script>
@@ -28,24 +36,54 @@ _PAGE = """<!doctype html>
 """
 
 
+_OPENING = _PAGE[: _PAGE.index(": {name}")].encode()
+_LONGEST_VALUE = 120
+
+
 def write_page(sample: Sample, path: str | PathLike[str]) -> None:
+    graph, settings = sample.graph, plain(settings_of(sample))
+    heading = describe_draw(graph, graph._origin or "A graph from memory", settings)
+    write_screen([Side(sample, sample.report)], heading, path)
+
+
+def describe_draw(graph: Graph, name: str, settings: Settings) -> tuple[str, str]:
+    """Return a heading: the graph, and the request with its nodes as the screen names them."""
+    usual = {**DEFAULTS, **LINK_DEFAULTS, "like": None, "random_state": None}
+    given = {"id_dtype": graph.id_dtype.name, **settings}
+    told = {k: repr(v) for k, v in given.items() if repr(v) != repr(usual.get(k))}
+    for key, spell in (("seeds", spell_seeds), ("targets", spell_targets)):
+        if key in told:
+            told[key] = spell(graph, given[key]) or told[key]
+    first = "targets" if "targets" in told else "seeds"
+    order = dict.fromkeys([first, "fanouts", *(key for key in told if key != "seeds")])
+    request = " · ".join(f"{k} {clip(told[k], _LONGEST_VALUE)}" for k in order if k in told)
+    return f"{name} ({plural(graph.num_nodes, 'node')}, {plural(graph.num_edges, 'edge')})", request
+
+
+def write_screen(
+    sides: Sequence[Side], heading: tuple[str, str], path: str | PathLike[str]
+) -> None:
     """Write one window for each hop and edge type: at its findings, or else its first rows."""
+    paging, opening = paging_of(sides, View()), View()
     views = {
         (hop.number, number): View(hop.number, number)
+        for sample in paging.samples
         for hop in sample.hops
         for number in map(sample.graph.edge_types.index, hop)
     }
-    opening = View()
-    for diagnostic in reversed(sample.report.diagnostics):  # so that the worst has the last word
-        view = show_evidence(Paging((sample,), View()), sample, diagnostic)
-        if view.edge_type is not None:
-            views[view.hop, view.edge_type] = opening = view
-    side = Side(sample, sample.report)
-    screens = [build_screen([side], view, mode="page") for view in (opening, *views.values())]
+    if (last := sides[-1]).sample and not last.stale:
+        for diagnostic in reversed(last.sample.report.diagnostics):  # the worst has the last word
+            view = show_evidence(paging, last.sample, diagnostic)
+            if view.edge_type is not None:
+                views[view.hop, view.edge_type] = opening = view
+    screens = [build_screen(sides, view, mode="page") for view in (opening, *views.values())]
     data = json.dumps(screens, default=lambda raw: base64.b64encode(raw).decode())
     page = _PAGE.format(
+        name=escape(heading[0]),
+        request=escape(heading[1]),
         style=(_STATIC / "widget.css").read_text(encoding="utf-8"),
         script=(_STATIC / "page.js").read_text(encoding="utf-8"),
         screens=data.replace("<", "\\u003c"),  # a name cannot close the script element
     )
-    Path(path).write_text(page, encoding="utf-8")
+    with replacing(path, "a page that the workbench exported", begins_with(_OPENING)) as file:
+        file.write(page.encode(errors="replace"))

@@ -14,7 +14,7 @@ from workbench.sampling.comparison import Comparison
 from workbench.views import navigation
 from workbench.views.comparing import count_differences, difference_at
 from workbench.views.figure import picture
-from workbench.views.lifetime import close_all, owned_by_cell
+from workbench.views.lifetime import OWN_OUTPUT, close_all, owned_by_cell
 from workbench.views.scene import View
 from workbench.views.scene.messages import Message
 from workbench.views.scene.paging import Paging
@@ -34,6 +34,8 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
     _esm = (STATIC / "widget.js").read_text(encoding="utf-8")
     _css = (STATIC / "widget.css").read_text(encoding="utf-8")
     screen = traitlets.Dict().tag(sync=True)
+    output = traitlets.Unicode().tag(sync=True)
+    """The id of the widget in whose output this stands, where the plugin keeps its picture."""
 
     def __init__(
         self,
@@ -43,6 +45,8 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
     ) -> None:
         super().__init__()
         self.view = View()
+        self.describe: Callable[[], str] = str
+        """Returns the plain text of the output that this stands in."""
         self._on_action, self._settable, self._updates = on_action, settable, 0
         self.on_msg(lambda _, message, buffers: self.handle(message))
         titles = "AB" if len(samples) > 1 else [""]
@@ -74,6 +78,9 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
 
     def handle(self, message: Message) -> None:
         """Do what the browser asks, or pass it on to the owner."""
+        if message["type"] == "picture":
+            self.send({"picture": picture(self.sides, self.view), "text": self.describe()})
+            return
         found = missing = ""
         paging = paging_of(self.sides, self.view)
         if message["type"] == "find" and paging.samples:
@@ -141,13 +148,15 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
         return "Viewer()"
 
 
-def widget_bundle(widget: Any, text: str, sides: Sequence[Side]) -> dict[str, Any]:
+def widget_bundle(widget: Any, shown: object, viewer: Viewer) -> dict[str, Any]:
     """Return a widget's display, with a picture for GitHub and nbviewer, which run no widgets."""
+    viewer.output, viewer.describe = widget.model_id, partial(repr, shown)
     view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
     return {
         "application/vnd.jupyter.widget-view+json": view,
-        "image/png": picture(sides),
-        "text/plain": text,
+        "image/png": picture(viewer.sides, viewer.view),
+        "text/plain": repr(shown),
+        OWN_OUTPUT: {},
     }
 
 
@@ -155,4 +164,4 @@ def display_bundle(shown: Sample | Comparison) -> dict[str, Any]:
     """Return the display of a sample or a comparison."""
     viewer = Viewer(shown) if isinstance(shown, Sample) else Viewer(shown.a, shown.b)
     owned_by_cell(partial(close_all, viewer))
-    return widget_bundle(viewer, repr(shown), viewer.sides)
+    return widget_bundle(viewer, shown, viewer)

@@ -5,12 +5,14 @@ import { ICommandPalette, showErrorMessage } from "@jupyterlab/apputils";
 import { PathExt } from "@jupyterlab/coreutils";
 import { FileDialog, IDefaultFileBrowser } from "@jupyterlab/filebrowser";
 import { ILauncher } from "@jupyterlab/launcher";
-import { INotebookTracker } from "@jupyterlab/notebook";
+import { INotebookTracker, type NotebookPanel } from "@jupyterlab/notebook";
 import type { Contents } from "@jupyterlab/services";
 import { runIfRequested } from "./autorun";
 import { icon } from "./icon";
 import { copyLessons } from "./lessons";
+import { followScreens, savePresentPictures } from "./pictures";
 import { createStarter } from "./starter";
+import { addStillStyle, showStills } from "./stills";
 
 const NEW = "workbench:new";
 const OPEN = "workbench:open";
@@ -99,8 +101,16 @@ function activate(
   }
   app.contextMenu.addItem({ command: OPEN, selector: ".jp-DirListing-item", rank: 1.5 });
 
-  notebooks.forEach((panel) => void runIfRequested(panel));
-  notebooks.widgetAdded.connect((_, panel) => void runIfRequested(panel));
+  followScreens();
+  addStillStyle();
+  notebooks.forEach(attend);
+  notebooks.widgetAdded.connect((_, panel) => attend(panel));
+}
+
+function attend(panel: NotebookPanel): void {
+  savePresentPictures(panel);
+  void showStills(panel);
+  void runIfRequested(panel);
 }
 
 const plugin: JupyterFrontEndPlugin<void> = {

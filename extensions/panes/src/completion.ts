@@ -20,7 +20,7 @@ export class Completer {
     this.ask(target.value);
   };
 
-  readonly offer = ({ completions }: { completions: string[] }): void => {
-    this.list.replaceChildren(...completions.map((text) => new Option("", text)));
+  readonly offer = ({ completions }: { completions?: string[] }): void => {
+    if (completions) this.list.replaceChildren(...completions.map((text) => new Option("", text)));
   };
 }

@@ -5,7 +5,7 @@ import { draw } from "./screen";
 
 const screens: Screen[] = JSON.parse(document.getElementById("screens")?.textContent ?? "[]");
 const root = document.querySelector("main");
-const place = (screen: Screen) => screen.sides[0]?.scene?.toolbar;
+const place = (screen: Screen) => screen.sides.findLast((side) => side.scene)?.scene?.toolbar;
 
 function show(screen: Screen | undefined): void {
   if (!screen || !root) return;

@@ -65,7 +65,7 @@ export interface ApplyFix {
 }
 
 export interface Press {
-  type: "notice" | "dismiss" | "fault";
+  type: "notice" | "dismiss" | "fault" | "picture";
 }
 
 export interface Mark {

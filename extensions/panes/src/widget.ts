@@ -7,15 +7,32 @@ import { draw } from "./screen";
 
 interface Model {
   get(name: "screen"): Screen;
+  get(name: "output"): string;
   on(event: string, listener: (content: never) => void): void;
   off(event: string, listener: (content: never) => void): void;
   send(message: Message): void;
+}
+
+/** Ask the kernel for a picture of the screen as it is now. */
+function still(model: Model): Promise<object> {
+  return new Promise((resolve) => {
+    const receive = (content: { picture?: string }) => {
+      if (!content.picture) return;
+      model.off("msg:custom", receive);
+      resolve(content);
+    };
+    model.on("msg:custom", receive);
+    model.send({ type: "picture" });
+  });
 }
 
 function render({ model, el }: { model: Model; el: HTMLElement }): () => void {
   const redraw = () => {
     const screen = model.get("screen");
     if (screen.sides) draw(el, screen, (message) => model.send(message));
+    // The JupyterLab plugin listens, and keeps the notebook's picture of this output up to date.
+    const detail = { output: model.get("output"), still: () => still(model) };
+    document.dispatchEvent(new CustomEvent("sampling-workbench:drawn", { detail }));
   };
   model.on("change:screen", redraw);
   redraw();

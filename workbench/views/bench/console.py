@@ -1,6 +1,7 @@
 """One display of a workbench: the controls above the panes."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
@@ -12,9 +13,12 @@ from workbench.readers.examples import EXAMPLES
 from workbench.views.bench import typing_in
 from workbench.views.bench.batches import LoaderBatches
 from workbench.views.bench.controls import Controls, button, group, row
+from workbench.views.bench.keeping import Keeper
 from workbench.views.bench.model import Workbench
+from workbench.views.bench.opening import is_saved_work
+from workbench.views.bench.recent import RecentWork
 from workbench.views.bench.settings import NAMES, with_seed
-from workbench.views.bench.source import Source, full_path
+from workbench.views.bench.source import Source, loaded_source
 from workbench.views.bench.state import BenchState
 from workbench.views.explain_box import ExplainBox
 from workbench.views.lifetime import close_all
@@ -22,6 +26,7 @@ from workbench.views.opener import Opener
 from workbench.views.scene import View
 from workbench.views.scene.messages import Message
 from workbench.views.scene.types import Extras
+from workbench.views.screen import Side
 from workbench.views.viewer import Viewer
 
 
@@ -31,15 +36,16 @@ class Console(widgets.VBox):  # type: ignore[misc]
     def __init__(self, bench: Workbench, state: BenchState) -> None:
         self._bench, self._state, self._source, self._showing = bench, state, state.source, False
         self._own: Source | None = None
+        self._recent = RecentWork(bench, state)
         self.controls = c = Controls(bench, partial(state.refuse, typed=True))
         self.viewer = Viewer(on_action=self._act, settable={*NAMES, *Opener.SETTABLE})
-        self.opener = Opener(self._loaded, self._not_loaded)
-        self.opener.upload.layout.height = None
+        self.opener = Opener(self._loaded, self._not_loaded, self._take)
+        self.keeper = Keeper(bench, self._recent)
         self.explainer = ExplainBox()
         self.graphs = widgets.Dropdown(description="Graph").add_class("wb-graphs")
         self.graphs.observe(self._choose_graph, "value")
         self.size = widgets.Label().add_class("wb-quiet")
-        self.browse = self._drawer("Open", "Open a graph file", self.opener)
+        self.browse = self._drawer("Open", "Open a graph file or saved work", self.opener)
         self.card = widgets.HTML()
         self.about = self._drawer("About", "Self-loops, isolated nodes, degrees", self.card)
         self.about.observe(self._describe, "value")
@@ -53,10 +59,12 @@ class Console(widgets.VBox):  # type: ignore[misc]
         self.copy = button("Copy as code", "A script that gives this sample", self._copy)
 
         graph = group(self.graphs, self.browse, self.opener.upload, self.about, self.size)
-        actions = group(self.links, self.explain, self.compare, self.copy, name="end")
+        keeping = group(*self.keeper.toggles.values(), self.copy)
+        actions = group(self.links, self.explain, self.compare, keeping, name="end")
         rows = [
             row(graph, c.like, actions),
             self.opener,
+            self.keeper,
             self.card,
             row(group(c.seeds, c.random, name="wide"), c.fanouts),
             row(
@@ -73,9 +81,8 @@ class Console(widgets.VBox):  # type: ignore[misc]
         super().__init__([widgets.VBox(rows).add_class("wb-controls"), self.viewer])
         self.add_class("wb-bench").add_class("mathjax_ignore")
         state.displays.append(self)
+        self._follow_source()
         self.refresh()
-        if self._source.problem is not None and self._source.path:
-            self.opener.open(self._source.path)
 
     def close(self) -> None:
         if self in self._state.displays:
@@ -89,8 +96,8 @@ class Console(widgets.VBox):  # type: ignore[misc]
     def refresh(self, code: str | None = None) -> None:
         bench, state = self._bench, self._state
         if state.source is not self._source:
-            self._source, self.viewer.view = state.source, View()
-            self._describe()
+            self._follow_source()
+        self._recent.follow()
         if not self._source.example:
             self._own = self._source
         if not state.keeps_text:  # otherwise the text stays, to be corrected
@@ -104,7 +111,7 @@ class Console(widgets.VBox):  # type: ignore[misc]
             v is not None for v in (bench.targets, bench.seed_times, bench.exclude)
         )
         self._showing = False
-        graph, notice = bench.graph, state.notice
+        graph, notice = bench.graph, state.notice or self._recent.notice()
         self.size.value = f"{plural(graph.num_nodes, 'node')}, {plural(graph.num_edges, 'edge')}"
         extras: Extras = {
             "code": code,
@@ -117,6 +124,20 @@ class Console(widgets.VBox):  # type: ignore[misc]
                 "fix": notice.fix.label if notice.fix else None,
             }
         self.viewer.show(state.sides, extras)
+
+    def _follow_source(self) -> None:
+        """Keep the preview in step with the graph, and open it on any doubt."""
+        source = self._source = self._state.source
+        self.viewer.view = View()
+        self._describe()
+        self.opener.follow(source.path, source.options, source.graph)
+        if source.path and (source.problem is not None or source.doubts):
+            self.browse.value = True
+
+    def _take(self, path: Path) -> bool:
+        if is_saved := is_saved_work(path):
+            self._recent.offer, self._bench.graph = None, path
+        return is_saved
 
     def _drawer(self, label: str, tooltip: str, drawer: Any) -> Any:
         toggle = widgets.ToggleButton(description=label, tooltip=tooltip)
@@ -139,15 +160,11 @@ class Console(widgets.VBox):  # type: ignore[misc]
             self._bench.graph = change["new"] or self._own
 
     def _loaded(self, graph: Graph, source: str, options: dict[str, Any]) -> None:
-        files = [source, *([options["nodes"]] if "nodes" in options else [])]
-        path, kept = full_path(source), not any(map(self.opener.is_upload, files))
-        self._bench.graph = Source(
-            graph, path=path if kept else None, options=options if kept else {}, name=path.name
-        )
+        self._bench.graph = loaded_source(graph, source, options)
 
     def _not_loaded(self, report: Any) -> None:
         self.browse.value = True
-        self._state.refuse(report)
+        self._state.show(Side(self._bench.sample, report, stale=True))  # the old file's doubts go
 
     def _copy(self) -> None:
         try:
@@ -169,10 +186,17 @@ class Console(widgets.VBox):  # type: ignore[misc]
                         self.opener.apply(fix.settings)
             case {"type": "notice"} if state.notice and state.notice.fix:
                 bench.apply(state.notice.fix)
+            case {"type": "notice"} if self._recent.offer:
+                try:
+                    self._recent.restore(self._recent.offer)
+                except WorkbenchError as error:
+                    state.refuse(error.report)
             case {"type": "seed", "pin": [str(node_type), str(node), *place]} if bench.sample:
                 copy = place[1] if len(place) > 1 and isinstance(place[1], int) else None
                 bench.update(**with_seed(bench.sample, node_type, int(node), copy))
             case {"type": "dismiss"}:
+                if state.notice is None and not self.viewer.screen.get("code"):
+                    self._recent.offer = None
                 state.notice = None
                 self.refresh()
             case {"type": "complete", "text": str(text)}:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 import traitlets
@@ -20,12 +19,13 @@ from workbench.sampling.conventions import convention, conventions
 from workbench.views.bench import saving
 from workbench.views.bench.batches import LoaderBatches, is_loader
 from workbench.views.bench.notices import like_notice
-from workbench.views.bench.opening import start_from
+from workbench.views.bench.opening import read_again, start_from
 from workbench.views.bench.predicting import predictor_for
 from workbench.views.bench.script import script
 from workbench.views.bench.settings import NAMES, Settings, draw, plain, same_sample, settings_of
-from workbench.views.bench.source import Source, telling_seeds
+from workbench.views.bench.source import Source, open_source, telling_seeds
 from workbench.views.bench.state import BenchState
+from workbench.views.places import full_path
 from workbench.views.screen import Side
 
 _TIED_TO_A_GRAPH = {
@@ -94,6 +94,8 @@ class Workbench(traitlets.HasTraits):
         given = {"seeds": seeds, "fanouts": fanouts, "like": like}
         settings |= {name: value for name, value in given.items() if value is not None}
         self._open("karate" if source is None else source, settings)
+        self._blank = self._state.current if source is None and not settings else None
+        """What a new workbench shows before anyone has worked in it."""
 
     @property
     def graph(self) -> Graph:
@@ -122,7 +124,15 @@ class Workbench(traitlets.HasTraits):
 
     def apply(self, fix: Fix) -> None:
         """Do what a fix's button does."""
-        self.update(**fix.settings)
+        source = self._state.source
+        if fix.settings.keys() <= set(NAMES) or not source.path:
+            self.update(**fix.settings)
+            return
+        again = open_source(source.path, **{**source.options, **fix.settings})
+        if again.problem is not None and source.problem is None:
+            self._state.refuse(again.problem)
+        else:
+            self.graph = again
 
     def pin(self, pinned: bool = True) -> None:
         """Keep the present sample beside the ones to come, as the Compare button does."""
@@ -162,12 +172,22 @@ class Workbench(traitlets.HasTraits):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the settings to a JSON file. A graph or a batch from memory goes beside it."""
-        saving.save(self._state.source, self._settings(), self._foreign_batch(), Path(path))
+        source, settings, file = self._state.source, self._settings(), full_path(path)
+        if self._state.current is self._blank:
+            saving.require_no_other_work(source, settings, file)
+        saving.save(source, settings, self._foreign_batch(), file)
+
+    def to_html(self, path: str | PathLike[str]) -> None:
+        """Write what the screen shows, errors and comparison included, as one page."""
+        from workbench.views.page import describe_draw, write_screen
+
+        heading = describe_draw(self.graph, self._state.source.name, self._settings())
+        write_screen(self._state.sides, heading, path)
 
     @classmethod
     def restore(cls, path: str | PathLike[str], *, source: Any = None) -> Self:
         """Open saved settings, on ``source`` if the graph has moved. A change is reported."""
-        return cls(saving.restore(Path(path), source))
+        return cls(saving.restore(full_path(path), source))
 
     def widget(self) -> Any:
         """Return a new ipywidgets box that shows this workbench, to place among other widgets."""
@@ -224,15 +244,18 @@ class Workbench(traitlets.HasTraits):
             self._held = False
 
     def _open(self, source: Any, settings: Mapping[str, Any]) -> None:
-        state, self._of_batch = self._state, None
-        state.pinned = None if state.batches else state.pinned
+        state = self._state
+        start = None if is_loader(source) else start_from(source)  # a refusal leaves all as it was
+        if isinstance(source, Source) and source.path and source.path == state.source.path:
+            start = read_again(state.source, source, self._settings())
+        self._of_batch, state.pinned = None, None if state.batches else state.pinned
         state.current, state.notice, state.batches = Side(None, Report()), None, None
-        if is_loader(source):
-            self._open_loader(
-                LoaderBatches(source, for_model=self._predictor is not None), settings
-            )
+        if start is None:
+            batches = LoaderBatches(source, for_model=self._predictor is not None)
+            self._open_loader(batches, settings)
             return
-        state.source, brought, state.notes, shown = start_from(source)
+        state.source, brought, notes, shown = start
+        state.notes = (*notes, *state.source.doubts)
         if "seeds" in settings and brought.get("targets") is not None:  # they replace a link batch
             brought = {**brought, "targets": None, "seed_times": None}
         self._reset(brought, settings)
@@ -240,7 +263,7 @@ class Workbench(traitlets.HasTraits):
             self._draw()
         else:  # show the very batch given, until a setting changes
             self._given = shown
-            state.show(self._side_of(shown, shown.report))
+            state.show(self._side_of(shown, shown.report._with(state.notes)))
 
     def _reset(self, *layers: Mapping[str, Any]) -> None:
         """Drop the settings that were about another graph or batch, and set these in turn."""
@@ -344,7 +367,7 @@ class Workbench(traitlets.HasTraits):
 
         console = self.widget()
         owned_by_cell(console.close)
-        return widget_bundle(console, repr(self), self._state.sides)
+        return widget_bundle(console, self, console.viewer)
 
 
 def _dtype_of(seeds: Any) -> str | None:

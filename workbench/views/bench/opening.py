@@ -1,14 +1,17 @@
 """What a workbench starts from: a graph, and whatever settings come with it."""
 
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from workbench.registry import convention_of
 from workbench.sampling import Sample
 from workbench.sampling.sample_file import is_sample_file, load_sample
 from workbench.views.bench import saving
-from workbench.views.bench.settings import settings_of
-from workbench.views.bench.source import Start, full_path, open_source, source_of
+from workbench.views.bench.by_name import follow_names, names_in
+from workbench.views.bench.settings import Settings, settings_of
+from workbench.views.bench.source import Source, Start, open_source, source_of
+from workbench.views.places import full_path
 
 
 def start_from(given: Any) -> Start:
@@ -29,3 +32,16 @@ def start_from(given: Any) -> Start:
         return Start(open_source(given.graph), settings, shown=shown)
     like = convention_of(given)
     return Start(open_source(given), {"like": like} if like else {})
+
+
+def is_saved_work(path: Path) -> bool:
+    return saving.is_settings_file(path) or is_sample_file(path)
+
+
+def read_again(old: Source, new: Source, settings: Settings) -> Start:
+    """Keep the settings when a file is read another way. Seeds that have all left are dropped."""
+    followed, notes = follow_names(new.graph, settings, names_in(old.graph, settings))
+    seeds = followed["seeds"]
+    if not any(seeds.values() if isinstance(seeds, dict) else [seeds == 0 or seeds]):
+        return Start(new, {k: v for k, v in followed.items() if k not in ("seeds", "seed_times")})
+    return Start(new, followed, tuple(notes))

@@ -1,10 +1,12 @@
 """A workbench's settings as a small JSON file.
 
-It holds the settings, the graph's fingerprint, and where the graph comes from: an example,
-or a path relative to the file with the options of ``load``. A graph that came from memory is
-written beside it as a store, and a batch that the settings would not draw as a sample file.
+It holds the settings, the names of the nodes in them, the graph's fingerprint, and where the graph
+comes from: an example, or a path relative to the file with the options of ``load``. A graph that
+came from memory is written beside it as a store, and a batch that the settings would not draw as a
+sample file. A file without names restores by id.
 
-Version 1 has no batch, and lacks ``negative_strategy``, ``strict`` and ``reverse_types``.
+Version 1 has no names and no batch, and lacks ``negative_strategy``, ``strict`` and
+``reverse_types``.
 """
 
 import json
@@ -14,13 +16,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from workbench.findings import WorkbenchError, finding, refusal
+from workbench._writing import replacing, save_copy
+from workbench.findings import Fix, WorkbenchError, finding, refusal
 from workbench.graph.fingerprint import fingerprint
 from workbench.sampling import Sample
 from workbench.sampling.codec import decode, encode
 from workbench.sampling.sample_file import load_sample
+from workbench.views.bench.by_name import follow_names, names_in
 from workbench.views.bench.settings import LINK_DEFAULTS, NAMES, Settings
 from workbench.views.bench.source import Source, Start, open_source, source_of
+from workbench.views.places import full_path
 
 FORMAT, VERSION = "workbench-settings", 2
 
@@ -32,26 +37,58 @@ def is_settings_file(path: Path) -> bool:
 
 
 def save(source: Source, settings: Settings, batch: Sample | None, path: Path) -> None:
-    folder, digest, origin = path.resolve().parent, fingerprint(source.graph), source.path
-    if source.example:
-        graph: dict[str, Any] = {"example": source.example}
-    else:
-        if origin is None:
-            source.graph.save(origin := folder / f"{path.stem}-{digest[:8]}.wbg")
+    with replacing(path, "a file of workbench settings", is_settings_file) as file:
+        if not (source.example or source.path):
+            source = replace(source, path=save_copy(source.graph.save, path.with_suffix(".wbg")))
+        saved = describe(source, settings, path.parent)
+        saved["graph"]["fingerprint"] = fingerprint(source.graph)
+        if batch:
+            saved["batch"] = save_copy(batch.save, path.with_name(f"{path.stem}-batch.npz")).name
+        file.write(as_json(saved))
+
+
+def require_no_other_work(source: Source, settings: Settings, path: Path) -> None:
+    """Run All makes a blank workbench again, and would save that over a day's work."""
+    if is_settings_file(path) and not holds(path, describe(source, settings, path.parent)):
+        raise refusal(
+            "invalid-argument",
+            f"{path.name} holds other work, and this workbench is still as it began.",
+            fixes=[
+                Fix("Open that work", f"wb.Workbench.restore({path.name!r})"),
+                Fix("Or delete the file, or save under a new name"),
+            ],
+            argument="path",
+        )
+
+
+def holds(path: Path, described: dict[str, Any]) -> bool:
+    """Whether a file has that graph's place and those settings."""
+    with suppress(OSError, ValueError, LookupError):
+        saved, wanted = json.loads(path.read_bytes()), json.loads(as_json(described))
+        saved["graph"].pop("fingerprint", None)
+        return all(saved[part] == wanted[part] for part in ("graph", "settings"))
+    return False
+
+
+def describe(source: Source, settings: Settings, folder: Path) -> dict[str, Any]:
+    """Return what a file in ``folder`` holds, short of what takes a pass over the graph."""
+    graph: dict[str, Any] = {"example": source.example} if source.example else {}
+    if source.path:
         options = dict(source.options)
         if "nodes" in options:
             options["nodes"] = _relative(Path(options["nodes"]), folder)
-        graph = {"path": _relative(origin, folder), "options": options}
-    saved: dict[str, Any] = {
+        graph = {"path": _relative(source.path, folder), "options": options}
+    return {
         "format": FORMAT,
         "version": VERSION,
-        "graph": {**graph, "fingerprint": digest},
+        "graph": graph,
         "settings": encode(settings, {}),
+        "names": names_in(source.graph, settings),
     }
-    if batch:
-        saved["batch"] = f"{path.stem}-{digest[:8]}-batch.npz"
-        batch.save(folder / saved["batch"])
-    path.write_text(json.dumps(saved, default=str) + "\n", encoding="utf-8")
+
+
+def as_json(saved: dict[str, Any]) -> bytes:
+    return json.dumps(saved, default=str).encode() + b"\n"
 
 
 def restore(path: Path, source: Any) -> Start:
@@ -61,10 +98,12 @@ def restore(path: Path, source: Any) -> Start:
             raise ValueError(f"its format is {saved['format']!r}")
         newer = saved["version"] > VERSION
         if not newer:
-            graph, digest = saved["graph"], saved["graph"]["fingerprint"]
+            graph, digest = saved["graph"], saved["graph"].get("fingerprint")
             settings = {**LINK_DEFAULTS, **decode(saved["settings"], {})}
             settings = {name: settings[name] for name in NAMES}
-            origin = graph.get("example") or path.parent / graph["path"]
+            names = dict(saved.get("names", {}))
+            if source is None:
+                source = graph.get("example") or path.parent / graph["path"]
             options = dict(graph.get("options", {}))
     except (OSError, ValueError, LookupError, TypeError) as error:
         message = f"{path} is not a readable file of workbench settings."
@@ -73,8 +112,8 @@ def restore(path: Path, source: Any) -> Start:
         message = f"{path} has format {saved['version']}; this version reads {VERSION}."
         raise refusal("unreadable-file", message, cause="Upgrade the workbench to open it.")
     if "nodes" in options:
-        options["nodes"] = path.parent / options["nodes"]
-    opened = open_source(origin if source is None else source, **options)
+        options["nodes"] = full_path(path.parent / options["nodes"])
+    opened = open_source(source, **options)
     if opened.problem is not None:
         raise WorkbenchError(opened.problem)
     changed = finding(
@@ -83,10 +122,11 @@ def restore(path: Path, source: Any) -> Start:
         severity="warning",
         cause="Its nodes, edges, weights or times differ, so the sample may differ too.",
     )
-    if fingerprint(opened.graph) != digest:
-        return Start(opened, settings, (changed,))
-    if "batch" not in saved:
-        return Start(opened, settings)
+    followed, notes = follow_names(opened.graph, settings, names)
+    if digest and fingerprint(opened.graph) != digest:
+        return Start(opened, followed, (changed, *notes))
+    if "batch" not in saved or followed != settings:
+        return Start(opened, followed, tuple(notes))
     batch = load_sample(path.parent / str(saved["batch"]), graph=opened.graph)
     return Start(replace(opened, problem=source_of(batch).problem), settings, shown=batch)
 

@@ -1,6 +1,5 @@
 """Copy as code: a script that gives the same sample, or the same error."""
 
-import tempfile
 import textwrap
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from workbench._writing import save_copy
 from workbench.checks.auditing.entry import as_sample
 from workbench.exports.columns import is_plain
 from workbench.findings import WorkbenchError
 from workbench.graph import Graph
-from workbench.graph.fingerprint import fingerprint
+from workbench.graph.store import store_of
 from workbench.sampling import Sample
 from workbench.sampling.hop import Hop
 from workbench.sampling.parsing import keywords_of
 from workbench.views.bench.settings import Settings, options, plain, same_sample, typed_seeds
 from workbench.views.bench.source import Source
+from workbench.views.places import FILES, full_path
 
 MAX_INLINE_EDGES = 5000
 """A larger graph that came from memory is written to a store, which the script loads."""
@@ -27,7 +28,7 @@ MAX_INLINE_EDGES = 5000
 def script(source: Source, settings: Settings, batch: Sample | None) -> str:
     """``batch`` is a sample on the screen that the settings would not draw."""
     if batch and not batch.graph.num_edges and batch.num_edges:  # opened without its graph
-        lines = [f"sample = wb.load_sample({_temporary(batch, 'batch.npz')})"]
+        lines = [f"sample = wb.load_sample({_copy(batch, 'batch.npz')})"]
     else:
         lines = [f"graph = {_graph(source)}"]
         if settings["id_dtype"] != source.graph.id_dtype.name:
@@ -67,13 +68,13 @@ def _replay(batch: Sample) -> list[str]:
         if same_sample(lambda: as_sample(graph, hops, **keywords), batch):
             call = _call("wb.as_sample", "graph", "batch", **keywords)
             return [f"batch = {_literal(hops)}", f"sample = {call}"]
-    path = _temporary(batch, "batch.npz")
-    return [f"sample = wb.load_sample({path}, graph=graph)  # a temporary copy of the batch"]
+    path = _copy(batch, "batch.npz")
+    return [f"sample = wb.load_sample({path}, graph=graph)  # a copy of the batch"]
 
 
-def _temporary(saved: Graph | Sample, name: str) -> str:
-    saved.save(path := Path(tempfile.mkdtemp(prefix="workbench-")) / name)
-    return _literal(path)
+def _copy(saved: Graph | Sample, name: str) -> str:
+    mapped = store_of(saved) if isinstance(saved, Graph) else None
+    return _literal(mapped or save_copy(saved.save, full_path(FILES) / name))
 
 
 def _graph(source: Source) -> str:
@@ -83,8 +84,7 @@ def _graph(source: Source) -> str:
     if source.path:
         return _call("wb.load", _literal(source.path), **source.options)
     if graph.num_edges > MAX_INLINE_EDGES:
-        path = _temporary(graph, f"{fingerprint(graph)[:8]}.wbg")
-        return f"wb.load({path})  # a temporary copy of the graph in memory"
+        return f"wb.load({_copy(graph, 'graph.wbg')})  # a copy of the graph in memory"
     sets, nodes = graph.edge_sets, graph.node_sets
     ends = {t: [edges.src.tolist(), edges.dst.tolist()] for t, edges in sets.items()}
     columns: dict[str, dict[Any, Any]] = {

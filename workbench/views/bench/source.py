@@ -1,8 +1,7 @@
 """Where a workbench's graph came from, so that a script or a saved file can get it again."""
 
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,10 +10,12 @@ import numpy as np
 
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, refusal
 from workbench.graph import Graph
+from workbench.graph.store import is_store
 from workbench.graph.types import Direction
 from workbench.readers.examples import EXAMPLES, example
 from workbench.readers.loading import load
 from workbench.sampling import Sample
+from workbench.views.places import full_path
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,14 @@ class Source:
     name: str = "your graph"
     problem: Report | None = None
     """Why nothing can be drawn, where ``graph`` only stands in for one that is not at hand."""
+
+    @property
+    def doubts(self) -> list[Diagnostic]:
+        """The reader's warnings. Their fixes can be applied only if the file can be read again."""
+        found = [note for note in self.graph.notes if note.severity != "note"]
+        if self.path and not is_store(self.path):
+            return found
+        return [replace(d, fixes=tuple(Fix(f.label, f.code) for f in d.fixes)) for d in found]
 
 
 class Start(NamedTuple):
@@ -46,13 +55,19 @@ def open_source(source: Any, **options: Any) -> Source:
     if isinstance(source, str) and source in EXAMPLES and not Path(source).is_file():
         return Source(example(source), example=source, name=source)
     if isinstance(source, str | PathLike):
-        path = full_path(source)
         try:
-            graph, problem = load(source, **options), None
+            return loaded_source(load(source, **options), source, options)
         except WorkbenchError as error:  # the screen opens on it, to let the columns be picked
-            graph, problem = Graph.from_edges([], []), error.report
-        return Source(graph, path=path, options=options, name=path.name, problem=problem)
+            empty = loaded_source(Graph.from_edges([], []), source, options)
+            return replace(empty, problem=error.report)
     return Source(source if isinstance(source, Graph) else load(source))
+
+
+def loaded_source(graph: Graph, path: str | PathLike[str], options: Mapping[str, Any]) -> Source:
+    """Its paths are absolute, so that a script or a later change of folder finds the files."""
+    nodes = {"nodes": full_path(options["nodes"])} if "nodes" in options else {}
+    file = full_path(path)
+    return Source(graph, path=file, options={**options, **nodes}, name=file.name)
 
 
 def source_of(drawn: Sample) -> Source:
@@ -65,10 +80,6 @@ def source_of(drawn: Sample) -> Source:
         fixes=[Fix("Pass the graph", "wb.Workbench(wb.load_sample(path, graph=graph))")],
     )
     return Source(drawn.graph, name="saved sample", problem=missing.report)
-
-
-def full_path(source: str | PathLike[str]) -> Path:
-    return Path(os.path.expanduser(source)).resolve()
 
 
 def telling_seeds(graph: Graph, direction: Direction) -> Any:

@@ -11,7 +11,7 @@ from workbench.findings import Report, one_of
 from workbench.sampling import Sample
 from workbench.views.gallery import cards, leaks, live, loud, models, silent
 from workbench.views.gallery.bug import Outcome, demonstrate
-from workbench.views.lifetime import close_all, owned_by_cell
+from workbench.views.lifetime import OWN_OUTPUT, close_all, owned_by_cell
 from workbench.views.viewer import Viewer
 
 BUGS = {bug.name: bug for group in (loud, silent, live, leaks, models) for bug in group.BUGS}
@@ -99,6 +99,7 @@ class Gallery(widgets.VBox):  # type: ignore[misc]
             **super()._repr_mimebundle_(**options),
             "text/html": still,
             "text/plain": repr(self),
+            OWN_OUTPUT: {},
         }
 
     def __repr__(self) -> str:

@@ -68,7 +68,7 @@ class ApplyFix(TypedDict):
 
 
 class Press(TypedDict):
-    type: Literal["notice", "dismiss", "fault"]
+    type: Literal["notice", "dismiss", "fault", "picture"]
 
 
 Message = (

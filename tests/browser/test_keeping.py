@@ -1,0 +1,58 @@
+"""Work outlasts a save, a restart and a reopened notebook."""
+
+import nbformat
+from playwright.sync_api import expect
+
+import workbench as wb
+from tests.browser.lab import command
+from tests.browser.screen import cells, press, type_in
+
+BENCH = "import workbench as wb\nbench = wb.Workbench()\nbench"
+SESSION = "jupyterapp.shell.currentWidget.sessionContext"
+
+
+def upload(page, path):
+    with page.expect_file_chooser() as chooser:
+        press(page, "Upload")
+    chooser.value.set_files(path)
+
+
+def test_an_upload_past_the_websockets_limit(lab, page, tmp_path):
+    (path := tmp_path / "large.csv").write_text("source,target\n" + "1000001,1000002\n" * 10**6)
+    lab.open(page, BENCH)
+    upload(page, path)
+    expect(page.locator(".wb-controls")).to_contain_text("2 nodes, 1,000,000 edges")
+    expect(page.locator(".widget-upload")).to_have_text("Upload")
+
+
+def test_the_present_picture_is_saved_and_one_click_brings_the_work_back(lab, page, tmp_path):
+    (path := tmp_path / "calls.csv").write_text("from,to\nal,bo\ncy,bo\nbo,di\n")
+    notebook, still = lab.open(page, BENCH), page.locator(".wb-still")
+    upload(page, path)
+    expect(page.locator(".wb-controls")).to_contain_text("4 nodes")
+    type_in(page, "Seeds", "di")
+    expect(cells(page)).to_have_text(["bo", "-1", "-1"])
+    expect(still).to_be_hidden()
+
+    command(page, "docmanager:save")
+    saved = nbformat.read(notebook, as_version=4).cells[0].outputs[0].data
+    twin = wb.Workbench(path, seeds=[3])._repr_mimebundle_()
+    assert (saved["text/plain"], saved["image/png"]) == (twin["text/plain"], twin["image/png"])
+
+    page.evaluate(f"{SESSION}.restartKernel()")
+    for _ in ("restarted", "reopened"):
+        expect(still.locator("img")).to_be_visible()
+        expect(still.locator("img")).to_have_attribute(
+            "src", f"data:image/png;base64,{twin['image/png']}"
+        )
+        expect(page.locator(".jp-OutputArea-output")).to_be_hidden()
+        page.goto(lab.url(f"lab/tree/{notebook.name}"))
+
+    page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.isReady")
+    press(page, "Run the cell")
+    press(page, "Bring it back")
+    expect(cells(page)).to_have_text(["bo", "-1", "-1"])
+    command(page, "docmanager:save")
+    page.reload()  # the kernel lives on, and so does the widget
+    expect(cells(page).first).to_be_visible()
+    expect(still).to_be_hidden()
