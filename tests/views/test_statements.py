@@ -1,5 +1,6 @@
 """What the screen says must be true of the sample."""
 
+import numpy as np
 import pytest
 
 import workbench as wb
@@ -269,3 +270,43 @@ def test_a_fanout_of_15_is_one_page(opened):
     assert (
         values(scene(console)["dense"]["values"]) == bench.sample.hops[0].nodes.ids.ravel().tolist()
     )
+
+
+def test_a_cell_whose_edge_id_names_another_neighbor_is_not_that_neighbor():
+    karate = wb.example("karate")
+    src, dst = karate.edges()
+    edge = int(np.flatnonzero((src == 1) & (dst == 0))[0])
+    console = wb.Workbench(
+        wb.as_sample(karate, [([2], [0], [edge])], seeds=[0], fanouts=[1])
+    ).widget()
+    chips = scene(console)["inspector"]["candidates"]
+    assert [chip["label"] for chip in chips if chip["status"] == "drawn"] == ["2"]
+
+
+def test_a_comparison_says_when_the_seeds_differ_and_a_fault_only_changes_its_severity():
+    karate = wb.example("karate")
+    a, b = (
+        wb.sample_links(karate, ([0], [1]), [-1], negatives=3, like="pyg", random_state=n)
+        for n in (0, 1)
+    )
+    assert "other seeds, since their negatives differ" in wb.compare(a, b).verdict
+    assert "other seeds" not in wb.compare(a, a).verdict
+    assert "target-leak" in next(
+        fact.b for fact in wb.compare(a, b).facts if fact.name == "Warnings"
+    )
+
+
+def test_a_false_negative_leads_to_its_line_of_the_links():
+    karate = wb.example("karate")
+    targets, negatives = ([0] * 20, [1] * 20), ([5] * 29 + [2], [9] * 29 + [3])
+    sample = wb.as_sample(
+        karate, [([], [])], seeds=[0, 1, 2, 3, 5, 9], targets=targets, negatives=negatives
+    )
+    console = wb.Workbench(sample).widget()
+    send(
+        console,
+        type="evidence",
+        side=0,
+        finding=[d.code for d in sample.report].index("false-negative"),
+    )
+    assert scene(console)["links"]["rows"][-1]["ends"][1]["note"] == "false"

@@ -23,10 +23,12 @@ def split_into_hops(
     hops: int = 0,
     direction: Direction = "in",
     sizes: Mapping[str, Sequence[int]] | None = None,
+    no_deeper: bool = False,
 ) -> Batch:
     """Give each edge the hop that expands it: by ``sizes``, the nodes new in each, or by search.
 
-    Without ``sizes`` there are at least ``hops`` hops. Edges beyond the last join it.
+    Without ``sizes`` there are at least ``hops`` hops, or with ``no_deeper`` just so many. Edges
+    beyond the last join it.
     """
     types = {t: t for t in edges}
     if direction == "out":  # turn the edges round, so that the expanded end is their destination
@@ -35,7 +37,7 @@ def split_into_hops(
     if sizes is None:
         levels = _distances(tables, edges)
         deepest = [int(levels[t.dst][e.dst].max(initial=0)) for t, e in edges.items()]
-        hops = max(hops, 1 + max(deepest, default=0))
+        hops = hops if hops and no_deeper else max(hops, 1 + max(deepest, default=0))
     else:
         levels = {t: np.repeat(np.arange(len(counts)), counts) for t, counts in sizes.items()}
         hops = max(2, *map(len, sizes.values())) - 1
@@ -65,9 +67,10 @@ def _distances(tables: Tables, edges: Subgraph) -> dict[str, Array]:
 
 
 def without_mirrors(graph: Graph, tables: Tables, edges: Subgraph) -> Subgraph | None:
-    """Return the edges that were drawn, if each stands beside a mirror image; otherwise None.
+    """Return the graph's own edges, if each stands beside a mirror image; otherwise None.
 
     A mirror carries the id of the edge that it reflects, and either of the two may have been kept.
+    So one that the graph has too may well have been drawn, and stays, under its own id.
     """
     found: dict[EdgeType, list[LocalEdges]] = {edge_type: [] for edge_type in edges}
     paired = 0
@@ -81,6 +84,7 @@ def without_mirrors(graph: Graph, tables: Tables, edges: Subgraph) -> Subgraph |
             found[reverse].append(turned.only(reflected))
             mirror, paired = mirror | reflected, paired + 1
         found[edge_type].append(part.only(~mirror))
+        found[edge_type].append(_real_among(graph, tables, edge_type, part.only(mirror)))
     return {t: _merged(parts) for t, parts in found.items()} if paired else None
 
 
@@ -96,6 +100,15 @@ def _in_graph(graph: Graph, tables: Tables, edge_type: EdgeType, part: LocalEdge
         return edges.holds(src, dst)
     named_src, named_dst = ends_at(edges, part.ids)
     return (named_src == src) & (named_dst == dst)
+
+
+def _real_among(graph: Graph, tables: Tables, edge_type: EdgeType, part: LocalEdges) -> LocalEdges:
+    edges = graph.edge_sets[edge_type]
+    src, dst = tables[edge_type.src].ids[part.src], tables[edge_type.dst].ids[part.dst]
+    ids, wanted = edges.between(src, dst), pair_keys(src, dst, edges.shape[1])
+    keys, first = np.unique(pair_keys(edges.src[ids], edges.dst[ids], edges.shape[1]), True)
+    real = part.only(is_real := np.isin(wanted, keys))
+    return real._replace(ids=ids[first[keys.searchsorted(wanted[is_real])]])
 
 
 def _merged(parts: list[LocalEdges]) -> LocalEdges:

@@ -53,6 +53,19 @@ class Comparison:
     @cached_property
     def verdict(self) -> str:
         """The difference that matters most, in words."""
+        a, b = (
+            {(t, n) for t, ids in s.request.seeds.items() for n in ids.tolist()}
+            for s in (self.a, self.b)
+        )
+        if a == b:
+            return self._by_layer()
+        why = ", since their negatives differ" * _differ_in_negatives(self.a, self.b)
+        seeds = (
+            f"They have other seeds{why}: {len(a):,} in A, {len(b):,} in B, {len(a & b):,} in both."
+        )
+        return f"{seeds} {self._by_layer()}"
+
+    def _by_layer(self) -> str:
         a, b = (listing(map(_mean, layers), "then", most=9) for layers in self.neighbors_per_seed)
         one, other = self.a.request.convention, self.b.request.convention
         if a == b:
@@ -104,6 +117,14 @@ def compare(a: Sample, b: Sample) -> Comparison:
     return Comparison(a, b)
 
 
+def _differ_in_negatives(a: Sample, b: Sample) -> bool:
+    """Whether two link batches have the same targets, so that only negatives can set them apart."""
+    one, other = (
+        {t: np.stack(pair).tolist() for t, pair in s.request.targets.items()} for s in (a, b)
+    )
+    return bool(one) and one == other
+
+
 def _per_layer(sample: Sample) -> Array:
     """Blocks give each layer its own hop, outermost first. A subgraph serves every layer."""
     batch, hops = sample.batch, range(len(sample.hops))
@@ -131,7 +152,7 @@ def _describe(sample: Sample, layers: Array) -> dict[tuple[tuple[int, int], str]
     request = sample.request
     plain = {
         "Like": request.convention.title,
-        "Fanouts": str(reorder(request.fanouts, request.convention) or "unknown"),
+        "Fanouts": str(reorder(request.short_fanouts, request.convention) or "unknown"),
         "Strategy": request.strategy + (", with replacement" if request.replace else ""),
         "Follows": f"{request.direction}-edges",
         "Graph ids": sample.graph.id_dtype.name,
@@ -141,7 +162,12 @@ def _describe(sample: Sample, layers: Array) -> dict[tuple[tuple[int, int], str]
         plain,
         {f"Edges in hop {hop.number + 1}": f"{hop.num_edges:,}" for hop in sample.hops},
         {f"Neighbors per seed, layer {n}": _mean(layer) for n, layer in enumerate(layers, 1)},
-        {"Errors": ", ".join(sorted({d.code for d in sample.report if d.severity == "error"}))},
+        {
+            f"{severity.title()}s": ", ".join(
+                sorted({d.code for d in sample.report if d.severity == severity})
+            )
+            for severity in ("error", "warning")
+        },
     ]
     return {
         ((group, place), name): value

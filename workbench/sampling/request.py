@@ -183,6 +183,17 @@ class Request(ReadOnlyFields):
         shared = self.convention.typed_fanout == "total" and len(self.edge_types) > 1
         return shared and hop < len(self.fanouts) and isinstance(self.fanouts[hop], int)
 
+    @property
+    def short_fanouts(self) -> tuple[Fanout, ...]:
+        """The fanouts, with one number for a hop that gives it to each edge type anyway."""
+        sizes = [
+            {*f.values()} if isinstance(f, dict) and len(f) == len(self.edge_types) else set()
+            for f in self.fanouts
+        ]
+        if self.convention.typed_fanout == "total" or any(len(own) != 1 for own in sizes):
+            return self.fanouts
+        return tuple(own.pop() for own in sizes)
+
     # What the next hop expands
 
     def frontier(self, met_before: int, met_now: int) -> slice:

@@ -48,9 +48,7 @@ def shown_comparison(*both: Marks) -> ShownComparison:
             "status": "drawn" if number == current else "",
         }
 
-    summary = (
-        f"Hop by hop, A has {plural(counts[0], 'edge')} that B has not, and B has {counts[1]:,}."
-    )
+    summary = f"Hop by hop, only A has {plural(counts[0], 'edge')}, and only B has {counts[1]:,}."
     moved = sum(
         int((part.elsewhere >= 0).sum()) for side in differences(a, b) for part in side.values()
     )

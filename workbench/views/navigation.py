@@ -10,6 +10,7 @@ from workbench.findings import Diagnostic
 from workbench.sampling import Sample
 from workbench.sampling.hop import Hop
 from workbench.views.scene.evidence import pointed_at
+from workbench.views.scene.links import lines_of_false_negatives
 from workbench.views.scene.overview import ROW_BINS, num_sources
 from workbench.views.scene.paging import Paging, type_number
 from workbench.views.scene.seed_tree import seed_number
@@ -98,6 +99,8 @@ def at_point(paging: Paging, sample: Sample, picture: str, x: float, y: float) -
 
 def show_evidence(paging: Paging, sample: Sample, found: Diagnostic) -> View:
     """Go to the first thing that a finding points at, in the hop in view if it points there."""
+    if found.code == "false-negative" and (lines := lines_of_false_negatives(sample)):
+        return replace(paging.view, link=next((n for n in lines if n > paging.view.link), lines[0]))
     evidence, in_view = found.evidence, paging.part_of(sample)
     parts = [whole[t] for whole in sample.hops for t in whole]
     for hop in sorted(

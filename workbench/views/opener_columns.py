@@ -69,8 +69,8 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
         self._picks: list[str | int] = []
         self._table = widgets.HTML(layout={"margin": "0"})
         wrapping = {"flex_flow": "row wrap", "grid_gap": "6px 14px"}
-        menus = [*self.dropdowns.values(), self.nodes]
-        of_file = widgets.HBox(menus[: len(FILE_LABELS)], layout=wrapping)
+        menus = [*self.dropdowns.values()]
+        of_file = widgets.HBox([*menus[: len(FILE_LABELS)], self.nodes], layout=wrapping)
         of_columns = widgets.HBox(menus[len(FILE_LABELS) :], layout=wrapping)
         hidden = {"display": "none", "grid_gap": "8px"}
         super().__init__(
@@ -108,18 +108,21 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
         for role in LABELS:
             unset = [("none", -1)] if role not in _ENDS else [("choose", -1)] * (role not in roles)
             self._offer(role, [*unset, *columns], roles.get(role, -1))
-        usual = {"skip_bad_rows": False, "directed": not preview.undirected, "sep": ","}
+        usual = {"skip_bad_rows": False, "directed": not preview.undirected}
         found = {**usual, **self.options, **preview.read_with, "header": bool(preview.header)}
         for name, choices in {**_CHOICES, "sheet": {s: s for s in preview.sheets}}.items():
             value = found.get(name)
             choices = {
                 **choices,
-                value: choices.get(value, "choose" if value is None else repr(value)),
+                value: choices.get(value, "as found" if value is None else repr(value)),
             }
             self._offer(name, [(label, [choice]) for choice, label in choices.items()], [value])
         is_text, has_lines = "encoding" in preview.read_with, preview.header is not None
         applies: dict[str, object] = {"sheet": preview.sheets, "encoding": is_text, "sep": is_text}
-        applies |= {"comment": has_lines, "header": has_lines}
+        applies |= {
+            "comment": has_lines,
+            "header": has_lines and (picks or "header" in self.options),
+        }
         applies["day_first"] = preview.has_dates or "day_first" in self.options
         for name, menu in self.dropdowns.items():
             menu.layout.display = None if applies.get(name, picks) else "none"

@@ -35,8 +35,8 @@ export function findingsPane(side: ShownSide, number: number, linker: Linker): H
 function scope(lines: string[]): HTMLElement {
   const parts = lines.map((line) => div("wb-scope", line));
   if (lines.join().length < 160) return div("", ...parts);
-  const unchecked = lines.filter((line) => line.startsWith("Not checked")).length;
-  const title = `What was checked${unchecked ? `, and ${unchecked} not checked` : ""}`;
+  const unchecked = lines.some((line) => line.startsWith("Not checked"));
+  const title = unchecked ? "What was checked, and what was not" : "What was checked";
   return el("details", "", el("summary", "wb-scope", title), ...parts);
 }
 

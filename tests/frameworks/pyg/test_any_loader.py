@@ -16,7 +16,9 @@ from torch_geometric.testing import MyFeatureStore, MyGraphStore
 from torch_geometric.utils import add_random_edge, dropout_edge
 
 import workbench as wb
+import workbench.pyg
 from tests.checks.auditing.support import BUYS, REV, alarms, only
+from workbench.frameworks.pyg.bugs import DROP_IN
 
 COVERAGE = "seeds lost or repeated"
 WHOLE = "No faults in the edges, features and labels"
@@ -262,17 +264,17 @@ def test_a_typed_graph_without_reverses(one_way_shop):
 
 
 def test_an_imbalanced_sampler_is_blamed_and_the_fix_works(papers):
-    def loader(**options):
+    def loader(kind=NeighborLoader, **options):
         sampler = loaders.ImbalancedSampler(papers, papers.train_mask)
-        return NeighborLoader(
-            papers, [4, 3], papers.train_mask, batch_size=64, sampler=sampler, **options
-        )
+        return kind(papers, [4, 3], papers.train_mask, batch_size=64, sampler=sampler, **options)
 
     for report in (wb.audit_loader(loader()), wb.audit(papers, next(iter(loader())))):
         assert not report.ok and "ImbalancedSampler" in report["known-framework-bug"].message
         assert {fix.code for found in report for fix in found.fixes} == {
-            "NeighborLoader(..., disjoint=True)"
+            "NeighborLoader(..., disjoint=True)",
+            DROP_IN.code,
         }
+    assert wb.audit_loader(loader(workbench.pyg.NeighborLoader)).ok
     assert not wb.audit_loader(loader(disjoint=True)).codes
 
 
@@ -280,7 +282,11 @@ def test_a_wrong_is_sorted_is_named(papers):
     loader = training(papers, is_sorted=True)
     for report in (wb.audit_loader(loader), wb.audit(papers, next(iter(loader)), fanouts=[4, 3])):
         assert report["invalid-argument"].evidence.argument == "is_sorted"
-        assert all("is_sorted=False" in fix.code for found in report for fix in found.fixes), report
+        fixes = {fix for found in report for fix in found.fixes} - {DROP_IN}
+        assert fixes and all("is_sorted=False" in fix.code for fix in fixes), report
+    assert wb.audit_loader(
+        workbench.pyg.NeighborLoader(papers, [4, 3], batch_size=64, is_sorted=True)
+    ).ok
     assert not wb.audit_loader(training(papers.sort(sort_by_row=False), is_sorted=True)).codes
 
 

@@ -2,8 +2,10 @@
 
 import pytest
 import torch
+from torch_geometric.data import Data
 from torch_geometric.loader import LinkNeighborLoader, NeighborLoader
 from torch_geometric.nn import GraphSAGE, to_hetero
+from torch_geometric.utils import to_undirected
 
 import workbench as wb
 from tests.frameworks.pyg.graphs import BUYS, plain, typed
@@ -83,3 +85,19 @@ def test_a_link_loaders_targets_and_negatives(mode):
     )
     bench.fanouts = [1]
     assert bench.sample.backend and bench.sample.links.src.tolist() == [t[0] for t in targets]
+
+
+def test_a_bidirectional_batch_is_shown_with_every_edge_and_its_own_hops():
+    data, yielded = plain(), []
+    data = Data(x=data.x, edge_index=to_undirected(data.edge_index))
+    options = {"subgraph_type": "bidirectional", "transform": lambda b: yielded.append(b) or b}
+    sample = wb.Workbench(NeighborLoader(data, [2, 2], batch_size=5, **options)).sample
+    shown = [[*pair] for hop in sample.hops for pair in zip(hop.src, hop.dst, strict=True)]
+    assert sorted(shown) == sorted(yielded[0].n_id[yielded[0].edge_index].T.tolist())
+    assert len(sample.hops) == 2 and sample.report.ok
+
+
+def test_a_typed_loader_keeps_its_short_list_of_fanouts():
+    bench = wb.Workbench(NeighborLoader(typed(), [3, 2], "user", batch_size=20))
+    assert bench.fanouts == [3, 2] and not bench.find_seed(0, node_type="item")
+    assert "the seed item: 0" in bench.widget().viewer.screen["strip"]["status"]

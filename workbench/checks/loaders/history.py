@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from workbench.checks.loaders.ledger import USUAL_FALSE_NEGATIVES
 from workbench.checks.loaders.reference import batch_in
 from workbench.checks.models.calling import inputs_of, leaves
 from workbench.findings import Report
@@ -33,8 +34,17 @@ class SeenBatch:
 
     @property
     def severity(self) -> str:
-        """That of its worst fault, or nothing. A known bug is the loader's, and no one batch's."""
-        own = (d for d in self.report if d.severity != "note" and d.code != "known-framework-bug")
+        """That of its worst fault, or nothing.
+
+        A known bug is the loader's, and a few false negatives are any random batch's.
+        """
+        own = (
+            d
+            for d in self.report
+            if d.severity != "note"
+            and d.code != "known-framework-bug"
+            and (d.code != "false-negative" or d.evidence.details["share"] > USUAL_FALSE_NEGATIVES)
+        )
         return next((found.severity for found in own), "")
 
 

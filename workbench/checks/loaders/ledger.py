@@ -113,7 +113,11 @@ class Ledger:
     @property
     def general_findings(self) -> list[Diagnostic]:
         """Those about the loader, the epoch and the model, which no one batch has."""
-        return [found for found in self.findings if kind_of(found) not in self._firsts]
+        return [
+            d
+            for d in self.findings
+            if kind_of(d) not in self._firsts and d.code != "false-negative"
+        ]
 
     @property
     def report(self) -> Report:

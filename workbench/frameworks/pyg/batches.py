@@ -100,7 +100,12 @@ def _read_data(data: Any, graph: Graph, request: Request, source: Any) -> Readin
         scheme = "induced"
     sizes = None if request.scheme in ("two-way", "transformed") else _sizes(tables, node_stores)
     batch = split_into_hops(
-        tables, edges, hops=len(request.fanouts), direction=request.direction, sizes=sizes
+        tables,
+        edges,
+        hops=len(request.fanouts),
+        direction=request.direction,
+        sizes=sizes,
+        no_deeper=scheme == "bidirectional",
     )
     batch = replace(
         batch,

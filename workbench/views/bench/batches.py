@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from time import monotonic
 from typing import Any
 
@@ -79,7 +80,8 @@ class LoaderBatches:
             return ledger.report
         own = self.current.report if self.current.sample is None else self.current.sample.report
         said = {*map(kind_of, own)}
-        return own._with(d for d in ledger.general_findings if kind_of(d) not in said)
+        general = (d for d in ledger.general_findings if kind_of(d) not in said)
+        return own._with(replace(d, message=f"Of the whole run: {d.message}") for d in general)
 
     def go_to(self, number: int) -> bool:
         found = next((seen for seen in self.seen if seen.number == number), None)
@@ -161,6 +163,8 @@ class LoaderBatches:
         kept = [one.number for one in seen if not one.is_let_go]
         faults = sum(bool(one.severity) for one in seen)
         audited = f"{len(seen):,} audited, {f'{faults:,}' if faults else 'none'} with a fault"
+        if general := sum(d.severity != "note" for d in self.follower.ledger.general_findings):
+            audited += f"; the whole run has {general:,}"
         return {
             "number": here,
             "total": self.total,

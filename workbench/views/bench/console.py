@@ -59,12 +59,10 @@ class Console(widgets.VBox):  # type: ignore[misc]
         self.copy = button("Copy as code", "A script that gives this sample", self._copy)
 
         graph = group(self.graphs, self.browse, self.opener.upload, self.about, self.size)
-        keeping = group(*self.keeper.toggles.values(), self.copy)
-        actions = group(self.links, self.explain, self.compare, keeping, name="end")
+        actions = group(self.links, self.explain, self.compare, self.copy, name="end")
         rows = [
             row(graph, c.like, actions),
             self.opener,
-            self.keeper,
             self.card,
             row(group(c.seeds, c.random, name="wide"), c.fanouts),
             row(
@@ -74,7 +72,9 @@ class Console(widgets.VBox):  # type: ignore[misc]
                 group(c.strategy, c.replace),
                 c.backend,
                 group(c.random_state, c.resample),
+                group(*self.keeper.toggles.values(), name="end"),
             ),
+            self.keeper,
             links,
             self.explainer,
         ]

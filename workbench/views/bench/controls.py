@@ -21,7 +21,7 @@ _EXCLUDES = [
     ("as usual", None),
     ("nothing", "none"),
     ("targets", "self"),
-    ("and reverses", "reverse"),
+    ("both ways", "reverse"),
 ]
 
 

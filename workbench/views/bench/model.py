@@ -164,6 +164,7 @@ class Workbench(traitlets.HasTraits):
         node_type, node = self.graph.node_set(node_type).type, read_whole(node, "node")
         is_known = node < self.graph.node_sets[node_type].count
         name = spell_node(self.graph, node_type, node) if is_known else str(node)
+        name = f"{node_type}: {name}" if len(self.graph.node_types) > 1 else name
         return self._step(lambda batches: batches.find_seed(node_type, node, name))
 
     def code(self) -> str:

@@ -88,6 +88,8 @@ def settings_of(drawn: Sample) -> dict[str, Any]:
     """Return the settings that draw a sample again, as far as it knows them."""
     graph, request = drawn.graph, drawn.request
     request = replace(request, given_seeds=request.seeds, held_out={}, held_out_nodes={})
+    if drawn.backend is None:  # a loader spells its list out for each edge type
+        request = replace(request, fanouts=request.short_fanouts)
     if request.targets:
         times: Any = target_times(drawn) or None  # by edge type, as sample_links takes them
         request = replace(request, seed_times=times)

@@ -42,20 +42,20 @@ def candidates(hop: Hop, row: int, most: int, neighbor: int | None = None) -> li
     edge_ids = (edge_ids if neighbor is None else edge_ids[index.neighbors[slots] == neighbor])[
         :most
     ]
-    if hop.rows.edge_ids is None:
-        drawn = hop.batch.nodes[hop.edge_type.ends(way)[1]].ids[hop.rows.neighbors[span]]
-    else:
-        drawn = hop.rows.edge_ids[span]
-        own = drawn[: most if neighbor is None else 0]
-        own = own[(own >= 0) & (own < edges.count)]
-        beyond = np.setdiff1d(own[edges.ends(way)[0][own] == node], edge_ids)
-        edge_ids = np.concatenate([edge_ids, beyond])
+    centers, others = edges.ends(way)
+    drawn = hop.batch.nodes[hop.edge_type.ends(way)[1]].ids[hop.rows.neighbors[span]]
+    ids = np.full(len(drawn), -1) if hop.rows.edge_ids is None else hop.rows.edge_ids[span]
+    named = ids.clip(0, edges.count - 1)
+    # A cell whose edge id is missing, or names another edge, is known by its neighbor alone.
+    is_named = (ids == named) & (centers[named] == node) & (others[named] == drawn)
+    own = ids[is_named][: most if neighbor is None else 0]
+    edge_ids = np.concatenate([edge_ids, np.setdiff1d(own, edge_ids)])
 
-    neighbors, found = edges.ends(way)[1][edge_ids], []
-    wanted = neighbors if hop.rows.edge_ids is None else edge_ids
-    near = np.flatnonzero(np.isin(drawn, wanted))
+    neighbors, found = others[edge_ids], []
+    near = np.flatnonzero(np.isin(drawn, neighbors))
     for n, status in enumerate(_statuses(hop, row, edge_ids)):
-        columns = near[drawn[near] == wanted[n]][:most].tolist()
+        fits = np.where(is_named[near], ids[near] == edge_ids[n], drawn[near] == neighbors[n])
+        columns = near[fits][:most].tolist()
         found.append(
             Candidate(int(edge_ids[n]), int(neighbors[n]), "drawn" if columns else status, columns)
         )

@@ -62,9 +62,7 @@ def link_table(marks: Marks, predictions: Predictions | None) -> LinkTable | Non
     sample = marks.window.sample
     if not (targets := sample.request.targets):
         return None
-    negatives = copy_of([sample], "negatives", lambda: {t: _negatives(sample, t) for t in targets})
-    lines = [(t, True, len(src)) for t, (src, _) in targets.items()]
-    lines += [(t, False, len(own.src)) for t, own in negatives.items() if own.of_target is None]
+    negatives, lines = _sections(sample)
     page = page_at(marks.window.view.link, PAGE, sum(count for *_, count in lines))
     rows, first, times = [], 0, target_times(sample)
     scores = predictions.link_scores if predictions and len(targets) == 1 else None
@@ -84,6 +82,28 @@ def link_table(marks: Marks, predictions: Predictions | None) -> LinkTable | Non
     if false := sum(int(own.are_false.sum()) for own in negatives.values()):
         summary += f", of which {false:,} {'is' if false == 1 else 'are'} false"
     return {"summary": summary, "page": page, "rows": rows}
+
+
+def lines_of_false_negatives(sample: Sample) -> list[int]:
+    """Return the lines of the table that flag one."""
+    (negatives, sections), first, found = _sections(sample), 0, []
+    for edge_type, is_target, count in sections:
+        own = negatives[edge_type]
+        if own.of_target is not None:
+            found += (first + np.flatnonzero(own.are_false[own.of_target].any(axis=1))).tolist()
+        elif not is_target:
+            found += (first + np.flatnonzero(own.are_false)).tolist()
+        first += count
+    return found
+
+
+def _sections(sample: Sample) -> tuple[dict[EdgeType, Negatives], list[tuple[EdgeType, bool, int]]]:
+    """Return the negatives, and the table's parts: a type, whether of targets, and a length."""
+    targets = sample.request.targets
+    negatives = copy_of([sample], "negatives", lambda: {t: _negatives(sample, t) for t in targets})
+    parts = [(t, True, len(src)) for t, (src, _) in targets.items()]
+    parts += [(t, False, len(own.src)) for t, own in negatives.items() if own.of_target is None]
+    return negatives, parts
 
 
 def _negatives(sample: Sample, edge_type: EdgeType) -> Negatives:

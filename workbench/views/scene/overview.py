@@ -51,9 +51,11 @@ def overview(window: Window, marks: Marks) -> Overview:
             "dots": _dots(marks, hop, dots, along, hop.width if along is None else sources),
         }
 
+    has_more = sample.batch.added_edges or sample.request.scheme == "bidirectional"
+    aside = ", not counting any that the graph lacks" if has_more else ""
     density = np.sqrt(bins.sparse / max(bins.sparse.max(initial=0), 1))
     return {
-        "summary": f"{plural(sample.num_nodes, 'node')}, {plural(sample.num_edges, 'edge')}",
+        "summary": f"{plural(sample.num_nodes, 'node')}, {plural(sample.num_edges, 'edge')}{aside}",
         "hop": hop.number + 1,
         "sizes": [*_sizes(marks)],
         "dense": picture("Dense table", f"{rows:,} × {hop.width:,}, {padding}", bins.dense, None),
@@ -145,7 +147,7 @@ def _dots(
             else float((column if along is None else along[position]) + 0.5) / total
         )
         y = (row + 0.5) / len(hop.rows.frontier)
-        if len(dots) < MAX_DOTS and (spot := (int(x * 40), int(y * 20))) not in dots:
+        if (spot := (int(x * 40), int(y * 20))) not in dots:
             mark = marks.mark([], [finding_key(marks.side, place)], [place])
             title = f"{dict(marks.findings)[place].code}, row {row:,}"
             dots[spot] = {
@@ -155,4 +157,6 @@ def _dots(
                 "title": title,
                 "click": marks.go_to(hop, row, column),
             }
-    return [*dots.values()]
+    return [dots[spot] for spot in sorted(dots, key=lambda s: s[::-1])][
+        :: len(dots) // MAX_DOTS + 1
+    ]
