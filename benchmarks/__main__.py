@@ -13,6 +13,7 @@ from workbench.findings.words import byte_size
 PARTS = {
     "sampling": "a batch beside DGL, GraphBolt and pyg-lib (builds their environments once)",
     "loaders": "whole batches and training steps, beside PyG's and DGL's own loaders",
+    "walks": "uniform, weighted and node2vec walks beside DGL's",
     "scale": "the peak memory of a build, and the time to open a store",
     "capped": "drawing from a store that is larger than the memory allowed",
     "loading": "reading files",

@@ -29,6 +29,8 @@ from .readers.loading import load as load
 from .sampling import Sample as Sample
 from .sampling import sample as sample
 from .sampling.comparison import compare as compare
+from .sampling.drawing import sample_subgraph as sample_subgraph
+from .sampling.drawing import sample_walks as sample_walks
 from .sampling.links import sample_links as sample_links
 from .sampling.negatives import sample_negatives as sample_negatives
 from .sampling.sample_file import load_sample as load_sample

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from workbench.batches.plan import Plan
-    from workbench.batches.reading import Reading
+    from workbench.batches.reading import Reading, Visits
     from workbench.batches.redrawing import Edit, Redraw
     from workbench.batches.tensors import Carried, Key
     from workbench.checks.explaining.live import RowCounts
@@ -75,6 +75,8 @@ class Framework:
     is_batch: Callable[[Any], bool | None] = _not_mine
     read_batch: Callable[[Any, Graph, Request, Any], Reading | None] = _not_mine
     """Takes the batch, the converted graph, what is known of the request, and its own graph."""
+    read_visits: Callable[[Any, Graph], Visits | None] = _not_mine
+    """For a batch whose neighbors were chosen by walks, and so are no edges of the graph."""
     batch_tensors: Callable[[Any, Graph, Reading, Any], Iterable[Carried] | None] = _not_mine
     """Takes the batch, the converted graph, what ``read_batch`` returned, and its own graph."""
     read_loader: Callable[[Any], Plan | None] = _not_mine

@@ -104,7 +104,7 @@ class _Builder:
         """The ways to list the last hop's cells, in local ids; -1 where a cell has no node."""
 
     def add_hop(self, hop: int, entries: Mapping[EdgeType, Entry]) -> dict[EdgeType, Rows]:
-        request, rule = self.request, self.request.convention.expands
+        request, rule = self.request, self.request.expands
         layouts = {}
         for node_type, table in self.tables.items():
             nodes = np.arange(len(table))[request.frontier(self.known[node_type], len(table))]
@@ -141,7 +141,7 @@ class _Builder:
             frontier = frontier[np.isin(near.ids[frontier], entry.keys)]
         neighbors, centers = far.add(entry.neighbors), near.add(entry.centers)
         frontier, rows = assign_rows(frontier, centers, len(near))
-        if request.convention.expands == "cells" or near.repeats:
+        if request.expands == "cells" or near.repeats:
             capacity = self._available(edge_type, frontier, fanout)
             if fanout not in (None, ALL):
                 capacity = capacity.clip(fanout if request.replace else 0, fanout)

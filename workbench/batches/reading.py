@@ -27,6 +27,14 @@ class Reading(NamedTuple):
     batch: Batch
 
 
+class Visits(NamedTuple):
+    """The nodes that walks from each seed met most, in global ids."""
+
+    node_type: str
+    centers: Array
+    neighbors: Array
+
+
 class LocalEdges(NamedTuple):
     """Edges whose ends are positions in a batch's node lists."""
 

@@ -22,8 +22,11 @@ from workbench.sampling.request import Request
 
 def read_sample(sample: Sample, graph: Graph, request: Request) -> Reading:
     """Take a sample's rows as they are, unless it is held to another rule for what they expand."""
-    batch, expands = _checked_batch(graph, sample), sample.request.convention.expands
-    if (batch.direction, expands) == (request.direction, request.convention.expands):
+    batch, expands = _checked_batch(graph, sample), sample.request.expands
+    if (batch.direction, expands) == (
+        request.direction,
+        request.expands,
+    ) or batch.walks is not None:
         return Reading(request, batch)
     regrouped = read_plain(sample.hops, graph, request).batch
     kept = replace(

@@ -7,7 +7,7 @@ import numpy as np
 from workbench.batches.grouping import as_rows, assign_rows
 from workbench.batches.reading import LocalEdges
 from workbench.graph import Graph
-from workbench.graph.arrays import Array, pair_keys
+from workbench.graph.arrays import Array, cells, pair_keys
 from workbench.graph.sets import ends_at
 from workbench.graph.types import Direction, EdgeType
 from workbench.sampling.batch import Batch, NodeTable, Rows
@@ -129,3 +129,20 @@ def is_induced(graph: Graph, tables: Tables, edges: Subgraph) -> bool:
         if np.isin(neighbors, tables[edge_type.src].ids).sum() != len(part.src):
             return False
     return any(len(part.src) for part in edges.values())
+
+
+def is_subgraph_around_seeds(graph: Graph, batch: Batch) -> bool:
+    """Whether a single list of edges feeds both the seeds and other nodes, and is induced."""
+    if len(batch.hops) != 1 or batch.lists_rows:
+        return False
+    edges, feeds = {}, set[bool]()
+    for edge_type, rows in batch.hops[0].items():
+        centers = rows.frontier[cells(rows.indptr)[0]]
+        feeds |= {*(centers < batch.nodes[edge_type.ends(batch.direction)[0]].num_seeds).tolist()}
+        part = LocalEdges(rows.neighbors, centers, None)
+        edges[edge_type] = part if batch.direction == "in" else part.turned()
+    return (
+        feeds == {True, False}
+        and all(_in_graph(graph, batch.nodes, t, part).all() for t, part in edges.items())
+        and is_induced(graph, batch.nodes, edges)
+    )

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from workbench.batches.plain import read_plain
-from workbench.batches.reading import NO_IDS, Reading, failed_to_read, malformed
+from workbench.batches.reading import NO_IDS, Reading, failed_to_read, malformed, unsupported
 from workbench.batches.samples import read_sample
-from workbench.findings import WorkbenchError
+from workbench.batches.subgraphs import is_subgraph_around_seeds
+from workbench.batches.walks import looks_like_walks, read_walks
+from workbench.findings import Fix, WorkbenchError
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen
 from workbench.registry import Framework, ask, convention_of, frameworks
 from workbench.sampling import Sample
 from workbench.sampling.known_bugs import versions_in_use
 from workbench.sampling.parsing import read_method, read_request, read_seed_times
-from workbench.sampling.request import ROWS, Request
+from workbench.sampling.request import INDUCED, ROWS, WALKS, Request
 
 
 def translate(
@@ -36,10 +38,18 @@ def translate(
         implied = owner.name if owner else convention_of(last) or convention_of(source)
         known = replace(read_method(given.get("like", implied)), scheme="")
         known = known.filled(versions=versions_in_use(owner) if owner else {})
+    if not (owner or known.scheme or "scheme" in given) and looks_like_walks(batch, graph):
+        given["scheme"] = WALKS
     if fanouts := ask(lambda f: f.read_fanouts(source, graph, given.get("fanouts"))):
         given["fanouts"] = fanouts
     asked = read_request(graph, known=known, any_dtype=True, **given)
     request, read = _read(batch, owner, graph, asked, source)
+    if not (owner or request.scheme) and is_subgraph_around_seeds(graph, read):
+        request, read = _read(batch, owner, graph, replace(asked, scheme=INDUCED), source)
+    if request.scheme == INDUCED and not asked.scheme:
+        request = request.filled(
+            unknown_limit='only scheme="induced" would say that it is meant so'
+        )
 
     # Roots count through the node types in the order that the seeds were given in.
     types = [*known.seeds, *read.nodes] if isinstance(batch, Sample) else read.nodes
@@ -70,8 +80,15 @@ def _read(
     try:
         if isinstance(batch, Sample):
             return read_sample(batch, graph, request)
+        if owner and owner.read_visits(batch, graph):
+            raise unsupported(
+                "These neighbors were chosen by walks. They are no edges, so they make no Sample.",
+                Fix("Check them", "wb.audit(graph, batch)"),
+            )
         if owner and (reading := owner.read_batch(batch, graph, request, source)):
             return reading
+        if request.scheme == WALKS:
+            return read_walks(batch, graph, request)
         if isinstance(batch, list | tuple):
             return read_plain(batch, graph, request)
     except WorkbenchError:
@@ -84,7 +101,9 @@ def _read(
         ) from error
     raise malformed(
         f"The batch is {type(batch).__name__}, but must be a Sample, what a framework's loader "
-        "yields, or a list with one entry for each hop."
+        "yields, or a list with one entry for each hop.",
+        fixes=[Fix("If it is a table of walks, say so", 'scheme="walks"')]
+        * (getattr(batch, "ndim", 0) == 2),
     )
 
 

@@ -28,6 +28,8 @@ class Purpose(IntEnum):
     ORDER = 3
     BATCH = 4
     EXAMPLE = 5
+    LAYER = 6
+    WALK = 7
 
 
 def read_whole(value: object, argument: str, least: int = 0) -> int:

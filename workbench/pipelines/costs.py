@@ -113,6 +113,7 @@ class Profile:
     costs: Sequence[Cost]
     like: str
     batch_size: int
+    scheme: str = "rows"
 
     @property
     def table(self) -> Any:
@@ -126,7 +127,8 @@ class Profile:
     def title(self) -> str:
         first = self.costs[0].nodes
         batches = f"{plural(len(first), 'batch', 'batches')} of {self.batch_size:,}"
-        return f"An epoch like {self.like}: {plural(int(first[:, 0].sum()), 'seed')} in {batches}"
+        scheme, seeds = f" ({self.scheme})" * (self.scheme != "rows"), int(first[:, 0].sum())
+        return f"An epoch like {self.like}{scheme}: {plural(seeds, 'seed')} in {batches}"
 
     def spelled(self) -> list[list[str]]:
         """Return ``table`` as text, with its heading as the first row."""

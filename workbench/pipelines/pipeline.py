@@ -115,6 +115,7 @@ class Pipeline:
         fanouts: Any,
         *,
         column: str | None = None,
+        scheme: str = "rows",
         like: str | None = None,
         strategy: str | None = None,
         replace: bool | None = None,
@@ -136,10 +137,16 @@ class Pipeline:
         """
         (graph, like), state = as_graph(graph, like), read_whole(random_state, "random_state")
         times_column = seed_times if isinstance(seed_times, str) else None
-        options = {"strategy": strategy, "replace": replace, "direction": direction}
+        options = {
+            "scheme": scheme,
+            "strategy": strategy,
+            "replace": replace,
+            "direction": direction,
+        }
         options |= {"seed_times": seed_times, "exclude": exclude, "backend": backend}
         fanouts = list(fanouts) if isinstance(fanouts, Iterator) else copy.deepcopy(fanouts)
         arguments = f'{fanouts}, like="{like}"' if like else str(fanouts)
+        arguments += f", scheme={scheme!r}" * (scheme != "rows")
         settings = graph, fanouts, column, times_column, like, state, options
         return self._then(Sampling, "sample", arguments, *settings)
 

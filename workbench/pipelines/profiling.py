@@ -23,6 +23,7 @@ from workbench.registry import is_a
 from workbench.sampling.drawing import as_graph
 from workbench.sampling.parsing import read_request
 from workbench.sampling.request import Request
+from workbench.sampling.schemes.table import require_drawable
 
 MAX_TASKS = 32
 """An epoch is cut into at most this many runs of batches. The cut does not change the result."""
@@ -33,6 +34,7 @@ def profile(
     seeds: Any,
     fanouts: Any,
     *,
+    scheme: str = "rows",
     like: str | None = None,
     batch_size: int = 1024,
     executor: Any = None,
@@ -62,10 +64,12 @@ def profile(
     if feature_bytes is not None:
         feature_bytes = read_whole(feature_bytes, "feature_bytes")
     options: dict[str, Any] = {"like": like, "strategy": strategy, "replace": replace}
-    options |= {"direction": direction, "random_state": random_state}
+    options |= {"scheme": scheme, "direction": direction, "random_state": random_state}
     settings = read_settings(fanouts)
     seeds = list(seeds) if isinstance(seeds, Iterator) else seeds
     requests = [read_request(graph, seeds, setting, **options) for setting in settings]
+    for request in requests:
+        require_drawable(graph, request)
     jobs = _jobs(requests[0], size)
     totals = [Totals(graph) for _ in settings]
     with _workers(executor, graph) as (run, shared):
@@ -74,7 +78,7 @@ def profile(
             for total, counted in zip(totals, part, strict=True):
                 total.add(counted)
     costs = [total.cost(s, feature_bytes) for total, s in zip(totals, settings, strict=True)]
-    return Profile(costs, requests[0].convention.name, size)
+    return Profile(costs, requests[0].convention.name, size, scheme)
 
 
 def read_settings(fanouts: Any) -> list[Any]:

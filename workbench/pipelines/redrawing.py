@@ -15,6 +15,7 @@ from workbench.pipelines.running import Run
 from workbench.pipelines.stages import Cast, Map, Sampling
 from workbench.sampling import Sample
 from workbench.sampling.fanouts import Fanout, reorder
+from workbench.sampling.request import ROWS, WALKS
 
 
 def redraw_pipeline(pipeline: Pipeline) -> Redraw | None:
@@ -42,10 +43,14 @@ def redraw_pipeline(pipeline: Pipeline) -> Redraw | None:
         stage = Pipeline.from_source([(chosen,)], column_names=[column])._stage
         listed = sampling.fanouts if fanouts is None else reorder(fanouts, drawn.request.convention)
         stage = replace(sampling, inputs=(stage,), fanouts=listed)
+        # Walks are held to the whole neighborhood that they wander in.
+        if drawn.scheme == WALKS and any(fanout != 1 for fanout in fanouts or ()):
+            as_rows = {"scheme": ROWS, "direction": drawn.request.direction, "like": "pyg"}
+            stage = replace(stage, options={**stage.options, **as_rows}, fanouts=fanouts)
         for after in later:
             stage = replace(after, inputs=(stage,))
         return shown(next(Run(next(epochs)).read(stage)))
 
     (node_type,), request = drawn.request.seeds, drawn.request
-    is_layered = request.convention.expands != "new"
+    is_layered = request.expands in ("all", "cells")
     return Redraw(request, [(node_type, seeds)], len(first), draw, is_layered)

@@ -13,7 +13,7 @@ from workbench.sampling.batch import Batch
 from workbench.sampling.drawn_targets import drawn_targets
 from workbench.sampling.fanouts import along_a_path
 from workbench.sampling.known_bugs import known_bugs
-from workbench.sampling.request import Request
+from workbench.sampling.request import INDUCED, ROWS, WALKS, Request
 from workbench.sampling.result import Sample
 
 
@@ -25,7 +25,7 @@ def advise(sample: Sample) -> Report:
         *_no_neighbors(graph, request, batch),
         *_padding_collides(request, batch),
         *unreached_types(graph, request.seeds, request.direction),
-        *known_bugs(graph, request),
+        *(known_bugs(graph, request) if request.scheme == ROWS else ()),
         *_dead_hops(request, batch),
         *drawn_targets(sample),
     ]
@@ -44,7 +44,7 @@ def _named(graph: Graph, node_type: str, ids: Array) -> str:
 
 
 def _duplicate_seeds(graph: Graph, request: Request) -> Iterator[Diagnostic]:
-    if request.seed_times is not None:  # one node at several times is the usual thing
+    if request.seed_times is not None or request.scheme == WALKS:  # repeats are the usual thing
         return
     if any(note.code == "mask-as-ids" for note in request.notes):
         return
@@ -80,11 +80,13 @@ def _no_neighbors(graph: Graph, request: Request, batch: Batch) -> Iterator[Diag
         sets = [e for e in graph.edge_sets.values() if e.type.ends(direction)[0] == node_type]
         return sum(int(edges.degrees(direction)[node]) for edges in sets)
 
-    for node_type, ids in request.seeds.items():
+    for node_type, ids in request.seeds.items() if request.fanouts else ():
         followed = [t for t in batch.hops[0] if t.ends(way)[0] == node_type]
-        if followed and not any(request.hops[0][t] for t in followed):
+        if followed and not any(request.hops[0].get(t) for t in followed):
             continue  # nothing was asked for
         drawn = sum((np.diff(batch.hops[0][t].indptr) for t in followed), np.zeros(len(ids)))
+        if request.scheme not in (ROWS, INDUCED):  # chance alone may leave a row empty
+            drawn = sum((graph.edge_sets[t].index(way).degrees(ids) for t in followed), 0 * drawn)
         if not len(rows := np.flatnonzero(drawn == 0)):
             continue
         ahead, behind = (degree(node_type, ids[rows[0]], direction) for direction in (way, back))

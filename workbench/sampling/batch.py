@@ -66,6 +66,8 @@ class Batch:
     direction: Direction
     met: tuple[Mapping[str, int], ...] = ()
     """Each type's node count after each hop, where the engine has counted it."""
+    walks: Array | None = None
+    """Of walks, the global ids. ``hops[h]`` has a row for each that is not -1 in column ``h``."""
 
     # What was noticed while someone else's batch was read
     lists_rows: bool = True

@@ -12,7 +12,11 @@ from workbench.findings.words import listing
 from workbench.graph.arrays import Array, frozen
 from workbench.sampling.differences import differences
 from workbench.sampling.fanouts import reorder
+from workbench.sampling.request import INDUCED, ROWS, WALKS
 from workbench.sampling.result import Sample
+
+_MOST_HOPS = 8
+"""How many hops, and layers, get a fact of their own."""
 
 
 class Fact(NamedTuple):
@@ -43,7 +47,8 @@ class Comparison:
     def facts(self) -> list[Fact]:
         a, b = map(_describe, (self.a, self.b), self.neighbors_per_seed)
         names = sorted(a.keys() | b.keys())
-        return [Fact(name[1], a.get(name, "none"), b.get(name, "none")) for name in names]
+        facts = [Fact(name[1], a.get(name, "none"), b.get(name, "none")) for name in names]
+        return [fact for fact in facts if fact != ("Scheme", ROWS, ROWS)]
 
     @property
     def same_edges(self) -> bool:
@@ -75,7 +80,8 @@ class Comparison:
         if one.outermost_first != other.outermost_first:
             last, first = (one, other) if one.outermost_first else (other, one)
             verdict += f" {last.title} gives the seeds the last fanout; {first.title} the first."
-        if (one.expands == "all") != (other.expands == "all") and len(self.a.hops) > 1:
+        are_rows = self.a.scheme == self.b.scheme == ROWS
+        if are_rows and (one.expands == "all") != (other.expands == "all") and len(self.a.hops) > 1:
             anew, once = (one, other) if one.expands == "all" else (other, one)
             verdict += (
                 f" {anew.title} draws a seed's neighbors anew for each layer, while {once.title} "
@@ -128,7 +134,7 @@ def _differ_in_negatives(a: Sample, b: Sample) -> bool:
 def _per_layer(sample: Sample) -> Array:
     """Blocks give each layer its own hop, outermost first. A subgraph serves every layer."""
     batch, hops = sample.batch, range(len(sample.hops))
-    blocks = sample.request.convention.expands == "all"
+    blocks = sample.request.expands == "all"
 
     def counts(hop: int, node_type: str) -> Array:
         seeds = batch.nodes[node_type].num_seeds
@@ -140,6 +146,8 @@ def _per_layer(sample: Sample) -> Array:
         return total
 
     layers = [[counts(hop if blocks else 0, t) for t in batch.nodes] for hop in reversed(hops)]
+    if sample.scheme == INDUCED and sample.request.fanouts:  # its last hop adds no layer
+        layers = layers[: len(sample.request.fanouts)]
     return frozen(np.array([np.concatenate(layer) for layer in layers], dtype=np.int64))
 
 
@@ -147,12 +155,24 @@ def _mean(counts: Array) -> str:
     return f"{round(float(counts.mean()), 1):g}" if len(counts) else "0"
 
 
+def _fanouts(sample: Sample) -> str:
+    request = sample.request
+    if request.scheme == WALKS:
+        bias = f", p={request.p:g}, q={request.q:g}" * ((request.p, request.q) != (1, 1))
+        return f"{len(sample.hops):,} steps{bias}" + f", restart={request.restart:g}" * bool(
+            request.restart
+        )
+    listed = reorder(request.short_fanouts, request.convention)
+    return str(listed or ("none" if sample.backend else "unknown"))
+
+
 def _describe(sample: Sample, layers: Array) -> dict[tuple[tuple[int, int], str], str]:
     """Return each fact under its place in the table and its name."""
     request = sample.request
     plain = {
         "Like": request.convention.title,
-        "Fanouts": str(reorder(request.short_fanouts, request.convention) or "unknown"),
+        "Scheme": request.scheme,
+        "Fanouts": _fanouts(sample),
         "Strategy": request.strategy + (", with replacement" if request.replace else ""),
         "Follows": f"{request.direction}-edges",
         "Graph ids": sample.graph.id_dtype.name,
@@ -160,8 +180,14 @@ def _describe(sample: Sample, layers: Array) -> dict[tuple[tuple[int, int], str]
     }
     groups = [
         plain,
-        {f"Edges in hop {hop.number + 1}": f"{hop.num_edges:,}" for hop in sample.hops},
-        {f"Neighbors per seed, layer {n}": _mean(layer) for n, layer in enumerate(layers, 1)},
+        {
+            f"Edges in hop {hop.number + 1}": f"{hop.num_edges:,}"
+            for hop in sample.hops[:_MOST_HOPS]
+        },
+        {
+            f"Neighbors per seed, layer {n}": _mean(layer)
+            for n, layer in enumerate(layers[:_MOST_HOPS], 1)
+        },
         {
             f"{severity.title()}s": ", ".join(
                 sorted({d.code for d in sample.report if d.severity == severity})

@@ -1,6 +1,6 @@
 """The hop loop. It is the same on every back end, for plain, typed and temporal graphs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from workbench.findings import Fix
 from workbench.findings.limits import require_memory
@@ -21,9 +21,14 @@ from workbench.sampling.request import Request
 Frontiers = dict[str, Array | slice]
 """For each node type, the local ids that a hop expands: nearly always a run of them."""
 
+Expand = Callable[[Pool, int, Frontiers, Mapping[str, Numbering]], dict[EdgeType, Rows]]
+"""Takes a pool and a hop's number, draws the rows, and adds their nodes to the tables."""
 
-def draw(graph: Graph, request: Request, backend: ArrayBackend) -> Batch:
-    """Draw a batch. Its arrays stay where the back end keeps them."""
+
+def draw(
+    graph: Graph, request: Request, backend: ArrayBackend, expand: Expand | None = None
+) -> Batch:
+    """Draw a batch, by default a fanout for each row. Its arrays stay on the back end."""
     _refuse_explosion(request, backend)
     pools: dict[tuple[EdgeSet, ...], Pool] = {}
     tables = _seed_tables(graph, request, backend)
@@ -35,9 +40,9 @@ def draw(graph: Graph, request: Request, backend: ArrayBackend) -> Batch:
         rows: dict[EdgeType, Rows] = {}
         for members in competing(graph, request, hop):
             pool = pools.setdefault(members, Pool(members, request, backend))
-            rows |= _expand(pool, rule_for(pool, hop), frontiers, tables)
+            rows |= (expand or _expand)(pool, hop, frontiers, tables)
         hops.append({edge_type: rows[edge_type] for edge_type in request.hops[hop]})
-        if request.convention.expands != "cells":  # whose padding enters a table between hops
+        if request.expands != "cells":  # whose padding enters a table between hops
             met.append({node_type: len(table) for node_type, table in tables.items()})
         if hop + 1 < len(request.hops):
             frontiers = _next_frontiers(request, hop, rows, known, tables, backend)
@@ -76,10 +81,10 @@ def _seed_tables(graph: Graph, request: Request, backend: ArrayBackend) -> dict[
 
 
 def _expand(
-    pool: Pool, rule: HopRule, frontiers: Frontiers, tables: Mapping[str, Numbering]
+    pool: Pool, hop: int, frontiers: Frontiers, tables: Mapping[str, Numbering]
 ) -> dict[EdgeType, Rows]:
     """Run the three stages: find the eligible edges, choose among them, gather and relabel."""
-    backend, direction = pool.backend, pool.request.direction
+    backend, direction, rule = pool.backend, pool.request.direction, rule_for(pool, hop)
     center_type = pool.edges.type.ends(direction)[0]
     centers, frontier = tables[center_type], frontiers[center_type]
     roots = None if centers.roots is None else centers.roots[frontier]
@@ -114,7 +119,7 @@ def _next_frontiers(
     backend: ArrayBackend,
 ) -> Frontiers:
     xp, rules = backend.xp, request.convention
-    if rules.expands != "cells":
+    if request.expands != "cells":
         return {t: request.frontier(known[t], len(table)) for t, table in tables.items()}
 
     # Every cell of the dense table, so padding is expanded as if it were a node.
@@ -133,7 +138,7 @@ def _next_frontiers(
 
 def _refuse_explosion(request: Request, backend: ArrayBackend) -> None:
     """Where every cell is expanded the size is known in advance, so no hop need be drawn."""
-    if request.convention.expands != "cells":
+    if request.expands != "cells":
         return
     count = sum(len(ids) for ids in request.seeds.values())
     for fanouts in request.hops:

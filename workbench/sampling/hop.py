@@ -14,7 +14,7 @@ from workbench.graph.ragged import dense_mask
 from workbench.graph.types import EdgeType, EdgeTypeName, pick_edge_type
 from workbench.sampling.batch import Batch, Rows
 from workbench.sampling.padding import fill
-from workbench.sampling.request import Request
+from workbench.sampling.request import INDUCED, LADIES, Request
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,6 +104,15 @@ class Hop:
         return None if self.rows.edge_ids is None else self._ids(self.rows.edge_ids)
 
     @cached_property
+    def edge_scales(self) -> Array | None:
+        """A factor for each edge, such that a row's sum is an unbiased mean of all its neighbors.
+
+        Uniform rows, ``labor`` and ``ladies`` have them. For any other draw this is None.
+        """
+        scales = late("sampling.schemes.table:edge_scales")(self)
+        return None if scales is None else frozen(scales)
+
+    @cached_property
     def block(self) -> Block:
         rows, node_type = self.rows, self._ends[1]
         met = self.batch.nodes[node_type].ids[: self.batch.known_after(self.number, node_type)]
@@ -139,7 +148,8 @@ class Hop:
     @cached_property
     def width(self) -> int:
         """The columns of the dense table: the fanout, or the longest row if that is longer."""
-        return max(int(self._counts.max(initial=0)), self.fanout or 0)
+        is_of_a_row = self.request.scheme not in (INDUCED, LADIES)
+        return max(int(self._counts.max(initial=0)), (self.fanout or 0) * is_of_a_row)
 
     @property
     def cycles(self) -> bool:

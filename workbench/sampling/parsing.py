@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from workbench.graph.types import DIRECTIONS
 from workbench.sampling import pairs
 from workbench.sampling.conventions import DEFAULT, Alias, convention
 from workbench.sampling.fanouts import ALL, Fanout, read_fanouts, reorder
-from workbench.sampling.request import Request
+from workbench.sampling.request import INDUCED, SCHEMES, WALKS, Request
 from workbench.sampling.seeds import read_node_sets, read_seeds
 from workbench.sampling.strategies import STRATEGIES
 
@@ -29,10 +30,16 @@ def read_method(
     replace: bool | None = None,
     direction: str | None = None,
     known: Request | None = None,
+    scheme: str | None = None,
+    **walk: Any,
 ) -> Request:
     """Read the keywords that need no graph. Each overrides what is ``known``, or the convention."""
     rules = known.convention if known and like is None else convention(like)
     known = known or Request(rules, replace=rules.replace, direction=rules.direction)
+    if scheme is not None and one_of("scheme", scheme, SCHEMES) != known.scheme:
+        way = "out" if scheme == WALKS else known.direction
+        known = dataclasses.replace(known, scheme=scheme, direction=way)
+    known = dataclasses.replace(known, **_read_walk(walk))
     if replace is not None and not isinstance(replace, bool | np.bool_):
         message = f"replace is {replace!r}, but must be True or False."
         raise refusal("invalid-argument", message, argument="replace")
@@ -51,6 +58,19 @@ def read_method(
             "direction", known.direction if direction is None else direction, DIRECTIONS
         ),
     )
+
+
+def _read_walk(given: Mapping[str, Any]) -> dict[str, Any]:
+    for name, value in given.items():
+        least, most = (0, 1) if name == "restart" else (1e-12, 1e12)
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, Real)
+            or not least <= float(value) <= most
+        ):
+            message = f"{name} is {value!r}, but must be a number from {least:g} to {most:g}."
+            raise refusal("invalid-argument", message, argument=name)
+    return {name: float(value) for name, value in given.items()}
 
 
 def read_request(
@@ -76,7 +96,9 @@ def read_request(
     """
     request = read_method(known=known, **method)
     read: dict[str, Any] = {"edge_types": graph.edge_types}
-    if fanouts is not _NOT_GIVEN:
+    if request.scheme == INDUCED and isinstance(fanouts, list | tuple) and not fanouts:
+        read["fanouts"] = ()  # the subgraph of the seeds alone
+    elif fanouts is not _NOT_GIVEN:
         seed_types = (
             [seeds.type]
             if isinstance(seeds, Nodes)
@@ -158,8 +180,11 @@ def keywords_of(graph: Graph, request: Request) -> dict[str, Any]:
     usual_reverses, usual = pairs.reverse_types(graph), read_method(request.convention.name).method
     chosen = read_method(request.convention.name, request.method["strategy"])
     usual |= {"like": DEFAULT.name, "replace": chosen.replace}
+    usual |= {"direction": "out"} if request.scheme == WALKS else {}
     given = {
         "fanouts": reorder(request.fanouts, request.convention),
+        "scheme": request.scheme if request.scheme in SCHEMES[1:] else None,
+        "restart": request.restart,
         "reverse_types": {t: b for t, b in request.reverses.items() if usual_reverses.get(t) != b},
     }
     return (

@@ -25,11 +25,18 @@ from workbench.sampling.strategies import STRATEGIES, Strategy
 ROWS = "rows"
 """The scheme in which each node that is expanded gets a row of up to a fanout of its edges."""
 
-HAS_NEIGHBORS = (ROWS, "bidirectional", "transformed")
+INDUCED, LABOR, LADIES, WALKS = "induced", "labor", "ladies", "walks"
+SCHEMES = (ROWS, INDUCED, LABOR, LADIES, WALKS)
+"""Those that the engine draws, and that the audit holds to a rule of their own."""
+
+HAS_NEIGHBORS = (ROWS, LABOR, LADIES, "bidirectional", "transformed")
 """The schemes in which some nodes are there only to send messages to the seeds."""
 
 OTHER_SCHEMES = {
-    "induced": "an induced subgraph holds every edge among its nodes",
+    INDUCED: "an induced subgraph holds every edge among its nodes",
+    LABOR: "LABOR gives a row its fanout only on average",
+    LADIES: "LADIES has a budget of nodes for each layer",
+    WALKS: "a walk takes one edge at each step",
     "bidirectional": "a bidirectional subgraph merges repeats and adds reverses",
     "transformed": "a transform has changed the edges",
     "events": "the batch is a stretch of events, and no neighborhood",
@@ -70,6 +77,10 @@ class Request(ReadOnlyFields):
     sparse: bool = False
     """No row is padded, as with GraphLearn's ``full``."""
     random_state: int = 0
+    p: float = 1.0
+    q: float = 1.0
+    restart: float = 0.0
+    """With ``p`` and ``q``, as ``sample_walks`` takes it."""
 
     # What it leaves out
     exclude: Pairs = field(default_factory=dict)
@@ -181,6 +192,7 @@ class Request(ReadOnlyFields):
     def shares_fanout(self, hop: int) -> bool:
         """Whether one node's edges of all types compete for a single fanout."""
         shared = self.convention.typed_fanout == "total" and len(self.edge_types) > 1
+        shared &= self.scheme not in (LABOR, LADIES)
         return shared and hop < len(self.fanouts) and isinstance(self.fanouts[hop], int)
 
     @property
@@ -196,9 +208,14 @@ class Request(ReadOnlyFields):
 
     # What the next hop expands
 
+    @property
+    def expands(self) -> str:
+        """The convention's rule, unless the scheme has its own: a subgraph lists each node once."""
+        return {INDUCED: "new", WALKS: "steps"}.get(self.scheme, self.convention.expands)
+
     def frontier(self, met_before: int, met_now: int) -> slice:
         """Return the local ids to expand, given a type's node count before and after a hop."""
-        return slice(met_before if self.convention.expands == "new" else 0, met_now)
+        return slice(met_before if self.expands == "new" else 0, met_now)
 
     def pads(self, fanout: int) -> bool:
         """Whether short rows are filled by the convention's rule, up to ``fanout``."""

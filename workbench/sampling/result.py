@@ -20,10 +20,13 @@ from workbench.registry import named
 from workbench.sampling.batch import Batch, NodeTable
 from workbench.sampling.fanouts import Fanout
 from workbench.sampling.hop import Hop, shown_ids
-from workbench.sampling.request import Request
+from workbench.sampling.request import SCHEMES, Request
 
 if TYPE_CHECKING:
     from workbench.sampling.links import Links
+    from workbench.sampling.schemes.walked import Walked
+
+_HOPS_LISTED = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +35,7 @@ class Sample(ReadOnlyFields):
 
     graph: Graph
     request: Request
-    drawn: Batch
+    drawn: Batch | Walked
     """The batch where its back end left it, which may be a GPU."""
     examine: Callable[[Sample], Report] | Report
     """Makes ``report`` on first use, or is that report already."""
@@ -86,6 +89,15 @@ class Sample(ReadOnlyFields):
         """With ``seed_times``, the position of the seed that each of ``node_ids`` belongs to."""
         return self._table(None).roots
 
+    @property
+    def scheme(self) -> str:
+        return self.request.scheme
+
+    @cached_property
+    def walks(self) -> Array | None:
+        """Of walks, a ``(seeds, length + 1)`` table with -1 after a dead end; otherwise None."""
+        return None if self.drawn.walks is None else shown_ids(self.drawn.walks, self.graph)
+
     def _table(self, node_type: str | None) -> NodeTable:
         return self.batch.nodes[pick_node_type(node_type, self.batch.nodes)]
 
@@ -126,13 +138,17 @@ class Sample(ReadOnlyFields):
         return named("pyg").export_sample(self)
 
     def to_dgl(self) -> Any:
-        """Return DGL blocks, outermost first."""
+        """Return DGL blocks, outermost first; of an induced subgraph, one graph."""
         return named("dgl").export_sample(self)
 
     def __repr__(self) -> str:
         seeds = plural(sum(table.num_seeds for table in self.batch.nodes.values()), "seed")
         size = f"{plural(self.num_nodes, 'node')}, {plural(self.num_edges, 'edge')}"
-        lines = [f"Sample like {self.like}: {seeds}, {size}", *(f"  {hop}" for hop in self.hops)]
+        scheme = f" ({self.scheme})" * (self.scheme in SCHEMES[1:])
+        lines = [f"Sample like {self.like}{scheme}: {seeds}, {size}"]
+        lines += [f"  {hop}" for hop in self.hops[:_HOPS_LISTED]]
+        if len(self.hops) > _HOPS_LISTED:
+            lines.append(f"  and {plural(len(self.hops) - _HOPS_LISTED, 'more hop')}")
         return "\n".join(lines + [f"  {d.severity} {d.code}: {d.message}" for d in self.report])
 
     def _repr_mimebundle_(self, **_: Any) -> Any:

@@ -11,7 +11,8 @@ from workbench._writing import begins_with, replacing
 from workbench.findings.words import plural
 from workbench.graph import Graph
 from workbench.sampling import Sample
-from workbench.views.bench.settings import DEFAULTS, LINK_DEFAULTS, Settings, plain, settings_of
+from workbench.sampling.request import WALKS
+from workbench.views.bench.settings import ALL_DEFAULTS, Settings, plain, settings_of
 from workbench.views.bench.typing_in import spell_seeds, spell_targets
 from workbench.views.navigation import show_evidence
 from workbench.views.scene import View
@@ -37,7 +38,7 @@ _PAGE = """<!doctype html>
 
 
 _OPENING = _PAGE[: _PAGE.index(": {name}")].encode()
-_LONGEST_VALUE = 120
+_LONGEST_VALUE, _MOST_HOPS = 120, 12
 
 
 def write_page(sample: Sample, path: str | PathLike[str]) -> None:
@@ -48,8 +49,10 @@ def write_page(sample: Sample, path: str | PathLike[str]) -> None:
 
 def describe_draw(graph: Graph, name: str, settings: Settings) -> tuple[str, str]:
     """Return a heading: the graph, and the request with its nodes as the screen names them."""
-    usual = {**DEFAULTS, **LINK_DEFAULTS, "like": None, "random_state": None}
+    usual = {**ALL_DEFAULTS, "like": None, "random_state": None}
     given = {"id_dtype": graph.id_dtype.name, **settings}
+    if given.get("scheme") == WALKS:
+        usual |= {"fanouts": given.get("fanouts"), "length": None}
     told = {k: repr(v) for k, v in given.items() if repr(v) != repr(usual.get(k))}
     for key, spell in (("seeds", spell_seeds), ("targets", spell_targets)):
         if key in told:
@@ -68,7 +71,7 @@ def write_screen(
     views = {
         (hop.number, number): View(hop.number, number)
         for sample in paging.samples
-        for hop in sample.hops
+        for hop in sample.hops[:_MOST_HOPS]
         for number in map(sample.graph.edge_types.index, hop)
     }
     if (last := sides[-1]).sample and not last.stale:

@@ -301,6 +301,19 @@ export interface LinkTable {
   rows: Array<LinkRow>;
 }
 
+export interface WalkStep {
+  node: NodeMark;
+  restarts: boolean;
+}
+
+export interface WalkTable {
+  first: number;
+  hop: number;
+  numbers: Array<number>;
+  walks: Array<Array<WalkStep>>;
+  footer: string;
+}
+
 export interface Toolbar {
   hops: Array<[number, string]>;
   hop: number;
@@ -319,6 +332,7 @@ export interface Scene {
   overview: Overview;
   diagram: Diagram;
   tree: SeedTree | null;
+  walks: WalkTable | null;
   rows: TableRows;
   dense: DenseTable;
   sparse: SparseTable;

@@ -15,6 +15,7 @@ import { densePane, sparsePane } from "./tables";
 import { segments, toolbar } from "./toolbar";
 import { treePane } from "./tree";
 import { spell } from "./values";
+import { walksPane } from "./walks";
 
 export function draw(root: HTMLElement, screen: Screen, send: (message: Message) => void): void {
   const linker = new Linker(screen.mode, send);
@@ -80,6 +81,7 @@ function isWide({ dense, rows }: Scene): boolean {
 }
 
 function graphPane(scene: Scene, linker: Linker): HTMLElement {
+  if (scene.walks) return walksPane(scene.walks, linker);
   const options: [string, string][] = [
     ["rows", "rows in view"],
     ["tree", "one seed"],

@@ -11,7 +11,7 @@ const IDS_AS = ["name", "global", "local"].map((name): [string, string] => [name
 
 export function toolbar(bar: Toolbar, screen: Screen, linker: Linker): HTMLElement {
   const change: Change = (changes) => linker.send({ type: "view", changes });
-  const hops = segments("Hop", bar.hops, bar.hop, (hop) =>
+  const hops = (bar.hops.length > 8 ? menu : segments)("Hop", bar.hops, bar.hop, (hop) =>
     change({ hop, edge_type: null, ...FROM_THE_TOP }),
   );
   hops.classList.add(hopClass(bar.hop + 1));

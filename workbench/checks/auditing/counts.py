@@ -57,7 +57,7 @@ def wrong_fanout_list(audit: Audit) -> Iterator[Diagnostic]:
 def long_rows(audit: Audit) -> Iterator[Diagnostic]:
     long = [(counted, counted.over) for counted in row_counts_of(audit) if counted.over.any()]
     if long and not audit.has_found("fanout-order"):
-        expands_once = audit.request.convention.expands == "new"
+        expands_once = audit.request.expands == "new"
         yield _miscounted("fanout-exceeded", long, "default" if expands_once else None)
 
 
@@ -78,7 +78,7 @@ def short_rows(audit: Audit) -> Iterator[Diagnostic | Unchecked]:
         elif (rows := counted.under & ~np.isin(part.nodes, _explained_nodes(part))).any():
             short.append((counted, rows))
     if short:
-        (counted, rows), expands_again = short[0], audit.request.convention.expands != "new"
+        (counted, rows), expands_again = short[0], audit.request.expands != "new"
         skipped = expands_again and not counted.drawn[rows].any()
         yield _miscounted("fanout-short", short, "pyg" if skipped else None)
 

@@ -6,6 +6,7 @@ from typing import Any
 from workbench.batches.tensors import Stored, stored_in
 from workbench.batches.translation import owner_of, translate
 from workbench.checks.auditing.table import REST, examine
+from workbench.checks.auditing.visits import audit_visits
 from workbench.checks.data import judge_tensors
 from workbench.findings import Diagnostic, Report, WorkbenchError
 from workbench.graph import Graph
@@ -21,6 +22,8 @@ def audit(
     *,
     seeds: Any = None,
     fanouts: Any = None,
+    scheme: str | None = None,
+    restart: float | None = None,
     like: str | None = None,
     strategy: str | None = None,
     replace: bool | None = None,
@@ -45,6 +48,8 @@ def audit(
             ``{node: neighbors}`` or a padded 2-D array; on a typed graph, a dict of those.
         seeds: The seeds that were asked for.
         fanouts: The list as the sampler was given it.
+        scheme: The rule to hold it to: one of ``sample``, or ``"walks"`` for a table of walks.
+        restart: Above 0, a walk may step back to its seed without an edge.
         like: The convention to hold the batch to. Left out, it follows the batch, then the graph.
         strategy: With ``"weighted"``, edges of weight 0 are not eligible. ``"topk"`` and
             ``"recent"`` must take the highest.
@@ -67,6 +72,10 @@ def audit(
     """
     arguments = dict(locals())
     try:
+        if owner := owner_of(batch):
+            converted = converted_for(graph, strategy)
+            if visits := owner.read_visits(batch, converted):
+                return audit_visits(converted, visits, seeds, fanouts)
         return as_sample(**arguments).report
     except WorkbenchError as error:
         return unread(error)
@@ -78,6 +87,8 @@ def as_sample(
     *,
     seeds: Any = None,
     fanouts: Any = None,
+    scheme: str | None = None,
+    restart: float | None = None,
     like: str | None = None,
     strategy: str | None = None,
     replace: bool | None = None,

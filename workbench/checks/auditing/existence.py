@@ -8,6 +8,7 @@ import numpy as np
 from workbench.checks.auditing.context import Audit, FaultyEdges, HopPart
 from workbench.checks.auditing.edge_ids import wrong_graph
 from workbench.checks.auditing.leaks import held_out_edges
+from workbench.checks.matching import PairIndex
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
@@ -86,6 +87,7 @@ def _stray_rows(audit: Audit) -> Iterator[Diagnostic]:
             f"Hop {part.hop + 1} expands node {node}, which {known}.",
             cause="Its edges exist, but none of their messages reaches a seed. "
             "Hops are listed from the seeds outward.",
+            fixes=[Fix("If it is a subgraph, say so", 'scheme="induced"')] * _is_symmetric(part),
             node_type=part.near,
             nodes=np.unique(part.centers[faulty.masks[part]]),
             **faulty.evidence(),
@@ -96,6 +98,12 @@ def _exists_backwards(part: HopPart) -> Array:
     return part.index.holds(part.neighbors, part.centers)
 
 
+def _is_symmetric(part: HopPart) -> bool:
+    """Whether most of its edges stand beside their reverses, as in a subgraph."""
+    mirrored = PairIndex(part.src, part.dst).holds(part.dst, part.src) & (part.src != part.dst)
+    return bool(part.near == part.far and part.real.all() and mirrored.mean() > 0.5)
+
+
 def _reversed(audit: Audit, wrong: FaultyEdges) -> Iterator[Diagnostic]:
     """Every wrong edge is right when turned round, or grows from the end that is not expanded."""
     telling, flipped = wrong.count > 1, 0
@@ -104,6 +112,8 @@ def _reversed(audit: Audit, wrong: FaultyEdges) -> Iterator[Diagnostic]:
         from_far_end = part.reached[part.far][part.rows.neighbors]
         fits = backwards | (part.real & from_far_end.all())
         if not fits[mask].all():
+            return
+        if _is_symmetric(part):  # turning its edges round would change nothing
             return
         telling |= bool(fits.all() or (part.stray_rows[part.row] & from_far_end)[mask].all())
         flipped += int(backwards[mask].sum())

@@ -77,7 +77,7 @@ def _count(pool: list[Quota], fanout: int) -> DrawnCounts:
     first = pool[0]
     part, request, lists_rows = first.part, first.request, first.audit.batch.lists_rows
     expanded = np.ones(len(part.nodes), bool)
-    if request.convention.expands == "new" and not lists_rows:
+    if request.expands == "new" and not lists_rows:
         expanded = part.new_rows
     drawn, due = added(quota.part.counts for quota in pool), most(pool, fanout) * expanded
     if (drawn == due).all():

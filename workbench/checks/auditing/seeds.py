@@ -12,6 +12,7 @@ from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing
 from workbench.graph.arrays import Array
 from workbench.graph.spelling import spell_node
+from workbench.sampling.request import SCHEMES
 
 
 @once
@@ -23,7 +24,7 @@ def lost_seeds(audit: Audit) -> dict[str, Array]:
         first = [q for q in quotas_of(audit) if q.part.hop == 0 and q.part.near == node_type]
         held = np.concatenate([q.part.nodes for q in first] or [table.ids[: table.num_seeds]])
         missing = NO_IDS if np.array_equal(held, asked) else np.setdiff1d(asked, held)
-        if not audit.batch.lists_seeds:
+        if not audit.batch.lists_seeds and audit.request.scheme not in SCHEMES[1:]:
             missing = np.union1d(missing, _without_edges(first, row_counts_of(audit)))
         if len(missing):
             lost[node_type] = missing

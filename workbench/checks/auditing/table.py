@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from workbench.checks.auditing import (
     counts,
@@ -12,18 +12,20 @@ from workbench.checks.auditing import (
     labels,
     leaks,
     ranking,
+    schemes,
     seeds,
     tensors,
 )
 from workbench.checks.auditing.causes import with_causes
 from workbench.checks.auditing.context import Audit, Unchecked
+from workbench.checks.auditing.offers import whose_times_are_unknown
 from workbench.checks.auditing.row_counts import allowed_shortfall, is_countable
 from workbench.checks.auditing.script import write_script
 from workbench.findings import Diagnostic, Report
 from workbench.sampling import Sample
 from workbench.sampling.known_bugs import known_bugs
 from workbench.sampling.pairs import count_pairs
-from workbench.sampling.request import OTHER_SCHEMES, ROWS
+from workbench.sampling.request import INDUCED, LABOR, LADIES, OTHER_SCHEMES, ROWS, SCHEMES, WALKS
 
 Need = Callable[[Audit], str]
 """Says why a check cannot run on this batch; empty if it can."""
@@ -77,6 +79,23 @@ def _no_other_fault(audit: Audit) -> str:
     return f"{codes[0]} comes first" if codes else ""
 
 
+def _is_counted_by_row(audit: Audit) -> bool:
+    request = audit.request
+    return request.scheme not in SCHEMES[1:] or (request.scheme == LADIES and not request.fanouts)
+
+
+def _own_rule(scheme: str, run: Any, claim: str, *needs: Need) -> Check:
+    def applies(audit: Audit) -> bool:
+        return audit.request.scheme == scheme
+
+    every = [*needs, whose_times_are_unknown, _edges_are_real]
+    return Check(run, f"the rule of {scheme}", claim, every, when=applies)
+
+
+def _edges_are_real(audit: Audit) -> str:
+    return "phantom-edge comes first" if audit.has_found("phantom-edge") else ""
+
+
 _STRUCTURE = "the structure", "the structure"
 _COUNTS = (
     "the counts",
@@ -95,7 +114,7 @@ CHECKS = [
         "zero weights",
         "no edge of weight 0 is drawn",
         [_in_graph("weights")],
-        when=lambda audit: audit.request.weighted,
+        when=lambda audit: audit.request.weighted and audit.request.scheme != INDUCED,
     ),
     Check(
         eligibility.future_edges,
@@ -134,7 +153,7 @@ CHECKS = [
         "no negative is an edge",
         when=lambda audit: count_pairs(audit.request.negatives),
     ),
-    Check(counts.wrong_fanout_list, *_COUNTS),
+    Check(counts.wrong_fanout_list, *_COUNTS, when=_is_counted_by_row),
     Check(
         seeds.missing_seeds,
         "the seeds",
@@ -142,7 +161,19 @@ CHECKS = [
         [_given("given_seeds", "none were given, so those in the batch were taken")],
     ),
     Check(existence.stray_seeds, *_STRUCTURE),
-    Check(counts.long_rows, *_COUNTS),
+    Check(counts.long_rows, *_COUNTS, when=_is_counted_by_row),
+    _own_rule(INDUCED, schemes.missing_from_subgraph, "no edge among the nodes is missing"),
+    _own_rule(
+        LABOR,
+        schemes.broken_labor,
+        "rows share their rolls, and each hop's size fits its fanout",
+        _given("fanouts", "no fanouts were given"),
+        allowed_shortfall,
+    ),
+    _own_rule(
+        LADIES, schemes.broken_ladies, "rows hold every edge to their layer", allowed_shortfall
+    ),
+    _own_rule(WALKS, schemes.unfinished_walks, "a walk ends only at a dead end"),
     Check(
         counts.short_rows, "short rows", "no row is short", [allowed_shortfall], when=is_countable
     ),
@@ -175,6 +206,8 @@ def examine(sample: Sample) -> Report:
         for result in check.run(audit):
             if isinstance(result, Unchecked):
                 unchecked[result.what] = result.why
+                if result.what == check.subject:
+                    del checked[check.claim]
             else:
                 audit.found.append(result)
     notes = [*audit.batch.notes]

@@ -13,7 +13,7 @@ from workbench.graph import Graph
 from workbench.graph.sets import EdgeSet
 from workbench.graph.types import Direction, opposite
 from workbench.sampling.advice import unreached_types
-from workbench.sampling.request import ROWS, Request
+from workbench.sampling.request import HAS_NEIGHBORS, Request
 
 NEARLY_ALL = 0.9
 FEWEST_FOR_A_VERDICT = 20
@@ -35,7 +35,7 @@ class Reach:
         self._edges = 0
 
     def add(self, graph: Graph, request: Request, edges_drawn: int) -> None:
-        if request.scheme not in (ROWS, "bidirectional", "transformed"):
+        if request.scheme not in HAS_NEIGHBORS:
             return
         if request.hops and not any(request.hops[0].values()):  # nothing was asked for
             return

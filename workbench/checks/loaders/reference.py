@@ -23,7 +23,7 @@ from workbench.readers.conversions import converted_for
 from workbench.sampling import Sample
 from workbench.sampling.fanouts import Fanout
 from workbench.sampling.parsing import read_method, read_request
-from workbench.sampling.request import Request
+from workbench.sampling.request import INDUCED, LABOR, LADIES, WALKS, Request
 
 
 def training_loader(given: Any) -> Any:
@@ -91,6 +91,8 @@ class Reference:
         return Sample(self.graph, request, read, examine)
 
     def _batch_in(self, yielded: Any) -> Any:
+        if self.known and self.known.scheme == WALKS:
+            return yielded
         allows_plain = self.graph is not None and self.plan is None
         is_plain = isinstance(yielded, list | tuple) and yielded and all(map(_is_hop, yielded))
         batch = batch_in(yielded, yielded if allows_plain and is_plain else None)
@@ -118,8 +120,9 @@ def reference_for(loader: Any, source: Any, keywords: Mapping[str, Any]) -> Refe
     draws = [stage for stage in stages if isinstance(stage, Sampling)]
     if source is None and len(draws) == 1:
         chosen = {name: draws[0].options[name] for name in ("strategy", "replace", "direction")}
-        drawn = read_method(draws[0].like, **chosen)
+        drawn = read_method(draws[0].like, **chosen, scheme=draws[0].options["scheme"])
         source, method = draws[0].graph, {"replace": drawn.replace, "direction": drawn.direction}
+        method |= {"scheme": drawn.scheme} if drawn.scheme in (INDUCED, LABOR, LADIES) else {}
     if source is None:
         return Reference(keywords=keywords)
     graph = converted_for(source, None)

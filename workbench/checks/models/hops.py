@@ -10,14 +10,14 @@ from workbench.checks.models.verdict import headline, last_line
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.findings.words import plural
 from workbench.sampling.fanouts import ALL, Fanout, reorder
-from workbench.sampling.request import OTHER_SCHEMES, ROWS
+from workbench.sampling.request import LABOR, LADIES, OTHER_SCHEMES, ROWS
 
 
 def require_hops(prober: Prober) -> None:
     """A deep model on an induced subgraph is as intended, so only rows of neighbors are judged."""
     plan = prober.reference.plan
     scheme = plan.request.scheme if plan else ROWS
-    if scheme not in (ROWS, "bidirectional", ""):
+    if scheme not in (ROWS, LABOR, LADIES, "bidirectional", ""):
         raise UntestableError(OTHER_SCHEMES.get(scheme, f"{scheme} draws no hops of neighbors"))
     prober.redraw  # noqa: B018 - it raises if there is none
 

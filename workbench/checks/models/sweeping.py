@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -25,6 +26,8 @@ from workbench.pipelines.profiling import read_settings
 from workbench.readers.progress import meter
 from workbench.registry import ask
 from workbench.sampling.fanouts import Fanout, read_fanouts
+from workbench.sampling.request import WALKS
+from workbench.sampling.schemes.table import require_drawable
 
 MOST_EXACT_EDGES = 8_000_000
 MOST_EXACT_PARTS = 8
@@ -88,7 +91,11 @@ def _read_setting(prober: Prober, listed: Any) -> list[Fanout]:
     graph, source = prober.reference.graph, prober.reference.source
     assert graph
     named = ask(lambda framework: framework.read_fanouts(source, graph, listed)) or listed
-    return read_fanouts(graph, named, prober.redraw.request.convention)
+    request = prober.redraw.request
+    fanouts = read_fanouts(graph, named, request.convention)
+    if request.scheme == WALKS:
+        require_drawable(graph, replace(request, fanouts=tuple(fanouts)))
+    return fanouts
 
 
 def _sweep(

@@ -22,11 +22,14 @@ from workbench.checks.samplers.sampler_report import SamplerReport
 from workbench.checks.samplers.scripts import write_script
 from workbench.checks.samplers.tallies import Tally
 from workbench.checks.samplers.trials import HUNG, Failure, Trials, failures_of
+from workbench.checks.samplers.walks import check_walks
 from workbench.checks.samplers.worker import Job, Returned
-from workbench.findings import Diagnostic, refusal
+from workbench.findings import Diagnostic, one_of, refusal
 from workbench.findings.words import listing
 from workbench.graph.counters import read_whole
 from workbench.sampling.parsing import read_method
+from workbench.sampling.request import ROWS, WALKS
+from workbench.sampling.schemes.table import require_drawable
 
 SMALL_GRAPHS = 44
 MOST_BUDGET = 100
@@ -35,6 +38,10 @@ MOST_BUDGET = 100
 def check_sampler(
     make_sampler: Callable[..., Any] | str,
     *,
+    scheme: str = "rows",
+    p: float = 1.0,
+    q: float = 1.0,
+    restart: float = 0.0,
     like: str | None = None,
     strategy: str | None = None,
     replace: bool | None = None,
@@ -54,6 +61,8 @@ def check_sampler(
         make_sampler: ``make_sampler(graph, fanouts, random_state)`` returns ``draw(seeds)``, which
             returns a fresh batch, in any form that ``audit`` takes, on each call. Or a built-in
             adapter: ``"dgl"``, ``"graphbolt"``, ``"pyg"`` or ``"torch_sparse"``.
+        scheme: With ``"walks"``, ``make_sampler`` gets a length in place of the fanouts, ``draw``
+            returns a table of walks, and ``p``, ``q`` and ``restart`` are as in ``sample_walks``.
         like: The convention that the sampler follows. Left out, that of the framework whose
             batches it returns, else the default.
         strategy, replace, direction: What the sampler claims to do, as in ``sample``.
@@ -72,7 +81,15 @@ def check_sampler(
     _require_positive("timeout", timeout, 86_400)
     rng = np.random.default_rng(read_whole(random_state, "random_state"))
     request = read_method(like, strategy, replace, direction)
-    if isinstance(make_sampler, str):
+    if one_of("scheme", scheme, (ROWS, WALKS)) == WALKS:
+        request = read_method(
+            like, strategy, replace, direction, None, scheme, p=p, q=q, restart=restart
+        )
+        require_drawable(graphs.SIMPLEST.graph(request), request)
+    elif (p, q, restart) != (1, 1, 0):
+        message = 'p, q and restart are about walks, but scheme is not "walks".'
+        raise refusal("invalid-argument", message, argument="scheme")
+    if isinstance(make_sampler, str) and scheme == ROWS:
         make_sampler = adapter(make_sampler, request.strategy, request.replace, direction)
         like = like or make_sampler.library.like
         request = read_method(like, strategy, replace, direction)
@@ -84,6 +101,8 @@ def check_sampler(
 
     with closing(SamplerProcess(make_sampler)) as process, _progress_bar(progress) as bar:
         trials = Trials(process, request, float(timeout), float(budget), bar.update)
+        if scheme == WALKS:
+            return check_walks(trials, make_sampler, random_state)
         check = _Check(trials, bar)
         like = check.meet(like)
         trials.request = read_method(like, strategy, replace, direction)

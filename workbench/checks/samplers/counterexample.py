@@ -10,7 +10,7 @@ from workbench.findings import Report
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import frozen
 from workbench.sampling import Sample
-from workbench.sampling.request import Request
+from workbench.sampling.request import WALKS, Request
 
 _MOST_SHOWN = 12
 
@@ -24,7 +24,7 @@ class Counterexample:
         calls: The seeds of every call, in order.
         repeats: How often those calls are made, where a finding needs many draws to show.
         fanouts, random_state: As they were passed to ``make_sampler``.
-        like, strategy, replace, direction: What the sampler was held to.
+        scheme, like, strategy, replace, direction, p, q, restart: What the sampler was held to.
         sample: The batch that failed the audit; None for other findings, or if it is unreadable.
     """
 
@@ -36,6 +36,8 @@ class Counterexample:
         self.fanouts, self.random_state = case.listed_fanouts(request), case.random_state
         self.like, self.direction = request.convention.name, request.direction
         self.strategy, self.replace = request.strategy, request.replace
+        self.scheme, self.length = request.scheme, len(case.fanouts)
+        self.p, self.q, self.restart = request.p, request.q, request.restart
         self.sample = None
         if failure.parts:
             self.sample = Sample(self.graph, *failure.parts, Report([failure.finding]))
@@ -63,6 +65,8 @@ class Counterexample:
         if self.repeats > 1 or len(calls) > 1:
             facts["seeds"] += ", each on a new sampler" if self._fresh else ", on one sampler"
         facts["fanouts"] = f"{self.fanouts}, like {self.like}, random state {self.random_state}"
+        if self.scheme == WALKS:
+            facts |= {"fanouts": "", "length": f"{self.length}, random state {self.random_state}"}
         return {name: text for name, text in facts.items() if text}
 
     def __repr__(self) -> str:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench.batches.reading import malformed
 from workbench.checks.auditing import as_sample
 from workbench.checks.samplers.cases import Case, Seeds
 from workbench.findings import Diagnostic, SourceLine, WorkbenchError
@@ -20,7 +21,7 @@ from workbench.graph.arrays import Array
 from workbench.registry import convention_of
 from workbench.sampling import Sample
 from workbench.sampling.batch import Batch
-from workbench.sampling.request import Request
+from workbench.sampling.request import WALKS, Request
 
 
 class Job(NamedTuple):
@@ -86,11 +87,12 @@ def serve() -> None:
 def _run(make_sampler: Callable[..., Any], job: Job) -> Iterator[object]:
     case, request = job.case, job.request
     graph = case.graph(request)
+    size = len(case.fanouts) if request.scheme == WALKS else case.listed_fanouts(request)
     for random_state, seeds in case.schedule():
         try:
             with _watchdog(job.timeout):
                 if random_state is not None:
-                    draw = make_sampler(graph, case.listed_fanouts(request), random_state)
+                    draw = make_sampler(graph, size, random_state)
                 batch = draw(np.array(seeds, dtype=case.id_dtype))
         except BaseException as error:  # sys.exit() too
             yield _raised(error)
@@ -111,20 +113,33 @@ def _watchdog(seconds: float) -> Iterator[None]:
         faulthandler.cancel_dump_traceback_later()
 
 
-def _audit(graph: Graph, batch: Any, seeds: Seeds, job: Job) -> list[HopRows] | Rejected:
+def _audit(graph: Graph, batch: Any, seeds: Seeds, job: Job) -> list[HopRows] | Array | Rejected:
     case, request = job.case, job.request
     given = np.array(seeds, dtype=case.id_dtype)
     try:
-        sample = as_sample(
-            graph, batch, seeds=given, fanouts=case.listed_fanouts(request), **request.method
-        )
+        if request.scheme == WALKS:
+            asked: dict[str, Any] = {"scheme": WALKS, "restart": request.restart}
+        else:
+            asked = {"fanouts": case.listed_fanouts(request)}
+        sample = as_sample(graph, batch, seeds=given, **asked, **request.method)
+        if sample.walks is not None and sample.walks.shape != (len(seeds), len(case.fanouts) + 1):
+            wanted = len(seeds), len(case.fanouts) + 1
+            raise malformed(f"The walks have the shape {sample.walks.shape}, not {wanted}.")
         report = sample.report
     except WorkbenchError as error:
         return Rejected(error.report.diagnostics, None)
     if not report.ok:
         errors = tuple(found for found in report if found.severity == "error")
         return Rejected(errors, (sample.request, sample.batch))
-    return hop_rows(sample)
+    return hop_rows(sample) if sample.walks is None else _ended_at_dead_ends(sample)
+
+
+def _ended_at_dead_ends(sample: Sample) -> Array:
+    """PyG's walks stay at a dead end, which is counted as ending there."""
+    walks = np.array(sample.walks)
+    is_stuck = sample.graph.degrees(direction=sample.request.direction)[walks[:, :-1]] == 0
+    walks[:, 1:][is_stuck & (walks[:, 1:] == walks[:, :-1])] = -1
+    return walks
 
 
 def hop_rows(sample: Sample) -> list[HopRows]:

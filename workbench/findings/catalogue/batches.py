@@ -60,6 +60,12 @@ ENTRIES: tuple[Entry, ...] = (
         "Pass `exclude`, `seed_times` or `strategy` if the sampler had reason to skip edges.",
     ),
     Entry(
+        "missing-edge",
+        "error",
+        "An induced subgraph, or a layer of LABOR or LADIES, lacks an edge that its rule requires.",
+        "Pass `exclude` if edges were left out on purpose, or name the right `scheme`.",
+    ),
+    Entry(
         "repeated-edge",
         "error",
         "A row draws one edge twice without replacement. Parallel edges are no fault.",

@@ -61,6 +61,7 @@ FRAMEWORK = Framework(
     read_matrix=graphs.read_matrix,
     is_batch=batches.is_batch,
     read_batch=batches.read_batch,
+    read_visits=batches.read_visits,
     batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
     trace=tracing.trace,

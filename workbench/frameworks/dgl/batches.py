@@ -10,6 +10,7 @@ from workbench.batches.reading import (
     NO_IDS,
     LocalEdges,
     Reading,
+    Visits,
     edge_ids,
     edge_type_in,
     malformed,
@@ -57,6 +58,20 @@ def read_batch(batch: Any, graph: Graph, request: Request, source: Any) -> Readi
         _frontier(graph, item, hop) if is_graph(item) else item for hop, item in enumerate(items)
     ]
     return read_plain(hops, graph, request)
+
+
+def read_visits(batch: Any, graph: Graph) -> Visits | None:
+    """``PinSAGESampler`` returns a graph with no ids, whose one edge column counts the visits."""
+    if not is_graph(batch) or batch.etypes != ["_E"] or batch.is_block or len(batch.ntypes) > 1:
+        return None
+    columns = [*batch.edata.items()]
+    if len(columns) != 1 or columns[0][0] == DGL_ID or columns[0][1].is_floating_point():
+        return None
+    node_type = node_type_in(graph, batch.ntypes[0])
+    if len(batch.ndata) or batch.num_nodes() != graph.node_sets[node_type].count:
+        return None
+    neighbors, centers = (whole(ids, "the neighbors") for ids in batch.edges())
+    return Visits(node_type, centers, neighbors)
 
 
 def _may_have_edge_data(source: Any) -> bool:

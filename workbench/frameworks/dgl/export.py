@@ -8,6 +8,7 @@ import numpy as np
 from workbench.exports.columns import (
     as_tensors,
     centers_of,
+    drawn_edges,
     edge_columns,
     id_tensor,
     is_plain,
@@ -19,6 +20,7 @@ from workbench.graph.survey import reverse_of
 from workbench.graph.types import EdgeType
 from workbench.sampling import Sample
 from workbench.sampling.batch import Batch, Rows
+from workbench.sampling.request import INDUCED
 
 
 def graph_to_dgl(graph: Graph) -> Any:
@@ -40,13 +42,41 @@ def graph_to_dgl(graph: Graph) -> Any:
     return result
 
 
-def sample_to_dgl(sample: Sample) -> list[Any]:
+def sample_to_dgl(sample: Sample) -> Any:
     """Return one block for each hop, outermost first; each one's output is the next one's input."""
     require("dgl", "to_dgl")
+    if sample.scheme == INDUCED:
+        return _subgraph(sample)
     batch = sample.batch
     sizes = [_nodes_before(batch, hop) for hop in range(len(batch.hops) + 1)]
     hops = enumerate(batch.hops)
     return [_block(sample, rows, sizes[hop + 1], sizes[hop]) for hop, rows in hops][::-1]
+
+
+def _subgraph(sample: Sample) -> Any:
+    """Return one graph with the seeds first, as ``ShaDowKHopSampler`` does."""
+    import dgl
+
+    graph, dtype, edges = sample.graph, _dtype(sample.graph), drawn_edges(sample)
+    result = dgl.heterograph(
+        {
+            _triple(graph, t): (id_tensor(e.src, dtype), id_tensor(e.dst, dtype))
+            for t, e in edges.items()
+        },
+        {_name(graph, t): len(table.ids) for t, table in sample.batch.nodes.items()},
+    )
+    for node_type, table in sample.batch.nodes.items():
+        tensors = as_tensors(node_columns(graph.node_set(node_type), table.ids, "feat"))
+        result.nodes[_name(graph, node_type)].data.update(
+            {**tensors, dgl.NID: id_tensor(table.ids, dtype)}
+        )
+    for edge_type, drawn in edges.items():
+        if drawn.ids is not None:
+            tensors = as_tensors(edge_columns(graph.edge_set(edge_type), drawn.ids, "weight"))
+            result.edges[_triple(graph, edge_type)].data.update(
+                {**tensors, dgl.EID: id_tensor(drawn.ids, dtype)}
+            )
+    return result
 
 
 def _nodes_before(batch: Batch, hop: int) -> dict[str, int]:

@@ -18,7 +18,7 @@ from workbench.graph.ids import as_array
 from workbench.readers.conversions import converted
 from workbench.registry import is_a
 from workbench.sampling.parsing import read_request
-from workbench.sampling.request import Request
+from workbench.sampling.request import INDUCED, LABOR, ROWS, SCHEMES, Request
 
 
 def is_loader(loader: Any) -> bool:
@@ -42,12 +42,10 @@ def read_loader(loader: Any) -> Plan | None:
     graph, weighted, notes = _weighed(source, getattr(sampler, "prob", None))
     strategy, replaces = "weighted" if weighted else None, bool(getattr(sampler, "replace", False))
     request = read_request(graph, like="dgl", strategy=strategy, replace=replaces)
-    if is_a(sampler, "dgl", "NeighborSampler"):
-        request = read_request(
-            graph, fanouts=[_fanout(graph, k) for k in sampler.fanouts], known=request
-        )
-    else:
-        request = replace(request, scheme=type(sampler).__name__)
+    request = replace(request, scheme=_scheme(sampler))
+    if request.scheme in SCHEMES and hasattr(sampler, "fanouts"):
+        fanouts = [_fanout(graph, k) for k in sampler.fanouts]
+        request = read_request(graph, fanouts=fanouts, known=request)
     request = request.filled(sampler=_settings(loader, sampler))
     if links:
         request = _with_exclusion(graph, request, outer)
@@ -65,6 +63,16 @@ def read_loader(loader: Any) -> Plan | None:
     return plan.with_seeds(
         {node_type_in(graph, t): ids for t, ids in by_type(loader.indices).items()}
     )
+
+
+def _scheme(sampler: Any) -> str:
+    if is_a(sampler, "dgl", "NeighborSampler"):
+        return ROWS
+    if is_a(sampler, "dgl", "ShaDowKHopSampler", "SAINTSampler", "ClusterGCNSampler"):
+        return INDUCED
+    if is_a(sampler, "dgl", "LaborSampler") and not (sampler.importance_sampling or sampler.prob):
+        return LABOR
+    return type(sampler).__name__
 
 
 def _settings(loader: Any, sampler: Any) -> dict[str, Any]:

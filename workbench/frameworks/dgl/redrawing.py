@@ -35,7 +35,8 @@ def redraw(plan: Plan) -> Redraw | None:
         batch = sampler.sample(loader.graph, {name: chosen} if is_named else chosen)
         return _with_prefetched(batch, loader)
 
-    return Redraw(plan.request, ends, loader.dataset.batch_size, draw, is_layered=True)
+    is_layered = plan.request.expands == "all"
+    return Redraw(plan.request, ends, loader.dataset.batch_size, draw, is_layered)
 
 
 def copy_sampler(sampler: Any, **changes: Any) -> Any:
@@ -45,6 +46,11 @@ def copy_sampler(sampler: Any, **changes: Any) -> Any:
         copied.sampler = copy_sampler(copied.sampler, **changes)
     elif is_a(copied, "dgl", "NeighborSampler"):
         vars(copied).update(changes, mapping={}, g=None)
+    elif "fanouts" in changes:
+        copied.fanouts = changes["fanouts"]
+    if is_a(copied, "dgl", "LaborSampler"):  # it counts its batches and keeps its seed in tensors
+        copied.cnt, copied.random_seed = copied.cnt.clone(), copied.random_seed.clone()
+        copied.set_seed(int(sys.modules["torch"].randint(2**62, ())))
     return copied
 
 

@@ -49,8 +49,6 @@ def read_loader(loader: Any) -> Plan | None:
     )
     if fanouts:
         request = read_request(graph, fanouts=read_fanouts(source, graph, fanouts), known=request)
-    if layers and first.sampler.__name__ != "sample_neighbors":
-        request = replace(request, scheme="LayerNeighborSampler")
     request = request.filled(sampler=dict.fromkeys(("disjoint", "timed"), bool(time or node_time)))
     sampler = next(
         s for s in stages if is_a(s, "dgl.graphbolt", "SubgraphSampler", "SamplePerLayer")

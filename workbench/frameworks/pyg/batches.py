@@ -144,6 +144,12 @@ def _read_data(data: Any, graph: Graph, request: Request, source: Any) -> Readin
     )
     if links:
         request = request.filled(targets=links.targets, negatives=links.negatives)
+    if disjoint and is_link and not links and len(tables) == 1:  # several subgraphs, side by side
+        ((node_type, table),) = tables.items()
+        _, firsts, parts = np.unique(as_array(node_stores[node_type]["batch"]), True, True)
+        return Reading(
+            request, replace(batch, nodes={node_type: replace(table, roots=firsts[parts])})
+        )
     return Reading(request, inherit_roots(batch) if disjoint else batch)
 
 

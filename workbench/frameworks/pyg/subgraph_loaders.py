@@ -1,4 +1,4 @@
-"""PyG's loaders of whole subgraphs. Their batches have ``n_id`` only if their graph does."""
+"""PyG's loaders of subgraphs and of walks. A subgraph has ``n_id`` only if its graph does."""
 
 import copy
 import sys
@@ -20,11 +20,16 @@ from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells
 from workbench.graph.ids import as_array
 from workbench.registry import is_a
+from workbench.sampling.parsing import read_request
+from workbench.sampling.request import INDUCED, WALKS
 
 
 def read_loader(loader: Any) -> Plan | None:
     if is_a(loader, "torch_geometric", "ClusterLoader"):
         return _read_clusters(loader)
+    model = getattr(getattr(loader, "collate_fn", None), "__self__", None)
+    if is_a(model, "torch_geometric", "Node2Vec"):
+        return _read_node2vec(model)
     if not is_a(
         loader, "torch_geometric", "GraphSAINTSampler", "ShaDowKHopSampler", "RandomNodeLoader"
     ):
@@ -40,7 +45,18 @@ def read_loader(loader: Any) -> Plan | None:
 
 def _plan(loader: Any, data: Any) -> Plan:
     name, (graph, request) = type(loader).__name__, read_sampler(data, loader)
+    request = replace(request, scheme=INDUCED)
     return Plan(graph, data, request, Epoch(partial=f"{name} does not list its seeds"), name)
+
+
+def _read_node2vec(model: Any) -> Plan:
+    """Its loader yields windows of walks, and then random ones as negatives."""
+    src, dst = cells(as_array(model.rowptr))[0], as_array(model.col)
+    graph = Graph.from_edges(src, dst, num_nodes=model.num_nodes)
+    request = read_request(graph, like="pyg", scheme=WALKS, p=model.p, q=model.q)
+    return Plan(
+        graph, None, request, Epoch(partial="a window need not begin at a seed"), "Node2Vec"
+    )
 
 
 def _every_node(plan: Plan, loader: Any) -> Epoch:

@@ -1,5 +1,6 @@
 """Where a draw runs. Every back end returns exactly the same batch."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 
@@ -9,7 +10,7 @@ from workbench.findings import Fix, WorkbenchError, one_of, refusal
 from workbench.graph import Graph
 from workbench.sampling.backends.arrays import ArrayBackend
 from workbench.sampling.backends.cuda.backend import CudaBackend
-from workbench.sampling.request import Request
+from workbench.sampling.request import WALKS, Request
 
 BACKENDS = ("auto", "numpy", "numba", "cupy")
 NUMPY = ArrayBackend("numpy", np)
@@ -21,9 +22,15 @@ LARGE_FOR_LOADER = 5_000
 """A loader draws thousands of times, so for it the wait is repaid from this many edges."""
 
 
-def pick_backend(name: str, graph: Graph, request: Request | None = None) -> ArrayBackend:
-    """Return the back end of that name, or refuse: only ``auto`` falls back."""
-    match one_of("backend", name, BACKENDS):
+def pick_backend(
+    name: str, graph: Graph, request: Request | None = None, able: Collection[str] = BACKENDS
+) -> ArrayBackend:
+    """Return the back end of that name, or refuse: only ``auto`` falls back to one ``able``."""
+    if one_of("backend", name, BACKENDS) not in ("auto", *able) and request:
+        raise _unavailable(name, f"it lacks the scheme {request.scheme!r}", None)
+    if name == "auto" and "numba" not in able:
+        return NUMPY
+    match name:
         case "numba":
             return _numba()
         case "cupy":
@@ -47,6 +54,8 @@ def fastest_on_cpu() -> ArrayBackend:
 def _is_large(request: Request) -> bool:
     """Whether a draw may touch many edges. One that reads whole rows may meet a hub."""
     reached = sum(len(seeds) for seeds in request.seeds.values())
+    if request.scheme == WALKS:
+        return reached * len(request.fanouts) >= LARGE_DRAW
     for fanouts in request.hops:
         if request.strategy != "uniform" or any(fanout < 0 for fanout in fanouts.values()):
             return True
@@ -87,11 +96,11 @@ def _load_nvrtc() -> None:
         load_nvidia_dynamic_lib("nvrtc")
 
 
-def _unavailable(name: str, reason: str, error: Exception, *fixes: Fix) -> WorkbenchError:
+def _unavailable(name: str, reason: str, error: Exception | None, *fixes: Fix) -> WorkbenchError:
     return refusal(
         "backend-unavailable",
         f"The {name} back end cannot run: {reason}.",
-        cause=str(error),
+        cause=str(error or ""),
         fixes=[Fix("Use a back end that can", 'backend="auto"', {"backend": "auto"}), *fixes],
         argument="backend",
     )

@@ -64,7 +64,7 @@ class Console(widgets.VBox):  # type: ignore[misc]
             row(graph, c.like, actions),
             self.opener,
             self.card,
-            row(group(c.seeds, c.random, name="wide"), c.fanouts),
+            row(group(c.seeds, c.random, name="wide"), c.scheme, c.fanouts, *c.walk.values()),
             row(
                 c.id_dtype,
                 c.seed_dtype,

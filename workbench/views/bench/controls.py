@@ -11,6 +11,7 @@ from workbench.graph.ids import ID_DTYPES
 from workbench.graph.types import DIRECTIONS
 from workbench.sampling.backends import BACKENDS
 from workbench.sampling.conventions import Convention, conventions
+from workbench.sampling.request import INDUCED, SCHEMES, WALKS
 from workbench.sampling.strategies import STRATEGIES
 from workbench.views.bench import typing_in
 from workbench.views.bench.fanout_boxes import FanoutBoxes
@@ -45,6 +46,14 @@ class Controls:
     def __init__(self, bench: Workbench, refuse: Callable[[Report], None]) -> None:
         self._bench, self._refuse, self._showing = bench, refuse, False
         self.like = self._menu("Like", "like")
+        self.scheme = self._menu("Scheme", "scheme")
+        self.walk = {
+            "length": self._number("Length", "length"),
+            **{
+                name: self._bind(widgets.FloatText(description=label).add_class("wb-number"), name)
+                for name, label in (("p", "p"), ("q", "q"), ("restart", "Restart"))
+            },
+        }
         self.backend = self._menu("Back end", "backend")
         self.strategy = self._menu("Strategy", "strategy")
         self.id_dtype = self._menu("Graph ids", "id_dtype")
@@ -81,17 +90,20 @@ class Controls:
             self._showing = False
 
     def _show(self, bench: Workbench, rules: Convention) -> None:
-        graph, linked = bench.graph, bench.targets is not None
+        graph, are_walks = bench.graph, bench.scheme == WALKS
+        linked = bench.targets is not None and not are_walks
         _offer(self.like, [(c.title, c.name) for c in conventions().values()], bench.like)
+        _offer(self.scheme, _same(SCHEMES), bench.scheme)
         _offer(self.backend, _same(BACKENDS), bench.backend)
         _offer(self.strategy, _same([*STRATEGIES, *rules.aliases]), bench.strategy)
         _offer(self.id_dtype, _same(ID_DTYPES), bench.id_dtype)
         _offer(self.seed_dtype, [("list", None), *_same(SEED_DTYPES)], bench.seed_dtype)
-        _offer(self.direction, _same(DIRECTIONS), bench.direction or rules.direction)
+        _offer(self.direction, _same(DIRECTIONS), bench.direction or self._usual("direction"))
         _offer(self.exclude, _EXCLUDES, bench.exclude, "given edges")
         alias = rules.aliases.get(str(bench.strategy))
         strategy = STRATEGIES.get(alias.strategy if alias else str(bench.strategy))
-        self.replace.disabled = bool(strategy and strategy.ranks)
+        self.replace.disabled = bool(strategy and strategy.ranks) or are_walks
+        self.like.disabled = self.targets.disabled = self.seed_times.disabled = are_walks
         self.replace.value = not self.replace.disabled and bool(
             self._usual("replace") if bench.replace is None else bench.replace
         )
@@ -101,15 +113,21 @@ class Controls:
         self.targets.placeholder = "source > destination, …"
         self.seed_times.value = typing_in.spell_times(bench.seed_times)
         self.seed_times.placeholder = "no bound"
-        self.fanouts.show(bench.fanouts, rules)
+        self.fanouts.show(bench.fanouts, rules, may_be_empty=bench.scheme == INDUCED)
         for box, value in (
             (self.negatives, bench.negatives),
             (self.random_state, bench.random_state),
         ):
             box.value = value if isinstance(value, int) else 0
+        for name, box in self.walk.items():
+            box.value = (
+                value if isinstance(value := getattr(bench, name), type(box.value) | int) else 0
+            )
         self.seeds.disabled = self.random.disabled = self.seed_dtype.disabled = linked
         timed = any(edges.times is not None for edges in graph.edge_sets.values())
         for widget, visible in (
+            (self.fanouts, not are_walks),
+            *((box, are_walks) for box in self.walk.values()),
             (self.seed_times, timed or bench.seed_times is not None),
             (self.negatives, linked),
             (self.exclude, linked or not isinstance(bench.exclude, str | None)),
@@ -121,6 +139,8 @@ class Controls:
         return conventions().get(str(self._bench.like).lower(), conventions()["default"])
 
     def _usual(self, name: str) -> Any:
+        if name == "direction" and self._bench.scheme == WALKS:
+            return "out"
         alias = self._rules.aliases.get(str(self._bench.strategy))
         return getattr(alias if name == "replace" and alias else self._rules, name)
 

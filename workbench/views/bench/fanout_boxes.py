@@ -33,7 +33,7 @@ class FanoutBoxes(widgets.HBox):  # type: ignore[misc]
         self._remove.on_click(lambda _: self._changed(self._hops()[:-1]))
         self._list.observe(lambda change: on_text(change["new"]), "value")
 
-    def show(self, fanouts: Any, rules: Convention) -> None:
+    def show(self, fanouts: Any, rules: Convention, *, may_be_empty: bool) -> None:
         """Show a setting. Fanouts by edge type, or invalid ones, stand in the list alone."""
         self._rules = rules
         numbers = isinstance(fanouts, list) and all(type(k) is int for k in fanouts)
@@ -47,7 +47,7 @@ class FanoutBoxes(widgets.HBox):  # type: ignore[misc]
         for box, fanout in zip(self._boxes.children, hops, strict=True):
             box.value = fanout
         self._add.disabled = not numbers or len(fanouts) >= MAX_BOXES
-        self._remove.disabled = len(hops) < 2
+        self._remove.disabled = len(hops) <= (0 if may_be_empty else 1)
         self._list.description = "as a list" if rules.name == "default" else f"in {rules.title}"
         self._list.value = repr(fanouts)
         self._list.layout.width = (

@@ -60,6 +60,11 @@ class Workbench(traitlets.HasTraits):
     fanouts = traitlets.Any(help="The list as the user of `like` would type it.")
     id_dtype = traitlets.Any(help="The dtype of the graph's ids.")
     seed_dtype = traitlets.Any(None, help="The dtype of the seeds; None for a Python list.")
+    scheme = traitlets.Any("rows", help="As `sample` takes it, or `walks`.")
+    length = traitlets.Any(4, help="With `p`, `q` and `restart`, as `sample_walks` takes it.")
+    p = traitlets.Any(1.0)
+    q = traitlets.Any(1.0)
+    restart = traitlets.Any(0.0)
     like = traitlets.Any("default")
     strategy = traitlets.Any("uniform")
     replace = traitlets.Any(None)
@@ -276,6 +281,7 @@ class Workbench(traitlets.HasTraits):
             self._set(layer)
         if not any("seeds" in layer for layer in layers):
             way = self.direction or conventions().get(str(self.like), convention(None)).direction
+            way = self.direction or ("out" if self.scheme == "walks" else way)
             self._set({"seeds": telling_seeds(self.graph, "out" if way == "out" else "in")})
 
     def _open_loader(self, batches: LoaderBatches, settings: Mapping[str, Any]) -> None:
@@ -316,7 +322,8 @@ class Workbench(traitlets.HasTraits):
         if self._predictor and not predictions and seen and seen.sample and reference:
             side = self._predictor.run(side, seen.batch, reference)
         self._reset(
-            {"replace": None, "direction": None}, settings_of(self._given) if self._given else {}
+            {"replace": None, "direction": None, "scheme": "rows"},
+            settings_of(self._given) if self._given else {},
         )
         self._of_batch = side, self._settings()
         if state.pinned:

@@ -6,10 +6,11 @@ from typing import Any
 
 from workbench.registry import convention_of
 from workbench.sampling import Sample
+from workbench.sampling.request import WALKS
 from workbench.sampling.sample_file import is_sample_file, load_sample
 from workbench.views.bench import saving
 from workbench.views.bench.by_name import follow_names, names_in
-from workbench.views.bench.settings import Settings, settings_of
+from workbench.views.bench.settings import WALK_DEFAULTS, Settings, settings_of
 from workbench.views.bench.source import Source, Start, open_source, source_of
 from workbench.views.places import full_path
 
@@ -28,6 +29,8 @@ def start_from(given: Any) -> Start:
     if all(hasattr(given, name) for name in ("graph", "seeds", "fanouts")):
         shown = getattr(given, "sample", None)
         own = {name: getattr(given, name, None) for name in ("seeds", "fanouts", "like")}
+        if getattr(given, "scheme", None) == WALKS:
+            own |= {name: getattr(given, name) for name in ("scheme", "strategy", *WALK_DEFAULTS)}
         settings = own if shown is None else settings_of(shown) | own
         return Start(open_source(given.graph), settings, shown=shown)
     like = convention_of(given)

@@ -5,8 +5,7 @@ comes from: an example, or a path relative to the file with the options of ``loa
 came from memory is written beside it as a store, and a batch that the settings would not draw as a
 sample file. A file without names restores by id.
 
-Version 1 has no names and no batch, and lacks ``negative_strategy``, ``strict`` and
-``reverse_types``.
+Version 1 has no names and no batch. A setting that a file lacks takes its default.
 """
 
 import json
@@ -23,7 +22,7 @@ from workbench.sampling import Sample
 from workbench.sampling.codec import decode, encode
 from workbench.sampling.sample_file import load_sample
 from workbench.views.bench.by_name import follow_names, names_in
-from workbench.views.bench.settings import LINK_DEFAULTS, NAMES, Settings
+from workbench.views.bench.settings import ALL_DEFAULTS, NAMES, Settings
 from workbench.views.bench.source import Source, Start, open_source, source_of
 from workbench.views.places import full_path
 
@@ -99,7 +98,7 @@ def restore(path: Path, source: Any) -> Start:
         newer = saved["version"] > VERSION
         if not newer:
             graph, digest = saved["graph"], saved["graph"].get("fingerprint")
-            settings = {**LINK_DEFAULTS, **decode(saved["settings"], {})}
+            settings = {**ALL_DEFAULTS, **decode(saved["settings"], {})}
             settings = {name: settings[name] for name in NAMES}
             names = dict(saved.get("names", {}))
             if source is None:

@@ -17,6 +17,7 @@ from workbench.graph.store import store_of
 from workbench.sampling import Sample
 from workbench.sampling.hop import Hop
 from workbench.sampling.parsing import keywords_of
+from workbench.sampling.request import WALKS
 from workbench.views.bench.settings import Settings, options, plain, same_sample, typed_seeds
 from workbench.views.bench.source import Source
 from workbench.views.places import FILES, full_path
@@ -40,15 +41,17 @@ def script(source: Source, settings: Settings, batch: Sample | None) -> str:
 
 def _draw(graph: Graph, settings: Settings) -> list[str]:
     lines = []
-    if settings["targets"] is None:
-        function, first = "wb.sample", "seeds"
+    are_walks = settings["scheme"] == WALKS
+    if settings["targets"] is None or are_walks:
+        function, first = "wb.sample_walks" if are_walks else "wb.sample", "seeds"
         if any(nodes.names is not None for nodes in graph.node_sets.values()):
             lines.append("# Seeds are ids. The screen shows names: graph.ids_of(names) converts.")
         lines.append(f"seeds = {_seeds(graph, settings)}")
     else:
         function, first = "wb.sample_links", "targets"
         lines.append(f"targets = {_literal(settings['targets'])}")
-    call = _call(function, "graph", first, _literal(settings["fanouts"]), **options(settings))
+    size = settings["length" if are_walks else "fanouts"]
+    call = _call(function, "graph", first, _literal(size), **options(settings))
     return [*lines, f"sample = {call}"]
 
 
@@ -59,7 +62,7 @@ def _replay(batch: Sample) -> list[str]:
     def arrays(hop: Hop) -> tuple[Any, ...]:
         return tuple(ids.tolist() for ids in (hop.src, hop.dst, hop.edge_ids) if ids is not None)
 
-    if batch.num_edges <= MAX_INLINE_EDGES:
+    if batch.num_edges <= MAX_INLINE_EDGES and batch.walks is None:
         hops = [
             arrays(h) if is_plain(graph) and h.edge_types else {t: arrays(h[t]) for t in h}
             for h in batch.hops

@@ -13,11 +13,12 @@ from workbench.graph.ids import ID_DTYPES, cast_ids
 from workbench.sampling import Sample
 from workbench.sampling.comparison import compare
 from workbench.sampling.conventions import DEFAULT
-from workbench.sampling.drawing import sample
+from workbench.sampling.drawing import sample, sample_walks
 from workbench.sampling.fanouts import ALL
 from workbench.sampling.links import sample_links
 from workbench.sampling.pairs import count_pairs
 from workbench.sampling.parsing import keywords_of
+from workbench.sampling.request import INDUCED, ROWS, WALKS
 from workbench.sampling.seeds import read_seeds
 from workbench.views.scene.links import target_times
 
@@ -27,6 +28,7 @@ SEED_DTYPES = (*ID_DTYPES, "float32", "float64")
 """Those on the menu. A sample may bring others, such as ``bool`` for a NumPy mask."""
 
 DEFAULTS = {
+    "scheme": ROWS,
     "like": "default",
     "strategy": "uniform",
     "replace": None,
@@ -42,12 +44,18 @@ LINK_DEFAULTS = {
     "strict": False,
     "reverse_types": None,
 }
-NAMES = ("seeds", "fanouts", "id_dtype", "seed_dtype", "targets", *DEFAULTS, *LINK_DEFAULTS)
+WALK_DEFAULTS = {"length": 4, "p": 1.0, "q": 1.0, "restart": 0.0}
+ALL_DEFAULTS = {**DEFAULTS, **LINK_DEFAULTS, **WALK_DEFAULTS}
+NAMES = ("seeds", "fanouts", "id_dtype", "seed_dtype", "targets", *ALL_DEFAULTS)
+_OF_WALKS = ("p", "q", "restart", "strategy", "direction", "random_state", "backend")
 
 
 def draw(graph: Graph, settings: Settings) -> Sample:
-    """With ``targets``, the seeds are not used."""
+    """With ``targets``, the seeds are not used. Walks use only the settings that they take."""
     graph, fanouts = graph.astype(settings["id_dtype"]), settings["fanouts"]
+    if settings["scheme"] == WALKS:
+        seeds = typed_seeds(graph, settings)
+        return sample_walks(graph, seeds, settings["length"], **options(settings))
     if settings["targets"] is not None:
         return sample_links(graph, settings["targets"], fanouts, **options(settings))
     return sample(graph, typed_seeds(graph, settings), fanouts, **options(settings))
@@ -56,7 +64,9 @@ def draw(graph: Graph, settings: Settings) -> Sample:
 def options(settings: Settings) -> dict[str, Any]:
     """Return the keywords of the call that differ from their defaults."""
     usual: dict[str, Any] = dict(DEFAULTS)
-    if settings["targets"] is not None:
+    if settings["scheme"] == WALKS:
+        usual = {name: ALL_DEFAULTS[name] for name in _OF_WALKS}
+    elif settings["targets"] is not None:
         usual |= LINK_DEFAULTS
     elif isinstance(settings["exclude"], str):  # it is about targets, and there are none
         del usual["exclude"]
@@ -94,11 +104,13 @@ def settings_of(drawn: Sample) -> dict[str, Any]:
         times: Any = target_times(drawn) or None  # by edge type, as sample_links takes them
         request = replace(request, seed_times=times)
     found = {
-        "fanouts": [ALL] * len(drawn.hops),
+        "fanouts": [] if drawn.scheme == INDUCED else [ALL] * len(drawn.hops),
         **keywords_of(graph, request),
         "like": request.convention.name,
         "random_state": request.random_state,
     }
+    if drawn.scheme == WALKS:
+        found |= {"length": len(found.pop("fanouts")), "p": request.p, "q": request.q}
     if dtype := request.seed_dtype or (request.convention.list_dtype and graph.id_dtype):
         found["seed_dtype"] = dtype
     found["negatives"] = count_pairs(request.negatives) // max(count_pairs(request.targets), 1)

@@ -18,6 +18,7 @@ from workbench.views.scene.seed_tree import seed_tree
 from workbench.views.scene.tables import table_rows, tables
 from workbench.views.scene.types import Scene
 from workbench.views.scene.view import View
+from workbench.views.scene.walks import walk_table
 from workbench.views.scene.window import Window
 
 __all__ = ["Scene", "View", "build_scene", "scene_of"]
@@ -34,11 +35,13 @@ def scene_of(marks: Marks, predictions: Predictions | None = None) -> Scene:
     window = marks.window
     dense, sparse = tables(window, marks)
     toolbar = window.paging.toolbar(prefers_tree=predictions is not None)
+    shows_tree = toolbar["pane"] == "tree" and window.sample.walks is None
     return {
         "toolbar": toolbar,
         "overview": overview(window, marks),
         "diagram": diagram(window, marks),
-        "tree": seed_tree(marks, predictions) if toolbar["pane"] == "tree" else None,
+        "tree": seed_tree(marks, predictions) if shows_tree else None,
+        "walks": walk_table(marks),
         "rows": table_rows(window, marks),
         "dense": dense,
         "sparse": sparse,

@@ -139,7 +139,7 @@ def _rows(window: Window, number: int, spot: TreeNode) -> Iterator[tuple[Hop, in
 def next_rows_are_cells(hop: Hop) -> bool:
     """Whether the next hop has one row for each cell of this one's dense table."""
     following = hop.batch.hops[hop.number + 1 : hop.number + 2]
-    return hop.request.convention.expands == "cells" and any(
+    return hop.request.expands == "cells" and any(
         len(rows.frontier) == len(hop.rows.frontier) * hop.width > 0
         for drawn in following
         for rows in drawn.values()
@@ -170,7 +170,7 @@ def _spot_of(window: Window, hop: Hop, row: int) -> TreeNode:
 def _is_carried(window: Window, number: int, spot: TreeNode) -> bool:
     """Whether a node known before ``hops[number]`` is expanded again by the hop after it."""
     batch = window.sample.batch
-    if window.sample.request.convention.expands != "all" or number + 1 >= len(batch.hops):
+    if window.sample.request.expands != "all" or number + 1 >= len(batch.hops):
         return False
     return spot.local_id < batch.known_after(number - 1, spot.node_type)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench.graph.arrays import Array
 from workbench.sampling.hop import Hop
+from workbench.sampling.request import INDUCED
 from workbench.views.scene.messages import ChangeView
 
 Status = Literal["drawn", "not drawn", "too late", "excluded", "weight 0"]
@@ -83,7 +84,8 @@ def _timed(hop: Hop) -> bool:
 def _statuses(hop: Hop, row: int, edge_ids: Array) -> list[Status]:
     request, edges = hop.request, hop.graph.edge_sets[hop.edge_type]
     statuses = np.full(len(edge_ids), "not drawn", dtype=object)
-    if request.skips_zero_weights(hop.fanout) and edges.weights is not None:
+    skips_zeros = request.skips_zero_weights(hop.fanout) and request.scheme != INDUCED
+    if skips_zeros and edges.weights is not None:
         statuses[edges.weights[edge_ids] == 0] = "weight 0"
     if hop.edge_type in request.excluded:
         src, dst = request.excluded[hop.edge_type]

@@ -17,12 +17,15 @@ from workbench.views.scene.marks import Marks, node_key
 from workbench.views.scene.types import Diagram, PlacedNode, Stroke
 from workbench.views.scene.window import Window
 
+MOST_HOPS = 12
+
 Link = tuple[PlacedNode, PlacedNode, Stroke]
 """A parent, a child in the next column, and the line between them."""
 
 
 def diagram(window: Window, marks: Marks) -> Diagram:
-    spots = grow(window)
+    is_too_deep = len(window.sample.hops) > MOST_HOPS
+    spots = [[]] if is_too_deep else grow(window)
     marked = {s: _spot(marks, s, c) for c, column in enumerate(spots) for s in column}
     columns, gaps = [[marked[spot] for spot in spots[0]]], []
     for number, column in enumerate(spots[:-1]):
@@ -41,6 +44,8 @@ def diagram(window: Window, marks: Marks) -> Diagram:
     footer = "Gray line: not drawn. Pale node: met before."
     if shown < sample.num_edges:
         footer = f"Shows {shown:,} of {plural(sample.num_edges, 'edge')}, around the rows in view"
+    if is_too_deep:
+        footer = f"{len(sample.hops):,} hops are too many to draw"
     types = sample.graph.node_types
     return {
         "summary": f"{plural(sample.num_nodes, 'node')}, {plural(sample.num_edges, 'edge')}",

@@ -8,10 +8,11 @@ from workbench.findings.words import plural
 from workbench.graph.sets import NodeSet
 from workbench.sampling.hop import Hop
 from workbench.sampling.replay import replay
+from workbench.sampling.request import LABOR, LADIES
 from workbench.views.scene.candidates import Candidate, ask_about, candidates, degree, seed_time
 from workbench.views.scene.links import roles_of
 from workbench.views.scene.marks import Marks, node_key
-from workbench.views.scene.odds import answer, chances, contest_of, odds
+from workbench.views.scene.odds import answer, chances, contest_of, odds, scheme_odds
 from workbench.views.scene.types import Chip, Inspector
 from workbench.views.scene.values import clip, spell
 from workbench.views.scene.window import Window
@@ -106,6 +107,8 @@ def _with_draw(described: Inspector, marks: Marks, hop: Hop, row: int) -> Inspec
         f"{count:,} drawn",
         *([odds(contest)] if contest and count and sample.backend else []),
     ]
+    own = scheme_odds(hop, row, sample.backend is not None)
+    parts += [own.summary] if own and sample.backend else []
     summary = f"Hop {hop.number + 1}, row {row}: {', '.join(parts)}."
     if (bound := seed_time(hop, row)) is not None:
         summary += f" An edge must be {hop.request.time_bound} time {spell(bound[0])}."
@@ -115,11 +118,11 @@ def _with_draw(described: Inspector, marks: Marks, hop: Hop, row: int) -> Inspec
         listed = sorted(listed, key=lambda c: c.columns[:1] or [count])[:MAX_CANDIDATES]
     unlisted, whole = (edges or 0) - len(listed), sample.hops[hop.number]
     is_even = contest is None or contest.rule.scores is None or contest.rule.ranks
-    spelled = chances(None if is_even else contest, listed)
+    spelled = chances(own or (None if is_even else contest), listed)
     steps = (
         replay(sample, hop.number, hop.edge_type, row).steps if contest and sample.backend else ()
     )
-    asked, said = answer(marks, hop, row, contest)
+    asked, said = answer(marks, hop, row, own or contest)
     return {
         **described,
         "summary": summary,
@@ -152,6 +155,8 @@ def _chip(marks: Marks, hop: Hop, row: int, candidate: Candidate, chance: str) -
     ):
         details.append(f"t {spell(edges.times[edge_id])}")
     details += [f"chance {chance}"] if chance else []
+    if hop.request.scheme in (LABOR, LADIES) and draws and hop.edge_scales is not None:
+        details.append(f"scale {hop.edge_scales[hop.rows.indptr[row] + candidate.columns[0]]:.3g}")
     times = len(candidate.columns)
     chip: Chip = {
         "keys": [

@@ -9,7 +9,9 @@ from workbench.sampling.chances import EXACT_UP_TO
 from workbench.sampling.contest import Contest
 from workbench.sampling.hop import Hop
 from workbench.sampling.replay import why_not
-from workbench.sampling.request import ROWS
+from workbench.sampling.request import INDUCED, LABOR, LADIES, ROWS
+from workbench.sampling.schemes.table import BY_NAME
+from workbench.sampling.schemes.thinning import Odds
 from workbench.views.scene.candidates import Candidate, candidates, degree, seed_time
 from workbench.views.scene.marks import Marks
 from workbench.views.scene.values import clip, node_named, spell
@@ -38,6 +40,17 @@ def contest_of(hop: Hop, row: int) -> Contest | None:
     return None
 
 
+def scheme_odds(hop: Hop, row: int, is_ours: bool) -> Odds | None:
+    """Return how a row draws under another scheme than rows, if that is known."""
+    request, scheme = hop.request, BY_NAME.get(hop.request.scheme)
+    is_known = is_ours or (request.scheme in (LABOR, LADIES) and not request.seed_times)
+    has_fanout = hop.fanout is not None or request.scheme == INDUCED
+    if scheme and scheme.odds and is_known and has_fanout and degree(hop, row) is not None:
+        with suppress(WorkbenchError):
+            return scheme.odds(hop, row)
+    return None
+
+
 def odds(contest: Contest) -> str:
     fanout, count, request = contest.rule.fanout, contest.count, contest.hop.request
     if request.scoring.odds and (contest.rule.replaces or 0 <= fanout < count):
@@ -49,10 +62,13 @@ def odds(contest: Contest) -> str:
     return f"each with chance {f'{fanout}/{count}' if 0 <= fanout < count else 1}"
 
 
-def chances(contest: Contest | None, listed: list[Candidate]) -> list[str]:
+def chances(contest: Contest | Odds | None, listed: list[Candidate]) -> list[str]:
     """Spell the chance that the row holds each edge. One that is not eligible has none."""
     if contest is None:
         return [""] * len(listed)
+    if isinstance(contest, Odds):
+        found = (contest.chance(candidate.edge_id) for candidate in listed)
+        return ["" if chance is None else _percent(chance, contest.is_rough) for chance in found]
     places = [contest.position_of(candidate.edge_id) for candidate in listed]
     values = iter(contest.chances(np.array([p for p in places if p is not None], np.int64)))
     rule = contest.rule
@@ -72,7 +88,9 @@ def _percent(chance: float, is_rough: bool) -> str:
     return f"{'about ' * (is_rough and 0 < chance < 1)}{digits}%"
 
 
-def answer(marks: Marks, hop: Hop, row: int, contest: Contest | None) -> tuple[str, list[str]]:
+def answer(
+    marks: Marks, hop: Hop, row: int, contest: Contest | Odds | None
+) -> tuple[str, list[str]]:
     """Return the name that was asked about, and a sentence for each edge to that node."""
     view, sample = marks.window.view, marks.window.sample
     center_type, node_type = hop.edge_type.ends(hop.batch.direction)
@@ -101,7 +119,7 @@ def answer(marks: Marks, hop: Hop, row: int, contest: Contest | None) -> tuple[s
 
 
 def _fate(
-    marks: Marks, hop: Hop, row: int, contest: Contest | None, edge: Candidate, chance: str
+    marks: Marks, hop: Hop, row: int, contest: Contest | Odds | None, edge: Candidate, chance: str
 ) -> str:
     is_ours = marks.window.sample.backend is not None
     had = (
@@ -121,7 +139,10 @@ def _fate(
         return (
             "is excluded." if edge.status == "excluded" else "has weight 0, so it is never drawn."
         )
+    unknown = "The framework's rolls cannot be replayed."
+    if isinstance(contest, Odds):
+        return f"was not drawn.{had} {contest.why_not(edge.edge_id) if is_ours else unknown}"
     if contest is None or (position := contest.position_of(edge.edge_id)) is None:
         return "was not drawn. This sampler's rules are not known, so neither is its chance."
-    how = why_not(contest, position) if is_ours else "The framework's rolls cannot be replayed."
+    how = why_not(contest, position) if is_ours else unknown
     return f"was not drawn.{had} {how}"

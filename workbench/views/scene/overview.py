@@ -20,6 +20,9 @@ from workbench.views.scene.window import Window
 ROW_BINS, COLUMN_BINS, SOURCE_BINS = 44, 32, 128
 MAX_DOTS = 40
 
+MOST_SIZES = 5
+"""How many hops have their size listed, around the one in view."""
+
 
 class Bins(NamedTuple):
     dense: Array
@@ -97,8 +100,10 @@ def _bins(hop: Hop) -> Bins:
 
 def _sizes(marks: Marks) -> Iterator[HopSize]:
     sample = marks.window.sample
-    batch, met = sample.batch, 0
-    for number in range(-1, len(sample.hops)):
+    batch, count = sample.batch, len(sample.hops)
+    first = max(min(marks.window.hop.number - MOST_SIZES // 2, count - MOST_SIZES), -1)
+    met = sum(batch.known_after(first - 1, t) for t in batch.nodes) if first >= 0 else 0
+    for number in range(first, min(first + MOST_SIZES, count)):
         before, met = met, sum(batch.known_after(number, node_type) for node_type in batch.nodes)
         parts = [sample.hops[number][t] for t in sample.hops[number]] if number >= 0 else []
         hits = [

@@ -96,7 +96,11 @@ class Paging:
         types = {type_number(p): type_label(p.edge_type) for p in parts if p.number == lead.number}
         is_large = prefers_tree or any(sample.num_edges > FEW_EDGES for sample in self.samples)
         return {
-            "hops": [(number, str(number + 1)) for number in sorted({p.number for p in parts})],
+            "hops": [
+                (n, str(n + 1))
+                for n in sorted({p.number for p in parts})
+                if abs(n - lead.number) < 100
+            ],
             "hop": lead.number,
             "edgeTypes": [*types.items()] if len(lead.graph.edge_types) > 1 else [],
             "edgeType": type_number(lead),

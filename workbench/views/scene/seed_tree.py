@@ -177,7 +177,7 @@ class _Grower:
     def _forks(self, node: TreeNode, depth: int) -> list[Fork]:
         """Blocks give each depth its own hop. In a subgraph, a node's one row serves them all."""
         sample, forks = self.marks.window.sample, []
-        is_subgraph = sample.request.convention.expands == "new"
+        is_subgraph = sample.request.expands == "new"
         hops = sample.hops[: depth + 1] if is_subgraph else sample.hops[depth : depth + 1]
         if depth >= len(sample.hops):
             return []
@@ -190,7 +190,7 @@ class _Grower:
         return forks
 
     def _is_carried(self, node: TreeNode, depth: int) -> bool:
-        expands = self.marks.window.sample.request.convention.expands
+        expands = self.marks.window.sample.request.expands
         return expands == "all" and any(fork.size for fork in self._forks(node, depth + 1))
 
 

@@ -193,6 +193,22 @@ class LinkTable(TypedDict):
     rows: list[LinkRow]
 
 
+class WalkStep(TypedDict):
+    node: NodeMark
+    restarts: bool
+    """The walk came here without an edge."""
+
+
+class WalkTable(TypedDict):
+    """The walks of the rows in view, for some steps around the hop in view."""
+
+    first: int
+    hop: int
+    numbers: list[int]
+    walks: list[list[WalkStep]]
+    footer: str
+
+
 class Toolbar(TypedDict):
     hops: list[tuple[int, str]]
     hop: int
@@ -211,6 +227,7 @@ class Scene(TypedDict):
     overview: Overview
     diagram: Diagram
     tree: SeedTree | None
+    walks: WalkTable | None
     rows: TableRows
     dense: DenseTable
     sparse: SparseTable

@@ -1,0 +1,62 @@
+"""Subgraphs and walks, against PyG's own."""
+
+import pytest
+import torch
+from torch_geometric import loader as loaders
+from torch_geometric.nn import Node2Vec
+
+import workbench as wb
+
+GRAPH = wb.load(wb.example("power_law", num_nodes=300, num_edges=1500).edges(), directed=False)
+LOADERS = {
+    "induced": lambda d: loaders.NeighborLoader(d, [3, 2], batch_size=50, subgraph_type="induced"),
+    "shadow": lambda d: loaders.ShaDowKHopSampler(d, 2, 3, batch_size=50),
+    "saint": lambda d: loaders.GraphSAINTRandomWalkSampler(d, 20, walk_length=3, num_steps=3),
+    "clusters": lambda d: loaders.ClusterLoader(loaders.ClusterData(d, 6, log=False), batch_size=2),
+    "random": lambda d: loaders.RandomNodeLoader(d, 3),
+}
+
+
+def numbered():
+    data = GRAPH.to_pyg()
+    data.n_id = torch.arange(data.num_nodes)
+    return data
+
+
+@pytest.mark.parametrize("name", LOADERS)
+def test_no_edge_is_missing_until_one_is_taken_out(name):
+    loader = LOADERS[name](data := numbered())
+    report = wb.audit_loader(loader)
+    assert report.ok and "no edge among the nodes is missing" in report.checked, report
+
+    batch = next(iter(loader))
+    if name != "shadow":  # which keeps a subgraph for each seed
+        theirs = sorted(batch.n_id[batch.edge_index].T.tolist())
+        ours = wb.sample_subgraph(GRAPH, batch.n_id).to_pyg()
+        assert sorted(ours.n_id[ours.edge_index].T.tolist()) == theirs
+    batch.edge_index = batch.edge_index[:, 1:]
+    if "e_id" in batch:
+        batch.e_id = batch.e_id[1:]
+    assert wb.audit(data, batch, scheme="induced").codes == {"missing-edge"}
+    assert "missing-edge" not in wb.audit(data, batch).codes
+
+
+@pytest.mark.parametrize("scheme", ["induced", "labor", "ladies", "walks"])
+def test_our_schemes_export(scheme):
+    sample = wb.sample(GRAPH, [0, 7], [1, 1], scheme=scheme, like="pyg")
+    batch = sample.to_pyg()
+    assert (
+        GRAPH.edge_set().holds(*batch.n_id[batch.edge_index].numpy()).all()
+        and batch.batch_size == 2
+    )
+
+
+def test_node2vec():
+    model = Node2Vec(numbered().edge_index, 4, walk_length=6, context_size=3, num_nodes=302)
+    report = wb.audit_loader(model.loader(batch_size=128))
+    assert report.ok and "a walk ends only at a dead end" in report.checked, report
+    assert report.codes == {"no-neighbors"}  # it stays on the isolated nodes
+    positive, negative = model.sample(torch.arange(50))
+    assert wb.audit(GRAPH, (positive, negative)).ok
+    assert "phantom-edge" in wb.audit(GRAPH, negative.clamp(max=298), scheme="walks").codes
+    assert wb.Workbench(model.loader(batch_size=128)).sample.walks.shape[1] == 3
