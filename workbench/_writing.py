@@ -79,7 +79,7 @@ def _require_replaceable(target: Path, kind: str, is_own: Callable[[Path], bool]
     if not target.exists():
         return
     if not target.is_file() or (target.stat().st_size and not is_own(target)):
-        what = "a folder" if target.is_dir() else f"a file that is not {kind}"
+        what = "a folder" if target.is_dir() else f"not {kind}"
         raise refusal(
             "invalid-argument",
             f"Cannot save to {target}: it is {what}.",

@@ -34,7 +34,10 @@ def test_the_present_picture_is_saved_and_one_click_brings_the_work_back(lab, pa
     expect(cells(page)).to_have_text(["bo", "-1", "-1"])
     expect(still).to_be_hidden()
 
-    command(page, "docmanager:save")
+    with page.expect_response(
+        lambda response: response.request.method == "PUT" and notebook.name in response.url
+    ):
+        page.keyboard.press("Control+s")  # from the Seeds box
     saved = nbformat.read(notebook, as_version=4).cells[0].outputs[0].data
     twin = wb.Workbench(path, seeds=[3])._repr_mimebundle_()
     assert (saved["text/plain"], saved["image/png"]) == (twin["text/plain"], twin["image/png"])
@@ -56,3 +59,10 @@ def test_the_present_picture_is_saved_and_one_click_brings_the_work_back(lab, pa
     page.reload()  # the kernel lives on, and so does the widget
     expect(cells(page).first).to_be_visible()
     expect(still).to_be_hidden()
+
+
+def test_a_displayed_sample_shows_its_picture_after_a_restart(lab, page):
+    lab.open(page, "import workbench as wb\nwb.sample(wb.example('tiny'), [3], [2])")
+    expect(cells(page).first).to_be_visible()
+    page.evaluate(f"{SESSION}.restartKernel()")
+    expect(page.locator(".wb-still img")).to_be_visible()

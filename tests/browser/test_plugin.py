@@ -85,7 +85,7 @@ def test_the_palette_opens_the_lessons_and_keeps_answers(page, lab, folder):
     from_palette(page, "Lessons")
     expect(page.locator(".jp-Notebook h1")).to_contain_text("A tour")
     expect(listed(page, "solutions.md")).to_be_visible()
-    assert len(list(lessons.glob("*.ipynb"))) == 10
+    assert len(list(lessons.glob("*.ipynb"))) == 12
     assert (lessons / "02-fanouts.ipynb").read_text() == "my answers"
 
 
@@ -118,3 +118,12 @@ def test_the_command_runs_its_own_cell_once_and_no_other(page, tmp_path):
         page.goto("about:blank")
     assert [found.name for found in folder.glob("*.ipynb")] == [path.name]
     assert not (folder / "ran").exists()
+
+
+def test_the_palette_can_leave_the_solutions_out(page, lab, folder):
+    browse(page, lab, folder)
+    from_palette(page, "Without Solutions")
+    expect(page.locator(".jp-Notebook h1")).to_contain_text("A tour")
+    assert {
+        path.suffix for path in (folder / "workbench-lessons").glob("*.*") if path.is_file()
+    } == {".ipynb"}

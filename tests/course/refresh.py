@@ -10,6 +10,7 @@ from nbclient import NotebookClient
 from PIL import Image
 
 from workbench.course.copying import NOTEBOOKS
+from workbench.views.lifetime import OWN_OUTPUT
 
 LESSONS = sorted(NOTEBOOKS.glob("*.ipynb"))
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -41,6 +42,7 @@ def for_readers(notebook):
         for output in cell.get("outputs", ()):
             data = output.get("data", {})
             data.pop(WIDGET, None)
+            data.pop(OWN_OUTPUT, None)
             if "image/png" in data:
                 data["image/png"] = with_palette(data["image/png"])
     return notebook

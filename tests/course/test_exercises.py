@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.cli import main
 from workbench.course import check
 from workbench.course.exercises import EXERCISES
 
@@ -14,6 +15,44 @@ def port(**options):
 
 def draw(**options):
     return lambda graph, u, v, time: wb.sample_links(graph, ([u], [v]), [-1, -1], **options)
+
+
+def dataset(make):
+    return lambda ids: make(wb.Pipeline.from_seeds, ids).cast("int32")
+
+
+def timed(fanouts, delay=0, **options):
+    return lambda graph, u, v, time: wb.sample_links(
+        graph, ([u], [v]), fanouts, seed_times=[time + delay], **options
+    )
+
+
+def with_dtype(dtype, seeds=None):
+    return lambda *ends: (
+        wb.Graph.from_edges(*ends).astype(dtype),
+        np.arange(4, dtype=seeds or dtype),
+    )
+
+
+def sampler(choose):
+    def make_sampler(graph, fanouts, random_state):
+        (src, dst), rng = graph.edges(), np.random.default_rng(random_state)
+
+        def edges(node, k):
+            own = np.flatnonzero(dst == node)
+            return own[choose(rng, len(own), k)] if 0 <= k < len(own) else own
+
+        def draw(seeds):
+            hops, frontier = [], list(seeds)
+            for k in fanouts:
+                drawn = np.array([e for node in frontier for e in edges(node, k)], dtype=int)
+                hops.append((src[drawn], dst[drawn]))
+                frontier = list(dict.fromkeys([*frontier, *src[drawn]]))
+            return hops
+
+        return draw
+
+    return make_sampler
 
 
 def off_by_one(indptr, indices, rows):
@@ -37,6 +76,39 @@ def off_by_one(indptr, indices, rows):
         (5, lambda *ends: (wb.Graph.from_edges(*ends), np.arange(4, dtype="int32")), "fused"),
         (6, lambda ids: wb.Pipeline.from_seeds(ids).batch(32).shuffle(0).cast("int32"), "Shuffle"),
         (7, off_by_one, "rows [-3]"),
+        (2, lambda size, fanouts: size * np.prod(fanouts), "not 3"),
+        (2, lambda size, fanouts: size * (1 + sum(fanouts)), "[3, 2]"),
+        (2, lambda size, fanouts: total, "'total' is not defined, at line"),  # noqa: F821
+        (3, lambda ids, mask, x: (x[ids] * mask).mean(1), "should give"),
+        (
+            4,
+            lambda g, s, _: wb.sample(
+                g, s, [6, 2], like="graphlearn", direction="in", replace=False
+            ),
+            "gives the seeds 7",
+        ),
+        (5, with_dtype("int16"), "not int16"),
+        (5, with_dtype("int64", "int32"), "id-dtype-mismatch"),
+        (
+            6,
+            dataset(lambda new, ids: new(np.random.default_rng(0).permutation(ids)).batch(32)),
+            "every epoch",
+        ),
+        (6, dataset(lambda new, ids: new(ids).shuffle(0).batch(25)), "not of 25, 25, 25 and 25"),
+        (6, dataset(lambda new, ids: new(ids).shuffle(0)), "not of 1, 1"),
+        (7, lambda indptr, indices, rows: (indptr, indices), "indptr is"),
+        (7, lambda indptr, indices, rows: off_by_one(indptr, indices, np.sort(rows)), "[7, 0]"),
+        (8, sampler(lambda rng, n, k: (rng.integers(n) + np.arange(k)) % n), "Every set"),
+        (8, sampler(lambda rng, n, k: rng.integers(n, size=k)), "repeated-edge"),
+        (8, sampler(lambda rng, n, k: permutation(n)[:k]), "'permutation' is not defined"),  # noqa: F821
+        (9, timed([-1, 0]), "second hop"),
+        (9, timed([10, 10]), "lacks earlier edges"),
+        (9, timed([-1, -1], like="pyg"), "that very edge"),
+        (9, timed([-1, -1], -2), "lacks earlier edges"),
+        (11, lambda values, degree, fanout: values.mean(), "nan"),
+        (11, lambda values, degree, fanout: values.sum() / max(len(values), 1), "averages"),
+        (11, lambda values, degree, fanout: values.sum() / degree, "averages"),
+        (11, lambda values, degree, fanout: values.sum() / fanout, "[3.0, 5]"),
         (9, draw(), "not earlier"),
         (9, draw(seed_times=[0]), "lacks earlier edges"),
     ],
@@ -63,3 +135,42 @@ def test_a_message_stays_text():
         raise ValueError("<script>")
 
     assert "&lt;script&gt;" in check(2, fail)._repr_html_()
+
+
+@pytest.mark.parametrize("settings", [{"seeds": [0, 1, 2]}, {"fanouts": [4]}, {"seeds": [3, 5]}])
+def test_other_tables_are_not_the_puzzles(settings):
+    assert not check(
+        1, wb.Workbench("tiny", **{"seeds": [0, 3, 5], "fanouts": [3], **settings})
+    ).solved
+
+
+@pytest.mark.parametrize(
+    ("fanouts", "hint"),
+    [
+        ([10, 10], "three"),
+        ([5, 2, 2], "10 or more"),
+        ([10, 0, 2], "2 or more"),
+        ([10, 2, -1], "2 or more"),
+    ],
+)
+def test_the_budget_cannot_be_dodged(fanouts, hint):
+    assert hint in check(10, wb.example("tiny"), fanouts).message
+
+
+@pytest.mark.parametrize(
+    ("fanouts", "hint"), [([5], "two"), ([-1, -1], "8,000"), ([1, 1], "over 12%")]
+)
+def test_flips_and_edges_both_count(fanouts, hint):
+    graph = wb.example("power_law", num_nodes=500, num_edges=15_000)
+    loader = wb.Pipeline.from_seeds(range(200)).batch(100).sample(graph, [2, 2], like="pyg")
+    assert (
+        hint
+        in check(
+            12, lambda batch: batch.to_scipy().T @ np.sin(batch.node_ids), loader, fanouts
+        ).message
+    )
+
+
+def test_the_solutions_can_be_left_out(tmp_path):
+    assert main(["lessons", str(tmp_path), "--no-solutions"]) == 0
+    assert {path.suffix for path in tmp_path.iterdir()} == {".ipynb"}

@@ -183,3 +183,28 @@ def test_other_sheets_are_named_and_long_ids_are_refused(workbook):
     assert wb.load(path, sheet="may").num_edges == wb.load(path, sheet=1).num_edges == 1
     assert "'June'" in refused("invalid-argument", wb.load, path, sheet="July").message
     refused("id-precision-loss", wb.load, path, sheet="Long")
+
+
+def test_a_read_me_is_passed_over_and_formulas_need_their_values(workbook):
+    path = workbook(About=[["Our calls"]], People=[["id", "label"], [1, "a"]], Calls=[[1, 2]])
+    fixes = refused("ambiguous-file", wb.load, path).fixes
+    assert {"sheet": "Calls"} in [fix.settings for fix in fixes]
+    assert wb.load(workbook(About=[["Our calls"]], Calls=[[1, 2]])).num_edges == 1
+    path = workbook(Calls=[["src", "dst"], [1, 2], ["=B2", "=A2"], [2, 3]])
+    assert "Line 3" in refused("unreadable-file", wb.load, path).message
+
+
+def test_a_second_header_from_another_program(read):
+    for header in ('"source","target"', "Source,Target"):
+        assert pairs(read(f"source,target\na,b\n{header}\nc,d\n")) == [("a", "b"), ("c", "d")]
+    for content in ("source,target\na,b\ntarget,source\nc,d\n", "Boss,Aide\na,b\nBoss,Aide\nb,d\n"):
+        assert warnings_of(read(content))
+
+
+def test_ids_as_r_and_excel_spoil_them(read):
+    assert read('"from","to"\n99999,1e+05\n1e+05,100001\n').names.tolist() == [
+        99999,
+        100000,
+        100001,
+    ]
+    assert "#REF!" in warnings_of(read("from,to\na,b\nb,#REF!\nb,c\n"))[0].message

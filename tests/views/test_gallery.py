@@ -5,8 +5,9 @@ from ipywidgets.widgets.widget import _instances
 
 import workbench as wb
 from tests.support import refused
-from workbench.views.gallery.bug import demonstrate
+from workbench.views.gallery.bug import Outcome, demonstrate
 from workbench.views.gallery.widget import BUGS
+from workbench.views.scene import View, build_scene
 
 SHOWS = {
     "int32-graph": "id-dtype-mismatch",
@@ -83,3 +84,42 @@ def test_browsing_and_closing_leave_no_widget():
     gallery.bug = "edge-direction"
     gallery.close()
     assert set(_instances) <= before
+
+
+APPLIED = {  # a card: the text on its broken side that a fix replaces, and which fix
+    "int32-graph": ("seeds = np.arange(2)", "seeds = np.arange(2)\n{}", 0),
+    "not-a-tree": ("ds.batch(4)", "{}", 0),
+    "float32-ids": ('ids = np.array(original, dtype="float32")', "{}", 0),
+    "int8-overflow": ('id_dtype="int8"', "{}", 0),
+    "padding-collides": ('like = "graphlearn"', "{}", 1),
+    "fanout-order": ("fanouts = [1, 4]", "{}", 0),
+    "edge-direction": ('like="pyg"', 'like="pyg", {}', 0),
+    "target-leak": (
+        'wb.sample_links(graph, target, [-1], exclude="none")',
+        "(lambda edges, fanouts: {})(target, [-1])",
+        0,
+    ),
+    "too-few-hops": ("loader([-1])", "loader(*dict({}).values())", 0),
+}
+
+
+@pytest.mark.parametrize("name", APPLIED)
+def test_a_fix_applied_to_the_broken_side_cures_it(name):
+    """The other cards' fixes are a framework's code, or words. Their fixed sides carry them out."""
+    broken, (old, new, number) = demonstrate(BUGS[name].broken), APPLIED[name]
+    assert broken.code.count(old) == 1
+    fix = broken.report[SHOWS[name]].fixes[number]
+    *steps, last = broken.code.replace(old, new.format(fix.code)).splitlines()
+    exec("\n".join(steps), scope := dict(BUGS[name].broken.__globals__))
+    report = Outcome("", (eval(last, scope),)).report
+    assert report.ok and SHOWS[name] not in report.codes
+    if name == "float32-ids":
+        assert scope["labels"].toarray().tolist() == [7, 9]
+    if name == "not-a-tree":
+        assert {*map(frozenset, scope["ds"])} != {*map(frozenset, scope["ds"])}
+
+
+def test_the_future_edges_card_counts_three_in_time():
+    for side in (BUGS["future-edges"].broken, BUGS["future-edges"].fixed):
+        [sample] = demonstrate(side).results
+        assert "6 in-edges, 3 before time 6" in build_scene(sample, View())["inspector"]["summary"]

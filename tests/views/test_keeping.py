@@ -158,3 +158,23 @@ def test_a_file_that_is_refused_opens_on_its_fixes():
     for _ in ("the encoding", "the Total row"):
         bench.apply(bench.report[0].fixes[0])
     assert bench.sample.num_edges and bench.report.codes == {"skipped-lines"}
+
+
+def test_run_all_does_not_save_over_work_done_on_the_screen(monkeypatch):
+    console = (bench := wb.Workbench("edges.csv")).widget()
+    bench.seeds = [2]
+    assert "Wrote day.json" in press(console, "Save", "day")
+    monkeypatch.setattr(recent, "is_in_callback", lambda: False)
+    refused("invalid-argument", wb.Workbench("edges.csv").save, "day.json")
+    again = wb.Workbench.restore("day.json")
+    again.seeds = [1]
+    again.save("day.json")
+    for seeds in [0], [1]:  # a program may always replace what a program saved
+        wb.Workbench("edges.csv", seeds=seeds).save("program.json")
+
+
+def test_seeds_that_can_only_be_taken_by_position_are_a_warning():
+    Path("edges.csv").write_text("0,1\n1,2\n")
+    wb.Workbench("edges.csv", seeds=[1]).save("work.json")
+    Path("edges.csv").write_text("5,6\n6,7\n")
+    assert "by position" in wb.Workbench.restore("work.json").report["graph-changed"].message

@@ -11,7 +11,7 @@ import workbench as wb
 
 USAGE = """\
 workbench [FILE] [JupyterLab options]
-       workbench lessons DIR
+       workbench lessons DIR [--no-solutions]
        workbench explain LOG [SCRIPT]
        workbench doctor"""
 
@@ -61,6 +61,9 @@ def _parser() -> argparse.ArgumentParser:
 
     lessons = command("lessons", "copy the course, keeping files that are there", _lessons)
     lessons.add_argument("folder", metavar="DIR", type=Path)
+    lessons.add_argument(
+        "--no-solutions", dest="solutions", action="store_false", help="leave the answers out"
+    )
 
     explain = command("explain", "find the cause of a framework's error, and a fix", _explain)
     explain.add_argument("log", metavar="LOG", help="a file with the traceback, or - for stdin")
@@ -73,14 +76,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _lessons(folder: Path) -> int:
+def _lessons(folder: Path, solutions: bool) -> int:
     from workbench.course import copy_lessons
     from workbench.findings.words import listing, plural
 
-    copied, kept = copy_lessons(folder)
+    copied, kept = copy_lessons(folder, solutions=solutions)
     print(f"Copied {plural(len(copied), 'file')} to {folder}.")
     if kept:
         print(f"Kept what was already there: {listing(kept)}.")
+    if not solutions and (folder / "solutions.md").exists():
+        print("solutions.md was there already: remove it before you hand the folder out.")
     print("To begin, run `workbench 01-tour.ipynb` in that folder.")
     return 0
 

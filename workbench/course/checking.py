@@ -1,11 +1,15 @@
 """Judges an answer. Whatever the answer does, the lesson runs on."""
 
+import traceback
 from dataclasses import dataclass
 from html import escape
+from pathlib import Path
 from typing import Any
 
 from workbench.course.exercises import EXERCISES, Unsolved
-from workbench.findings import WorkbenchError
+from workbench.findings import SourceLine, WorkbenchError
+
+_PACKAGE = Path(__file__).parents[1]
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,6 +47,23 @@ def check(lesson: int, *answer: Any) -> Verdict:
     except Unsolved as missing:
         return Verdict(False, str(missing))
     except WorkbenchError as error:
-        return Verdict(False, f"{error.report[0].message} ({error.report[0].code})")
+        found = error.report[0]
+        where = _at(found.evidence.source) or _at(_own_line(error))
+        return Verdict(
+            False, f"{found.message} {found.cause} ({found.code}{where})".replace("  ", " ")
+        )
     except Exception as error:
-        return Verdict(False, f"Trying your answer raised {type(error).__name__}: {error}")
+        where = _at(_own_line(error))
+        return Verdict(False, f"Trying your answer raised {type(error).__name__}: {error}{where}")
+
+
+def _own_line(error: Exception) -> SourceLine | None:
+    """Return the innermost line in the file of the answer, which is the first that is not ours."""
+    frames = traceback.extract_tb(error.__traceback__)
+    others = [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)]
+    own = [frame for frame in others if frame.filename == others[0].filename]
+    return SourceLine(own[-1].filename, own[-1].lineno or 0, own[-1].line or "") if own else None
+
+
+def _at(line: SourceLine | None) -> str:
+    return f", at line {line.line}: {line.text}" if line and line.text else ""

@@ -1,13 +1,15 @@
 """One check for each lesson. It returns a closing remark, or raises what is still missing."""
 
 import math
+import warnings
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 import workbench as wb
-from workbench.findings.words import plural
+from workbench.findings.words import listing, plural
 
 Answer = Callable[..., Any]
 
@@ -61,7 +63,13 @@ def masked_mean(neighbor_mean: Answer) -> str:
 
 
 def ported_sampler(port: Answer) -> str:
-    graph, seeds, fanouts = wb.example("tiny"), [0, 1, 2], [2, 6]
+    for fanouts in [2, 6], [3, 1, 7]:
+        _require_dgls_first_hop(port, fanouts)
+    return "The first hop now agrees. Later hops still differ in which nodes they expand."
+
+
+def _require_dgls_first_hop(port: Answer, fanouts: list[int]) -> None:
+    graph, seeds = wb.example("tiny"), [0, 1, 2]
     sample = result_of(port, graph, list(seeds), list(fanouts))
     require(sample.like == "graphlearn", 'Keep like="graphlearn", and override its defaults.')
     ours, theirs = sample.hops[0], wb.sample(graph, seeds, fanouts, like="dgl").hops[0]
@@ -70,7 +78,7 @@ def ported_sampler(port: Answer) -> str:
     require(set(ours.dst) == set(seeds), "DGL follows edges into a seed; yours follows edges out.")
     same = sorted(np.asarray(ours.edge_ids)) == sorted(np.asarray(theirs.edge_ids))
     require(same, "DGL never draws an edge twice in one row, but yours does.")
-    return "The first hop now agrees. Later hops still differ in which nodes they expand."
+    require(sample.hop_fanouts == fanouts[::-1], "DGL reads the whole list from its far end.")
 
 
 def matching_dtypes(prepare: Answer) -> str:
@@ -78,6 +86,9 @@ def matching_dtypes(prepare: Answer) -> str:
     graph, seeds = result_of(prepare, src, dst)
     require(np.array_equal(graph.edges(), [src, dst]), "The graph should hold the given edges.")
     require(np.array_equal(seeds, range(4)), "The seeds should be all the nodes, in order.")
+    dtypes = graph.id_dtype.name, np.asarray(seeds).dtype.name
+    others = sorted({*dtypes} - {"int32", "int64"})
+    require(not others, f"DGL's ids are int32 or int64, not {listing(others, 'or')}.")
     report = wb.sample(graph, seeds, [2], like="dgl").report
     silent = "The error is gone, but on an int32 graph DGL's fused sampler returns wrong edges."
     require("known-framework-bug" not in report.codes, silent)
@@ -87,16 +98,16 @@ def matching_dtypes(prepare: Answer) -> str:
 def batched_tree(make_dataset: Answer) -> str:
     dataset = result_of(make_dataset, np.arange(100))
     wb.trace(dataset, like="mindspore").report.raise_for_errors()
-    batches = list(dataset)
-    sizes = sorted(np.size(batch) for batch in batches)
-    require(
-        sizes == [4, 32, 32, 32], f"100 ids should give 4 batches of up to 32, not {len(sizes)}."
-    )
+    batches, again = list(dataset), list(dataset)
+    sizes = sorted((np.size(batch) for batch in batches), reverse=True)
+    wanted = "100 ids should give batches of 32, 32, 32 and 4"
+    require(sizes == [32, 32, 32, 4], f"{wanted}, not of {listing(sizes)}.")
     ids = np.concatenate(batches)
     require(sorted(ids) == list(range(100)), "An epoch should hold every id once.")
     require(ids.dtype == np.int32, f"The ids should be int32, not {ids.dtype}.")
-    mixed = any(np.ptp(batch) >= 32 for batch in batches)
-    require(mixed, "Each batch holds the same ids in every epoch. Shuffle first, then batch.")
+    first, second = ({frozenset(batch.tolist()) for batch in epoch} for epoch in (batches, again))
+    hint = "Shuffle in the pipeline, and before the batches are made."
+    require(first != second, f"Each batch holds the same ids in every epoch. {hint}")
     return "Each stage has one consumer, and the ids are shuffled before they are batched."
 
 
@@ -114,14 +125,24 @@ def selected_rows(select_rows: Answer) -> str:
 
 
 def fair_sampler(make_sampler: Answer) -> str:
-    wb.check_sampler(make_sampler, budget=0.25, progress=False).raise_for_errors()
-    return "Every batch was sound, and no neighbor was favored."
+    report = wb.check_sampler(make_sampler, budget=0.25, progress=False)
+    if "biased-draws" in report.codes:
+        hint = "Every set of k neighbors must be equally likely, not only every neighbor."
+        raise Unsolved(f"{report['biased-draws'].message} {hint}")
+    report.raise_for_errors()
+    return "Every batch was sound, and no neighbor or set of neighbors was favored."
 
 
 def no_peeking(draw: Answer) -> str:
-    graph = wb.example("tiny")
+    busy = np.random.default_rng(0).integers([[12], [3], [9]], size=(3, 300))
+    _require_the_past(draw, wb.example("tiny"), [4, 3, 10])
+    _require_the_past(draw, wb.Graph.from_edges(*busy[:2], times=busy[2] + 1), [0, 1, 2])
+    return "The batch holds two hops of the past, whole, and nothing else."
+
+
+def _require_the_past(draw: Answer, graph: wb.Graph, targets: list[int]) -> None:
     (src, dst), times = graph.edges(), np.asarray(graph.times)
-    for edge in 4, 3, 10:
+    for edge in targets:
         ends, now = [int(src[edge]), int(dst[edge])], int(times[edge])
         sample = result_of(draw, graph, *ends, now)
         require(len(sample.hops) == 2, "Keep the two hops.")
@@ -132,7 +153,8 @@ def no_peeking(draw: Answer) -> str:
         require(latest < now, f"{batch} holds an edge of time {latest}, which is not earlier.")
         history = np.flatnonzero(np.isin(dst, ends) & (times < now))
         require(np.isin(history, drawn).all(), f"{batch} lacks earlier edges into its ends.")
-    return "The batch holds the past, the whole past, and nothing else."
+        further = np.flatnonzero(np.isin(dst, src[history]) & (times < now))
+        require(np.isin(further, drawn).all(), f"{batch} lacks earlier edges in the second hop.")
 
 
 def within_budget(graph: Any, fanouts: Any) -> str:
@@ -146,6 +168,30 @@ def within_budget(graph: Any, fanouts: Any) -> str:
     return f"{needs}. Each hop multiplies the cost, so the outer ones are kept narrow."
 
 
+def unbiased_mean(estimate: Answer) -> str:
+    for values, fanout in ([1.0, 2, 4, 8], 1), ([1.0, 2, 4, 8, 16], 3), ([3.0, 5], 4):
+        degree, average = len(values), 0.0
+        chance = min(fanout / degree, 1)
+        for taken in map(np.array, product([False, True], repeat=degree)):
+            if odds := np.where(taken, chance, 1 - chance).prod():
+                with warnings.catch_warnings(action="ignore"):  # the mean of an empty row
+                    average += odds * result_of(estimate, np.array(values)[taken], degree, fanout)
+        row = f"Over all draws from the values {values} with fanout {fanout}"
+        require(not np.isnan(average), f"{row}, some row is empty, and your estimate is nan.")
+        wrong = f"{row}, your estimate averages {average:.3g}, not {np.mean(values):.3g}."
+        require(np.isclose(average, np.mean(values)), wrong)
+    return "Divide by the number of edges that a row expects, not by the number that it got."
+
+
+def few_flips(model: Answer, loader: Any, fanouts: Any) -> str:
+    require(isinstance(fanouts, list | tuple) and len(fanouts) == 2, "Give two fanouts.")
+    row = wb.sweep(model, loader, [fanouts]).table.iloc[0]
+    result = f"{list(fanouts)} flips {row['flips']:.1%} with {row['edges']:,.0f} edges a batch"
+    require(row["edges"] <= 8000, f"{result}, which is over 8,000 edges.")
+    require(row["flips"] <= 0.12, f"{result}, which is over 12%.")
+    return f"{result}. Both hops add noise, so starving either one wastes the other's edges."
+
+
 EXERCISES: dict[int, Callable[..., str]] = {
     1: four_cells_of_padding,
     2: worst_case,
@@ -157,4 +203,6 @@ EXERCISES: dict[int, Callable[..., str]] = {
     8: fair_sampler,
     9: no_peeking,
     10: within_budget,
+    11: unbiased_mean,
+    12: few_flips,
 }

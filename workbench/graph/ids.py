@@ -98,7 +98,12 @@ def _from_floats(array: Array, argument: str) -> Ids:
             f"which cannot tell ids apart from 2**{bits} up.",
             cause="The ids may be rounded already. torch.Tensor(ids) and a pandas column with "
             "a missing value both pass through floats.",
-            fixes=[Fix("Build the ids as integers", f'{argument} = np.array(ids, dtype="int64")')],
+            fixes=[
+                Fix(
+                    "Keep the ids as integers from their source on: a cast now is too late",
+                    'ids = np.array(original, dtype="int64")',
+                )
+            ],
             argument=argument,
             rows=unsafe,
         )

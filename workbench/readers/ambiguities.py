@@ -9,7 +9,7 @@ from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing
 from workbench.readers.options import Options, option_fix
 from workbench.readers.table import Cells, Table
-from workbench.readers.values import first, joined, to_numpy
+from workbench.readers.values import first, joined, matches, to_numpy
 
 _SKIP_IT = option_fix("If it is no edge, skip it", header=True)
 
@@ -33,6 +33,11 @@ def ambiguities(table: Table, options: Options, src: Cells, dst: Cells) -> Itera
         )
     if ends.type == pa.string():
         is_word = pc.invert(pc.ascii_is_decimal(ends))
+        if (at := first(matches(ends, r"^#(N/A|[A-Z/0]+[!?])$"))) >= 0:
+            message = f"{table.origin} has the spreadsheet error {ends[at]} among its ids."
+            where, cause = table.locate(at % len(src)), "It was kept as a node's name."
+            yield finding("read-as", message, severity="warning", cause=cause, source=where)
+            return
         if 0 < len(words := ends.filter(is_word)) <= min(20, len(ends) // 3):
             yield finding(
                 "read-as",
@@ -63,7 +68,8 @@ def _first_column(table: Table, ends: Cells) -> str | None:
 def _first_row(src: Cells, dst: Cells, ends: Cells) -> str | None:
     if ends.type == pa.string():
         uses = pc.is_in(ends, pa.array([ends[0].as_py(), ends[len(src)].as_py()]))
-        if pc.sum(uses).as_py() == 2:
+        copies = pc.and_(pc.equal(src, src[0]), pc.equal(dst, dst[0]))  # joined files repeat it
+        if pc.sum(uses).as_py() == 2 * pc.sum(copies).as_py() < len(ends):
             return "its names appear in no other row, as a header's would not"
     elif dst[0].as_py() == len(dst) - 1:
         largest = pc.max(joined([src[1:], dst[1:]])).as_py()

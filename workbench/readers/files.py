@@ -117,7 +117,8 @@ def open_text(path: Path, encoding: str | None = None, errors: str = "strict") -
             yield io.TextIOWrapper(stream, "utf-8-sig" if is_utf8 else encoding, errors)
         except UnicodeError as error:
             near = getattr(error, "object", b"")[max(getattr(error, "start", 0) - 20, 0) :][:30]
-            problem = f"is not {encoding or 'UTF-8'} text{f', near {near!r}' if near else ''}."
+            shown = " ".join(near.decode(errors="replace").split())
+            problem = f"is not {encoding or 'UTF-8'} text{f', near {shown!r}' * bool(near)}."
             raise encoding_refusal(path, problem, encoding) from error
 
 

@@ -12,6 +12,8 @@ from workbench.readers.values import every, first, matches, to_numpy
 
 _WHOLE_FLOAT = r"^-?\d+([.,]0+|\.\d+e\+\d\d)$"
 """How pandas, a spreadsheet and ``np.savetxt`` write an id that has been a float."""
+_R_NUMBER = r"^(0|-?[1-9]\d*|\d(\.\d+)?e\+\d\d)$"
+"""R writes 100000 as 1e+05, among ids that it writes in full."""
 _SPREADSHEET_FLOAT = r"^\d[.,]\d+E\+\d\d$"
 
 
@@ -46,7 +48,13 @@ def read_keys(table: Table, position: int, argument: str) -> Cells:
 def _without_floats(table: Table, position: int, text: Cells, argument: str) -> Cells:
     """Read ``7.0`` as 7 where a whole column is written so, unless digits may be lost already."""
     rounded = first(matches(text, _SPREADSHEET_FLOAT))
-    if rounded < 0 and all(every(matches(part, _WHOLE_FLOAT)) for part in (text[:16], text)):
+
+    def all_match(pattern: str) -> bool:
+        return all(every(matches(part, pattern)) for part in (text[:16], text))
+
+    if rounded < 0 and (
+        all_match(_WHOLE_FLOAT) or (all_match(_R_NUMBER) and first(matches(text, "e")) >= 0)
+    ):
         spellings = pc.unique(text)
         numbers = [Decimal(spelling.replace(",", ".")) for spelling in spellings.to_pylist()]
         if any(number != int(number) for number in numbers):

@@ -154,7 +154,7 @@ def _ambiguous(
         "ambiguous-file",
         f"{_subject(table)} {problem}.",
         cause="If it is an edge list, src and dst say which columns are the ends.",
-        fixes=[*(more or ()), *fixes],
+        fixes=[*_other_sheets(table), *(more or ()), *fixes],
         argument="src",
         source=table.locate(0),
     )
@@ -165,9 +165,14 @@ def _no_edge_list(table: Table, reason: str) -> WorkbenchError:
         "unreadable-file",
         f"{_subject(table)} is not an edge list: {reason}.",
         cause="An edge list has a source and a destination on each line. A table of nodes goes "
-        "in nodes=." + " If the cells were not told apart, pass sep=." * table.from_text,
+        "in nodes=." + " If the cells were not told apart, pass sep=." * ("sep" in table.read_with),
+        fixes=_other_sheets(table),
         source=table.locate(0),
     )
+
+
+def _other_sheets(table: Table) -> list[Fix]:
+    return [fix for note in table.notes for fix in note.fixes if "sheet" in fix.settings]
 
 
 def _subject(table: Table) -> str:

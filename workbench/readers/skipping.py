@@ -36,6 +36,11 @@ DOUBTFUL_COMMENT = Remark(
     fixes=(option_fix("Read such lines as rows", comment=False),),
 )
 HEADER = Remark("Skipped {}, where the header stands again.", "note")
+OTHER_HEADER = Remark(
+    "Read {} as a row, though it has the header's names in another order.",
+    fixes=(Fix("If a second table begins there, give both the same order of columns"),),
+    code="read-as",
+)
 RAGGED = Remark("Skipped {}, for having more or fewer values than the table has columns.")
 STRAY_QUOTE = Remark("Kept the quotes on {} as text: they enclose no cell.", "note", code="read-as")
 SWALLOWING_QUOTE = Remark(

@@ -37,6 +37,7 @@ class Tidier:
             self._replace(rf"{BOM}.*", self._second_header, BOM)
             again = rf"\n{re.escape(header_line)}(?=\n)"
             self._replace(again, partial(self._skip, skipping.HEADER), f"\n{header_line}\n")
+            self._find_respelled_headers()
         self._text = self._text.replace(BOM, "").replace("\x1a", "")
         if '"' in self._text:
             self._mend_quotes()
@@ -80,6 +81,25 @@ class Tidier:
             line, problem = self._line(found), "begins a second table, with other columns."
             raise unreadable(self._path, problem, line=line.line, text=line.text)
         return found[0]
+
+    def _find_respelled_headers(self) -> None:
+        """Another program's export may quote the names, or have them in another case or order."""
+        names = [name for name in self._layout.header or () if name]
+        if len(names) < 2 or max(names, key=len).lower() not in self._text.lower():
+            return
+        name, gap = "|".join(map(re.escape, names)), re.escape(self._layout.separator)
+        pattern = rf'(?i)\n(?:"?(?:{name})"?(?:{gap} *)?){{{len(names)}}}(?=\n)'
+
+        def judge(found: re.Match[str]) -> str:
+            own = [*map(flat, names)]
+            cells = [flat(cell) for cell in split(found[0][1:], self._layout.separator) if cell]
+            if cells == own:
+                return self._skip(skipping.HEADER, found)
+            if sorted(cells) == sorted(own):
+                self._remarks.add(skipping.OTHER_HEADER, partial(self._line, found))
+            return found[0]
+
+        self._text = re.sub(pattern, judge, self._text)
 
     def _marked_line(self, found: re.Match[str]) -> str:
         layout, line = self._layout, found[0][1:]

@@ -14,11 +14,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workbench.findings import finding, refusal
+from workbench.findings import Fix, finding, refusal
 from workbench.findings.limits import require_memory
 from workbench.findings.words import listing
 from workbench.readers.delimited import read_delimited
-from workbench.readers.files import parsing
+from workbench.readers.files import parsing, unreadable
 from workbench.readers.headers import flat
 from workbench.readers.options import Options, option_fix
 from workbench.readers.table import Table
@@ -37,15 +37,19 @@ def sheet_names(path: Path) -> list[str]:
 def read_workbook(path: Path, options: Options, *, of_nodes: bool, preview: bool) -> Table:
     """Read the sheet that is asked for, or is called Edges (or Nodes), or is the first in use."""
     with _opened(path) as book:
-        used = [sheet.title for sheet in book.worksheets if any(map(any, _rows(sheet)))]
+        sheets = sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
+        used = [sheet.title for sheet in sheets if any(map(any, _rows(sheet)))]
+        wide = [t for t in used if any(sum(map(bool, r)) > 1 for r in islice(_rows(book[t]), 100))]
         called = [t for t in used if flat(t) in (_NODE_SHEETS if of_nodes else _EDGE_SHEETS)]
         names = [sheet.title for sheet in book.worksheets]
         name = (
-            [*called, *used, *names][0]
+            [*called, *(() if of_nodes else wide), *used, *names][0]
             if options.sheet is None
             else _find(path, names, options.sheet)
         )
-        text = _as_csv([*islice(_rows(book[name]), _PREVIEW_ROWS if preview else None)])
+        rows = [*islice(_rows(book[name]), _PREVIEW_ROWS if preview else None)]
+    _require_computed(path, name, rows)
+    text = _as_csv(rows)
     table = read_delimited(path, replace(options, sep=","), text=lambda: io.StringIO(text))
     table.read_with = {"sheet": name}
     table.columns = [
@@ -62,14 +66,32 @@ def read_workbook(path: Path, options: Options, *, of_nodes: bool, preview: bool
     return table
 
 
+def _require_computed(path: Path, name: str, rows: list[list[str]]) -> None:
+    """A program that writes formulas need not compute them, and their cells then read as blank."""
+    if all(map(all, rows)) and all(rows):
+        return
+    with _opened(path, values=False) as book:
+        results = [
+            (number, row[column])
+            for number, (row, written) in enumerate(zip(rows, _rows(book[name]), strict=False), 1)
+            for column, cell in enumerate(written)
+            if cell.startswith("=")
+        ]
+    if results and not any(result for _, result in results):
+        fix = Fix("Open it in a spreadsheet program, and save it")
+        raise unreadable(
+            path, "has a formula that was never computed.", line=results[0][0], fixes=[fix]
+        )
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path, *, values: bool = True) -> Iterator[Any]:
     from openpyxl import load_workbook
 
     with parsing(path, "Excel"), path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
         require_memory(4 * size, f"Reading {path.name}")
-        with closing(load_workbook(file, read_only=True, data_only=True)) as book:
+        with closing(load_workbook(file, read_only=True, data_only=values)) as book:
             yield book
 
 

@@ -77,10 +77,13 @@ function activate(
     },
   });
   commands.addCommand(LESSONS, {
-    label: "Open the Workbench Lessons",
+    label: ({ solutions }) =>
+      solutions === false
+        ? "Open the Workbench Course Without Solutions"
+        : "Open the Workbench Lessons",
     caption: "Copy the course into this folder, keeping lessons that are already there",
-    execute: async () => {
-      const first = copyLessons(services, here());
+    execute: async ({ solutions }) => {
+      const first = copyLessons(services, here(), solutions !== false);
       await show(first);
       await first.then(
         (path) => browser?.model.cd(`/${PathExt.dirname(path)}`),
@@ -99,6 +102,7 @@ function activate(
   for (const command of [NEW, CHOOSE, LESSONS]) {
     palette?.addItem({ command, category: "Workbench" });
   }
+  palette?.addItem({ command: LESSONS, args: { solutions: false }, category: "Workbench" });
   app.contextMenu.addItem({ command: OPEN, selector: ".jp-DirListing-item", rank: 1.5 });
 
   followScreens();

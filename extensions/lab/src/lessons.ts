@@ -11,6 +11,7 @@ const FIRST_LESSON = "01-tour.ipynb";
 export async function copyLessons(
   services: ServiceManager.IManager,
   folder: string,
+  solutions: boolean,
 ): Promise<string> {
   const parent = PathExt.basename(folder) === FOLDER ? PathExt.dirname(folder) : folder;
   const session = await services.sessions.startNew({
@@ -21,7 +22,8 @@ export async function copyLessons(
   });
   try {
     await session.kernel?.info;
-    const code = `from workbench.course import copy_lessons; copy_lessons(${literal(FOLDER)})`;
+    const call = `copy_lessons(${literal(FOLDER)}, solutions=${solutions ? "True" : "False"})`;
+    const code = `from workbench.course import copy_lessons; ${call}`;
     const reply = await session.kernel?.requestExecute({ code }).done;
     if (reply?.content.status === "error") {
       throw new Error(`${reply.content.ename}: ${reply.content.evalue}`);

@@ -12,7 +12,7 @@ import { pictureIn, widgetIn } from "./pictures";
 const STYLE = `
 .wb-still { display: none; vertical-align: top; }
 .jp-OutputArea-child:has(> .wb-still):is(
-  :has(.jupyter-widgets-disconnected),
+  :has(> .wb-gone),
   :has(> .wb-from-file):not(:has(.wb-root, .widget-box))
 ) {
   & > .jp-OutputArea-output { display: none; }
@@ -31,11 +31,13 @@ export async function showStills(panel: NotebookPanel): Promise<void> {
   await panel.context.ready;
   if (panel.isDisposed) return;
   const fromFile = new Set(outputsOf(panel).map(({ widget }) => widget));
+  const gone = new Set<string | undefined>();
   const decorate = () => {
     for (const { cell, node, data, widget } of panel.isDisposed ? [] : outputsOf(panel)) {
       const run = () => NotebookActions.runCells(panel.content, [cell], panel.sessionContext);
       const still = node?.querySelector(":scope > .wb-still") ?? node?.appendChild(makeStill(run));
       still?.classList.toggle("wb-from-file", fromFile.has(widget));
+      still?.classList.toggle("wb-gone", gone.has(widget));
       const [image, picture] = [still?.querySelector("img"), pictureIn(data)];
       if (image && picture)
         Object.assign(image, { hidden: false, src: `data:image/png;base64,${picture}` });
@@ -49,7 +51,14 @@ export async function showStills(panel: NotebookPanel): Promise<void> {
   decorate();
   panel.context.model.contentChanged.connect(soon);
   panel.content.cellInViewportChanged.connect(soon);
-  panel.sessionContext.statusChanged.connect(soon);
+  const lose = () => {
+    for (const { widget } of panel.isDisposed ? [] : outputsOf(panel)) gone.add(widget);
+    decorate();
+  };
+  panel.sessionContext.kernelChanged.connect((_, { oldValue }) => oldValue && lose());
+  panel.sessionContext.statusChanged.connect((_, status) =>
+    /restarting|dead/.test(status) ? lose() : soon(),
+  );
 }
 
 function outputsOf(panel: NotebookPanel) {

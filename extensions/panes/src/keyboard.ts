@@ -63,8 +63,18 @@ function stopPlainKeys(event: Event): void {
   if (!forJupyter) event.stopPropagation();
 }
 
+/** The text boxes of ipywidgets swallow every key, so Ctrl+S is sent on from above them. */
+function passOnSave(event: Event): void {
+  const { key, ctrlKey, metaKey, target, currentTarget } = event as KeyboardEvent;
+  if (key !== "s" || !(ctrlKey || metaKey) || !(target instanceof HTMLInputElement)) return;
+  event.stopPropagation();
+  event.preventDefault();
+  currentTarget?.dispatchEvent(new KeyboardEvent("keydown", event));
+}
+
 /** Keep plain keys from the notebook, where R on a menu would turn the cell into raw text. */
 export function shieldKeys({ target }: Event): void {
   if (!(target instanceof Element)) return;
   target.closest(".wb-bench, .wb-root")?.addEventListener("keydown", stopPlainKeys);
+  target.closest(".wb-controls")?.addEventListener("keydown", passOnSave, { capture: true });
 }

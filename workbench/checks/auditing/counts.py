@@ -48,7 +48,7 @@ def wrong_fanout_list(audit: Audit) -> Iterator[Diagnostic]:
         f"The counts fit the fanouts {meant}, not {given}: {_example(wrong, wrong.wrong)}.",
         cause=f"Under like={rules.name!r} the {end} fanout applies to the seeds. "
         "DGL and GraphBolt give the seeds the last, PyG and GraphLearn the first.",
-        fixes=[Fix("Reverse the list", f"fanouts = {meant}", {"fanouts": meant})],
+        fixes=[Fix("Give the sampler the list reversed", f"fanouts = {meant}", {"fanouts": meant})],
         argument="fanouts",
         **_evidence(wrong, wrong.wrong),
     )

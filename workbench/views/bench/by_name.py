@@ -50,8 +50,12 @@ def follow_names(
 ) -> tuple[dict[str, Any], list[Diagnostic]]:
     """Return the settings with the ids that the names have now, and a warning of any that left."""
     followed, present, gone = dict(settings), names_in(graph, settings), list[Any]()
+    by_id = False
     for setting, parts in names.items():
-        if parts == present.get(setting) or not any(_is_named(graph, *part) for part in parts):
+        if parts == present.get(setting):
+            continue
+        if not any(_is_named(graph, *part) for part in parts):
+            by_id |= setting in present
             continue
         by_type: dict[Any, Any] = {}
         kept: dict[Any, Any] = {}
@@ -68,6 +72,9 @@ def follow_names(
         if setting == ("seeds" if settings["targets"] is None else "targets"):
             lookup: Any = graph.node_set if setting == "seeds" else graph.edge_set
             followed["seed_times"] = _kept_times(settings["seed_times"], kept, lookup)
+    if by_id and not gone:
+        message = "The graph's nodes now have other names, so the seeds were taken by position."
+        return followed, [finding("graph-changed", message, severity="warning")]
     if not (gone := [*dict.fromkeys(gone)]):
         return followed, []
     message = f"Left out {plural(len(gone), 'node')} that the graph no longer has: {listing(gone)}."

@@ -40,7 +40,7 @@ class Console(widgets.VBox):  # type: ignore[misc]
         self.controls = c = Controls(bench, partial(state.refuse, typed=True))
         self.viewer = Viewer(on_action=self._act, settable={*NAMES, *Opener.SETTABLE})
         self.opener = Opener(self._loaded, self._not_loaded, self._take)
-        self.keeper = Keeper(bench, self._recent)
+        self.keeper = Keeper(bench, state, self._recent)
         self.explainer = ExplainBox()
         self.graphs = widgets.Dropdown(description="Graph").add_class("wb-graphs")
         self.graphs.observe(self._choose_graph, "value")
@@ -127,6 +127,8 @@ class Console(widgets.VBox):  # type: ignore[misc]
 
     def _follow_source(self) -> None:
         """Keep the preview in step with the graph, and open it on any doubt."""
+        if self._state.source.name != self._source.name:
+            self.keeper.forget()
         source = self._source = self._state.source
         self.viewer.view = View()
         self._describe()

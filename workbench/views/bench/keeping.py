@@ -13,6 +13,7 @@ from workbench.views.bench.controls import row
 from workbench.views.bench.model import Workbench
 from workbench.views.bench.recent import RecentWork, describe_work
 from workbench.views.bench.saving import is_settings_file
+from workbench.views.bench.state import BenchState
 from workbench.views.places import free_path
 
 _TOOLTIPS = {
@@ -26,8 +27,8 @@ _USUAL_NAMES = {"Save": "work.json", "Export": "sample.html"}
 class Keeper(widgets.VBox):  # type: ignore[misc]
     """``toggles`` are not children: place them where they fit."""
 
-    def __init__(self, bench: Workbench, recent: RecentWork) -> None:
-        self._recent, self._action = recent, ""
+    def __init__(self, bench: Workbench, state: BenchState, recent: RecentWork) -> None:
+        self._state, self._recent, self._action = state, recent, ""
         self._actions: dict[str, Callable[[Path], None]] = {
             "Save": bench.save,
             "Restore": recent.restore,
@@ -51,6 +52,13 @@ class Keeper(widgets.VBox):  # type: ignore[misc]
     def _submitted(self, _: Any, content: dict[str, Any], buffers: Any) -> None:
         if content.get("event") == "submit":
             self._run()
+
+    def forget(self) -> None:
+        """Another graph is other work, which is not offered the last one's files."""
+        self._written.clear()
+        self.status.value = ""
+        if self._action in _USUAL_NAMES:
+            self.path.value = str(free_path(Path(_USUAL_NAMES[self._action])))
 
     def _toggled(self, action: str, change: Any) -> None:
         if not change["new"]:
@@ -85,12 +93,17 @@ class Keeper(widgets.VBox):  # type: ignore[misc]
     def _run(self, _: Any = None) -> None:
         action = self._action
         path = self.saved.value if action == "Restore" else self.path.value.strip()
+        if action != "Restore" and path and not Path(path).suffix:
+            path += Path(_USUAL_NAMES[action]).suffix
+        self._state.has_screen_work |= action == "Save"
         try:
             self._actions[action](Path(path))
         except WorkbenchError as error:
             self._say(f"{error.report[0].message} {error.report[0].cause}", "wb-refused")
         else:
             self._written[action] = str(path)
+            if action == "Restore" and Path(path).parent == Path():  # go on saving to that file
+                self._written["Save"] = str(path)
             self._say("Restored." if action == "Restore" else f"Wrote {path}.")
 
     def _say(self, text: str, tone: str = "wb-quiet") -> None:

@@ -179,9 +179,14 @@ class Workbench(traitlets.HasTraits):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the settings to a JSON file. A graph or a batch from memory goes beside it."""
         source, settings, file = self._state.source, self._settings(), full_path(path)
-        if self._state.current is self._blank:
-            saving.require_no_other_work(source, settings, file)
-        saving.save(source, settings, self._foreign_batch(), file)
+        state = self._state
+        if not state.has_screen_work:
+            saving.require_no_other_work(
+                source, settings, file, is_blank=state.current is self._blank
+            )
+        saving.save(
+            source, settings, self._foreign_batch(), file, is_screen_work=state.has_screen_work
+        )
 
     def to_html(self, path: str | PathLike[str]) -> None:
         """Write what the screen shows, errors and comparison included, as one page."""
@@ -260,7 +265,8 @@ class Workbench(traitlets.HasTraits):
             batches = LoaderBatches(source, for_model=self._predictor is not None)
             self._open_loader(batches, settings)
             return
-        state.source, brought, notes, shown = start
+        state.source, brought, notes, shown, is_screen_work = start
+        state.has_screen_work |= is_screen_work
         state.notes = (*notes, *state.source.doubts)
         if "seeds" in settings and brought.get("targets") is not None:  # they replace a link batch
             brought = {**brought, "targets": None, "seed_times": None}

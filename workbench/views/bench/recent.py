@@ -60,6 +60,7 @@ class RecentWork:
         state, before = self._state, self._seen
         source, settings = self._seen = state.source, self._settings()
         is_new = source is not before[0] or settings != before[1]
+        state.has_screen_work |= is_new and is_in_callback()
         can_return = source.example or source.path or source is self._given
         if (
             is_new

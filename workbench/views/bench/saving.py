@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench._writing import replacing, save_copy
-from workbench.findings import Fix, WorkbenchError, finding, refusal
+from workbench.findings import Fix, Report, WorkbenchError, finding, refusal
 from workbench.graph.fingerprint import fingerprint
 from workbench.sampling import Sample
 from workbench.sampling.codec import decode, encode
@@ -35,29 +35,41 @@ def is_settings_file(path: Path) -> bool:
     return False
 
 
-def save(source: Source, settings: Settings, batch: Sample | None, path: Path) -> None:
+def save(
+    source: Source, settings: Settings, batch: Sample | None, path: Path, *, is_screen_work: bool
+) -> None:
     with replacing(path, "a file of workbench settings", is_settings_file) as file:
         if not (source.example or source.path):
             source = replace(source, path=save_copy(source.graph.save, path.with_suffix(".wbg")))
         saved = describe(source, settings, path.parent)
         saved["graph"]["fingerprint"] = fingerprint(source.graph)
+        saved["screen_work"] = is_screen_work
         if batch:
             saved["batch"] = save_copy(batch.save, path.with_name(f"{path.stem}-batch.npz")).name
         file.write(as_json(saved))
 
 
-def require_no_other_work(source: Source, settings: Settings, path: Path) -> None:
-    """Run All makes a blank workbench again, and would save that over a day's work."""
-    if is_settings_file(path) and not holds(path, describe(source, settings, path.parent)):
+def require_no_other_work(
+    source: Source, settings: Settings, path: Path, *, is_blank: bool
+) -> None:
+    """Run All makes a workbench anew, and would save that over a day's work on the screen."""
+    is_precious = is_settings_file(path) and (is_blank or _is_screen_work(path))
+    if is_precious and not holds(path, describe(source, settings, path.parent)):
         raise refusal(
             "invalid-argument",
-            f"{path.name} holds other work, and this workbench is still as it began.",
+            f"{path.name} holds other work, which this workbench was not restored from.",
             fixes=[
                 Fix("Open that work", f"wb.Workbench.restore({path.name!r})"),
                 Fix("Or delete the file, or save under a new name"),
             ],
             argument="path",
         )
+
+
+def _is_screen_work(path: Path) -> bool:
+    with suppress(OSError, ValueError, AttributeError):
+        return bool(json.loads(path.read_bytes()).get("screen_work"))
+    return False
 
 
 def holds(path: Path, described: dict[str, Any]) -> bool:
@@ -91,6 +103,10 @@ def as_json(saved: dict[str, Any]) -> bytes:
 
 
 def restore(path: Path, source: Any) -> Start:
+    return _read(path, source)._replace(is_screen_work=_is_screen_work(path))
+
+
+def _read(path: Path, source: Any) -> Start:
     try:
         saved = json.loads(path.read_bytes())
         if saved["format"] != FORMAT:
@@ -114,7 +130,10 @@ def restore(path: Path, source: Any) -> Start:
         options["nodes"] = full_path(path.parent / options["nodes"])
     opened = open_source(source, **options)
     if opened.problem is not None:
-        raise WorkbenchError(opened.problem)
+        found = opened.problem[0]
+        moved = Fix("If the graph has moved", f"wb.Workbench.restore({path.name!r}, source=...)")
+        cause = f"{path.name} points at that file for its graph. {found.cause}".strip()
+        raise WorkbenchError(Report([replace(found, cause=cause, fixes=(moved,))]))
     changed = finding(
         "graph-changed",
         f"The graph ({opened.name}) is not the one that {path.name} was saved with.",

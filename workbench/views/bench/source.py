@@ -46,6 +46,7 @@ class Start(NamedTuple):
     settings: dict[str, Any]
     notes: tuple[Diagnostic, ...] = ()
     shown: Sample | None = None
+    is_screen_work: bool = False
 
 
 def open_source(source: Any, **options: Any) -> Source:

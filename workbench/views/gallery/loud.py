@@ -21,16 +21,16 @@ def int64_graph() -> Shown:
 
 
 def batch_discarded() -> Shown:
-    ds = wb.Pipeline.from_seeds(range(8))
+    ds = wb.Pipeline.from_seeds(range(8)).shuffle(0)
     ds.batch(4)
-    ds = ds.shuffle(0)
+    ds = ds.cast("int32")
     yield wb.trace(ds, like="mindspore")
 
 
 def batch_kept() -> Shown:
-    ds = wb.Pipeline.from_seeds(range(8))
+    ds = wb.Pipeline.from_seeds(range(8)).shuffle(0)
     ds = ds.batch(4)
-    ds = ds.shuffle(0)
+    ds = ds.cast("int32")
     yield wb.trace(ds, like="mindspore")
 
 
@@ -88,7 +88,7 @@ BUGS = (
         import numpy as np
 
         def shapes(ds):
-            return [ids.shape for (ids,) in ds.shuffle(2).create_tuple_iterator(num_epochs=1)]
+            return [ids.shape for (ids,) in ds.take(8).create_tuple_iterator(num_epochs=1)]
 
         ds = D.NumpySlicesDataset(np.arange(16).reshape(8, 2), ["ids"])
         ds.batch(4)

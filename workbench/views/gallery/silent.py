@@ -14,16 +14,19 @@ def labels_by_node() -> wb.SparseMatrix:
 
 
 def through_float32() -> Shown:
-    ids = np.array([16777216, 16777217], "float32")
+    original = [16777216, 16777217]
+    ids = np.array(original, dtype="float32")
     labels = labels_by_node()[ids.astype("int64")]
     yield {"ids": ids.astype("int64"), "labels": labels.toarray()}
     yield labels_by_node()[ids]
 
 
 def in_integers() -> Shown:
-    ids = np.array([16777216, 16777217], "int64")
-    labels = labels_by_node()[ids]
-    yield {"ids": ids, "labels": labels.toarray()}
+    original = [16777216, 16777217]
+    ids = np.array(original, dtype="int64")
+    labels = labels_by_node()[ids.astype("int64")]
+    yield {"ids": ids.astype("int64"), "labels": labels.toarray()}
+    yield labels_by_node()[ids]
 
 
 def too_narrow() -> Shown:
@@ -44,26 +47,28 @@ def wide_enough() -> Shown:
 
 def padded_with_0() -> Shown:
     graph = wb.example("tiny")
-    yield wb.sample(graph, [7, 9], [2, 2], like="graphlearn")
+    like = "graphlearn"  # pads with 0
+    yield wb.sample(graph, [7, 9], [2, 2], like=like, direction="out")
 
 
 def padded_with_minus_1() -> Shown:
     graph = wb.example("tiny")
-    yield wb.sample(graph, [7, 9], [2, 2], direction="out")
+    like = "default"  # pads with -1
+    yield wb.sample(graph, [7, 9], [2, 2], like=like, direction="out")
 
 
 def same_list() -> Shown:
     graph = wb.example("karate")
-    batch = wb.sample(graph, [0], [1, 4], like="pyg")
-    # In DGL, [1, 4] gave the seed 4 neighbors.
-    yield wb.as_sample(graph, batch, fanouts=[4, 1])
+    fanouts = [1, 4]
+    batch = wb.sample(graph, [0], fanouts)  # the seeds get the first
+    yield wb.as_sample(graph, batch, fanouts=[1, 4], like="dgl")  # as meant
 
 
 def reversed_list() -> Shown:
     graph = wb.example("karate")
-    batch = wb.sample(graph, [0], [4, 1], like="pyg")
-    # In DGL, [1, 4] gave the seed 4 neighbors.
-    yield wb.as_sample(graph, batch, fanouts=[4, 1])
+    fanouts = [4, 1]
+    batch = wb.sample(graph, [0], fanouts)  # the seeds get the first
+    yield wb.as_sample(graph, batch, fanouts=[1, 4], like="dgl")  # as meant
 
 
 def as_cited() -> Shown:
@@ -172,6 +177,7 @@ BUGS = (
         print("broken:", neighbors_of_the_seed(from_dgl))
         print("fixed:", neighbors_of_the_seed(from_dgl[::-1]))
         """,
+        caveat="The default convention stands in for PyG: it reads the list in the same order.",
     ),
     Bug(
         "edge-direction",

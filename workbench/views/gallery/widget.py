@@ -111,4 +111,4 @@ def _side(title: str, outcome: Outcome, other: Outcome) -> Any:
     for result in outcome.results:
         live = isinstance(result, Sample)
         parts.append(Viewer(result) if live else widgets.HTML(cards.result_html(result)))
-    return widgets.VBox(parts, layout={"flex": "1 1 500px", "min_width": "0"})
+    return widgets.VBox(parts, layout={"flex": "1 1 360px", "min_width": "0"})

@@ -72,9 +72,23 @@ def ask_about(hop: Hop, row: int, neighbor: int) -> ChangeView:
 
 def seed_time(hop: Hop, row: int) -> Array | None:
     """Return, as an array of one, the time that bounds a row."""
-    if hop.request.seed_times is None or hop.roots is None:
+    if hop.request.seed_times is None:
         return None
+    if hop.roots is None:  # without copies, only a seed's own row is known to be that seed's
+        own = hop.request.seed_times.get(hop.edge_type.ends(hop.batch.direction)[0], np.empty(0))
+        local_id = hop.rows.frontier[row]
+        return own[[local_id]] if hop.number == 0 and local_id < len(own) else None
     return np.concatenate(list(hop.request.seed_times.values()))[[hop.roots[row]]]
+
+
+def count_in_time(hop: Hop, row: int) -> int | None:
+    """Return how many of the node's edges are early enough, if a time bounds the row."""
+    edges, bound = hop.graph.edge_sets[hop.edge_type], seed_time(hop, row)
+    if bound is None or edges.times is None or degree(hop, row) is None:
+        return None
+    index = edges.index(hop.batch.direction, by_time=True)
+    edge_ids = index.edge_ids[slice(*index.spans(hop.frontier[row]))]
+    return int(hop.request.in_time(edges.times[edge_ids], bound).sum())
 
 
 def _timed(hop: Hop) -> bool:

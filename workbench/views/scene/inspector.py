@@ -9,7 +9,14 @@ from workbench.graph.sets import NodeSet
 from workbench.sampling.hop import Hop
 from workbench.sampling.replay import replay
 from workbench.sampling.request import LABOR, LADIES
-from workbench.views.scene.candidates import Candidate, ask_about, candidates, degree, seed_time
+from workbench.views.scene.candidates import (
+    Candidate,
+    ask_about,
+    candidates,
+    count_in_time,
+    degree,
+    seed_time,
+)
 from workbench.views.scene.links import roles_of
 from workbench.views.scene.marks import Marks, node_key
 from workbench.views.scene.odds import answer, chances, contest_of, odds, scheme_odds
@@ -100,7 +107,11 @@ def _with_draw(described: Inspector, marks: Marks, hop: Hop, row: int) -> Inspec
     count = int(hop.rows.indptr[row + 1] - hop.rows.indptr[row])
     kind = f" of type {hop.edge_type.relation}" * (len(hop.graph.edge_types) > 1)
     parts = [] if edges is None else [plural(edges, f"{sample.batch.direction}-edge") + kind]
-    if contest and contest.count != edges:
+    in_time = count_in_time(hop, row)
+    if in_time is not None:
+        bound = spell(np.asarray(seed_time(hop, row))[0])
+        parts.append(f"{in_time:,} {hop.request.time_bound} time {bound}")
+    if contest and contest.count != (edges if in_time is None else in_time):
         shared = hop.request.shares_fanout(hop.number)
         parts.append(f"{contest.count:,} eligible{' over all edge types' if shared else ''}")
     parts += [
@@ -110,8 +121,6 @@ def _with_draw(described: Inspector, marks: Marks, hop: Hop, row: int) -> Inspec
     own = scheme_odds(hop, row, sample.backend is not None)
     parts += [own.summary] if own and sample.backend else []
     summary = f"Hop {hop.number + 1}, row {row}: {', '.join(parts)}."
-    if (bound := seed_time(hop, row)) is not None:
-        summary += f" An edge must be {hop.request.time_bound} time {spell(bound[0])}."
 
     listed = candidates(hop, row, MAX_CANDIDATES)
     if (edges or 0) > len(listed) or len(listed) > MAX_CANDIDATES:
