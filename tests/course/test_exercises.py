@@ -101,6 +101,11 @@ def off_by_one(indptr, indices, rows):
         (8, sampler(lambda rng, n, k: (rng.integers(n) + np.arange(k)) % n), "Every set"),
         (8, sampler(lambda rng, n, k: rng.integers(n, size=k)), "repeated-edge"),
         (8, sampler(lambda rng, n, k: permutation(n)[:k]), "'permutation' is not defined"),  # noqa: F821
+        (
+            9,
+            lambda g, u, v, t: wb.sample(g, range(g.num_nodes), [-1, -1], seed_times=t),
+            "more than two hops",
+        ),
         (9, timed([-1, 0]), "second hop"),
         (9, timed([10, 10]), "lacks earlier edges"),
         (9, timed([-1, -1], like="pyg"), "that very edge"),

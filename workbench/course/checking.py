@@ -66,4 +66,4 @@ def _own_line(error: Exception) -> SourceLine | None:
 
 
 def _at(line: SourceLine | None) -> str:
-    return f", at line {line.line}: {line.text}" if line and line.text else ""
+    return f", at line {line.line}: {line.text}".removesuffix(": ") if line else ""

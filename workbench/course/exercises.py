@@ -155,6 +155,8 @@ def _require_the_past(draw: Answer, graph: wb.Graph, targets: list[int]) -> None
         require(np.isin(history, drawn).all(), f"{batch} lacks earlier edges into its ends.")
         further = np.flatnonzero(np.isin(dst, src[history]) & (times < now))
         require(np.isin(further, drawn).all(), f"{batch} lacks earlier edges in the second hop.")
+        is_near = np.isin(drawn, [*history, *further]).all()
+        require(is_near, f"{batch} holds edges that are more than two hops from its ends.")
 
 
 def within_budget(graph: Any, fanouts: Any) -> str:
@@ -189,7 +191,7 @@ def few_flips(model: Answer, loader: Any, fanouts: Any) -> str:
     result = f"{list(fanouts)} flips {row['flips']:.1%} with {row['edges']:,.0f} edges a batch"
     require(row["edges"] <= 8000, f"{result}, which is over 8,000 edges.")
     require(row["flips"] <= 0.12, f"{result}, which is over 12%.")
-    return f"{result}. Both hops add noise, so starving either one wastes the other's edges."
+    return f"{result}. The edges grow as the product of the fanouts, so the hops compete."
 
 
 EXERCISES: dict[int, Callable[..., str]] = {
