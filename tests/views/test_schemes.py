@@ -64,7 +64,7 @@ def test_long_walks_are_shown_a_few_steps_at_a_time():
     send(console := bench.widget(), type="view", changes={"hop": 250})
     table, walks = scene(console)["walks"], bench.sample.walks
     shown = [[int(step["node"]["label"]) for step in walk] for walk in table["walks"]]
-    assert shown == walks[table["numbers"], table["first"] : table["first"] + 9].tolist()
+    assert shown == walks[table["numbers"], table["first"] : table["first"] + 6].tolist()
     assert len(repr(console.viewer.screen)) < 60_000 and bench._repr_mimebundle_()["image/png"]
 
 

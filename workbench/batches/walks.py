@@ -1,12 +1,13 @@
 """A table of walks, alone or in the tuple of DGL's ``random_walk`` or PyG's ``Node2Vec``."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from workbench.batches.reading import Reading, malformed, node_ids, whole
-from workbench.findings import finding
+from workbench.batches.reading import NO_IDS, Reading, malformed, node_ids, whole
+from workbench.findings import Diagnostic, finding
 from workbench.findings.words import plural
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
@@ -48,9 +49,17 @@ def read_walks(batch: Any, graph: Graph, request: Request) -> Reading:
     for step, (column, name) in enumerate(zip(walks.T, names, strict=True)):
         node_ids(graph, name, column[(column != -1) | (step == 0)], "the walks")
 
+    has_ids = len(parts) > 1 and tuple(parts[1].shape) == walks[:, 1:].shape
+    ids = as_array(parts[1]) if has_ids else None
     steps = [
-        _edge_type(graph, way, names[n : n + 2], walks[:, n : n + 2]) for n in range(len(names) - 1)
+        _edge_type(
+            graph, way, names[n : n + 2], walks[:, n : n + 2], None if ids is None else ids[:, n]
+        )
+        for n in range(len(names) - 1)
     ]
+    if request.fanouts and len(request.fanouts) != len(steps):
+        length = plural(len(steps), "step")
+        raise malformed(f"The walks have {length}, but fanouts has {len(request.fanouts)}.")
     moved, stayed = walks[:, 1:] >= 0, 0
     for step, edge_type in enumerate(steps):
         edges, here, there = graph.edge_sets[edge_type], walks[:, step], walks[:, step + 1]
@@ -60,17 +69,23 @@ def read_walks(batch: Any, graph: Graph, request: Request) -> Reading:
         jumps[jumps] = ~_are_edges(graph, edge_type, way, here[jumps], there[jumps])
         moved[:, step] &= ~stays & ~jumps
         stayed += int((stays & ~jumps).sum())
-    has_ids = len(parts) > 1 and tuple(parts[1].shape) == moved.shape
-    read = batch_of(graph, steps, way, walks, moved, as_array(parts[1]) if has_ids else None)
+    notes = [*_out_of_order(walks[:, 0], request.seeds.get(names[0], NO_IDS))]
     if stayed:
         message = f"The walks stay at a dead end for {plural(stayed, 'step')}, in place of ending."
         cause = "PyG's walks do, so such a node is trained as its own context."
-        read = replace(
-            read, notes=(finding("no-neighbors", message, cause=cause, severity="note"),)
-        )
+        notes.append(finding("no-neighbors", message, cause=cause, severity="note"))
+    read = replace(batch_of(graph, steps, way, walks, moved, ids), notes=tuple(notes))
     if types is not None:
         request = request.filled(unknown_limit="DGL's restart_prob or prob may end a walk early")
     return Reading(replace(request, scheme=WALKS, fanouts=(1,) * len(steps)), read)
+
+
+def _out_of_order(starts: Array, seeds: Array) -> Iterator[Diagnostic]:
+    if np.array_equal(np.sort(starts), np.sort(seeds)) and len(
+        rows := np.flatnonzero(starts != seeds)
+    ):
+        message = f"Walk {rows[0]} starts at {starts[rows[0]]}, but its seed is {seeds[rows[0]]}."
+        yield finding("seed-order", message, severity="error", hop=0, rows=rows)
 
 
 def _types_in(parts: Any) -> list[int] | None:
@@ -87,10 +102,23 @@ def _are_edges(
     return graph.edge_sets[edge_type].holds(*((here, there) if way == "out" else (there, here)))
 
 
-def _edge_type(graph: Graph, way: Direction, ends: list[str], pairs: Array) -> EdgeType:
-    """Of the edge types between two node types, take the one that most of the steps are."""
+def _edge_type(
+    graph: Graph, way: Direction, ends: list[str], pairs: Array, ids: Array | None
+) -> EdgeType:
+    """Of the edge types between two node types, take the one that most of the steps fit."""
     fitting = [t for t in graph.edge_types if [*t.ends(way)] == ends]
     if not fitting:
         raise malformed(f"The walks step from {ends[0]} to {ends[1]}, but no edge type does.")
-    taken = pairs[pairs[:, 1] >= 0].T
-    return max(fitting, key=lambda t: len(fitting) > 1 and _are_edges(graph, t, way, *taken).sum())
+    here, there = pairs[taken := pairs[:, 1] >= 0].T
+
+    def fit(edge_type: EdgeType) -> int:
+        edges, count = (
+            graph.edge_sets[edge_type],
+            _are_edges(graph, edge_type, way, here, there).sum(),
+        )
+        if ids is None or not edges.count:
+            return int(count)
+        near, far = (end.take(ids[taken], mode="clip") for end in edges.ends(way))
+        return int(count + ((near == here) & (far == there)).sum())
+
+    return max(fitting, key=fit) if len(fitting) > 1 else fitting[0]

@@ -89,16 +89,17 @@ def _no_neighbors(graph: Graph, request: Request, batch: Batch) -> Iterator[Diag
             drawn = sum((graph.edge_sets[t].index(way).degrees(ids) for t in followed), 0 * drawn)
         if not len(rows := np.flatnonzero(drawn == 0)):
             continue
+        distinct = np.array([*dict.fromkeys(ids[rows].tolist())])
         ahead, behind = (degree(node_type, ids[rows[0]], direction) for direction in (way, back))
         edges = f"{plural(ahead, f'{way}-edge')}, {plural(behind, f'{back}-edge')}"
-        message = f"{_named(graph, node_type, ids[rows])} drew no neighbor: "
+        message = f"{_named(graph, node_type, distinct)} drew no neighbor: "
         cause = f"Sampling follows {way}-edges, so such a seed sees only itself."
         if ahead:
             cause = "None of its edges is eligible: each is too late, excluded or of weight 0."
         turn = Fix(f"Follow {back}-edges", f'direction="{back}"', {"direction": back})
         yield finding(
             "no-neighbors",
-            f"{message}{'it' if len(rows) == 1 else 'the first'} has {edges}.",
+            f"{message}{'it' if len(distinct) == 1 else 'the first'} has {edges}.",
             cause=cause,
             fixes=[turn] if behind and not ahead else [],
             argument="seeds",

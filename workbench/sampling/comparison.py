@@ -71,6 +71,8 @@ class Comparison:
         return f"{seeds} {self._by_layer()}"
 
     def _by_layer(self) -> str:
+        if WALKS in (self.a.scheme, self.b.scheme):  # which have steps, and no layers
+            return f"They hold {'the same' if self.same_edges else 'different'} edges."
         a, b = (listing(map(_mean, layers), "then", most=9) for layers in self.neighbors_per_seed)
         one, other = self.a.request.convention, self.b.request.convention
         if a == b:
@@ -187,6 +189,7 @@ def _describe(sample: Sample, layers: Array) -> dict[tuple[tuple[int, int], str]
         {
             f"Neighbors per seed, layer {n}": _mean(layer)
             for n, layer in enumerate(layers[:_MOST_HOPS], 1)
+            if request.scheme != WALKS
         },
         {
             f"{severity.title()}s": ", ".join(

@@ -94,3 +94,12 @@ def test_restarts_must_be_declared_and_staying_at_a_dead_end_is_a_note():
     assert not wb.audit(KARATE, walks, scheme="walks", restart=0.4).codes
     report = wb.audit(wb.Graph.from_edges([0], [1]), [[0, 1, 1]], scheme="walks")
     assert report.ok and report.codes == {"no-neighbors"}
+
+
+def test_walks_and_subgraphs_are_held_to_the_seeds_and_fanouts_given():
+    walks = wb.sample_walks(KARATE, [0, 1, 2], 2).walks
+    assert wb.audit(KARATE, walks, seeds=[0, 1, 2], fanouts=[1, 1]).ok
+    assert wb.audit(KARATE, walks, seeds=[2, 1, 0]).codes == {"seed-order"}
+    assert wb.audit(KARATE, walks, fanouts=[1] * 5).codes == {"malformed-batch"}
+    whole = wb.audit(KARATE, [KARATE.edges()], seeds=[0], fanouts=[1], scheme="induced")
+    assert whole.codes == {"fanout-exceeded"}

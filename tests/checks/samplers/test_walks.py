@@ -44,3 +44,10 @@ def test_wrong_walks_are_caught_and_open_on_the_screen(does, claims, code):
 
 def test_walk_options_need_the_scheme():
     refused("invalid-argument", wb.check_sampler, walker(), p=2)
+
+
+def test_a_random_state_that_is_used_again_is_no_bias():
+    def make_sampler(graph, length, state):
+        return lambda seeds: wb.sample_walks(graph, seeds, length, random_state=state).walks
+
+    assert check(make_sampler).codes == {"correlated-draws"}

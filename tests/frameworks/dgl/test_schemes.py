@@ -145,3 +145,11 @@ def test_metapaths_and_pinsage():
     }
     frontier.add_edges([3], [0])
     assert wb.audit(graph, frontier).codes == {"phantom-edge"}
+
+
+def test_edge_ids_tell_a_relation_from_one_that_contains_it():
+    edges = {("u", "buys", "i"): ([0, 1], [0, 1]), ("u", "adores", "i"): ([0, 0, 1], [1, 0, 1])}
+    graph = dgl.heterograph(edges)
+    assert wb.audit(
+        graph, dgl.sampling.random_walk(graph, [0, 1], metapath=["buys"], return_eids=True)
+    ).ok

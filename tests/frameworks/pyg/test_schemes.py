@@ -60,3 +60,11 @@ def test_node2vec():
     assert wb.audit(GRAPH, (positive, negative)).ok
     assert "phantom-edge" in wb.audit(GRAPH, negative.clamp(max=298), scheme="walks").codes
     assert wb.Workbench(model.loader(batch_size=128)).sample.walks.shape[1] == 3
+
+
+@pytest.mark.parametrize("scheme", ["induced", "labor", "ladies"])
+def test_an_export_raises_no_false_alarm(scheme):
+    asked = {"fanouts": [3, 3], "scheme": scheme, "like": "default"}
+    assert wb.audit(GRAPH, wb.sample(GRAPH, [0, 1, 33], **asked).to_pyg(), **asked).ok
+    pipeline = wb.Pipeline.from_seeds(range(40)).batch(8).sample(GRAPH, **asked)
+    assert wb.audit_loader(pipeline.map(lambda sample: sample.to_pyg())).ok

@@ -52,6 +52,12 @@ def phantom_edges(audit: Audit) -> Iterator[Diagnostic]:
     if _exists_backwards(part)[edge]:
         backwards = spell_edge(audit.graph, part.type, part.dst[edge], part.src[edge])
         cause += f" The graph has {backwards} only."
+    if (walks := audit.batch.walks) is not None:
+        seed = walks[walks[:, part.hop] >= 0][part.row[edge], 0]
+        cause = "The walk steps between nodes that are not neighbors."
+        cause += " It returns to its seed: if it restarts, pass restart=." * bool(
+            seed == part.neighbors[edge]
+        )
     yield finding(
         "phantom-edge",
         f"The batch holds {plural(faulty.count, 'edge')} that the graph lacks{faulty.example()}.",

@@ -31,6 +31,19 @@ def missing_from_subgraph(audit: Audit) -> Iterator[Diagnostic | Unchecked]:
             return
 
 
+def oversized_subgraph(audit: Audit) -> Iterator[Diagnostic]:
+    """Which edges drew the nodes is not known, so only their number is held to the fanouts."""
+    tables, hops = audit.batch.nodes.values(), audit.request.hops
+    most, count = sum(t.num_seeds for t in tables), sum(len(t.ids) for t in tables)
+    for fanouts in hops:
+        most *= 1 + sum(count if fanout == ALL else fanout for fanout in fanouts.values())
+    if count > most:
+        message = (
+            f"The subgraph has {plural(count, 'node')}, but its fanouts reach {most:,} at most."
+        )
+        yield finding("fanout-exceeded", message, argument="fanouts")
+
+
 def broken_ladies(audit: Audit) -> Iterator[Diagnostic]:
     for part in audit.parts:
         offer, layer = offered(audit, [part], part.rows.frontier), np.unique(part.neighbors)

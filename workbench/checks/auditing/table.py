@@ -163,6 +163,12 @@ CHECKS = [
     Check(existence.stray_seeds, *_STRUCTURE),
     Check(counts.long_rows, *_COUNTS, when=_is_counted_by_row),
     _own_rule(INDUCED, schemes.missing_from_subgraph, "no edge among the nodes is missing"),
+    Check(
+        schemes.oversized_subgraph,
+        "the number of nodes",
+        "no more nodes than the fanouts reach",
+        when=lambda audit: audit.request.scheme == INDUCED and audit.request.fanouts,
+    ),
     _own_rule(
         LABOR,
         schemes.broken_labor,

@@ -23,7 +23,7 @@ from workbench.readers.conversions import converted_for
 from workbench.sampling import Sample
 from workbench.sampling.fanouts import Fanout
 from workbench.sampling.parsing import read_method, read_request
-from workbench.sampling.request import INDUCED, LABOR, LADIES, WALKS, Request
+from workbench.sampling.request import INDUCED, WALKS, Request
 
 
 def training_loader(given: Any) -> Any:
@@ -122,7 +122,7 @@ def reference_for(loader: Any, source: Any, keywords: Mapping[str, Any]) -> Refe
         chosen = {name: draws[0].options[name] for name in ("strategy", "replace", "direction")}
         drawn = read_method(draws[0].like, **chosen, scheme=draws[0].options["scheme"])
         source, method = draws[0].graph, {"replace": drawn.replace, "direction": drawn.direction}
-        method |= {"scheme": drawn.scheme} if drawn.scheme in (INDUCED, LABOR, LADIES) else {}
+        method |= {"scheme": drawn.scheme} if drawn.scheme == INDUCED else {}
     if source is None:
         return Reference(keywords=keywords)
     graph = converted_for(source, None)

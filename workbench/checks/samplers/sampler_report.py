@@ -27,19 +27,20 @@ class SamplerReport(Report):
         tallies: Sequence[Tally],
         alarm: Alarm | None,
         counterexample: Counterexample | None,
+        sought: str = "bias and correlation",
     ) -> None:
         self._tallies, self.counterexample = tallies, counterexample
         self._failed = alarm and (alarm.tally, alarm.index)
         self.smallest_bias = {tally.title: _smallest_bias(tally) for tally in reversed(tallies)}
         """By degree, fanout and hop: the least factor on one neighbor's chance that 99% of runs
         would have caught. It holds for every neighbor with a chance of 0.1, or else for all."""
-        super().__init__(diagnostics, checked=[*checked, *self._reach()], unchecked=unchecked)
+        super().__init__(diagnostics, checked=[*checked, *self._reach(sought)], unchecked=unchecked)
 
     def plot(self) -> Any:
         """Return a matplotlib figure of the observed counts against the expected."""
         return late("views.bias_plot:plot_counts")(self._tallies, self._failed)
 
-    def _reach(self) -> list[str]:
+    def _reach(self, sought: str) -> list[str]:
         """State the bias seen in the hardest case that the promise covers, and on a hub."""
         likely = [t for t in self._tallies if any((t.chances >= _LIKELY) & (t.chances <= 0.5))]
         if not likely:
@@ -50,7 +51,7 @@ class SamplerReport(Report):
             seen += f", or {min(hubs):.1f} times on a hub"
         trials = sum(int(tally.trials[0]) for tally in self._tallies)
         return [
-            f"bias and correlation in {trials:,} trials, with a false alarm in at most 1 of "
+            f"{sought} in {trials:,} trials, with a false alarm in at most 1 of "
             f"{1 / FALSE_ALARM:,.0f} runs. The smallest bias that {POWER:.0%} of runs would see "
             f"is a neighbor drawn {seen}"
         ]

@@ -74,6 +74,7 @@ def check_walks(
         unchecked={"reruns, bad seeds and large graphs": "walks are checked on small graphs alone"},
         tallies=tallies,
         alarm=None,
+        sought="bias",
         counterexample=example,
     )
 
@@ -84,6 +85,11 @@ def _count(trials: Trials, few: Case, tallies: list[Tally]) -> list[Failure]:
     batches, failures = trials.run(case)
     if failures:
         return failures
+    varies = len(np.unique(np.asarray(batches[0]), axis=0)) > 1
+    if varies and any(np.array_equal(np.asarray(batches[0]), np.asarray(b)) for b in batches[1:]):
+        message = f"Two calls on one sampler gave the very same {WALKS_PER_CALL:,} walks."
+        cause = "Each call of draw must use new random numbers."
+        return [Failure(finding("correlated-draws", message, cause=cause), case, "")]
     walks = np.concatenate([np.asarray(batch) for batch in batches])
     for step, chances in enumerate(transitions(case, trials.request), 1):
         tally = _tally(walks, step, chances)

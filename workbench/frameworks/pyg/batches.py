@@ -38,7 +38,7 @@ from workbench.graph.times import read_times
 from workbench.graph.types import EdgeType
 from workbench.registry import is_a
 from workbench.sampling.batch import NodeTable
-from workbench.sampling.request import ROWS, Request
+from workbench.sampling.request import LABOR, LADIES, ROWS, Request
 
 _MAYBE_TEMPORAL = "the seeds may be bounded by their own times; audit_loader can tell"
 
@@ -128,6 +128,8 @@ def _read_data(data: Any, graph: Graph, request: Request, source: Any) -> Readin
         times = {
             t: as_array(own_nodes[t][name])[s] for t, s in seeds.items() if name in own_nodes[t]
         }
+    if request.scheme in (LABOR, LADIES) and request.expands != "new":
+        request = request.filled(unknown_limit="one subgraph does not say which layer drew an edge")
     timed = any(edges.times is not None for edges in graph.edge_sets.values())
     if disjoint and timed and not times and not request.scheme:
         request = replace(request, unknown_limit=_MAYBE_TEMPORAL)

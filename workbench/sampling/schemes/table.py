@@ -53,6 +53,7 @@ BY_NAME = {
 def edge_scales(hop: Hop) -> Array | None:
     scheme, request = BY_NAME.get(hop.request.scheme), hop.request
     is_known = request.scheme == ROWS or (hop.fanout is not None and not request.unknown_limit)
+    is_known &= request.scheme == ROWS or bool(hop.graph.num_edges) or not hop.num_edges
     return scheme.edge_scales(hop) if scheme and is_known else None
 
 

@@ -56,6 +56,7 @@ def overview(window: Window, marks: Marks) -> Overview:
 
     has_more = sample.batch.added_edges or sample.request.scheme == "bidirectional"
     aside = ", not counting any that the graph lacks" if has_more else ""
+    aside += f", {len(sample.hops):,} hops" * (len(sample.hops) >= MOST_SIZES)
     density = np.sqrt(bins.sparse / max(bins.sparse.max(initial=0), 1))
     return {
         "summary": f"{plural(sample.num_nodes, 'node')}, {plural(sample.num_edges, 'edge')}{aside}",

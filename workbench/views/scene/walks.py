@@ -7,7 +7,7 @@ from workbench.sampling.hop import Hop
 from workbench.views.scene.marks import Marks
 from workbench.views.scene.types import WalkStep, WalkTable
 
-STEPS = 8
+STEPS = 5
 
 
 def walk_table(marks: Marks) -> WalkTable | None:
