@@ -79,9 +79,10 @@ def test_repeated_seeds(graph, fused):
 
 
 def test_other_samplers_have_their_counts_left_unchecked(graph):
-    for sampler in dl.LaborSampler([3, 3]), dl.ShaDowKHopSampler([3, 3]):
-        report = clean(wb.audit_loader(loader_of(graph, sampler)))
-        assert type(sampler).__name__ in report.unchecked["the counts"]
+    sampler = dl.LaborSampler([3, 3], importance_sampling=1)
+    assert (
+        "LaborSampler" in clean(wb.audit_loader(loader_of(graph, sampler))).unchecked["the counts"]
+    )
     saint = dl.SAINTSampler("node", 20)
     clean(wb.audit_loader(loader_of(graph, saint, torch.arange(3), batch_size=1)))
 

@@ -101,11 +101,10 @@ def test_faults_in_a_minibatch():
 def test_other_rules_and_repeated_seeds():
     graph, seeds = plain(), torch.tensor([3, 3, 7, 0, 7])
     clean(wb.audit_loader(items(seeds).sample_neighbor(graph, [2, 2])))
-    for pipe in (
-        items(seeds).sample_layer_neighbor(graph, [3, 3]),
-        items(seeds).sample_in_subgraph(graph),
-    ):
-        assert "the counts" in clean(wb.audit_loader(pipe)).unchecked
+    assert (
+        COUNTS in clean(wb.audit_loader(items(seeds).sample_layer_neighbor(graph, [3, 3]))).checked
+    )
+    assert "the counts" in clean(wb.audit_loader(items(seeds).sample_in_subgraph(graph))).unchecked
 
 
 @pytest.mark.parametrize("ids", [False, True])

@@ -57,4 +57,5 @@ def test_graphbolts_stages(graph):  # noqa: F811
     seconds = wb.time_loader(loader, model=Stack(), batches=2).seconds
     assert [*seconds] == ["sampling", "gathering", "transform", "forward", "backward"]
     assert seconds["gathering"] >= 0.1 and seconds["transform"] >= 0.05
-    assert wb.time_loader(pipe.filter(slow), batches=2).seconds["loading"] >= 0.1
+    unknown = pipe.filter(lambda _: slow(True))
+    assert wb.time_loader(unknown, batches=2).seconds["loading"] >= 0.1
