@@ -1,3 +1,4 @@
+import re
 import secrets
 import sys
 
@@ -31,7 +32,7 @@ def browse(page, lab, folder):
 def from_palette(page, label):
     command(page, "apputils:activate-command-palette")
     page.locator(".lm-CommandPalette-input").fill("workbench")
-    page.locator(".lm-CommandPalette-item", has_text=label).click()
+    page.locator(".lm-CommandPalette-itemLabel", has_text=re.compile(f"{label}$")).click()
 
 
 def listed(page, text):
@@ -71,7 +72,7 @@ def test_a_file_of_any_name_opens_from_its_menu(page, lab, folder):
 def test_the_palette_asks_for_a_file(page, lab, folder):
     (folder / "cora.cites").write_text(TRIANGLE)
     browse(page, lab, folder)
-    from_palette(page, "Open in Workbench")
+    from_palette(page, "Open in Workbench…")
     listed(page.locator(".jp-Dialog"), "cora.cites").click()
     page.locator(".jp-Dialog .jp-mod-accept").click()
     expect(screen(page)).to_contain_text("3 nodes, 3 edges")

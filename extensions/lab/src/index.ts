@@ -79,7 +79,7 @@ function activate(
   commands.addCommand(LESSONS, {
     label: ({ solutions }) =>
       solutions === false
-        ? "Open the Workbench Course Without Solutions"
+        ? "Open the Workbench Lessons Without Solutions"
         : "Open the Workbench Lessons",
     caption: "Copy the course into this folder, keeping lessons that are already there",
     execute: async ({ solutions }) => {
