@@ -9,7 +9,7 @@ import workbench as wb
 from tests.browser.screen import cells, pane, press, type_in
 
 LARGE = "wb.example('power_law'), seeds=range(256), fanouts=[15, 10, 5], like='pyg'"
-CONTRASTS = """elements => {
+CONTRASTS = """selector => {
   const canvas = document.createElement("canvas").getContext("2d", { willReadFrequently: true });
   const luminance = (...layers) => {
     for (const color of layers) { canvas.fillStyle = color; canvas.fillRect(0, 0, 1, 1); }
@@ -17,7 +17,7 @@ CONTRASTS = """elements => {
       v <= 10 ? v / 3294.6 : ((v / 255 + 0.055) / 1.055) ** 2.4);
     return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
   };
-  return elements.map((element) => {
+  return [...document.querySelectorAll(selector)].map((element) => {
     const layers = [];
     for (let at = element; at; at = at.parentElement)
       layers.unshift(getComputedStyle(at).backgroundColor);
@@ -69,9 +69,7 @@ def test_a_real_batch_fits_a_laptop_and_can_be_read(lab, page, dark):
         expect(pane(page, "Whole batch")).to_contain_text(f"{hop.num_edges:,}")
     press(page, "one seed")
     expect(page.locator(".wb-tree")).to_be_visible()
-    assert (
-        min(page.locator(".wb-node .wb-label, .wb-cell .wb-label").evaluate_all(CONTRASTS)) >= 4.5
-    )
+    assert min(page.evaluate(CONTRASTS, ".wb-node .wb-label, .wb-cell .wb-label")) >= 4.5
 
 
 def test_the_map_and_the_tree_lead_to_what_they_show(lab, page):
