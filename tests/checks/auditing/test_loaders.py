@@ -1,5 +1,8 @@
 """``watch`` and ``audit_loader`` on samples. The frameworks' loaders are in tests/frameworks."""
 
+import subprocess
+import sys
+
 import pytest
 
 import workbench as wb
@@ -78,3 +81,15 @@ def test_an_empty_loader_is_an_error(empty):
     assert "nothing was audited" in only("invalid-argument", wb.audit_loader(empty())).message
     with pytest.warns(UserWarning, match="nothing was audited"):
         list(wb.watch(empty()))
+
+
+def test_a_program_that_ends_in_mid_epoch_ends_quietly():
+    script = """
+import os, sys, workbench as wb
+tiny = wb.example("tiny")
+epoch = iter(wb.watch([wb.sample(tiny, [0], [1])] * 2, graph=tiny))
+next(epoch)
+os.kept = epoch, [*sys.modules.values()]  # so that it outlives the names of our modules
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")

@@ -101,6 +101,7 @@ class Watched(Watcher):
         follower = self._follower
         follower.read_settings()  # the graph or the fanouts may have changed
         self._tell()
+        is_exiting = sys.is_finalizing  # by then, the module's own names may be gone
         try:
             for batch in follower.follow(self.loader):
                 has_news = follower.last_pass.is_whole
@@ -111,7 +112,7 @@ class Watched(Watcher):
                     self._tell()
                 yield batch
         finally:  # a break comes this way too, and so does the end of the program
-            if not sys.is_finalizing():
+            if not is_exiting():
                 if self._model:
                     self._model.end()
                 self._tell()
