@@ -34,12 +34,16 @@ def bugs_of(*frameworks):
     return [name for name, bug in BUGS.items() if bug.framework in frameworks]
 
 
-def check_script(name, folder, python=sys.executable):
-    """Run the script where the workbench cannot be imported."""
-    (folder / "bug.py").write_text(BUGS[name].standalone(), encoding="utf-8")
+def printed(script, folder, python=sys.executable):
+    """Run a script where the workbench cannot be imported, and return its two sides' lines."""
+    (folder / "bug.py").write_text(script, encoding="utf-8")
     env = {**os.environ, "PYTHONPATH": "", "TMPDIR": str(folder)}
     done = subprocess.run([python, "bug.py"], cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    broken, fixed = re.findall(r"(?m)^(?:broken|fixed): (.*)", done.stdout)
+    return re.findall(r"(?m)^(?:broken|fixed): (.*)", done.stdout)
+
+
+def check_script(name, folder, python=sys.executable):
+    broken, fixed = printed(BUGS[name].standalone(), folder, python)
     assert PRINTS[name][0] in broken
     assert PRINTS[name][1] == fixed

@@ -105,7 +105,7 @@ APPLIED = {  # a card: the text on its broken side that a fix replaces, and whic
 
 @pytest.mark.parametrize("name", APPLIED)
 def test_a_fix_applied_to_the_broken_side_cures_it(name):
-    """The other cards' fixes are a framework's code, or words. Their fixed sides carry them out."""
+    """Fixes in PyG's code are applied in tests/frameworks. The other cards have only words."""
     broken, (old, new, number) = demonstrate(BUGS[name].broken), APPLIED[name]
     assert broken.code.count(old) == 1
     fix = broken.report[SHOWS[name]].fixes[number]
