@@ -1,8 +1,10 @@
 """Loaders, whole batches, links and comparisons: the page must say what the arrays hold."""
 
+import io
 import re
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 import workbench as wb
@@ -70,6 +72,22 @@ def test_a_real_batch_fits_a_laptop_and_can_be_read(lab, page, dark):
     press(page, "one seed")
     expect(page.locator(".wb-tree")).to_be_visible()
     assert min(page.evaluate(CONTRASTS, ".wb-node .wb-label, .wb-cell .wb-label")) >= 4.5
+
+
+def test_the_map_hatches_padding_alone(lab, page):
+    lab.open(page, "import workbench as wb\nwb.Workbench('tiny', seeds=[0], fanouts=[2])")
+    expect(page.locator(".wb-picture-dense")).to_contain_text("no padding")
+    picture = Image.open(io.BytesIO(page.locator(".wb-picture-dense .wb-frame").screenshot()))
+    assert len(picture.crop((4, 4, 40, 40)).getcolors()) == 1
+
+
+def test_a_typed_tree_has_a_legend_and_the_first_row_fits(lab, page):
+    lab.open(page, "import workbench as wb\nwb.Workbench('shop')")
+    press(page, "one seed")
+    expect(page.locator(".wb-tree")).to_be_visible()
+    expect(page.locator(".wb-legend")).to_have_text(["user", "item"])
+    first, last = (page.get_by_role("button", name=n, exact=True) for n in ("Open", "Copy as code"))
+    assert first.last.bounding_box()["y"] == last.bounding_box()["y"]
 
 
 def test_the_map_and_the_tree_lead_to_what_they_show(lab, page):

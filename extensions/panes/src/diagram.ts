@@ -2,7 +2,7 @@
 
 import { type Child, div, el, hopClass, pane, span, svg } from "./dom";
 import type { Linker } from "./linking";
-import { node } from "./marks";
+import { legend, node } from "./marks";
 import type { Diagram, PlacedNode, Stroke } from "./scene";
 
 /** Turns a mark's `y`, which counts lines of text, into pixels. */
@@ -20,8 +20,7 @@ export function diagramPane(diagram: Diagram, tabs: Child, linker: Linker): HTML
   });
   const canvas = div("wb-canvas", ...parts);
   canvas.style.height = `${height}px`;
-  const legend = diagram.nodeTypes.map((name, i) => span(`wb-legend wb-shape-${i % 5}`, name));
-  const heading = [el("b", "", "Graph"), ...legend, tabs];
+  const heading = [el("b", "", "Graph"), ...legend(diagram.nodeTypes), tabs];
   return pane("Graph", heading, canvas, diagram.footer);
 }
 

@@ -1,4 +1,4 @@
-/** The two marks that many panes share: a node, and a chip. */
+/** The marks that many panes share: a node, a chip, and the legend of node types. */
 
 import { div, el, hopClass, span } from "./dom";
 import type { Linker } from "./linking";
@@ -15,4 +15,9 @@ export function chip(mark: Chip, linker: Linker): HTMLElement {
   const kind = status === "drawn" ? "wb-chosen" : barred ? "wb-barred" : "";
   const parts = [span("wb-label", label), details && span("wb-detail", details)];
   return linker.bind(div(`wb-chip ${kind}`, ...parts, barred && el("i", "", status)), mark);
+}
+
+/** Each node type's name, in the shape that its nodes have. */
+export function legend(nodeTypes: string[]): HTMLElement[] {
+  return nodeTypes.map((name, i) => span(`wb-legend wb-shape-${i % 5}`, name));
 }

@@ -87,7 +87,8 @@ function shading({ width, height, shades, title, caption }: Picture): HTMLElemen
   const pixels = new ImageData(width, height);
   for (let at = 0; at < bins.byteLength; at++) {
     const shade = bins.getUint8(at);
-    pixels.data[4 * at + 3] = shade && 40 + 0.72 * shade;
+    // A full bin is opaque, or the hatching that means padding would show through it.
+    pixels.data[4 * at + 3] = shade && 40 + (215 * shade) / 255;
   }
   Object.assign(canvas, { width, height }).getContext("2d")?.putImageData(pixels, 0, 0);
   element.style.setProperty("--bins", `url(${canvas.toDataURL()})`);

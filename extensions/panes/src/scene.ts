@@ -161,6 +161,7 @@ export interface Chip {
 
 export interface SeedTree {
   root: Twig;
+  nodeTypes: Array<string>;
   number: number;
   seeds: number;
   prediction: string;

@@ -2,7 +2,7 @@
 
 import { button, type Child, count, div, el, pane, span } from "./dom";
 import type { Linker } from "./linking";
-import { chip, node } from "./marks";
+import { chip, legend, node } from "./marks";
 import type { SeedTree, Twig } from "./scene";
 import { arrows } from "./toolbar";
 
@@ -11,6 +11,7 @@ export function treePane(tree: SeedTree, tabs: Child, linker: Linker): HTMLEleme
   const { number, seeds } = tree;
   const heading = [
     el("b", "", "Graph"),
+    ...legend(tree.nodeTypes),
     span("wb-detail", `seed ${count(number + 1)} of ${count(seeds)}`),
     linker.mode !== "page" &&
       seeds > 1 &&

@@ -46,14 +46,13 @@ def diagram(window: Window, marks: Marks) -> Diagram:
         footer = f"Shows {shown:,} of {plural(sample.num_edges, 'edge')}, around the rows in view"
     if is_too_deep:
         footer = f"{len(sample.hops):,} hops are too many to draw"
-    types = sample.graph.node_types
     return {
         "summary": f"{plural(sample.num_nodes, 'node')}, {plural(sample.num_edges, 'edge')}",
         "direction": sample.batch.direction,
         "height": height,
         "columns": columns,
         "gaps": [[{**line, "start": a["y"], "end": b["y"]} for a, b, line in gap] for gap in gaps],
-        "nodeTypes": list(types) if len(types) > 1 else [],
+        "nodeTypes": marks.legend,
         "footer": footer,
     }
 

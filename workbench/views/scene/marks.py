@@ -50,6 +50,11 @@ class Marks:
     def graph(self) -> Graph:
         return self.window.sample.graph
 
+    @property
+    def legend(self) -> list[str]:
+        """The node types, in the order of their shapes. A single type needs no legend."""
+        return list(self.graph.node_types) if len(self.graph.node_types) > 1 else []
+
     def draw_key(self, hop: Hop, position: int) -> str:
         """Lights one drawn edge: its line, its dense cell and its sparse value."""
         return f"draw {self.side} {self._place(hop)} {position}"

@@ -76,6 +76,7 @@ def seed_tree(marks: Marks, predictions: Predictions | None) -> SeedTree | None:
         )
     return {
         "root": root,
+        "nodeTypes": marks.legend,
         "number": number,
         "seeds": sum(counts.values()),
         "prediction": predictions.spell(local_id) if predictions else "",

@@ -69,6 +69,7 @@ class Chip(Mark):
 
 class SeedTree(TypedDict):
     root: Twig
+    nodeTypes: list[str]
     number: int
     seeds: int
     prediction: str
