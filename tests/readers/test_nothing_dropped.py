@@ -197,6 +197,8 @@ def test_a_read_me_is_passed_over_and_formulas_need_their_values(workbook):
 def test_a_second_header_from_another_program(read):
     for header in ('"source","target"', "Source,Target"):
         assert pairs(read(f"source,target\na,b\n{header}\nc,d\n")) == [("a", "b"), ("c", "d")]
+        numbered = read(f",source,target\n0,a,b\n,{header}\n0,c,d\n")  # as pandas writes it
+        assert pairs(numbered) == [("a", "b"), ("c", "d")]
     for content in ("source,target\na,b\ntarget,source\nc,d\n", "Boss,Aide\na,b\nBoss,Aide\nb,d\n"):
         assert warnings_of(read(content))
 

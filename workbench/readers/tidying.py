@@ -33,11 +33,8 @@ class Tidier:
 
     def tidy(self) -> str:
         separator, marks = self._layout.separator, self._layout.marks
-        if header_line := self._layout.header_line:  # files that were joined end to end repeat it
-            self._replace(rf"{BOM}.*", self._second_header, BOM)
-            again = rf"\n{re.escape(header_line)}(?=\n)"
-            self._replace(again, partial(self._skip, skipping.HEADER), f"\n{header_line}\n")
-            self._find_respelled_headers()
+        if self._layout.header_line:
+            self._find_more_headers([name for name in self._layout.header or () if name])
         self._text = self._text.replace(BOM, "").replace("\x1a", "")
         if '"' in self._text:
             self._mend_quotes()
@@ -72,34 +69,27 @@ class Tidier:
         self._remarks.add(remark, partial(self._line, found))
         return "\n" * found[0].startswith("\n")
 
-    def _second_header(self, found: re.Match[str]) -> str:
-        """A byte-order mark begins another export, whose columns must be the same."""
-        names, own = split(found[0][1:], self._layout.separator), self._layout.header or []
-        if [*map(flat, names)] == [*map(flat, own)]:
-            return self._skip(skipping.HEADER, found)
-        if is_sure_header(names):
-            line, problem = self._line(found), "begins a second table, with other columns."
-            raise unreadable(self._path, problem, line=line.line, text=line.text)
-        return found[0]
-
-    def _find_respelled_headers(self) -> None:
-        """Another program's export may quote the names, or have them in another case or order."""
-        names = [name for name in self._layout.header or () if name]
-        if len(names) < 2 or max(names, key=len).lower() not in self._text.lower():
-            return
-        name, gap = "|".join(map(re.escape, names)), re.escape(self._layout.separator)
-        pattern = rf'(?i)\n(?:"?(?:{name})"?(?:{gap} *)?){{{len(names)}}}(?=\n)'
+    def _find_more_headers(self, names: list[str]) -> None:
+        """Exports that were joined each bring a header, maybe quoted or in another letter case."""
+        separator, own = self._layout.separator, [*map(flat, names)]
 
         def judge(found: re.Match[str]) -> str:
-            own = [*map(flat, names)]
-            cells = [flat(cell) for cell in split(found[0][1:], self._layout.separator) if cell]
-            if cells == own:
+            row = split(found[0][1:], separator)
+            if (cells := [flat(cell) for cell in row if cell]) == own:
                 return self._skip(skipping.HEADER, found)
+            if found[0].startswith(BOM) and is_sure_header(row):
+                line, problem = self._line(found), "begins a second table, with other columns."
+                raise unreadable(self._path, problem, line=line.line, text=line.text)
             if sorted(cells) == sorted(own):
                 self._remarks.add(skipping.OTHER_HEADER, partial(self._line, found))
             return found[0]
 
-        self._text = re.sub(pattern, judge, self._text)
+        self._replace(f"{BOM}.*", judge, BOM)
+        if max(names, key=len, default="\n").lower() in self._text.lower():
+            name, gap = "|".join(map(re.escape, names)), rf'["\t {re.escape(separator)}]*+'
+            only_names = f"(?i:{gap}(?:(?:{name}){gap}){{{len(names)}}})"
+            line = f"{only_names}|{re.escape(self._layout.header_line)}"
+            self._replace(rf"\n(?:{line})(?=\n)", judge, "\n")
 
     def _marked_line(self, found: re.Match[str]) -> str:
         layout, line = self._layout, found[0][1:]
