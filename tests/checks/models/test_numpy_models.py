@@ -142,3 +142,26 @@ def test_bad_arguments():
     refused("invalid-fanout", wb.sweep, model, batches, [[2], [-3]])
     refused("unsupported-loader", wb.sweep, model, [*batches], [[2]])
     refused("model-crashed", wb.sweep, lambda batch: 1 / 0, batches, [[2]])
+
+
+def among_neighbors(fanouts, **method):
+    """Every node of a small graph is a seed, so a large batch holds all their neighborhoods."""
+    karate = wb.example("karate")
+    return wb.Pipeline.from_seeds(range(34)).batch(4).sample(karate, fanouts, **method)
+
+
+@pytest.mark.parametrize("like", ["pyg", "default"])
+@pytest.mark.parametrize("scheme", ["rows", "labor", "ladies"])
+def test_seeds_that_are_each_others_neighbors_hide_no_hop(scheme, like):
+    model, method = model_of(2), {"scheme": scheme, "like": like}
+    assert faults(wb.audit_model(model, among_neighbors([5], **method))) == {"too-few-hops"}
+    assert not faults(wb.audit_model(model, among_neighbors([5, 5], **method)))
+    errors = wb.sweep(model, among_neighbors([5], **method), [[-1], [-1, -1]]).table.error
+    assert errors.iloc[0] > 0.01 and errors.iloc[1] < 1e-9
+
+
+def test_a_hop_that_only_other_seeds_stand_on_is_not_unused():
+    path = wb.Graph.from_edges(range(1, 100), range(99))
+    batches = wb.Pipeline.from_seeds(range(100)).batch(4).sample(path, [2, 2], like="pyg")
+    assert "unused-hops" not in wb.audit_model(model_of(2, normalize=True), batches).codes
+    assert wb.sweep(model_of(1, normalize=True), batches, [[-1]]).table.error.iloc[0] > 0.01

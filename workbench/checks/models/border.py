@@ -104,10 +104,13 @@ def _size(prober: Prober, depth: int, mixes: bool) -> tuple[float, str] | None:
     if mixes or prober.redraw.is_layered or request.sampler.get("timed"):
         return None
     with suppress(UntestableError):
-        if exact := settle(prober, depth + 1, depth + 2):
-            drawn = prober.outputs(prober.draw(exact.items, prober.whole(depth)))
-            if drawn.differs_from(exact.outputs):
-                error, seeds = drawn.error(exact.outputs), plural(len(exact.items), "seed")
+        if settled := settle(prober, depth + 1, depth + 2):
+            drawn, exact = (
+                prober.outputs(prober.draw(settled.items, prober.whole(hops)))
+                for hops in (depth, settled.depth)
+            )
+            if drawn.differs_from(exact):
+                error, seeds = drawn.error(exact), plural(len(settled.items), "seed")
                 return error, (
                     f"the outputs of {seeds} differ from the whole graph's by {percent(error)}"
                 )

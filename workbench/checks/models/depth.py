@@ -7,7 +7,6 @@ import numpy as np
 
 from workbench.batches.redrawing import Edit, with_rows
 from workbench.checks.models.neighborhoods import FAR, distances
-from workbench.checks.models.outputs import Outputs
 from workbench.checks.models.probing import (
     THIN,
     USUAL_EDGES,
@@ -19,10 +18,11 @@ from workbench.checks.models.probing import (
 from workbench.findings import WorkbenchError
 from workbench.graph.arrays import Array
 from workbench.readers.framework_graphs import dense_numpy
+from workbench.sampling.request import LADIES
 
 MOST_HOPS = 10
 MOST_SETTLING_HOPS = 16
-SEEDS, SMALL_BATCH = 64, 2_000
+SEEDS, SMALL_BATCH, FEW_GROUPS = 64, 2_000, 16
 FAINT = 30
 """Below so many times the rounding error, the next hop's influence may be too small to see."""
 
@@ -42,11 +42,14 @@ class Depth(NamedTuple):
 def find_depth(prober: Prober) -> Depth:
     """In a small graph every node is near one of many seeds, so a few seeds are tried next."""
     found = _deepen(prober, prober.items[:SEEDS])
-    for count in () if found.probe.sample.num_edges > SMALL_BATCH else (8, 2):
+    if found.probe.sample.num_edges > SMALL_BATCH:
+        return found
+    is_tiny = found.probe.sample.num_nodes < SEEDS  # one edge that counts for nothing may mislead
+    for items in (prober.items[:8], *prober.item_batches(FEW_GROUPS, size=2)):
+        if found.is_exact and not is_tiny:
+            break
         with suppress(UntestableError):
-            if not found.is_exact and count < len(prober.items):
-                again = _deepen(prober, prober.items[:count])
-                found = again if again.hops >= found.hops else found
+            found = max(found, _deepen(prober, items), key=lambda one: (one.hops, one.is_exact))
     return found
 
 
@@ -76,7 +79,8 @@ def _deepen(prober: Prober, items: Array) -> Depth:
 
 
 def thin_probe(prober: Prober, items: Array, depth: int) -> Probe:
-    sizes = [THIN if hop < 4 else 1 for hop in range(depth)]
+    rows = len(items) if prober.redraw.request.scheme == LADIES else 1  # they share one budget
+    sizes = [rows * (THIN if hop < 4 else 1) for hop in range(depth)]
     return prober.draw(items, prober.fanouts(*sizes))
 
 
@@ -112,7 +116,9 @@ def _scrambling(masks: dict[str, Array]) -> Edit:
         rows = np.flatnonzero(masks[node_type][: tensor.shape[0]])
         if not len(rows):
             return tensor
-        values = dense_numpy(tensor)[rng.integers(tensor.shape[0], size=len(rows))]
+        count = tensor.shape[0]
+        others = (rows + rng.integers(1, max(count, 2), size=len(rows))) % count
+        values = dense_numpy(tensor)[others]
         if values.dtype.kind == "f":  # they may be the same for all nodes
             values = values * rng.uniform(0.25, 1, (len(rows),) + (1,) * (values.ndim - 1))
         return with_rows(tensor, rows, values)
@@ -123,14 +129,28 @@ def _scrambling(masks: dict[str, Array]) -> Edit:
 class Settled(NamedTuple):
     depth: int
     items: Array
-    outputs: Outputs
 
 
 def settle(prober: Prober, start: int, stop: int = MOST_SETTLING_HOPS) -> Settled | None:
     """Return the least depth at which, with every neighbor drawn, more hops change nothing."""
     for depth in range(start, stop + 1):
         items = prober.seeds_that_fit(depth, thin=2)
-        outputs = prober.outputs(prober.draw(items, prober.whole(depth)))
-        if not prober.outputs(prober.draw(items, prober.whole(depth, 2))).differs_from(outputs):
-            return Settled(depth, items, outputs)
+        shallow, deep = _with_more_hops(prober, items, depth)
+        if not prober.outputs(deep).differs_from(prober.outputs(shallow)):
+            return Settled(depth, items)
     return None
+
+
+def _with_more_hops(prober: Prober, items: Array, depth: int) -> tuple[Probe, Probe]:
+    """Return a batch of every neighbor, and the same with two hops more.
+
+    Seeds that are each other's neighbors may leave those nothing to add, so fewer are tried next.
+    """
+    for size in (len(items), *(size for size in (64, 8, 1) if size < len(items))):
+        for group in np.split(items, range(size, len(items), size))[:FEW_GROUPS]:
+            shallow, deep = (prober.draw(group, prober.whole(depth, more)) for more in (0, 2))
+            if deep.sample.num_edges > shallow.sample.num_edges:
+                return shallow, deep
+            if deep.sample.num_edges > SMALL_BATCH:  # they reach all that there is
+                break
+    return shallow, deep

@@ -25,7 +25,7 @@ def require_hops(prober: Prober) -> None:
 def check_hops(prober: Prober, depth: Depth) -> Diagnostic | None:
     if depth.hops > prober.hops:
         return _too_few(prober, depth)
-    if depth.hops < prober.hops and (needed := _needed(prober, depth.hops)) < prober.hops:
+    if depth.hops < prober.hops and (needed := _needed(prober, depth)) < prober.hops:
         return _unused(prober, needed)
     return None
 
@@ -59,15 +59,17 @@ def _too_few(prober: Prober, depth: Depth) -> Diagnostic:
     )
 
 
-def _needed(prober: Prober, reads: int) -> int:
+def _needed(prober: Prober, depth: Depth) -> int:
     """A hop whose features go unread may still count, as it does for a GCN's degrees."""
-    drawn = prober.hops
+    drawn, reads = prober.hops, depth.hops
     prober.require_repeatable()
     if not prober.redraw.is_layered:
         settled = settle(prober, reads, drawn - 1)
         return settled.depth if settled else drawn
     if not reads:
         return 0
+    if not depth.is_exact:
+        raise UntestableError(f"no batch showed whether it reads past {plural(reads, 'hop')}")
     items, spare = prober.seeds_that_fit(reads, thin=2), [THIN] * (drawn - reads)
     with suppress(ModelError, WorkbenchError):
         fewer = prober.outputs(prober.draw(items, prober.whole(reads)))

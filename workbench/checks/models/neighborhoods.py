@@ -10,7 +10,7 @@ from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells
 from workbench.graph.types import EdgeType
 from workbench.sampling import Sample
-from workbench.sampling.request import ROWS
+from workbench.sampling.request import LABOR, LADIES, ROWS
 
 FAR = np.iinfo(np.int32).max
 """The distance of a node that no path joins to the seeds."""
@@ -76,12 +76,13 @@ class Neighborhoods:
 def distances(sample: Sample, starts: dict[str, Array]) -> dict[str, Array]:
     """Return each node's distance from some of the seeds, along the edges of the batch."""
     batch, steps = sample.batch, []
+    may_hide_reverses = batch.added_edges or sample.request.scheme not in (ROWS, LABOR, LADIES)
     for hop in batch.hops:
         for edge_type, rows in hop.items():
             center, neighbor = edge_type.ends(batch.direction)
             centers = rows.frontier[cells(rows.indptr)[0]]
             steps.append((center, centers, neighbor, rows.neighbors))
-            if sample.request.scheme != ROWS or batch.added_edges:  # reverses were set aside
+            if may_hide_reverses:
                 steps.append((neighbor, rows.neighbors, center, centers))
     found = {t: np.full(len(table.ids), FAR) for t, table in batch.nodes.items()}
     for node_type, ids in starts.items():

@@ -92,8 +92,8 @@ class Prober:
         """The numbers of the loader's seeds, shuffled."""
         return np.random.default_rng(0).permutation(self.redraw.count)
 
-    def item_batches(self, count: int) -> list[Array]:
-        size = self.redraw.batch_size
+    def item_batches(self, count: int, size: int | None = None) -> list[Array]:
+        size = size or self.redraw.batch_size
         return [self.items[at : at + size] for at in range(0, len(self.items), size)[:count]]
 
     @cached_property

@@ -71,7 +71,7 @@ def sweep(
     with probing(original, loader, reference, forward) as prober:
         if not prober.can_redraw:
             raise unsupported(
-                "sweep needs a loader that has seeds and fanouts, to draw with other fanouts.",
+                "sweep cannot make this loader draw chosen seeds with other fanouts.",
                 Fix("Pass a neighbor loader of PyG, DGL or GraphBolt, or a Pipeline"),
                 argument="loader",
             )
@@ -153,21 +153,23 @@ def _prepare(prober: Prober, items: Array, fanouts: list[Fanout]) -> list[str]:
 def _exact_depth(
     prober: Prober, settings: Sequence[tuple[Any, list[Fanout]]], notes: list[str]
 ) -> int:
-    depth = max(len(hops) for _, hops in settings)
+    depth, is_shown = max(len(hops) for _, hops in settings), True
     with suppress(UntestableError, ModelError):
-        depth = max(find_depth(prober).hops, 1)
+        found = find_depth(prober)
+        is_shown = found.is_exact
+        depth = max(found.hops, 1 if is_shown else prober.hops, 1)
     if prober.is_random:
         return depth
     if not prober.redraw.is_layered:
-        settled = None
+        is_shown = False
         with suppress(UntestableError):
-            settled = settle(prober, depth)
-        if settled is None:
-            notes.append(
-                f'"Exact" is every neighbor for {plural(depth, "hop")}. It could not be shown, '
-                f"within {MOST_SETTLING_HOPS} hops and the memory limit, that more change nothing."
-            )
-        depth = settled.depth if settled else depth
+            if settled := settle(prober, depth):
+                depth, is_shown = settled.depth, True
+    if not is_shown:
+        notes.append(
+            f'"Exact" is every neighbor for {plural(depth, "hop")}. It could not be shown, '
+            f"within {MOST_SETTLING_HOPS} hops and the memory limit, that more change nothing."
+        )
     with suppress(UntestableError):
         pair = draw_pair(prober, depth)
         alone, joined = (
