@@ -6,6 +6,7 @@ import pytest
 
 import workbench as wb
 from tests.support import refused
+from workbench.graph.fingerprint import fingerprint
 
 VERSION_1 = Path(__file__).with_name("data") / "settings-v1.json"
 
@@ -138,3 +139,11 @@ def test_a_foreign_batch_is_shown_until_a_setting_changes(tmp_path):
 def test_a_sample_brings_its_settings():
     sample = wb.sample(wb.example("tiny"), [0, 1], [1, 3], like="dgl", replace=True, random_state=4)
     assert wb.compare(sample, run(wb.Workbench(sample).code())).same_edges
+
+
+@pytest.mark.parametrize("times", [np.int32, np.float32, "datetime64[s]"])
+def test_a_script_keeps_the_dtypes_of_weights_and_times(times):
+    columns = {"weights": np.float32([0.1, 0.7]), "times": np.array([3, 4]).astype(times)}
+    graph = wb.Graph.from_edges([1, 2], [0, 0], **columns)
+    again = run(wb.Workbench(graph).code()).graph
+    assert fingerprint(again) == fingerprint(graph)

@@ -13,6 +13,7 @@ from workbench.checks.auditing.entry import as_sample
 from workbench.exports.columns import is_plain
 from workbench.findings import WorkbenchError
 from workbench.graph import Graph
+from workbench.graph.arrays import Array
 from workbench.graph.store import store_of
 from workbench.sampling import Sample
 from workbench.sampling.hop import Hop
@@ -94,10 +95,10 @@ def _graph(source: Source) -> str:
         "num_nodes": {t: n.count for t, n in nodes.items()},
         "names": {t: plain(n.names) for t, n in nodes.items() if n.names is not None},
         "node_data": {
-            t: {"weight": plain(n.weights)} for t, n in nodes.items() if n.weights is not None
+            t: {"weight": _column(n.weights)} for t, n in nodes.items() if n.weights is not None
         },
-        "weights": {t: e.weights.tolist() for t, e in sets.items() if e.weights is not None},
-        "times": {t: plain(e.times) for t, e in sets.items() if e.times is not None},
+        "weights": {t: _column(e.weights) for t, e in sets.items() if e.weights is not None},
+        "times": {t: _column(e.times) for t, e in sets.items() if e.times is not None},
     }
     typed = not is_plain(graph)
     given = {k: v if typed else next(iter(v.values())) for k, v in columns.items() if v}
@@ -105,6 +106,11 @@ def _graph(source: Source) -> str:
     return _call(
         "wb.Graph.from_edges", *map(_literal, arrays), **given, id_dtype=graph.id_dtype.name
     )
+
+
+def _column(values: Array) -> Any:
+    """Return a list, unless that would lose the dtype, and so make it another graph."""
+    return values.tolist() if values.dtype.name in ("int64", "float64") else values
 
 
 def _seeds(graph: Graph, settings: Settings) -> str:
@@ -126,7 +132,7 @@ def _call(function: str, *arguments: str, **keywords: Any) -> str:
 def _literal(value: Any) -> str:
     """Spell a value as Python. Text always goes through ``repr``, so it stays text."""
     if isinstance(value, np.ndarray):
-        return f'np.array({_literal(value.tolist())}, dtype="{value.dtype}")'
+        return f'np.array({_literal(plain(value))}, dtype="{value.dtype}")'
     if isinstance(value, Mapping):
         return f"{{{', '.join(f'{_literal(k)}: {_literal(v)}' for k, v in value.items())}}}"
     if isinstance(value, list | tuple):
