@@ -153,3 +153,21 @@ def test_edge_ids_tell_a_relation_from_one_that_contains_it():
     assert wb.audit(
         graph, dgl.sampling.random_walk(graph, [0, 1], metapath=["buys"], return_eids=True)
     ).ok
+
+
+@pytest.mark.parametrize("mode", ["node", "edge"])
+def test_saint_can_be_read_after_it_has_drawn(mode):
+    batches = loader(dl.SAINTSampler(mode, 40), torch.arange(3), 1)
+    next(iter(batches))
+    assert is_checked(report := wb.audit_loader(batches)), report
+
+
+def test_blocks_of_out_edges_are_read_as_they_were_exported():
+    graph = wb.Graph.from_edges([0, 1, 2, 0], [1, 2, 3, 2], weights=[1.0, 2.0, 3.0, 4.0])
+    blocks = wb.sample(graph, [0], [2, 2], direction="out").to_dgl()
+    report = wb.audit(graph.to_dgl(), blocks, fanouts=[2, 2], direction="out")
+    assert not report.codes and is_checked(report), report
+    assert "reversed-edges" in wb.audit(graph.to_dgl(), blocks).codes
+    assert not wb.audit(graph, wb.sample_walks(graph, [0], 2).to_dgl(), scheme="walks").codes
+    inward = wb.sample(graph, [3], [2, 2]).to_dgl()
+    assert "reversed-edges" in wb.audit(graph, inward, direction="out").codes

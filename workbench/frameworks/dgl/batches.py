@@ -88,6 +88,10 @@ def _read_blocks(items: Sequence[Any], graph: Graph, request: Request) -> Readin
     given = items if is_a(items[0], "dgl") else items[-1]
     blocks = [given] if is_a(given, "dgl") else given
     batch = stack(graph, [read_layer(graph, blocks, hop) for hop in range(len(blocks))])
+    if request.direction == "out":  # as to_dgl() gives them: turned to point at the nodes expanded
+        if any(t.src != t.dst for hop in batch.hops for t in hop):
+            raise unsupported("Blocks of out-edges between two node types cannot be read.")
+        batch, request = replace(batch, direction="out"), request.filled(sampler={"edge_dir": "in"})
     if given is items:
         return Reading(request, batch)
     if len(items) > 2:

@@ -39,7 +39,8 @@ def read_loader(loader: Any) -> Plan | None:
         if links:
             raise unsupported('Link batches drawn with edge_dir="out" cannot be read.')
         source = source.reverse(copy_edata=True)
-    graph, weighted, notes = _weighed(source, getattr(sampler, "prob", None))
+    prob = getattr(sampler, "prob", None)  # SAINT keeps a tensor of its own under this name
+    graph, weighted, notes = _weighed(source, prob if isinstance(prob, str) else None)
     strategy, replaces = "weighted" if weighted else None, bool(getattr(sampler, "replace", False))
     request = read_request(graph, like="dgl", strategy=strategy, replace=replaces)
     request = replace(request, scheme=_scheme(sampler))

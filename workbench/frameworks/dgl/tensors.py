@@ -50,7 +50,8 @@ def batch_tensors(batch: Any, graph: Graph, reading: Reading, source: Any) -> It
                 data = view[name].data if is_read else _gathered(view[name].data)
                 yield from _of_nodes(graph, name, data, ids, where, len(ids) * has_seeds)
         if _has_edge_tensors(block):
-            yield from _of_edges(graph, block, read_layer(graph, blocks, hop), "block.edata")
+            layer, is_turned = read_layer(graph, blocks, hop), reading.batch.direction == "out"
+            yield from _of_edges(graph, block, layer, "block.edata", is_turned=is_turned)
     for part in (part for part in parts if is_graph(part) and not part.is_block):
         if DGL_ID in part.nodes[part.ntypes[0]].data:  # a subgraph, or the pairs to predict
             nodes = read_nodes(graph, part.nodes, part.ntypes, "the subgraph")
@@ -81,7 +82,9 @@ def _of_nodes(
         yield Carried(node_type, name, values, ids, seeds=seeds, gathered_with=code)
 
 
-def _of_edges(graph: Graph, part: Any, layer: Layer, where: str) -> Iterator[Carried]:
+def _of_edges(
+    graph: Graph, part: Any, layer: Layer, where: str, *, is_turned: bool = False
+) -> Iterator[Carried]:
     for triple in part.canonical_etypes:
         edge_type = edge_type_in(graph, triple)
         edges = layer.edges[edge_type]
@@ -90,4 +93,5 @@ def _of_edges(graph: Graph, part: Any, layer: Layer, where: str) -> Iterator[Car
             dst = layer.destinations[edge_type.dst].take(edges.dst, mode="clip")
             code = f"{where}[{name!r}] = graph.edata[{name!r}][{where}[dgl.EID]]"
             code = code if len(graph.edge_types) == 1 else ""
-            yield Carried(edge_type, name, values, edges.ids, (src, dst), gathered_with=code)
+            ends = (dst, src) if is_turned else (src, dst)
+            yield Carried(edge_type, name, values, edges.ids, ends, gathered_with=code)
