@@ -9,7 +9,7 @@ from workbench.findings import Diagnostic, Fix, finding
 from workbench.graph import Graph
 from workbench.registry import Framework, named
 from workbench.sampling.conventions import DEFAULT
-from workbench.sampling.request import Request
+from workbench.sampling.request import LABOR, LADIES, WALKS, Request
 
 WRONG_EDGES = (
     "phantom-edge",
@@ -75,7 +75,7 @@ def known_bugs(graph: Graph, request: Request) -> list[Diagnostic]:
     Where the framework itself drew the batch, only the bugs of that release count.
     """
     like, versions = request.convention.name, request.versions
-    if request.is_drop_in:
+    if request.is_drop_in or request.scheme in (LABOR, LADIES, WALKS):  # other code draws those
         return []
     return [
         bug.finding(like)

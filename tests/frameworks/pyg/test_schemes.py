@@ -68,3 +68,36 @@ def test_an_export_raises_no_false_alarm(scheme):
     assert wb.audit(GRAPH, wb.sample(GRAPH, [0, 1, 33], **asked).to_pyg(), **asked).ok
     pipeline = wb.Pipeline.from_seeds(range(40)).batch(8).sample(GRAPH, **asked)
     assert wb.audit_loader(pipeline.map(lambda sample: sample.to_pyg())).ok
+
+
+def test_walks_on_other_edges_are_not_blamed_on_the_neighbor_sampler():
+    edges = numbered().edge_index
+    loader = Node2Vec(edges, 4, walk_length=6, context_size=3, num_nodes=302).loader(batch_size=64)
+    half = wb.Graph.from_edges(*edges[:, ::2], num_nodes=302)
+    report = wb.audit_loader(loader, graph=half)
+    assert "phantom-edge" in report.codes and "pyg-lib" not in str(report)
+
+
+def test_shadows_neighbors_are_not_called_seeds():
+    loader = loaders.ShaDowKHopSampler(numbered(), 2, 3, torch.arange(200), batch_size=32)
+    leak = wb.audit_loader(loader, held_out_nodes=range(200, 290))["held-out-leak"]
+    assert "seeds" not in leak.message
+
+
+@pytest.mark.parametrize(("name", "is_told"), [("shadow", True), ("induced", False)])
+def test_a_redraw_by_another_rule_says_so(name, is_told):
+    bench = wb.Workbench(LOADERS[name](numbered()))
+    console, bench.random_state = bench.widget(), 2
+    assert ("a subgraph of its own" in str(console.viewer.screen["notice"])) == is_told
+    bench.pin(False)
+    assert console.viewer.screen["notice"] is None
+
+
+def test_a_subgraph_that_lost_a_few_edges_is_not_called_reversed():
+    data = numbered()
+    for state in range(30):
+        torch.manual_seed(state)
+        batch = next(iter(LOADERS["induced"](data)))
+        kept = torch.rand(batch.num_edges) > 0.4
+        batch.edge_index, batch.e_id = batch.edge_index[:, kept], batch.e_id[kept]
+        assert "reversed-edges" not in wb.audit(data, batch).codes

@@ -113,6 +113,15 @@ def _is_symmetric(part: HopPart) -> bool:
 def _reversed(audit: Audit, wrong: FaultyEdges) -> Iterator[Diagnostic]:
     """Every wrong edge is right when turned round, or grows from the end that is not expanded."""
     telling, flipped = wrong.count > 1, 0
+    are_few = 2 * wrong.count < sum(len(part.row) for part in audit.drawn)
+    are_far = wrong.count and wrong.first[0].hop > 0
+    if (
+        are_few
+        and are_far
+        and not audit.batch.lists_rows
+        and all(part.real.all() for part in audit.drawn)
+    ):
+        return  # a subgraph has lost the edges that led to them
     for part, mask in wrong:
         backwards = _exists_backwards(part)
         from_far_end = part.reached[part.far][part.rows.neighbors]

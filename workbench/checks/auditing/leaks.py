@@ -17,6 +17,7 @@ from workbench.graph.spelling import spell_node
 from workbench.graph.times import compare_times
 from workbench.graph.types import EdgeType
 from workbench.sampling.pairs import Pairs
+from workbench.sampling.request import INDUCED
 
 Way = Literal["itself", "reversed", "reverse_type"]
 WAYS: dict[Way, str] = {
@@ -227,7 +228,10 @@ def held_out_nodes(audit: Audit) -> Iterator[Diagnostic]:
         table = audit.batch.nodes[node_type]
         if not (inside := np.isin(table.ids, held)).any():
             continue
-        nodes, seeds = np.unique(table.ids[inside]), int(inside[: table.num_seeds].sum())
+        nodes = np.unique(table.ids[inside])
+        # A subgraph that does not name its seeds is read as if every node were one.
+        has_seeds = audit.request.scheme != INDUCED or table.num_seeds < len(table.ids)
+        seeds = int(np.isin(nodes, table.ids[: table.num_seeds]).sum()) if has_seeds else 0
         code = "data = data.subgraph(~held_out_mask)  # DGL: graph.subgraph(~held_out_mask)"
         yield finding(
             "held-out-leak",

@@ -18,7 +18,7 @@ from workbench.sampling import Sample
 from workbench.sampling.conventions import convention, conventions
 from workbench.views.bench import saving
 from workbench.views.bench.batches import LoaderBatches, is_loader
-from workbench.views.bench.notices import like_notice
+from workbench.views.bench.notices import like_notice, redraw_notice
 from workbench.views.bench.opening import read_again, start_from
 from workbench.views.bench.predicting import predictor_for
 from workbench.views.bench.script import script
@@ -335,6 +335,7 @@ class Workbench(traitlets.HasTraits):
         if state.pinned:
             self.update(**changed)
         else:
+            state.notice = None
             state.show(side)
 
     def _side_of(self, sample: Sample, report: Report) -> Side:
@@ -362,6 +363,8 @@ class Workbench(traitlets.HasTraits):
         state, self._given = self._state, None
         if self._of_batch:
             state.pinned = self._of_batch[0]
+            if state.pinned.sample and not state.notice:
+                state.notice = redraw_notice(state.pinned.sample)
         try:
             if state.source.problem is not None:
                 raise WorkbenchError(state.source.problem)

@@ -1,11 +1,13 @@
-"""Say what changes when the same fanout list is read by another convention."""
+"""Say what else changes with a setting: under another convention, or beside a loader's batch."""
 
 from typing import Any, NamedTuple
 
 from workbench.findings import Fix
 from workbench.findings.words import listing
+from workbench.sampling import Sample
 from workbench.sampling.conventions import Convention
 from workbench.sampling.fanouts import reorder
+from workbench.sampling.request import INDUCED, SCHEMES
 
 _EXPANDS = {
     "all": "expands every node met so far",
@@ -29,6 +31,20 @@ def like_notice(old: Convention, new: Convention, fanouts: Any) -> Notice | None
         text += f" Hop 1 now draws {hops[0]}, not {hops[-1]}."
         return Notice(text, Fix(f"Use {same} for the old hops", "", {"fanouts": same}))
     return Notice(text, None) if text else None
+
+
+def redraw_notice(batch: Sample) -> Notice | None:
+    """Say so where the engine cannot draw by the rule that a loader's batch was drawn by."""
+    request, tables = batch.request, batch.batch.nodes.values()
+    if request.seed_times is None and any(table.roots is not None for table in tables):
+        why = "The loader gives each seed a subgraph of its own, and the engine draws one for all."
+    elif request.scheme not in SCHEMES:
+        why = "The engine lacks this loader's scheme, and draws by the settings above."
+    elif not request.fanouts and request.scheme != INDUCED:
+        why = "The loader's fanouts are unknown, and the engine draws with those above."
+    else:
+        return None
+    return Notice(f"{why} So a difference between A and B need not be a fault.", None)
 
 
 def _habits(rules: Convention) -> list[str]:
