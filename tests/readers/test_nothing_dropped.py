@@ -210,3 +210,25 @@ def test_ids_as_r_and_excel_spoil_them(read):
         100001,
     ]
     assert "#REF!" in warnings_of(read("from,to\na,b\nb,#REF!\nb,c\n"))[0].message
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["| source | target |\n|:---|---|\n| a | b |\n| b | c |\n", "from,to\n----,--\na,b\nb,c\n"],
+)
+def test_a_rule_under_the_header_is_no_edge(read, content):
+    graph = read(content)
+    assert pairs(graph) == [("a", "b"), ("b", "c")] and "skipped-lines" in graph.report.codes
+
+
+def test_the_header_that_pandas_gives_unnamed_columns(read):
+    [found] = warnings_of(read(content := "0,1\n10,20\n20,30\n30,10\n"))
+    assert pairs(fixed(read, content, found)) == [(10, 20), (20, 30), (30, 10)]
+    assert not warnings_of(read("0,1\n2,3\n3,4\n"))
+
+
+def test_a_point_between_semicolons_may_group_thousands(read):
+    content = "source;target;weight\na;b;1.234\nb;c;12\n"
+    assert "decimal marks" in warnings_of(read(content))[0].message
+    assert not warnings_of(read(content.replace(";", ",")))
+    assert not warnings_of(read(content.replace("1.234", "0.125")))

@@ -71,6 +71,9 @@ def _first_row(src: Cells, dst: Cells, ends: Cells) -> str | None:
         copies = pc.and_(pc.equal(src, src[0]), pc.equal(dst, dst[0]))  # joined files repeat it
         if pc.sum(uses).as_py() == 2 * pc.sum(copies).as_py() < len(ends):
             return "its names appear in no other row, as a header's would not"
+    elif (src[0].as_py(), dst[0].as_py()) == (0, 1):
+        if pc.min(joined([src[1:], dst[1:]])).as_py() > 2:
+            return "no other row has such small ids, and pandas heads unnamed columns so"
     elif dst[0].as_py() == len(dst) - 1:
         largest = pc.max(joined([src[1:], dst[1:]])).as_py()
         if src[0].as_py() in (largest, largest + 1):

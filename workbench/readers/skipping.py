@@ -41,6 +41,7 @@ OTHER_HEADER = Remark(
     fixes=(Fix("If a second table begins there, give both the same order of columns"),),
     code="read-as",
 )
+RULE = Remark("Skipped {}, a rule of dashes.", "note")
 RAGGED = Remark("Skipped {}, for having more or fewer values than the table has columns.")
 STRAY_QUOTE = Remark("Kept the quotes on {} as text: they enclose no cell.", "note", code="read-as")
 SWALLOWING_QUOTE = Remark(

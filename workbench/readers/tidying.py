@@ -17,6 +17,7 @@ from workbench.readers.skipping import Remark, Remarks
 BOM = "\ufeff"
 
 _QUOTED = r'(?<![^\n\t ,;|])(?P<quoted>"(?:[^"]|"")*")'
+_RULE = r"\n(?=.*---)[-+: \t,;|]+(?=\n)"
 
 
 class Tidier:
@@ -39,6 +40,7 @@ class Tidier:
         if '"' in self._text:
             self._mend_quotes()
         self._replace(rf"\n{comment_pattern(marks)}.*", self._marked_line, *marks)
+        self._replace(_RULE, partial(self._skip, skipping.RULE), "---")
         self._replace(r'\n(?:""|[ \t,;|])+(?=\n)', "\n", "\n ", "\n\t", f"\n{separator}", '\n""')
         if separator == SPACES:
             self._replace(r"[ \t]+# .*", "", *{"#"} & {*marks})

@@ -80,6 +80,10 @@ def read_numbers(table: Table, position: int, argument: str) -> Cells:
     if (integers := as_integers(text)) is not None:
         return integers
     if every(matches(text, _POINT)):
+        if table.read_with.get("sep") == ";" and _may_group_by_points(text):
+            message = f"Read the points in {table.called(position)} as decimal marks."
+            cause = "A spreadsheet that writes semicolons may mean 1.234 as a thousand and more."
+            table.notes.append(finding("read-as", message, severity="warning", cause=cause))
         return text.cast(pa.float64())
     text = pc.replace_substring(text, "−", "-")
     point, comma = matches(text, f"{_POINT}|{_GROUPED_POINT}"), matches(text, _COMMA)
@@ -167,6 +171,13 @@ def _typed(table: Table, position: int) -> Cells:
             message = f"Kept {table.called(position)} as text: its commas could mark decimals"
             table.notes.append(finding("read-as", f"{message} or thousands.", severity="warning"))
         return text
+
+
+def _may_group_by_points(text: Cells) -> bool:
+    """Whether each number has three digits after its point, but for some that have no point."""
+    is_whole = matches(text, r"^-?\d{1,3}$")
+    grouped = pc.or_(is_whole, matches(text, r"^-?[1-9]\d{0,2}\.\d{3}$"))
+    return every(grouped) and bool(pc.any(is_whole).as_py())
 
 
 def _is_numeric(kind: Any) -> bool:
