@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -147,3 +148,8 @@ def test_a_script_keeps_the_dtypes_of_weights_and_times(times):
     graph = wb.Graph.from_edges([1, 2], [0, 0], **columns)
     again = run(wb.Workbench(graph).code()).graph
     assert fingerprint(again) == fingerprint(graph)
+
+
+def test_a_script_keeps_names_that_are_tuples():
+    bench = wb.Workbench(nx.grid_2d_graph(3, 3), seeds=[0], fanouts=[2])
+    assert run(bench.code()).graph.names.tolist() == bench.graph.names.tolist()

@@ -87,7 +87,8 @@ def _graph(source: Source) -> str:
         return _call("wb.example", _literal(source.example))
     if source.path:
         return _call("wb.load", _literal(source.path), **source.options)
-    if graph.num_edges > MAX_INLINE_EDGES:
+    names = (name for n in graph.node_sets.values() if n.names is not None for name in n.names)
+    if graph.num_edges > MAX_INLINE_EDGES or any(isinstance(name, tuple) for name in names):
         return f"wb.load({_copy(graph, 'graph.wbg')})  # a copy of the graph in memory"
     sets, nodes = graph.edge_sets, graph.node_sets
     ends = {t: [edges.src.tolist(), edges.dst.tolist()] for t, edges in sets.items()}
