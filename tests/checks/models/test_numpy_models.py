@@ -165,3 +165,17 @@ def test_a_hop_that_only_other_seeds_stand_on_is_not_unused():
     batches = wb.Pipeline.from_seeds(range(100)).batch(4).sample(path, [2, 2], like="pyg")
     assert "unused-hops" not in wb.audit_model(model_of(2, normalize=True), batches).codes
     assert wb.sweep(model_of(1, normalize=True), batches, [[-1]]).table.error.iloc[0] > 0.01
+
+
+def test_a_probability_flips_where_its_logit_does_and_a_regression_goes_by_error():
+    def sweep(squash):
+        def model(batch):
+            return squash(model_of(2)(batch)[:, 0] - model_of(2)(batch)[:, 1])
+
+        return wb.sweep(model, loader([3, 3]), [[1, 1], [-1, -1]])
+
+    logits, chances = sweep(lambda x: x), sweep(lambda x: 1 / (1 + np.exp(-x)))
+    assert chances.table.flips.tolist() == logits.table.flips.tolist()
+    assert chances.recommend() == [-1, -1]
+    regression = sweep(np.exp)
+    assert regression.recommend() == [-1, -1] and "1% error" in repr(regression)

@@ -390,3 +390,49 @@ def test_the_script_replays_the_finding_alone(data, tmp_path):
     ran = subprocess.run([sys.executable, tmp_path / "replay.py"], capture_output=True, text=True)
     assert ran.returncode == 1
     assert "loss-on-neighbors" in ran.stdout
+
+
+@pytest.mark.parametrize(
+    ("cause", "forward"),
+    [
+        ("positions in the batch", lambda m, b, data: m(data.x[: b.num_nodes], b.edge_index)),
+        ("against the batch's edges", lambda m, b, _: m(b.x, b.edge_index.flip(0))),
+        ("no edge joins", lambda m, b, _: m(b.x - b.x.mean(0), b.edge_index)),
+        (None, lambda m, b, data: m(data.x[b.n_id], b.edge_index)),
+    ],
+)
+def test_other_dependence_on_the_batch_is_not_blamed_on_degrees(data, cause, forward):
+    report = wb.audit_model(Stack(), loader_of(data), forward=lambda m, b: forward(m, b, data))
+    assert faults(report) == ({"batch-dependent-output"} if cause else set())
+    assert not cause or cause in report["batch-dependent-output"].cause
+
+
+@pytest.mark.parametrize(
+    ("model", "code"),
+    [
+        (lambda: Stack(gnn.GCNConv), "batch-dependent-output"),
+        (lambda: Stack(depth=3), "too-few-hops"),
+    ],
+)
+def test_a_size_is_that_on_the_loaders_own_batches(data, model, code):
+    model, loader = model().eval(), loader_of(data, [-1, -1], batch_size=32, shuffle=False)
+    exact = model(data.x, data.edge_index)[data.train_mask]
+    drawn = torch.cat([model(b.x, b.edge_index)[: b.batch_size] for b in loader])
+    error = ((drawn - exact).norm(dim=1).mean() / exact.norm(dim=1).mean()).item()
+    found = wb.audit_model(model, loader)[code]
+    assert found.evidence.details["error"] == pytest.approx(error, rel=0.15)
+
+
+@pytest.mark.parametrize("criterion", [F.l1_loss, F.huber_loss])
+def test_a_loss_that_sees_only_a_labels_side_is_caught_on_every_row(data, criterion):
+    data = copy.copy(data)
+    data.y = 20 + 50 * torch.rand(NODES)
+
+    def audit(rows):
+        def loss(out, batch):
+            return criterion(out[rows(batch), 0], batch.y[rows(batch)])
+
+        return faults(wb.audit_model(Stack(out=1), loader_of(data), loss=loss))
+
+    assert audit(lambda batch: slice(None)) == {"loss-on-neighbors"}
+    assert not audit(lambda batch: slice(batch.batch_size))

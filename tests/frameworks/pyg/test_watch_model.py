@@ -47,6 +47,9 @@ LOSSES = {
     "summed and scaled": lambda out, y: 1024 * F.cross_entropy(out, y, reduction="sum"),
     "weighted": lambda out, y: F.cross_entropy(out, y, torch.tensor([1.0, 2, 3, 4])),
     "smoothed": lambda out, y: F.cross_entropy(out, y, label_smoothing=0.1),
+    "weighted and smoothed": lambda out, y: F.cross_entropy(
+        out, y, torch.tensor([1.0, 2, 3, 0.5]), label_smoothing=0.1
+    ),
     "remapped": lambda out, y: F.cross_entropy(out, (y + 1) % CLASSES),
     "merged": lambda out, y: F.cross_entropy(out, y // 2),
     "one against the rest": lambda out, y: F.binary_cross_entropy_with_logits(
@@ -274,3 +277,23 @@ def test_under_two_ddp_processes(tmp_path, monkeypatch):
     ]
     said = [rank.communicate(timeout=120)[0].strip() for rank in ranks]
     assert said == ["[] True", "['loss-on-neighbors'] True"]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("noise", [0.0, 0.2, 1.0])
+def test_small_batches_are_pooled_to_tell_wrong_labels_from_noise(data, noise):
+    def loss(out, batch):
+        labels = batch.y[: batch.batch_size]
+        others = data.y[torch.randint(len(data.y), labels.shape)]
+        noisy = torch.where(torch.rand(len(labels)) < noise, others, labels)
+        return F.cross_entropy(out[: len(labels)], noisy)
+
+    loader = wb.watch(loader_of(data, [2, 2], batch_size=4), model=(model := Stack()))
+    train(model, loader, loss)
+    assert faults(loader.report) == ({"misaligned-data"} if noise == 1 else set())
+
+
+def test_the_verdict_clears_only_the_rows_of_an_unknown_loss(data):
+    loss = of_seeds(lambda out, y: F.l1_loss(out[:, 0], y.float()))
+    verdict = str(watched_run(data, loss, model=Stack(out=1))).splitlines()[0]
+    assert "the rows of the loss" in verdict

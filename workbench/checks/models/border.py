@@ -1,18 +1,39 @@
 """Does the model see the batch's border? With every neighbor drawn, only those may count."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from workbench.checks.models.depth import settle
+from workbench.checks.models.depth import MixesRowsError, ReadsBackwardsError, settle
 from workbench.checks.models.isolating import first_to_mix, reading_other_edges
-from workbench.checks.models.outputs import percent
+from workbench.checks.models.outputs import Outputs, percent
 from workbench.checks.models.probing import MOST_EDGES, Probe, Prober, UntestableError
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
 from workbench.sampling.request import ROWS
+
+FEWEST_ALONE = 16
+
+
+class Dependence(NamedTuple):
+    text: str
+    fix: Fix
+    layers: Sequence[str] = ()
+
+
+_BACKWARDS = Dependence(
+    "Messages flow against the batch's edges, so a seed hears from the nodes that drew it.",
+    Fix("Pass the edges as the batch has them; reverse them in the graph, before the loader"),
+)
+_LOCAL_IDS = Dependence(
+    "They also change with the seeds' order, as when a table of the whole graph is read by "
+    "positions in the batch.",
+    Fix("Read it by global ids", "table[batch.n_id]  # of edges: batch.e_id; in DGL: dgl.NID"),
+)
 
 
 class Pair(NamedTuple):
@@ -26,7 +47,8 @@ class Pair(NamedTuple):
 def draw_pair(prober: Prober, depth: int) -> Pair:
     is_layered = prober.redraw.is_layered
     fitting = prober.seeds_that_fit(depth, thin=0 if is_layered else 1)
-    items, others = np.array_split(fitting, 2)
+    count = min(-(-len(fitting) // 2), max(prober.redraw.batch_size, FEWEST_ALONE))
+    items, others = fitting[:count], fitting[count:]
     if is_layered and prober.redraw.of_links:
         items, others = _apart(prober, fitting, depth)
     if is_layered and not len(others):
@@ -54,7 +76,9 @@ def _apart(prober: Prober, links: Array, depth: int) -> tuple[Array, Array]:
             return links[:count], others
 
 
-def check_border(prober: Prober, pair: Pair, depth: int, *, mixes: bool) -> Diagnostic | None:
+def check_border(
+    prober: Prober, pair: Pair, depth: int, *, mixes: MixesRowsError | None
+) -> Diagnostic | None:
     count, alone = len(pair.items), prober.outputs(pair.alone)
     joined = prober.outputs(pair.joined).first(count)
     if not joined.differs_from(alone):
@@ -62,33 +86,53 @@ def check_border(prober: Prober, pair: Pair, depth: int, *, mixes: bool) -> Diag
     again = prober.outputs(prober.draw(pair.items, prober.whole(depth)))
     if again.differs_from(alone) and not (prober.redraw.of_links and _is_as_stored(prober, pair)):
         raise UntestableError("two draws of every neighbor differ, as with a random transform")
-    if mixes:
-        layers = first_to_mix(prober, pair.alone, pair.joined, alone.precision)
+    error, seeds = alone.error(joined), plural(count, "seed")
+    message = f"the outputs of {seeds} change by {percent(error)} when their batch grows"
+    if isinstance(mixes, ReadsBackwardsError):
+        cause = _BACKWARDS
+    elif not again.differs_from(alone) and _minds_the_order(prober, pair, depth, alone):
+        cause = _LOCAL_IDS
+    elif mixes:
+        cause = _mixing(prober, pair, alone)
     else:
-        layers = reading_other_edges(prober, pair.alone, pair.joined, alone)
-    error, message = _size(prober, depth, mixes) or (
-        alone.error(joined),
-        f"the outputs of {plural(count, 'seed')} change by {percent(alone.error(joined))} "
-        "when their batch grows",
-    )
-    who = listing(map(prober.model.title_of, layers)) or "the model"
-    if mixes:
-        cause = f"In {who}, a node's row depends on rows that no edge joins it to."
-        fix = Fix("Normalize each row by itself, or by running statistics", "LayerNorm(width)")
-    else:
-        cause = (
-            f"In {who}, a node's row depends on which other edges the batch holds. That is the "
-            "mark of normalizing by degrees that are counted in the batch."
-        )
-        code = prober.redraw.request.convention.normalizes_with
-        fix = Fix("Normalize by the whole graph's degrees", code)
+        cause = _degrees(prober, pair, alone)
+        error, message = _size(prober, depth) or (error, message)
     return finding(
         "batch-dependent-output",
         f"With every neighbor drawn, {message}.",
-        cause=cause,
-        fixes=[fix],
-        details={"error": error, "layers": layers},
+        cause=cause.text,
+        fixes=[cause.fix],
+        details={"error": error, "layers": [*cause.layers]},
     )
+
+
+def _minds_the_order(prober: Prober, pair: Pair, depth: int, alone: Outputs) -> bool:
+    """The same seeds in reverse have the same nodes and edges, under other local ids."""
+    turned = prober.outputs(prober.draw(pair.items[::-1], prober.whole(depth)))
+    return replace(turned, values=turned.values[::-1]).differs_from(alone)
+
+
+def _mixing(prober: Prober, pair: Pair, alone: Outputs) -> Dependence:
+    layers = first_to_mix(prober, pair.alone, pair.joined, alone.precision)
+    text = f"In {_who(prober, layers)}, a node's row depends on rows that no edge joins it to."
+    code = 'torch.nn.LayerNorm(width)  # PyG\'s LayerNorm needs mode="node"'
+    return Dependence(
+        text, Fix("Normalize each row by itself, or by running statistics", code), layers
+    )
+
+
+def _degrees(prober: Prober, pair: Pair, alone: Outputs) -> Dependence:
+    layers = reading_other_edges(prober, pair.alone, pair.joined, alone)
+    text = (
+        f"In {_who(prober, layers)}, a node's row depends on which other edges the batch holds. "
+        "That is the mark of normalizing by degrees that are counted in the batch."
+    )
+    code = prober.redraw.request.convention.normalizes_with
+    return Dependence(text, Fix("Normalize by the whole graph's degrees", code), layers)
+
+
+def _who(prober: Prober, layers: Sequence[str]) -> str:
+    return listing(map(prober.model.title_of, layers)) or "the model"
 
 
 def _is_as_stored(prober: Prober, pair: Pair) -> bool:
@@ -98,19 +142,16 @@ def _is_as_stored(prober: Prober, pair: Pair) -> bool:
     return sample.request.scheme == ROWS and not changed
 
 
-def _size(prober: Prober, depth: int, mixes: bool) -> tuple[float, str] | None:
+def _size(prober: Prober, depth: int) -> tuple[float, str] | None:
     """Measure against the whole graph's outputs, where a deeper batch gives those."""
     request = prober.redraw.request
-    if mixes or prober.redraw.is_layered or request.sampler.get("timed"):
+    if prober.redraw.is_layered or request.sampler.get("timed"):
         return None
     with suppress(UntestableError):
         if settled := settle(prober, depth + 1, depth + 2):
-            drawn, exact = (
-                prober.outputs(prober.draw(settled.items, prober.whole(hops)))
-                for hops in (depth, settled.depth)
-            )
+            drawn, exact = prober.shallow_and_deep(settled.items, depth, settled.depth)
             if drawn.differs_from(exact):
-                error, seeds = drawn.error(exact), plural(len(settled.items), "seed")
+                error, seeds = drawn.error(exact), plural(len(exact.values), "seed")
                 return error, (
                     f"the outputs of {seeds} differ from the whole graph's by {percent(error)}"
                 )

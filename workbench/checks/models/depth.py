@@ -31,6 +31,10 @@ class MixesRowsError(UntestableError):
     """Every node of a batch counts, however far it is."""
 
 
+class ReadsBackwardsError(MixesRowsError):
+    """A seed hears from the nodes that drew it."""
+
+
 class Depth(NamedTuple):
     hops: int
     is_exact: bool
@@ -95,11 +99,15 @@ def _depth_on(prober: Prober, probe: Probe) -> tuple[Depth, int]:
         starts[node_type] = np.concatenate([starts.get(node_type, ids[:0]), ids[:count]])
     found, before = distances(probe.sample, starts), prober.outputs(probe).first(count)
 
-    def change_from(distance: int) -> float:
-        edit = _scrambling({t: level >= distance for t, level in found.items()})
+    def change_from(distance: int, levels: dict[str, Array] = found) -> float:
+        edit = _scrambling({t: level >= distance for t, level in levels.items()})
         return prober.outputs(probe, edit).first(count).change(before)
 
     if change_from(FAR) > 1:
+        for along in (False, True):
+            back = distances(probe.sample, starts, along=along, against=True)
+            if any(FAR in level for level in back.values()) and change_from(FAR, back) <= 1:
+                raise ReadsBackwardsError("it passes messages against the batch's edges")
         raise MixesRowsError("it mixes the rows of a batch, whether or not edges join them")
     farthest = max(int(level[level < FAR].max(initial=0)) for level in found.values())
     for distance in range(farthest, -1, -1):

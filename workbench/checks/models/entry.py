@@ -13,7 +13,7 @@ from workbench.checks.loaders.ledger import Ledger
 from workbench.checks.loaders.reference import require_iterable, training_loader
 from workbench.checks.models import border, caches, hops, noise
 from workbench.checks.models.depth import Depth, MixesRowsError, find_depth
-from workbench.checks.models.labels import LOSS_LABELS, LOSS_ROWS, LossAudit
+from workbench.checks.models.labels import LOSS_LABELS, LOSS_ROWS, LossAudit, loss_subject
 from workbench.checks.models.losses import LossError, run_loss
 from workbench.checks.models.model import read_model, require_function
 from workbench.checks.models.outputs import read_outputs
@@ -29,7 +29,7 @@ from workbench.sampling.seeds import read_node_sets
 BATCHES = 10
 HOPS, BORDER, MEMORY = "the hops", "dependence on the batch", "memory of a batch"
 NOISE, MODEL = "noise between draws", "the model"
-_SUBJECTS = {HOPS: "the model's hops", BORDER: "its outputs", LOSS_ROWS: "the loss"}
+_SUBJECTS = {HOPS: "the model's hops", BORDER: "its outputs"}
 
 
 def audit_model(
@@ -89,7 +89,7 @@ def audit_model(
     except Exception as error:
         ledger.add([loader_crash(error)])
         verdict.unchecked = {"the rest of the model": "the loader failed"}
-    ledger.model = verdict.report(_SUBJECTS)
+    ledger.model = verdict.report(_SUBJECTS | loss_subject(verdict))
     return ledger.report
 
 
@@ -218,15 +218,15 @@ class Experiments:
             self.verdict.add(found, probe.sample)
         self.verdict.unchecked = {"the rest of the model": "it raised an error"}
 
-    def _hops(self) -> tuple[Depth | None, bool]:
-        """Return how far the model reads, and whether it mixes rows that no edge joins."""
-        depth, mixes = None, False
+    def _hops(self) -> tuple[Depth | None, MixesRowsError | None]:
+        """Return how far the model reads, or how it mixes rows that no edge leads from."""
+        depth, mixes = None, None
         with self._trying(HOPS):
             hops.require_hops(self.prober)
             try:
                 depth = find_depth(self.prober)
-            except MixesRowsError:
-                mixes = True
+            except MixesRowsError as error:
+                mixes = error
                 raise
             if found := hops.check_hops(self.prober, depth):
                 self.verdict.add(found, depth.probe.sample)
@@ -234,7 +234,7 @@ class Experiments:
             self.verdict.checked[HOPS] = f"the model reads the features of {reads}"
         return depth, mixes
 
-    def _border(self, depth: Depth | None, mixes: bool) -> None:
+    def _border(self, depth: Depth | None, mixes: MixesRowsError | None) -> None:
         prober, verdict = self.prober, self.verdict
         with self._trying(BORDER):
             hops.require_hops(prober)

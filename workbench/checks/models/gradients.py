@@ -4,6 +4,9 @@ import numpy as np
 
 from workbench.graph.arrays import Array
 
+MOST_WEIGHTS = 256
+"""How many class weights are fitted beside label smoothing."""
+
 
 def targets_of(outputs: Array, gradient: Array, precision: float) -> Array | None:
     """Return the targets, one row for each of ``outputs``, if a loss over classes fits.
@@ -18,7 +21,7 @@ def targets_of(outputs: Array, gradient: Array, precision: float) -> Array | Non
         return None
     gradient, slack = gradient / np.abs(gradient).max(), min(16 * precision, 0.05)
     with np.errstate(all="ignore"):
-        for fit in (_picked, _cross_entropy, _smoothed, _binary):
+        for fit in (_picked, _cross_entropy, _smoothed, _binary, _smoothed_with_weights):
             if (targets := fit(outputs, gradient, slack)) is not None:
                 return targets.reshape(len(outputs), -1)
     return None
@@ -69,6 +72,39 @@ def _smoothed(outputs: Array, gradient: Array, slack: float) -> Array | None:
         ):
             return targets
     return None
+
+
+def _smoothed_with_weights(outputs: Array, gradient: Array, slack: float) -> Array | None:
+    """Off its target, a row's gradient is ``scale[target] * softmax - pull``, for each class."""
+    rows, classes = outputs.shape
+    if not 2 <= classes <= MOST_WEIGHTS or rows * (classes - 1) < 4 * classes or slack > 0.01:
+        return None
+    if not _fits(gradient.sum(axis=1), np.zeros(rows), slack):
+        return None
+    chances = softmax(outputs)
+    for guess in (0.0, 0.1, 0.3):  # of the pulls' sum, without which a confident row misleads
+        pull, tried = np.full(classes, guess / classes), None
+        for _ in range(4):
+            targets = (gradient + pull - pull.sum() * chances).argmin(axis=1)
+            if tried is not None and np.array_equal(targets, tried):
+                break
+            tried, (scale, pull) = targets, _scales_and_pulls(chances, gradient, targets)
+            fitted = scale[targets, None] * chances - pull
+            is_off = np.arange(classes) != targets[:, None]
+            if _fits(gradient[is_off], fitted[is_off], slack) and scale[targets].min() > pull.sum():
+                return targets
+    return None
+
+
+def _scales_and_pulls(chances: Array, gradient: Array, targets: Array) -> list[Array]:
+    """Fit both by least squares, through the normal equations."""
+    hot = np.eye(chances.shape[1])[targets]
+    chances, gradient = chances * (1 - hot), gradient * (1 - hot)
+    across = -hot.T @ chances
+    of_scales, of_pulls = hot.T @ (chances**2).sum(axis=1), (1 - hot).sum(axis=0)
+    normal = np.block([[np.diag(of_scales), across], [across.T, np.diag(of_pulls)]])
+    wanted = np.r_[hot.T @ (chances * gradient).sum(axis=1), -gradient.sum(axis=0)]
+    return np.split(np.linalg.lstsq(normal, wanted, rcond=None)[0], 2)
 
 
 def _binary(outputs: Array, gradient: Array, slack: float) -> Array | None:

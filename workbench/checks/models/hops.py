@@ -39,15 +39,14 @@ def _too_few(prober: Prober, depth: Depth) -> Diagnostic:
     details: dict[str, float] = {"reads": depth.hops, "draws": drawn}
     with suppress(UntestableError):
         items = prober.seeds_that_fit(depth.hops)
-        deep, shallow = (
-            prober.outputs(prober.draw(items, prober.whole(hops))) for hops in (depth.hops, drawn)
-        )
+        shallow, deep = prober.shallow_and_deep(items, drawn, depth.hops)
         if (width := shallow.values.shape[1]) != (full := deep.values.shape[1]):
             message += f" Its output is {width:,} wide, and with {depth.hops} hops {full:,}."
         else:
             details["error"] = error = shallow.error(deep)
+            seeds = plural(len(deep.values), "seed")
             message += (
-                f" With every neighbor drawn, the outputs of {plural(len(items), 'seed')} differ "
+                f" With every neighbor drawn, the outputs of {seeds} differ "
                 f"by {percent(error)} from those on {depth.hops} hops."
             )
     cause = "The outermost nodes come without their neighbors, which they have in the whole graph."

@@ -13,7 +13,7 @@ from workbench.checks.data.owners import ENOUGH_BITS, find_misalignment
 from workbench.checks.data.rows import TensorRows
 from workbench.checks.loaders.reference import Reference
 from workbench.checks.models.gradients import squared_targets, targets_of
-from workbench.checks.models.outputs import classes_of
+from workbench.checks.models.outputs import classes_of, threshold_of
 from workbench.checks.models.verdict import ModelVerdict
 from workbench.checks.splits.nodes import TRAINING_SEEDS, masks_in
 from workbench.findings import Diagnostic, Fix, finding
@@ -43,6 +43,26 @@ class Backward(NamedTuple):
     """The neighbors whose gradient changes with the labels that the batch carries for those."""
 
 
+class SeedTargets(NamedTuple):
+    """What the loss held some seeds to. ``rows`` are their places in their batches."""
+
+    rows: Array
+    ids: Array
+    targets: Array
+    true: Array
+
+    def after(self, earlier: "SeedTargets | None") -> "SeedTargets":
+        if earlier is None or earlier.targets.shape[1] != self.targets.shape[1]:
+            return self
+        pairs = zip(earlier, self, strict=True)
+        return SeedTargets(*(np.concatenate(pair)[-MOST_FITTED:] for pair in pairs))
+
+
+def loss_subject(verdict: ModelVerdict) -> dict[str, str]:
+    """A verdict names the whole loss only if its labels were checked too."""
+    return {LOSS_ROWS: "the loss" if LOSS_LABELS in verdict.checked else LOSS_ROWS}
+
+
 def labels_in(stored: Stored, node_type: str) -> list[Lookup]:
     """Return the graph's labels, those with a usual name first."""
     names = [name for t, name in stored.tensors if t == node_type and use_of(name) == "labels"]
@@ -60,6 +80,8 @@ class LossAudit:
     batches: int = 0
     _used: dict[tuple[str, str], Array] = field(default_factory=dict)
     """The ``neighbors`` and the ``seeds`` of each type whose labels were used, as masks."""
+    _recent: dict[str, SeedTargets] = field(default_factory=dict)
+    """The last batches' seeds of each type, since one small batch shows too little."""
 
     def add(self, step: Backward) -> None:
         self.batches += 1
@@ -103,6 +125,11 @@ class LossAudit:
         rows, unchecked = seeds[:MOST_FITTED], self.verdict.unchecked
         candidates = labels_in(self.reference.stored, step.node_type)
         fitted = [self._targets(step, rows, labels) for labels in candidates]
+        pools = []
+        if candidates and fitted[0]:
+            own = SeedTargets(rows, step.sample.batch.nodes[step.node_type].ids[rows], *fitted[0])
+            recent = self._recent[step.node_type] = own.after(self._recent.get(step.node_type))
+            pools = [own, recent]
         if not candidates:
             unchecked[LOSS_LABELS] = "the graph has no labels to compare with"
         elif not any(fitted):
@@ -114,17 +141,20 @@ class LossAudit:
             if bits >= SOME_BITS:
                 self.verdict.checked[LOSS_LABELS] = "the loss's targets against the graph's labels"
             return bits >= SOME_BITS
-        elif not (fitted[0] and self._report_misaligned(step, rows, candidates[0], *fitted[0])):
+        elif not any(
+            self._report_misaligned(step, candidates[0], pool)
+            for pool in pools
+            if pool is pools[0] or _contradict(pool)
+        ):
             unchecked[LOSS_LABELS] = "its targets differ from the graph's labels, as after noise"
         return False
 
-    def _report_misaligned(
-        self, step: Backward, rows: Array, labels: Lookup, targets: Array, true: Array
-    ) -> bool:
+    def _report_misaligned(self, step: Backward, labels: Lookup, held: SeedTargets) -> bool:
+        rows, ids, targets, true = held
         if targets.shape != true.shape:
             return False
-        table, targets = step.sample.batch.nodes[step.node_type], targets.astype(true.dtype)
-        ids, differs = table.ids[rows], (targets != true).any(axis=1)
+        targets = targets.astype(true.dtype)
+        differs = (targets != true).any(axis=1)
         mistakes = {"local ids": rows}
         if (plan := self.reference.plan) and len(
             given := plan.request.seeds.get(step.node_type, ())
@@ -150,10 +180,9 @@ class LossAudit:
             if (fit := self._targets(step, rows, labels)) and _bits(*fit) >= ENOUGH_BITS:
                 assert step.outputs is not None
                 outputs, targets = step.outputs[rows], fit[0]
-                is_chance = outputs.min() >= 0 and outputs.max() <= 1
                 own = classes_of(outputs)[:, None]
                 if targets.shape == outputs.shape:
-                    own = outputs > (0.5 if is_chance else 0)
+                    own = outputs > threshold_of(outputs)
                 return bool((own != targets).any())
         return False
 
@@ -238,6 +267,12 @@ def _on_held_out_seeds(leak: str, evidence: Mapping[str, Any]) -> Diagnostic:
         fixes=[Fix("Give the loader only the training nodes", TRAINING_SEEDS)],
         **evidence,
     )
+
+
+def _contradict(held: SeedTargets) -> bool:
+    """Whether the labels repeat often enough to show that the targets are no function of them."""
+    repeat = 2 * len(np.unique(held.true, axis=0)) <= len(held.true)
+    return repeat and _bits(held.targets, held.true) < 0
 
 
 def _bits(targets: Array, true: Array) -> float:

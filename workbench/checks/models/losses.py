@@ -1,6 +1,7 @@
 """Run the user's loss on a copy of a batch, with its own labels and with others."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ from workbench.checks.models.probing import (
 from workbench.graph.arrays import Array
 from workbench.readers.framework_graphs import dense_numpy
 from workbench.sampling.request import HAS_NEIGHBORS
+
+FAR_LABEL = 6e4
+"""A label past any usual output, which float16 still holds."""
 
 
 class LossError(Exception):
@@ -50,12 +54,19 @@ def run_loss(prober: Prober, probe: Probe, loss: Callable[[Any, Any], Any]) -> B
         raise UntestableError("it gives the model's output no gradient")
     seeds, relabelled = probe.sample.batch.nodes[node_type].num_seeds, None
 
-    def moved_by_labels_from(first: int) -> Array:
-        other = edited(probe, _relabelling(first))
+    def moved_by(edit: Edit) -> Array:
+        other = edited(probe, edit)
         changed = gradient_with(other if prober.forward else prober.model.place(other))
         assert changed is not None and gradient is not None
-        moved = ~np.isclose(gradient, changed, rtol=1e-3, atol=0, equal_nan=True)
-        return first + np.flatnonzero(moved[first:].any(axis=1))
+        moved: Array = ~np.isclose(gradient, changed, rtol=1e-3, atol=0, equal_nan=True)
+        return np.asarray(moved.any(axis=1))
+
+    def moved_by_labels_from(first: int) -> Array:
+        moved = moved_by(_relabelling(first))
+        for far in (-FAR_LABEL, FAR_LABEL):  # an L1 loss sees only which side a label is on
+            with suppress(LossError):
+                moved |= moved_by(_relabelling(first, far))
+        return first + np.flatnonzero(moved[first:])
 
     has_neighbors = gradient[seeds:].any() and probe.sample.request.scheme in HAS_NEIGHBORS
     if has_neighbors and len(moved_by_labels_from(0)):  # else its labels are not the batch's
@@ -64,15 +75,21 @@ def run_loss(prober: Prober, probe: Probe, loss: Callable[[Any, Any], Any]) -> B
     return Backward(probe.sample, node_type, outputs, gradient, precision_of(main), relabelled)
 
 
-def _relabelling(first: int) -> Edit:
-    """Give the rows from ``first`` on the next label that occurs. A mark for "no label" stays."""
+def _relabelling(first: int, far: float | None = None) -> Edit:
+    """Give the rows from ``first`` on the next label that occurs, or if they are floats ``far``.
+
+    A mark for "no label" stays.
+    """
 
     def change(_: str, tensor: Any) -> Any:
         labels = dense_numpy(tensor)
         is_label = np.isfinite(labels) & ((labels >= 0) | (labels % 1 != 0))
         if not len(known := np.unique(labels[is_label])):
             return tensor
-        others = np.where(is_label, known[(known.searchsorted(labels) + 1) % len(known)], labels)
+        others = known[(known.searchsorted(labels) + 1) % len(known)]
+        if far is not None and labels.dtype.kind == "f" and len(known) > 2:
+            others = np.full_like(labels, far)
+        others = np.where(is_label, others, labels)
         return with_rows(tensor, np.arange(first, len(labels)), others[first:])
 
     return Edit(("labels",), change)

@@ -73,16 +73,19 @@ class Neighborhoods:
         return chosen
 
 
-def distances(sample: Sample, starts: dict[str, Array]) -> dict[str, Array]:
-    """Return each node's distance from some of the seeds, along the edges of the batch."""
+def distances(
+    sample: Sample, starts: dict[str, Array], *, along: bool = True, against: bool = False
+) -> dict[str, Array]:
+    """Return each node's distance from some seeds, along the way that edges were drawn or back."""
     batch, steps = sample.batch, []
     may_hide_reverses = batch.added_edges or sample.request.scheme not in (ROWS, LABOR, LADIES)
     for hop in batch.hops:
         for edge_type, rows in hop.items():
             center, neighbor = edge_type.ends(batch.direction)
             centers = rows.frontier[cells(rows.indptr)[0]]
-            steps.append((center, centers, neighbor, rows.neighbors))
-            if may_hide_reverses:
+            if along or may_hide_reverses:
+                steps.append((center, centers, neighbor, rows.neighbors))
+            if against or may_hide_reverses:
                 steps.append((neighbor, rows.neighbors, center, centers))
     found = {t: np.full(len(table.ids), FAR) for t, table in batch.nodes.items()}
     for node_type, ids in starts.items():

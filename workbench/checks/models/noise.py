@@ -36,7 +36,7 @@ class Flips:
 
     def add(self, first: Outputs, second: Outputs) -> None:
         self.seeds += len(first.values)
-        self.changed += int((first.classes != second.classes).sum())
+        self.changed += int(first.flips(second).sum())
 
     def finding(self) -> Diagnostic | None:
         if self.changed < max(NOISY * self.seeds, 1):

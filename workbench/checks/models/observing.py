@@ -8,7 +8,7 @@ from workbench.batches.tensors import as_matrix, has_numeric_rows
 from workbench.checks.loaders.following import Follower
 from workbench.checks.models.calling import inputs_of, leaves
 from workbench.checks.models.features import judge_features
-from workbench.checks.models.labels import LOSS_ROWS, Backward, LossAudit
+from workbench.checks.models.labels import LOSS_ROWS, Backward, LossAudit, loss_subject
 from workbench.checks.models.model import Arguments, Model
 from workbench.checks.models.outputs import has_node_rows, main_part, precision_of
 from workbench.checks.models.verdict import ModelVerdict, headline
@@ -18,7 +18,6 @@ from workbench.sampling import Sample
 PATIENCE = 3
 """For so many later batches, an audited one waits for its call and its gradient."""
 INPUTS, MODEL = "the model's features", "the model"
-_SUBJECTS = {INPUTS: "the model's inputs", LOSS_ROWS: "the loss"}
 _NO_CALL = "no call was seen: call model(...) and not model.forward(...), on the module given"
 
 
@@ -185,7 +184,7 @@ class ModelWatch:
 
     @property
     def report(self) -> Report:
-        report = self.verdict.report(_SUBJECTS)
+        report = self.verdict.report({INPUTS: "the model's inputs", **loss_subject(self.verdict)})
         if MODEL not in report.unchecked:
             if LOSS_ROWS in report.unchecked and self._losses is None:
                 report.unchecked["the model's loss"] = report.unchecked.pop(LOSS_ROWS)

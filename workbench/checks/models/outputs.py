@@ -38,9 +38,10 @@ class Outputs:
     def lengths(self) -> Array:
         return np.linalg.norm(self.values, axis=1)
 
-    @property
-    def classes(self) -> Array:
-        return classes_of(self.values)
+    def flips(self, other: "Outputs") -> Array:
+        """Whether each row has another class there."""
+        here, there = np.split(classes_of(np.vstack([self.values, other.values])), 2)
+        return here != there
 
     def change(self, other: "Outputs") -> float:
         """Return the largest difference, in units of what rounding may do."""
@@ -54,8 +55,15 @@ class Outputs:
 
 
 def classes_of(values: Array) -> Array:
-    """Return each row's argmax, or the sign of a single logit."""
-    return values.argmax(axis=1) if values.shape[1] > 1 else (values[:, 0] > 0).astype(int)
+    """Return each row's argmax. A single column is cut at its ``threshold_of``."""
+    if values.shape[1] > 1:
+        return values.argmax(axis=1)
+    return (values[:, 0] > threshold_of(values)).astype(int)
+
+
+def threshold_of(values: Array) -> float:
+    """Values that all lie from 0 to 1 are probabilities, and any others are logits."""
+    return 0.5 if values.min() >= 0 and values.max() <= 1 else 0
 
 
 def precision_of(tensor: Any) -> float:

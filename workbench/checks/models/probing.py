@@ -32,7 +32,7 @@ THIN = 2
 """The fanout of a hop that need only be there."""
 USUAL_EDGES, MOST_EDGES = 300_000, 3_000_000
 """An experiment draws up to the first, unless too few seeds fit in that."""
-FEWEST_SEEDS, MOST_SEEDS = 4, 512
+FEWEST_SEEDS, MOST_SEEDS, MOST_BATCHES = 4, 512, 16
 
 
 class ModelError(Exception):
@@ -211,6 +211,19 @@ class Prober:
         if not np.isfinite(outputs.values).all():
             raise UntestableError("the model's outputs hold NaN or infinity")
         return outputs
+
+    def shallow_and_deep(self, items: Array, few: int, many: int) -> tuple[Outputs, Outputs]:
+        """Return some seeds' outputs with every neighbor drawn, for two numbers of hops.
+
+        The first are from batches of the loader's size. In a larger one, more of the hops that
+        a seed lacks come with the other seeds.
+        """
+        size = self.redraw.batch_size
+        items = items[: MOST_BATCHES * size]
+        groups = np.split(items, range(size, len(items), size))
+        parts = [self.outputs(self.draw(group, self.whole(few))) for group in groups]
+        shallow = replace(parts[0], values=np.vstack([part.values for part in parts]))
+        return shallow, self.outputs(self.draw(items, self.whole(many)))
 
     def measure_width(self, probe: Probe) -> None:
         def note(_: str, arguments: Any, output: Any) -> None:

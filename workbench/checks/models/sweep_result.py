@@ -14,7 +14,7 @@ from workbench.findings import refusal
 from workbench.findings.words import aligned, plural
 from workbench.graph.arrays import Array
 
-USUAL_FLIPS = 0.01
+USUAL_BOUND = 0.01
 
 
 class Setting(NamedTuple):
@@ -42,6 +42,8 @@ class Sweep:
     batches: int
     notes: Sequence[str]
     """What limits the meaning of the numbers."""
+    measure: str
+    """What is bounded unless the caller says: ``flips`` or ``error``."""
 
     def rows(self) -> list[dict[str, float]]:
         found = []
@@ -58,7 +60,7 @@ class Sweep:
         """A DataFrame with one row for each setting. Sizes are the mean of a batch.
 
         ``error`` is mean ‖output - exact‖ / mean ‖exact‖, and ``flips`` is the share of seeds whose
-        argmax differs, or sign for one logit. A ``_sem`` is the standard error over the seeds.
+        class differs. A ``_sem`` is the standard error over the seeds.
         """
         import pandas as pd
 
@@ -68,7 +70,7 @@ class Sweep:
     def recommend(self, *, flips: float | None = None, error: float | None = None) -> Any:
         """Return the setting with the fewest edges within the bounds; by default, 1% flips.
 
-        If none is, that is logged, and None is returned.
+        For a regression the default is 1% error. If none is, that is logged, and None is returned.
         """
         given = {"flips": flips, "error": error}
         bounds = {name: bound for name, bound in given.items() if bound is not None}
@@ -78,7 +80,7 @@ class Sweep:
             ):
                 message = f"{name} is {bound!r}, but must be a share, such as 0.01 for 1%."
                 raise refusal("invalid-argument", message, argument=name)
-        best, advice = self._cheapest(bounds or {"flips": USUAL_FLIPS})
+        best, advice = self._cheapest(bounds or {self.measure: USUAL_BOUND})
         if best is None:
             logging.getLogger("workbench").warning(advice)
         return best and best.fanouts
@@ -106,7 +108,7 @@ class Sweep:
 
     @property
     def remarks(self) -> list[str]:
-        return [self._cheapest({"flips": USUAL_FLIPS})[1], *self.notes]
+        return [self._cheapest({self.measure: USUAL_BOUND})[1], *self.notes]
 
     def spelled(self) -> list[list[str]]:
         """Return ``table`` as text, with its heading as the first row."""

@@ -12,9 +12,9 @@ from workbench.batches.reading import unsupported
 from workbench.checks.loaders.reference import reference_for, require_iterable, training_loader
 from workbench.checks.models import caches
 from workbench.checks.models.border import draw_pair
-from workbench.checks.models.depth import MOST_SETTLING_HOPS, find_depth, settle
+from workbench.checks.models.depth import MOST_SETTLING_HOPS, MixesRowsError, find_depth, settle
 from workbench.checks.models.model import read_model, require_function
-from workbench.checks.models.outputs import Outputs, percent
+from workbench.checks.models.outputs import Outputs, classes_of, percent
 from workbench.checks.models.probing import ModelError, Prober, UntestableError, probing
 from workbench.checks.models.sweep_result import Setting, Sweep
 from workbench.checks.models.verdict import explained
@@ -32,6 +32,7 @@ from workbench.sampling.schemes.table import require_drawable
 MOST_EXACT_EDGES = 8_000_000
 MOST_EXACT_PARTS = 8
 """A batch's exact outputs are computed in at most so many parts. Its other seeds are left out."""
+_NOT_THE_WHOLE_GRAPH = 'For this model "exact" is not the whole graph\'s'
 
 
 def sweep(
@@ -130,7 +131,11 @@ def _sweep(
                 _measure(prober, listed, hops, groups, [r for r, _ in exact], whole, repeats)
             )
             advance(1 + len(groups) * (1 + len(measured)))
-    return Sweep(measured, whole.lengths, _degrees(prober, kept), depth, len(groups), notes)
+    measure, degrees = "flips", _degrees(prober, kept)
+    if whole.values.shape[1] == 1 and not np.ptp(classes_of(whole.values)):
+        measure = "error"
+        notes.append("No two exact outputs differ in class, as in a regression: flips say little.")
+    return Sweep(measured, whole.lengths, degrees, depth, len(groups), notes, measure)
 
 
 def _prepare(prober: Prober, items: Array, fanouts: list[Fanout]) -> list[str]:
@@ -155,7 +160,11 @@ def _exact_depth(
 ) -> int:
     depth, is_shown = max(len(hops) for _, hops in settings), True
     with suppress(UntestableError, ModelError):
-        found = find_depth(prober)
+        try:
+            found = find_depth(prober)
+        except MixesRowsError as error:  # more hops would only grow the batch
+            notes.append(f"{_NOT_THE_WHOLE_GRAPH}, since {error}. wb.audit_model says more.")
+            return depth
         is_shown = found.is_exact
         depth = max(found.hops, 1 if is_shown else prober.hops, 1)
     if prober.is_random:
@@ -178,9 +187,8 @@ def _exact_depth(
         )
         if joined.differs_from(alone):
             notes.append(
-                f"With every neighbor drawn, outputs still vary by {percent(alone.error(joined))} "
-                'with the rest of the batch, so "exact" is not the whole graph\'s. '
-                "wb.audit_model says why."
+                f"{_NOT_THE_WHOLE_GRAPH}: with every neighbor drawn, outputs still vary by "
+                f"{percent(alone.error(joined))} with the batch. wb.audit_model says why."
             )
     return depth
 
@@ -219,7 +227,7 @@ def _measure(
                 argument="fanouts",
             )
         distances.append(drawn.distances(exact))
-        flips.append(drawn.classes != exact.classes)
+        flips.append(drawn.flips(exact))
     nodes, edges = np.mean(sizes, axis=0)
     return Setting(listed, nodes, edges, np.mean(distances, axis=0), np.mean(flips, axis=0))
 
