@@ -27,6 +27,7 @@ def test_the_unfused_sampler_passes_and_its_blocks_give_the_convention():
     def make_sampler(graph, fanouts, random_state):
         import torch
 
+        dgl.utils.set_num_threads(1)  # on more, a block's local ids depend on their timing
         real, sampler = graph.to_dgl(), dgl.dataloading.NeighborSampler(fanouts, fused=False)
         dgl.seed(random_state)
         return lambda seeds: sampler.sample(real, torch.from_numpy(seeds))
