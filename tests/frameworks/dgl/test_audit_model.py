@@ -122,6 +122,26 @@ def test_graph_conv_sees_the_border(graph, make):
     assert report["batch-dependent-output"].evidence.details["layers"] == ["layers.0", "layers.1"]
 
 
+def test_an_aggregator_that_minds_the_order_of_neighbors(graph):
+    report = wb.audit_model(Stack(lambda a, b: gnn.SAGEConv(a, b, "lstm")), from_dgl(graph, [5, 5]))
+    assert "another order" in report["batch-dependent-output"].cause
+
+
+def test_no_model_is_run_on_edges_that_point_outside_their_block(graph):
+    def forward(model, batch):
+        calls.append(batch)  # the real layers would corrupt the heap
+        return torch.zeros(len(batch[1]), CLASSES)
+
+    calls, loader = [], from_dgl(graph, [5, 5], edge_dir="out")
+    report = wb.audit_model(Stack(), loader, forward=forward)
+    assert "the model" in report.unchecked
+    for said in (report, wb.Workbench(loader, model=Stack(), forward=forward).report):
+        assert [found.code for found in said].count("malformed-batch") == 1
+    with pytest.raises(wb.WorkbenchError, match="malformed-batch"):
+        wb.sweep(Stack(), loader, [[2, 2]], forward=forward)
+    assert not calls
+
+
 def test_the_fix_for_graph_conv_gives_the_whole_graphs_outputs(graph):
     model, plain = Stack(gnn.GraphConv), graph.local_var()
     fix = wb.audit_model(model, from_dgl(graph, [5, 5]))["batch-dependent-output"].fixes[0]

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 import torch_geometric.transforms as T
 from torch_geometric import nn as gnn
+from torch_geometric.data import Data
 from torch_geometric.loader import (
     ClusterData,
     ClusterLoader,
@@ -19,7 +20,7 @@ from torch_geometric.loader import (
     NeighborSampler,
     ShaDowKHopSampler,
 )
-from torch_geometric.utils import degree, scatter
+from torch_geometric.utils import degree, scatter, to_undirected
 
 import workbench as wb
 from tests.frameworks.planted import CLASSES, NODES, WIDTH, faults, is_clean
@@ -223,6 +224,90 @@ def test_the_layer_that_depends_on_the_batch_is_named(data, make, layer):
     assert report["batch-dependent-output"].evidence.details["layers"] == [layer]
 
 
+def before_the_layers(change):
+    return lambda: Custom(lambda p, b: p["gnn"](change(b), b.edge_index), gnn=Stack())
+
+
+def weighted_by_the_batch():
+    def run(p, b):
+        weights = (1 + degree(b.edge_index[1], len(b.x)))[b.edge_index[0]] ** -0.5
+        return p["gnn"](b.x, b.edge_index, weights)
+
+    return Custom(run, gnn=gnn.GCN(WIDTH, 32, 2, CLASSES, normalize=False))
+
+
+@pytest.mark.parametrize(
+    ("make", "words", "layers"),
+    [
+        (before_the_layers(lambda b: b.x + b.x.mean(0)), "no edge joins", []),
+        (
+            before_the_layers(lambda b: b.x / (1 + degree(b.edge_index[1], len(b.x)))[:, None]),
+            "degrees",
+            [],
+        ),
+        (weighted_by_the_batch, "degrees", []),
+        (
+            lambda: Custom(
+                lambda p, b: p["gps"](b.x, b.edge_index),
+                gps=gnn.GPSConv(WIDTH, gnn.SAGEConv(WIDTH, WIDTH)),
+            ),
+            "no edge joins",
+            ["parts.gps"],  # its attention, and not the norm that follows that
+        ),
+    ],
+)
+def test_a_layer_is_not_blamed_for_what_it_was_given(data, make, words, layers):
+    found = wb.audit_model(make(), loader_of(data))["batch-dependent-output"]
+    assert words in found.cause and found.evidence.details["layers"] == layers
+
+
+def test_features_that_a_transform_computes_from_the_batch(data):
+    model, transform = gnn.GraphSAGE(WIDTH + 61, 16, 2, CLASSES), T.OneHotDegree(60)
+    found = wb.audit_model(model, loader_of(data, transform=transform))["batch-dependent-output"]
+    assert "transform" in found.cause and not found.evidence.details["layers"]
+    assert is_clean(wb.audit_model(model, loader_of(transform(data))))
+
+
+def test_degrees_are_not_blamed_where_a_missing_hop_would_look_the_same():
+    torch.manual_seed(0)
+    edges = to_undirected(torch.stack([torch.zeros(9, dtype=int), torch.arange(1, 10)]))
+    star, model = Data(x=torch.randn(10, WIDTH), edge_index=edges), Stack(depth=3)
+    report = wb.audit_model(model, NeighborLoader(star, [3, 3], batch_size=4))
+    found = report["batch-dependent-output"]
+    assert "reads more than 2 hops" in found.cause and not found.evidence.details["layers"]
+    assert not faults(wb.audit_model(model, NeighborLoader(star, [3, 3, 3], batch_size=4)))
+
+
+def test_a_dtype_that_the_model_and_its_loss_take_needs_no_note(data):
+    def casting(out, batch):
+        return F.cross_entropy(out[: batch.batch_size], batch.y[: batch.batch_size].long())
+
+    def noted(report):
+        return {found.evidence.argument for found in report if found.code == "data-dtype"}
+
+    data.x, data.y, model = data.x.double(), data.y.int(), Stack().double()
+    assert noted(wb.audit_loader(loader_of(data))) == {"x", "y"}
+    assert noted(wb.audit_model(model, loader_of(data))) == {"y"}
+    assert not noted(wb.audit_model(model, loader_of(data), loss=casting))
+    train(model, watched := wb.watch(loader_of(data), model=model), casting)
+    assert not noted(watched.report)
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (slice(-40, None), "40 neighbors, and of no seed"),
+        (slice(1, 70), "6 neighbors beside 63 seeds"),
+    ],
+)
+def test_a_loss_on_neighbors_counts_only_the_seeds_that_it_uses(data, rows, words):
+    def loss(out, batch):
+        return F.cross_entropy(out[rows], batch.y[rows])
+
+    said = wb.audit_model(Stack(), loader_of(data), loss=loss, batches=1)["loss-on-neighbors"]
+    assert words in said.message
+
+
 @pytest.mark.parametrize("seen", ["nothing", "the whole graph", "a batch"])
 def test_a_cache_is_found_whatever_it_holds(data, seen):
     model, loader = Stack(gnn.GCNConv, cached=True), loader_of(data, [5, 5, 5])
@@ -395,7 +480,7 @@ def test_the_script_replays_the_finding_alone(data, tmp_path):
 @pytest.mark.parametrize(
     ("cause", "forward"),
     [
-        ("positions in the batch", lambda m, b, data: m(data.x[: b.num_nodes], b.edge_index)),
+        ("read by local ids", lambda m, b, data: m(data.x[: b.num_nodes], b.edge_index)),
         ("against the batch's edges", lambda m, b, _: m(b.x, b.edge_index.flip(0))),
         ("no edge joins", lambda m, b, _: m(b.x - b.x.mean(0), b.edge_index)),
         (None, lambda m, b, data: m(data.x[b.n_id], b.edge_index)),

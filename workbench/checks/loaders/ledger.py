@@ -13,6 +13,7 @@ from workbench.checks.loaders.reach import Reach
 from workbench.findings import Diagnostic, Report
 from workbench.findings.words import plural
 from workbench.graph.types import EdgeType
+from workbench.graph.uses import Use, use_of
 from workbench.sampling import Sample
 from workbench.sampling.batch import TensorVerdict
 from workbench.sampling.pairs import count_pairs
@@ -45,6 +46,8 @@ class Ledger:
         self._batches_with: Counter[Kind] = Counter()
         self._negatives = self._false_negatives = 0
         self._tensors: dict[str, TensorVerdict] = {}
+        self.accepted: set[Use] = set()
+        """The tensors that a model or a loss has taken, so that their dtypes need no note."""
         self.reach, self._edges = Reach(), "the edges"
         self._has_sample = False
         self._worst: Report | None = None
@@ -108,7 +111,12 @@ class Ledger:
         said = {kind_of(d) for d in found}
         of_model = [d for d in self.model if kind_of(d) not in said]
         proved = {d.code for d in of_model}
-        return [*(d for d in found if d.severity != "note" or d.code not in proved), *of_model]
+        found = [d for d in found if d.severity != "note" or self._stands(d, proved)]
+        return [*found, *of_model]
+
+    def _stands(self, note: Diagnostic, proved: set[str]) -> bool:
+        is_accepted = use_of(note.evidence.argument or "") in self.accepted
+        return note.code not in proved and not (note.code == "data-dtype" and is_accepted)
 
     @property
     def general_findings(self) -> list[Diagnostic]:

@@ -1,39 +1,22 @@
 """Does the model see the batch's border? With every neighbor drawn, only those may count."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from workbench.checks.models import dependence
 from workbench.checks.models.depth import MixesRowsError, ReadsBackwardsError, settle
-from workbench.checks.models.isolating import first_to_mix, reading_other_edges
+from workbench.checks.models.isolating import features_cause_it, first_to_mix, reading_other_edges
 from workbench.checks.models.outputs import Outputs, percent
 from workbench.checks.models.probing import MOST_EDGES, Probe, Prober, UntestableError
-from workbench.findings import Diagnostic, Fix, finding
-from workbench.findings.words import listing, plural
-from workbench.graph.arrays import Array
+from workbench.findings import Diagnostic, finding
+from workbench.findings.words import plural
+from workbench.graph.arrays import Array, cells
 from workbench.sampling.request import ROWS
 
 FEWEST_ALONE = 16
-
-
-class Dependence(NamedTuple):
-    text: str
-    fix: Fix
-    layers: Sequence[str] = ()
-
-
-_BACKWARDS = Dependence(
-    "Messages flow against the batch's edges, so a seed hears from the nodes that drew it.",
-    Fix("Pass the edges as the batch has them; reverse them in the graph, before the loader"),
-)
-_LOCAL_IDS = Dependence(
-    "They also change with the seeds' order, as when a table of the whole graph is read by "
-    "positions in the batch.",
-    Fix("Read it by global ids", "table[batch.n_id]  # of edges: batch.e_id; in DGL: dgl.NID"),
-)
 
 
 class Pair(NamedTuple):
@@ -77,31 +60,41 @@ def _apart(prober: Prober, links: Array, depth: int) -> tuple[Array, Array]:
 
 
 def check_border(
-    prober: Prober, pair: Pair, depth: int, *, mixes: MixesRowsError | None
+    prober: Prober, pair: Pair, depth: int, *, mixes: MixesRowsError | None, knows_hops: bool
 ) -> Diagnostic | None:
-    count, alone = len(pair.items), prober.outputs(pair.alone)
-    joined = prober.outputs(pair.joined).first(count)
+    """``knows_hops`` says that the model reads the features of no more than ``depth`` hops."""
+    items, small, large = pair
+    count, alone = len(items), prober.outputs(small)
+    joined = prober.outputs(large).first(count)
     if not joined.differs_from(alone):
         return None
-    again = prober.outputs(prober.draw(pair.items, prober.whole(depth)))
-    if again.differs_from(alone) and not (prober.redraw.of_links and _is_as_stored(prober, pair)):
+    again = prober.draw(items, prober.whole(depth))
+    is_repeatable = not prober.outputs(again).differs_from(alone)
+    is_reordered = not is_repeatable and _differ_only_in_order(prober, small, again)
+    has_other_negatives = prober.redraw.of_links and _is_as_stored(prober, pair)
+    if not (is_repeatable or is_reordered or has_other_negatives):
         raise UntestableError("two draws of every neighbor differ, as with a random transform")
     error, seeds = alone.error(joined), plural(count, "seed")
     message = f"the outputs of {seeds} change by {percent(error)} when their batch grows"
     if isinstance(mixes, ReadsBackwardsError):
-        cause = _BACKWARDS
-    elif not again.differs_from(alone) and _minds_the_order(prober, pair, depth, alone):
-        cause = _LOCAL_IDS
+        cause = dependence.BACKWARDS
+    elif features_cause_it(prober, small, large, alone):
+        cause = dependence.TRANSFORM
+    elif is_reordered or (is_repeatable and _minds_the_order(prober, pair, depth, alone)):
+        cause = dependence.ORDER
     elif mixes:
-        cause = _mixing(prober, pair, alone)
+        cause = dependence.mixing(prober, first_to_mix(prober, small, large, alone.precision))
     else:
-        cause = _degrees(prober, pair, alone)
+        if knows_hops or prober.redraw.is_layered:
+            cause = dependence.degrees(prober, reading_other_edges(prober, small, large, alone))
+        else:
+            cause = dependence.degrees_or_hops(prober, depth)
         error, message = _size(prober, depth) or (error, message)
     return finding(
         "batch-dependent-output",
         f"With every neighbor drawn, {message}.",
         cause=cause.text,
-        fixes=[cause.fix],
+        fixes=cause.fixes,
         details={"error": error, "layers": [*cause.layers]},
     )
 
@@ -112,27 +105,23 @@ def _minds_the_order(prober: Prober, pair: Pair, depth: int, alone: Outputs) -> 
     return replace(turned, values=turned.values[::-1]).differs_from(alone)
 
 
-def _mixing(prober: Prober, pair: Pair, alone: Outputs) -> Dependence:
-    layers = first_to_mix(prober, pair.alone, pair.joined, alone.precision)
-    text = f"In {_who(prober, layers)}, a node's row depends on rows that no edge joins it to."
-    code = 'torch.nn.LayerNorm(width)  # PyG\'s LayerNorm needs mode="node"'
-    return Dependence(
-        text, Fix("Normalize each row by itself, or by running statistics", code), layers
-    )
+def _differ_only_in_order(prober: Prober, first: Probe, second: Probe) -> bool:
+    """DGL may number the nodes of one neighborhood differently from draw to draw."""
+    tensors = prober.reference.sample_of(first.batch, spot_check=True).batch.tensors
+    if any(tensor.not_compared or tensor.findings for tensor in tensors):
+        return False
+    return _edges_of(first) == _edges_of(second)
 
 
-def _degrees(prober: Prober, pair: Pair, alone: Outputs) -> Dependence:
-    layers = reading_other_edges(prober, pair.alone, pair.joined, alone)
-    text = (
-        f"In {_who(prober, layers)}, a node's row depends on which other edges the batch holds. "
-        "That is the mark of normalizing by degrees that are counted in the batch."
-    )
-    code = prober.redraw.request.convention.normalizes_with
-    return Dependence(text, Fix("Normalize by the whole graph's degrees", code), layers)
-
-
-def _who(prober: Prober, layers: Sequence[str]) -> str:
-    return listing(map(prober.model.title_of, layers)) or "the model"
+def _edges_of(probe: Probe) -> list[bytes]:
+    """Return each hop's edges of each type by their global ids, in one order."""
+    batch, found = probe.sample.batch, []
+    for hop in batch.hops:
+        for edge_type, rows in hop.items():
+            centers, others = (batch.nodes[end].ids for end in edge_type.ends(batch.direction))
+            pairs = np.c_[centers[rows.frontier[cells(rows.indptr)[0]]], others[rows.neighbors]]
+            found.append(pairs[np.lexsort(pairs.T)].tobytes())
+    return found
 
 
 def _is_as_stored(prober: Prober, pair: Pair) -> bool:

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from workbench.checks.auditing.entry import unread
+from workbench.checks.auditing.table import MISREADINGS
 from workbench.checks.loaders.entry import loader_crash
 from workbench.checks.loaders.following import Follower
 from workbench.checks.loaders.ledger import Ledger
@@ -84,7 +85,8 @@ def audit_model(
             ):
                 advance(done + 1)
     except WorkbenchError as error:
-        ledger.add(error.report)
+        said = {found.code for found in ledger.findings if found.severity == "error"}
+        ledger.add(found for found in error.report if found.code not in said & {*MISREADINGS})
         verdict.unchecked = {MODEL: "the input could not be read"}
     except Exception as error:
         ledger.add([loader_crash(error)])
@@ -165,6 +167,7 @@ class Experiments:
         caches.make_ready(prober, probe)
         read_outputs(prober.call(probe)[0], probe.sample, probe.ends)  # to refuse what does not fit
         del self.verdict.unchecked[MODEL]
+        self.follower.ledger.accepted.add("features")
         prober.measure_width(probe)
         with suppress(UntestableError):
             first, second = (prober.outputs(probe, repeatable=False) for _ in range(2))
@@ -207,6 +210,7 @@ class Experiments:
                     self.verdict.add(found, probe.sample)
                 self.loss = None
                 raise UntestableError("it raised an error") from None
+            self.follower.ledger.accepted.add("labels")
 
     def _crashed(self, error: ModelError, probe: Probe) -> None:
         assert error.__cause__
@@ -242,7 +246,8 @@ class Experiments:
             deep = self._border_depth(depth)
             pair = border.draw_pair(prober, deep)
             left_out = len(prober.neighborhoods.left_out)
-            if found := border.check_border(prober, pair, deep, mixes=mixes):
+            is_known = depth is not None and depth.is_exact
+            if found := border.check_border(prober, pair, deep, mixes=mixes, knows_hops=is_known):
                 verdict.add(found, pair.alone.sample)
             seeds = plural(len(pair.items), "seed")
             verdict.checked[BORDER] = f"{seeds} with every neighbor, alone and in a larger batch"

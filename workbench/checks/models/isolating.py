@@ -1,17 +1,20 @@
-"""Find the layer that makes a seed's output differ between a small batch and a large one."""
+"""Find what makes a seed's output differ between a small batch and a large one.
+
+A layer is named only if it was given the same values in both, and gave back others.
+"""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.batches.redrawing import with_rows
+from workbench.batches.redrawing import Edit, with_rows
 from workbench.batches.tensors import has_numeric_rows
 from workbench.checks.models.calling import leaves
 from workbench.checks.models.model import Arguments
 from workbench.checks.models.outputs import Outputs, row_counts
-from workbench.checks.models.probing import Probe, Prober
+from workbench.checks.models.probing import Probe, Prober, edited
 from workbench.graph.arrays import Array, places_in
 from workbench.readers.framework_graphs import dense_numpy
 
@@ -22,23 +25,73 @@ LayerCall = tuple[str, int]
 """A layer's name, and the number of its call."""
 
 
-class LayerRows(NamedTuple):
-    """The output of a layer that takes and gives rows of nodes."""
+class NodeRows(NamedTuple):
+    """A tensor with a row for each of a batch's first nodes of one type."""
 
     ids: Array
     values: Array
-    seeds: int
-    takes_more: bool
-    """It was given something beside those rows, such as the edges."""
+
+    @classmethod
+    def of(cls, tensor: Any, probe: Probe, node_type: str, only_seeds: bool = False) -> "NodeRows":
+        table = probe.sample.batch.nodes[node_type]
+        values = np.array(dense_numpy(tensor)[: table.num_seeds if only_seeds else None])
+        return cls(table.ids[: len(values)], values)
+
+    def placed_in(self, other: "NodeRows") -> tuple[Array, Array]:
+        """Return where ``other`` has these nodes, and their values here."""
+        if not len(other.ids):
+            return other.ids, other.values
+        places = places_in(other.ids, self.ids)
+        is_shared = other.ids[places] == self.ids
+        return places[is_shared], self.values[is_shared]
+
+    def differs_from(self, other: "NodeRows", precision: float) -> bool:
+        places, values = self.placed_in(other)
+        here, there = Outputs(values, precision), Outputs(other.values[places], precision)
+        return values.size > 0 and here.differs_from(there)
+
+
+class LayerRows(NamedTuple):
+    """One call of a layer that takes and gives rows of nodes."""
+
+    given: NodeRows
+    output: NodeRows
+    weights: list[Array]
+    """The vectors of floats that it was given beside those rows, with a weight for each edge."""
+
+    def has_weights_of(self, small: "LayerRows") -> bool:
+        """Edges cannot be matched here, but a larger batch must hold the same weights and more."""
+        pairs = zip(small.weights, self.weights, strict=False)
+        return all(Counter(few.tolist()) <= Counter(many.tolist()) for few, many in pairs)
+
+
+def features_cause_it(prober: Prober, small: Probe, large: Probe, alone: Outputs) -> bool:
+    """Whether the seeds' outputs move when the large batch gets the features of the small one."""
+    if any(table.roots is not None for table in small.sample.batch.nodes.values()):
+        return False
+    carried: list[NodeRows] = []
+
+    def note(node_type: str, tensor: Any) -> Any:
+        carried.append(NodeRows.of(tensor, small, node_type))
+        return tensor
+
+    def patch(node_type: str, tensor: Any) -> Any:
+        return with_rows(tensor, *next(in_turn).placed_in(NodeRows.of(tensor, large, node_type)))
+
+    edited(small, Edit(("features",), note))
+    in_turn = iter(carried)
+    count, patched = len(alone.values), prober.outputs(large, Edit(("features",), patch))
+    return patched.first(count).differs_from(prober.outputs(large).first(count))
 
 
 def first_to_mix(prober: Prober, small: Probe, large: Probe, precision: float) -> list[str]:
     """The seeds have all their neighbors in both batches, so no right layer changes their rows."""
-    for (name, _), rows, places, others in _matched(prober, small, large):
-        seeds = slice(rows.seeds)
-        here, there = (Outputs(v, precision) for v in (rows.values[seeds], others[places[seeds]]))
-        if rows.seeds and here.differs_from(there):
-            return [name]
+    heres, theres = (_run(prober, probe, {}, only_seeds=True)[0] for probe in (small, large))
+    for call, here in heres.items():
+        if (there := theres.get(call)) is None or here.given.differs_from(there.given, precision):
+            continue
+        if here.output.differs_from(there.output, precision):
+            return [call[0]]
     return []
 
 
@@ -49,60 +102,50 @@ def reading_other_edges(prober: Prober, small: Probe, large: Probe, alone: Outpu
     """
     count, guilty = len(alone.values), []
     patches: dict[LayerCall, tuple[Array, Array]] = {}
-    before = prober.outputs(large).first(count)
-    for call, rows, places, _ in _matched(prober, small, large):
-        if len(patches) == MOST_LAYERS or not before.differs_from(alone):
+    layers, before = _run(prober, large, patches)
+    for call, here in _run(prober, small, {})[0].items():
+        if len(patches) == MOST_LAYERS or not before.first(count).differs_from(alone):
             break
-        if rows.takes_more:
-            patches[call] = places[places >= 0], rows.values[places >= 0]
-            after = _run_patched(prober, large, patches).first(count)
-            guilty += [call[0]] * after.differs_from(before)
+        if (there := layers.get(call)) is None or not there.has_weights_of(here):
+            continue
+        if not here.given.differs_from(there.given, alone.precision):
+            patches[call] = here.output.placed_in(there.output)
+            layers, after = _run(prober, large, patches)
+            guilty += [call[0]] * after.first(count).differs_from(before.first(count))
             before = after
     return [*dict.fromkeys(guilty)]
 
 
-def _matched(
-    prober: Prober, small: Probe, large: Probe
-) -> Iterator[tuple[LayerCall, LayerRows, Array, Array]]:
-    """Yield a layer's rows on the small batch, their places or -1, and its rows on the large."""
-    others = _node_rows(prober, large)
-    for call, rows in _node_rows(prober, small).items():
-        if other := others.get(call):
-            places = places_in(other.ids, rows.ids)
-            yield call, rows, np.where(other.ids[places] == rows.ids, places, -1), other.values
+def _run(
+    prober: Prober,
+    probe: Probe,
+    patches: Mapping[LayerCall, tuple[Array, Array]],
+    *,
+    only_seeds: bool = False,
+) -> tuple[dict[LayerCall, LayerRows], Outputs]:
+    """Run the model, with some rows of some layers' outputs replaced.
 
-
-def _node_rows(prober: Prober, probe: Probe) -> dict[LayerCall, LayerRows]:
-    """An inner layer comes before the one that holds it. Copies of a node cannot be matched."""
+    Return the seeds' rows of every layer, or all rows of those that take more, such as the edges.
+    An inner layer comes before the one that holds it. Copies of a node cannot be matched.
+    """
     found: dict[LayerCall, LayerRows] = {}
     calls, tables = Counter[str](), probe.sample.batch.nodes
     counts = {t: row_counts(probe.sample, t) - {0} for t in tables if tables[t].roots is None}
 
-    def type_of(tensor: Any) -> str | None:
+    def rows_of(tensor: Any) -> NodeRows | None:
         types = [t for t in counts if has_numeric_rows(tensor) and len(tensor) in counts[t]]
-        return types[0] if len(types) == 1 else None
+        return NodeRows.of(tensor, probe, types[0], only_seeds) if len(types) == 1 else None
 
-    def note(name: str, arguments: Arguments, output: Any) -> None:
+    def note(name: str, arguments: Arguments, output: Any) -> Any:
         calls[name] += 1
-        given = [part for _, part in leaves(arguments) if part is not None]
-        floats = [part for part in given if "float" in str(getattr(part, "dtype", ""))]
-        if (node_type := type_of(output)) and floats and type_of(floats[0]):
-            table, values = tables[node_type], np.array(dense_numpy(output))
-            rows = LayerRows(table.ids[: len(values)], values, table.num_seeds, len(given) > 1)
-            found[name, calls[name]] = rows
+        if patch := patches.get((name, calls[name])):
+            return with_rows(output, *patch)
+        parts = [part for _, part in leaves(arguments) if part is not None]
+        floats = [p for p in parts if has_numeric_rows(p) and "float" in str(p.dtype)]
+        is_wanted = floats and (only_seeds or len(parts) > 1)
+        if is_wanted and (given := rows_of(floats[0])) and (rows := rows_of(output)):
+            weights = [np.array(dense_numpy(part)) for part in floats[1:] if len(part.shape) == 1]
+            found[name, calls[name]] = LayerRows(given, rows, weights)
+        return None
 
-    prober.call(probe, intercept=note)
-    return found
-
-
-def _run_patched(
-    prober: Prober, probe: Probe, patches: Mapping[LayerCall, tuple[Array, Array]]
-) -> Outputs:
-    calls = Counter[str]()
-
-    def patch(name: str, _: Arguments, output: Any) -> Any:
-        calls[name] += 1
-        rows = patches.get((name, calls[name]))
-        return rows and with_rows(output, *rows)
-
-    return prober.outputs(probe, intercept=patch)
+    return found, prober.outputs(probe, intercept=note)

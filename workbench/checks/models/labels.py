@@ -221,10 +221,11 @@ class LossAudit:
         nodes = np.concatenate([*leaked.values()]) if counts else table.ids[rows]
         evidence: dict[str, Any] = {"argument": "loss", "node_type": node_type, "nodes": nodes}
         evidence["details"] = {"held_out": {name: len(ids) for name, ids in leaked.items()}}
-        if role == "neighbors" or (counts and sample.request.scheme not in HAS_NEIGHBORS):
-            found = _on_neighbors(
-                len(rows), table.num_seeds * (role == "neighbors"), leak * bool(counts), evidence
-            )
+        if role == "neighbors":
+            seeds = int(step.gradient[: table.num_seeds].any(axis=1).sum())
+            found = _on_neighbors(len(rows), seeds, leak * bool(counts), evidence)
+        elif counts and sample.request.scheme not in HAS_NEIGHBORS:
+            found = _on_neighbors(len(rows), None, leak, evidence)
         elif counts:
             found = _on_held_out_seeds(leak, evidence)
         else:
@@ -233,17 +234,18 @@ class LossAudit:
         self.verdict.add(found, sample, excerpt, name="the gradient")
 
 
-def _on_neighbors(rows: int, seeds: int, leak: str, evidence: Mapping[str, Any]) -> Diagnostic:
-    """Without ``seeds``, the batch is a subgraph in which every node may be trained on."""
-    message = (
-        f"The loss uses the labels of {plural(rows, 'neighbor')} beside {plural(seeds, 'seed')}."
-    )
+def _on_neighbors(
+    rows: int, seeds: int | None, leak: str, evidence: Mapping[str, Any]
+) -> Diagnostic:
+    """``seeds`` counts those that the loss uses, and is None in a subgraph that has none."""
+    others = f" beside {plural(seeds, 'seed')}" if seeds else ", and of no seed"
+    message = f"The loss uses the labels of {plural(rows, 'neighbor')}{others}."
     cause = "A neighbor has only a part of its own neighborhood in the batch."
     fix = Fix(
         "Cut the output and the labels to the seeds",
         "loss = criterion(out[: batch.batch_size], batch.y[: batch.batch_size])",
     )
-    if not seeds:
+    if seeds is None:
         message = "The loss uses the labels of held-out nodes in the subgraph."
         fix = Fix(
             "Mask the loss", "loss = criterion(out[batch.train_mask], batch.y[batch.train_mask])"

@@ -59,6 +59,9 @@ def random_in_eval(first: Outputs, second: Outputs) -> Diagnostic:
         severity="warning",
         cause="The model draws random numbers. F.dropout does unless it is told the mode, and "
         "to_hetero fixes that mode when it traces the model.",
-        fixes=[Fix("Use the module, which follows the mode", "self.dropout = nn.Dropout(p)")],
+        fixes=[
+            Fix("For dropout, use the module, which follows the mode", "self.drop = nn.Dropout(p)"),
+            Fix("Do anything else that is random only in training", "if self.training: ..."),
+        ],
         details={"error": second.error(first)},
     )

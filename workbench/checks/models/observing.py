@@ -111,6 +111,7 @@ class ModelWatch:
     def _note_call(self, step: AuditedStep, arguments: Arguments, output: Any) -> None:
         step.was_called = True
         step.calls.append((arguments, output))
+        self.follower.ledger.accepted.add("features")
         unchecked, sample = self.verdict.unchecked, step.sample
         unchecked.pop(MODEL, None)
         if sample.request.targets:
@@ -173,6 +174,7 @@ class ModelWatch:
     def _judge_gradients(self, step: AuditedStep, gradients: list[tuple[str, Any, Any]]) -> None:
         if not gradients or not (reference := self.follower.reference):
             return
+        self.follower.ledger.accepted.add("labels")
         if self._losses is None:
             self._losses = LossAudit(reference, step.sample.request.held_out_nodes, self.verdict)
         for node_type, values, gradient in gradients:

@@ -17,7 +17,7 @@ from workbench.checks.models.calling import arguments_for
 from workbench.checks.models.model import Interceptor, Model
 from workbench.checks.models.neighborhoods import Neighborhoods
 from workbench.checks.models.outputs import Outputs, read_outputs
-from workbench.findings import WorkbenchError
+from workbench.findings import Report, WorkbenchError
 from workbench.findings.limits import memory_limit
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
@@ -177,6 +177,8 @@ class Prober:
         gradients: bool = False,
     ) -> tuple[Any, Any]:
         """Return the model's output, and the copy of the batch that it was given."""
+        if flaws := probe.sample.batch.flaws:  # DGL's kernels would write outside their arrays
+            raise WorkbenchError(Report(flaws[:1]))
         model = model or (self.model.copy(share_weights=True) if self.remembers else self.model)
         is_undecided = self.forward is None and self.passes_edge_values is None
         errors = []

@@ -24,7 +24,7 @@ class Predictor:
             prober = Prober(self.model, None, reference, self.forward, ThreadPoolExecutor(1))
             return side._replace(predictions=Predictions(prober, prober.probe_of(batch)))
         except WorkbenchError as error:
-            found = [*error.report]
+            found = [d for d in error.report if d not in [*side.report]]
         except ModelError as error:
             found = explained(error.__cause__ or error)
         return side._replace(report=side.report._with(found))
