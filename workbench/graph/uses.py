@@ -1,6 +1,7 @@
 """What a tensor on nodes or edges is for, going by the names that people give it."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 Use = Literal["features", "labels", "masks", "times", "ids"]
@@ -13,6 +14,7 @@ _NAMES: dict[Use, str] = {
 }
 
 
+@lru_cache
 def use_of(name: str) -> Use:
     """
     >>> [use_of(name) for name in ("x", "age", "y", "train_mask", "edge_time")]

@@ -25,11 +25,17 @@ EXCERPT_ROWS, EXCERPT_COLUMNS = 16, 8
 
 
 def judge_tensors(
-    graph: Graph, tensors: Iterable[Carried], stored: Stored, *, spot_check: bool = False
+    graph: Graph,
+    tensors: Iterable[Carried],
+    stored: Stored,
+    *,
+    spot_check: bool = False,
+    only_compare: bool = False,
 ) -> tuple[TensorVerdict, ...]:
     """Return one verdict for each name and type. Several blocks may each carry a part of it.
 
     A ``spot_check`` compares a large tensor in full only if some evenly spaced rows differ.
+    ``only_compare`` leaves out the search for NaN, which reads every value.
     """
     verdicts: dict[str, _Verdict] = {}
     with np.errstate(all="ignore"):
@@ -38,7 +44,7 @@ def judge_tensors(
             is_own = carried.of_links or stored.find(carried) or synonyms_of(carried.name)
             use = rows.use if is_own else "extras"  # such as a sampler's normalization
             verdict = verdicts.setdefault(rows.label, _Verdict(use, spot_check))
-            _judge(rows, stored, verdict)
+            _judge(rows, stored, verdict, only_compare)
     return tuple(
         TensorVerdict(
             name, v.use, v.not_compared, tuple(v.findings.values()), v.excerpt, v.spot_checked
@@ -62,7 +68,7 @@ class _Verdict:
             self.excerpt = self.excerpt or {name: np.array(a) for name, a in excerpt.items()}
 
 
-def _judge(rows: TensorRows, stored: Stored, verdict: _Verdict) -> None:
+def _judge(rows: TensorRows, stored: Stored, verdict: _Verdict, only_compare: bool) -> None:
     carried, lookup = rows.carried, stored.find(rows.carried)
     if miscount := messages.miscount(rows, lookup):
         verdict.add(miscount, batch=rows.values[:, :1], ids=np.arange(rows.expected))
@@ -72,8 +78,8 @@ def _judge(rows: TensorRows, stored: Stored, verdict: _Verdict) -> None:
         verdict.add(note)
     ids = _ids_in(stored.numbered_by, rows)[: len(rows.values)]
     known = np.arange(len(ids))
-    if lookup:
-        known = np.delete(known, outside(ids, lookup.length))
+    if lookup and len(unknown := outside(ids, lookup.length)):
+        known = np.delete(known, unknown)
     overflowed = False
     if lookup is None and carried.of_links:
         verdict.not_compared = "the labels that its links should have are unknown"
@@ -87,7 +93,7 @@ def _judge(rows: TensorRows, stored: Stored, verdict: _Verdict) -> None:
         overflowed = _compare(rows, known, ids[known], lookup, verdict)
     if lookup and len(known) < len(ids):
         verdict.not_compared = "some edges have no id, and their ends do not tell which they are"
-    if not overflowed and len(bad := rows.non_finite()):
+    if not (overflowed or only_compare) and len(bad := rows.non_finite()):
         shown = bad[np.isin(bad, known)][:EXCERPT_ROWS]
         true = as_matrix(lookup.read(ids[shown])) if lookup and len(shown) else None
         found = messages.non_finite(rows, bad, true)

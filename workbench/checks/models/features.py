@@ -35,5 +35,7 @@ def judge_features(
                 code = f"{name} = all_{name}[node_ids]  # batch.n_id, or DGL's input_nodes"
                 values = tensor[: len(table.ids)]
                 carried = Carried(node_type, name, values, table.ids, gathered_with=code)
-                verdicts += judge_tensors(sample.graph, [carried], stored, spot_check=True)
+                verdicts += judge_tensors(
+                    sample.graph, [carried], stored, spot_check=True, only_compare=True
+                )
     return verdicts
