@@ -50,6 +50,8 @@ LOSSES = {
     "weighted and smoothed": lambda out, y: F.cross_entropy(
         out, y, torch.tensor([1.0, 2, 3, 0.5]), label_smoothing=0.1
     ),
+    "with a temperature": lambda out, y: F.cross_entropy(out / 2, y),
+    "adjusted logits": lambda out, y: F.cross_entropy(out + torch.arange(CLASSES), y),
     "remapped": lambda out, y: F.cross_entropy(out, (y + 1) % CLASSES),
     "merged": lambda out, y: F.cross_entropy(out, y // 2),
     "one against the rest": lambda out, y: F.binary_cross_entropy_with_logits(
@@ -109,6 +111,22 @@ def test_the_labels_of_other_nodes(data, labels, pattern):
     report = watched_run(data, lambda out, b: F.cross_entropy(out[: b.batch_size], labels(data, b)))
     assert faults(report) == {"misaligned-data"}
     assert report["misaligned-data"].evidence.details["pattern"] == pattern
+
+
+@pytest.mark.parametrize("share", [0.02, 0.1, 0.7])
+def test_mixed_up_targets_are_not_those_of_other_nodes(data, share):
+    def mixup(out, y):
+        return share * F.cross_entropy(out, y) + (1 - share) * F.cross_entropy(out, y.flip(0))
+
+    assert not faults(report := watched_run(data, of_seeds(mixup))), report
+
+
+def test_the_targets_of_another_task_are_not_those_of_other_nodes(data):
+    def loss(out, batch):
+        return F.cross_entropy(out[: batch.batch_size], (batch.x[: batch.batch_size, 5] > 0).long())
+
+    report = watched_run(data, loss)
+    assert not faults(report) and "another task" in report.unchecked["the labels of the loss"]
 
 
 def test_the_targets_of_other_nodes_in_a_regression(data):

@@ -6,6 +6,8 @@ from workbench.graph.arrays import Array
 
 MOST_WEIGHTS = 256
 """How many class weights are fitted beside label smoothing."""
+FEWEST_ROWS = 16
+"""In fewer rows, a temperature and offsets may fit a gradient by chance."""
 
 
 def targets_of(outputs: Array, gradient: Array, precision: float) -> Array | None:
@@ -21,7 +23,7 @@ def targets_of(outputs: Array, gradient: Array, precision: float) -> Array | Non
         return None
     gradient, slack = gradient / np.abs(gradient).max(), min(16 * precision, 0.05)
     with np.errstate(all="ignore"):
-        for fit in (_picked, _cross_entropy, _smoothed, _binary, _smoothed_with_weights):
+        for fit in (_picked, _cross_entropy, _smoothed, _binary, _smoothed_with_weights, _rescaled):
             if (targets := fit(outputs, gradient, slack)) is not None:
                 return targets.reshape(len(outputs), -1)
     return None
@@ -105,6 +107,32 @@ def _scales_and_pulls(chances: Array, gradient: Array, targets: Array) -> list[A
     normal = np.block([[np.diag(of_scales), across], [across.T, np.diag(of_pulls)]])
     wanted = np.r_[hot.T @ (chances * gradient).sum(axis=1), -gradient.sum(axis=0)]
     return np.split(np.linalg.lstsq(normal, wanted, rcond=None)[0], 2)
+
+
+def _rescaled(outputs: Array, gradient: Array, slack: float) -> Array | None:
+    """Cross-entropy of ``outputs / temperature + offsets``.
+
+    Off its target a row's gradient is a multiple of the softmax, so its logarithm is linear.
+    """
+    rows, classes = outputs.shape
+    if classes < 3 or rows < FEWEST_ROWS or (gradient < 0).sum(axis=1).max() != 1:
+        return None
+    if not _fits(gradient.sum(axis=1), np.zeros(rows), slack):
+        return None
+    is_off = gradient > 1e-30
+    logs, logits = (_centered(values, is_off) for values in (np.log(gradient), outputs))
+    slope = (logs * logits).sum() / (logits**2).sum()
+    is_fit = slope > 0 and _fits(logs, slope * logits, 4 * slack)
+    return gradient.argmin(axis=1) if is_fit else None
+
+
+def _centered(values: Array, mask: Array) -> Array:
+    """Take the mean of each row and of each column out of the entries in ``mask``."""
+    values = np.where(mask, values, 0)
+    for axis in (0, 1) * 20:  # taking out the one disturbs the other, less each time
+        counts = np.maximum(mask.sum(axis, keepdims=True), 1)
+        values -= mask * values.sum(axis, keepdims=True) / counts
+    return values
 
 
 def _binary(outputs: Array, gradient: Array, slack: float) -> Array | None:

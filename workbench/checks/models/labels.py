@@ -97,8 +97,8 @@ class LossAudit:
         elif len(neighbors) and self._follow_own_labels(step, neighbors):
             self._note_use(step, neighbors, "neighbors")
         elif len(neighbors) and step.relabelled is None:
-            why = "neighbors get a gradient, but it does not show their labels, as a regularizer's"
-            self.verdict.unchecked[LOSS_ROWS] = f"{why} would not"
+            why = "neighbors get a gradient that does not show their labels, as from a regularizer"
+            self.verdict.unchecked[LOSS_ROWS] = why
             return
         if has_seeds or LOSS_LABELS in self.verdict.checked:
             batches = plural(self.batches, "batch", "batches")
@@ -146,7 +146,9 @@ class LossAudit:
             for pool in pools
             if pool is pools[0] or _contradict(pool)
         ):
-            unchecked[LOSS_LABELS] = "its targets differ from the graph's labels, as after noise"
+            unchecked[LOSS_LABELS] = (
+                "its targets differ from the labels, as after noise or in another task"
+            )
         return False
 
     def _report_misaligned(self, step: Backward, labels: Lookup, held: SeedTargets) -> bool:
@@ -161,12 +163,14 @@ class LossAudit:
         ):
             mistakes["input_id"] = places_in(np.asarray(given), ids)
         wrong = find_misalignment(targets, ids, labels, differs, len(rows), mistakes)
-        if wrong is None:
+        if wrong is None or (not wrong.pattern and _lack_classes(self._recent[step.node_type])):
             return False
         code = "labels = all_labels[seed_ids]  # PyG: batch.y[: batch.batch_size]"
         carried = Carried(step.node_type, "labels", targets, ids, gathered_with=code)
         found = misaligned(TensorRows(step.sample.graph, carried), wrong, int(differs.sum()))
         message = found.message.replace("labels", "The loss's target", 1)
+        if not wrong.pattern:
+            found = replace(found, cause=f"{found.cause} Or the loss is that of another task.")
         some = wrong.rows[:16]
         excerpt = {"ids": ids[some], "batch": targets[some, :8], "graph": true[some, :8]}
         self.verdict.add(replace(found, message=message), step.sample, excerpt, name="the targets")
@@ -269,6 +273,14 @@ def _on_held_out_seeds(leak: str, evidence: Mapping[str, Any]) -> Diagnostic:
         fixes=[Fix("Give the loader only the training nodes", TRAINING_SEEDS)],
         **evidence,
     )
+
+
+def _lack_classes(held: SeedTargets) -> bool:
+    """Whether frequent labels are never a target. Other nodes' labels would hold them too."""
+    if held.true.shape[1] > 1 or held.targets.shape[1] > 1:
+        return False
+    labels, counts = np.unique(held.true, return_counts=True)
+    return bool(counts[(counts >= 5) & ~np.isin(labels, held.targets)].sum() >= 12)
 
 
 def _contradict(held: SeedTargets) -> bool:
