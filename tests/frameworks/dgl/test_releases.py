@@ -6,9 +6,11 @@ import dgl
 import pytest
 import torch
 from dgl import dataloading as dl
+from dgl.nn import GraphConv
 
 import workbench as wb
 from tests.checks.auditing.support import BUYS, REV, alarms, clean, messy_edges, only, simple_edges
+from tests.frameworks.planted import WIDTH, faults, planted
 
 RELEASE = tuple(map(int, dgl.__version__.split(".")[:2]))
 COUNTS, COVERAGE = "the counts against the fanouts", "seeds lost or repeated"
@@ -146,3 +148,27 @@ def test_graphbolts_shared_fanout_went_wrong_in_2_2(gb):
     pipe = items(gb, torch.tensor([1, 0]), NODE_NAMES[-1], "a").sample_neighbor(graph, [-1])
     assert wb.audit_loader(pipe).ok == (RELEASE < (2, 2))
     assert ("known-framework-bug" in wb.trace(pipe).report.codes) == (RELEASE >= (2, 2))
+
+
+@pytest.mark.parametrize(
+    ("norm", "fanouts", "codes"),
+    [
+        ("right", [5, 5], set()),
+        ("right", [5], {"too-few-hops"}),
+        ("both", [5, 5], {"batch-dependent-output"}),
+    ],
+)
+def test_a_model_is_held_to_its_loader(norm, fanouts, codes):
+    def forward(layers, batch):
+        h = batch[2][0].srcdata["feat"]
+        for layer, block in zip(layers, batch[2], strict=False):
+            h = layer(block, h)
+        return h
+
+    edges, x, *_ = planted()
+    graph = dgl.graph(tuple(torch.from_numpy(edges)))
+    graph.ndata["feat"] = torch.from_numpy(x)
+    model = torch.nn.ModuleList(GraphConv(WIDTH, WIDTH, norm) for _ in range(2))
+    loader = loader_of(graph, dl.NeighborSampler(fanouts))
+    report = wb.audit_model(model, loader, forward=forward, batches=2)
+    assert faults(report) == codes and "larger batch" in " ".join(report.checked), report

@@ -8,9 +8,12 @@ from torch.utils.data import RandomSampler, SubsetRandomSampler
 from torch_geometric import sampler, transforms
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.loader import LinkNeighborLoader, NeighborLoader, NodeLoader
+from torch_geometric.nn import GCNConv
 
 import workbench as wb
 from tests.checks.auditing.support import BUYS, REV, alarms, clean, messy_edges, only, simple_edges
+from tests.frameworks.planted import faults
+from tests.frameworks.pyg.models import Stack, loader_of, on_every_row, on_seeds, planted_data
 
 RELEASE = tuple(map(int, torch_geometric.__version__.split(".")[:2]))
 COUNTS, COVERAGE = "the counts against the fanouts", "seeds lost or repeated"
@@ -154,3 +157,17 @@ def test_the_loaders_own_exception_passes_through(data):
 
     with pytest.raises(KeyError, match="label"):
         list(wb.watch(NeighborLoader(data, [2], transform=failing)))
+
+
+@pytest.mark.parametrize(
+    ("model", "loss", "codes"),
+    [
+        (Stack, on_seeds, set()),
+        (Stack, on_every_row, {"loss-on-neighbors"}),
+        (lambda: Stack(depth=3), on_seeds, {"too-few-hops"}),
+        (lambda: Stack(GCNConv), on_seeds, {"batch-dependent-output"}),
+    ],
+)
+def test_a_model_is_held_to_its_loader(model, loss, codes):
+    report = wb.audit_model(model(), loader_of(planted_data()), loss=loss, batches=2)
+    assert faults(report) == codes and "larger batch" in " ".join(report.checked), report
