@@ -25,19 +25,19 @@ LayerCall = tuple[str, int]
 """A layer's name, and the number of its call."""
 
 
-class NodeRows(NamedTuple):
+class RowsById(NamedTuple):
     """A tensor with a row for each of a batch's first nodes of one type."""
 
     ids: Array
     values: Array
 
     @classmethod
-    def of(cls, tensor: Any, probe: Probe, node_type: str, only_seeds: bool = False) -> "NodeRows":
+    def of(cls, tensor: Any, probe: Probe, node_type: str, only_seeds: bool = False) -> "RowsById":
         table = probe.sample.batch.nodes[node_type]
         values = np.array(dense_numpy(tensor)[: table.num_seeds if only_seeds else None])
         return cls(table.ids[: len(values)], values)
 
-    def placed_in(self, other: "NodeRows") -> tuple[Array, Array]:
+    def placed_in(self, other: "RowsById") -> tuple[Array, Array]:
         """Return where ``other`` has these nodes, and their values here."""
         if not len(other.ids):
             return other.ids, other.values
@@ -45,7 +45,7 @@ class NodeRows(NamedTuple):
         is_shared = other.ids[places] == self.ids
         return places[is_shared], self.values[is_shared]
 
-    def differs_from(self, other: "NodeRows", precision: float) -> bool:
+    def differs_from(self, other: "RowsById", precision: float) -> bool:
         places, values = self.placed_in(other)
         here, there = Outputs(values, precision), Outputs(other.values[places], precision)
         return values.size > 0 and here.differs_from(there)
@@ -54,8 +54,8 @@ class NodeRows(NamedTuple):
 class LayerRows(NamedTuple):
     """One call of a layer that takes and gives rows of nodes."""
 
-    given: NodeRows
-    output: NodeRows
+    given: RowsById
+    output: RowsById
     weights: list[Array]
     """The vectors of floats that it was given beside those rows, with a weight for each edge."""
 
@@ -69,14 +69,14 @@ def features_cause_it(prober: Prober, small: Probe, large: Probe, alone: Outputs
     """Whether the seeds' outputs move when the large batch gets the features of the small one."""
     if any(table.roots is not None for table in small.sample.batch.nodes.values()):
         return False
-    carried: list[NodeRows] = []
+    carried: list[RowsById] = []
 
     def note(node_type: str, tensor: Any) -> Any:
-        carried.append(NodeRows.of(tensor, small, node_type))
+        carried.append(RowsById.of(tensor, small, node_type))
         return tensor
 
     def patch(node_type: str, tensor: Any) -> Any:
-        return with_rows(tensor, *next(in_turn).placed_in(NodeRows.of(tensor, large, node_type)))
+        return with_rows(tensor, *next(in_turn).placed_in(RowsById.of(tensor, large, node_type)))
 
     edited(small, Edit(("features",), note))
     in_turn = iter(carried)
@@ -132,9 +132,9 @@ def _run(
     calls, tables = Counter[str](), probe.sample.batch.nodes
     counts = {t: row_counts(probe.sample, t) - {0} for t in tables if tables[t].roots is None}
 
-    def rows_of(tensor: Any) -> NodeRows | None:
+    def rows_of(tensor: Any) -> RowsById | None:
         types = [t for t in counts if has_numeric_rows(tensor) and len(tensor) in counts[t]]
-        return NodeRows.of(tensor, probe, types[0], only_seeds) if len(types) == 1 else None
+        return RowsById.of(tensor, probe, types[0], only_seeds) if len(types) == 1 else None
 
     def note(name: str, arguments: Arguments, output: Any) -> Any:
         calls[name] += 1
