@@ -13,7 +13,7 @@ from workbench.checks.models.outputs import Outputs, percent
 from workbench.checks.models.probing import MOST_EDGES, Probe, Prober, UntestableError
 from workbench.findings import Diagnostic, finding
 from workbench.findings.words import plural
-from workbench.graph.arrays import Array, cells
+from workbench.graph.arrays import Array
 from workbench.sampling.request import ROWS
 
 FEWEST_ALONE = 16
@@ -71,14 +71,13 @@ def check_border(
     again = prober.draw(items, prober.whole(depth))
     is_repeatable = not prober.outputs(again).differs_from(alone)
     is_reordered = not is_repeatable and _differ_only_in_order(prober, small, again)
-    has_other_negatives = prober.redraw.of_links and _is_as_stored(prober, pair)
-    if not (is_repeatable or is_reordered or has_other_negatives):
+    if not (is_repeatable or is_reordered or _differ_only_in_negatives(prober, small)):
         raise UntestableError("two draws of every neighbor differ, as with a random transform")
     error, seeds = alone.error(joined), plural(count, "seed")
     message = f"the outputs of {seeds} change by {percent(error)} when their batch grows"
     if isinstance(mixes, ReadsBackwardsError):
         cause = dependence.BACKWARDS
-    elif features_cause_it(prober, small, large, alone):
+    elif features_cause_it(prober, small, large, joined):
         cause = dependence.TRANSFORM
     elif is_reordered or (is_repeatable and _minds_the_order(prober, pair, depth, alone)):
         cause = dependence.ORDER
@@ -115,18 +114,16 @@ def _differ_only_in_order(prober: Prober, first: Probe, second: Probe) -> bool:
 
 def _edges_of(probe: Probe) -> list[bytes]:
     """Return each hop's edges of each type by their global ids, in one order."""
-    batch, found = probe.sample.batch, []
-    for hop in batch.hops:
-        for edge_type, rows in hop.items():
-            centers, others = (batch.nodes[end].ids for end in edge_type.ends(batch.direction))
-            pairs = np.c_[centers[rows.frontier[cells(rows.indptr)[0]]], others[rows.neighbors]]
-            found.append(pairs[np.lexsort(pairs.T)].tobytes())
-    return found
+    parts = (hop[edge_type] for hop in probe.sample.hops for edge_type in hop)
+    pairs = (np.c_[part.src, part.dst] for part in parts)
+    return [ends[np.lexsort(ends.T)].tobytes() for ends in pairs]
 
 
-def _is_as_stored(prober: Prober, pair: Pair) -> bool:
-    """Whether nothing but its negatives can differ between two draws of a link batch."""
-    sample = prober.reference.sample_of(pair.alone.batch, spot_check=True)
+def _differ_only_in_negatives(prober: Prober, probe: Probe) -> bool:
+    """Whether it is a link batch, in two draws of which nothing else can differ."""
+    if not prober.redraw.of_links:
+        return False
+    sample = prober.reference.sample_of(probe.batch, spot_check=True)
     changed = any("differs" in tensor.not_compared for tensor in sample.batch.tensors)
     return sample.request.scheme == ROWS and not changed
 

@@ -155,7 +155,7 @@ def _with_more_hops(prober: Prober, items: Array, depth: int) -> tuple[Probe, Pr
     Seeds that are each other's neighbors may leave those nothing to add, so fewer are tried next.
     """
     for size in (len(items), *(size for size in (64, 8, 1) if size < len(items))):
-        for group in np.split(items, range(size, len(items), size))[:FEW_GROUPS]:
+        for group in prober.item_batches(FEW_GROUPS, size, among=items):
             shallow, deep = (prober.draw(group, prober.whole(depth, more)) for more in (0, 2))
             if deep.sample.num_edges > shallow.sample.num_edges:
                 return shallow, deep

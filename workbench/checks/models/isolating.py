@@ -65,8 +65,8 @@ class LayerRows(NamedTuple):
         return all(Counter(few.tolist()) <= Counter(many.tolist()) for few, many in pairs)
 
 
-def features_cause_it(prober: Prober, small: Probe, large: Probe, alone: Outputs) -> bool:
-    """Whether the seeds' outputs move when the large batch gets the features of the small one."""
+def features_cause_it(prober: Prober, small: Probe, large: Probe, joined: Outputs) -> bool:
+    """Whether the seeds' outputs in the large batch, ``joined``, move with the small's features."""
     if any(table.roots is not None for table in small.sample.batch.nodes.values()):
         return False
     carried: list[RowsById] = []
@@ -80,8 +80,8 @@ def features_cause_it(prober: Prober, small: Probe, large: Probe, alone: Outputs
 
     edited(small, Edit(("features",), note))
     in_turn = iter(carried)
-    count, patched = len(alone.values), prober.outputs(large, Edit(("features",), patch))
-    return patched.first(count).differs_from(prober.outputs(large).first(count))
+    patched = prober.outputs(large, Edit(("features",), patch))
+    return patched.first(len(joined.values)).differs_from(joined)
 
 
 def first_to_mix(prober: Prober, small: Probe, large: Probe, precision: float) -> list[str]:

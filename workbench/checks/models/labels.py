@@ -125,11 +125,10 @@ class LossAudit:
         rows, unchecked = seeds[:MOST_FITTED], self.verdict.unchecked
         candidates = labels_in(self.reference.stored, step.node_type)
         fitted = [self._targets(step, rows, labels) for labels in candidates]
-        pools = []
+        own = None
         if candidates and fitted[0]:
             own = SeedTargets(rows, step.sample.batch.nodes[step.node_type].ids[rows], *fitted[0])
-            recent = self._recent[step.node_type] = own.after(self._recent.get(step.node_type))
-            pools = [own, recent]
+            self._recent[step.node_type] = own.after(self._recent.get(step.node_type))
         if not candidates:
             unchecked[LOSS_LABELS] = "the graph has no labels to compare with"
         elif not any(fitted):
@@ -141,15 +140,18 @@ class LossAudit:
             if bits >= SOME_BITS:
                 self.verdict.checked[LOSS_LABELS] = "the loss's targets against the graph's labels"
             return bits >= SOME_BITS
-        elif not any(
-            self._report_misaligned(step, candidates[0], pool)
-            for pool in pools
-            if pool is pools[0] or _contradict(pool)
-        ):
+        elif not (own and self._report_own_or_recent(step, candidates[0], own)):
             unchecked[LOSS_LABELS] = (
                 "its targets differ from the labels, as after noise or in another task"
             )
         return False
+
+    def _report_own_or_recent(self, step: Backward, labels: Lookup, own: SeedTargets) -> bool:
+        if self._report_misaligned(step, labels, own):
+            return True
+        recent = self._recent[step.node_type]
+        is_news = recent is not own and _contradict(recent)
+        return is_news and self._report_misaligned(step, labels, recent)
 
     def _report_misaligned(self, step: Backward, labels: Lookup, held: SeedTargets) -> bool:
         rows, ids, targets, true = held

@@ -64,6 +64,8 @@ def run_loss(prober: Prober, probe: Probe, loss: Callable[[Any, Any], Any]) -> B
     def moved_by_labels_from(first: int) -> Array:
         moved = moved_by(_relabelling(first))
         for far in (-FAR_LABEL, FAR_LABEL):  # an L1 loss sees only which side a label is on
+            if moved[first:].all():
+                break
             with suppress(LossError):
                 moved |= moved_by(_relabelling(first, far))
         return first + np.flatnonzero(moved[first:])

@@ -92,9 +92,11 @@ class Prober:
         """The numbers of the loader's seeds, shuffled."""
         return np.random.default_rng(0).permutation(self.redraw.count)
 
-    def item_batches(self, count: int, size: int | None = None) -> list[Array]:
-        size = size or self.redraw.batch_size
-        return [self.items[at : at + size] for at in range(0, len(self.items), size)[:count]]
+    def item_batches(
+        self, count: int, size: int | None = None, among: Array | None = None
+    ) -> list[Array]:
+        size, items = size or self.redraw.batch_size, self.items if among is None else among
+        return [items[at : at + size] for at in range(0, len(items), size)[:count]]
 
     @cached_property
     def hops(self) -> int:
@@ -220,12 +222,10 @@ class Prober:
         The first are from batches of the loader's size. In a larger one, more of the hops that
         a seed lacks come with the other seeds.
         """
-        size = self.redraw.batch_size
-        items = items[: MOST_BATCHES * size]
-        groups = np.split(items, range(size, len(items), size))
+        groups = self.item_batches(MOST_BATCHES, among=items)
         parts = [self.outputs(self.draw(group, self.whole(few))) for group in groups]
         shallow = replace(parts[0], values=np.vstack([part.values for part in parts]))
-        return shallow, self.outputs(self.draw(items, self.whole(many)))
+        return shallow, self.outputs(self.draw(np.concatenate(groups), self.whole(many)))
 
     def measure_width(self, probe: Probe) -> None:
         def note(_: str, arguments: Any, output: Any) -> None:
