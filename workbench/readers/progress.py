@@ -46,6 +46,8 @@ def meter(name: str, total: int, unit: str = "B") -> Iterator[Callable[[int], No
 
     with ExitStack() as stack:
         yield advance
+        if bar is not None:  # in a notebook, a bar that closes short of its total stays, in red
+            advance(total)
 
 
 def metered(name: str, items: Sequence[Any], unit: str = "lines") -> Iterator[Any]:
