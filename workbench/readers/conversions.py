@@ -1,20 +1,20 @@
 """Convert a framework's graph once for all its batches, and again only when it has changed."""
 
+import sys
 import weakref
-import zlib
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from workbench.graph import Graph
-from workbench.readers.framework_graphs import TIME_NAMES, to_graph
+from workbench.graph.arrays import Array
+from workbench.graph.chunking import CHUNK
+from workbench.graph.counters import GOLDEN, MULTIPLIERS
+from workbench.readers.framework_graphs import TIME_NAMES, dense_numpy, to_graph
 from workbench.registry import ask
-
-MOST_HASHED = 2**18
-"""A column up to this long is hashed whole; a longer one at ``SPOT_CHECKS`` places."""
-SPOT_CHECKS = 4096
 
 CHANCE_NAMES = ("w", "prob", "p")
 """What a framework's users call the weights that they sample by, besides the usual names."""
@@ -49,24 +49,48 @@ def converted(obj: Any, *, weight: str | None = None, time: str | bool | None = 
 
 
 def state_of(member: Any) -> Hashable:
-    """Torch counts the writes to a tensor, but not those through a NumPy view: so hash it too."""
+    """Return what changes when a column or a list of edges does. A feature matrix is not read.
+
+    Torch counts the writes to a tensor, but not those through ``data`` or a NumPy view. So all of
+    it is hashed, which takes about as long as reading it once.
+    """
     if isinstance(member, int | float | str | None):
         return member
     if isinstance(member, np.ndarray):
-        return id(member), _digest(member)
+        return id(member), _is_narrow(member) and _digest(member)
     if str(getattr(member, "layout", "")) != "torch.strided":
         return id(member)
-    version = 0 if member.is_inference() else member._version
-    narrow = member.ndim == 1 or (member.ndim == 2 and min(member.shape) <= 2)
-    visible = member.device.type == "cpu" and str(member.dtype) != "torch.bfloat16"
-    digest = _digest(member.detach().numpy()) if narrow and visible else 0
-    return member.data_ptr(), tuple(member.shape), member.stride(), version, digest
+    if not _is_narrow(member) or member.is_meta:
+        return place_of(member)
+    digest = _digest(dense_numpy(member)) if member.is_cpu else _digest_in_place(member.detach())
+    return place_of(member), digest
 
 
-def _digest(values: Any) -> int:
-    if values.size > MOST_HASHED:
-        values = values.flat[:: values.size // SPOT_CHECKS]
-    return zlib.crc32(values.tobytes())
+def place_of(tensor: Any) -> Hashable:
+    """Return what changes when a tensor comes to stand for other memory."""
+    return tensor.data_ptr(), tuple(tensor.shape), tensor.stride(), tensor.dtype
+
+
+def _is_narrow(member: Any) -> bool:
+    return member.ndim == 1 or (member.ndim == 2 and min(member.shape) <= 2)
+
+
+def _digest(values: Array) -> int:
+    flat = values.ravel("K")
+    return xxh3_64_intdigest(flat.tobytes() if flat.dtype.hasobject else flat.view(np.uint8).data)
+
+
+def _digest_in_place(tensor: Any) -> int:
+    """Mix each value's bits with its position, and add all that up on the tensor's own device."""
+    torch, total = sys.modules["torch"], 0
+    golden, multiplier = (number - 2**64 for number in (GOLDEN, MULTIPLIERS[0]))
+    for number, part in enumerate(tensor.as_subclass(torch.Tensor).flatten().split(CHUNK)):
+        bits = part.double().view(torch.int64) if part.is_floating_point() else part.long()
+        places = torch.arange(number * CHUNK, number * CHUNK + len(part), device=part.device)
+        mixed = bits + places * golden
+        mixed = (mixed ^ mixed >> 32) * multiplier
+        total = total + (mixed ^ mixed >> 29).sum()
+    return int(total)
 
 
 def converted_for(source: Any, strategy: Any) -> Graph:
