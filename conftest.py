@@ -5,4 +5,5 @@ collect_ignore_glob = [
     "workbench/pyg.py",
     "workbench/frameworks/*/drop_in",
     "workbench/frameworks/torch/serving.py",
+    "workbench/frameworks/torch/sharing.py",
 ]

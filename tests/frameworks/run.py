@@ -64,8 +64,12 @@ RECIPES = {
     ),
 }
 RELEASES = {
-    "dgl-1.1": Release("dgl", "dgl==1.1.3", ["releases", "audit", "drop_in", "parity"]),
-    "dgl-2.1": Release("dgl-2.1", None, ["releases", "audit_model", "drop_in", "trace"]),
+    "dgl-1.1": Release(
+        "dgl", "dgl==1.1.3", ["releases", "audit", "drop_in", "drop_in_layers", "parity"]
+    ),
+    "dgl-2.1": Release(
+        "dgl-2.1", None, ["releases", "audit_model", "drop_in", "drop_in_layers", "trace"]
+    ),
     "pyg-2.4": Release("pyg", "torch_geometric==2.4.0", ["releases"]),
     "pyg-pip": Release("pyg-pip", None, ["drop_in", "drop_in_epochs"]),
     "pyg-2.8": Release(
@@ -116,6 +120,8 @@ def main(arguments):
         base, package, topics = RELEASES.get(name, Release(name, None, ["*"]))
         folder = ROOT / "tests/frameworks" / name.partition("-")[0]
         files = sorted(file for topic in topics for file in folder.glob(f"test_{topic}.py"))
+        if topics == ["*"] or "drop_in" in topics:  # its device path, on a stand-in for the GPU
+            files += ROOT.glob(f"tests/gpu/test_{folder.name}.py")
         python, tests = environment(base), ["-m", "pytest", "-q", *files]
         path = [overlay(python, package), ROOT] if package else [ROOT]
         commands = [[python, *tests, *options]]

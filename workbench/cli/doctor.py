@@ -86,21 +86,13 @@ def _backends() -> Iterator[Line]:
             pick_backend(name, graph)
         except wb.WorkbenchError as error:
             reason = error.report[0].message.partition(": ")[2].rstrip(".")
-            yield Line(name, f"unavailable: {reason}", faulty=name != "cupy")
+            is_absent = name == "cupy" and error.__cause__ is not None  # no CuPy, or no GPU
+            yield Line(name, f"unavailable: {reason}", faulty=not is_absent)
+        except Exception as error:  # for want of a compiler, or of a newer driver
+            yield Line(name, f"is there, but cannot run a kernel: {error}", faulty=True)
         else:
-            yield _tried_on_gpu() if name == "cupy" else Line(name, "available")
-
-
-def _tried_on_gpu() -> Line:
-    """A GPU may be there and yet run no kernel, for want of a compiler or a newer driver."""
-    graph = wb.Graph.from_edges([1, 2, 3], [0, 0, 0])
-    try:
-        drawn = [wb.sample(graph, [0], [2], backend=b).node_ids.tolist() for b in ("cupy", "numpy")]
-    except Exception as error:
-        return Line("cupy", f"finds a GPU, but cannot run a kernel: {error}", faulty=True)
-    if drawn[0] != drawn[1]:
-        return Line("cupy", f"drew {drawn[0]}, where NumPy draws {drawn[1]}", faulty=True)
-    return Line("cupy", "available: a small draw on the GPU equals NumPy's")
+            tried = ": small draws on the GPU equal NumPy's" if name == "cupy" else ""
+            yield Line(name, f"available{tried}")
 
 
 def _extensions() -> Iterator[Line]:

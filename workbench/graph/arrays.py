@@ -5,11 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.graph.gpu import is_on_gpu
+
 Array = NDArray[Any]
 
 
 def frozen(array: Array, dtype: Any = None) -> Array:
-    """Return a read-only view, or a read-only copy where ``dtype`` differs."""
+    """Return a read-only view, or a read-only copy where ``dtype`` differs.
+
+    CuPy has no read-only arrays, so its own are only cast.
+    """
+    if type(array) is not np.ndarray and is_on_gpu(array):
+        return array.astype(dtype or array.dtype, copy=False)
     view = np.asarray(array, dtype=dtype).view()
     view.flags.writeable = False
     return view

@@ -11,8 +11,9 @@ from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, compact_dtype, frozen
 from workbench.graph.attributes import Attributes, read_column
 from workbench.graph.chunking import chunks, progress
-from workbench.graph.ids import Ids, as_id_dtype, id_range, outside, read_ids, require_fit
-from workbench.graph.sets import EdgeSet, NodeSet
+from workbench.graph.gpu import is_gpu_vector
+from workbench.graph.ids import Ids, as_id_dtype, id_range, on_host, outside, read_ids, require_fit
+from workbench.graph.sets import EdgeSet, EdgesFromGpu, NodeSet
 from workbench.graph.times import read_times
 from workbench.graph.types import (
     PLAIN_EDGE,
@@ -22,6 +23,8 @@ from workbench.graph.types import (
 )
 
 Type = TypeVar("Type")
+Columns = tuple[Array, Array, Array | None, Array | None]
+"""The two ends of some edges, their weights and their times."""
 
 
 class Parts(NamedTuple):
@@ -74,17 +77,10 @@ def build(src: Any, dst: Any, id_dtype: Any, **options: Any) -> Parts:
         count, shape = len(sources.values), (nodes[e.src].count, nodes[e.dst].count)
         require_edges_fit(dtype, count)
         data = Attributes.read(edge_data.get(e), count, "edge_data")
-        weight = weights.get(e, data.get(data.weight_name or ""))
-        edges.append(
-            EdgeSet(
-                e,
-                shape,
-                *_copy_ends(sources.values, targets.values, compact_dtype(max(shape))),
-                None if weight is None else _read_weights(weight, count),
-                None if times.get(e) is None else read_times(times[e], count, "times"),
-                data,
-            )
-        )
+        weight, time = weights.get(e, data.get(data.weight_name or "")), times.get(e)
+        columns_of = _copy_on_gpu if _stay_on_gpu(sources, targets, weight, time) else _copy_to_host
+        copied = columns_of(sources.values, targets.values, weight, time, compact_dtype(max(shape)))
+        edges.append(EdgesFromGpu.of(EdgeSet(e, shape, *copied, data)))
     return Parts(list(nodes.values()), edges, dtype, [n for ids in columns for n in ids.notes])
 
 
@@ -105,7 +101,7 @@ def _read_ends(src: Any, dst: Any) -> dict[EdgeType, tuple[Ids, Ids]]:
         if not (isinstance(key, tuple) and len(key) == 3 and len(pair) == 2):
             message = f"The entry {key!r} must be (src_type, relation, dst_type): (src, dst)."
             raise refusal("invalid-argument", message, argument="src")
-        sources, targets = read_ids(pair[0], "src"), read_ids(pair[1], "dst")
+        sources, targets = _read_end(pair[0], "src"), _read_end(pair[1], "dst")
         if len(sources.values) != len(targets.values):
             message = f"src has {len(sources.values):,} ids, but dst has {len(targets.values):,}."
             raise refusal("invalid-argument", message, argument="dst")
@@ -113,13 +109,42 @@ def _read_ends(src: Any, dst: Any) -> dict[EdgeType, tuple[Ids, Ids]]:
     return ends
 
 
-def _copy_ends(src: Array, dst: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
-    sources, targets = np.empty(len(src), dtype), np.empty(len(dst), dtype)
-    with progress("Copying edges", len(src), "edge") as advance:
-        for part in chunks(len(src)):
-            sources[part], targets[part] = src[part], dst[part]
+def _read_end(values: Any, argument: str) -> Ids:
+    return Ids(values, values.dtype) if is_gpu_vector(values, "i") else read_ids(values, argument)
+
+
+def _stay_on_gpu(src: Ids, dst: Ids, weights: Any, times: Any) -> bool:
+    """Whether all that a draw reads is there, and fit for it. The host's checks see to the rest."""
+    columns = {"i": [src.values, dst.values], "biuf": [weights], "if": [times]}
+    return all(
+        column is None or (is_gpu_vector(column, kinds) and len(column) == len(src.values))
+        for kinds, listed in columns.items()
+        for column in listed
+    )
+
+
+def _copy_on_gpu(src: Array, dst: Array, weights: Any, times: Any, dtype: Any) -> Columns:
+    return (
+        src.astype(dtype),
+        dst.astype(dtype),
+        None if weights is None else weights.astype(_weight_dtype(weights)),
+        None if times is None else times.astype(times.dtype.kind + "8"),
+    )
+
+
+def _copy_to_host(src: Array, dst: Array, weights: Any, times: Any, dtype: Any) -> Columns:
+    count = len(src)
+    sources, targets = np.empty(count, dtype), np.empty(count, dtype)
+    with progress("Copying edges", count, "edge") as advance:
+        for part in chunks(count):
+            sources[part], targets[part] = on_host(src[part]), on_host(dst[part])
             advance(part.stop - part.start)
-    return frozen(sources), frozen(targets)
+    return (
+        frozen(sources),
+        frozen(targets),
+        None if weights is None else _read_weights(weights, count),
+        None if times is None else read_times(times, count, "times"),
+    )
 
 
 def _common_dtype(columns: list[Ids]) -> np.dtype[Any]:
@@ -148,6 +173,7 @@ def _count_nodes(
     size = int(size)
     for argument, ids in columns:
         if len(rows := outside(ids, size)):
+            ids = on_host(ids)
             raise refusal(
                 "id-out-of-range",
                 f"{argument} holds {listing(ids[rows])}, but the graph has {id_range(size)}.",
@@ -176,4 +202,8 @@ def _read_weights(values: Any, count: int) -> Array:
             f"weights is {weights.dtype} of shape {weights.shape}, but needs one number an edge.",
             argument="weights",
         )
-    return frozen(weights, np.float32 if weights.dtype == np.float32 else np.float64)
+    return frozen(weights, _weight_dtype(weights))
+
+
+def _weight_dtype(weights: Array) -> Any:
+    return np.float32 if weights.dtype == np.float32 else np.float64

@@ -134,6 +134,12 @@ class Graph:
     def id_dtype(self) -> np.dtype[Any]:
         return self._id_dtype
 
+    @cached_property
+    def gpu(self) -> int | None:
+        """The number of the GPU that holds its edges, if they were given as CuPy's arrays."""
+        given: Iterable[Any] = (edges.in_place for edges in self._edge_sets.values())
+        return next((edges.src.device.id for edges in given if edges.xp is not np), None)
+
     @property
     def weights(self) -> Array | None:
         return self.edge_set().weights

@@ -149,7 +149,7 @@ def outside(ids: Array, count: int) -> Array:
     """Return the positions of the ids that are not in ``0..count-1``."""
     if not len(ids) or (int(ids.min()) >= 0 and int(ids.max()) < count):
         return np.empty(0, dtype=np.int64)
-    return np.flatnonzero((ids < 0) | (ids > min(count - 1, int(ids.max()))))
+    return np.flatnonzero(on_host((ids < 0) | (ids > min(count - 1, int(ids.max())))))
 
 
 def id_range(count: int) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array, cells, compact_dtype, frozen, pair_keys, pointers
 from workbench.graph.chunking import CHUNK, chunks, progress
+from workbench.graph.gpu import array_module, gpu_bytes
 
 COMPILED_FROM = 10_000_000
 """From this many edges, a counting sort repays its compiler, and needs no large temporary."""
@@ -41,13 +42,14 @@ class Index:
         return self.indptr[rows], self.indptr[1:][rows]
 
     def degrees(self, nodes: Any) -> Any:
-        starts, stops = self.spans(nodes)
+        starts, stops = self.spans(nodes, array_module(nodes))
         return stops - starts
 
     def slots(self, nodes: Array) -> tuple[Array, Array]:
         """Return every slot of ``nodes``, after the position in ``nodes`` that owns each."""
-        starts, stops = self.spans(nodes)
-        rows, columns = cells(pointers(stops - starts))
+        xp = array_module(nodes)
+        starts, stops = self.spans(nodes, xp)
+        rows, columns = cells(pointers(stops - starts, xp), xp)
         return rows, starts[rows] + columns
 
     def slots_between(self, centers: Array, neighbors: Array, width: int) -> Array:
@@ -55,17 +57,18 @@ class Index:
 
         ``width`` is more than any neighbor's id.
         """
-        nodes, wanted = np.unique(centers), np.sort(pair_keys(centers, neighbors, width))
+        xp = array_module(centers)
+        nodes, wanted = xp.unique(centers), xp.sort(pair_keys(centers, neighbors, width))
         rows, slots = self.slots(nodes)
         stored = pair_keys(nodes[rows], self.neighbors[slots], width)
-        return slots[wanted.take(np.searchsorted(wanted, stored), mode="clip") == stored]
+        return slots[wanted[xp.searchsorted(wanted[:-1], stored)] == stored]
 
 
 def build_index(centers: Array, neighbors: Array, count: int, order: Array | None = None) -> Index:
     """Group edges by ``centers``. Within a row they stand by edge id, or as in ``order``."""
     if not is_sparse(count, len(centers)):
         return _group(centers, neighbors, count, order)
-    listed, places = np.unique(centers, return_inverse=True)
+    listed, places = array_module(centers).unique(centers, return_inverse=True)
     short = _group(places, neighbors, len(listed), order)
     indptr = frozen(short.indptr.repeat(2))
     return Index(indptr, short.neighbors, short.edge_ids, frozen(listed, np.int64))
@@ -76,12 +79,12 @@ def is_sparse(nodes: int, edges: int) -> bool:
 
 
 def _group(centers: Array, neighbors: Array, count: int, order: Array | None) -> Index:
-    edges, edge_dtype = len(centers), compact_dtype(len(centers))
+    edges, edge_dtype, xp = len(centers), compact_dtype(len(centers)), array_module(centers)
     size = 24 * count + (neighbors.itemsize + edge_dtype.itemsize) * edges
-    require_memory(size, f"Indexing {count:,} nodes and {edges:,} edges")
+    require_memory(size, f"Indexing {count:,} nodes and {edges:,} edges", gpu_bytes=gpu_bytes(xp))
     with progress("Indexing edges", edges, "edge") as advance:
-        indptr = frozen(pointers(count_each(centers, count)))
-        if edges < COMPILED_FROM:
+        indptr = frozen(pointers(count_each(centers, count), xp))
+        if edges < COMPILED_FROM or xp is not np:
             places = _stable_order(centers if order is None else centers[order])
             edge_ids = places if order is None else order[places]
             return Index(indptr, frozen(neighbors[edge_ids]), frozen(edge_ids, edge_dtype))
@@ -99,13 +102,14 @@ def _group(centers: Array, neighbors: Array, count: int, order: Array | None) ->
 
 def count_each(ids: Array, count: int) -> Array:
     """Return how often each of ``0..count-1`` occurs, with no int64 copy of all the ``ids``."""
-    counts = np.zeros(count, np.int64)
+    xp = array_module(ids)
+    counts = xp.zeros(count, np.int64)
     for part in chunks(len(ids), max(4 * count, CHUNK)):
-        counts += np.bincount(ids[part], minlength=count)
+        counts += xp.bincount(ids[part], minlength=count)
     return counts
 
 
 def _stable_order(rows: Array) -> Array:
     """Return a stable ``argsort``, several times sooner, by sorting each row with its place."""
-    bits = len(rows).bit_length()
-    return np.sort(rows.astype(np.int64) << bits | np.arange(len(rows))) & (1 << bits) - 1
+    bits, xp = len(rows).bit_length(), array_module(rows)
+    return xp.sort(rows.astype(np.int64) << bits | xp.arange(len(rows))) & (1 << bits) - 1

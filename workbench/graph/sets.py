@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from workbench._forking import cached_property
 from workbench.graph.arrays import Array, frozen, pair_keys
 from workbench.graph.attributes import Attributes
+from workbench.graph.gpu import array_module, wait_for
 from workbench.graph.index import Index, build_index, count_each, is_sparse
 from workbench.graph.pickling import ReadOnlyFields
 from workbench.graph.types import Direction, EdgeType
@@ -107,7 +108,17 @@ class EdgeSet(ReadOnlyFields):
 
     @property
     def count(self) -> int:
-        return len(self.src)
+        return len(self.in_place.src)
+
+    @property
+    def in_place(self) -> "EdgeSet":
+        """The same edges, with their arrays where they were given: on a GPU, they are CuPy's."""
+        return self
+
+    @property
+    def xp(self) -> Any:
+        """The module of its arrays. Asking reads none of them."""
+        return array_module(vars(self).get("src"))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "cache": {}}
@@ -115,7 +126,9 @@ class EdgeSet(ReadOnlyFields):
     def derived(self, key: Hashable, build: Callable[[], Derived]) -> Derived:
         """Return what ``build`` computes from these edges, computing it only once."""
         if key not in self.cache:
-            self.cache[key] = build()
+            built = build()
+            wait_for(self.xp)
+            self.cache[key] = built
         return self.cache[key]
 
     def per_node(self, key: Hashable, direction: Direction, build: Callable[[], Array]) -> Array:
@@ -134,7 +147,7 @@ class EdgeSet(ReadOnlyFields):
 
         def build() -> Index:
             times = self.times if by_time else None
-            order = None if times is None else np.argsort(times, kind="stable")
+            order = None if times is None else self.xp.argsort(times, kind="stable")
             return build_index(*self.ends(direction), self.shape[direction == "in"], order)
 
         return self.derived(("index", direction, by_time), build)
@@ -151,7 +164,8 @@ class EdgeSet(ReadOnlyFields):
 
         def count() -> Array:
             if self.has_index(direction) and self.index(direction).listed is None:
-                return frozen(np.diff(self.index(direction).indptr))
+                indptr = self.index(direction).indptr
+                return frozen(indptr[1:] - indptr[:-1])
             return frozen(count_each(self.ends(direction)[0], self.shape[direction == "in"]))
 
         return self.per_node(("degrees", direction), direction, count)
@@ -166,6 +180,41 @@ class EdgeSet(ReadOnlyFields):
         """Whether there is an edge ``src[i] -> dst[i]``. It suits a few pairs in a large graph."""
         ids, width = self.between(src, dst), self.shape[1]
         return np.isin(pair_keys(src, dst, width), pair_keys(self.src[ids], self.dst[ids], width))
+
+
+class EdgesFromGpu(EdgeSet):
+    """Edges that were given on a GPU. A column is copied to the host when it is first read."""
+
+    _given: EdgeSet | None = None
+
+    @classmethod
+    def of(cls, edges: EdgeSet) -> EdgeSet:
+        """Wrap edges whose arrays are CuPy's. Any others are returned as they are."""
+        if edges.xp is np:
+            return edges
+        wait_for(edges.xp)
+        mirror = object.__new__(cls)
+        vars(mirror).update(type=edges.type, shape=edges.shape, data=edges.data, cache={})
+        vars(mirror).update(_given=edges)
+        return mirror
+
+    @property
+    def in_place(self) -> EdgeSet:
+        return self._given or self
+
+    def _copied(self, name: str) -> Any:
+        column = getattr(self._given, name)
+        return None if column is None else frozen(column.get())
+
+    src = cached_property(lambda self: self._copied("src"))  # type: ignore[assignment]
+    dst = cached_property(lambda self: self._copied("dst"))  # type: ignore[assignment]
+    weights = cached_property(lambda self: self._copied("weights"))  # type: ignore[assignment]
+    times = cached_property(lambda self: self._copied("times"))  # type: ignore[assignment]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It travels as edges on the host, since it may arrive where there is no GPU."""
+        state = {one.name: getattr(self, one.name) for one in fields(self)} | {"cache": {}}
+        return object.__new__, (EdgeSet,), state
 
 
 def ends_at(edges: EdgeSet, ids: Array) -> tuple[Array, Array]:

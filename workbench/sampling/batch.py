@@ -5,6 +5,7 @@ It can hold a repeated seed and a wrong edge. Only its local ids are always in r
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from workbench.findings import Diagnostic
 from workbench.graph.arrays import Array
@@ -40,6 +41,18 @@ class Rows:
         """Return the row and the column of ``neighbors[position]``."""
         row = int(self.indptr.searchsorted(position, side="right")) - 1
         return row, position - int(self.indptr[row])
+
+
+class EdgeLists(NamedTuple):
+    """A batch as one subgraph: for each edge type, the edges of all hops, one hop after another."""
+
+    nodes: Mapping[str, tuple[Any, Any]]
+    """The ids, and the roots or None."""
+    edges: Mapping[EdgeType, tuple[Any, Any, Any]]
+    """The local ids of the neighbors, those of the nodes that drew them, and the edge ids."""
+    nodes_met: Mapping[str, list[int]]
+    """The count of seeds, and then that of all nodes after each hop."""
+    edges_drawn: Mapping[EdgeType, list[int]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from workbench.graph.arrays import Array
+from workbench.graph.gpu import array_module, in_place
+from workbench.graph.ids import on_host
 from workbench.graph.index import Index
 from workbench.graph.sets import EdgeSet
 from workbench.sampling.request import Request
@@ -86,10 +88,16 @@ def bisect(low: Array, high: Array, holds: Callable[[Array, Array], Array], xp: 
 def time_limits(edges: EdgeSet, request: Request) -> Array:
     """Return, for each seed, how many of the edges' distinct times are early enough."""
     distinct = time_ranks(edges)[0]
+    xp, side = array_module(distinct), "right" if request.convention.includes_seed_time else "left"
 
     def limits(times: Array) -> Array:
+        if times.dtype == distinct.dtype:
+            return xp.searchsorted(
+                distinct, on_host(times) if xp is np else xp.asarray(times), side
+            )
+        known, bounds = edges.derived("times on host", lambda: on_host(distinct)), on_host(times)
         low, high = np.zeros(len(times), np.int64), np.full(len(times), len(distinct))
-        return bisect(low, high, lambda r, i: request.in_time(distinct[i], times[r]))
+        return xp.asarray(bisect(low, high, lambda r, i: request.in_time(known[i], bounds[r])))
 
-    by_type = (request.seed_times or {}).values()
-    return np.concatenate([np.empty(0, np.int64), *map(limits, by_type)])
+    by_type = in_place(request.seed_times or {}).values()
+    return xp.concatenate([xp.empty(0, np.int64), *map(limits, by_type)])

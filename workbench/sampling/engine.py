@@ -1,22 +1,24 @@
 """The hop loop. It is the same on every back end, for plain, typed and temporal graphs."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from workbench.findings import Fix
 from workbench.findings.limits import require_memory
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.counters import Purpose, stream
+from workbench.graph.gpu import gpu_bytes
 from workbench.graph.sets import EdgeSet
 from workbench.graph.types import EdgeType
 from workbench.sampling.backends.arrays import BYTES_PER_DRAW, ArrayBackend
 from workbench.sampling.backends.choosing import HopRule
-from workbench.sampling.backends.cuda.device import gpu_bytes
 from workbench.sampling.backends.numbering import Numbering
 from workbench.sampling.batch import Batch, NodeTable, Rows
 from workbench.sampling.padding import fill
 from workbench.sampling.pools import Pool, competing
 from workbench.sampling.request import Request
+from workbench.sampling.strategies import require_valid_weights
 
 Frontiers = dict[str, Array | slice]
 """For each node type, the local ids that a hop expands: nearly always a run of them."""
@@ -30,6 +32,8 @@ def draw(
 ) -> Batch:
     """Draw a batch, by default a fanout for each row. Its arrays stay on the back end."""
     _refuse_explosion(request, backend)
+    if expand is None and (batch := backend.draw_at_once(graph, request)):
+        return batch
     pools: dict[tuple[EdgeSet, ...], Pool] = {}
     tables = _seed_tables(graph, request, backend)
     frontiers: Frontiers = {t: slice(0, len(table)) for t, table in tables.items()}
@@ -64,6 +68,8 @@ def rule_for(pool: Pool, hop: int) -> HopRule:
         request.skips_zero_weights(fanout) and fanout != 0,
         stream(request.random_state, Purpose.NEIGHBORS, hop, request.edge_types.index(edge_type)),
         pool.scores if fanout else None,
+        request.in_index_order,
+        partial(require_valid_weights, pool.edges, request) if request.rereads_weights else None,
     )
 
 
@@ -73,7 +79,7 @@ def _seed_tables(graph: Graph, request: Request, backend: ArrayBackend) -> dict[
     for node_type in dict.fromkeys([*request.seeds, *graph.node_types]):
         seeds = xp.asarray(request.seeds.get(node_type, ()), dtype=backend.dtype)
         roots = None
-        if request.seed_times is not None or request.disjoint:
+        if request.has_copies:
             roots = xp.arange(first, first + len(seeds), dtype=xp.int64)
         tables[node_type] = backend.numbering(graph.node_sets[node_type].count, seeds, roots)
         first += len(seeds)
@@ -97,10 +103,6 @@ def _expand(
     def table_of(edge_type: EdgeType) -> Numbering:
         return tables[edge_type.ends(direction)[1]]
 
-    if pool.request.in_edge_order and rule.scores is not None:
-        drawn = backend.draw(eligible, rule).in_edge_order(pool.edges.count, backend.xp)
-        relabeled = backend.relabel(drawn, table_of(pool.edges.type), roots)
-        return {pool.edges.type: Rows(frontier, *relabeled)}
     if len(pool.members) == 1:
         drawn = backend.draw_into(table_of(pool.edges.type), eligible, rule, roots)
         return {pool.edges.type: Rows(frontier, *drawn)}

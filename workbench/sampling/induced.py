@@ -3,6 +3,8 @@
 import numpy as np
 
 from workbench.graph.arrays import Array, pointers
+from workbench.graph.gpu import array_module
+from workbench.graph.index import count_each
 from workbench.graph.sets import EdgeSet
 from workbench.sampling.batch import Rows
 
@@ -18,16 +20,18 @@ def induced_rows(edges: EdgeSet, sources: Array, destinations: Array) -> Rows:
     >>> induced_rows(Graph.from_edges([0, 1, 2], [2, 2, 0]).edge_set(), nodes, nodes).edge_ids
     array([0, 2])
     """
-    index, local_ids = edges.index("in"), np.zeros(edges.shape[0], np.int64)
-    distinct, firsts = np.unique(sources, return_index=True)
+    xp = array_module(sources)
+    index, local_ids = edges.index("in"), xp.zeros(edges.shape[0], np.int64)
+    distinct, firsts = xp.unique(sources, return_index=True)
     local_ids[distinct] = firsts + 1  # zeros cost nothing until they are written
-    work = pointers(index.degrees(destinations))
+    work = pointers(index.degrees(destinations), xp)
+    cuts = xp.searchsorted(work, xp.arange(PIECE, max(int(work[-1]), PIECE), PIECE)).tolist()
     counts, kept = [], []
-    for part in np.split(destinations, work.searchsorted(range(PIECE, work[-1], PIECE))):
+    for part in xp.split(destinations, cuts):
         rows, slots = index.slots(part)
         inside = local_ids[index.neighbors[slots]] > 0
-        counts.append(np.bincount(rows[inside], minlength=len(part)))
+        counts.append(count_each(rows[inside], len(part)))
         kept.append(slots[inside])
-    slots, indptr = np.concatenate(kept), pointers(np.concatenate(counts))
+    slots, indptr = xp.concatenate(kept), pointers(xp.concatenate(counts), xp)
     neighbors, edge_ids = local_ids[index.neighbors[slots]] - 1, index.edge_ids[slots]
-    return Rows(np.arange(len(destinations)), indptr, neighbors, edge_ids.astype(np.int64))
+    return Rows(xp.arange(len(destinations)), indptr, neighbors, edge_ids.astype(np.int64))

@@ -11,6 +11,7 @@ from workbench.findings import one_of, refusal
 from workbench.graph import Graph, Nodes
 from workbench.graph.arrays import Array, pointers
 from workbench.graph.counters import read_whole
+from workbench.graph.gpu import LeftOnGpu, in_place, is_gpu_vector
 from workbench.graph.ids import as_array
 from workbench.graph.times import read_times
 from workbench.graph.types import DIRECTIONS
@@ -134,20 +135,33 @@ def _zero_means_all(fanout: Fanout) -> Fanout:
     return {t: k or ALL for t, k in fanout.items()} if isinstance(fanout, dict) else fanout or ALL
 
 
-def read_seed_times(graph: Graph, given: Any, seeds: Mapping[str, Array]) -> dict[str, Array]:
+def read_seed_times(graph: Graph, given: Any, seeds: Mapping[str, Array]) -> Mapping[str, Array]:
     """Return one time for each seed. A single time stands for all."""
     if isinstance(given, Mapping):
         given = {graph.node_set(name).type: times for name, times in given.items()}
-    given = split_times(given, {node_type: len(ids) for node_type, ids in seeds.items()})
-    times = {}
-    for node_type, ids in seeds.items():
-        values = given.get(node_type, []) if isinstance(given, Mapping) else given
-        values = [values] * len(ids) if as_array(values).ndim == 0 else values
-        times[node_type] = column = read_times(values, len(ids), "seed_times")
+    counts = {node_type: len(ids) for node_type, ids in in_place(seeds).items()}
+    given = split_times(given, counts)
+    by_type = {t: given.get(t, []) if isinstance(given, Mapping) else given for t in counts}
+
+    def read(node_type: str, values: Any) -> Array:
+        values = [values] * counts[node_type] if as_array(values).ndim == 0 else values
+        column = read_times(values, counts[node_type], "seed_times")
         if len(missing := np.flatnonzero(column != column)):
-            message = f"seed_times holds {column[missing[0]]} for seed {ids[missing[0]]}."
+            seed = seeds[node_type][missing[0]]
+            message = f"seed_times holds {column[missing[0]]} for seed {seed}."
             raise refusal("invalid-times", message, argument="seed_times", rows=missing)
-    return times
+        return column
+
+    if counts and all(_may_stay_on_gpu(times, counts[t]) for t, times in by_type.items()):
+        return LeftOnGpu(
+            {t: times.astype(times.dtype.kind + "8") for t, times in by_type.items()}, read
+        )
+    return {node_type: read(node_type, times) for node_type, times in by_type.items()}
+
+
+def _may_stay_on_gpu(times: Any, count: int) -> bool:
+    is_fit = is_gpu_vector(times, "if") and len(times) == count
+    return is_fit and (times.dtype.kind == "i" or not (times != times).any())
 
 
 def split_times(given: Any, counts: Mapping[Any, int]) -> Any:

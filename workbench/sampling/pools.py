@@ -43,15 +43,21 @@ class Pool:
         return [0, *accumulate(member.count for member in self.members)]
 
     @cached_property
+    def index(self) -> Index:
+        return self.backend.resident_index(self._own_index)
+
+    @cached_property
+    def ranks(self) -> Array | None:
+        """Each edge's rank by time, if the seeds have times."""
+        timed = self.request.seed_times is not None
+        return self.backend.resident(time_ranks(self.edges)[1]) if timed else None
+
+    @cached_property
     def filter(self) -> Filter:
-        request, edges, backend = self.request, self.edges, self.backend
-        timed = request.seed_times is not None
-        ranks = backend.resident(time_ranks(edges)[1]) if timed else None
-        limits = backend.xp.asarray(time_limits(edges, request)) if timed else None
-        index = edges.index(request.direction, by_time=timed)
-        slots = self._excluded_slots(index) if request.excluded or request.exclude_ids else ()
-        gone = backend.xp.asarray(slots) if len(slots) else None
-        return Filter(backend.resident_index(index), gone, ranks, limits, backend.xp)
+        request, xp = self.request, self.backend.xp
+        limits = None if self.ranks is None else xp.asarray(time_limits(self.edges, request))
+        slots = self._excluded_slots() if request.excluded or request.exclude_ids else ()
+        return Filter(self.index, xp.asarray(slots) if len(slots) else None, self.ranks, limits, xp)
 
     @cached_property
     def scores(self) -> Array | None:
@@ -71,21 +77,28 @@ class Pool:
             indptr = xp.searchsorted(rows[own], xp.arange(len(drawn.indptr)))
             yield member.type, Drawn(indptr, drawn.neighbors[own], drawn.edge_ids[own] - first)
 
-    def _excluded_slots(self, index: Index) -> Array:
+    @property
+    def _own_index(self) -> Index:
+        """The index where the edges are, which need not be where the back end is."""
+        request = self.request
+        return self.edges.index(request.direction, by_time=request.seed_times is not None)
+
+    def _excluded_slots(self) -> Array:
         """Return where the index keeps the excluded edges, in order."""
-        found, width = [np.empty(0, np.int64)], max(self.edges.shape)
+        index, xp = self._own_index, self.edges.xp
+        found, width = [xp.empty(0, np.int64)], max(self.edges.shape)
         for member, first in zip(self.members, self.first_ids, strict=False):
             if member.type in self.request.excluded:
-                src, dst = self.request.excluded[member.type]
+                src, dst = map(xp.asarray, self.request.excluded[member.type])
                 centers, neighbors = (dst, src) if self.request.direction == "in" else (src, dst)
                 slots = index.slots_between(centers, neighbors, width)
                 edge_ids = index.edge_ids[slots]
                 found.append(slots[(edge_ids >= first) & (edge_ids < first + member.count)])
-            if len(ids := self.request.exclude_ids.get(member.type, found[0])):
-                centers = member.ends(self.request.direction)[0][ids]
-                slots = index.slots(np.unique(centers))[1]
-                found.append(slots[np.isin(index.edge_ids[slots], ids + first)])
-        return np.unique(np.concatenate(found))
+            if len(ids := self.request.exclude_ids.get(member.type, ())):
+                centers = member.ends(self.request.direction)[0][ids := xp.asarray(ids)]
+                slots = index.slots(xp.unique(centers))[1]
+                found.append(slots[xp.isin(index.edge_ids[slots], ids + first)])
+        return xp.unique(xp.concatenate(found))
 
     def _merge(self) -> EdgeSet:
         members = self.members

@@ -101,8 +101,10 @@ class Request(ReadOnlyFields):
     """Along these types, only a fanout's worth of the newest edges is eligible."""
     exclude_ids: Mapping[EdgeType, Array] = field(default_factory=dict, metadata=UNSAVED)
     """Edges that are never drawn, though their parallel copies may be."""
-    in_edge_order: bool = field(default=False, metadata=UNSAVED)
-    """A weighted row lists its edges by id, and not in the order that they were drawn."""
+    in_index_order: bool = field(default=False, metadata=UNSAVED)
+    """A weighted row lists its edges as the index does, and not in the order they were drawn."""
+    rereads_weights: bool = field(default=False, metadata=UNSAVED)
+    """The weights are a framework's own tensors, which may be edited between draws."""
 
     # Who drew it, if a framework did
     versions: Mapping[str, str] = field(default_factory=dict)
@@ -207,6 +209,11 @@ class Request(ReadOnlyFields):
         return tuple(own.pop() for own in sizes)
 
     # What the next hop expands
+
+    @property
+    def has_copies(self) -> bool:
+        """Whether every seed gets its own copy of each node that it reaches."""
+        return self.seed_times is not None or self.disjoint
 
     @property
     def expands(self) -> str:

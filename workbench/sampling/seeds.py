@@ -10,8 +10,10 @@ from workbench.findings import Diagnostic, Fix, WorkbenchError, finding, refusal
 from workbench.findings.words import plural
 from workbench.graph import Graph, Nodes
 from workbench.graph.arrays import Array, frozen
-from workbench.graph.ids import as_array
+from workbench.graph.gpu import LeftOnGpu, is_gpu_vector
+from workbench.graph.ids import Ids, as_array
 from workbench.graph.lookup import read_nodes
+from workbench.graph.sets import NodeSet
 from workbench.graph.types import PLAIN_NODE
 from workbench.sampling.conventions import DEFAULT, Convention
 from workbench.sampling.known_bugs import known_bugs
@@ -24,7 +26,7 @@ MASK_TO_IDS = Fix("Turn the mask into ids", "seeds = torch.as_tensor(mask).nonze
 class Seeds:
     """Checked int64 seeds by node type, and the form they came in."""
 
-    ids: dict[str, Array] = field(default_factory=dict)
+    ids: Mapping[str, Array] = field(default_factory=dict)
     dtype: str | None = None
     notes: list[Diagnostic] = field(default_factory=list)
 
@@ -34,29 +36,45 @@ def read_seeds(graph: Graph, given: Any, rules: Convention, argument: str = "see
     if isinstance(given, Nodes):
         given = {given.type: given.ids[given.mask]}
     by_type = given if isinstance(given, Mapping) else {None: given}
-    seeds = Seeds()
+    seeds, read = Seeds(), {}
+    stay_on_gpu = bool(by_type) and all(_may_stay(v, graph.node_set(t)) for t, v in by_type.items())
     for name, values in by_type.items():
         nodes = graph.node_set(name)
         values = values if hasattr(values, "__len__") else as_array(values).tolist()
-        if (mask := as_array(values)).dtype == bool and mask.ndim == 1:
+        if stay_on_gpu:
+            ids = Ids(values.astype(np.int64), values.dtype)
+        elif (mask := as_array(values)).dtype == bool and mask.ndim == 1:
             if len(mask) != nodes.count:
                 message = (
                     f"The mask has {len(mask):,} entries, but there are {nodes.count:,} nodes."
                 )
                 raise refusal("id-not-integer", message, argument=argument)
-            seeds.ids[nodes.type] = frozen(np.flatnonzero(mask))
+            read[nodes.type] = frozen(np.flatnonzero(mask))
             seeds.dtype = "bool" if isinstance(values, np.ndarray) else seeds.dtype
             continue
-        ids = read_nodes(values, graph.node_sets, nodes.type, argument)
+        else:
+            ids = read_nodes(values, graph.node_sets, nodes.type, argument)
         dtype = rules.list_dtype if ids.given_dtype is None else ids.given_dtype.name
-        seeds.ids[nodes.type], seeds.dtype = frozen(ids.values), dtype or seeds.dtype
+        read[nodes.type], seeds.dtype = frozen(ids.values), dtype or seeds.dtype
         seeds.notes += [*ids.notes, *mask_as_ids(graph, nodes.type, ids.values, argument)]
         if dtype not in (None, graph.id_dtype.name) and len(ids.values):
             if rules.dtype_error:
                 raise _mismatch(graph, nodes.type, str(dtype), ids.given_dtype is None, rules)
             if not seeds.notes:
                 seeds.notes.append(_cast_note(graph, str(dtype)))
+    seeds.ids = left_on_gpu(graph, read, argument) if stay_on_gpu else read
     return seeds
+
+
+def _may_stay(values: Any, nodes: NodeSet) -> bool:
+    """One value for each node may be a mask, and only the host tells."""
+    return is_gpu_vector(values, "i") and nodes.count not in (0, len(values))
+
+
+def left_on_gpu(graph: Graph, seeds: Mapping[str, Array], argument: str = "seeds") -> LeftOnGpu:
+    """Their range is checked by the draw, or when the host first reads them."""
+    sets = graph.node_sets
+    return LeftOnGpu(seeds, lambda t, ids: frozen(read_nodes(ids, sets, t, argument).values))
 
 
 def read_node_sets(graph: Graph, given: Any, argument: str) -> dict[str, Array]:

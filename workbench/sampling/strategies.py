@@ -10,6 +10,8 @@ import numpy as np
 from workbench.findings import Fix, WorkbenchError, refusal
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, compact_dtype, frozen
+from workbench.graph.gpu import array_module
+from workbench.graph.ids import on_host
 from workbench.graph.sets import EdgeSet
 from workbench.graph.types import opposite
 
@@ -40,8 +42,10 @@ def _degrees(edges: EdgeSet, request: Request) -> Array:
 
 def _weights(edges: EdgeSet, request: Request) -> Array:
     if edges.weights is None and request.ranks and not request.convention.topk_needs_weights:
-        return edges.derived("equal scores", lambda: np.ones(edges.count, np.float32))
-    return edges.derived(("scores", request.strategy), lambda: _checked_weights(edges, request))
+        return edges.derived("equal scores", lambda: edges.xp.ones(edges.count, "f4"))
+    return edges.derived(
+        ("scores", request.strategy), lambda: require_valid_weights(edges, request)
+    )
 
 
 STRATEGIES = {
@@ -64,16 +68,18 @@ def time_ranks(edges: EdgeSet) -> tuple[Array, Array]:
         )
 
     def rank() -> tuple[Array, Array]:
-        if len(missing := np.flatnonzero(times != times)):
+        if (times != times).any():
+            missing = np.flatnonzero(on_host(times != times))
             message = f"There is no time on {plural(len(missing), 'edge')}: {listing(missing)}."
             raise refusal("invalid-times", message, edge_type=edges.type, edge_ids=missing)
-        distinct, ranks = np.unique(times, return_inverse=True)
+        distinct, ranks = array_module(times).unique(times, return_inverse=True)
         return distinct, frozen(ranks, compact_dtype(len(distinct)))
 
     return edges.derived("time ranks", rank)
 
 
-def _checked_weights(edges: EdgeSet, request: Request) -> Array:
+def require_valid_weights(edges: EdgeSet, request: Request) -> Array:
+    """Return the weights, if they are there and the request's strategy can use them all."""
     strategy = request.strategy
     if (weights := edges.weights) is None:
         raise refusal(
@@ -84,10 +90,14 @@ def _checked_weights(edges: EdgeSet, request: Request) -> Array:
             argument="strategy",
             edge_type=edges.type,
         )
-    valid = weights == weights if request.ranks else np.isfinite(weights) & (weights >= 0)
+    valid = weights == weights if request.ranks else are_chances(weights)
     if not valid.all():
-        raise _bad_weights(edges, weights, np.flatnonzero(~valid), strategy)
+        raise _bad_weights(edges, on_host(weights), np.flatnonzero(on_host(~valid)), strategy)
     return weights
+
+
+def are_chances(weights: Array) -> Array:
+    return array_module(weights).isfinite(weights) & (weights >= 0)
 
 
 def _bad_weights(edges: EdgeSet, weights: Array, bad: Array, strategy: str) -> WorkbenchError:
@@ -100,7 +110,7 @@ def _bad_weights(edges: EdgeSet, weights: Array, bad: Array, strategy: str) -> W
         argument="weights",
         edge_type=edges.type,
         edge_ids=bad,
-        edges=np.stack([edges.src[bad], edges.dst[bad]], axis=1),
+        edges=np.stack([on_host(end)[bad] for end in (edges.src, edges.dst)], axis=1),
     )
 
 

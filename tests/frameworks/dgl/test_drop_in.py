@@ -98,14 +98,24 @@ def test_wide_features_lazy_or_prefetched(kind, workers, prefetches):
     compare(g, seeds_of(g), workers=workers, **(options if prefetches else {}))
 
 
-def test_memory_is_reused_and_a_saved_block_needs_no_workbench():
-    g, sampler = graph_of(width=30_000), NeighborSampler([-1, -1])
-    (block, _) = sampler.sample(g, seeds_of(g))[2]
-    address, again = block.srcdata["feat"].data_ptr(), lambda: sampler.sample(g, seeds_of(g))[2][0]
-    assert again().srcdata["feat"].data_ptr() != address
+def test_a_saved_block_needs_no_workbench_and_its_features_are_torchs_own():
+    g = graph_of(width=30_000)
+    (block, _) = NeighborSampler([-1, -1]).sample(g, seeds_of(g))[2]
+    assert len(block.srcdata["feat"].resize_(99, 30_000)) == 99
     assert b"workbench" not in pickle.dumps(block)
-    del block
-    assert again().srcdata["feat"].data_ptr() == address
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int32])
+def test_an_edit_of_some_ids_changes_no_others(dtype):
+    g, seeds = graph_of(dtype=dtype), seeds_of(graph_of(dtype=dtype))
+    inputs, outputs, blocks = NeighborSampler([2, 2]).sample(g, seeds)
+    views = blocks[0].dstdata, blocks[1].srcdata, blocks[1].dstdata
+    before = [view[dgl.NID].clone() for view in views]
+    inputs += 10
+    for view, ids in zip(views, before, strict=True):
+        assert torch.equal(view["label"], ids.long() % 3) and torch.equal(view[dgl.NID], ids)
+        view[dgl.NID].add_(10)
+    assert torch.equal(outputs, seeds_of(g))
 
 
 def test_fanouts_by_type():
@@ -178,6 +188,19 @@ def test_edits_of_the_graph_are_seen():
     assert not sampler.sample(g, torch.tensor([3]))[2][0].num_edges()
     g.add_edges([39], [3], {"p": torch.ones(1)})
     assert sampler.sample(g, torch.tensor([3]))[0].tolist() == [3, 39]
+
+
+@pytest.mark.parametrize("view", [lambda p: p.data, lambda p: p.numpy()], ids=["data", "numpy"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bool])
+def test_edits_that_torch_does_not_count_are_seen_on_a_large_graph(view, dtype):
+    g = dgl.graph((torch.arange(300_000), torch.arange(300_000) // 3))
+    g.edata["p"], sampler = torch.ones(300_000, dtype=dtype), NeighborSampler([3], prob="p")
+    for values in ([1, 1, 1], [0, 1, 0], [1, 0, 0]):
+        view(g.edata["p"])[21:24] = view(torch.tensor(values, dtype=dtype))
+        (block,) = sampler.sample(g, torch.tensor([7]))[2]
+        assert block.edata[dgl.EID].tolist() == (21 + np.flatnonzero(values)).tolist()
+    g.edata["p"] = torch.zeros(300_000)
+    assert not sampler.sample(g, torch.tensor([7]))[2][0].num_edges()
 
 
 @pytest.mark.parametrize(

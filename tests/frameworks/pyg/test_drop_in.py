@@ -1,7 +1,6 @@
 """Our loaders by themselves. These also run with neither pyg-lib nor torch-sparse."""
 
 import copy
-import gc
 import io
 
 import numpy as np
@@ -14,6 +13,7 @@ from torch_geometric.nn import GraphSAGE
 import workbench as wb
 from tests.frameworks.planted import faults
 from tests.frameworks.pyg.graphs import BUYS, plain, same, typed
+from tests.support import refused
 from workbench.pyg import LinkNeighborLoader, NeighborLoader
 
 TIMES = torch.arange(20) % 12
@@ -119,24 +119,75 @@ def test_a_torch_adj_t(layout):
     assert torch.equal(*dense) and cut.adj_t.layout == layout and "edge_index" not in cut
 
 
-def test_memory_is_reused_only_once_nothing_refers_to_it():
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.bool, torch.complex64])
+def test_large_tensors_of_any_shape_are_gathered(dtype):
+    data = Data(edge_index=plain(edges=1_100_000).edge_index, num_nodes=60)
+    w, x = torch.randn(1_100_000).relu().to(dtype), torch.randn(60, 20_000).relu().to(dtype)
+    columns = {"edge_column": w[:, None], "edge_row": w[None, :].T, "edge_half": w.expand(2, -1).T}
+    wide = {"x": x, "cube": x.view(60, 100, 200), "strided": x[:, ::2], "turned": x.T.clone().T}
+    batch = NeighborLoader(data.update(columns | wide), [-1])(range(60))
+    for ids, tensors in ((batch.e_id, columns), (batch.n_id, wide)):
+        assert all(torch.equal(batch[name], tensor[ids]) for name, tensor in tensors.items())
+
+
+@pytest.mark.parametrize("options", [{}, {"disjoint": True}, {"subgraph_type": "induced"}])
+def test_a_batchs_tensors_are_torchs_own(options):
     data = plain(width=30_000)
-    loader = NeighborLoader(data, [-1])
-    batch = loader([*range(20)])
-    address, row, saved = batch.x.data_ptr(), batch.x[3].numpy(), io.BytesIO()
-    loss = (batch.x @ (weights := torch.ones(30_000, requires_grad=True))).sum()
-    expected = batch.x.sum(0)
+    batch, saved = NeighborLoader(data, [-1], **options)(range(20)), io.BytesIO()
     torch.save(batch.x, saved)
     assert saved.tell() < 1.01 * batch.x.nbytes
-    del batch
-    assert loader([*range(1, 21)]).x.data_ptr() != address and (row == data.x[3].numpy()).all()
-    del row
-    other = loader([*range(1, 21)])
-    loss.backward()
-    assert other.x.data_ptr() != address and torch.allclose(weights.grad, expected, atol=1e-4)
-    del loss
-    gc.collect()  # torch.save leaves a cycle
-    assert loader([*range(20)]).x.data_ptr() == address
+    tensors = [value for value in batch.to_dict().values() if isinstance(value, torch.Tensor)]
+    assert len({tensor.untyped_storage().data_ptr() for tensor in tensors}) == len(tensors)
+    for tensor in tensors:
+        assert tensor._base is None and not tensor.resize_(2 * tensor.numel()).zero_().any()
+    assert data.x.resize_(120, 30_000)[:60].all()
+
+
+EDITS = {
+    "in place": lambda tensor: tensor,
+    "through data": lambda tensor: tensor.data,
+    "through numpy": lambda tensor: tensor.numpy(),
+}
+
+
+@pytest.mark.parametrize("view", EDITS.values(), ids=EDITS)
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("time_attr", ["time", "edge_time"])
+def test_an_edit_of_the_times_is_seen(view, workers, time_attr):
+    data = plain(300_000, 600_000, width=1).sort(sort_by_row=False)
+    data[time_attr].zero_()
+    options = {"time_attr": time_attr, "is_sorted": True, "num_workers": workers, "batch_size": 20}
+    loader = NeighborLoader(data, [-1], torch.arange(20), TIMES, **options)
+    (before,) = loader
+    late = before.n_id[before.edge_index[0, 1]] if time_attr == "time" else before.e_id[1]
+    view(data[time_attr])[int(late)] = 1000
+    (after,) = loader
+    assert after.e_id.tolist() == [e for e in before.e_id.tolist() if e != before.e_id[1]]
+
+
+@pytest.mark.parametrize("view", EDITS.values(), ids=EDITS)
+@pytest.mark.parametrize("edges", [300, 300_000])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_an_edit_of_the_weights_is_seen(view, edges, dtype):
+    data = plain(edges // 5, edges, width=1)
+    data.edge_weight = data.edge_weight.to(dtype)
+    loader = NeighborLoader(data, [99], replace=True, weight_attr="edge_weight")
+    own = loader([7]).e_id.unique().tolist()
+    for kept in own[:2]:
+        view(data.edge_weight)[own] = 0
+        view(data.edge_weight)[kept] = 1
+        assert loader([7]).e_id.tolist() == [kept] * 99
+    view(data.edge_weight)[own[0]] = float("nan")
+    assert f"edge {own[0]} has nan" in refused("invalid-weights", loader, [7]).message
+
+
+@pytest.mark.parametrize("view", EDITS.values(), ids=EDITS)
+def test_an_audit_judges_by_the_graph_as_it_is_now(view):
+    data = plain(60_000, 300_000, width=1)
+    outdated = NeighborLoader(data, [-1])([7])
+    assert wb.audit(data, outdated).ok
+    view(data.edge_index)[0, int(outdated.e_id[0])] += 1
+    assert wb.audit(data, NeighborLoader(data, [-1])([7])).ok and not wb.audit(data, outdated).ok
 
 
 def test_features_are_read_anew_and_keep_their_gradient():

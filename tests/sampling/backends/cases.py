@@ -1,5 +1,7 @@
 """Random requests that cross every option, for holding a back end to NumPy's result."""
 
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -54,7 +56,17 @@ def random_case(state, like, strategy):
         fanouts = [{pick(*types): fanout} for fanout in fanouts]
     elif pick(False, False, True):
         fanouts = [{t: pick(fanout, 2) for t in types} for fanout in fanouts]
-    return graph, read_request(graph, seeds, fanouts, **options)
+    request = read_request(graph, seeds, fanouts, **options)
+    if pick(False, False, True):
+        request = replace(
+            request,
+            disjoint=pick(False, True),
+            newest_only=graph.edge_types[:2] if request.seed_times else (),
+            exclude_ids={t: np.arange(0, e.count, 7) for t, e in graph.edge_sets.items()},
+            in_index_order=pick(False, True),
+            rereads_weights=strategy == "weighted",
+        )
+    return graph, request
 
 
 def every_way(graph):
@@ -62,12 +74,15 @@ def every_way(graph):
     src, dst = graph.edges()
     options = {"seed_times": range(0, 1000, 50), "exclude": (src[::7], dst[::7])}
     for strategy in STRATEGIES:
-        for replace in (False, True):
+        for replaces in (False, True):
             for fanouts, more in (([15, 10, 5], {}), ([-1, 33], options), ([32, 200], {})):
                 yield read_request(
-                    graph, range(20), fanouts, strategy=strategy, replace=replace, **more
+                    graph, range(20), fanouts, strategy=strategy, replace=replaces, **more
                 )
     yield read_request(graph, range(20), [3, 3], like="graphlearn", **options)
+    for fanouts in ([15, 40], [-1]):
+        request = read_request(graph, range(20), fanouts, strategy="weighted")
+        yield replace(request, in_index_order=True, rereads_weights=True)
 
 
 def subnormal_cases():

@@ -1,31 +1,34 @@
-"""What the drop-in loaders share: their random keys, their draw, and their gather."""
+"""What the drop-in loaders share: their random keys, their graph, their draw and their gather."""
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 
-from workbench.findings import Report, WorkbenchError
+from workbench.findings import Report, WorkbenchError, refusal
+from workbench.frameworks.torch.sharing import as_integers, empty, gpu_of, shared
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.lookup import read_nodes
 from workbench.graph.sets import EdgeSet
+from workbench.readers.conversions import place_of, state_of
 from workbench.sampling.backends import backend_for_loader, fastest_on_cpu
-from workbench.sampling.backends.copies import copy_of
 from workbench.sampling.backends.cpu import MOST_THREADS
-from workbench.sampling.backends.cpu.buffers import Buffers
 from workbench.sampling.batch import Batch
 from workbench.sampling.conventions import DEFAULT
 from workbench.sampling.engine import draw
 from workbench.sampling.request import Request
-from workbench.sampling.seeds import read_seeds
+from workbench.sampling.seeds import left_on_gpu, read_seeds
+
+Built = TypeVar("Built")
 
 LARGE_GATHER = 2**20
-"""From this many bytes, a gather goes into memory that an earlier batch has let go."""
+"""From this many bytes, our gather is faster than torch's."""
 
 
 def next_key(generator: Any = None) -> int:
@@ -47,13 +50,62 @@ def checked_seeds(graph: Graph, given: Any, argument: str) -> dict[str, Array]:
     return seeds.ids
 
 
-def with_defaults(edges: EdgeSet, *, weighted: bool, timed: bool = False) -> EdgeSet:
-    """An edge type without weights is drawn uniformly, and one without times is always there."""
-    if weighted and edges.weights is None:
-        edges = replace(edges, weights=np.ones(edges.count, np.float32))
-    if timed and edges.times is None:
-        edges = replace(edges, times=np.full(edges.count, -np.inf, np.float32))
-    return edges
+def batch_seeds(graph: Graph, given: Any) -> Mapping[str, Array]:
+    """Read one batch's seeds. Those on the graph's GPU stay there."""
+    by_type = given if isinstance(given, Mapping) else {None: given}
+    named = {graph.node_set(name).type: ids for name, ids in by_type.items()}
+    if graph.gpu is not None and all(
+        is_ids_on(graph.gpu, ids) and graph.node_sets[t].count for t, ids in named.items()
+    ):
+        return left_on_gpu(graph, {t: shared(ids, graph.gpu) for t, ids in named.items()})
+    return {t: read_nodes(ids, graph.node_sets, t, "seeds").values for t, ids in named.items()}
+
+
+def is_ids_on(gpu: int, tensor: Any) -> bool:
+    return gpu_of(tensor) == gpu and tensor.ndim == 1 and tensor.dtype in (torch.int32, torch.int64)
+
+
+class Kept(Generic[Built]):
+    """What is built of a framework's tensors, and built again once their state is another."""
+
+    last: tuple[Hashable, Built] | None = None
+
+    def get(self, state: Hashable, build: Callable[[], Built]) -> Built:
+        if (last := self.last) is None or last[0] != state:
+            last = self.last = state, build()
+        return last[1]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy would share no memory with the copied tensors, so it starts anew."""
+        return Kept, ()
+
+
+def shared_weights(weights: Any, count: int, gpu: int | None, argument: str) -> Array:
+    """Return the weights as every draw rereads them, so that it sees each edit that is made."""
+    weights = torch.as_tensor(weights)
+    if weights.shape[:1] != (count,) or weights.numel() != count:
+        shape = tuple(weights.shape)
+        message = f"The weights have the shape {shape}, but each of {count:,} edges needs one."
+        raise refusal("invalid-weights", message, argument=argument)
+    return shared((weights if _is_readable(weights) else weights.float()).flatten(), gpu)
+
+
+def weights_state(weights: Any, gpu: int | None) -> Hashable:
+    """Only weights that had to be converted or moved can go stale."""
+    weights = torch.as_tensor(weights)
+    is_there = weights.is_cpu if gpu is None else gpu_of(weights) == gpu
+    return place_of(weights) if is_there and _is_readable(weights) else state_of(weights)
+
+
+def _is_readable(weights: Any) -> bool:
+    return weights.dtype not in (torch.float16, torch.bfloat16)
+
+
+def with_weights(edges: EdgeSet, weights: Array | None) -> EdgeSet:
+    """An edge type without weights is drawn uniformly."""
+    ones = edges.xp.ones
+    weights = ones(edges.count, np.float32) if weights is None else weights
+    return replace(edges, weights=weights, cache={})
 
 
 @contextmanager
@@ -71,34 +123,33 @@ def draw_batch(graph: Graph, request: Request) -> Batch:
         return draw(graph, request, backend_for_loader(graph))
 
 
-def gains_by_reuse(tensor: Any, rows: int) -> bool:
-    """A worker's batch goes into shared memory, and torch already reuses a GPU's."""
+def is_large_gather(tensor: Any, rows: int) -> bool:
+    """A worker's batch goes into shared memory, which the frameworks see to."""
     return (
         type(tensor) is torch.Tensor
-        and tensor.layout == torch.strided
-        and tensor.device.type == "cpu"
-        and not (tensor.requires_grad or tensor.is_quantized)
         and tensor.ndim > 1
         and rows * math.prod(tensor.shape[1:]) * tensor.element_size() >= LARGE_GATHER
+        and tensor.layout == torch.strided
+        and tensor.is_cpu
+        and tensor.element_size() <= 8
+        and not (tensor.requires_grad or tensor.is_quantized or tensor.is_conj() or tensor.is_neg())
         and torch.utils.data.get_worker_info() is None
     )
 
 
 def gather(tensor: Any, ids: Any) -> Any:
-    """Return ``tensor[ids]``. The idle memory is kept for as long as ``tensor`` is."""
-    buffers = copy_of([tensor], "buffers", lambda: Buffers(most_bytes=2**32, idle=2))
-    shape = (len(ids), *tensor.shape[1:])
-    memory = buffers.empty(math.prod(shape) * tensor.element_size(), np.uint8)
-    out = torch.from_numpy(memory).view(tensor.dtype).view(shape).data  # a base, and no view
+    """Return ``tensor[ids]``."""
+    out, values = empty(len(ids), *tensor.shape[1:], dtype=tensor.dtype)
+    ids = ids.to("cpu", torch.int64).contiguous()
     if not (tensor.is_contiguous() and fastest_on_cpu().name == "numba"):
         return torch.index_select(tensor, 0, ids, out=out)
     from workbench.sampling.backends.cpu.features import take_rows
 
     with _torchs_threads():
-        take_rows(_as_bytes(tensor), ids.long().contiguous().numpy(), _as_bytes(out))
+        take_rows(_as_bytes(as_integers(tensor)), as_integers(ids), _as_bytes(values))
     return out
 
 
-def _as_bytes(tensor: Any) -> Array:
+def _as_bytes(values: Array) -> Array:
     """One kernel then serves every dtype."""
-    return tensor.flatten(1).view(torch.uint8).numpy()
+    return values.reshape(len(values), -1).view(np.uint8)

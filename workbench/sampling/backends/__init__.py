@@ -3,14 +3,17 @@
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench.findings import Fix, WorkbenchError, one_of, refusal
 from workbench.graph import Graph
 from workbench.sampling.backends.arrays import ArrayBackend
-from workbench.sampling.backends.cuda.backend import CudaBackend
 from workbench.sampling.request import WALKS, Request
+
+if TYPE_CHECKING:
+    from workbench.sampling.backends.cuda.backend import CudaBackend
 
 BACKENDS = ("auto", "numpy", "numba", "cupy")
 NUMPY = ArrayBackend("numpy", np)
@@ -34,13 +37,17 @@ def pick_backend(
         case "numba":
             return _numba()
         case "cupy":
-            return _cupy(graph)
+            return on_gpu(graph)
+        case "auto" if graph.gpu is not None and "cupy" in able:
+            return on_gpu(graph)
         case "auto" if graph.num_edges >= LARGE_GRAPH and (request is None or _is_large(request)):
             return fastest_on_cpu()
     return NUMPY
 
 
 def backend_for_loader(graph: Graph) -> ArrayBackend:
+    if graph.gpu is not None:
+        return on_gpu(graph)
     return fastest_on_cpu() if graph.num_edges >= LARGE_FOR_LOADER else NUMPY
 
 
@@ -73,7 +80,7 @@ def _numba() -> ArrayBackend:
     return NumbaBackend()
 
 
-def _cupy(graph: Graph) -> ArrayBackend:
+def on_gpu(graph: Graph) -> "CudaBackend":
     try:
         import cupy
 
@@ -84,7 +91,15 @@ def _cupy(graph: Graph) -> ArrayBackend:
     except RuntimeError as error:
         raise _unavailable("cupy", "CuPy finds no usable GPU", error) from error
     _load_nvrtc()
-    return CudaBackend(cupy, graph)
+    from workbench.sampling.backends.cuda import backend, self_check  # they import the engine
+
+    engine = backend.CudaBackend(cupy, graph)
+    device = cupy.cuda.runtime.getDevice() if graph.gpu is None else graph.gpu
+    if kind := self_check.first_mismatch(cupy, device, engine.dtype):
+        reason = f"on this GPU, a small draw ({kind}) differs from the same draw on the CPU"
+        report = Fix("Report it, with what this prints", "workbench doctor")
+        raise _unavailable("cupy", reason, None, report)
+    return engine
 
 
 @cache
@@ -97,10 +112,11 @@ def _load_nvrtc() -> None:
 
 
 def _unavailable(name: str, reason: str, error: Exception | None, *fixes: Fix) -> WorkbenchError:
+    other = "numpy" if name == "cupy" else "auto"  # which takes the GPU for a graph that is there
     return refusal(
         "backend-unavailable",
         f"The {name} back end cannot run: {reason}.",
         cause=str(error or ""),
-        fixes=[Fix("Use a back end that can", 'backend="auto"', {"backend": "auto"}), *fixes],
+        fixes=[Fix("Use a back end that can", f'backend="{other}"', {"backend": other}), *fixes],
         argument="backend",
     )

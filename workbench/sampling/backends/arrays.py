@@ -1,7 +1,7 @@
 """The array back end: whole-array operations that run on NumPy and on CuPy.
 
 With ``choosing`` and ``numbering`` it defines what a draw returns; ``plain_loops`` is the gentler
-way in. A tuned back end overrides the three stages, and must agree with them bit for bit.
+way in. A tuned back end overrides the stages or the whole, and must agree with them bit for bit.
 """
 
 from typing import Any, NamedTuple
@@ -9,13 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.findings.limits import require_memory
-from workbench.graph.arrays import Array, cells, pair_keys, pointers
+from workbench.graph import Graph
+from workbench.graph.arrays import Array, cells, pointers
+from workbench.graph.gpu import gpu_bytes, is_on_gpu, upload
 from workbench.graph.index import Index
 from workbench.sampling.backends.choosing import HopRule, choose
 from workbench.sampling.backends.copies import copy_of
-from workbench.sampling.backends.cuda.device import gpu_bytes, upload
 from workbench.sampling.backends.numbering import Numbering
+from workbench.sampling.batch import Batch
 from workbench.sampling.eligibility import Eligible, Filter
+from workbench.sampling.request import Request
 
 BYTES_PER_DRAW = 96
 """About what one drawn or weighed edge takes at the peak, temporaries included."""
@@ -28,18 +31,16 @@ class Drawn(NamedTuple):
     neighbors: Array
     edge_ids: Array
 
-    def in_edge_order(self, num_edges: int, xp: Any) -> "Drawn":
-        order = xp.argsort(
-            pair_keys(cells(self.indptr, xp)[0], self.edge_ids, num_edges), kind="stable"
-        )
-        return Drawn(self.indptr, self.neighbors[order], self.edge_ids[order])
-
 
 class ArrayBackend:
     """Draws with the array module ``xp``. The ids in its batches have the type ``dtype``."""
 
     def __init__(self, name: str, xp: Any, dtype: Any = np.int64) -> None:
         self.name, self.xp, self.dtype = name, xp, dtype
+
+    def draw_at_once(self, graph: Graph, request: Request) -> Batch | None:
+        """Return the whole batch, if this back end has a way that skips the stages."""
+        return None
 
     def eligible(self, limits: Filter, nodes: Array, roots: Array | None) -> Eligible:
         """Find the edges that each of ``nodes`` may draw."""
@@ -70,7 +71,7 @@ class ArrayBackend:
 
     def resident(self, array: Array) -> Array:
         """Return one of the graph's arrays where this back end reads it, copied at most once."""
-        if self.xp is np:
+        if self.xp is np or is_on_gpu(array):
             return array
         device = self.xp, self.xp.cuda.runtime.getDevice()
         return copy_of([array], device, lambda: upload(array, self.xp))

@@ -3,6 +3,7 @@
 Every chooser returns how many positions each row got, and the positions, row after row.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +13,16 @@ from workbench.graph.arrays import Array, cells, pointers
 from workbench.graph.counters import below, uniform
 from workbench.sampling.backends.logarithm import log
 from workbench.sampling.eligibility import Eligible
+from workbench.sampling.strategies import are_chances
 
 TICKETS = 2.0**32
 """With replacement, a row's heaviest edge holds this many tickets and the rest their share."""
 
 LATE = 2.0**900
 """A race's key past this would soon overflow, so it grows as its square root, in the same order."""
+
+SLACK = 1 + 1e-9
+"""Far more than the rounding in a key, for a back end that rules edges out by a bound."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +36,9 @@ class HopRule:
     key: int
     scores: Array | None
     """A number for each edge id, unless the draw is uniform."""
+    in_index_order: bool = False
+    recheck: Callable[[], object] | None = None
+    """Given where the scores may have been edited since the last draw. It refuses faulty ones."""
 
 
 def choose(eligible: Eligible, rule: HopRule) -> tuple[Array, Array]:
@@ -38,10 +46,20 @@ def choose(eligible: Eligible, rule: HopRule) -> tuple[Array, Array]:
     if rule.scores is None:
         chooser = _uniform_with_replacement if rule.replaces else _uniform
         return chooser(counts, rule, xp)
+    taken, positions = _by_score(eligible, rule.scores, rule)
+    if rule.in_index_order:
+        rows = cells(pointers(taken, xp), xp)[0]
+        positions = positions[xp.lexsort(xp.stack([positions, rows]))]
+    return taken, positions
 
+
+def _by_score(eligible: Eligible, by_id: Array, rule: HopRule) -> tuple[Array, Array]:
+    xp, counts = eligible.xp, eligible.counts
     rows, positions = cells(pointers(counts, xp), xp)
     edge_ids = eligible.index.edge_ids[eligible.slots(rows, positions)]
-    scores = rule.scores[edge_ids].astype(xp.float64)
+    scores = by_id[edge_ids].astype(xp.float64)
+    if rule.recheck and not are_chances(scores).all():
+        rule.recheck()
     if rule.replaces:
         return _weighted_with_replacement(counts, rows, scores, rule, xp)
     keys = -scores if rule.ranks else race_keys(scores, uniform(rule.key, rows, positions), xp)

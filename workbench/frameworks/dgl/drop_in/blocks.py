@@ -7,9 +7,9 @@ import dgl
 import torch
 from dgl.frame import Column
 
-from workbench.frameworks.torch.serving import gains_by_reuse, gather
-from workbench.graph.arrays import Array
-from workbench.sampling.batch import Batch
+from workbench.frameworks.torch.serving import gather, is_large_gather
+from workbench.frameworks.torch.sharing import tensor_of
+from workbench.sampling.batch import Batch, Rows
 
 _UNCHECKED = (
     {"node_count_check": False}
@@ -19,8 +19,8 @@ _UNCHECKED = (
 """The engine's local ids are in range, and newer releases can be told so."""
 
 
-class ReusingColumn(Column):  # type: ignore[misc]
-    """When it is first read, it gathers into memory that an earlier batch has let go."""
+class GatheringColumn(Column):  # type: ignore[misc]
+    """When it is first read, it takes our gather, which is faster than torch's."""
 
     index: Any
     storage: Any
@@ -31,7 +31,7 @@ class ReusingColumn(Column):  # type: ignore[misc]
         if (
             isinstance(rows, torch.Tensor)
             and rows.is_cpu
-            and gains_by_reuse(self.storage, len(rows))
+            and is_large_gather(self.storage, len(rows))
         ):
             self.storage, self.index = gather(self.storage, rows), None
         return Column.data.fget(self)
@@ -40,37 +40,41 @@ class ReusingColumn(Column):  # type: ignore[misc]
     def data(self, values: Any) -> None:
         Column.data.fset(self, values)
 
-    def clone(self) -> "ReusingColumn":
-        return reusing(self)
+    def clone(self) -> "GatheringColumn":
+        return gathering(self)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A worker sends it on unread. One that has been read is saved as DGL's own."""
         return (
             object.__new__,
-            (ReusingColumn if self.storage is None else Column,),
+            (GatheringColumn if self.storage is None else Column,),
             self.__getstate__(),
         )
 
 
-def reusing(column: Any) -> ReusingColumn:
+def gathering(column: Any) -> GatheringColumn:
     parts = column.storage, column.scheme, column.index, column.device, column.deferred_dtype
-    return ReusingColumn(*parts)
+    return GatheringColumn(*parts)
 
 
 def blocks_of(g: Any, batch: Batch) -> list[Any]:
     """Messages flow to the nodes that were expanded, so out-edges are turned around."""
 
-    def tensor(ids: Array | None) -> Any:
-        return torch.from_numpy(ids).to(g.device, g.idtype)
+    def tensor(ids: Any) -> Any:
+        """Each is a copy, so that an edit of one changes no other."""
+        return tensor_of(ids, g.idtype).to(g.device)
 
-    nodes = {name: tensor(table.ids) for name, table in batch.nodes.items()}
+    def in_order(rows: Rows) -> Any:
+        """Without these, DGL's kernels that read edge features find no edges."""
+        return torch.arange(len(rows.neighbors), dtype=g.idtype, device=g.device)
+
     blocks, destinations = [], {name: table.num_seeds for name, table in batch.nodes.items()}
     for hop, sources in zip(batch.hops, batch.met, strict=True):
-        step, in_order = 1 if batch.direction == "in" else -1, nodes[g.ntypes[0]].new_empty(0)
+        step = 1 if batch.direction == "in" else -1
         rows = {tuple(edge_type)[::step]: (edge_type, drawn) for edge_type, drawn in hop.items()}
         block = dgl.create_block(
             {
-                t: ("csc", (tensor(r.indptr), tensor(r.neighbors), in_order))
+                t: ("csc", (tensor(r.indptr), tensor(r.neighbors), in_order(r)))
                 for t, (_, r) in rows.items()
             },
             dict(sources),
@@ -78,7 +82,11 @@ def blocks_of(g: Any, batch: Batch) -> list[Any]:
             **_UNCHECKED,
         )
         block._node_frames = [
-            _frame(g._node_frames[g.get_ntype_id(name)], nodes[name][: counts[name]], dgl.NID)
+            _frame(
+                g._node_frames[g.get_ntype_id(name)],
+                tensor(batch.nodes[name].ids[: counts[name]]),
+                dgl.NID,
+            )
             for names, counts in ((block.srctypes, sources), (block.dsttypes, destinations))
             for name in names
         ]
@@ -93,6 +101,6 @@ def blocks_of(g: Any, batch: Batch) -> list[Any]:
 
 def _frame(whole: Any, ids: Any, id_name: str) -> Any:
     frame = whole.subframe(ids)
-    frame._columns = {name: reusing(column) for name, column in frame._columns.items()}
+    frame._columns = {name: gathering(column) for name, column in frame._columns.items()}
     frame[id_name] = ids
     return frame

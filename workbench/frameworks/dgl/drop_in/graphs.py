@@ -12,14 +12,15 @@ import numpy as np
 
 from workbench.findings import Fix, refusal
 from workbench.findings.words import listing
-from workbench.frameworks.torch.serving import with_defaults
+from workbench.frameworks.torch.serving import shared_weights, with_weights
+from workbench.frameworks.torch.sharing import gpu_of, shared
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells, frozen
-from workbench.graph.ids import as_array, dtype_name
+from workbench.graph.gpu import array_module
+from workbench.graph.ids import dtype_name
 from workbench.graph.index import Index
-from workbench.graph.sets import EdgeSet, NodeSet
+from workbench.graph.sets import EdgeSet, EdgesFromGpu, NodeSet
 from workbench.graph.types import Direction, EdgeType
-from workbench.readers.framework_graphs import dense_numpy
 
 
 def weights_in(g: Any, name: str | None) -> dict[Any, Any]:
@@ -38,48 +39,52 @@ def weights_in(g: Any, name: str | None) -> dict[Any, Any]:
     )
 
 
-def shared_graph(g: Any, direction: Direction, weights: dict[Any, Any]) -> Graph:
+def gpu_of_graph(g: Any) -> int | None:
+    """Return the GPU that the graph is drawn on, having seen that it is a graph."""
     if not isinstance(g, dgl.DGLGraph) or g.is_block:
         message = f"The graph is a {type(g).__name__}, but must be a DGLGraph."
         raise refusal("invalid-argument", message, argument="graph")
+    return gpu_of(g)
+
+
+def shared_graph(g: Any, direction: Direction, gpu: int | None) -> Graph:
     if not {"csc", "csr"} <= {*chain(*g.formats().values())}:
         g = g.formats(["coo", "csr", "csc"])
     nodes = [NodeSet(name, g.num_nodes(name)) for name in g.ntypes]
-    edges = [_edge_set(g, triple, direction, weights.get(triple)) for triple in g.canonical_etypes]
-    edges = [with_defaults(one, weighted=bool(weights)) for one in edges]
-    return Graph(nodes, edges, np.dtype(dtype_name(g.idtype)))
+    edges = [_edge_set(g, triple, direction, gpu) for triple in g.canonical_etypes]
+    return Graph(nodes, map(EdgesFromGpu.of, edges), np.dtype(dtype_name(g.idtype)))
 
 
-def _edge_set(g: Any, triple: Any, direction: Direction, weights: Any) -> EdgeSet:
+def weighted(graph: Graph, direction: Direction, weights: dict[Any, Any]) -> Graph:
+    """Return the same edges and index, with DGL's own tensors for their weights."""
+    edge_sets = []
+    for edges in (edges.in_place for edges in graph.edge_sets.values()):
+        own = weights.get(edges.type)
+        own = own if own is None else shared_weights(own, edges.count, graph.gpu, "prob")
+        edge_sets.append(with_weights(edges, own))
+        edge_sets[-1].adopt_index(edges.index(direction), direction)
+    return Graph(graph.node_sets.values(), map(EdgesFromGpu.of, edge_sets), graph.id_dtype)
+
+
+def _edge_set(g: Any, triple: Any, direction: Direction, gpu: int | None) -> EdgeSet:
     number = g.get_etype_id(triple)
     parts = g._graph.adjacency_matrix_tensors(number, direction == "in", "csr")[2:]
-    indptr, neighbors, ids = (frozen(as_array(part)) for part in parts)
+    indptr, neighbors, ids = (shared(part, gpu) for part in parts)
+    xp = array_module(indptr)
     if len(ids) != len(neighbors):
-        ids = frozen(np.arange(len(neighbors)))
+        ids = frozen(xp.arange(len(neighbors)))
     index = Index(frozen(indptr, np.int64), neighbors, ids)
     if "coo" in g.formats()["created"]:
-        src, dst = (frozen(as_array(end)) for end in g.edges(order="eid", etype=triple))
+        src, dst = (shared(end, gpu) for end in g.edges(order="eid", etype=triple))
     else:
-        centers, others = _by_id(cells(index.indptr)[0], ids), _by_id(neighbors, ids)
+        centers, others = _by_id(cells(index.indptr, xp)[0], ids), _by_id(neighbors, ids)
         src, dst = (others, centers) if direction == "in" else (centers, others)
-    if weights is not None:
-        weights = _flat_weights(dense_numpy(weights), triple)
-    shape = g.num_nodes(triple[0]), g.num_nodes(triple[2])
-    edges = EdgeSet(EdgeType(*triple), shape, src, dst, weights)
+    edges = EdgeSet(EdgeType(*triple), (g.num_nodes(triple[0]), g.num_nodes(triple[2])), src, dst)
     edges.adopt_index(index, direction)
     return edges
 
 
 def _by_id(values: Array, ids: Array) -> Array:
-    placed = np.empty_like(values)
+    placed = array_module(values).empty_like(values)
     placed[ids] = values
     return frozen(placed)
-
-
-def _flat_weights(weights: Array, triple: Any) -> Array:
-    if weights.size != len(weights):
-        message = (
-            f"The weights of {triple} have the shape {weights.shape}, but each edge needs one."
-        )
-        raise refusal("invalid-weights", message, argument="prob")
-    return frozen(weights.ravel(), np.promote_types(weights.dtype, np.float32))

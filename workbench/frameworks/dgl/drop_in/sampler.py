@@ -10,17 +10,25 @@ import torch
 
 from workbench.findings import one_of, refusal
 from workbench.frameworks.dgl.drop_in.blocks import blocks_of
-from workbench.frameworks.dgl.drop_in.graphs import shared_graph, weights_in
-from workbench.frameworks.torch.serving import current_rank, draw_batch, next_key
+from workbench.frameworks.dgl.drop_in.graphs import gpu_of_graph, shared_graph, weighted, weights_in
+from workbench.frameworks.torch.serving import (
+    Kept,
+    batch_seeds,
+    current_rank,
+    draw_batch,
+    is_ids_on,
+    next_key,
+    weights_state,
+)
+from workbench.frameworks.torch.sharing import on_torchs_stream, shared
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.counters import Purpose, stream
 from workbench.graph.ids import outside, read_ids
-from workbench.graph.lookup import read_nodes
 from workbench.graph.types import DIRECTIONS, EdgeType
-from workbench.readers.conversions import state_of
 from workbench.sampling.backends import LARGE_FOR_LOADER
 from workbench.sampling.parsing import read_request
+from workbench.sampling.request import Request
 
 
 class NeighborSampler(dgl.dataloading.NeighborSampler):  # type: ignore[misc]
@@ -30,34 +38,30 @@ class NeighborSampler(dgl.dataloading.NeighborSampler):  # type: ignore[misc]
     """
 
     _rank = 0
-    _seen: tuple[Any, Any, Graph] | None = None
-    """The last graph's structure and weights, their state, and the graph as ours."""
 
     @wraps(dgl.dataloading.NeighborSampler.__init__)  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self._edges = Kept[tuple[Graph, Any]]()
+        self._weighted, self._request = Kept[Graph](), Kept[Request]()
         _load_kernels(bool(self.replace), self.prob is not None)
 
     def sample_blocks(self, g: Any, seed_nodes: Any, exclude_eids: Any = None) -> Any:
-        graph = self._graph_of(g)
-        request = read_request(
-            graph,
-            fanouts=self.fanouts,
-            like="dgl",
-            strategy=None if self.prob is None else "weighted",
-            replace=bool(self.replace),
-            direction=self.edge_dir,
-            random_state=stream(next_key(), Purpose.BATCH, current_rank(self._rank)),
-        )
-        seeds, excluded = _read_seeds(graph, seed_nodes), _read_edge_ids(graph, exclude_eids)
-        request = replace(request, seeds=seeds, exclude_ids=excluded, in_edge_order=True)
-        blocks = blocks_of(g, draw_batch(graph, request))
+        with on_torchs_stream(gpu := gpu_of_graph(g)):
+            graph = self._graph_of(g, gpu)
+            request = replace(
+                self._request_on(graph),
+                seeds=batch_seeds(graph, seed_nodes),
+                exclude_ids=_read_edge_ids(graph, exclude_eids),
+                random_state=stream(next_key(), Purpose.BATCH, current_rank(self._rank)),
+            )
+            blocks = blocks_of(g, draw_batch(graph, request))
         if self.output_device is not None:
             blocks = [block.to(self.output_device) for block in blocks]
         return blocks[0].srcdata[dgl.NID], seed_nodes, blocks
 
     def assign_lazy_features(self, result: Any) -> Any:
-        """Gather now, into reused memory. From a worker or to a GPU, the loader does better."""
+        """Gather now, as that is faster. From a worker or to a GPU, the loader does better."""
         if torch.utils.data.get_worker_info() or torch.cuda.is_available():
             return super().assign_lazy_features(result)
         blocks = result[-1]
@@ -74,18 +78,35 @@ class NeighborSampler(dgl.dataloading.NeighborSampler):  # type: ignore[misc]
                     view[kind].data[name]
         return result
 
-    def _graph_of(self, g: Any) -> Graph:
+    def _graph_of(self, g: Any, gpu: int | None) -> Graph:
+        """A graph's structure is immutable: an edit replaces it. It is kept, so its id is too."""
         direction = one_of("edge_dir", self.edge_dir, DIRECTIONS)
-        weights = weights_in(g, self.prob)
-        structure = getattr(g, "_graph", None)  # immutable: an edit replaces it
-        state = id(structure), direction, [(t, state_of(column)) for t, column in weights.items()]
-        if self._seen is None or self._seen[1] != state:
-            self._seen = (structure, weights), state, shared_graph(g, direction, weights)
-        return self._seen[2]
+        graph, _ = self._edges.get(
+            (id(g._graph), direction), lambda: (shared_graph(g, direction, gpu), g._graph)
+        )
+        if not (weights := weights_in(g, self.prob)):
+            return graph
+        state = graph, *((t, weights_state(column, gpu)) for t, column in weights.items())
+        return self._weighted.get(state, lambda: weighted(graph, direction, weights))
+
+    def _request_on(self, graph: Graph) -> Request:
+        """Read the settings, which may be changed between batches, whenever they have been."""
+        settings = self.fanouts, self.prob is not None, bool(self.replace), self.edge_dir
+        return self._request.get((graph, repr(settings)), lambda: _read_request(graph, *settings))
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker that is spawned belongs to no process group, so it is told its rank."""
-        return {**vars(self), "_seen": None, "_rank": current_rank(self._rank)}
+        return {**vars(self), "_rank": current_rank(self._rank)}
+
+
+def _read_request(
+    graph: Graph, fanouts: Any, is_weighted: bool, replaces: bool, way: str
+) -> Request:
+    strategy = "weighted" if is_weighted else None
+    request = read_request(
+        graph, fanouts=fanouts, like="dgl", strategy=strategy, replace=replaces, direction=way
+    )
+    return replace(request, in_index_order=True, rereads_weights=is_weighted)
 
 
 @cache
@@ -93,27 +114,20 @@ def _load_kernels(replaces: bool, is_weighted: bool) -> None:
     """Draw once in this process. Else every worker of every epoch would load the kernels anew."""
     for dtype in (torch.int64, torch.int32):
         ends = torch.zeros(LARGE_FOR_LOADER, dtype=dtype, device="cpu")
-        weights = {("_N", "_E", "_N"): torch.ones(len(ends), device="cpu")} if is_weighted else {}
-        graph = shared_graph(dgl.graph((ends, ends)), "in", weights)
-        request = read_request(
-            graph, [0], [2], strategy="weighted" if is_weighted else None, replace=replaces
-        )
-        draw_batch(graph, replace(request, in_edge_order=True))
-
-
-def _read_seeds(graph: Graph, given: Any) -> dict[str, Array]:
-    by_type = given if isinstance(given, Mapping) else {None: given}
-    named = {graph.node_set(name).type: ids for name, ids in by_type.items()}
-    return {t: read_nodes(ids, graph.node_sets, t, "seeds").values for t, ids in named.items()}
+        graph = shared_graph(dgl.graph((ends, ends)), "in", None)
+        graph = weighted(graph, "in", {}) if is_weighted else graph
+        request = _read_request(graph, [2], is_weighted, replaces, "in")
+        draw_batch(graph, replace(request, seeds=batch_seeds(graph, [0])))
 
 
 def _read_edge_ids(graph: Graph, given: Any) -> dict[EdgeType, Array]:
     by_type = given if isinstance(given, Mapping) else {} if given is None else {None: given}
     found = {}
     for name, listed in by_type.items():
-        edges, ids = graph.edge_set(name), read_ids(listed, "exclude_eids").values
+        edges, stays = graph.edge_set(name), graph.gpu is not None and is_ids_on(graph.gpu, listed)
+        ids = shared(listed, graph.gpu) if stays else read_ids(listed, "exclude_eids").values
         if len(bad := outside(ids, edges.count)):
-            message = f"exclude_eids holds {ids[bad[0]]}, but there are {edges.count:,} edges."
+            message = f"exclude_eids holds {int(ids[bad[0]])}, but there are {edges.count:,} edges."
             raise refusal("id-out-of-range", message, argument="exclude_eids")
         found[edges.type] = ids
     return found

@@ -1,4 +1,4 @@
-"""The two things that PyG's own gather does not do: reuse memory, and cut a torch ``adj_t``."""
+"""What PyG's own gather does not do: be fast on the host, and cut a torch ``adj_t``."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ import torch
 
 from workbench.findings import Fix, refusal
 from workbench.frameworks.pyg.graphs import is_data, is_typed
-from workbench.frameworks.torch.serving import gains_by_reuse, gather
+from workbench.frameworks.torch.serving import gather, is_large_gather
 
 
 def gathered(data: Any, out: Any, by_pyg: Callable[[Any], Any]) -> Any:
@@ -53,7 +53,7 @@ def _large_tensors(store: Any, out: Any) -> Iterator[tuple[str, Any]]:
     for by_type, test in ((out.node, "is_node_attr"), (out.edge, "is_edge_attr")):
         ids = _of_type(by_type, store._key)
         for name, value in () if ids is None else store.items():
-            is_large = gains_by_reuse(value, len(ids)) and getattr(store, test)(name)
+            is_large = is_large_gather(value, len(ids)) and getattr(store, test)(name)
             if is_large and store._parent().__cat_dim__(name, value, store) == 0:
                 yield name, ids
 

@@ -20,7 +20,8 @@ class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]
     """What both loaders change in PyG's: where randomness comes from, and the gather."""
 
     def _use(self, sampler: Any) -> None:
-        self._is_on_engine, self._batches = isinstance(sampler, EngineSampler), KeyedBatches()
+        self._structure = sampler.structure if isinstance(sampler, EngineSampler) else None
+        self._batches = KeyedBatches()
         self.__dict__["dataset"] = Positions(self.dataset)  # a DataLoader forbids setting it
 
     @property
@@ -32,6 +33,8 @@ class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]
 
     def __iter__(self) -> Any:
         self._batches.key = epoch_key(self)
+        if self._structure and self.num_workers:
+            self._structure.graph()  # so that the workers are forked with the graph as it is now
         return super().__iter__()
 
     def collate_fn(self, index: Any) -> Any:
@@ -39,7 +42,7 @@ class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]
             return super().collate_fn(index)
 
     def filter_fn(self, out: Any) -> Any:
-        if not self._is_on_engine:
+        if not self._structure:
             return super().filter_fn(out)
         if self.transform_sampler_output:
             out = self.transform_sampler_output(out)
@@ -90,6 +93,7 @@ class NeighborLoader(_OnEngine, pyg.NeighborLoader):  # type: ignore[misc]
             time_attr=time_attr,
             weight_attr=weight_attr,
             is_sorted=is_sorted,
+            has_workers=bool(kwargs.get("num_workers")),
         )
         if isinstance(sampler, EngineSampler):
             input_nodes = _read_input_nodes(sampler, input_nodes)
@@ -145,6 +149,7 @@ class LinkNeighborLoader(_OnEngine, pyg.LinkNeighborLoader):  # type: ignore[mis
             time_attr=time_attr,
             weight_attr=weight_attr,
             is_sorted=is_sorted,
+            has_workers=bool(kwargs.get("num_workers")),
         )
         super().__init__(
             data,
@@ -166,20 +171,20 @@ class LinkNeighborLoader(_OnEngine, pyg.LinkNeighborLoader):  # type: ignore[mis
         _require_one_each(
             len(given.row), "links", edge_label=edge_label, edge_label_time=edge_label_time
         )
-        if self._is_on_engine:  # the links may be of a type that the graph does not have
-            types = given.input_type or (None, None)
+        if self._structure:  # the links may be of a type that the graph does not have
+            graph, types = self._structure.graph(), given.input_type or (None, None)
             for ids, name in ((given.row, types[0]), (given.col, types[-1])):
-                node_type = sampler.graph.node_set(name).type
-                read_nodes(ids, sampler.graph.node_sets, node_type, "edge_label_index")
+                read_nodes(ids, graph.node_sets, graph.node_set(name).type, "edge_label_index")
 
 
 def _read_input_nodes(sampler: EngineSampler, given: Any) -> Any:
     """Check the seeds, and return them as tensors. PyG takes only a tensor for a mask."""
     is_named = isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], str)
     name, nodes = given if is_named else (given, None) if isinstance(given, str) else (None, given)
-    nodes_of_type = sampler.graph.node_set(name)
+    graph = sampler.structure.graph()
+    nodes_of_type = graph.node_set(name)
     if nodes is not None:
-        (ids,) = checked_seeds(sampler.graph, {nodes_of_type.type: nodes}, "input_nodes").values()
+        (ids,) = checked_seeds(graph, {nodes_of_type.type: nodes}, "input_nodes").values()
         if ids.ndim != 1 or as_array(nodes).ndim != 1:
             message = f"input_nodes has the shape {as_array(nodes).shape}, but must be flat."
             raise refusal("invalid-argument", message, argument="input_nodes")

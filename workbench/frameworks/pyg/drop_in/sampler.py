@@ -1,25 +1,25 @@
 """PyG's ``NeighborSampler`` with another draw. Its links, negatives and outputs stay PyG's."""
 
+import copy
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from operator import sub
 from typing import Any
 
 import numpy as np
-import torch
 from torch_geometric.sampler import HeteroSamplerOutput, NeighborSampler, SamplerOutput
 from torch_geometric.sampler.base import DataType, SubgraphType
 
 from workbench.findings import Fix, one_of, refusal
-from workbench.frameworks.pyg.drop_in.graphs import read_structure
-from workbench.frameworks.torch.serving import draw_batch, next_key
+from workbench.frameworks.pyg.drop_in.edge_lists import draw_edge_lists, draw_induced
+from workbench.frameworks.pyg.drop_in.graphs import Structure
+from workbench.frameworks.torch.serving import batch_seeds, next_key
+from workbench.frameworks.torch.sharing import on_torchs_stream
+from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.ids import as_array
-from workbench.graph.lookup import read_nodes
+from workbench.graph.gpu import array_module
 from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType
-from workbench.sampling.backends.cpu.buffers import empty
-from workbench.sampling.batch import Batch, Rows
 from workbench.sampling.fanouts import Fanout, read_fanouts
-from workbench.sampling.induced import induced_rows
 from workbench.sampling.parsing import read_request, read_seed_times
 from workbench.sampling.request import Request
 
@@ -45,9 +45,13 @@ class EngineSampler(NeighborSampler):  # type: ignore[misc]
         time_attr: str | None,
         weight_attr: str | None,
         is_sorted: bool,
+        has_workers: bool,
     ) -> None:
-        self.structure = structure = read_structure(data, weight_attr, time_attr, is_sorted)
-        self.graph = graph = structure.graph
+        """A forked worker cannot use a GPU, so a loader that has workers draws on the CPU."""
+        self.structure = structure = Structure(
+            data, weight_attr, time_attr, is_sorted=is_sorted, may_use_gpu=not has_workers
+        )
+        graph = structure.graph()
         self.data_type = DataType.from_data(data)
         self.node_types = [*graph.node_types] if structure.is_typed else [None]
         self.edge_types = [*map(tuple, structure.edge_types)] if structure.is_typed else [None]
@@ -63,45 +67,74 @@ class EngineSampler(NeighborSampler):  # type: ignore[misc]
             message = "An induced subgraph cannot be disjoint, or be sampled by time."
             raise refusal("invalid-argument", message, argument="subgraph_type")
         strategy = "weighted" if structure.weights else "uniform"
+        known = read_request(graph, like="pyg", strategy=strategy)
         self._known = dataclasses.replace(
-            read_request(graph, like="pyg", strategy=strategy), in_edge_order=True
+            known, in_index_order=True, rereads_weights=bool(structure.weights)
         )
-        self._warm_up()
+        self._warm_up(graph)
 
-    def _warm_up(self) -> None:
+    def _warm_up(self, graph: Graph) -> None:
         """Index, check the weights and load the kernels now, so that workers inherit all that."""
-        seeds = {t: np.arange(min(nodes.count, 1)) for t, nodes in self.graph.node_sets.items()}
-        times = {t: np.full(len(ids), np.inf) for t, ids in seeds.items()}
-        draw_batch(self.graph, self._request(seeds, times if self.is_temporal else None, key=0))
+        seeds = {t: np.arange(min(nodes.count, 1)) for t, nodes in graph.node_sets.items()}
+        with on_torchs_stream(graph.gpu):
+            some = next(iter(graph.edge_sets.values())).in_place
+            times = (
+                {t: ids.astype(some.times.dtype) for t, ids in seeds.items()}
+                if some.times is not None
+                else None
+            )
+            draw_edge_lists(graph, self._request(graph, seeds, times, key=0))
+            if graph.gpu is not None:  # sorting took far more than drawing will, and torch needs it
+                some.xp.get_default_memory_pool().free_all_blocks()
+
+    def sample_from_edges(self, *args: Any, **kwargs: Any) -> Any:
+        """PyG draws negatives on the host, and by time it needs their nodes' times there too."""
+        sampler, times = self, self.structure.node_times
+        if any(getattr(column, "is_cuda", False) for column in times.values()):
+            sampler = copy.copy(self)
+            sampler.node_time = self._as_pyg(self.structure.node_times_on_host)
+        return super(EngineSampler, sampler).sample_from_edges(*args, **kwargs)
 
     def _sample(self, seed: Any, seed_time: Any = None, **_: Any) -> Any:
-        graph, is_typed = self.graph, self.structure.is_typed
-        seeds = {
-            graph.node_set(t).type: read_nodes(ids, graph.node_sets, t, "seeds").values
-            for t, ids in (seed if is_typed else {PLAIN_NODE: seed}).items()
-        }
-        times = self._seed_times(seeds, seed_time) if self.is_temporal else None
-        return self._output(draw_batch(graph, self._request(seeds, times, next_key())))
+        graph, structure = self.structure.graph(), self.structure
+        with on_torchs_stream(graph.gpu):
+            seeds = batch_seeds(graph, seed)
+            times = self._seed_times(graph, seeds, seed_time) if self.is_temporal else None
+            request = self._request(graph, seeds, times, next_key())
+            is_induced = self.subgraph_type == SubgraphType.induced
+            drawn = (draw_induced if is_induced else draw_edge_lists)(graph, request)
+        fields: dict[str, Mapping[Any, Any]] = {"node": {t: n[0] for t, n in drawn.nodes.items()}}
+        if self.disjoint:
+            fields["batch"] = {t: roots for t, (_, roots) in drawn.nodes.items()}
+        for place, name in enumerate(("row", "col", "edge")):
+            fields[name] = {t: drawn.edges[t][place] for t in structure.edge_types}
+        if not is_induced:
+            fields["num_sampled_edges"] = {t: drawn.edges_drawn[t] for t in structure.edge_types}
+            fields["num_sampled_nodes"] = {
+                t: [*map(sub, met, [0, *met])] for t, met in drawn.nodes_met.items()
+            }
+        output = HeteroSamplerOutput if structure.is_typed else SamplerOutput
+        return output(**{name: self._as_pyg(by_type) for name, by_type in fields.items()})
 
-    def _request(self, seeds: Mapping[str, Array], times: Any, key: int) -> Request:
+    def _request(self, graph: Graph, seeds: Mapping[str, Array], times: Any, key: int) -> Request:
         takes_last = self.temporal_strategy == "last"
         return dataclasses.replace(
             self._known,
             seeds=seeds,
             seed_times=times,
-            fanouts=self._fanouts(),
+            fanouts=self._fanouts(graph),
             replace=bool(self.replace),
             disjoint=bool(self.disjoint),
             newest_only=self.structure.timed_types if takes_last else (),
             random_state=key,
         )
 
-    def _fanouts(self) -> tuple[Fanout, ...]:
+    def _fanouts(self, graph: Graph) -> tuple[Fanout, ...]:
         given = self.num_neighbors.get_values(self.edge_types if self.structure.is_typed else None)
         has_hops = any(map(len, given.values())) if isinstance(given, dict) else len(given)
-        return tuple(read_fanouts(self.graph, given, self._known.convention) if has_hops else ())
+        return tuple(read_fanouts(graph, given, self._known.convention) if has_hops else ())
 
-    def _seed_times(self, seeds: Mapping[str, Array], given: Any) -> dict[str, Array]:
+    def _seed_times(self, graph: Graph, seeds: Mapping[str, Array], given: Any) -> Any:
         if given is None:
             own = self.structure.node_times
             if not all(node_type in own for node_type in seeds):
@@ -111,53 +144,11 @@ class EngineSampler(NeighborSampler):  # type: ignore[misc]
                     fixes=[Fix("Give each seed a time", "NeighborLoader(..., input_time=times)")],
                     argument="input_time",
                 )
-            given = {t: as_array(own[t]).ravel()[ids] for t, ids in seeds.items()}
-        return read_seed_times(self.graph, given, seeds)
-
-    def _output(self, batch: Batch) -> Any:
-        ids = {t: table.ids for t, table in batch.nodes.items()}
-        fields: dict[str, Any] = {}
-        if self.subgraph_type == SubgraphType.induced:
-            sets = self.graph.edge_sets
-            rows = {
-                t: [induced_rows(sets[t], ids[t.src], ids[t.dst])]
-                for t in self.structure.edge_types
-            }
-        else:
-            rows = {t: [hop[t] for hop in batch.hops] for t in self.structure.edge_types}
-            fields["num_sampled_edges"] = {t: [len(r.neighbors) for r in rows[t]] for t in rows}
-            fields["num_sampled_nodes"] = {
-                t: np.diff([0, table.num_seeds, *(met[t] for met in batch.met)]).tolist()
-                for t, table in batch.nodes.items()
-            }
-        arrays: dict[str, Mapping[Any, Any]] = {"node": ids}
-        if self.disjoint:
-            arrays["batch"] = {t: table.roots for t, table in batch.nodes.items()}
-        columns = {t: _edge_columns(hops) for t, hops in rows.items()}
-        for edge_type, own_ids in self.structure.edge_ids.items():
-            if edge_type in columns:
-                columns[edge_type][2] = own_ids[columns[edge_type][2]]
-        for n, name in enumerate(("row", "col", "edge")):
-            arrays[name] = {t: parts[n] for t, parts in columns.items()}
-        for name, by_type in arrays.items():
-            fields[name] = {
-                t: torch.from_numpy(array).to(self.structure.dtype) for t, array in by_type.items()
-            }
-        output = HeteroSamplerOutput if self.structure.is_typed else SamplerOutput
-        return output(**{name: self._as_pyg(by_type) for name, by_type in fields.items()})
+            times = {t: self.structure.times_of(t) for t in seeds}
+            given = {t: times[t][array_module(times[t]).asarray(ids)] for t, ids in seeds.items()}
+        return read_seed_times(graph, given, seeds)
 
     def _as_pyg(self, by_type: Mapping[Any, Any]) -> Any:
         if self.structure.is_typed:
             return {tuple(t) if isinstance(t, EdgeType) else t: v for t, v in by_type.items()}
         return by_type[PLAIN_NODE if PLAIN_NODE in by_type else PLAIN_EDGE]
-
-
-def _edge_columns(hops: Sequence[Rows]) -> list[Array]:
-    """Return the sources, the destinations and the ids of all the hops' edges."""
-    total, start = sum(len(rows.neighbors) for rows in hops), 0
-    sources, destinations, ids = columns = [empty(total) for _ in range(3)]
-    for rows in hops:
-        span = slice(start, start := start + len(rows.neighbors))
-        sources[span], ids[span] = rows.neighbors, rows.edge_ids
-        destinations[span] = np.repeat(rows.frontier, np.diff(rows.indptr))
-    return columns

@@ -5,11 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from workbench.graph.arrays import Array, frozen, pointers
-from workbench.graph.index import Index
+from workbench.graph.arrays import Array, pointers
 from workbench.sampling.backends.arrays import ArrayBackend, Drawn, require_hop_fits
 from workbench.sampling.backends.choosing import HopRule
-from workbench.sampling.backends.copies import copy_of
+from workbench.sampling.backends.copies import in_slot_order, scores_by_slot
 from workbench.sampling.backends.cpu import scored, slots, tables, threads, uniform
 from workbench.sampling.backends.cpu.buffers import empty
 from workbench.sampling.backends.numbering import Numbering
@@ -33,7 +32,7 @@ class NumbaBackend(ArrayBackend):
         slots.find_runs(index.indptr, len(index.neighbors), index.rows_of(nodes), starts, counts)
         ranks, latest = limits.time_ranks, limits.time_limits
         if ranks is not None and latest is not None and roots is not None:
-            slots.cut_at_times(_in_slot_order(ranks, index), latest, roots, starts, counts)
+            slots.cut_at_times(in_slot_order(ranks, index), latest, roots, starts, counts)
         if limits.excluded is not None:
             slots.discount(limits.excluded, starts, counts)
         return Eligible(index, starts, counts, limits.gaps)
@@ -70,7 +69,9 @@ class _Hop:
         self.eligible, self.rule = eligible, rule
         self.fanout = rule.fanout if rule.fanout >= 0 else np.iinfo(np.int64).max
         self.gaps = _NO_GAPS if eligible.gaps is None else eligible.gaps
-        self.scores = None if rule.scores is None else _in_slot_order(rule.scores, eligible.index)
+        self.scores = None if rule.scores is None else scores_by_slot(rule, eligible.index)
+        if self.scores is not None and rule.recheck:
+            self._reread_weights(rule.recheck)
         self.indptr = self._count()
         self.size = int(self.indptr[-1])
         require_hop_fits(self.size)
@@ -88,8 +89,21 @@ class _Hop:
         def then(rows: slice) -> None:
             finish(neighbors[indptr[rows.start] : indptr[rows.stop]])
 
-        threads.run(self._pieces(), fill, then)
+        work = indptr
+        if self.scores is not None:
+            work = work + pointers(self.eligible.counts) // WEIGHED_PER_DRAW
+        threads.run(_pieces(work) if self.size else [], fill, then)
         return Drawn(indptr, neighbors, edge_ids)
+
+    def _reread_weights(self, refuse: Callable[[], object]) -> None:
+        starts, counts = self.eligible.starts, self.eligible.counts
+        arrays = self.rule.scores, self.eligible.index.edge_ids, self.scores, self.gaps
+
+        def reread(rows: slice) -> None:
+            if not scored.reread(starts[rows], counts[rows], *arrays):
+                refuse()
+
+        threads.run(_pieces(pointers(counts) // WEIGHED_PER_DRAW), reread, lambda _: None)
 
     def _count(self) -> Array:
         rule, starts, counts = self.rule, self.eligible.starts, self.eligible.counts
@@ -102,16 +116,6 @@ class _Hop:
         indptr = empty(len(counts) + 1)
         uniform.count_taken(counts, self.fanout, rule.replaces, indptr)
         return indptr
-
-    def _pieces(self) -> list[slice]:
-        """Split the rows into runs of about equal work."""
-        work, rows = self.indptr, len(self.indptr) - 1
-        if self.scores is not None:
-            work = work + pointers(self.eligible.counts) // WEIGHED_PER_DRAW
-        if work[-1] <= PIECE:
-            return [slice(0, rows)] if self.size else []
-        bounds = np.searchsorted(work, np.arange(0, work[-1], PIECE)).tolist()
-        return [slice(*ends) for ends in pairwise(dict.fromkeys([*bounds, rows]))]
 
     def _choose(self, rows: slice, chosen: Array) -> None:
         rule, starts, counts = self.rule, self.eligible.starts[rows], self.eligible.counts[rows]
@@ -127,10 +131,16 @@ class _Hop:
             scored.highest(starts, counts, indptr, chosen, self.scores, self.gaps)
         else:
             scored.race(*piece, self.scores, self.gaps)
+        if self.scores is not None and rule.in_index_order:
+            slots.sort_rows(indptr, chosen)
         if len(self.gaps):
             slots.step_over(self.gaps, starts, indptr, chosen)
 
 
-def _in_slot_order(values: Array, index: Index) -> Array:
-    """Return a value for each slot in place of each edge id, so that a row's lie side by side."""
-    return copy_of([values, index.edge_ids], "slot order", lambda: frozen(values[index.edge_ids]))
+def _pieces(work: Array) -> list[slice]:
+    """Split rows into runs of about equal work, given its running sum."""
+    rows = len(work) - 1
+    if work[-1] <= PIECE:
+        return [slice(0, rows)]
+    bounds = np.searchsorted(work, np.arange(0, work[-1], PIECE)).tolist()
+    return [slice(*ends) for ends in pairwise(dict.fromkeys([*bounds, rows]))]

@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.graph.arrays import Array
 from workbench.graph.compiling import kernel
-from workbench.sampling.backends.choosing import LATE, TICKETS
+from workbench.sampling.backends.choosing import LATE, SLACK, TICKETS
 from workbench.sampling.backends.cpu.primitives import (
     below,
     count_up_to,
@@ -27,8 +27,23 @@ from workbench.sampling.backends.cpu.selection import scratch, select
 
 ROWS_AHEAD = 4
 
-SLACK = 1 + 1e-9
-"""Far more than the rounding in a key."""
+
+@kernel
+def reread(
+    starts: Array, counts: Array, weights: Array, edge_ids: Array, scores: Array, gaps: Array
+) -> bool:
+    """Copy the rows' ``weights``, which are by edge id. Return whether all are chances."""
+    are_valid = True
+    for row in range(len(starts)):
+        coming = min(row + ROWS_AHEAD, len(starts) - 1)
+        prefetch(edge_ids, starts[coming])
+        prefetch(scores, starts[coming])
+        if not counts[row]:
+            continue
+        for slot in range(_slot(gaps, starts[row]), _slot(gaps, starts[row] + counts[row] - 1) + 1):
+            scores[u64(slot)] = weight = weights[u64(edge_ids[u64(slot)])]
+            are_valid &= (weight >= 0) & (weight < np.inf)
+    return are_valid
 
 
 @kernel

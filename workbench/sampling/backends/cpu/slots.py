@@ -63,6 +63,21 @@ def step_over(gaps: Array, starts: Array, indptr: Array, slots: Array) -> None:
 
 
 @kernel
+def sort_rows(indptr: Array, slots: Array) -> None:
+    """Nearly all rows are short, and for those a call of ``sort`` costs more than the sorting."""
+    for row in range(len(indptr) - 1):
+        first, last = indptr[row], indptr[row + 1]
+        if last - first > 32:
+            slots[first:last].sort()
+            continue
+        for at in range(first + 1, last):
+            slot = slots[at]
+            while at > first and slots[at - 1] > slot:
+                slots[at], at = slots[at - 1], at - 1
+            slots[at] = slot
+
+
+@kernel
 def gather(all_neighbors: Array, all_edge_ids: Array, neighbors: Array, slots: Array) -> None:
     """Fill ``neighbors``, and replace each of ``slots`` by its edge id."""
     for at in range(len(slots)):

@@ -1,0 +1,69 @@
+"""A draw as PyG takes it: for each edge type one list of edges, in tensors of torch's own."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from workbench.frameworks.torch.serving import draw_batch
+from workbench.frameworks.torch.sharing import empty, empty_on_gpu, tensor_of
+from workbench.graph import Graph
+from workbench.graph.arrays import cells
+from workbench.graph.gpu import array_module
+from workbench.sampling.backends import on_gpu
+from workbench.sampling.batch import Batch, EdgeLists, Rows
+from workbench.sampling.induced import induced_rows
+from workbench.sampling.request import Request
+
+
+def draw_edge_lists(graph: Graph, request: Request) -> EdgeLists:
+    dtype = _dtype(graph)
+    if graph.gpu is not None:
+        return on_gpu(graph).edge_lists(graph, request, partial(empty_on_gpu, graph.gpu, dtype))
+    batch = draw_batch(graph, request)
+    hops = {t: [hop[t] for hop in batch.hops] for t in graph.edge_types}
+    return EdgeLists(
+        _nodes(batch, dtype),
+        {t: _joined(own, dtype) for t, own in hops.items()},
+        {t: [n.num_seeds, *(met[t] for met in batch.met)] for t, n in batch.nodes.items()},
+        {t: [len(rows.neighbors) for rows in own] for t, own in hops.items()},
+    )
+
+
+def draw_induced(graph: Graph, request: Request) -> EdgeLists:
+    """Return every edge among the nodes that are drawn. It has no hops to count."""
+    batch, dtype, lists = draw_batch(graph, request), _dtype(graph), {}
+    for t, edges in graph.edge_sets.items():
+        rows = induced_rows(edges.in_place, batch.nodes[t.src].ids, batch.nodes[t.dst].ids)
+        columns: Any = (
+            rows.neighbors,
+            cells(rows.indptr, array_module(rows.indptr))[0],
+            rows.edge_ids,
+        )
+        lists[t] = tuple(tensor_of(column, dtype) for column in columns)
+    return EdgeLists(_nodes(batch, dtype), lists, {}, {})
+
+
+def _dtype(graph: Graph) -> Any:
+    return torch.int32 if graph.id_dtype.itemsize < 8 and graph.num_edges < 2**31 else torch.int64
+
+
+def _nodes(batch: Batch, dtype: Any) -> dict[str, tuple[Any, Any]]:
+    return {
+        t: (tensor_of(n.ids, dtype), None if n.roots is None else tensor_of(n.roots, dtype))
+        for t, n in batch.nodes.items()
+    }
+
+
+def _joined(hops: Sequence[Rows], dtype: Any) -> tuple[Any, Any, Any]:
+    total, start = sum(len(rows.neighbors) for rows in hops), 0
+    tensors, (neighbors, centers, ids) = zip(
+        *(empty(total, dtype=dtype) for _ in range(3)), strict=True
+    )
+    for rows in hops:
+        span = slice(start, start := start + len(rows.neighbors))
+        neighbors[span], ids[span] = rows.neighbors, rows.edge_ids
+        centers[span] = np.repeat(rows.frontier, rows.indptr[1:] - rows.indptr[:-1])
+    return tensors
