@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.timing import processor
 from workbench.findings.words import byte_size
 
 PARTS = {
@@ -21,7 +22,7 @@ PARTS = {
     "watching": "what watch adds to a training step, and the time of audit_model",
     "sampler_power": "the smallest bias that check_sampler finds",
     "screen": "from a control change to the repaint, on a small and a large graph",
-    "gpu": "the CUDA kernels beside plain CuPy (runs only when named)",
+    "gpu": "a draw on a GPU beside its peers, and a loader beside its step (runs only when named)",
 }
 
 
@@ -38,7 +39,7 @@ def main():
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
 
     machine = f"{psutil.cpu_count()} cores, {byte_size(psutil.virtual_memory().total)}"
-    print(f"{platform.system()} {platform.machine()}, {machine}", flush=True)
+    print(f"{platform.system()} on {processor()}, {machine}", flush=True)
     root, failed = Path(__file__).resolve().parents[1], []
     for name in names:
         if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], cwd=root).returncode:

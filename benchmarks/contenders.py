@@ -4,6 +4,8 @@ A contender takes int64 seeds and a random state, and returns how many edges it 
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -106,3 +108,65 @@ RIVALS = {
     "dgl": {"DGL": dgl_sampler, "GraphBolt": graphbolt},
     "pyg": {"pyg-lib": pyg_lib},
 }
+
+
+# On a GPU. These take a tensor of seeds that is there.
+
+
+def gpu_peers(graph, csc, strategy):
+    """Return DGL's sampler if it is installed with CUDA, and one of plain torch."""
+    weights = weights_by_slot(graph).cuda() if strategy == "weighted" else None
+    peers = {"plain torch": plain_torch(csc, weights)}
+    if find_spec("dgl"):
+        import dgl
+
+        with suppress(dgl.DGLError):  # a build for the CPU
+            theirs = dgl.graph(("csc", csc), num_nodes=graph.num_nodes).formats("csc")
+            prob = None if weights is None else "weight"
+            if prob:
+                theirs.edata[prob] = weights.new_tensor(graph.weights)
+            sampler = dgl.dataloading.NeighborSampler(HOP_FANOUTS[::-1], prob=prob)
+            peers["DGL"] = lambda seeds: sum(
+                b.num_edges() for b in sampler.sample(theirs, seeds)[2]
+            )
+    return peers
+
+
+def plain_torch(csc, weights):
+    """Floyd's method a step at a time, or a race that is sorted; then a table of local ids."""
+    import torch
+
+    indptr, neighbors, edge_ids = csc
+    local_ids = torch.full_like(indptr, -1)
+
+    def uniformly(starts, counts, fanout):
+        steps = torch.arange(fanout, device=counts.device)
+        last = (counts - fanout).clamp(min=0)[:, None] + steps
+        chosen = (torch.rand(last.shape, device=last.device) * (last + 1)).long().minimum(last)
+        for step in range(1, fanout):
+            repeats = (chosen[:, :step] == chosen[:, step, None]).any(dim=1)
+            chosen[:, step] = torch.where(repeats, last[:, step], chosen[:, step])
+        return (starts[:, None] + chosen)[steps < counts[:, None]]
+
+    def by_weight(starts, counts, fanout):
+        rows = torch.repeat_interleave(counts)
+        places = torch.arange(len(rows), device=rows.device) - (counts.cumsum(0) - counts)[rows]
+        slots = starts[rows] + places
+        keys = torch.empty(len(rows), device=rows.device).exponential_() / weights[slots]
+        return slots[(rows << 32 | keys.view(torch.int32)).argsort()[places < fanout]]
+
+    def draw(nodes):
+        local_ids[nodes], blocks = torch.arange(len(nodes), device=nodes.device), []
+        for fanout in HOP_FANOUTS:
+            starts = indptr[nodes]
+            counts = indptr[nodes + 1] - starts
+            slots = (uniformly if weights is None else by_weight)(starts, counts, fanout)
+            drawn = neighbors[slots]
+            new = drawn[local_ids[drawn] < 0].unique()
+            local_ids[new] = torch.arange(len(nodes), len(nodes) + len(new), device=new.device)
+            nodes = torch.cat([nodes, new])
+            blocks.append((counts.clamp(max=fanout).cumsum(0), local_ids[drawn], edge_ids[slots]))
+        local_ids[nodes] = -1
+        return sum(len(block[1]) for block in blocks)
+
+    return draw

@@ -1,6 +1,9 @@
 """Time contenders side by side, and print the result."""
 
+import platform
+import re
 import statistics
+from pathlib import Path
 from time import perf_counter
 
 from benchmarks.workload import seed_batch
@@ -26,6 +29,15 @@ def race(draws, nodes, size, *, rounds):
     seeds = [seed_batch(nodes, size, number) for number in range(rounds + 1)]
     calls = {name: lambda n, draw=draw: draw(seeds[n], n) for name, draw in draws.items()}
     return interleaved(calls, rounds)
+
+
+def processor():
+    """Name the CPU. A virtual machine may give only its make, so its family and model follow."""
+    if not (info := Path("/proc/cpuinfo")).exists():
+        return platform.processor()
+    fields = dict(re.findall(r"(?m)^(.+?)\s*: (.*)", info.read_text()))
+    numbers = f"family {fields.get('cpu family')}, model {fields.get('model')}"
+    return f"{fields.get('model name', platform.machine())} ({numbers})"
 
 
 def beside(times, name, ours):

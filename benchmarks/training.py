@@ -21,11 +21,11 @@ def tensors(scale):
 
 
 class PyG:
-    def __init__(self, edges, x, y):
+    def __init__(self, edges, x, y, trims=True):
         from torch_geometric.data import Data
         from torch_geometric.nn import GraphSAGE
 
-        self.data = Data(x=x, y=y, edge_index=edges)
+        self.data, self.trims = Data(x=x, y=y, edge_index=edges), trims
         self.model = GraphSAGE(FEATURES, HIDDEN, len(HOP_FANOUTS), CLASSES)
 
     def loader(self, seeds, size, kind=None):
@@ -44,7 +44,7 @@ class PyG:
             "num_sampled_nodes_per_hop": batch.num_sampled_nodes,
             "num_sampled_edges_per_hop": batch.num_sampled_edges,
         }
-        return model(batch.x, batch.edge_index, **hops)
+        return model(batch.x, batch.edge_index, **(hops if self.trims else {}))
 
     def loss(self, out, batch):
         from torch.nn.functional import cross_entropy
