@@ -37,6 +37,8 @@ class Epoch:
     """How many processes share out the items, if the loader does that itself."""
     identities: Callable[[Any, Array], Array] = lambda _, items: items
     """Takes a type and items, and returns numbers that mean the same in another rank's loader."""
+    set_aside: Callable[[Any], Any] | None = None
+    """Copies what ``items_in`` then takes in place of the batch, with no wait for its device."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,20 +37,36 @@ class Pass:
     is_whole: bool = False
     shows_seeds: bool = True
     _seen: dict[Any, list[Array]] = field(default_factory=lambda: defaultdict(list))
+    _aside: list[Any] = field(default_factory=list)
+    """Seeds are read when they are asked for, since each read from a GPU would stall a step."""
 
     def add(self, batch: Any, audited_seeds: Items | None) -> None:
         """A loader with no list of seeds shows them only in the batches that are audited."""
         self.batches += 1
         try:
-            items = self.epoch.items_in(batch) if self.epoch.items else audited_seeds
+            if self.epoch.items and self.epoch.set_aside:
+                self._aside.append(self.epoch.set_aside(batch))
+            else:
+                self._note(self.epoch.items_in(batch) if self.epoch.items else audited_seeds)
         except Exception:
-            items = None
+            self.shows_seeds = False
+
+    def _note(self, items: Items | None) -> None:
         self.shows_seeds &= items is not None
         for name, ids in items.items() if items and self.shows_seeds else ():
             self._seen[name].append(np.array(ids))
 
+    def _read_aside(self) -> None:
+        aside, self._aside = self._aside, []
+        try:
+            for seeds in aside:
+                self._note(self.epoch.items_in(seeds))
+        except Exception:
+            self.shows_seeds = False
+
     @property
     def seen(self) -> Items:
+        self._read_aside()
         return {
             n: np.concatenate([NO_IDS, *self._seen.get(n, ())])
             for n in {**self.epoch.items, **self._seen}
@@ -59,6 +75,7 @@ class Pass:
     @property
     def obstacle(self) -> str:
         """Why it cannot be told whether the pass held each seed once."""
+        self._read_aside()
         return self.epoch.partial or ("" if self.shows_seeds else "a batch did not show its seeds")
 
 

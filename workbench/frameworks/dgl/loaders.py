@@ -129,16 +129,21 @@ def _epoch(loader: Any, graph: Graph, links: bool) -> Epoch:
     def named(ids: Any) -> Items:
         return {type_in(graph, name): as_array(values) for name, values in by_type(ids).items()}
 
+    def set_aside(batch: Any) -> Any:
+        seeds = batch[1].edata[DGL_ID] if links else batch[1]
+        return {name: ids.clone() for name, ids in by_type(seeds).items()}
+
     items, dataset = named(loader.indices), loader.dataset
     ranks = dataset.num_replicas if loader.use_ddp else 0
     return Epoch(
         items,
-        lambda batch: named(batch[1].edata[DGL_ID] if links else batch[1]),
+        named,
         "seed edge" if links else "seed",
         remainder(items, dataset.batch_size, dataset.drop_last, ranks),
         "each rank gets its own share" if ranks else "",
         bool(loader.shuffle),
         ranks,
+        set_aside=set_aside,
     )
 
 

@@ -11,7 +11,12 @@ from workbench.batches.plan import Epoch, Items, Plan, remainder
 from workbench.batches.reading import edge_type_in, node_type_in, positives
 from workbench.batches.tensors import Stored
 from workbench.frameworks.graphbolt.graphs import read_fanouts
-from workbench.frameworks.graphbolt.seeds import SEED_NAMES, refuse_transposed, seed_items
+from workbench.frameworks.graphbolt.seeds import (
+    SEED_NAMES,
+    copy_seeds,
+    refuse_transposed,
+    seed_items,
+)
 from workbench.frameworks.graphbolt.tensors import fetched_tensors, listed_labels
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen, pair_keys
@@ -127,6 +132,7 @@ def _epoch(graph: Graph, stages: list[Any]) -> Epoch:
         partial="each rank gets its own share" if ranks else "",
         shuffled=bool(sampler._shuffle),
         ranks=ranks,
+        set_aside=copy_seeds,
     )
     if all(seeds.ndim == 1 for seeds in given.values()):
         return epoch

@@ -1,6 +1,7 @@
 """A minibatch's seeds. Up to DGL 2.1 they may come as ``seed_nodes`` or ``node_pairs``."""
 
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,23 @@ def seed_items(minibatch: Any, prefix: str = "") -> dict[Any, SeedItems]:
         negatives = part("negative_srcs").get(t), part("negative_dsts").get(t)
         items[t] = _links(np.stack([*map(as_array, ends)], axis=1), negatives, labels.get(t))
     return items
+
+
+def copy_seeds(minibatch: Any) -> Any:
+    """Return copies of all that ``seed_items`` reads, on their device. Only links need labels."""
+
+    def copied(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {name: copied(part) for name, part in value.items()}
+        if isinstance(value, list | tuple):
+            return [*map(copied, value)]
+        return value if value is None else value.clone()
+
+    names = (*SEED_NAMES, "negative_srcs", "negative_dsts")
+    parts = {name: copied(getattr(minibatch, name, None)) for name in names}
+    seeds = by_type(parts["seeds"]).values()
+    of_links = parts["node_pairs"] is not None or any(np.ndim(ids) > 1 for ids in seeds)
+    return SimpleNamespace(**parts, labels=copied(minibatch.labels) if of_links else None)
 
 
 def _links(pairs: Array, negatives: tuple[Any, Any], labels: Any) -> SeedItems:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batches.plan import Epoch, Items, Plan
+from workbench.batches.plan import Epoch, Plan
 from workbench.batches.reading import by_type, edge_type_in, node_type_in
 from workbench.batches.tensors import Stored, stored_in
 from workbench.findings import WorkbenchError
@@ -72,13 +72,12 @@ def _with_nodes(plan: Plan, loader: Any, seeds: Array) -> Plan:
     graph, node_type = plan.graph, node_type_in(plan.graph, loader.input_data.input_type)
     own = stores_of(graph, loader.data)[0].get(node_type, {}).get("n_id")
 
-    def items_in(batch: Any) -> Items:
+    def seeds_in(batch: Any) -> Any:
         store = stores_of(graph, batch)[0][node_type]
-        return {node_type: as_array(positions(store["n_id"][: store["batch_size"]], own))}
+        return store["n_id"][: store["batch_size"]].clone()
 
-    plan = replace(
-        plan.with_seeds({node_type: seeds}), epoch=_epoch(loader, node_type, seeds, items_in)
-    )
+    epoch = _epoch(loader, node_type, seeds, seeds_in, own=own)
+    plan = replace(plan.with_seeds({node_type: seeds}), epoch=epoch)
     given = getattr(loader, "input_nodes", None)  # kept from PyG 2.5 on
     given = given[-1] if loader.input_data.input_type and isinstance(given, tuple | list) else given
     if isinstance(given, np.ndarray) and given.dtype == bool and np.array_equal(given, seeds):
@@ -94,14 +93,14 @@ def _with_links(plan: Plan, loader: Any, src: Array, dst: Array) -> Plan:
     edge_type = edge_type_in(graph, given.input_type)
     items = np.arange(len(src)) if given.input_id is None else as_array(given.input_id)
 
-    def items_in(batch: Any) -> Items:
-        return {edge_type: as_array(stores_of(graph, batch)[1][edge_type]["input_id"])}
+    def inputs_in(batch: Any) -> Any:
+        return stores_of(graph, batch)[1][edge_type]["input_id"].clone()
 
     def identities(_: Any, inputs: Array) -> Array:
         places = places_in(items, inputs)
         return pair_keys(src[places], dst[places], 2**32)
 
-    epoch = _epoch(loader, edge_type, items, items_in, "seed edge")
+    epoch = _epoch(loader, edge_type, items, inputs_in, "seed edge")
     plan = replace(plan, epoch=replace(epoch, identities=identities))
     if plan.stored and given.label is not None and given.input_id is None:
         tensors = {**plan.stored.tensors, (edge_type, "edge_label"): given.label}
@@ -114,11 +113,25 @@ def _with_links(plan: Plan, loader: Any, src: Array, dst: Array) -> Plan:
 
 
 def _epoch(
-    loader: Any, name: Any, items: Array, items_in: Callable[[Any], Items], noun: str = "seed"
+    loader: Any,
+    name: Any,
+    items: Array,
+    set_aside: Callable[[Any], Any],
+    noun: str = "seed",
+    own: Any = None,
 ) -> Epoch:
+    """``own`` is the graph's own ``n_id``, which its batches then hold in place of positions."""
     order = intended_order(loader, len(items))
-    listed = {name: items[order.positions]}
-    return Epoch(listed, items_in, noun, order.may_drop, order.partial, order.shuffled, order.ranks)
+    return Epoch(
+        {name: items[order.positions]},
+        lambda ids: {name: as_array(positions(ids, own))},
+        noun,
+        order.may_drop,
+        order.partial,
+        order.shuffled,
+        order.ranks,
+        set_aside=set_aside,
+    )
 
 
 def _read_older_plan(loader: Any) -> Plan:
@@ -129,7 +142,7 @@ def _read_older_plan(loader: Any) -> Plan:
         src, dst = loader.edge_index
     graph = Graph.from_edges(src, dst, num_nodes=loader.adj_t.size(0))
     seeds = np.array(loader.dataset, dtype=np.int64)
-    epoch = _epoch(loader, PLAIN_NODE, seeds, lambda b: {PLAIN_NODE: as_array(b[1][: b[0]])})
+    epoch = _epoch(loader, PLAIN_NODE, seeds, lambda b: b[1][: b[0]].clone())
     request = read_request(graph, fanouts=loader.sizes, like="pyg").filled(
         sampler={"pyg_lib": False}
     )

@@ -62,15 +62,17 @@ def _read_node2vec(model: Any) -> Plan:
 def _every_node(plan: Plan, loader: Any) -> Epoch:
     graph, own = plan.graph, stores_of(plan.graph, plan.source)[0]
 
-    def items_in(batch: Any) -> Items:
-        stores = stores_of(graph, batch)[0].items()
-        return {t: as_array(positions(s["n_id"], own[t].get("n_id"))) for t, s in stores}
+    def set_aside(batch: Any) -> dict[str, Any]:
+        return {t: store["n_id"].clone() for t, store in stores_of(graph, batch)[0].items()}
+
+    def items_in(nodes: dict[str, Any]) -> Items:
+        return {t: as_array(positions(ids, own[t].get("n_id"))) for t, ids in nodes.items()}
 
     order = intended_order(loader, len(loader.dataset))
     whole = len(order.positions) == len(loader.dataset) and not order.may_drop
     nodes = {node_type: np.arange(nodes.count) for node_type, nodes in graph.node_sets.items()}
     partial = order.partial or ("" if whole else "the loader leaves some parts out")
-    return Epoch(nodes, items_in, "node", partial=partial)
+    return Epoch(nodes, items_in, "node", partial=partial, set_aside=set_aside)
 
 
 def _copy_with(loader: Any, **changes: Any) -> Any:
