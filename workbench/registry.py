@@ -97,6 +97,8 @@ class Framework:
     model_inputs: Callable[[Any], Mapping[str, Any] | None] = _not_mine
     """What a model may take from its batch, by the usual names. The usual call comes first."""
     read_model: Callable[[Any], Model | None] = _not_mine
+    rounding_in: Callable[[Callable[[], Any]], float | None] = _not_mine
+    """Makes a call, and returns the rounding of the coarsest arithmetic in it."""
     trace_gradient: Callable[[Any], Any] = _not_mine
     """Returns a tensor with the same values, by which a gradient can be taken."""
     gradient_sizes: Callable[[Any, tuple[int, int], Sequence[Any]], list[Array] | None] = _not_mine

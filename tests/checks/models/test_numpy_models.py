@@ -179,3 +179,50 @@ def test_a_probability_flips_where_its_logit_does_and_a_regression_goes_by_error
     assert chances.recommend() == [-1, -1]
     regression = sweep(np.exp)
     assert regression.recommend() == [-1, -1] and "1% error" in repr(regression)
+
+
+def with_noise(model, size_for):
+    """``size_for`` takes the batch and a generator that no one else can seed."""
+    rng = np.random.default_rng(0)
+
+    def noisy(batch):
+        out = model(batch)
+        return out + size_for(batch, rng) * rng.normal(size=out.shape)
+
+    return noisy
+
+
+NOISES = {
+    "steady": lambda batch, rng: 1e-4,
+    "now and then": lambda batch, rng: 1e-3 * (rng.random() < 0.2),
+    "only in a large batch": lambda batch, rng: 1e-3 * (batch.num_nodes > 300),
+}
+
+
+@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize(
+    ("model", "codes"),
+    [
+        (model_of(2), set()),
+        (model_of(3), {"too-few-hops"}),
+        (model_of(1), {"unused-hops"}),
+        (model_of(2, normalize=True), {"batch-dependent-output"}),
+    ],
+)
+def test_the_tolerance_follows_the_models_own_noise(model, codes, noise):
+    report = wb.audit_model(with_noise(model, NOISES[noise]), loader([3, 3]), batches=2)
+    assert faults(report) == codes, report
+    assert codes or is_clean(report), report
+
+
+def test_noise_that_drowns_the_outputs_is_said_and_nothing_is_called_checked():
+    report = wb.audit_model(with_noise(model_of(2), lambda *_: 1), loader([3, 3]), batches=2)
+    assert faults(report) == {"noisy-predictions"}
+    assert {"memory of a batch", "dependence on the batch"} <= {*report.unchecked}
+
+
+def test_a_tie_that_noise_tips_is_no_flip():
+    tied = with_noise(lambda batch: model_of(2)(batch)[:, [0] * CLASSES], lambda *_: 1e-5)
+    assert not wb.audit_model(tied, loader([-1, -1])).codes
+    result = wb.sweep(tied, loader([3, 3]), [[-1, -1]])
+    assert result.recommend() == [-1, -1] and not result.notes

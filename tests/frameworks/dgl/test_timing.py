@@ -11,7 +11,14 @@ from dgl.frame import Column
 
 import workbench as wb
 import workbench.dgl as ours
-from tests.frameworks.dgl.test_audit_model import Stack, graph, seeds_of  # noqa: F401
+from tests.frameworks.dgl.test_audit_model import (  # noqa: F401
+    Stack,
+    from_dgl,
+    from_graphbolt,
+    graph,
+    seeds_of,
+)
+from workbench.checks.models.model import read_model
 
 
 def slow(value):
@@ -43,6 +50,18 @@ def test_the_next_epoch_is_the_same(graph, workers):  # noqa: F811
     assert (times.wait is not None) == bool(workers)
     firsts = [np.random.seed(0) or next(iter(loader))[1] for loader in loaders]  # noqa: NPY002
     assert torch.equal(*firsts)
+
+
+def test_blocks_and_minibatches_are_moved_and_the_users_own_stay(graph, monkeypatch):  # noqa: F811
+    place = read_model(Stack().to("meta")).place
+    moved = place(own := next(iter(from_graphbolt(graph, [3]))))
+    for batch, device in ((moved, "meta"), (own, "cpu")):
+        edges = batch.sampled_subgraphs[0].sampled_csc.indices
+        assert {t.device.type for t in (edges, batch.node_features["feat"])} == {device}
+    batch = next(iter(from_dgl(graph, [3, 3])))
+    monkeypatch.setattr(type(graph), "to", lambda _, device: device.type)  # DGL knows no "meta"
+    inputs, _, blocks = place(batch)
+    assert inputs.is_meta and blocks == ["meta", "meta"] and batch[2][0].is_block
 
 
 def test_graphbolts_stages(graph):  # noqa: F811

@@ -1,7 +1,6 @@
 """Does the model see the batch's border? With every neighbor drawn, only those may count."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -82,7 +81,7 @@ def check_border(
     elif is_reordered or (is_repeatable and _minds_the_order(prober, pair, depth, alone)):
         cause = dependence.ORDER
     elif mixes:
-        cause = dependence.mixing(prober, first_to_mix(prober, small, large, alone.precision))
+        cause = dependence.mixing(prober, first_to_mix(prober, small, large))
     else:
         if knows_hops or prober.redraw.is_layered:
             cause = dependence.degrees(prober, reading_other_edges(prober, small, large, alone))
@@ -101,7 +100,7 @@ def check_border(
 def _minds_the_order(prober: Prober, pair: Pair, depth: int, alone: Outputs) -> bool:
     """The same seeds in reverse have the same nodes and edges, under other local ids."""
     turned = prober.outputs(prober.draw(pair.items[::-1], prober.whole(depth)))
-    return replace(turned, values=turned.values[::-1]).differs_from(alone)
+    return turned.rows(slice(None, None, -1)).differs_from(alone)
 
 
 def _differ_only_in_order(prober: Prober, first: Probe, second: Probe) -> bool:

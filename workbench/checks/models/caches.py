@@ -74,7 +74,9 @@ def check_memory(prober: Prober, first: Probe, second: Probe) -> Diagnostic | No
 def _effect(prober: Prober, probe: Probe, model: Model, fresh: Outputs) -> str:
     """Say how the model's outputs differ from those of one that has seen no batch."""
     try:
-        outputs = prober.outputs(probe, model=model)
+        outputs = prober.outputs_of(
+            lambda: prober.values(probe, model=model.copy(share_weights=True))
+        )
     except ModelError as error:
         assert error.__cause__
         return f"it fails on the next ({headline(error.__cause__).partition('. ')[0]:.100})"

@@ -3,11 +3,16 @@
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-from workbench.checks.models.model import Arguments
+from workbench.checks.loaders.reference import batch_in
+from workbench.checks.models.model import Arguments, Model
 from workbench.findings import Fix, WorkbenchError, refusal
 from workbench.registry import ask
+
+Result = TypeVar("Result")
+Forward = Callable[[Any, Any], Any]
 
 _OTHER_NAMES = {
     "x": r"h|(in|input|node)?_?feat(ure)?s?|inputs?",
@@ -22,7 +27,45 @@ _OTHER_NAMES = {
 }
 _ALWAYS_PASSED = ("x", "edge_index", "blocks", "n_id", "edge_label_index", "edge_type")
 _EDGE_VALUES = ("edge_attr", "edge_weight")
-"""A model may accept these and still have no use for them."""
+
+
+@dataclass(eq=False)
+class Preference:
+    """A call that can be made in two ways. The way that first works is kept.
+
+    >>> Preference().run(lambda preferred: 1 / 0 if preferred else "the other way")
+    'the other way'
+    """
+
+    holds: bool | None = None
+
+    def run(self, attempt: Callable[[bool], Result]) -> Result:
+        """If both ways fail, raise the error of the preferred one."""
+        errors = []
+        for way in (True, False) if self.holds is None else (self.holds,):
+            try:
+                result = attempt(way)
+            except WorkbenchError:
+                raise
+            except Exception as error:
+                errors.append(error)
+            else:
+                self.holds = way
+                return result
+        raise errors[0]
+
+
+def placed_for(model: Model, batch: Any, forward: Forward | None, *, preferred: bool) -> Any:
+    """Move a batch to the model, unless ``forward`` must read main memory by the batch's ids."""
+    return model.place(batch) if preferred or forward is None else batch
+
+
+def call_model(model: Model, batch: Any, forward: Forward | None, *, preferred: bool) -> Any:
+    """Pass the values on the edges too, unless the model accepts them and has no use for them."""
+    if forward:
+        return forward(model.own, batch)
+    args, kwargs = arguments_for(model.function, batch_in(batch, batch), edge_values=preferred)
+    return model.own(*args, **kwargs)
 
 
 def inputs_of(batch: Any) -> dict[str, Any]:

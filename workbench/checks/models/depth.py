@@ -15,6 +15,7 @@ from workbench.checks.models.probing import (
     Prober,
     UntestableError,
 )
+from workbench.checks.models.tolerance import FLOAT32
 from workbench.findings import WorkbenchError
 from workbench.graph.arrays import Array
 from workbench.readers.framework_graphs import dense_numpy
@@ -23,8 +24,10 @@ from workbench.sampling.request import LADIES
 MOST_HOPS = 10
 MOST_SETTLING_HOPS = 16
 SEEDS, SMALL_BATCH, FEW_GROUPS = 64, 2_000, 16
-FAINT = 30
-"""Below so many times the rounding error, the next hop's influence may be too small to see."""
+CLEAR = 30
+"""Below so many times the tolerance, the next hop's influence may be too small to see."""
+MOST_GAIN = 64
+"""Scrambled features grow with the tolerance, up to so many times, to stand out from the noise."""
 
 
 class MixesRowsError(UntestableError):
@@ -100,7 +103,8 @@ def _depth_on(prober: Prober, probe: Probe) -> tuple[Depth, int]:
     found, before = distances(probe.sample, starts), prober.outputs(probe).first(count)
 
     def change_from(distance: int, levels: dict[str, Array] = found) -> float:
-        edit = _scrambling({t: level >= distance for t, level in levels.items()})
+        gain = min(prober.tolerance.share / FLOAT32, MOST_GAIN)
+        edit = _scrambling({t: level >= distance for t, level in levels.items()}, gain)
         return prober.outputs(probe, edit).first(count).change(before)
 
     if change_from(FAR) > 1:
@@ -112,12 +116,12 @@ def _depth_on(prober: Prober, probe: Probe) -> tuple[Depth, int]:
     farthest = max(int(level[level < FAR].max(initial=0)) for level in found.values())
     for distance in range(farthest, -1, -1):
         if (change := change_from(distance)) > 1:
-            return Depth(distance, change > FAINT, probe), farthest
+            return Depth(distance, change > CLEAR, probe), farthest
     raise UntestableError("its outputs do not change with the features or the ids of a batch")
 
 
-def _scrambling(masks: dict[str, Array]) -> Edit:
-    """Give some nodes the ids and the features of others, which keeps every value in its range."""
+def _scrambling(masks: dict[str, Array], gain: float) -> Edit:
+    """Give some nodes the ids and the features of others. At a gain of 1, all stay in range."""
 
     def change(node_type: str, tensor: Any) -> Any:
         rng = np.random.default_rng(0)
@@ -128,7 +132,7 @@ def _scrambling(masks: dict[str, Array]) -> Edit:
         others = (rows + rng.integers(1, max(count, 2), size=len(rows))) % count
         values = dense_numpy(tensor)[others]
         if values.dtype.kind == "f":  # they may be the same for all nodes
-            values = values * rng.uniform(0.25, 1, (len(rows),) + (1,) * (values.ndim - 1))
+            values = values * gain * rng.uniform(0.25, 1, (len(rows),) + (1,) * (values.ndim - 1))
         return with_rows(tensor, rows, values)
 
     return Edit(("features", "ids"), change)

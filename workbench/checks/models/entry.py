@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -17,7 +18,7 @@ from workbench.checks.models.depth import Depth, MixesRowsError, find_depth
 from workbench.checks.models.labels import LOSS_LABELS, LOSS_ROWS, LossAudit, loss_subject
 from workbench.checks.models.losses import LossError, run_loss
 from workbench.checks.models.model import read_model, require_function
-from workbench.checks.models.outputs import read_outputs
+from workbench.checks.models.outputs import Outputs, percent, read_outputs
 from workbench.checks.models.probing import ModelError, Probe, Prober, UntestableError, probing
 from workbench.checks.models.verdict import ModelVerdict, explained, headline
 from workbench.findings import Report, WorkbenchError
@@ -128,6 +129,9 @@ class Experiments:
         self._border(depth, mixes)
         if found := self.flips.finding():
             verdict.add(found)
+        if prober.tolerance.is_coarse:
+            changes = f"changes under {percent(prober.tolerance.share)} of the largest output"
+            verdict.unchecked[changes] = "the model's own rounding or noise may cause those"
         yield
 
     def _own_batches(self, count: int) -> Iterator[tuple[Probe, Array | None]]:
@@ -170,10 +174,8 @@ class Experiments:
         self.follower.ledger.accepted.add("features")
         prober.measure_width(probe)
         with suppress(UntestableError):
-            first, second = (prober.outputs(probe, repeatable=False) for _ in range(2))
-            if second.differs_from(first):
-                prober.is_random = True
-                self.verdict.add(noise.random_in_eval(first, second), probe.sample)
+            if error := noise.calibrate(prober, probe):
+                self.verdict.add(noise.random_in_eval(error), probe.sample)
         if items is not None:
             size = min(len(items), max(len(prober.items) // 2, 1))
             self._memory(prober.draw(prober.items[-size:]), prober.draw(items[: max(size - 1, 1)]))
@@ -184,11 +186,14 @@ class Experiments:
                 raise UntestableError("a model of events is meant to remember")
             if found := caches.check_memory(self.prober, first, second):
                 self.verdict.add(found, second.sample)
+            else:
+                self.prober.require_quiet()
             self.verdict.checked[MEMORY] = "whether the model remembers a batch"
 
     def _noise(self, probe: Probe, items: Array | None) -> None:
         prober = self.prober
-        output = read_outputs(prober.call(probe)[0], probe.sample, probe.ends)
+        values = read_outputs(prober.call(probe)[0], probe.sample, probe.ends)
+        output = Outputs(values, prober.tolerance, partial(prober.values, probe))
         with self._trying(NOISE):
             prober.require_repeatable()
             if items is None:

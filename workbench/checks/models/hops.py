@@ -62,6 +62,8 @@ def _needed(prober: Prober, depth: Depth) -> int:
     """A hop whose features go unread may still count, as it does for a GCN's degrees."""
     drawn, reads = prober.hops, depth.hops
     prober.require_repeatable()
+    if not depth.is_exact and prober.tolerance.is_coarse:
+        raise UntestableError(f"its noise hides whether it reads past {plural(reads, 'hop')}")
     if not prober.redraw.is_layered:
         settled = settle(prober, reads, drawn - 1)
         return settled.depth if settled else drawn

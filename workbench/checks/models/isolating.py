@@ -5,6 +5,7 @@ A layer is named only if it was given the same values in both, and gave back oth
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from workbench.checks.models.calling import leaves
 from workbench.checks.models.model import Arguments
 from workbench.checks.models.outputs import Outputs, row_counts
 from workbench.checks.models.probing import Probe, Prober, edited
+from workbench.checks.models.tolerance import MARGIN, RERUNS, Tolerance
 from workbench.graph.arrays import Array, places_in
 from workbench.readers.framework_graphs import dense_numpy
 
@@ -45,10 +47,9 @@ class RowsById(NamedTuple):
         is_shared = other.ids[places] == self.ids
         return places[is_shared], self.values[is_shared]
 
-    def differs_from(self, other: "RowsById", precision: float) -> bool:
+    def gap(self, other: "RowsById") -> float:
         places, values = self.placed_in(other)
-        here, there = Outputs(values, precision), Outputs(other.values[places], precision)
-        return values.size > 0 and here.differs_from(there)
+        return Tolerance().gap(values.astype(float), other.values[places].astype(float))
 
 
 class LayerRows(NamedTuple):
@@ -79,18 +80,18 @@ def features_cause_it(prober: Prober, small: Probe, large: Probe, joined: Output
         return with_rows(tensor, *next(in_turn).placed_in(RowsById.of(tensor, large, node_type)))
 
     edited(small, Edit(("features",), note))
-    in_turn = iter(carried)
+    in_turn = cycle(carried)
     patched = prober.outputs(large, Edit(("features",), patch))
     return patched.first(len(joined.values)).differs_from(joined)
 
 
-def first_to_mix(prober: Prober, small: Probe, large: Probe, precision: float) -> list[str]:
+def first_to_mix(prober: Prober, small: Probe, large: Probe) -> list[str]:
     """The seeds have all their neighbors in both batches, so no right layer changes their rows."""
     heres, theres = (_run(prober, probe, {}, only_seeds=True)[0] for probe in (small, large))
+    tolerance = _tolerance_of(theres, prober, large, only_seeds=True)
     for call, here in heres.items():
-        if (there := theres.get(call)) is None or here.given.differs_from(there.given, precision):
-            continue
-        if here.output.differs_from(there.output, precision):
+        there = theres.get(call)
+        if there and here.given.gap(there.given) <= tolerance < here.output.gap(there.output):
             return [call[0]]
     return []
 
@@ -103,17 +104,31 @@ def reading_other_edges(prober: Prober, small: Probe, large: Probe, alone: Outpu
     count, guilty = len(alone.values), []
     patches: dict[LayerCall, tuple[Array, Array]] = {}
     layers, before = _run(prober, large, patches)
+    tolerance = _tolerance_of(layers, prober, large)
     for call, here in _run(prober, small, {})[0].items():
         if len(patches) == MOST_LAYERS or not before.first(count).differs_from(alone):
             break
         if (there := layers.get(call)) is None or not there.has_weights_of(here):
             continue
-        if not here.given.differs_from(there.given, alone.precision):
-            patches[call] = here.output.placed_in(there.output)
+        if here.given.gap(there.given) <= tolerance:
+            patches = {**patches, call: here.output.placed_in(there.output)}
             layers, after = _run(prober, large, patches)
             guilty += [call[0]] * after.first(count).differs_from(before.first(count))
             before = after
     return [*dict.fromkeys(guilty)]
+
+
+def _tolerance_of(
+    layers: Mapping[LayerCall, LayerRows], prober: Prober, probe: Probe, *, only_seeds: bool = False
+) -> float:
+    """A layer may be noisier than the output, in which its noise is averaged away."""
+    gaps = [
+        rows.output.gap(layers[call].output)
+        for _ in range(RERUNS)
+        for call, rows in _run(prober, probe, {}, only_seeds=only_seeds)[0].items()
+        if call in layers
+    ]
+    return max(prober.tolerance.share, MARGIN * max(gaps, default=0))
 
 
 def _run(
@@ -148,4 +163,9 @@ def _run(
             found[name, calls[name]] = LayerRows(given, rows, weights)
         return None
 
-    return found, prober.outputs(probe, intercept=note)
+    def run() -> Array:
+        calls.clear()
+        return prober.values(probe, intercept=note)
+
+    outputs = prober.outputs_of(run)
+    return dict(found), outputs

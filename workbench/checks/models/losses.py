@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from workbench.batches.redrawing import Edit, with_rows
 from workbench.batches.tensors import as_matrix
 from workbench.checks.models.labels import Backward
-from workbench.checks.models.outputs import has_node_rows, main_part, precision_of, with_main_part
+from workbench.checks.models.outputs import has_node_rows, main_part, with_main_part
 from workbench.checks.models.probing import (
     Probe,
     Prober,
@@ -17,6 +18,7 @@ from workbench.checks.models.probing import (
     edited,
     random_state_borrowed,
 )
+from workbench.checks.models.tolerance import MARGIN, RERUNS, rounding_of
 from workbench.graph.arrays import Array
 from workbench.readers.framework_graphs import dense_numpy
 from workbench.sampling.request import HAS_NEIGHBORS
@@ -45,7 +47,12 @@ def run_loss(prober: Prober, probe: Probe, loss: Callable[[Any, Any], Any]) -> B
         found = prober.model.gradient(of_main, main)
         return None if found is None else as_matrix(found)
 
-    gradient = gradient_with(batch)
+    def first_gradient(on_device: bool) -> tuple[Any, Array | None]:
+        """A loss may read labels in main memory by the batch's ids."""
+        given = prober.model.place(batch) if on_device else edited(probe, Edit())
+        return given, gradient_with(given)
+
+    batch, gradient = prober.loss_on_device.run(first_gradient)
     if other_ends:
         raise UntestableError("it is a loss on links")
     if not has_node_rows(main, probe.sample, node_type):
@@ -54,11 +61,19 @@ def run_loss(prober: Prober, probe: Probe, loss: Callable[[Any, Any], Any]) -> B
         raise UntestableError("it gives the model's output no gradient")
     seeds, relabelled = probe.sample.batch.nodes[node_type].num_seeds, None
 
+    @cache
+    def noise() -> float:
+        """A loss may scatter too."""
+        reruns = np.array([gradient_with(batch) for _ in range(RERUNS)])
+        return float(np.nan_to_num(np.abs(reruns - gradient)).max())
+
     def moved_by(edit: Edit) -> Array:
         other = edited(probe, edit)
-        changed = gradient_with(other if prober.forward else prober.model.place(other))
+        changed = gradient_with(prober.model.place(other) if prober.loss_on_device.holds else other)
         assert changed is not None and gradient is not None
-        moved: Array = ~np.isclose(gradient, changed, rtol=1e-3, atol=0, equal_nan=True)
+        rounding = max(rounding_of(main), 1e-3) * np.abs(np.nan_to_num(gradient)).max(axis=1)
+        slack = rounding[:, None] + MARGIN * noise()
+        moved: Array = ~np.isclose(gradient, changed, rtol=0, atol=slack, equal_nan=True)
         return np.asarray(moved.any(axis=1))
 
     def moved_by_labels_from(first: int) -> Array:
@@ -74,7 +89,7 @@ def run_loss(prober: Prober, probe: Probe, loss: Callable[[Any, Any], Any]) -> B
     if has_neighbors and len(moved_by_labels_from(0)):  # else its labels are not the batch's
         relabelled = moved_by_labels_from(seeds)
     outputs = as_matrix(main)
-    return Backward(probe.sample, node_type, outputs, gradient, precision_of(main), relabelled)
+    return Backward(probe.sample, node_type, outputs, gradient, rounding_of(main), relabelled)
 
 
 def _relabelling(first: int, far: float | None = None) -> Edit:

@@ -56,7 +56,7 @@ class Model:
         return {} if inspect.isroutine(layer) else dict(getattr(layer, "__dict__", {}))
 
     def place(self, batch: Any) -> Any:
-        """Return the batch on the model's device."""
+        """Return the batch on the model's device. The one that was given stays where it is."""
         return batch
 
     @contextmanager

@@ -1,24 +1,54 @@
-"""How many seeds change their class between two draws?"""
+"""How much do the outputs vary between two runs on one batch, and between two draws?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from workbench.batches.tensors import as_matrix
 from workbench.checks.models.labels import labels_in
-from workbench.checks.models.outputs import Outputs, percent
+from workbench.checks.models.outputs import Outputs, gives_link_scores, main_part, percent
 from workbench.checks.models.probing import Probe, Prober
+from workbench.checks.models.tolerance import FLOAT16, GROSS, RERUNS, rounding_of
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
+from workbench.registry import ask
 
 NOISY = 0.01
+
+
+def calibrate(prober: Prober, probe: Probe) -> float:
+    """Set the prober's tolerance. Return by how much two calls differ if the model is random.
+
+    With the random state fixed, dropout repeats, and what still varies is the device's noise.
+    """
+    tolerance, fixed = prober.tolerance, prober.outputs(probe)
+    coarsest = ask(lambda framework: framework.rounding_in(lambda: prober.call(probe)))
+    returned = main_part(prober.call(probe)[0], probe.ends[0][0])
+    tolerance.rounding = max(coarsest or 0, rounding_of(returned))
+    tolerance.usual_size = max(float(np.abs(fixed.values).mean()), tolerance.usual_size)
+    for _ in range(RERUNS):
+        fixed.measure_noise()
+
+    def gaps_with(**options: Any) -> tuple[list[float], float]:
+        runs = [prober.values(probe, repeatable=False, **options) for _ in range(RERUNS)]
+        error = replace(fixed, values=runs[1]).error(replace(fixed, values=runs[0]))
+        return [tolerance.gap(*pair) for pair in pairwise(runs)], error
+
+    if (faint := max(gaps_with(model=prober.model.copy(share_weights=True))[0])) < FLOAT16:
+        tolerance.noise = max(tolerance.noise, faint)  # too little to mind, whatever its source
+        return 0
+    gaps, error = gaps_with()
+    prober.is_random = min(gaps) > min(tolerance.share, GROSS)
+    return error if prober.is_random else 0
 
 
 def predicts_classes(prober: Prober, probe: Probe, outputs: Outputs) -> bool:
     """An embedding or a regression has no class, so the outputs must fit the labels."""
     (node_type, ids), *other_ends = probe.ends
     if other_ends:
-        return outputs.are_scores
+        return gives_link_scores(prober.call(probe)[0], probe.sample, node_type)
     if not (candidates := labels_in(prober.reference.stored, node_type)):
         return False
     spread = np.linspace(0, candidates[0].length - 1, 4096, dtype=int)
@@ -52,10 +82,10 @@ class Flips:
         )
 
 
-def random_in_eval(first: Outputs, second: Outputs) -> Diagnostic:
+def random_in_eval(error: float) -> Diagnostic:
     return finding(
         "noisy-predictions",
-        f"In eval mode, two calls on one batch differ by {percent(second.error(first))}.",
+        f"In eval mode, two calls on one batch differ by {percent(error)}.",
         severity="warning",
         cause="The model draws random numbers. F.dropout does unless it is told the mode, and "
         "to_hetero fixes that mode when it traces the model.",
@@ -63,5 +93,5 @@ def random_in_eval(first: Outputs, second: Outputs) -> Diagnostic:
             Fix("For dropout, use the module, which follows the mode", "self.drop = nn.Dropout(p)"),
             Fix("Do anything else that is random only in training", "if self.training: ..."),
         ],
-        details={"error": second.error(first)},
+        details={"error": error},
     )

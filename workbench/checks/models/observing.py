@@ -10,7 +10,8 @@ from workbench.checks.models.calling import inputs_of, leaves
 from workbench.checks.models.features import judge_features
 from workbench.checks.models.labels import LOSS_ROWS, Backward, LossAudit, loss_subject
 from workbench.checks.models.model import Arguments, Model
-from workbench.checks.models.outputs import has_node_rows, main_part, precision_of
+from workbench.checks.models.outputs import has_node_rows, main_part
+from workbench.checks.models.tolerance import rounding_of
 from workbench.checks.models.verdict import ModelVerdict, headline
 from workbench.findings import Report
 from workbench.sampling import Sample
@@ -179,7 +180,7 @@ class ModelWatch:
             self._losses = LossAudit(reference, step.sample.request.held_out_nodes, self.verdict)
         for node_type, values, gradient in gradients:
             outputs = None if values is None else as_matrix(values)
-            precision = precision_of(gradient)
+            precision = rounding_of(gradient)
             self._losses.add(
                 Backward(step.sample, node_type, outputs, as_matrix(gradient), precision)
             )

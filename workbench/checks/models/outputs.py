@@ -1,12 +1,13 @@
 """Find the seeds' rows in what a model returns, and measure how far two outputs are apart."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from workbench.batches.tensors import as_matrix, has_numeric_rows
+from workbench.checks.models.tolerance import GROSS, RERUNS, Tolerance
 from workbench.findings import Fix, WorkbenchError, refusal
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, places_in
@@ -14,18 +15,32 @@ from workbench.sampling import Sample
 from workbench.sampling.request import HAS_NEIGHBORS
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Outputs:
     """One row for each seed or seed edge."""
 
     values: Array
-    precision: float
-    """The share of the largest value by which rounding alone may move one."""
-    are_scores: bool = True
-    """False where a link stands as the embeddings of its ends, which have no class."""
+    tolerance: Tolerance
+    rerun: Callable[[], Array]
+    """Computes the values once more, from the same batch and the same random state."""
+    reruns: int = 0
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Outputs"]) -> "Outputs":
+        values = np.vstack([part.values for part in parts])
+        return cls(values, parts[0].tolerance, lambda: np.vstack([p.rerun() for p in parts]))
+
+    def rows(self, which: slice | Array) -> "Outputs":
+        return replace(self, values=self.values[which], rerun=lambda: self.rerun()[which])
 
     def first(self, count: int) -> "Outputs":
-        return Outputs(self.values[:count], self.precision, self.are_scores)
+        return self.rows(slice(count))
+
+    def measure_noise(self) -> None:
+        """Run the batch once more, unless that has been done often enough."""
+        if self.reruns < RERUNS:
+            self.reruns += 1
+            self.tolerance.add_rerun(self.rerun(), self.values)
 
     def distances(self, other: "Outputs") -> Array:
         return np.linalg.norm(self.values - other.values, axis=1)
@@ -39,16 +54,22 @@ class Outputs:
         return np.linalg.norm(self.values, axis=1)
 
     def flips(self, other: "Outputs") -> Array:
-        """Whether each row has another class there."""
+        """Whether each row has another class there. A tie that noise tips is no flip."""
         here, there = np.split(classes_of(np.vstack([self.values, other.values])), 2)
-        return here != there
+        noise = self.tolerance.noise * self.tolerance.size_of(other.values)
+        return (here != there) & (np.abs(self.values - other.values).max(axis=1) > noise)
 
     def change(self, other: "Outputs") -> float:
-        """Return the largest difference, in units of what rounding may do."""
-        if self.values.shape != other.values.shape:
-            return np.inf
-        scale = max(np.abs(self.values).max(), np.abs(other.values).max(), 1e-300)
-        return float(np.abs(self.values - other.values).max() / (scale * self.precision))
+        """Return the largest difference, in units of the tolerance.
+
+        Noise varies with the batch, so that of these two is measured before a difference counts.
+        """
+        tolerance = self.tolerance
+        gap = tolerance.gap(self.values, other.values)
+        for outputs in (self, other) * RERUNS:
+            if tolerance.share < gap < GROSS:
+                outputs.measure_noise()
+        return gap / tolerance.share
 
     def differs_from(self, other: "Outputs") -> bool:
         return self.change(other) > 1
@@ -64,11 +85,6 @@ def classes_of(values: Array) -> Array:
 def threshold_of(values: Array) -> float:
     """Values that all lie from 0 to 1 are probabilities, and any others are logits."""
     return 0.5 if values.min() >= 0 and values.max() <= 1 else 0
-
-
-def precision_of(tensor: Any) -> float:
-    dtype = str(tensor.dtype)
-    return 2.0**-4 if "bfloat16" in dtype else 2.0**-7 if "float16" in dtype else 2.0**-16
 
 
 def main_part(output: Any, node_type: str | None = None) -> Any:
@@ -110,20 +126,28 @@ def has_node_rows(tensor: Any, sample: Sample, node_type: str) -> bool:
     )
 
 
-def read_outputs(output: Any, sample: Sample, ends: Sequence[tuple[str, Array]]) -> Outputs:
-    """``ends`` holds the seeds after their type, or the two ends of the seed edges."""
+def gives_link_scores(output: Any, sample: Sample, node_type: str) -> bool:
+    """If not, a link stands as the embeddings of its ends, which have no class."""
+    main = main_part(output, node_type)
+    return np.prod(main.shape[1:]) == 1 or not has_node_rows(main, sample, node_type)
+
+
+def read_outputs(output: Any, sample: Sample, ends: Sequence[tuple[str, Array]]) -> Array:
+    """Return one row for each seed or seed edge.
+
+    ``ends`` holds the seeds after their type, or the two ends of the seed edges.
+    """
     (first_type, first_ids), *other_ends = ends
     main = main_part(output, first_type)
     if not has_numeric_rows(main):
         raise _unreadable(f"The model returns {type(main).__name__}, and no tensor with rows.")
-    is_one_score = np.prod(main.shape[1:]) == 1
-    if other_ends and (is_one_score or not has_node_rows(main, sample, first_type)):
+    if other_ends and gives_link_scores(output, sample, first_type):
         if len(main) < len(first_ids):
             counts = plural(len(main), "score"), plural(len(first_ids), "link")
             raise _unreadable(f"The model returns {counts[0]} for {counts[1]}.")
-        return Outputs(as_matrix(main[: len(first_ids)]).astype(float), precision_of(main))
+        return as_matrix(main[: len(first_ids)]).astype(float)
     if sample.request.scheme not in HAS_NEIGHBORS and not other_ends and len(main) < len(first_ids):
-        return Outputs(as_matrix(main).astype(float), precision_of(main))  # the roots of subgraphs
+        return as_matrix(main).astype(float)  # the roots of subgraphs
     columns: list[Array] = []
     for node_type, ids in ends:
         part, table = main_part(output, node_type), sample.batch.nodes[node_type]
@@ -139,7 +163,7 @@ def read_outputs(output: Any, sample: Sample, ends: Sequence[tuple[str, Array]])
             columns.append(as_matrix(part[: len(ids)]))
         elif table.roots is None or not columns:  # copies of a node cannot be told apart by id
             columns.append(as_matrix(part[: len(seeds)])[places_in(seeds, ids)])
-    return Outputs(np.hstack(columns).astype(float), precision_of(main), not other_ends)
+    return np.hstack(columns).astype(float)
 
 
 def _unreadable(message: str) -> WorkbenchError:

@@ -29,7 +29,7 @@ class Predictions:
 
     def __post_init__(self) -> None:
         output, sample, ends = self.prober.call(self.probe)[0], self.probe.sample, self.probe.ends
-        self.values = read_outputs(output, sample, ends).values
+        self.values = read_outputs(output, sample, ends)
         is_of_links = len(ends) > 1
         self.node_type = "" if is_of_links else ends[0][0]
         self.link_scores = self.values[:, 0] if is_of_links and self.values.shape[1] == 1 else None

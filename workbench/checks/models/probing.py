@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -13,10 +13,11 @@ from workbench._forking import cached_property
 from workbench.batches.redrawing import Edit, Redraw
 from workbench.batches.tensors import has_numeric_rows
 from workbench.checks.loaders.reference import Reference, batch_in
-from workbench.checks.models.calling import arguments_for
+from workbench.checks.models.calling import Preference, call_model, placed_for
 from workbench.checks.models.model import Interceptor, Model
 from workbench.checks.models.neighborhoods import Neighborhoods
-from workbench.checks.models.outputs import Outputs, read_outputs
+from workbench.checks.models.outputs import Outputs, percent, read_outputs
+from workbench.checks.models.tolerance import GROSS, Tolerance
 from workbench.findings import Report, WorkbenchError
 from workbench.findings.limits import memory_limit
 from workbench.findings.words import plural
@@ -63,7 +64,9 @@ class Prober:
     """A call changes what the model computes, so each call gets a fresh copy."""
     is_random: bool = False
     """Its outputs on one batch differ from call to call."""
-    passes_edge_values: bool | None = None
+    tolerance: Tolerance = field(default_factory=Tolerance)
+    way_to_call: Preference = field(default_factory=Preference)
+    loss_on_device: Preference = field(default_factory=Preference)
     widest: int = 64
     """The most values that the model keeps for one node."""
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
@@ -181,40 +184,36 @@ class Prober:
         """Return the model's output, and the copy of the batch that it was given."""
         if flaws := probe.sample.batch.flaws:  # DGL's kernels would write outside their arrays
             raise WorkbenchError(Report(flaws[:1]))
-        model = model or (self.model.copy(share_weights=True) if self.remembers else self.model)
-        is_undecided = self.forward is None and self.passes_edge_values is None
-        errors = []
-        for edge_values in (True, False) if is_undecided else (bool(self.passes_edge_values),):
+        chosen = model or (self.model.copy(share_weights=True) if self.remembers else self.model)
+
+        def attempt(preferred: bool) -> tuple[Any, Any]:
             batch = edited(probe, edit or Edit())
-            if self.forward is None:
-                batch = model.place(batch)
-                args, kwargs = arguments_for(
-                    model.function, batch_in(batch, batch), edge_values=edge_values
-                )
+            batch = placed_for(chosen, batch, self.forward, preferred=preferred)
             try:
-                with ExitStack() as stack:
-                    if repeatable:
-                        stack.enter_context(random_state_borrowed(None))
-                    stack.enter_context(model.evaluating(self.original, intercept, gradients))
-                    output = (
-                        self.forward(model.own, batch)
-                        if self.forward
-                        else model.own(*args, **kwargs)
-                    )
+                with (
+                    random_state_borrowed(None) if repeatable else nullcontext(),
+                    chosen.evaluating(self.original, intercept, gradients),
+                ):
+                    return call_model(chosen, batch, self.forward, preferred=preferred), batch
             except WorkbenchError:
                 raise
             except Exception as error:
-                errors.append(error)
-            else:
-                self.passes_edge_values = edge_values
-                return output, batch
-        raise ModelError from errors[0]
+                raise ModelError from error
 
-    def outputs(self, probe: Probe, edit: Edit | None = None, **options: Any) -> Outputs:
-        outputs = read_outputs(self.call(probe, edit, **options)[0], probe.sample, probe.ends)
-        if not np.isfinite(outputs.values).all():
+        return self.way_to_call.run(attempt)
+
+    def values(self, probe: Probe, edit: Edit | None = None, **options: Any) -> Array:
+        """Return the model's row for each seed. The options are those of ``call``."""
+        values = read_outputs(self.call(probe, edit, **options)[0], probe.sample, probe.ends)
+        if not np.isfinite(values).all():
             raise UntestableError("the model's outputs hold NaN or infinity")
-        return outputs
+        return values
+
+    def outputs(self, probe: Probe, edit: Edit | None = None) -> Outputs:
+        return self.outputs_of(lambda: self.values(probe, edit))
+
+    def outputs_of(self, run: Callable[[], Array]) -> Outputs:
+        return Outputs(run(), self.tolerance, run)
 
     def shallow_and_deep(self, items: Array, few: int, many: int) -> tuple[Outputs, Outputs]:
         """Return some seeds' outputs with every neighbor drawn, for two numbers of hops.
@@ -224,8 +223,8 @@ class Prober:
         """
         groups = self.item_batches(MOST_BATCHES, among=items)
         parts = [self.outputs(self.draw(group, self.whole(few))) for group in groups]
-        shallow = replace(parts[0], values=np.vstack([part.values for part in parts]))
-        return shallow, self.outputs(self.draw(np.concatenate(groups), self.whole(many)))
+        deep = self.outputs(self.draw(np.concatenate(groups), self.whole(many)))
+        return Outputs.stacked(parts), deep
 
     def measure_width(self, probe: Probe) -> None:
         def note(_: str, arguments: Any, output: Any) -> None:
@@ -238,6 +237,12 @@ class Prober:
     def require_repeatable(self) -> None:
         if self.is_random:
             raise UntestableError("the model is random even in eval mode")
+        self.require_quiet()
+
+    def require_quiet(self) -> None:
+        if self.tolerance.share > GROSS:
+            gap = percent(self.tolerance.noise)
+            raise UntestableError(f"two runs on one batch differ by up to {gap}, which hides it")
 
 
 def edited(probe: Probe, edit: Edit) -> Any:

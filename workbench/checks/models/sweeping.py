@@ -14,9 +14,11 @@ from workbench.checks.models import caches
 from workbench.checks.models.border import draw_pair
 from workbench.checks.models.depth import MOST_SETTLING_HOPS, MixesRowsError, find_depth, settle
 from workbench.checks.models.model import read_model, require_function
+from workbench.checks.models.noise import calibrate
 from workbench.checks.models.outputs import Outputs, classes_of, percent
 from workbench.checks.models.probing import ModelError, Prober, UntestableError, probing
 from workbench.checks.models.sweep_result import Setting, Sweep
+from workbench.checks.models.tolerance import FAINT
 from workbench.checks.models.verdict import explained
 from workbench.findings import Fix, Report, WorkbenchError, refusal
 from workbench.findings.words import plural
@@ -121,16 +123,19 @@ def _sweep(
                 f"The errors leave out {plural(missing, 'seed')}, whose neighborhoods of "
                 f"{plural(depth, 'hop')} were too large to compute."
             )
-        parts = [outputs for _, found in exact for outputs in found]
-        whole = Outputs(
-            np.vstack([p.values for p in parts]), parts[0].precision, parts[0].are_scores
-        )
+        whole = Outputs.stacked([outputs for _, found in exact for outputs in found])
+        whole.measure_noise()
         measured = []
         for listed, hops in settings:
             measured.append(
                 _measure(prober, listed, hops, groups, [r for r, _ in exact], whole, repeats)
             )
             advance(1 + len(groups) * (1 + len(measured)))
+    if prober.tolerance.noise > FAINT and not prober.is_random:
+        notes.append(
+            f"Two runs on one batch differ by up to {percent(prober.tolerance.noise)} of the "
+            "largest output, which no fanout removes."
+        )
     measure, degrees = "flips", _degrees(prober, kept)
     if whole.values.shape[1] == 1 and not np.ptp(classes_of(whole.values)):
         measure = "error"
@@ -143,15 +148,13 @@ def _prepare(prober: Prober, items: Array, fanouts: list[Fanout]) -> list[str]:
     caches.make_ready(prober, probe)
     prober.measure_width(probe)
     notes = []
-    if caches.check_memory(prober, prober.draw(prober.items[-63:], fanouts), probe):
-        notes.append("The model remembers a batch, so each was given to a fresh copy of it.")
-    first, second = (prober.outputs(probe, repeatable=False) for _ in range(2))
-    if second.differs_from(first):
-        prober.is_random = True
+    if error := calibrate(prober, probe):
         notes.append(
             f"The model is random in eval mode: two calls on one batch differ by "
-            f"{percent(second.error(first))}, which no fanout removes."
+            f"{percent(error)}, which no fanout removes."
         )
+    if caches.check_memory(prober, prober.draw(prober.items[-63:], fanouts), probe):
+        notes.append("The model remembers a batch, so each was given to a fresh copy of it.")
     return notes
 
 
@@ -216,8 +219,8 @@ def _measure(
         for items, rows in zip(groups, kept, strict=True):
             probe = prober.draw(items, fanouts)
             sizes.append((probe.sample.num_nodes, probe.sample.num_edges))
-            parts.append(prober.outputs(probe, repeatable=False).values[rows])
-        drawn = Outputs(np.vstack(parts), exact.precision)
+            parts.append(prober.values(probe, repeatable=False)[rows])
+        drawn = replace(exact, values=np.vstack(parts))
         if drawn.values.shape != exact.values.shape:
             widths = drawn.values.shape[1], exact.values.shape[1]
             raise refusal(

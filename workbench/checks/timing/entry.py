@@ -1,7 +1,7 @@
 """``time_loader``."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from time import perf_counter
@@ -9,9 +9,9 @@ from typing import Any
 
 from workbench.batches.plan import unwrapped
 from workbench.checks.loaders.following import length_of
-from workbench.checks.loaders.reference import batch_in, require_iterable, training_loader
+from workbench.checks.loaders.reference import require_iterable, training_loader
 from workbench.checks.loaders.watching import Watcher
-from workbench.checks.models.calling import arguments_for
+from workbench.checks.models.calling import Preference, call_model, placed_for
 from workbench.checks.models.model import Model, read_model, require_function
 from workbench.checks.models.probing import random_state_borrowed
 from workbench.checks.timing.result import Lap, LoaderTimes
@@ -146,18 +146,20 @@ class _Step:
     forward: Callable[[Any, Any], Any] | None
     loss: Callable[[Any, Any], Any] | None
     stopwatch: Stopwatch
-    passes_edge_values: bool = True
+    way_to_call: Preference = field(default_factory=Preference)
+    loss_on_device: Preference = field(default_factory=Preference)
 
     def __call__(self, given: Any) -> None:
-        model, during, batch = self.model, self.stopwatch.during, given
-        if self.forward is None and not model.is_on_cpu:
-            with during(COPYING):
-                batch = model.place(given)
-                model.finish()
-        output = self._output(batch)
+        model, during = self.model, self.stopwatch.during
+        try:
+            output, batch = self.way_to_call.run(partial(self._forward, given))
+        except Exception as error:
+            if not (self.forward or isinstance(error, WorkbenchError)):
+                error.add_note("If the model is called another way, pass forward=.")
+            raise
         with during(FORWARD):
             backward = model.backward_from(
-                output, partial(self._loss, output, batch) if self.loss else None
+                output, partial(self._loss, output, batch, given) if self.loss else None
             )
             model.finish()
         if backward:
@@ -165,31 +167,21 @@ class _Step:
                 backward()
                 model.finish()
 
-    def _loss(self, output: Any, batch: Any) -> Any:
-        assert self.loss
+    def _forward(self, given: Any, preferred: bool) -> tuple[Any, Any]:
+        model, during = self.model, self.stopwatch.during
+        with during(FORWARD if model.is_on_cpu else COPYING):
+            batch = placed_for(model, given, self.forward, preferred=preferred)
+            model.finish()
+        with model.training(self.original), during(FORWARD):
+            return call_model(model, batch, self.forward, preferred=preferred), batch
+
+    def _loss(self, output: Any, batch: Any, given: Any) -> Any:
+        def attempt(on_device: bool) -> Any:
+            assert self.loss
+            return self.loss(output, batch if on_device else given)
+
         try:
-            return self.loss(output, batch)
+            return self.loss_on_device.run(attempt)
         except Exception as error:
             error.add_note("The loss is called as loss(output, batch), with the whole batch.")
             raise
-
-    def _output(self, batch: Any) -> Any:
-        with self.model.training(self.original):
-            if self.forward:
-                return self.stopwatch.timed(FORWARD, self.forward)(self.model.own, batch)
-            try:
-                return self._guess(batch)
-            except WorkbenchError:
-                raise
-            except Exception as error:
-                if not self.passes_edge_values:
-                    error.add_note("If the model is called another way, pass forward=.")
-                    raise
-            self.passes_edge_values = False  # it may accept them and have no use for them
-        return self._output(batch)
-
-    def _guess(self, batch: Any) -> Any:
-        function, own = self.model.function, batch_in(batch, batch)
-        with self.stopwatch.during(FORWARD):
-            args, kwargs = arguments_for(function, own, edge_values=self.passes_edge_values)
-            return self.model.own(*args, **kwargs)

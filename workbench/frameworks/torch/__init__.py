@@ -7,6 +7,7 @@ from workbench.frameworks.torch import (
     gradients,
     matrices,
     models,
+    rounding,
     timing,
     tracing,
 )
@@ -22,6 +23,7 @@ FRAMEWORK = Framework(
     trace=tracing.trace,
     time_stages=timing.time_stages,
     read_model=models.read_model,
+    rounding_in=rounding.rounding_in,
     trace_gradient=gradients.trace_gradient,
     gradient_sizes=gradients.gradient_sizes,
     borrow_random_state=copies.borrow_random_state,

@@ -1,10 +1,13 @@
-"""Run a copy of a torch loader, so that the user's own stays as it was."""
+"""Copy a torch loader or a batch, so that the user's own stays as it was."""
 
 import copy
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import fields, is_dataclass
 from typing import Any
+
+from workbench.registry import is_a
 
 
 @contextmanager
@@ -34,3 +37,21 @@ def copy_loader(loader: Any, **changes: Any) -> Any:
     alone = {"num_workers": 0, "timeout": 0, "persistent_workers": False, "pin_memory": False}
     vars(copied).update(alone, _iterator=None, **changes)
     return copied
+
+
+def moved(batch: Any, device: Any) -> Any:
+    """Return a copy on a device. PyG's and GraphBolt's own ``to`` would move the batch itself."""
+    if is_a(batch, "torch", "Tensor") or is_a(batch, "dgl", "DGLGraph"):
+        return batch.to(device)
+    if isinstance(batch, list | tuple):
+        return getattr(type(batch), "_make", type(batch))([moved(part, device) for part in batch])
+    if isinstance(batch, MutableMapping):
+        copied = copy.copy(batch)
+        copied.update({name: moved(part, device) for name, part in batch.items()})
+        return copied
+    if is_dataclass(batch) and not (isinstance(batch, type) or is_a(batch, "workbench")):
+        record = copy.copy(batch)
+        for field in fields(batch):
+            object.__setattr__(record, field.name, moved(getattr(batch, field.name), device))
+        return record
+    return copy.copy(batch).to(device) if hasattr(batch, "to") else batch

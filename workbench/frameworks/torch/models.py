@@ -4,13 +4,14 @@ import copy
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain
 from typing import Any, Self
 
+from workbench._forking import cached_property
 from workbench.checks.models.calling import leaves
 from workbench.checks.models.model import Interceptor, Model, Observer
 from workbench.findings import Fix, refusal
-from workbench.frameworks.torch.copies import random_state_kept
+from workbench.frameworks.torch.copies import moved, random_state_kept
 from workbench.frameworks.torch.hooks import observe_calls, observe_gradient
 from workbench.frameworks.torch.values import is_tensor
 from workbench.graph.arrays import Array
@@ -74,7 +75,12 @@ class TorchModel(Model):
 
     @property
     def is_on_cpu(self) -> bool:
-        return all(weight.device.type == "cpu" for weight in islice(self.own.parameters(), 1))
+        return all(device.type == "cpu" for device in self._devices)
+
+    @cached_property
+    def _devices(self) -> list[Any]:
+        tensors = chain(self.own.parameters(), self.own.buffers())
+        return [*dict.fromkeys(tensor.device for tensor in tensors)]
 
     def layers(self) -> dict[str, Any]:
         return dict(self.own.named_modules())
@@ -84,11 +90,9 @@ class TorchModel(Model):
         return {name: value for name, value in vars(layer).items() if name not in built_in}
 
     def place(self, batch: Any) -> Any:
-        if self.is_on_cpu:
-            return batch
-        if type(batch) in (list, tuple):
-            return type(batch)(map(self.place, batch))
-        return batch.to(next(self.own.parameters()).device) if hasattr(batch, "to") else batch
+        """Of a model that spans devices, the first that is no CPU gets it."""
+        device = min(self._devices, key=lambda device: device.type == "cpu", default=None)
+        return batch if device is None else moved(batch, device)
 
     @contextmanager
     def evaluating(
@@ -142,8 +146,9 @@ class TorchModel(Model):
         return lambda: torch.autograd.grad(total, weights, allow_unused=True)
 
     def finish(self) -> None:
-        if (cuda := sys.modules["torch"].cuda).is_initialized():
-            cuda.synchronize()
+        for device in self._devices:
+            if device.type == "cuda":
+                sys.modules["torch"].cuda.synchronize(device)
 
     def gradient(self, loss: Callable[[Any], Any], output: Any) -> Array | None:
         torch = sys.modules["torch"]
