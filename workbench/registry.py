@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from workbench.pipelines.stopwatch import Stopwatch, TimedLoader
     from workbench.readers.framework_graphs import Stores
     from workbench.readers.sparse_matrices import Entries
-    from workbench.sampling import Sample
     from workbench.sampling.conventions import Convention
     from workbench.sampling.known_bugs import KnownBug
     from workbench.sampling.pairs import SplitEntry
@@ -106,8 +105,9 @@ class Framework:
     borrow_random_state: Callable[[Any], AbstractContextManager[None] | None] = _not_mine
     """Takes a loader. The context seeds the framework's generators, and then puts them back."""
 
-    export_graph: Callable[[Graph], Any] = _not_mine
-    export_sample: Callable[[Sample], Any] = _not_mine
+    export_graph: Callable[..., Any] = _not_mine
+    export_sample: Callable[..., Any] = _not_mine
+    """These take a graph or a sample, and then the options of its ``to_*`` method."""
 
 
 _REGISTERED: list[Framework] = []

@@ -66,3 +66,18 @@ def test_an_edge_that_two_hops_draw_stands_once():
 def test_a_missing_framework_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "dgl", None)
     assert "dgl" in refused("backend-unavailable", wb.example("tiny").to_dgl).message
+
+
+@pytest.mark.parametrize("method", ["to_pyg", "to_dgl"])
+@pytest.mark.parametrize(
+    ("features", "words"),
+    [
+        (["stock", "prize"], "'prize', but the nodes have 'label', 'weight', 'stock', 'price'"),
+        (["fruit"], "does not hold numbers"),
+        (3, "names 3"),
+        ({"stock", "price"}, "no order"),
+    ],
+)
+def test_features_must_name_columns_of_numbers(method, features, words):
+    export = getattr(wb.example("tiny"), method)
+    assert words in refused("invalid-argument", export, features=features).message

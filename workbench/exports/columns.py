@@ -1,19 +1,23 @@
 """What every conversion needs: a sample's edges as flat lists, and attributes as tensors."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.findings import refusal
+from workbench.findings.words import listing
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.sets import EdgeSet, NodeSet
-from workbench.graph.types import PLAIN_EDGE, EdgeType
-from workbench.graph.uses import use_of
+from workbench.graph.types import PLAIN_EDGE, EdgeType, pick_node_type
 from workbench.sampling import Sample
 from workbench.sampling.batch import Rows
+
+Features = Mapping[str, Sequence[str]]
+"""The columns that were chosen as the input of a model, for the node types that have a choice."""
 
 _FEATURE_NAMES = ("x", "feat", "features")
 
@@ -83,26 +87,54 @@ def edge_columns(edges: EdgeSet, ids: Array | None, weight_name: str) -> dict[st
     return {name: column[ids] for name, column in columns.items()}
 
 
-def node_columns(nodes: NodeSet, ids: Array, features_name: str) -> dict[str, Array]:
+def read_features(graph: Graph, features: Any) -> Features:
+    """Read ``features=``. In a list, a name counts for each node type that has such a column."""
+    if features is None:
+        return {}
+    if isinstance(features, Mapping):
+        sets = {pick_node_type(t, graph.node_sets): names for t, names in features.items()}
+        return {t: _feature_names(names, [graph.node_set(t)]) for t, names in sets.items()}
+    names = _feature_names(features, graph.node_sets.values())
+    own = {t: [n for n in names if n in nodes.data] for t, nodes in graph.node_sets.items()}
+    return {node_type: found for node_type, found in own.items() if found or not names}
+
+
+def _feature_names(given: Any, node_sets: Collection[NodeSet]) -> list[str]:
+    names = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if isinstance(given, Set):
+        message = "features is a set, which has no order, but must be a list of names."
+        raise refusal("invalid-argument", message, argument="features")
+    for name in names:
+        columns = [n.data[name] for n in node_sets if isinstance(name, str) and name in n.data]
+        if not columns:
+            known = listing([*{repr(n): 0 for nodes in node_sets for n in nodes.data}], most=12)
+            message = f"features names {name!r:.80}, but the nodes have {known or 'no attribute'}."
+            raise refusal("invalid-argument", message, argument="features")
+        if any(column.dtype.kind not in "biuf" for column in columns):
+            message = f"features names {name!r}, but that column does not hold numbers."
+            raise refusal("invalid-argument", message, argument="features")
+    return names
+
+
+def node_columns(
+    nodes: NodeSet, ids: Array, features_name: str, chosen: Sequence[str] | None
+) -> dict[str, Array]:
     """Return the attributes of some nodes, with the matrix that a layer takes as its input.
 
-    That is the graph's own feature matrix if it has one, else its numbers side by side. A label, a
-    mask or a time is never among those, since the model would read the answer off its input.
+    That is the ``chosen`` columns side by side, or else the graph's own feature matrix. No other
+    column enters it, since any may be the answer that the model is to predict.
     """
-    data = nodes.data
-    columns = {name: column[ids] for name, column in data.items()}
-    matrices = [n for n in (features_name, *_FEATURE_NAMES) if n in data and data[n].ndim > 1]
-    if features_name in matrices:
-        return columns
-    numbers = [
-        columns[name].reshape(len(ids), int(np.prod(data[name].shape[1:])))
-        for name in matrices[:1] or (*data.names_in("int"), *data.names_in("float"))
-        if matrices or (data[name].dtype != bool and use_of(name) == "features")
-    ]
-    if matrices:
-        del columns[matrices[0]]
-    if numbers:
-        columns[features_name] = np.concatenate(numbers, axis=1, dtype=np.float32)
+    columns = {name: column[ids] for name, column in nodes.data.items()}
+    if chosen is None:
+        usual = (features_name, *_FEATURE_NAMES)
+        matrix = next((n for n in usual if n in columns and columns[n].ndim > 1), features_name)
+        parts = [] if matrix == features_name else [columns.pop(matrix)]
+    else:
+        parts = [columns[name] for name in chosen]
+        columns.pop(features_name, None)
+    if parts:
+        flat = [part.reshape(len(ids), math.prod(part.shape[1:])) for part in parts]
+        columns[features_name] = np.concatenate(flat, axis=1, dtype=np.float32)
     return columns
 
 

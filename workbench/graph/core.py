@@ -271,13 +271,17 @@ class Graph:
         """Return a ``scipy.sparse`` array. Rows are sources."""
         return late("exports.libraries:graph_to_scipy")(self, edge_type)
 
-    def to_pyg(self) -> Any:
-        """Return PyG's ``Data``, or ``HeteroData`` for a typed graph."""
-        return named("pyg").export_graph(self)
+    def to_pyg(self, *, features: Any = None) -> Any:
+        """Return PyG's ``Data``, or ``HeteroData`` for a typed graph.
 
-    def to_dgl(self) -> Any:
-        """Return a ``DGLGraph``."""
-        return named("dgl").export_graph(self)
+        ``x`` is the graph's feature matrix, or the node attributes that ``features`` names, side by
+        side: a list, or a dict of lists by node type. Other attributes keep their own names.
+        """
+        return named("pyg").export_graph(self, features)
+
+    def to_dgl(self, *, features: Any = None) -> Any:
+        """Return a ``DGLGraph``. ``features`` is as in ``to_pyg``, and makes its ``feat``."""
+        return named("dgl").export_graph(self, features)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A graph that maps a store travels as its path."""

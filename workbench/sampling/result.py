@@ -133,13 +133,19 @@ class Sample(ReadOnlyFields):
         """Return the drawn edges as a ``scipy.sparse`` array over local ids."""
         return late("exports.libraries:sample_to_scipy")(self, edge_type)
 
-    def to_pyg(self) -> Any:
-        """Return one subgraph, as PyG's ``NeighborLoader`` yields it."""
-        return named("pyg").export_sample(self)
+    def to_pyg(self, *, features: Any = None) -> Any:
+        """Return one subgraph, as PyG's ``NeighborLoader`` yields it.
 
-    def to_dgl(self) -> Any:
-        """Return DGL blocks, outermost first; of an induced subgraph, one graph."""
-        return named("dgl").export_sample(self)
+        ``features`` is as in ``Graph.to_pyg``.
+        """
+        return named("pyg").export_sample(self, features)
+
+    def to_dgl(self, *, features: Any = None) -> Any:
+        """Return DGL blocks, outermost first; of an induced subgraph, one graph.
+
+        ``features`` is as in ``Graph.to_dgl``.
+        """
+        return named("dgl").export_sample(self, features)
 
     def __repr__(self) -> str:
         seeds = plural(sum(table.num_seeds for table in self.batch.nodes.values()), "seed")

@@ -78,7 +78,8 @@ def test_a_block_is_no_graph():
 @pytest.mark.parametrize("id_dtype", ["int8", "int64"])
 def test_layers_give_the_seeds_what_the_whole_graph_would(id_dtype):
     graph = wb.example("tiny").astype(id_dtype)
-    whole, blocks = graph.to_dgl(), wb.sample(graph, [0, 4], [-1, -1]).to_dgl()
+    sources = graph, wb.sample(graph, [0, 4], [-1, -1])
+    whole, blocks = (source.to_dgl(features=["stock", "price"]) for source in sources)
     layers = SAGEConv(2, 4, "mean"), SAGEConv(4, 3, "mean")
 
     def forward(graphs):
@@ -89,6 +90,14 @@ def test_layers_give_the_seeds_what_the_whole_graph_would(id_dtype):
 
     torch.testing.assert_close(forward(blocks), forward([whole, whole])[[0, 4]])
     assert blocks[-1].dstdata[dgl.NID].tolist() == [0, 4]
+
+
+def test_feat_holds_only_the_columns_that_are_named():
+    graph = wb.Graph.from_edges([0], [1], node_data={"age": [30, 40], "is_fraud": [0, 1]})
+    assert set(graph.to_dgl().ndata) == {"age", "is_fraud"}
+    assert "feat" not in wb.sample(graph, [1], [1]).to_dgl()[0].srcdata
+    subgraph = wb.sample(graph, [1], [1], scheme="induced").to_dgl(features=["age"])
+    assert subgraph.ndata["feat"].tolist() == [[40], [30]]
 
 
 @pytest.mark.parametrize("like", ["dgl", "pyg", "graphlearn"])

@@ -224,7 +224,7 @@ def test_a_target_is_never_exported_as_a_feature():
     back = wb.load(Data(edge_index=index, y=y, num_nodes=3, **extras)).to_pyg()
     assert back.x is None and torch.equal(back.y, y)
     back = wb.load(Data(edge_index=index, y=y, age=torch.tensor([7, 8, 9]), num_nodes=3)).to_pyg()
-    assert back.x.tolist() == [[7], [8], [9]]
+    assert back.x is None and back.age.tolist() == [7, 8, 9]
     for column in (y[:, None], torch.tensor([[2], [0], [1]])):
         graph = wb.load(Data(edge_index=index, y=column, num_nodes=3))
         assert torch.equal(graph.to_pyg().y, column) and graph.to_pyg().x is None

@@ -98,7 +98,8 @@ def test_a_whole_neighborhood_equals_the_loaders_batch():
 @pytest.mark.parametrize("like", ["default", "pyg"])
 def test_layers_give_the_seeds_what_the_whole_graph_would(like):
     graph = wb.example("tiny").astype("int32")
-    whole, batch = graph.to_pyg(), wb.sample(graph, [0, 4], [-1, -1], like=like).to_pyg()
+    sources = graph, wb.sample(graph, [0, 4], [-1, -1], like=like)
+    whole, batch = (source.to_pyg(features=["stock", "price"]) for source in sources)
     first, second = SAGEConv(2, 4), GCNConv(4, 3, normalize=False)
 
     def forward(d):
@@ -107,6 +108,33 @@ def test_layers_give_the_seeds_what_the_whole_graph_would(like):
     output = forward(batch)[: batch.batch_size]
     torch.testing.assert_close(output, forward(whole)[[0, 4]])
     torch.nn.functional.cross_entropy(output, batch.y[: batch.batch_size]).backward()
+
+
+ACCOUNTS = {"age": [30, 40, 50], "is_fraud": [0, 1, 0], "income": [1.5, 2.5, 3.5], "town": [*"abc"]}
+
+
+def test_x_holds_only_the_feature_matrix_or_the_columns_that_are_named():
+    graph = wb.Graph.from_edges([0, 1], [1, 2], node_data=ACCOUNTS)
+    assert graph.to_pyg().x is None and graph.to_pyg().is_fraud.tolist() == [0, 1, 0]
+    assert graph.to_pyg(features="age").x.tolist() == [[30], [40], [50]]
+    batch = wb.sample(graph, [2], [1]).to_pyg(features=["income", "age"])
+    assert batch.x.tolist() == [[3.5, 50], [2.5, 40]] and batch.is_fraud.tolist() == [0, 1]
+
+    graph = wb.Graph.from_edges([0, 1], [1, 2], node_data={**ACCOUNTS, "features": np.eye(3)})
+    assert graph.to_pyg().x.tolist() == np.eye(3).tolist() and graph.to_pyg(features=[]).x is None
+    assert graph.to_pyg(features=["age", "features"]).x[1].tolist() == [40, 0, 1, 0]
+    batch = wb.sample(graph, [2], [1], like="pyg").to_pyg(features=["age", "income", "is_fraud"])
+    assert wb.audit(graph, batch).ok
+
+
+def test_features_are_named_for_each_node_type():
+    source = hetero()
+    source["user"].age, source["item"].price = torch.arange(5), torch.tensor([7.0, 8])
+    for features in (["age"], {"user": "age"}):
+        back = wb.load(source).to_pyg(features=features)
+        assert back["user"].x.tolist() == [[age] for age in range(5)]
+        assert torch.equal(back["item"].x, source["item"].x)
+    refused("invalid-argument", wb.load(source).to_pyg, features={"item": ["age"]})
 
 
 def test_a_typed_sample_runs_through_a_typed_layer():

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from workbench.exports.columns import (
+    Features,
     as_tensors,
     centers_of,
     drawn_edges,
@@ -13,6 +14,7 @@ from workbench.exports.columns import (
     id_tensor,
     is_plain,
     node_columns,
+    read_features,
     require,
 )
 from workbench.graph import Graph
@@ -23,8 +25,9 @@ from workbench.sampling.batch import Batch, Rows
 from workbench.sampling.request import INDUCED
 
 
-def graph_to_dgl(graph: Graph) -> Any:
+def graph_to_dgl(graph: Graph, features: Any) -> Any:
     """An int32 graph stays int32. The narrower dtypes, which DGL lacks, become int32."""
+    chosen = read_features(graph, features)
     dgl, dtype = require("dgl", "to_dgl"), _dtype(graph)
     result = dgl.heterograph(
         {
@@ -34,7 +37,7 @@ def graph_to_dgl(graph: Graph) -> Any:
         {_name(graph, node_type): nodes.count for node_type, nodes in graph.node_sets.items()},
     )
     for node_type, nodes in graph.node_sets.items():
-        columns = node_columns(nodes, np.arange(nodes.count), "feat")
+        columns = node_columns(nodes, np.arange(nodes.count), "feat", chosen.get(node_type))
         result.nodes[_name(graph, node_type)].data.update(as_tensors(columns))
     for edge_type, edges in graph.edge_sets.items():
         columns = edge_columns(edges, np.arange(edges.count), "weight")
@@ -42,18 +45,19 @@ def graph_to_dgl(graph: Graph) -> Any:
     return result
 
 
-def sample_to_dgl(sample: Sample) -> Any:
+def sample_to_dgl(sample: Sample, features: Any) -> Any:
     """Return one block for each hop, outermost first; each one's output is the next one's input."""
+    chosen = read_features(sample.graph, features)
     require("dgl", "to_dgl")
     if sample.scheme == INDUCED:
-        return _subgraph(sample)
+        return _subgraph(sample, chosen)
     batch = sample.batch
     sizes = [_nodes_before(batch, hop) for hop in range(len(batch.hops) + 1)]
     hops = enumerate(batch.hops)
-    return [_block(sample, rows, sizes[hop + 1], sizes[hop]) for hop, rows in hops][::-1]
+    return [_block(sample, rows, sizes[hop + 1], sizes[hop], chosen) for hop, rows in hops][::-1]
 
 
-def _subgraph(sample: Sample) -> Any:
+def _subgraph(sample: Sample, chosen: Features) -> Any:
     """Return one graph with the seeds first, as ``ShaDowKHopSampler`` does."""
     import dgl
 
@@ -66,9 +70,9 @@ def _subgraph(sample: Sample) -> Any:
         {_name(graph, t): len(table.ids) for t, table in sample.batch.nodes.items()},
     )
     for node_type, table in sample.batch.nodes.items():
-        tensors = as_tensors(node_columns(graph.node_set(node_type), table.ids, "feat"))
+        columns = node_columns(graph.node_set(node_type), table.ids, "feat", chosen.get(node_type))
         result.nodes[_name(graph, node_type)].data.update(
-            {**tensors, dgl.NID: id_tensor(table.ids, dtype)}
+            {**as_tensors(columns), dgl.NID: id_tensor(table.ids, dtype)}
         )
     for edge_type, drawn in edges.items():
         if drawn.ids is not None:
@@ -89,7 +93,11 @@ def _nodes_before(batch: Batch, hop: int) -> dict[str, int]:
 
 
 def _block(
-    sample: Sample, hop: Mapping[EdgeType, Rows], src: dict[str, int], dst: dict[str, int]
+    sample: Sample,
+    hop: Mapping[EdgeType, Rows],
+    src: dict[str, int],
+    dst: dict[str, int],
+    chosen: Features,
 ) -> Any:
     """Messages flow to the nodes that were expanded, so out-edges are turned around."""
     import dgl
@@ -108,7 +116,8 @@ def _block(
     )
     for node_type, table in sample.batch.nodes.items():
         ids = table.ids[: src[node_type]]
-        tensors = as_tensors(node_columns(graph.node_set(node_type), ids, "feat"))
+        columns = node_columns(graph.node_set(node_type), ids, "feat", chosen.get(node_type))
+        tensors = as_tensors(columns)
         tensors[dgl.NID] = id_tensor(ids, dtype)
         block.srcnodes[_name(graph, node_type)].data.update(tensors)
         prefixes = {name: tensor[: dst[node_type]] for name, tensor in tensors.items()}

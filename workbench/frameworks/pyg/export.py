@@ -13,6 +13,7 @@ from workbench.exports.columns import (
     id_tensor,
     is_plain,
     node_columns,
+    read_features,
     require,
 )
 from workbench.graph import Graph
@@ -22,17 +23,17 @@ from workbench.sampling import Sample
 from workbench.sampling.links import Targets
 
 
-def graph_to_pyg(graph: Graph) -> Any:
+def graph_to_pyg(graph: Graph, features: Any) -> Any:
     """Ids are int64 whatever the graph's dtype, since PyG's layers take no other."""
     nodes = {node_type: np.arange(nodes.count) for node_type, nodes in graph.node_sets.items()}
     edges = {t: EdgeList(e.src, e.dst, np.arange(e.count)) for t, e in graph.edge_sets.items()}
-    return _data(graph, nodes, edges)
+    return _data(graph, nodes, edges, features)
 
 
-def sample_to_pyg(sample: Sample) -> Any:
+def sample_to_pyg(sample: Sample, features: Any) -> Any:
     """Return one subgraph in local ids, with ``n_id``, ``e_id`` and the seeds first."""
     batch, edges = sample.batch, drawn_edges(sample)
-    data = _data(sample.graph, {t: table.ids for t, table in batch.nodes.items()}, edges)
+    data = _data(sample.graph, {t: table.ids for t, table in batch.nodes.items()}, edges, features)
     for node_type, table in batch.nodes.items():
         store = _store(data, sample.graph, node_type)
         met = [batch.known_after(hop, node_type) for hop in range(-1, len(batch.hops))]
@@ -60,13 +61,16 @@ def _add_links(store: Any, targets: Targets) -> None:
     store.edge_label = id_tensor(np.arange(len(src)) < len(targets.src_index), np.float32)
 
 
-def _data(graph: Graph, nodes: Mapping[str, Array], edges: Mapping[EdgeType, EdgeList]) -> Any:
+def _data(
+    graph: Graph, nodes: Mapping[str, Array], edges: Mapping[EdgeType, EdgeList], features: Any
+) -> Any:
+    chosen = read_features(graph, features)
     classes = require("torch_geometric", "to_pyg").data
     data = classes.Data() if is_plain(graph) else classes.HeteroData()
     node_names: set[str] = set()
     for node_type, ids in nodes.items():
         node_set, store = graph.node_set(node_type), _store(data, graph, node_type)
-        tensors = as_tensors(node_columns(node_set, ids, "x"))
+        tensors = as_tensors(node_columns(node_set, ids, "x", chosen.get(node_type)))
         if label := node_set.data.label_name:
             tensors["y"] = tensors.pop(label).reshape(len(ids), *node_set.data.label_shape)
         for name, tensor in tensors.items():
