@@ -160,6 +160,16 @@ def test_seeds_that_are_each_others_neighbors_hide_no_hop(scheme, like):
     assert errors.iloc[0] > 0.01 and errors.iloc[1] < 1e-9
 
 
+def test_a_model_that_reads_only_its_outermost_hop_has_too_few():
+    def model(batch):
+        edges = batch.to_scipy().T
+        return edges @ (edges @ X[batch.node_ids])
+
+    path = wb.Graph.from_edges(range(1, 100), range(99))
+    batches = wb.Pipeline.from_seeds(range(0, 90, 10)).batch(3).sample(path, [2], like="pyg")
+    assert wb.audit_model(model, batches)["too-few-hops"].evidence.details["reads"] == 2
+
+
 def test_a_hop_that_only_other_seeds_stand_on_is_not_unused():
     path = wb.Graph.from_edges(range(1, 100), range(99))
     batches = wb.Pipeline.from_seeds(range(100)).batch(4).sample(path, [2, 2], like="pyg")
@@ -226,3 +236,26 @@ def test_a_tie_that_noise_tips_is_no_flip():
     assert not wb.audit_model(tied, loader([-1, -1])).codes
     result = wb.sweep(tied, loader([3, 3]), [[-1, -1]])
     assert result.recommend() == [-1, -1] and not result.notes
+
+
+def test_embeddings_have_no_class_to_flip():
+    def model(batch):
+        return np.tile(model_of(1)(batch), 8)
+
+    assert "within 1% error" in repr(wb.sweep(model, loader([3]), [[1], [-1]], batches=1))
+    assert not wb.audit_model(model, loader([1]), batches=2).codes
+
+
+def test_a_sweep_and_the_noise_check_count_a_flip_of_any_label():
+    graph = wb.Graph.from_edges(*EDGES, node_data={"y": (X[:, :2] > 0).astype(float)})
+    batches = wb.Pipeline.from_seeds(range(400)).batch(400).sample(graph, [1], like="pyg")
+
+    def model(batch):
+        """The first label is always the likelier, so the highest output never changes."""
+        chances = 1 / (1 + np.exp(-model_of(1)(batch)[:, 0]))
+        return np.c_[np.ones(len(chances)), chances]
+
+    result, reading = wb.sweep(model, batches, [[1], [-1]]), "probabilities of 2 labels"
+    assert result.table.flips.iloc[0] > 0.05 and result.recommend() == [-1]
+    assert reading in repr(result)
+    assert reading in wb.audit_model(model, batches)["noisy-predictions"].message

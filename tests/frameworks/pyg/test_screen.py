@@ -101,3 +101,17 @@ def test_a_typed_loader_keeps_its_short_list_of_fanouts():
     bench = wb.Workbench(NeighborLoader(typed(), [3, 2], "user", batch_size=20))
     assert bench.fanouts == [3, 2] and not bench.find_seed(0, node_type="item")
     assert "the seed item: 0" in bench.widget().viewer.screen["strip"]["status"]
+
+
+@pytest.mark.parametrize(("end", "scale"), [("Identity", "logits"), ("Sigmoid", "probabilities")])
+def test_logits_that_lie_from_0_to_1_are_told_from_probabilities(end, scale):
+    data, linear = plain(), torch.nn.Linear(5, 1)
+    data.y = data.y % 2
+    torch.nn.init.constant_(linear.weight, 0.01)
+    torch.nn.init.constant_(linear.bias, 0.3)
+    model = torch.nn.Sequential(linear, getattr(torch.nn, end)())
+    loader = NeighborLoader(data, [2], batch_size=2)
+    bench = wb.Workbench(loader, model=model, forward=lambda model, batch: model(batch.x))
+    tree = scene(bench.widget())["tree"]
+    assert f"read as {scale} of class 1" in tree["score"]
+    assert tree["prediction"].startswith("Predicts class 1")

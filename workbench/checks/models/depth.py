@@ -38,6 +38,10 @@ class ReadsBackwardsError(MixesRowsError):
     """A seed hears from the nodes that drew it."""
 
 
+class ReadsNothingError(UntestableError):
+    """No node of a batch counts, as where only those past its last hop would."""
+
+
 class Depth(NamedTuple):
     hops: int
     is_exact: bool
@@ -67,6 +71,10 @@ def _deepen(prober: Prober, items: Array) -> Depth:
         probe = thin_probe(prober, items, depth)
         try:
             deeper, farthest = _depth_on(prober, probe)
+        except ReadsNothingError:
+            if found or depth > prober.hops + 2:
+                raise
+            continue
         except (ModelError, WorkbenchError):  # it takes only so many blocks
             if found is None:
                 raise
@@ -117,7 +125,7 @@ def _depth_on(prober: Prober, probe: Probe) -> tuple[Depth, int]:
     for distance in range(farthest, -1, -1):
         if (change := change_from(distance)) > 1:
             return Depth(distance, change > CLEAR, probe), farthest
-    raise UntestableError("its outputs do not change with the features or the ids of a batch")
+    raise ReadsNothingError("its outputs do not change with the features or the ids of a batch")
 
 
 def _scrambling(masks: dict[str, Array], gain: float) -> Edit:

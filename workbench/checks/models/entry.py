@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -20,6 +20,7 @@ from workbench.checks.models.losses import LossError, run_loss
 from workbench.checks.models.model import read_model, require_function
 from workbench.checks.models.outputs import Outputs, percent, read_outputs
 from workbench.checks.models.probing import ModelError, Probe, Prober, UntestableError, probing
+from workbench.checks.models.task import settle_task
 from workbench.checks.models.verdict import ModelVerdict, explained, headline
 from workbench.findings import Report, WorkbenchError
 from workbench.findings.words import plural
@@ -103,7 +104,7 @@ class Experiments:
     verdict: ModelVerdict
     loss: Callable[[Any, Any], Any] | None
     held_out: Mapping[str, Array]
-    flips: noise.Flips = field(default_factory=noise.Flips)
+    flips: noise.Flips | None = None
 
     def run(self, count: int) -> Iterator[None]:
         """Yield after each step, for the progress bar."""
@@ -127,7 +128,7 @@ class Experiments:
         depth, mixes = self._hops()
         yield
         self._border(depth, mixes)
-        if found := self.flips.finding():
+        if self.flips and (found := self.flips.finding()):
             verdict.add(found)
         if prober.tolerance.is_coarse:
             changes = f"changes under {percent(prober.tolerance.share)} of the largest output"
@@ -198,7 +199,8 @@ class Experiments:
             prober.require_repeatable()
             if items is None:
                 raise UntestableError("this loader cannot be made to draw its seeds again")
-            if not noise.predicts_classes(prober, probe, output):
+            self.flips = self.flips or noise.Flips(settle_task(prober, probe))
+            if not self.flips.task.has_classes:
                 raise UntestableError("the outputs are not the classes of the graph's labels")
             self.flips.add(output, prober.outputs(prober.draw(items)))
             self.verdict.checked[NOISE] = f"two draws of {plural(self.flips.seeds, 'seed')}"

@@ -13,7 +13,6 @@ from workbench.checks.data.owners import ENOUGH_BITS, find_misalignment
 from workbench.checks.data.rows import TensorRows
 from workbench.checks.loaders.reference import Reference
 from workbench.checks.models.gradients import squared_targets, targets_of
-from workbench.checks.models.outputs import classes_of, threshold_of
 from workbench.checks.models.verdict import ModelVerdict
 from workbench.checks.splits.nodes import TRAINING_SEEDS, masks_in
 from workbench.findings import Diagnostic, Fix, finding
@@ -186,10 +185,9 @@ class LossAudit:
             if (fit := self._targets(step, rows, labels)) and _bits(*fit) >= ENOUGH_BITS:
                 assert step.outputs is not None
                 outputs, targets = step.outputs[rows], fit[0]
-                own = classes_of(outputs)[:, None]
-                if targets.shape == outputs.shape:
-                    own = outputs > threshold_of(outputs)
-                return bool((own != targets).any())
+                if targets.shape == outputs.shape:  # logits or probabilities
+                    return all(((outputs > cut) != targets).any() for cut in (0, 0.5))
+                return bool((outputs.argmax(axis=1)[:, None] != targets).any())
         return False
 
     # Saying so

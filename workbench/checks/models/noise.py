@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batches.tensors import as_matrix
-from workbench.checks.models.labels import labels_in
-from workbench.checks.models.outputs import Outputs, gives_link_scores, main_part, percent
+from workbench.checks.models.outputs import Outputs, main_part, percent
 from workbench.checks.models.probing import Probe, Prober
+from workbench.checks.models.task import Task
 from workbench.checks.models.tolerance import FLOAT16, GROSS, RERUNS, rounding_of
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
@@ -44,29 +43,16 @@ def calibrate(prober: Prober, probe: Probe) -> float:
     return error if prober.is_random else 0
 
 
-def predicts_classes(prober: Prober, probe: Probe, outputs: Outputs) -> bool:
-    """An embedding or a regression has no class, so the outputs must fit the labels."""
-    (node_type, ids), *other_ends = probe.ends
-    if other_ends:
-        return gives_link_scores(prober.call(probe)[0], probe.sample, node_type)
-    if not (candidates := labels_in(prober.reference.stored, node_type)):
-        return False
-    spread = np.linspace(0, candidates[0].length - 1, 4096, dtype=int)
-    labels = as_matrix(candidates[0].read(np.concatenate([ids, spread])))
-    if labels.shape[1] > 1 or (np.nan_to_num(labels) % 1).any():
-        return False
-    classes, width = int(np.nanmax(labels)) + 1, outputs.values.shape[1]
-    return width == classes or (width == 1 and classes == 2)
-
-
 @dataclass
 class Flips:
+    task: Task
     seeds: int = 0
     changed: int = 0
 
     def add(self, first: Outputs, second: Outputs) -> None:
+        self.task = self.task.seeing(first.values).seeing(second.values)
         self.seeds += len(first.values)
-        self.changed += int(first.flips(second).sum())
+        self.changed += int(first.flips(second, self.task.predicted).sum())
 
     def finding(self) -> Diagnostic | None:
         if self.changed < max(NOISY * self.seeds, 1):
@@ -74,7 +60,8 @@ class Flips:
         return finding(
             "noisy-predictions",
             f"Between two draws, {self.changed:,} of {plural(self.seeds, 'seed')} "
-            f"({percent(self.changed / self.seeds)}) change their predicted class.",
+            f"({percent(self.changed / self.seeds)}) change their prediction. "
+            f"The outputs are read as {self.task}.",
             cause="That is usual in training, but a score on such batches varies from run to run.",
             fixes=[Fix("Find the fanouts to evaluate with", "wb.sweep(model, loader, settings)")],
             count=self.changed,

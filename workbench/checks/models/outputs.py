@@ -53,11 +53,11 @@ class Outputs:
     def lengths(self) -> Array:
         return np.linalg.norm(self.values, axis=1)
 
-    def flips(self, other: "Outputs") -> Array:
-        """Whether each row has another class there. A tie that noise tips is no flip."""
-        here, there = np.split(classes_of(np.vstack([self.values, other.values])), 2)
+    def flips(self, other: "Outputs", predict: Callable[[Array], Array]) -> Array:
+        """Whether each row has another prediction there. A tie that noise tips is no flip."""
+        differs = (predict(self.values) != predict(other.values)).any(axis=1)
         noise = self.tolerance.noise * self.tolerance.size_of(other.values)
-        return (here != there) & (np.abs(self.values - other.values).max(axis=1) > noise)
+        return np.asarray(differs & (np.abs(self.values - other.values).max(axis=1) > noise))
 
     def change(self, other: "Outputs") -> float:
         """Return the largest difference, in units of the tolerance.
@@ -73,18 +73,6 @@ class Outputs:
 
     def differs_from(self, other: "Outputs") -> bool:
         return self.change(other) > 1
-
-
-def classes_of(values: Array) -> Array:
-    """Return each row's argmax. A single column is cut at its ``threshold_of``."""
-    if values.shape[1] > 1:
-        return values.argmax(axis=1)
-    return (values[:, 0] > threshold_of(values)).astype(int)
-
-
-def threshold_of(values: Array) -> float:
-    """Values that all lie from 0 to 1 are probabilities, and any others are logits."""
-    return 0.5 if values.min() >= 0 and values.max() <= 1 else 0
 
 
 def main_part(output: Any, node_type: str | None = None) -> Any:

@@ -7,82 +7,66 @@ import numpy as np
 
 from workbench._forking import cached_property
 from workbench.batches.redrawing import Edit
-from workbench.batches.tensors import as_lookup, as_matrix, synonyms_of
+from workbench.batches.tensors import as_matrix
+from workbench.checks.models.labels import labels_in
 from workbench.checks.models.model import Arguments
-from workbench.checks.models.outputs import classes_of, main_part, percent, read_outputs
+from workbench.checks.models.outputs import main_part, percent
 from workbench.checks.models.probing import ModelError, Probe, Prober
+from workbench.checks.models.task import Task
 from workbench.findings.words import listing, number, plural
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
-from workbench.graph.uses import use_of
 from workbench.registry import ask
+
+MOST_SCORES = 8
 
 
 @dataclass(eq=False)
 class Predictions:
-    """Making it runs a copy of the model in eval mode. A seed goes by its local id."""
+    """A seed goes by its local id. Its influence runs a copy of the model in eval mode."""
 
     prober: Prober
     probe: Probe
+    values: Array
+    task: Task
     why_no_influence: str = ""
     _influences: dict[int, dict[str, Array]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        output, sample, ends = self.prober.call(self.probe)[0], self.probe.sample, self.probe.ends
-        self.values = read_outputs(output, sample, ends)
+        ends = self.probe.ends
         is_of_links = len(ends) > 1
         self.node_type = "" if is_of_links else ends[0][0]
         self.link_scores = self.values[:, 0] if is_of_links and self.values.shape[1] == 1 else None
 
     @cached_property
-    def labels(self) -> Array | None:
+    def targets(self) -> Array | None:
         """The graph's own labels of the seeds, which a faulty batch may not carry."""
-        stored = self.prober.reference.stored.tensors
-        names = [n for t, n in stored if t == self.node_type and use_of(n) == "labels"]
-        names.sort(key=lambda name: name not in synonyms_of("y"))
-        if not names:
+        if self.task.goal in ("links", "embeddings", "unknown"):
             return None
-        ids = self.probe.ends[0][1][: len(self.values)]
-        return as_matrix(as_lookup(stored[self.node_type, names[0]]).read(ids))
-
-    @cached_property
-    def task(self) -> str:
-        """``classes``, ``tags`` for several at once, ``numbers``, or nothing if it is not known."""
-        labels, width = self.labels, self.values.shape[1]
-        if labels is None:
-            return ""
-        known = labels[np.isfinite(labels)]
-        is_binary = np.isin(known, (-1, 0, 1)).all()
-        if labels.shape[1] == 1 and (
-            is_binary if width == 1 else (known % 1 == 0).all() and (known < width).all()
-        ):
-            return "classes"
-        if labels.shape[1] != width:
-            return ""
-        if is_binary:
-            return "classes" if (labels.sum(axis=1) == 1).all() else "tags"
-        return "numbers"
-
-    @cached_property
-    def _classes(self) -> Array:
-        assert self.labels is not None
-        return self.labels[:, 0] if self.labels.shape[1] == 1 else self.labels.argmax(axis=1)
+        labels = labels_in(self.prober.reference.stored, self.node_type)[0]
+        return self.task.targets(as_matrix(labels.read(self.probe.ends[0][1][: len(self.values)])))
 
     @cached_property
     def errors(self) -> Array:
-        """How wrong each seed is: 0 if it is right, and NaN if it has no label."""
-        values, labels = self.values, self.labels
-        if labels is None or not self.task:
+        """How wrong each seed is: 0 if it is right, and NaN if it has no label.
+
+        A wrong class counts by its margin in logits, whichever way it errs.
+        """
+        task, values, targets = self.task, self.values, self.targets
+        if targets is None:
             return np.full(len(values), np.nan)
-        if self.task != "classes":
-            return np.abs(
-                (values > 0 if self.task == "tags" else values) - labels.astype(float)
-            ).sum(axis=1)
-        has_label = self._classes >= 0
-        own = np.where(has_label, self._classes, 0).astype(int)
-        logits = values if values.shape[1] > 1 else np.c_[0 * values, values]
-        margins = logits.max(axis=1) - logits[np.arange(len(own)), own]
-        return np.where(has_label, np.maximum(margins, 1e-30) * (classes_of(values) != own), np.nan)
+        is_known, is_finite = np.isfinite(targets), np.isfinite(values).all(axis=1)
+        values, targets = (np.where(np.isfinite(part), part, 0) for part in (values, targets))
+        if task.goal == "numbers":
+            each = np.abs(values - targets)
+        else:
+            margins = logits = task.logits(values)
+            if not task.is_yes_or_no:
+                own = np.take_along_axis(logits, targets.astype(int).clip(0, task.width - 1), 1)
+                margins = logits.max(axis=1, keepdims=True) - own
+            each = np.maximum(np.abs(margins), 1e-30) * (task.predicted(values) != targets)
+        errors = np.where(is_finite, (each * is_known).sum(axis=1), np.inf)
+        return np.where(is_known.any(axis=1), errors, np.nan)
 
     @property
     def wrongest(self) -> Array:
@@ -91,39 +75,36 @@ class Predictions:
 
     @property
     def summary(self) -> str:
-        if not (known := int(np.isfinite(self.errors).sum())):
-            return "No label was found that fits the model's output."
-        if self.task == "numbers":
-            return f"Mean absolute error {np.nanmean(self.errors):.3g}; furthest off:"
+        if not (known := int((self.errors >= 0).sum())):
+            if self.targets is None:
+                return "No label was found that fits the model's output."
+            return f"No seed has a label. The outputs are read as {self.task}."
+        if self.task.goal == "numbers":
+            assert self.targets is not None
+            error = np.nansum(self.errors) / np.isfinite(self.targets).sum()
+            return f"Mean absolute error {error:.3g}, read as {self.task}; furthest off:"
         wrong = len(self.wrongest)
-        said = f"{wrong:,} of {plural(known, 'labeled seed')} wrong"
-        return f"{said} ({percent(wrong / known)}); most of all:" if wrong else f"{said}."
+        said = f"{wrong:,} of {plural(known, 'labeled seed')} wrong ({percent(wrong / known)})"
+        return f"{said}, read as {self.task}{'; most of all:' if wrong else '.'}"
 
     def spell(self, seed: int) -> str:
         if seed >= len(self.values):
             return "The model gives this seed no row."
-        values, labels = self.values[seed], self.labels
+        task, values = self.task, self.values[seed]
         if not np.isfinite(values).all():
             return "The output holds NaN or infinity."
-        if labels is None or not self.task or self.task == "numbers":
-            label = f", label {_numbers(labels[seed])}" if labels is not None and self.task else ""
-            return f"Output {_numbers(values)}{label}."
-        if self.task == "tags":
-            own, true = (
-                listing(np.flatnonzero(row > 0)) or "none" for row in (values, labels[seed])
-            )
-            return f"Predicts {own}; its labels are {true}."
-        predicted, label = int(classes_of(self.values)[seed]), self._classes[seed]
-        if not label >= 0:
-            return f"Predicts class {predicted}; it has no label."
-        if predicted == label:
-            return f"Predicts class {predicted}, which is its label."
-        scores = (
-            f"scores {_numbers(values[[predicted, int(label)]])}"
-            if len(values) > 1
-            else f"score {_numbers(values)}"
-        )
-        return f"Predicts class {predicted}, but its label is {int(label)} ({scores})."
+        if self.targets is None:
+            return f"Output {_numbers(values)}."
+        targets, predicted = self.targets[seed], task.predicted(values[None])[0]
+        if task.goal == "numbers":
+            return f"Output {_numbers(values)}, label {_numbers(targets)}."
+        if task.goal == "tags":
+            said = _spell_tags(predicted, targets)
+            telling = np.argsort(-(2 * (targets == 1 - predicted) + predicted), kind="stable")
+        else:
+            said = _spell_class(int(predicted[0]), targets[0], task.negative)
+            telling = np.lexsort([-values, np.arange(task.width) != targets[0]])
+        return f"{said} {_spell_scores(task, values, telling[:MOST_SCORES])}"
 
     def influence(self, seed: int) -> dict[str, Array]:
         """Return each node's share of the gradient of the seed's highest output, by node type."""
@@ -170,6 +151,36 @@ class Predictions:
             return {}
         self.why_no_influence = ""
         return {node_type: part / total for node_type, part in sizes.items()}
+
+
+def _spell_class(predicted: int, label: float, negative: int) -> str:
+    said = f"Predicts class {predicted or negative}"
+    if np.isnan(label):
+        return f"{said}; it has no label."
+    if predicted == label:
+        return f"{said}, which is its label."
+    return f"{said}, but its label is {int(label) or negative}."
+
+
+def _spell_tags(predicted: Array, targets: Array) -> str:
+    own, true = (listing(np.flatnonzero(row == 1)) or "none" for row in (predicted, targets))
+    if np.isnan(targets).all():
+        return f"Predicts {own}; it has no labels."
+    return f"Predicts {own}; its labels are {true}."
+
+
+def _spell_scores(task: Task, values: Array, columns: Array) -> str:
+    """Spell the scores in ``columns``. Unless those are all, each comes after its class.
+
+    >>> _spell_scores(Task("classes", 3, "logits"), np.array([0.21, -3, 1.5]), np.array([2, 0]))
+    'Logits 0: 0.21, 2: 1.5, and 1 more.'
+    """
+    if task.width == 1:
+        return f"{'Logit' if task.scale == 'logits' else 'Probability'} {number(values[0])}."
+    if not (hidden := task.width - len(columns)):
+        return f"{task.scale.capitalize()} {', '.join(map(number, values))}."
+    scores = ", ".join(f"{column}: {number(values[column])}" for column in sorted(columns.tolist()))
+    return f"{task.scale.capitalize()} {scores}, and {hidden:,} more."
 
 
 def _numbers(values: Array) -> str:

@@ -44,6 +44,8 @@ class Sweep:
     """What limits the meaning of the numbers."""
     measure: str
     """What is bounded unless the caller says: ``flips`` or ``error``."""
+    reading: str
+    """Says what the outputs were taken for."""
 
     def rows(self) -> list[dict[str, float]]:
         found = []
@@ -60,7 +62,7 @@ class Sweep:
         """A DataFrame with one row for each setting. Sizes are the mean of a batch.
 
         ``error`` is mean ‖output - exact‖ / mean ‖exact‖, and ``flips`` is the share of seeds whose
-        class differs. A ``_sem`` is the standard error over the seeds.
+        prediction differs. A ``_sem`` is the standard error over the seeds.
         """
         import pandas as pd
 
@@ -70,7 +72,8 @@ class Sweep:
     def recommend(self, *, flips: float | None = None, error: float | None = None) -> Any:
         """Return the setting with the fewest edges within the bounds; by default, 1% flips.
 
-        For a regression the default is 1% error. If none is, that is logged, and None is returned.
+        For a regression or embeddings the default is 1% error. If no setting is within the bounds,
+        that is logged, and None is returned.
         """
         given = {"flips": flips, "error": error}
         bounds = {name: bound for name, bound in given.items() if bound is not None}
@@ -108,7 +111,7 @@ class Sweep:
 
     @property
     def remarks(self) -> list[str]:
-        return [self._cheapest({self.measure: USUAL_BOUND})[1], *self.notes]
+        return [self._cheapest({self.measure: USUAL_BOUND})[1], self.reading, *self.notes]
 
     def spelled(self) -> list[list[str]]:
         """Return ``table`` as text, with its heading as the first row."""

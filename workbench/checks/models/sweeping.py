@@ -15,9 +15,10 @@ from workbench.checks.models.border import draw_pair
 from workbench.checks.models.depth import MOST_SETTLING_HOPS, MixesRowsError, find_depth, settle
 from workbench.checks.models.model import read_model, require_function
 from workbench.checks.models.noise import calibrate
-from workbench.checks.models.outputs import Outputs, classes_of, percent
+from workbench.checks.models.outputs import Outputs, percent
 from workbench.checks.models.probing import ModelError, Prober, UntestableError, probing
 from workbench.checks.models.sweep_result import Setting, Sweep
+from workbench.checks.models.task import Task, settle_task
 from workbench.checks.models.tolerance import FAINT
 from workbench.checks.models.verdict import explained
 from workbench.findings import Fix, Report, WorkbenchError, refusal
@@ -125,22 +126,25 @@ def _sweep(
             )
         whole = Outputs.stacked([outputs for _, found in exact for outputs in found])
         whole.measure_noise()
-        measured = []
+        first = prober.draw(kept[:1], prober.whole(depth))
+        task = settle_task(prober, first).seeing(whole.values)
+        measured, rows = [], [positions for positions, _ in exact]
         for listed, hops in settings:
-            measured.append(
-                _measure(prober, listed, hops, groups, [r for r, _ in exact], whole, repeats)
-            )
+            measured.append(_measure(prober, listed, hops, groups, rows, whole, task, repeats))
             advance(1 + len(groups) * (1 + len(measured)))
     if prober.tolerance.noise > FAINT and not prober.is_random:
         notes.append(
             f"Two runs on one batch differ by up to {percent(prober.tolerance.noise)} of the "
             "largest output, which no fanout removes."
         )
-    measure, degrees = "flips", _degrees(prober, kept)
-    if whole.values.shape[1] == 1 and not np.ptp(classes_of(whole.values)):
+    measure, reading = "flips", f"The outputs are read as {task}."
+    if task.goal in ("numbers", "embeddings"):
+        measure, reading = "error", f"The outputs are read as {task}, so flips say little."
+    elif task.width == 1 and not np.ptp(task.predicted(whole.values)):
         measure = "error"
         notes.append("No two exact outputs differ in class, as in a regression: flips say little.")
-    return Sweep(measured, whole.lengths, degrees, depth, len(groups), notes, measure)
+    degrees = _degrees(prober, kept)
+    return Sweep(measured, whole.lengths, degrees, depth, len(groups), notes, measure, reading)
 
 
 def _prepare(prober: Prober, items: Array, fanouts: list[Fanout]) -> list[str]:
@@ -211,6 +215,7 @@ def _measure(
     groups: Sequence[Array],
     kept: Sequence[Array],
     exact: Outputs,
+    task: Task,
     repeats: int,
 ) -> Setting:
     sizes, distances, flips = [], [], []
@@ -230,7 +235,7 @@ def _measure(
                 argument="fanouts",
             )
         distances.append(drawn.distances(exact))
-        flips.append(drawn.flips(exact))
+        flips.append(drawn.flips(exact, task.predicted))
     nodes, edges = np.mean(sizes, axis=0)
     return Setting(listed, nodes, edges, np.mean(distances, axis=0), np.mean(flips, axis=0))
 

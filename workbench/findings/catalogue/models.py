@@ -36,7 +36,7 @@ ENTRIES: tuple[Entry, ...] = (
     Entry(
         "noisy-predictions",
         "note",
-        "At least 1% of the seeds change their class between two draws.",
+        "At least 1% of the seeds change their prediction between two draws.",
         "Evaluate with larger fanouts. `wb.sweep` shows how large.",
     ),
     Entry(

@@ -8,8 +8,9 @@ from workbench.checks.models.tolerance import FLOAT16, FLOAT32, rounding_of
 
 
 def rounding_in(call: Callable[[], Any]) -> float | None:
-    if (torch := sys.modules.get("torch")) is None:
+    if "torch" not in sys.modules:
         return None
+    torch = sys.modules["torch"]
     roundings, devices = {FLOAT32}, set[Any]()
 
     class Noting(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined,misc]

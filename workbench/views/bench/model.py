@@ -326,7 +326,7 @@ class Workbench(traitlets.HasTraits):
         self._given = seen.sample if seen else None
         side = Side(self._given, state.batches.report, predictions=predictions)
         if self._predictor and not predictions and seen and seen.sample and reference:
-            side = self._predictor.run(side, seen.batch, reference)
+            side = self._predictor.run(side, seen.batch, reference, state.batches.follower.loader)
         self._reset(
             {"replace": None, "direction": None, "scheme": "rows"},
             settings_of(self._given) if self._given else {},
