@@ -76,6 +76,12 @@ def test_a_logit_has_one_class_in_every_batch(show, as_loader):
     assert said == ["Predicts class 1, which is its label. Logit 0.21."] * 2
 
 
+def test_a_loader_that_fails_on_other_seeds_still_has_its_predictions(show):
+    seeds = wb.Pipeline.from_seeds(range(4)).batch(2)
+    loader = seeds.sample(ring([1, 1, 0, 0]), [1]).map(lambda s: [s][len(s.seeds) - 2])
+    assert tree_of(show(loader, [0.9, 0.7, 0.1, 0.2]))["score"].startswith("0 of 2 labeled")
+
+
 def test_the_task_follows_from_all_the_labels_and_not_from_a_batchs(show):
     tree = tree_of(show(ring([0, 1, 7.5]), [0.25, 0.5, 7], seeds=[0, 1], fanouts=[1]))
     assert tree["score"].startswith("Mean absolute error 0.375, read as a regression")

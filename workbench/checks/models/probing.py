@@ -73,12 +73,15 @@ class Prober:
 
     def __post_init__(self) -> None:
         self.model = self.original.copy()
-        plan = self.reference.plan
-        self._redraw = ask(lambda framework: framework.redraw(plan)) if plan else None
-        if isinstance(self.loader, Pipeline):
-            self._redraw = redraw_pipeline(self.loader)
 
     # Drawing
+
+    @cached_property
+    def _redraw(self) -> Redraw | None:
+        if isinstance(self.loader, Pipeline):
+            return redraw_pipeline(self.loader)
+        plan = self.reference.plan
+        return ask(lambda framework: framework.redraw(plan)) if plan else None
 
     @property
     def can_redraw(self) -> bool:

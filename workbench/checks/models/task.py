@@ -19,12 +19,9 @@ from workbench.checks.models.outputs import gives_link_scores, main_part, read_o
 from workbench.checks.models.probing import (
     MOST_SEEDS,
     THIN,
-    ModelError,
     Probe,
     Prober,
-    UntestableError,
 )
-from workbench.findings import WorkbenchError
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.sampling import Sample, sample
@@ -123,8 +120,9 @@ def settle_task(prober: Prober, probe: Probe) -> Task:
     else:
         task = _task_for(_all_labels(prober, node_type), values.shape[1])
     task = task.seeing(values)
-    for others in _other_outputs(prober, probe) if task.is_yes_or_no else ():
-        task = task.seeing(others)
+    if task.is_yes_or_no or task.scale == "probabilities":
+        for others in _other_outputs(prober, probe):
+            task = task.seeing(others)
     return task
 
 
@@ -160,7 +158,7 @@ def _task_for(labels: Array | None, width: int) -> Task:
 def _other_outputs(prober: Prober, probe: Probe) -> Iterator[Array]:
     """Yield every row that the model gives for the batch, for larger features, and for more seeds.
 
-    A model need not run on all of those.
+    Neither the model nor the loader's transforms need run on all of those.
     """
 
     def rows(batch: Probe, gain: int = 1) -> Array:
@@ -171,9 +169,9 @@ def _other_outputs(prober: Prober, probe: Probe) -> Iterator[Array]:
         return as_matrix(main_part(output, batch.ends[0][0]))
 
     for gain in (1, GAIN, -GAIN):
-        with suppress(ModelError, WorkbenchError):
+        with suppress(Exception):
             yield rows(probe, gain)
-    with suppress(ModelError, UntestableError, WorkbenchError):
+    with suppress(Exception):
         yield rows(_more_seeds(prober, probe))
 
 
