@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import workbench as wb
 from workbench.graph.times import compare_times, read_times
 
 
@@ -29,3 +30,9 @@ def test_dates_are_read_from_python_objects_and_text():
     spellings = [noon, noon.astimezone(timezone(timedelta(hours=2))), "2020-01-01T12:00"]
     assert len(set(read_times(spellings, 3, "times"))) == 1
     assert read_times([date(2020, 1, 1)], 1, "times").dtype == "M8[D]"
+
+
+@pytest.mark.parametrize("missing", ["", "NaT"])
+def test_a_missing_date_leaves_the_others_their_unit(missing):
+    times = wb.Graph.from_edges([0, 1], [1, 0], times=["2024-03", missing]).times
+    assert times.astype(str).tolist() == ["2024-03", "NaT"]

@@ -40,9 +40,15 @@ def _as_date(time: date | str) -> np.datetime64:
     if isinstance(time, str):
         if time.lstrip("-").isdecimal():
             raise ValueError(repr(time))  # NumPy would read it as a year
-    elif isinstance(time, datetime) and time.tzinfo:
+        return parse_date(time)
+    if isinstance(time, datetime) and time.tzinfo:
         time = time.astimezone(UTC).replace(tzinfo=None)
     return np.datetime64(time)
+
+
+def parse_date(text: str) -> np.datetime64:
+    """A missing date needs a unit too. It gets the coarsest, which leaves other dates theirs."""
+    return np.datetime64("NaT", "Y") if text.lower() in ("", "nat") else np.datetime64(text)
 
 
 def no_time(times: Array) -> object:
@@ -90,5 +96,9 @@ def just_before(times: Array) -> Array:
 
     >>> just_before(np.array([9, 5])).tolist()
     [8, 4]
+    >>> just_before(np.array(["2024-03-01"], "M8[D]")).astype(str).tolist()
+    ['2024-02-29']
     """
+    if times.dtype.kind == "M":
+        return times - np.ones(1, times.dtype.str.replace("M8", "m8"))
     return np.nextafter(times, -np.inf) if times.dtype.kind == "f" else times - 1

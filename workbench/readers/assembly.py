@@ -18,7 +18,7 @@ from workbench.readers.numbering import NumberedNodes, number
 from workbench.readers.options import Loaded
 from workbench.readers.table import Cells
 
-_EMPTY = {"f": np.nan, "O": "", "M": np.datetime64("NaT")}
+_EMPTY = {"f": np.nan, "O": "", "M": "NaT"}
 
 
 def end_columns(edges: Mapping[EdgeType, EdgeRows]) -> dict[str, list[Cells]]:

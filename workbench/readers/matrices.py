@@ -50,7 +50,9 @@ def read_matrix_market(path: Path, options: Options) -> Loaded:
         require_matrix_fits(height, width, entries)
         triangle = kind[1] == "coordinate" and kind[-1] == "symmetric"
         data = data.replace(b"symmetric", b"general", 1) if triangle else data
-        rows, columns, values, shape = scipy_entries(coo_array(mmread(io.BytesIO(data))))
+        rows, columns, values, shape = scipy_entries(
+            coo_array(mmread(io.BytesIO(data), spmatrix=False))
+        )
     graph = matrix_graph(rows, columns, None if "pattern" in kind else values, shape)
     return Loaded(graph, triangle)
 
