@@ -9,7 +9,7 @@ import resource
 import statistics
 import subprocess
 import sys
-from time import perf_counter
+from time import perf_counter, sleep
 
 import psutil
 
@@ -18,6 +18,7 @@ from benchmarks import workload
 from benchmarks.timing import milliseconds, print_table
 from workbench.findings.limits import SETTING
 from workbench.findings.words import byte_size
+from workbench.graph.container import SETTLED_SECONDS
 
 CAP = 2**29
 
@@ -36,7 +37,9 @@ def batch(path, size, number, *, evict):
 
 def capped():
     path, rows = workload.store_path(1.0), []
-    batch(path, 32, 0, evict=False)  # loads the kernels
+    sleep(SETTLED_SECONDS)  # or a store that was just built would be verified for each batch
+    seconds, read = batch(path, 32, 0, evict=True)  # loads the kernels too
+    rows.append(["32, as a process's first draw", "", milliseconds(seconds), byte_size(read)])
     resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
     for size in (32, 1024):
         turns = [

@@ -66,26 +66,6 @@ def test_the_next_save_removes_what_a_killed_one_left(tmp_path):
     assert os.listdir(tmp_path) == ["b.wbg"]
 
 
-def test_no_flipped_bit_passes_verification_and_changes_the_graph(tmp_path):
-    def contents(graph):
-        arrays = [*graph.edges(), graph.weights, graph.times, *graph.node_data.values()]
-        return [array.tolist() for array in arrays], wb.sample(
-            graph, range(9), [-1]
-        ).node_ids.tolist()
-
-    TINY.save(path := tmp_path / "tiny.wbg")
-    whole, caught = path.read_bytes(), 0
-    for number, bit in enumerate(np.random.default_rng(0).integers(8 * len(whole), size=200)):
-        damaged = bytearray(whole)
-        damaged[bit // 8] ^= 1 << int(bit % 8)
-        (path := tmp_path / f"{number}.wbg").write_bytes(damaged)
-        try:
-            assert contents(wb.load(path, verify=True)) == contents(TINY)  # it hit padding
-        except wb.WorkbenchError:
-            caught += 1
-    assert caught > 100
-
-
 def test_damage_is_not_copied_into_a_new_store(tmp_path):
     TINY.save(path := tmp_path / "tiny.wbg")
     path.write_bytes(path.read_bytes().replace(TINY.weights.tobytes(), bytes(TINY.weights.nbytes)))

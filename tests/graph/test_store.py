@@ -1,5 +1,6 @@
 import json
 import mmap
+import os
 import pickle
 import sys
 import zlib
@@ -15,13 +16,14 @@ from tests.support import refused
 from workbench.graph import container, sets
 from workbench.graph.container import is_store
 from workbench.graph.store import read_store, store_of
+from workbench.views import graph_card
 
 VERSION_1 = Path(__file__).parent / "stores" / "version-1.wbg"
 BUYS, FOLLOWS = ("user", "buys", "item"), ("user", "follows", "user")
 
 
 def shop():
-    """The graph in VERSION_1. That file is never written again."""
+    """The graph in the folder of stores. Those files are never written again."""
     days = np.array(["2024-03-02", "2024-03-01", "2024-03-03"], dtype="datetime64[D]")
     graph = wb.Graph.from_edges(
         {BUYS: ([0.0, 1.0, 2.0], [1, 1, 0]), FOLLOWS: ([], [])},
@@ -50,7 +52,7 @@ def contents(graph):
 
     return (
         graph.id_dtype,
-        [note.code for note in graph.notes],
+        [note.code for note in graph.notes if note.code != "no-checksums"],
         [(n.type, n.count, listed(n.names), data(n)) for n in graph.node_sets.values()],
         [
             (e.type, e.shape, *map(listed, (e.src, e.dst, e.weights, e.times)), data(e), indexes(e))
@@ -82,8 +84,9 @@ def test_everything_comes_back(path):
     assert graph.ids_of(["007"], node_type="user").tolist() == [1]
 
 
-def test_version_1_still_opens():
-    assert contents(read_store(VERSION_1)) == contents(shop())
+@pytest.mark.parametrize("name", ["version-1.wbg", "version-1-with-checksums.wbg"])
+def test_version_1_still_opens(name):
+    assert contents(read_store(VERSION_1.with_name(name), verify=True)) == contents(shop())
 
 
 def test_a_mapped_graph_can_be_pickled(path):
@@ -180,7 +183,92 @@ def test_real_files_come_back(real_graphs, tmp_path, pattern):
 
 
 def test_a_store_without_checksums_opens_and_says_that_it_cannot_be_verified(tmp_path):
-    graph = wb.load(VERSION_1, verify=True)
-    assert "no-checksums" in graph.report.codes - wb.load(VERSION_1).report.codes
+    graph = wb.load(VERSION_1)
+    assert "no-checksums" in graph.report.codes
     graph.save(tmp_path / "new.wbg")
-    assert "no-checksums" not in wb.load(tmp_path / "new.wbg", verify=True).report.codes
+    assert "no-checksums" not in wb.load(tmp_path / "new.wbg").report.codes
+
+
+@pytest.fixture
+def verified(monkeypatch):
+    """The names of the arrays that have been held to their checksums."""
+    names, crc32 = [], container.Reader._crc32
+
+    def noting(reader, *place):
+        if place in getattr(reader, "_checksums", ()):  # and so not the manifest
+            names.append(reader._checksums[place][0])
+        return crc32(reader, *place)
+
+    monkeypatch.setattr(container.Reader, "_crc32", noting)
+    return names
+
+
+@pytest.fixture
+def featured(tmp_path):
+    columns = {"x": np.arange(12.0).reshape(4, 3), "label": [0, 1, 0, 1]}
+    wb.Graph.from_edges([1, 2, 3], [0, 0, 1], node_data=columns).save(tmp_path / "g.wbg")
+    return tmp_path / "g.wbg"
+
+
+def flip(path, array):
+    """Change the file in place, and leave its size and time as they were."""
+    before, at = path.stat(), path.read_bytes().index(array.tobytes())
+    with path.open("r+b") as file:
+        file.seek(at)
+        file.write(bytes([array.tobytes()[0] ^ 1]))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_only_what_is_used_is_verified_and_once(featured, verified, backend, monkeypatch):
+    monkeypatch.setattr(graph_card, "SURVEYED_EDGES", 0)
+    graph = wb.load(featured)
+    assert "x (float64 × 3)" in graph._repr_html_() and "x" in graph.node_data
+    assert repr(graph) and repr(graph.node_set()) and verified == []
+    for _ in range(2):
+        sample = wb.sample(graph, [0], [2, 2], backend=backend)
+    assert verified == ["indptr", "neighbors", "edge_ids"]
+    assert sample.hops[0].nodes.labels.tolist() == [[1, 0]] and verified[3:] == ["label"]
+    wb.Workbench(graph).to_html(featured.with_suffix(".html"))
+    assert "x" not in verified
+
+
+def test_a_process_remembers_what_it_verified_until_the_file_changes(
+    featured, verified, monkeypatch
+):
+    monkeypatch.setattr(container, "SETTLED_SECONDS", -1)
+    for _ in range(3):
+        x = pickle.loads(pickle.dumps(wb.load(featured))).node_data["x"].copy()
+    assert verified == ["x"]
+    saved = featured.stat().st_ctime_ns
+    flip(featured, x)
+    while featured.stat().st_ctime_ns == saved:  # what SETTLED_SECONDS waits for
+        featured.chmod(0o600)
+    assert "'x'" in refused("unreadable-file", wb.load(featured).node_data.get, "x").message
+
+
+def test_verify_reads_everything_again(featured):
+    graph = wb.load(featured)
+    flip(featured, graph.node_data["x"].copy())
+    refused("unreadable-file", wb.load, featured, verify=True)
+    refused("unreadable-file", graph.save, featured.with_name("copy"))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows refuses to truncate a mapped file")
+def test_a_store_truncated_before_its_first_use_is_refused(featured):
+    graph = wb.load(featured)
+    os.truncate(featured, 0)
+    assert "truncated" in refused("unreadable-file", graph.edges).message
+
+
+def test_a_workbench_on_a_damaged_store_reports_it(featured):
+    flip(featured, wb.load(featured).edge_set().index("in").indptr.copy())
+    bench = wb.Workbench(featured)
+    assert (bench.sample, bench.report.codes) == (None, {"unreadable-file"})
+
+
+def test_a_value_that_holds_itself_is_refused(tmp_path):
+    (column := np.empty(1, object))[0] = nest = []
+    nest.append(nest)
+    graph = wb.Graph.from_edges([0], [0], node_data={"nest": column})
+    assert "nested" in refused("invalid-argument", graph.save, tmp_path / "g").message

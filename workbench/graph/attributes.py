@@ -11,6 +11,7 @@ from workbench.findings import Fix, refusal
 from workbench.findings.limits import require_memory
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, frozen
+from workbench.graph.deferred import Outline, read_in
 from workbench.graph.ids import as_array
 from workbench.graph.pickling import read_only
 
@@ -69,7 +70,7 @@ def _require_int64(name: str, values: Array) -> None:
 class Attributes(Mapping[str, Array]):
     """Columns by name. A numeric ``weight`` and an integer ``label`` stand apart from the rest."""
 
-    def __init__(self, columns: Mapping[str, Array] | None = None) -> None:
+    def __init__(self, columns: Mapping[str, Outline] | None = None) -> None:
         self._columns = dict(columns or {})
 
     @classmethod
@@ -80,6 +81,11 @@ class Attributes(Mapping[str, Array]):
             raise refusal("invalid-argument", message, argument=argument)
         items = () if data is None else data.items()
         return cls({str(k): read_column(v, length, f"{argument}[{k!r}]") for k, v in items})
+
+    @property
+    def outlines(self) -> Mapping[str, Outline]:
+        """The columns, for their dtypes and shapes. None is read from a store."""
+        return self._columns
 
     @cached_property
     def weight_name(self) -> str | None:
@@ -92,14 +98,14 @@ class Attributes(Mapping[str, Array]):
         return name if fits else None
 
     def _named(self, names: tuple[str, ...], kinds: str) -> str | None:
-        fitting = (n for n, c in self.items() if c.ndim == 1 and c.dtype.kind in kinds)
+        fitting = (n for n, c in self.outlines.items() if c.ndim == 1 and c.dtype.kind in kinds)
         return next((name for name in fitting if name.lower() in names), None)
 
     def names_in(self, group: Group) -> list[str]:
         """Return the columns behind ``int_attrs``, ``float_attrs`` or ``string_attrs``."""
         return [
             name
-            for name, column in self.items()
+            for name, column in self.outlines.items()
             if _GROUP_OF_KIND.get(column.dtype.kind, "string") == group
             and name not in (self.weight_name, self.label_name, "y" if self.label_shape else None)
         ]
@@ -107,7 +113,7 @@ class Attributes(Mapping[str, Array]):
     @cached_property
     def label_shape(self) -> tuple[int, ...]:
         """The shape of one label. PyG's ``y`` of shape (N, 1) is kept beside its flat copy."""
-        if self.label_name and "y" in self and self["y"].shape[1:] == (1,):
+        if self.label_name and "y" in self and self.outlines["y"].shape[1:] == (1,):
             return (1,) if np.array_equal(self["y"][:, 0], self[self.label_name]) else ()
         return ()
 
@@ -131,7 +137,10 @@ class Attributes(Mapping[str, Array]):
         return frozen(table)
 
     def __getitem__(self, name: str) -> Array:
-        return self._columns[name]
+        return read_in(self._columns, name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._columns)
@@ -143,7 +152,8 @@ class Attributes(Mapping[str, Array]):
         return _unpickled, (dict(self),)
 
     def __repr__(self) -> str:
-        return f"Attributes({', '.join(f'{n}: {c.dtype}{list(c.shape)}' for n, c in self.items())})"
+        columns = (f"{name}: {c.dtype}{list(c.shape)}" for name, c in self.outlines.items())
+        return f"Attributes({', '.join(columns)})"
 
 
 def _unpickled(columns: dict[str, Array]) -> Attributes:

@@ -19,9 +19,11 @@ def chunks(count: int, size: int | None = None) -> Iterator[slice]:
 
 
 @contextmanager
-def progress(label: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+def progress(
+    label: str, total: int, unit: str, *, shown_from: int | None = None
+) -> Iterator[Callable[[int], object]]:
     """Yield the function to call with each number of items done."""
-    if total < SHOWN_FROM:
+    if total < (shown_from or SHOWN_FROM):
         yield lambda done: None
         return
     from tqdm.auto import tqdm

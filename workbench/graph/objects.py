@@ -16,8 +16,10 @@ from uuid import UUID
 
 import numpy as np
 
-from workbench.findings import Fix, refusal
+from workbench._reading import MOST_DEPTH
+from workbench.findings import Fix, WorkbenchError, refusal
 from workbench.graph.arrays import Array, frozen
+from workbench.graph.times import parse_date
 
 _PLAIN = (str, int, float, bool, type(None))
 _KINDS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -30,7 +32,7 @@ _KINDS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
     "date": (date, date.isoformat, date.fromisoformat),
     "time": (time, time.isoformat, time.fromisoformat),
-    "datetime64": (np.datetime64, str, np.datetime64),
+    "datetime64": (np.datetime64, str, parse_date),
     "decimal": (Decimal, str, Decimal),
     "uuid": (UUID, str, UUID),
 }
@@ -40,26 +42,31 @@ _KINDS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
 def encode_objects(column: Array, name: str) -> bytes:
     """Return the values of the column called ``name``, or refuse one that would not come back."""
 
-    def plain(value: Any) -> Any:
+    def plain(value: Any, depth: int) -> Any:
         if isinstance(value, _PLAIN):
             return value
+        if depth > MOST_DEPTH:
+            raise unkept(f"a value nested more than {MOST_DEPTH} levels deep")
         if isinstance(value, list):
-            return [plain(item) for item in value]
+            return [plain(item, depth + 1) for item in value]
         if type(value).__name__ in ("NAType", "NaTType"):  # missing, in pandas
             return None
         for kind, (cls, to_parts, _) in _KINDS.items():
             if isinstance(value, cls):
-                return {kind: plain(to_parts(value))}
+                return {kind: plain(to_parts(value), depth)}
         if isinstance(value, np.integer | np.floating | np.bool_):
             return value.item()
-        raise refusal(
+        raise unkept(f"a {type(value).__name__}")
+
+    def unkept(what: str) -> WorkbenchError:
+        return refusal(
             "invalid-argument",
-            f"The column {name!r} holds a {type(value).__name__}, which a store cannot keep.",
+            f"The column {name!r} holds {what}, which a store cannot keep.",
             cause="A store holds numbers, text, dates and containers of them, and never a pickle.",
             fixes=[Fix("Turn the column into text", "column = [str(value) for value in column]")],
         )
 
-    return json.dumps(plain(column.ravel().tolist()), separators=(",", ":")).encode()
+    return json.dumps(plain(column.ravel().tolist(), 0), separators=(",", ":")).encode()
 
 
 def decode_objects(text: bytes, shape: tuple[int, ...]) -> Array:

@@ -12,7 +12,7 @@ class ReadOnlyFields:
     """For a frozen dataclass. What it computed on first use is left behind."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: vars(self)[field.name] for field in fields(self)}  # type: ignore[arg-type]
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(read_only(state))

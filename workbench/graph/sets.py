@@ -10,6 +10,7 @@ import numpy as np
 from workbench._forking import cached_property
 from workbench.graph.arrays import Array, frozen, pair_keys
 from workbench.graph.attributes import Attributes
+from workbench.graph.deferred import OnFirstUse
 from workbench.graph.gpu import array_module, wait_for
 from workbench.graph.index import Index, build_index, count_each, is_sparse
 from workbench.graph.pickling import ReadOnlyFields
@@ -18,30 +19,13 @@ from workbench.graph.types import Direction, EdgeType
 Derived = TypeVar("Derived")
 
 
-class _OnFirstUse:
-    """A field that may be given as the function that computes it, as a store's text is."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, instance: object, owner: type) -> Array | None:
-        if instance is None:
-            return None  # the field's default
-        if callable(value := vars(instance)[self.name]):
-            value = vars(instance)[self.name] = value()
-        return value
-
-    def __set__(self, instance: object, value: Array | Callable[[], Array] | None) -> None:
-        vars(instance)[self.name] = value
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class NodeSet(ReadOnlyFields):
     """The nodes ``0..count-1`` of one type. ``names`` is None where the ids are the names."""
 
     type: str
     count: int
-    names: _OnFirstUse = _OnFirstUse()
+    names: OnFirstUse = OnFirstUse()  # noqa: RUF009  (a descriptor)
     data: Attributes = field(default_factory=Attributes)
 
     @property

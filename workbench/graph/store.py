@@ -1,27 +1,31 @@
 """The store: a graph as a manifest of named arrays, which opens by mapping them into memory.
 
 ``container`` has the file's layout. The manifest lists each node type and edge type with its
-arrays, indexes included, so nothing is read or computed until it is used. An edge type with far
-fewer edges than nodes is indexed on first use instead.
+arrays, indexes included, so nothing is read, verified or computed until it is used. An edge type
+with far fewer edges than nodes is indexed on first use instead.
 """
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from workbench.findings import Diagnostic, Fix, WorkbenchError, finding, refusal
+from workbench._reading import MALFORMED
+from workbench.findings import Diagnostic, Fix, Report, finding, refusal
 from workbench.graph.arrays import Array
 from workbench.graph.attributes import Attributes
 from workbench.graph.chunking import progress
 from workbench.graph.container import Entry, Reader, Writer, damaged, is_store, writing
 from workbench.graph.core import Graph
+from workbench.graph.deferred import Deferred, OnFirstUse
 from workbench.graph.ids import as_id_dtype
 from workbench.graph.index import Index
-from workbench.graph.sets import EdgeSet, NodeSet
-from workbench.graph.types import DIRECTIONS, EdgeType
+from workbench.graph.redundancy import are_whole
+from workbench.graph.sets import Derived, EdgeSet, NodeSet
+from workbench.graph.types import DIRECTIONS, Direction, EdgeType
 
 __all__ = ["is_store", "read_store", "reference_to", "reopen", "store_of", "write_store"]
 
@@ -32,7 +36,7 @@ def write_store(graph: Graph, path: str | PathLike[str]) -> None:
     """Write ``graph`` to one file. An earlier store there stays whole until the new one is."""
     with writing(Path(path)) as writer:
         if reader := _opened.get(graph._cast_from or graph):
-            reader.verify()  # or the copy would give damaged arrays good checksums
+            reader.verify()  # or the copy would give good checksums to damage done since first use
         writer.manifest |= {
             "id_dtype": graph.id_dtype.name,
             "nodes": [_write_nodes(nodes, writer) for nodes in graph.node_sets.values()],
@@ -44,20 +48,28 @@ def write_store(graph: Graph, path: str | PathLike[str]) -> None:
 def read_store(path: str | PathLike[str], *, verify: bool = False) -> Graph:
     """Map a store into memory. Without ``verify``, this takes the same time at any size."""
     reader = Reader(Path(path))
-    manifest, is_unverified = reader.manifest, verify and not reader.verify()
+    manifest = reader.manifest
     try:
         nodes = {part["type"]: _read_nodes(part, reader) for part in manifest["nodes"]}
         edges = [_read_edges(part, nodes, reader) for part in manifest["edges"]]
         notes = [Diagnostic.from_dict(note) for note in manifest["notes"]]
-        if is_unverified:
-            message = f"{reader.path.name} has no checksums, so its arrays were not verified."
+        Report(notes)  # fails on an unknown severity
+        texts = [*nodes, *(e.type.relation for e in edges)]
+        texts += [text for note in notes for text in (note.code, note.message, note.cause)]
+        if not all(type(text) is str for text in texts):
+            raise TypeError("a name or a note is no text")
+        if not reader.has_checksums:
+            message = f"{reader.path.name} has no checksums, so only its edges can be verified."
+            cause = "Damage to its weights, times, names or columns would go unnoticed."
             fix = Fix("Save it again, to add them", "graph.save(path)")
-            notes.append(finding("no-checksums", message, fixes=[fix]))
+            notes.append(finding("no-checksums", message, cause=cause, fixes=[fix]))
         graph = Graph(nodes.values(), edges, as_id_dtype(manifest["id_dtype"]), notes)
-    except WorkbenchError:
-        raise
-    except (KeyError, TypeError, ValueError) as error:
+    except MALFORMED as error:
         raise damaged(reader.path, f"its manifest does not fit its arrays ({error})") from error
+    if verify:
+        reader.verify()
+        for edge_set in edges:
+            edge_set.ends("in")  # without checksums, this compares them with their indexes
     _opened[graph] = reader
     return graph
 
@@ -127,33 +139,84 @@ def _write_arrays(arrays: Mapping[str, Array | None], writer: Writer) -> dict[st
 
 def _read_nodes(part: Mapping[str, Any], reader: Reader) -> NodeSet:
     count, names = part["count"], part["arrays"].get("names")
-    column = None if names is None else reader.column(names, count)
+    if type(count) is not int or count < 0:
+        raise ValueError(f"{count!r} nodes")
+    column = None if names is None else reader.array(names, count)
     return NodeSet(part["type"], count, column, _read_data(part, reader))
 
 
 def _read_edges(part: Mapping[str, Any], nodes: Mapping[str, NodeSet], reader: Reader) -> EdgeSet:
-    edge_type, array = EdgeType(*part["type"]), partial(reader.array, rows=part["count"])
+    def read(entries: Mapping[str, Entry], name: str, rows: int = part["count"]) -> Deferred:
+        array, holds_ids = reader.array(entries[name], rows), name not in ("weights", "times")
+        if holds_ids and rows and (array.ndim != 1 or array.dtype.kind not in "iu"):
+            raise ValueError(f"{name} is {array.dtype} of shape {array.shape}")
+        return array
+
+    edge_type = EdgeType(*part["type"])
     shape = nodes[edge_type.src].count, nodes[edge_type.dst].count
-    arrays: dict[str, Any] = {name: array(entry) for name, entry in part["arrays"].items()}
-    edges = EdgeSet(edge_type, shape, data=_read_data(part, reader), **arrays)
+    arrays: dict[str, Any] = {name: read(part["arrays"], name) for name in part["arrays"]}
+    indexes = {}
     for stored in part["indexes"]:
         direction, entries = stored["direction"], stored["arrays"]
-        indptr = reader.array(entries["indptr"], shape[direction == "in"] + 1)
-        index = Index(indptr, array(entries["neighbors"]), array(entries["edge_ids"]))
-        edges.adopt_index(index, direction, by_time=stored["by_time"])
-    return edges
+        indptr = read(entries, "indptr", shape[direction == "in"] + 1)
+        index = _StoredIndex(indptr, read(entries, "neighbors"), read(entries, "edge_ids"))
+        indexes[direction, stored["by_time"]] = index
+    if not reader.has_checksums:
+        guard = _guard(reader.path, shape, arrays["src"], arrays["dst"], indexes)
+        arrays |= {end: guard(arrays[end]) for end in ("src", "dst")}
+        indexes = {key: _StoredIndex(*map(guard, index)) for key, index in indexes.items()}
+    adopted: dict[Hashable, Any] = {("index", *key): index for key, index in indexes.items()}
+    return _StoredEdges(edge_type, shape, data=_read_data(part, reader), cache=adopted, **arrays)
 
 
 def _read_data(part: Mapping[str, Any], reader: Reader) -> Attributes:
-    count, entries = part["count"], part["data"]
-    columns: dict[str, Any] = {name: reader.column(entry, count) for name, entry in entries.items()}
-    return _StoredAttributes(columns)
+    return Attributes({name: reader.array(e, part["count"]) for name, e in part["data"].items()})
 
 
-class _StoredAttributes(Attributes):
-    """Columns of which those that hold text are decoded on first use."""
+class _StoredIndex(NamedTuple):
+    indptr: Deferred
+    neighbors: Deferred
+    edge_ids: Deferred
 
-    def __getitem__(self, name: str) -> Array:
-        if callable(column := self._columns[name]):
-            self._columns[name] = column()
-        return self._columns[name]
+    def read(self) -> Index:
+        return Index(self.indptr.read(), self.neighbors.read(), self.edge_ids.read())
+
+
+class _StoredEdges(EdgeSet):
+    """Each array and each index is read on first use."""
+
+    src: Any = OnFirstUse()
+    dst: Any = OnFirstUse()
+    weights: Any = OnFirstUse()
+    times: Any = OnFirstUse()
+
+    @property
+    def count(self) -> int:
+        return vars(self)["src"].shape[0]
+
+    def derived(self, key: Hashable, build: Callable[[], Derived]) -> Derived:
+        if isinstance(stored := self.cache.get(key), _StoredIndex):
+            self.cache[key] = stored.read()
+        return super().derived(key, build)
+
+
+def _guard(
+    path: Path,
+    shape: tuple[int, int],
+    src: Deferred,
+    dst: Deferred,
+    indexes: Mapping[tuple[Direction, bool], _StoredIndex],
+) -> Callable[[Deferred], Deferred]:
+    """Return what makes an array wait until the edges and their indexes are seen to agree."""
+
+    @cache
+    def agree() -> bool:
+        listed = [(direction, index.read()) for (direction, _), index in indexes.items()]
+        return are_whole(shape, src.read(), dst.read(), listed)
+
+    def read(array: Deferred) -> Array:
+        if not agree():
+            raise damaged(path, "its edges and their indexes disagree")
+        return array.read()
+
+    return lambda array: replace(array, read=partial(read, array))

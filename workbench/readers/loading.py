@@ -64,7 +64,7 @@ def load(
     Text is UTF-8 unless ``encoding`` says otherwise. ``sep``, ``comment`` (a mark, or False for
     none), ``header`` and ``sheet`` overrule what is read off a table's first lines. ``day_first``
     settles dates such as 01/02/2024. ``skip_bad_rows`` leaves out the rows that would refuse the
-    file, and reports them. ``verify`` reads a whole store, to check it for damage.
+    file, and reports them. ``verify`` checks a whole store now, not each array on first use.
 
     >>> graph = load({"to": ["bo", "cy"], "from": ["al", "bo"]}, directed=False)
     >>> graph, graph.names[graph.neighbors(graph.ids_of("bo")[0])].tolist()

@@ -7,6 +7,7 @@ from typing import Any
 from workbench.findings import Diagnostic
 from workbench.findings.words import listing, plural
 from workbench.graph import Graph
+from workbench.graph.deferred import outline_of
 from workbench.graph.sets import EdgeSet, NodeSet
 
 SURVEYED_EDGES = 3_000_000
@@ -78,13 +79,13 @@ def _types(graph: Graph) -> str:
 
 def _contents(members: NodeSet | EdgeSet) -> str:
     """List what a type holds, with each column's dtype and the shape of one row."""
-    own = {role: getattr(members, role, None) for role in ("names", "times")}
+    own = {role: outline_of(members, role) for role in ("names", "times")}
     if not members.data.weight_name:
-        own = {"weights": members.weights, **own}
+        own = {"weights": outline_of(members, "weights"), **own}
     described = [
         f"{name} ({'text' if column.dtype == object else column.dtype}"
         f"{''.join(f' × {size:,}' for size in column.shape[1:])})"
-        for name, column in (*own.items(), *members.data.items())
+        for name, column in (*own.items(), *members.data.outlines.items())
         if column is not None
     ]
     return listing(described, most=8)

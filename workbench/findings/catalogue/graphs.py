@@ -37,7 +37,7 @@ ENTRIES: tuple[Entry, ...] = (
     Entry(
         "no-checksums",
         "warning",
-        "`verify=True` was asked of a store that holds no checksums.",
+        "A store holds no checksums, so only its edges can be verified.",
         "Save the graph again.",
     ),
     Entry(

@@ -10,12 +10,15 @@ import numpy as np
 
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, refusal
 from workbench.graph import Graph
-from workbench.graph.store import is_store
+from workbench.graph.store import is_store, read_store
 from workbench.graph.types import Direction
 from workbench.readers.examples import EXAMPLES, example
 from workbench.readers.loading import load
 from workbench.sampling import Sample
 from workbench.views.places import full_path
+
+MOST_VERIFIED_BYTES = 2**28
+"""A store up to this size is verified whole as the screen opens, which can then show the damage."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,13 @@ def loaded_source(graph: Graph, path: str | PathLike[str], options: Mapping[str,
     """Its paths are absolute, so that a script or a later change of folder finds the files."""
     nodes = {"nodes": full_path(options["nodes"])} if "nodes" in options else {}
     file = full_path(path)
-    return Source(graph, path=file, options={**options, **nodes}, name=file.name)
+    source = Source(graph, path=file, options={**options, **nodes}, name=file.name)
+    try:
+        if is_store(file) and file.stat().st_size <= MOST_VERIFIED_BYTES:
+            read_store(file, verify=True)
+    except WorkbenchError as error:
+        return replace(source, graph=Graph.from_edges([], []), problem=error.report)
+    return source
 
 
 def source_of(drawn: Sample) -> Source:

@@ -87,7 +87,8 @@ def _owner(marks: Marks, node_type: str, local_id: int) -> list[str]:
 
 
 def _attributes(nodes: NodeSet, node: int) -> list[str]:
-    shown = {n: c[node] if c.ndim == 1 else c.shape[1:] for n, c in islice(nodes.data.items(), 6)}
+    columns = islice(nodes.data.outlines.items(), 6)
+    shown = {n: nodes.data[n][node] if c.ndim == 1 else c.shape[1:] for n, c in columns}
     return [f"{clip(name, 24)} {clip(spell(value), 32)}" for name, value in shown.items()]
 
 

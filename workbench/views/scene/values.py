@@ -1,6 +1,7 @@
 """What a table's cells can show, and how a value is spelled."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,16 +18,21 @@ MAX_TEXT = 80
 
 
 class Shown(NamedTuple):
-    """One entry of the Show menu. ``column`` is None for the ids themselves."""
+    """One entry of the Show menu. Its column is read only if it is picked, as a store's is dear."""
 
     key: str
     label: str
     owner: str
     """``Nodes`` or ``Edges``."""
     member: str
-    column: Array | None = None
+    read: Callable[[], Array] | None = None
     dtype: str | None = None
     default: object = 0
+
+    @property
+    def column(self) -> Array | None:
+        """None for the ids themselves."""
+        return None if self.read is None else self.read()
 
     def values(self, ids: Array) -> Array:
         """Return the value of each node or edge id; padding gets the default."""
@@ -47,31 +53,35 @@ def choices(hop: Hop) -> dict[str, Shown]:
     if hop.rows.edge_ids is not None:
         offered.append(Shown("edge_ids", "edge ids", "Edges", "edge_ids"))
         offered += _columns("Edges", edges.data, edges.weights)
-        if edges.times is not None:
-            never = no_time(edges.times)
-            offered.append(Shown("times", "edge times", "Edges", "times", edges.times, None, never))
+        if (times := edges.times) is not None:
+            never = no_time(times)
+            offered.append(Shown("times", "edge times", "Edges", "times", times.view, None, never))
     return {shown.key: shown for shown in offered}
 
 
 def _columns(owner: str, data: Attributes, weights: Array | None) -> Iterator[Shown]:
     noun = owner[:-1].lower()
     if weights is not None:
-        yield Shown(f"{noun}_weights", f"{noun} weights", owner, "weights", weights, "float32")
+        yield Shown(f"{noun}_weights", f"{noun} weights", owner, "weights", weights.view, "float32")
     if data.label_name:
         labels = data[data.label_name]
         labels = labels if labels.dtype.kind == "i" else labels.astype(np.int32)
-        yield Shown(f"{noun}_labels", f"{noun} labels", owner, "labels", labels, "int32", -1)
+        yield Shown(f"{noun}_labels", f"{noun} labels", owner, "labels", labels.view, "int32", -1)
     for group, dtype in (("int", "int64"), ("float", "float32"), ("string", None)):
         place = 0
         for name in data.names_in(group)[:MAX_ATTRIBUTES]:  # type: ignore[arg-type]
-            column = data[name]
+            column = data.outlines[name]
             width = int(np.prod(column.shape[1:]))
             if width:
                 label = f"{noun} {clip(name)}" + "[0]" * (column.ndim - 1)
-                first = column.T[(0,) * (column.ndim - 1)]
+                first = partial(_first_of_each_row, data, name)
                 member, default = f"{group}_attrs[…, {place}]", "" if dtype is None else 0
                 yield Shown(f"{noun}:{name}", label, owner, member, first, dtype, default)
             place += width
+
+
+def _first_of_each_row(data: Attributes, name: str) -> Array:
+    return data[name].T[(0,) * (data[name].ndim - 1)]
 
 
 def clip(text: str, length: int = MAX_TEXT) -> str:
