@@ -30,6 +30,7 @@ RULES = {
         "one": "one type a hop",
     }[c.typed_fanout],
     "A link batch's targets": lambda c: "kept" if c.keeps_targets else "excluded",
+    "A negative may be a real edge": lambda c: "no" if c.strict_negatives else "yes",
 }
 
 

@@ -55,7 +55,7 @@ def random_sample(state, like):
         options["exclude"] = pick(None, "none", "self", "reverse", pairs)
         options["negative_strategy"] = pick("uniform", "weighted")
         options["reverse_types"] = {"buys": back[1]} if back in types and pick(0, 1) else None
-        strict = pick(False, max(sizes.values()) < 30)
+        strict = pick(False, True, None) if max(sizes.values()) < 30 else False
         return wb.sample_links(
             graph, targets, fanouts, negatives=pick(0, 2), strict=strict, **options
         )

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 import workbench as wb
 from tests.support import refused
+from workbench.sampling.conventions import conventions
 
 SHOP = wb.example("shop")
 GRAPH = wb.Graph.from_edges([0, 0, 1, 2], [1, 1, 0, 1], num_nodes=5, times=[1, 5, 5, 2])
@@ -70,10 +72,32 @@ def test_typed_negatives_are_of_the_destination_type():
     refused("wrong-node-type", wb.sample_negatives, SHOP, {"item": [0]}, 1, edge_type="buys")
 
 
+@pytest.mark.parametrize("like", conventions())
+def test_negatives_are_strict_unless_like_a_framework(like):
+    karate = wb.example("karate")
+    barred = {0, *karate.neighbors(0, direction="out").tolist()}
+    for strict in (None, False, True):
+        options = {"like": like, "strict": strict}
+        linked = wb.sample_links(karate, ([0], [1]), [2], negatives=30, **options).links.negatives
+        for drawn in (linked, wb.sample_negatives(karate, [0], 30, **options)):
+            is_strict = like == "default" if strict is None else strict
+            assert barred.isdisjoint(drawn.ids.ravel().tolist()) == is_strict
+
+
+def test_a_target_that_the_graph_lacks_is_no_negative():
+    graph = wb.Graph.from_edges([0], [1], num_nodes=6)
+    sample = wb.sample_links(graph, ([0, 5, 0], [2, 0, 3]), [1], negatives=2000)
+    shares = [np.bincount(row, minlength=6) / 2000 for row in sample.links.negatives.ids]
+    of_0, of_5 = [0, 0, 0, 0, 0.5, 0.5], [0, 0.25, 0.25, 0.25, 0.25, 0]
+    assert np.allclose(shares, [of_0, of_5, of_0], rtol=0.15, atol=0)
+    assert "false-negative" not in wb.audit(graph, sample).codes
+    refused("no-negatives", wb.sample_links, graph, ([0] * 4, [2, 3, 4, 5]), [1], negatives=1)
+
+
 def test_strict_negatives_that_do_not_exist():
     complete = wb.Graph.from_edges([0, 0], [1, 2])
-    assert refused(
-        "no-negatives", wb.sample_negatives, complete, [1, 0], 1, strict=True
-    ).evidence.nodes == (0,)
-    assert wb.sample_negatives(complete, [0], 4).shape == (1, 4)
+    assert refused("no-negatives", wb.sample_negatives, complete, [1, 0], 1).evidence.nodes == (0,)
+    bench = wb.Workbench(complete, targets=([0], [1]), negatives=4)
+    bench.apply(bench.report["no-negatives"].fixes[0])
+    assert bench.sample.links.negatives.shape == (1, 4)
     refused("invalid-weights", wb.sample_negatives, complete, [0], 1, strategy="node_weight")

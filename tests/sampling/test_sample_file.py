@@ -34,6 +34,13 @@ def test_version_1_keeps_opening():
     assert loaded.hops[0]["buys"].edges.weights.any()
 
 
+def test_walks_of_version_2_keep_the_rule_that_drew_them():
+    graph = wb.Graph.from_edges([0, 1, 1, 2, 0, 3], [1, 2, 3, 0, 3, 3])
+    loaded = wb.load_sample(VERSION_1.with_name("walks-v2.npz"), graph=graph)
+    (bench := wb.Workbench(loaded)).update()
+    assert loaded.walks.tolist() == bench.sample.walks.tolist() == [[0, 3, 3]] + [[0, 1, 3]] * 5
+
+
 def test_a_wrong_batch_keeps_its_findings(tmp_path):
     wb.as_sample(wb.Graph.from_edges([0], [1]), [([1], [1])], seeds=[1]).save(tmp_path / "bad")
     assert "phantom-edge" in wb.load_sample(tmp_path / "bad").report.codes

@@ -36,6 +36,19 @@ def test_the_second_step_has_node2vecs_chances(options):
         assert (abs(counts - expected) <= 4.5 * np.sqrt(expected * (1 - exact)) + 1).all()
 
 
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+@pytest.mark.parametrize("direction", ["out", "in"])
+@pytest.mark.parametrize(("options", "near"), [({}, 2), ({"q_direction": "forward"}, 3)])
+def test_on_a_directed_graph_q_spares_a_node_with_an_edge_back(options, near, direction, backend):
+    ends = [0, 1, 1, 2, 0, 3], [1, 2, 3, 0, 3, 3]
+    graph = wb.Graph.from_edges(*(ends if direction == "out" else ends[::-1]))
+    options = {"q": 100, "direction": direction, "backend": backend, **options}
+    walked = wb.sample_walks(graph, [0] * 4000, 2, **options)
+    assert 0.98 < (walked.walks[walked.walks[:, 1] == 1, 2] == near).mean() < 0.998
+    (bench := wb.Workbench(walked)).update()
+    assert np.array_equal(bench.sample.walks, walked.walks)
+
+
 @pytest.mark.parametrize("options", [*WAYS, {"direction": "in", "strategy": "degree", "q": 2}])
 @pytest.mark.parametrize("graph", [TINY, MISERABLES])
 def test_the_back_ends_agree_and_the_hops_are_the_walks(graph, options):
@@ -69,7 +82,15 @@ def test_dead_ends_zero_weights_restarts_and_dtypes():
 
 @pytest.mark.parametrize(
     "options",
-    [{"p": 0}, {"q": "a"}, {"restart": 1.5}, {"p": np.nan}, {"strategy": "topk"}, {"length": 0}],
+    [
+        {"p": 0},
+        {"q": "a"},
+        {"restart": 1.5},
+        {"p": np.nan},
+        {"q_direction": "in"},
+        {"strategy": "topk"},
+        {"length": 0},
+    ],
 )
 def test_bad_options_are_named(options):
     found = refused("invalid-argument", wb.sample_walks, TINY, [0], **{"length": 2, **options})

@@ -114,7 +114,19 @@ def test_version_1_keeps_opening():
     assert wb.compare(bench.sample, wb.Workbench("shop", **GOOD[2][1]).sample).same_edges
 
 
-@pytest.mark.parametrize("change", [{"version": 3}, {"format": "other"}, {"settings": 3}])
+def test_version_2_shows_the_draw_that_was_saved(tmp_path):
+    for name in ("links-v2.json", "walks-v2.json"):
+        wb.Workbench.restore(VERSION_1.with_name(name)).save(tmp_path / name)
+    for folder in (VERSION_1.parent, tmp_path):
+        links, walks = (wb.Workbench.restore(folder / f"{n}-v2.json") for n in ("links", "walks"))
+        for sample in (links.sample, run(links.code())):
+            assert sample.links.negatives.ids.tolist() == [[20, 4, 33, 23, 30, 22, 0, 8]]
+        for sample in (walks.sample, run(walks.code())):
+            assert sample.walks[:2].tolist() == [[0, 7, 4, 4, 4, 4, 4], [1, 0, 2, 0, 2, 0, 2]]
+        assert walks.strict is None and links.q_direction == "back"  # neither draw depends on it
+
+
+@pytest.mark.parametrize("change", [{"version": 4}, {"format": "other"}, {"settings": 3}])
 def test_other_settings_files_are_refused(change, tmp_path):
     (tmp_path / "bench.json").write_text(json.dumps(json.loads(VERSION_1.read_text()) | change))
     refused("unreadable-file", wb.Workbench.restore, tmp_path / "bench.json")

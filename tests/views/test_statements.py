@@ -159,7 +159,9 @@ def test_only_the_copy_that_drew_nothing_is_ringed(opened):
 
 def test_the_links_table_against_the_graph(opened):
     targets = {"buys": ([0, 1, 2], [0, 3, 4])}
-    bench, console = opened("shop", targets=targets, seed_times=[9, 5, 9], negatives=3)
+    bench, console = opened(
+        "shop", targets=targets, seed_times=[9, 5, 9], negatives=3, strict=False
+    )
     table, edges = (
         scene(console)["links"],
         {*zip(*bench.graph.edges(edge_type="buys"), strict=True)},

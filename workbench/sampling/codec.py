@@ -46,7 +46,7 @@ def encode(value: Any, arrays: dict[str, Any]) -> Any:
 def decode(value: Any, arrays: Mapping[str, Array]) -> Any:
     """Undo ``encode``. Tuples come back as lists, and dataclasses as dicts."""
     match value:
-        case {"array": str(name)} if name in arrays:
+        case {"array": str(name)} if len(value) == 1:
             return frozen(arrays[name])
         case {"by_edge_type": list(items)} if len(value) == 1:
             return {k if isinstance(k, str) else EdgeType(*k): decode(v, arrays) for k, v in items}

@@ -161,6 +161,7 @@ def _fanouts(sample: Sample) -> str:
     request = sample.request
     if request.scheme == WALKS:
         bias = f", p={request.p:g}, q={request.q:g}" * ((request.p, request.q) != (1, 1))
+        bias += " forward" * (request.q != 1 and request.q_direction == "forward")
         return f"{len(sample.hops):,} steps{bias}" + f", restart={request.restart:g}" * bool(
             request.restart
         )

@@ -48,6 +48,8 @@ class Convention:
     """One number on a typed graph: for each edge type, shared by all, or one type a hop only."""
     keeps_targets: bool = False
     """A link batch keeps its target edges unless told otherwise."""
+    strict_negatives: bool = True
+    """A negative is never a real edge unless told otherwise."""
     excludes_after_drawing: bool = False
     """The framework drops excluded edges from a finished draw, so its rows may run short."""
     samples_by_time_with: str = "wb.sample(graph, seeds, fanouts, seed_times=times)"

@@ -115,6 +115,7 @@ def sample_walks(
     *,
     p: float = 1.0,
     q: float = 1.0,
+    q_direction: str = "back",
     restart: float = 0.0,
     strategy: str | None = None,
     direction: str | None = None,
@@ -125,7 +126,9 @@ def sample_walks(
 
     Args:
         p, q: As in node2vec, an edge's chance is divided by ``p`` if it leads back to the last
-            node, and by ``q`` if the last node has no edge to where it leads.
+            node, and by ``q`` if it leads to a node that is no neighbor of the last.
+        q_direction: On a directed graph, the edge that makes the two neighbors: ``"back"`` to the
+            last node, as in DGL and PyG, or ``"forward"`` from it.
         restart: The chance that a step returns to the seed, in place of following an edge.
         strategy: ``"uniform"``, ``"weighted"`` or ``"degree"``.
         direction: Follow ``"out"`` edges, as by default, or ``"in"`` edges.
@@ -137,7 +140,9 @@ def sample_walks(
     if length > MOST_STEPS:
         message = f"length is {length:,}, past the limit of {MOST_STEPS:,} steps."
         raise refusal("too-large", message, argument="length")
-    request = read_method(None, strategy, None, direction, scheme=WALKS, p=p, q=q, restart=restart)
+    request = read_method(
+        None, strategy, None, direction, None, WALKS, q_direction, p=p, q=q, restart=restart
+    )
     require_drawable(graph, request)
     request = read_request(graph, seeds, known=request, random_state=random_state)
     return draw_sample(graph, dataclasses.replace(request, fanouts=(1,) * length), backend)

@@ -15,7 +15,7 @@ from workbench.graph.types import EdgeType, EdgeTypeName, pick_edge_type
 from workbench.sampling.backends.numbering import Numbering
 from workbench.sampling.conventions import convention
 from workbench.sampling.drawing import as_graph, draw_sample
-from workbench.sampling.negatives import draw_negatives
+from workbench.sampling.negatives import draw_negatives, read_strict
 from workbench.sampling.pairs import Pairs, read_pairs
 from workbench.sampling.parsing import read_request, read_seed_times, split_times
 from workbench.sampling.result import Sample
@@ -71,7 +71,7 @@ def sample_links(
     *,
     negatives: int = 0,
     negative_strategy: str = "uniform",
-    strict: bool = False,
+    strict: bool | None = None,
     exclude: Any = None,
     reverse_types: Mapping[Any, Any] | None = None,
     scheme: str = "rows",
@@ -88,6 +88,8 @@ def sample_links(
     Args:
         edges: ``(src, dst)``, ``Edges``, or a dict by edge type. They need not be in the graph.
         negatives: How many other destinations to draw for each edge; see ``sample_negatives``.
+        strict: No negative is an edge of the graph, one of ``edges``, or a node with itself. That
+            is the default, but not like a framework.
         exclude: ``"reverse"`` leaves out the targets, their parallel copies and their reverses;
             ``"self"`` not the reverses; ``"none"`` nothing. An edge set is left out too, both
             ways. The default is ``"reverse"``, but ``"none"`` like a framework, which keeps its
@@ -107,6 +109,7 @@ def sample_links(
     if isinstance(exclude, bool):
         exclude = "reverse" if exclude else "none"
     mode = one_of("exclude", exclude, EXCLUDES) if isinstance(exclude, str) else usual
+    strict = read_strict(strict, convention(like))
     others = {
         t: draw_negatives(
             graph,
@@ -117,8 +120,9 @@ def sample_links(
             negative_strategy,
             strict,
             random_state,
+            partners=dst,
         )
-        for t, (src, _) in targets.items()
+        for t, (src, dst) in targets.items()
     }
     times = None
     if seed_times is not None:
@@ -149,7 +153,7 @@ def sample_links(
         targets=targets,
         negatives=links.negative_pairs,
         negative_strategy=negative_strategy,
-        strict=bool(strict),
+        strict=strict,
         exclude_targets=mode,
     )
     return replaced(draw_sample(graph, request, backend), links=links)

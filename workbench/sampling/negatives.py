@@ -1,6 +1,6 @@
 """Negative samples: nodes drawn to stand in for a missing link."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from workbench.graph.arrays import Array, frozen, pair_keys, pointers
 from workbench.graph.counters import Purpose, below, read_whole, stream
 from workbench.graph.sets import EdgeSet
 from workbench.graph.types import DIRECTIONS, Direction, EdgeTypeName, opposite
-from workbench.sampling.conventions import convention
+from workbench.sampling.conventions import Convention, convention
 from workbench.sampling.drawing import as_graph
 from workbench.sampling.eligibility import bisect
 from workbench.sampling.seeds import read_seeds
@@ -33,7 +33,7 @@ def sample_negatives(
     count: int,
     *,
     strategy: str = "uniform",
-    strict: bool = False,
+    strict: bool | None = None,
     edge_type: EdgeTypeName | None = None,
     direction: str = "out",
     like: str | None = None,
@@ -44,13 +44,13 @@ def sample_negatives(
     Args:
         strategy: ``"uniform"``, ``"degree"`` or ``"weighted"`` (by the nodes' ``weight`` column);
             or GraphLearn's ``"random"``, ``"in_degree"`` and ``"node_weight"``.
-        strict: Never draw the seed itself or a node it has an edge to. Otherwise, as in every
-            framework, a negative can be a real edge.
+        strict: Never draw the seed itself or a node it has an edge to. That is the default,
+            but like a framework a negative can be a real edge.
         edge_type: Left out, the one type that starts at the seeds' node type.
         direction: ``"in"`` draws sources for seeds that are destinations.
 
     >>> graph = Graph.from_edges([0, 0], [1, 2], num_nodes=4)
-    >>> sample_negatives(graph, [0], 3, strict=True).ids.tolist()
+    >>> sample_negatives(graph, [0], 3).ids.tolist()
     [[3, 3, 3]]
     """
     graph, like = as_graph(graph, like)
@@ -64,7 +64,15 @@ def sample_negatives(
         message = f"The seeds are of type {listing(given)}, but {edges.type} needs "
         raise refusal("wrong-node-type", f"{message}{edges.type.ends(way)[0]}.", argument="seeds")
     (ids,) = given.values()
+    strict = read_strict(strict, convention(like))
     return draw_negatives(graph, edges, way, ids, count, strategy, strict, random_state)
+
+
+def read_strict(strict: object, rules: Convention) -> bool:
+    if not isinstance(strict, int | np.bool_ | np.integer | None):
+        message = f"strict is a {type(strict).__name__}, but must be True or False."
+        raise refusal("invalid-argument", message, argument="strict")
+    return rules.strict_negatives if strict is None else bool(strict)
 
 
 def draw_negatives(
@@ -76,45 +84,62 @@ def draw_negatives(
     strategy: str,
     strict: bool,
     random_state: int,
+    partners: Array | None = None,
 ) -> Nodes:
-    """Hold a raffle among the nodes. A strict draw steps over the barred nodes' tickets."""
-    if not isinstance(strict, int | np.bool_ | np.integer | None):
-        message = f"strict is a {type(strict).__name__}, but must be True or False."
-        raise refusal("invalid-argument", message, argument="strict")
+    """``partners`` has a node for each seed that it is linked to, though the graph may lack that.
+
+    A strict draw that hits one of them is made again, which leaves the rest in proportion.
+    """
     count, state = read_whole(count, "count"), read_whole(random_state, "random_state")
     require_memory(64 * len(seeds) * count, f"{len(seeds) * count:,} negatives", argument="count")
     strategy = _STRATEGIES[one_of("strategy", strategy, _STRATEGIES)]
     sold = edges.per_node(
         ("tickets", way, strategy), opposite(way), lambda: _tickets(graph, edges, way, strategy)
     )
-
-    # A hub is the seed of many links, so what it bars is listed once.
-    distinct, owner_of = np.unique(seeds, return_inverse=True)
-    owners, barred = _barred(edges, way, distinct if strict and count else seeds[:0])
-    indptr = np.searchsorted(owners, np.arange(len(distinct) + 1))
-    withheld = pointers(sold[barred + 1] - sold[barred])
-    left = sold[-1] - np.diff(withheld[indptr])[owner_of]
-    if count and len(stuck := np.flatnonzero(left == 0)):
-        raise refusal(
-            "no-negatives",
-            f"There is no negative for seed {listing(seeds[stuck])}.",
-            cause="Every other node that could be drawn is already linked to it." if strict else "",
-            fixes=[Fix("Allow real edges", "strict=False")] if strict else [],
-            argument="seeds",
-            nodes=seeds[stuck],
-            rows=stuck,
-        )
-
-    rows, slots = np.repeat(np.arange(len(seeds)), count), np.tile(np.arange(count), len(seeds))
     key = stream(state, Purpose.NEGATIVES, graph.edge_types.index(edges.type))
-    tickets = np.minimum(below(left[rows], key, rows, slots), left[rows] - 1)
-    gaps = sold[barred] - (withheld[:-1] - withheld[indptr[owners]])
-    first, stop = indptr[owner_of[rows]], indptr[owner_of[rows] + 1]
-    passed = bisect(first, stop, lambda draws, i: gaps[i] <= tickets[draws])
-    tickets += withheld[passed] - withheld[first]
-    ids = (np.searchsorted(sold, tickets, side="right") - 1).reshape(len(seeds), count)
-    real = frozen(np.ones(ids.shape, dtype=bool))
-    return Nodes(graph, edges.type.ends(way)[1], frozen(ids, graph.id_dtype), real)
+    rows, slots = np.repeat(np.arange(len(seeds)), count), np.tile(np.arange(count), len(seeds))
+    width = max(edges.shape)
+
+    barred = _barred(edges, way, seeds if strict and count else seeds[:0], width)
+    ids = _Raffle(sold, barred, width).draw(seeds, key, rows, slots)
+    if strict and partners is not None:
+        links = pair_keys(seeds, partners, width)
+        if (hit := np.isin(pair_keys(seeds[rows], ids, width), links)).any():
+            again = _Raffle(sold, np.union1d(barred, links), width)
+            ids[hit] = again.draw(seeds, key, rows[hit], count + slots[hit])
+    ids = frozen(ids.reshape(len(seeds), count), graph.id_dtype)
+    return Nodes(graph, edges.type.ends(way)[1], ids, frozen(np.ones(ids.shape, dtype=bool)))
+
+
+class _Raffle(NamedTuple):
+    """A raffle among the nodes, in which a seed steps over the tickets of those that it bars."""
+
+    sold: Array
+    barred: Array
+    """Each ``seed * width + node`` in order. A hub is the seed of many links, but listed once."""
+    width: int
+
+    def draw(self, seeds: Array, key: int, rows: Array, slots: Array) -> Array:
+        """Return a node for each (row, slot), where a row is a position in ``seeds``."""
+        sold, (owners, barred) = self.sold, np.divmod(self.barred, self.width)
+        first, stop = (owners.searchsorted(seeds, side)[rows] for side in ("left", "right"))
+        withheld = pointers(sold[barred + 1] - sold[barred])
+        left = sold[-1] - (withheld[stop] - withheld[first])
+        if len(stuck := np.unique(rows[left == 0])):
+            allow = Fix("Allow real edges", "strict=False", {"strict": False})
+            raise refusal(
+                "no-negatives",
+                f"There is no negative for seed {listing(seeds[stuck])}.",
+                cause="Every other node that could be drawn is linked to it." if sold[-1] else "",
+                fixes=[allow] if sold[-1] else [],
+                argument="seeds",
+                nodes=seeds[stuck],
+                rows=stuck,
+            )
+        tickets = np.minimum(below(left, key, rows, slots), left - 1)
+        gaps, skipped = sold[barred] - withheld[:-1], withheld[first]
+        passed = bisect(first, stop, lambda draws, i: gaps[i] + skipped[draws] <= tickets[draws])
+        return np.searchsorted(sold, tickets + withheld[passed] - skipped, side="right") - 1
 
 
 def _tickets(graph: Graph, edges: EdgeSet, way: Direction, strategy: str) -> Array:
@@ -134,14 +159,13 @@ def _tickets(graph: Graph, edges: EdgeSet, way: Direction, strategy: str) -> Arr
     return pointers(np.ceil(shares * 2.0**32).astype(np.int64))
 
 
-def _barred(edges: EdgeSet, way: Direction, seeds: Array) -> tuple[Array, Array]:
-    """Return each seed's position and each node that it may not draw, sorted, once each."""
-    if not len(seeds):
-        return seeds, seeds
-    index, width = edges.index(way), max(edges.shape)
+def _barred(edges: EdgeSet, way: Direction, seeds: Array, width: int) -> Array:
+    """Return the pairs of a seed with itself and with its neighbors, sorted, once each."""
+    if not len(seeds := np.unique(seeds)):
+        return np.empty(0, np.int64)
+    index = edges.index(way)
     rows, slots = index.slots(seeds)
-    keys = pair_keys(rows, index.neighbors[slots], width)
+    keys = pair_keys(seeds[rows], index.neighbors[slots], width)
     if edges.type.src == edges.type.dst:
-        keys = np.append(keys, pair_keys(np.arange(len(seeds)), seeds, width))
-    owners, nodes = np.divmod(np.unique(keys), width)
-    return owners, nodes
+        keys = np.append(keys, pair_keys(seeds, seeds, width))
+    return np.unique(keys)

@@ -32,6 +32,7 @@ def read_method(
     direction: str | None = None,
     known: Request | None = None,
     scheme: str | None = None,
+    q_direction: str | None = None,
     **walk: Any,
 ) -> Request:
     """Read the keywords that need no graph. Each overrides what is ``known``, or the convention."""
@@ -41,6 +42,9 @@ def read_method(
         way = "out" if scheme == WALKS else known.direction
         known = dataclasses.replace(known, scheme=scheme, direction=way)
     known = dataclasses.replace(known, **_read_walk(walk))
+    if q_direction is not None:
+        q_direction = one_of("q_direction", q_direction, ("back", "forward"))
+        known = dataclasses.replace(known, q_direction=q_direction)
     if replace is not None and not isinstance(replace, bool | np.bool_):
         message = f"replace is {replace!r}, but must be True or False."
         raise refusal("invalid-argument", message, argument="replace")

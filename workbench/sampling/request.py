@@ -79,8 +79,9 @@ class Request(ReadOnlyFields):
     random_state: int = 0
     p: float = 1.0
     q: float = 1.0
+    q_direction: str = "back"
     restart: float = 0.0
-    """With ``p`` and ``q``, as ``sample_walks`` takes it."""
+    """With the three above, as ``sample_walks`` takes it."""
 
     # What it leaves out
     exclude: Pairs = field(default_factory=dict)

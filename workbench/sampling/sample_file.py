@@ -4,25 +4,30 @@ It is a compressed ``.npz`` with no pickle. Its ``workbench_sample`` entry is a 
 of the request and the findings, which names the other entries. The graph's edges and attributes
 are not in it: only its sizes, its fingerprint and the names of the nodes in the batch.
 
-Version 2 holds every field of the request and of the batch. Version 1 held some, in another layout.
+It holds every field of the request and of the batch, and one checksum of all its entries. Version 2
+lacks that, and ``q_direction``: its walks looked forward. Version 1 held less, in another layout.
 """
 
+import io
 import json
 import os
 import zipfile
 import zlib
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.format import read_array
 
+from workbench._reading import parse_json
 from workbench._writing import replacing
 from workbench.findings import Diagnostic, Report, WorkbenchError, refusal
 from workbench.findings.limits import require_memory
 from workbench.graph import Graph, Nodes
-from workbench.graph.arrays import frozen
+from workbench.graph.arrays import Array, frozen
 from workbench.graph.fingerprint import fingerprint
 from workbench.graph.ids import as_id_dtype, outside
 from workbench.graph.sets import EdgeSet, NodeSet
@@ -32,21 +37,12 @@ from workbench.sampling.links import Links, Targets
 from workbench.sampling.request import Request
 from workbench.sampling.result import Sample
 
-MANIFEST = "workbench_sample"
-VERSION = 2
-_DAMAGE = (
-    OSError,
-    zipfile.BadZipFile,
-    zlib.error,
-    AttributeError,
-    LookupError,
-    TypeError,
-    ValueError,
-)
+MANIFEST, CHECKSUM = "workbench_sample", "checksum"
+VERSION = 3
 
 
 def is_sample_file(path: Path) -> bool:
-    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+    with suppress(Exception), zipfile.ZipFile(path) as archive:
         return f"{MANIFEST}.npy" in archive.namelist()
     return False
 
@@ -71,8 +67,17 @@ def save_sample(sample: Sample, path: str | PathLike[str]) -> None:
     arrays: dict[str, Any] = {}
     text = json.dumps(encode(manifest, arrays), default=str)
     arrays[MANIFEST] = np.frombuffer(text.encode(), np.uint8)
+    arrays[CHECKSUM] = np.array(_checksum(arrays))
     with replacing(path, "a sample file", is_sample_file) as file:
         np.savez_compressed(file, **arrays)
+
+
+def _checksum(arrays: dict[str, Array]) -> int:
+    checksum = 0
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(f"{name} {array.dtype.str} {array.shape}".encode(), checksum)
+        checksum = zlib.crc32(array.tobytes(), checksum)
+    return checksum
 
 
 def _outline(nodes: NodeSet, table: NodeTable) -> list[Any]:
@@ -89,24 +94,36 @@ def load_sample(path: str | PathLike[str], *, graph: Graph | None = None) -> Sam
     """
     path = os.path.expanduser(path)
     try:
-        with zipfile.ZipFile(path) as archive:
-            require_memory(sum(entry.file_size for entry in archive.infolist()), f"Opening {path}")
-        with np.load(path, allow_pickle=False) as arrays:
-            manifest = json.loads(arrays[MANIFEST].tobytes())
-            if manifest["version"] > VERSION:
-                message = f"{path} has format {manifest['version']}; this version reads {VERSION}."
-                raise refusal("unreadable-file", message, cause="Upgrade the workbench to open it.")
-            saved = decode(manifest, arrays)
-            return _rebuild(_from_version_1(saved) if saved["version"] == 1 else saved, graph)
+        arrays = _read_arrays(path)
+        manifest = parse_json(arrays[MANIFEST].tobytes())
+        if manifest["version"] > VERSION:
+            message = f"{path} has format {manifest['version']}; this version reads {VERSION}."
+            raise refusal("unreadable-file", message, cause="Upgrade the workbench to open it.")
+        checksum = arrays.pop(CHECKSUM, None)
+        if (checksum is not None or manifest["version"] > 2) and checksum != _checksum(arrays):
+            raise ValueError("Its contents fail their checksum.")
+        read = _from_version_1 if manifest["version"] == 1 else decode
+        return _rebuild(read(manifest, arrays), graph)
     except WorkbenchError:
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # zipfile and NumPy raise a dozen kinds between them
         message = f"{path} is not a readable sample file."
         raise refusal("unreadable-file", message, cause=str(error), argument="path") from error
 
 
-def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
-    old = saved["contents"]
+def _read_arrays(path: str) -> dict[str, Array]:
+    """Each entry is read to its end, which alone checks its CRC-32. ``np.load`` may stop short."""
+    with zipfile.ZipFile(path) as archive:
+        entries = archive.infolist()
+        require_memory(sum(entry.file_size for entry in entries), f"Opening {path}")
+        return {
+            entry.filename.removesuffix(".npy"): read_array(io.BytesIO(archive.read(entry)))
+            for entry in entries
+        }
+
+
+def _from_version_1(saved: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
+    old = decode(saved["contents"], arrays)
     request = {
         name: old[name] for name in ("edge_types", "seeds", "fanouts", "seed_times", "exclude")
     }
@@ -130,6 +147,8 @@ def _rebuild(saved: dict[str, Any], given: Graph | None) -> Sample:
             "graph-changed", "This sample was drawn from another graph.", argument="graph"
         )
     request = request_from(saved["request"])
+    if saved["version"] < 3 and saved["backend"] and request.q != 1:
+        request = replace(request, q_direction="forward")
     graph = _edgeless(saved, request) if given is None else given.astype(saved["id_dtype"])
     links = {}
     for t, parts in saved["links"].items():

@@ -30,6 +30,7 @@ def test_right_walks_pass():
     ("does", "claims", "code"),
     [
         ({"p": 2, "q": 0.5}, {"p": 0.5, "q": 2}, "biased-draws"),
+        ({"q": 2, "q_direction": "forward"}, {"q": 2, "like": "dgl"}, "biased-draws"),
         ({}, {"strategy": "weighted"}, "biased-draws"),
         ({"edit": lambda walks: walks[:, :-1]}, {}, "malformed-batch"),
         ({"edit": lambda walks: walks.clip(0)}, {}, "phantom-edge"),

@@ -111,7 +111,16 @@ def test_dgls_walks_have_the_chances_that_ours_have():
     for strategy in ("uniform", "weighted"):
         assert not wb.check_sampler(random_walk, strategy=strategy, **options).codes
     assert not wb.check_sampler(node2vec, p=0.5, q=2, **options).codes
-    assert wb.check_sampler(node2vec, **options).codes == {"biased-draws"}
+    for wrong in ({}, {"p": 0.5, "q": 2, "q_direction": "forward"}):
+        assert wb.check_sampler(node2vec, **wrong, **options).codes == {"biased-draws"}
+
+
+def test_node2vec_on_a_directed_graph_looks_the_way_that_dgl_does():
+    graph, seeds = wb.Graph.from_edges([0, 1, 1, 2, 0, 3], [1, 2, 3, 0, 3, 3]), [0] * 4000
+    dgl.seed(0)
+    theirs = dgl.sampling.node2vec_random_walk(graph.to_dgl(), seeds, 1, 100, 2).numpy()
+    for walks in (theirs, wb.sample_walks(graph, seeds, 2, q=100).walks):
+        assert (walks[walks[:, 1] == 1, 2] == 2).mean() > 0.97
 
 
 def test_random_walk_as_it_is_returned():

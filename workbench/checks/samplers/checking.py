@@ -41,6 +41,7 @@ def check_sampler(
     scheme: str = "rows",
     p: float = 1.0,
     q: float = 1.0,
+    q_direction: str = "back",
     restart: float = 0.0,
     like: str | None = None,
     strategy: str | None = None,
@@ -62,7 +63,8 @@ def check_sampler(
             returns a fresh batch, in any form that ``audit`` takes, on each call. Or a built-in
             adapter: ``"dgl"``, ``"graphbolt"``, ``"pyg"`` or ``"torch_sparse"``.
         scheme: With ``"walks"``, ``make_sampler`` gets a length in place of the fanouts, ``draw``
-            returns a table of walks, and ``p``, ``q`` and ``restart`` are as in ``sample_walks``.
+            returns a table of walks.
+        p, q, q_direction, restart: As in ``sample_walks``.
         like: The convention that the sampler follows. Left out, that of the framework whose
             batches it returns, else the default.
         strategy, replace, direction: What the sampler claims to do, as in ``sample``.
@@ -83,11 +85,11 @@ def check_sampler(
     request = read_method(like, strategy, replace, direction)
     if one_of("scheme", scheme, (ROWS, WALKS)) == WALKS:
         request = read_method(
-            like, strategy, replace, direction, None, scheme, p=p, q=q, restart=restart
+            like, strategy, replace, direction, None, scheme, q_direction, p=p, q=q, restart=restart
         )
         require_drawable(graphs.SIMPLEST.graph(request), request)
-    elif (p, q, restart) != (1, 1, 0):
-        message = 'p, q and restart are about walks, but scheme is not "walks".'
+    elif (p, q, q_direction, restart) != (1, 1, "back", 0):
+        message = 'p, q, q_direction and restart are about walks, but scheme is not "walks".'
         raise refusal("invalid-argument", message, argument="scheme")
     if isinstance(make_sampler, str) and scheme == ROWS:
         make_sampler = adapter(make_sampler, request.strategy, request.replace, direction)

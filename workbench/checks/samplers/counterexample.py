@@ -24,7 +24,8 @@ class Counterexample:
         calls: The seeds of every call, in order.
         repeats: How often those calls are made, where a finding needs many draws to show.
         fanouts, random_state: As they were passed to ``make_sampler``.
-        scheme, like, strategy, replace, direction, p, q, restart: What the sampler was held to.
+        scheme, like, strategy, replace, direction, p, q, q_direction, restart: What the sampler
+            was held to.
         sample: The batch that failed the audit; None for other findings, or if it is unreadable.
     """
 
@@ -38,6 +39,7 @@ class Counterexample:
         self.strategy, self.replace = request.strategy, request.replace
         self.scheme, self.length = request.scheme, len(case.fanouts)
         self.p, self.q, self.restart = request.p, request.q, request.restart
+        self.q_direction = request.q_direction
         self.sample = None
         if failure.parts:
             self.sample = Sample(self.graph, *failure.parts, Report([failure.finding]))

@@ -29,6 +29,7 @@ GRAPHS = [
     [(0, 1), (1, 2), (1, 3), (3, 1)],  # a dead end
     [*_TWO_WAY, *((b, a) for a, b in _TWO_WAY)],  # ways back, beside and onward
     [(0, 0), (0, 1), (0, 1), (0, 2), (1, 0), (2, 0)],  # a self-loop and parallel edges
+    [(0, 1), (0, 3), (1, 2), (1, 3), (1, 4), (2, 0), (3, 3), (4, 4)],  # beside 0 one way only
 ]
 
 _SCRIPT = """\
@@ -57,11 +58,13 @@ def check_walks(
         if failure := next(iter(trials.run(few).failures or _count(trials, few, tallies)), None):
             break
     checked = [f"{trials.calls:,} calls for walks of {LENGTH} steps"]
-    checked += ["transitions at a dead end, a self-loop and parallel edges"] * (failure is None)
+    if failure is None:
+        checked.append("transitions at a dead end, a self-loop, and parallel and one-way edges")
     example = None
     if failure:
         given = {"scheme": "walks", "p": request.p, "q": request.q, "restart": request.restart}
         given |= {"strategy": request.strategy, "direction": request.direction}
+        given |= {"q_direction": request.q_direction}
         script = _SCRIPT.format(
             message=" ".join(failure.finding.message.split()),
             sampler=sampler_source(make_sampler, trials.process.pickled),
@@ -102,7 +105,7 @@ def _count(trials: Trials, few: Case, tallies: list[Tally]) -> list[Failure]:
                 f"of {tally.trials[worst]:,} walks {f'went to {then}' if then >= 0 else 'ended'}, "
                 f"but the chance is {tally.chances[worst]:.1%}."
             )
-            cause = "The chance follows from strategy, p, q and restart as check_sampler got them."
+            cause = "The chance follows from the strategy, p, q, q_direction and restart given."
             return [Failure(finding("biased-draws", message, cause=cause, hop=step - 1), case, "")]
     return []
 

@@ -27,6 +27,7 @@ _CONVENTION = Convention(
     "But got torch.{seeds}.",
     list_dtype="int64",
     keeps_targets=True,
+    strict_negatives=False,
     excludes_after_drawing=True,
     excludes_targets_with='as_edge_prediction_sampler(sampler, exclude="reverse_id", '
     'reverse_eids=...)\n# typed: exclude="reverse_types", reverse_etypes=...',

@@ -24,6 +24,7 @@ _CONVENTION = Convention(
     "indices.dtype(torch.{graph}), but got torch.{seeds}.",
     typed_fanout="total",
     keeps_targets=True,
+    strict_negatives=False,
     samples_by_time_with="datapipe.temporal_sample_neighbor(graph, fanouts, ...)",
     fanouts_with="datapipe.sample_neighbor(graph, {})",
     excludes_after_drawing=True,

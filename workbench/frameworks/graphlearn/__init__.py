@@ -16,6 +16,7 @@ _CONVENTION = Convention(
     topk_needs_weights=False,
     typed_fanout="one",
     keeps_targets=True,
+    strict_negatives=False,
     aliases={
         "random": Alias("uniform", replace=True),
         "random_without_replacement": Alias("uniform", replace=False),

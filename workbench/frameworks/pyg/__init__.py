@@ -28,6 +28,7 @@ _CONVENTION = Convention(
     includes_seed_time=True,
     fills_with_zero_weights=True,
     keeps_targets=True,
+    strict_negatives=False,
     samples_by_time_with='NeighborLoader(..., time_attr="time", input_time=times)',
     excludes_targets_with="RandomLinkSplit(..., disjoint_train_ratio=0.3)",
     fanouts_with="num_neighbors={}",

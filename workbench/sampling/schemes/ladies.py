@@ -1,7 +1,10 @@
 """LADIES (Zou et al., 2019): a budget of nodes for each layer, drawn by importance.
 
 A node's importance is the squared norm of its column in the rows' mean-aggregation matrix. Nodes
-are drawn without replacement, as in the authors' code, and the hop takes every edge to them.
+are drawn without replacement, and the hop takes every edge to them.
+
+The authors' code also adds self-loops, puts the seeds in every layer, expands only the last layer,
+and makes each row's scales sum to 1. Here edges are the graph's own, and the scales are unbiased.
 """
 
 from typing import NamedTuple

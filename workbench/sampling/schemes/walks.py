@@ -32,6 +32,8 @@ class Terrain(NamedTuple):
     """The running sum of the edges' raffle tickets, if they have weights."""
     pairs: Array
     """Every ``node * num_nodes + neighbor`` in order, if the walk is biased."""
+    looks_back: bool
+    """A node is beside the last if it has an edge to that one, and not if it has one from it."""
     biases: Array
     """For going back, staying beside the last node, and going on; the largest is 1."""
 
@@ -58,7 +60,7 @@ def terrain_of(graph: Graph, request: Request) -> Terrain:
         none if scores is None else edges.derived(("tickets", request.strategy, way), sell_tickets)
     )
     pairs = none if biases.min() == 1 else edges.derived(("sorted pairs", way), sort_pairs)
-    return Terrain(indptr, index.neighbors, sold, pairs, biases)
+    return Terrain(indptr, index.neighbors, sold, pairs, request.q_direction == "back", biases)
 
 
 def draw_walks(graph: Graph, request: Request, backend: ArrayBackend) -> Walked:
@@ -114,7 +116,8 @@ def _step(terrain: Terrain, key: int, walks: Array, here: Array, before: Array) 
 def _biases(terrain: Terrain, before: Array, proposed: Array) -> Array:
     if not len(terrain.pairs):
         return np.ones(len(proposed))
-    wanted = pair_keys(before, proposed, len(terrain.indptr) - 1)
+    ends = (proposed, before) if terrain.looks_back else (before, proposed)
+    wanted = pair_keys(*ends, len(terrain.indptr) - 1)
     is_beside = terrain.pairs.take(terrain.pairs.searchsorted(wanted), mode="clip") == wanted
     kinds = np.where(proposed == before, 0, np.where(is_beside, 1, 2))
     return np.where(before < 0, 1, terrain.biases[kinds])

@@ -5,7 +5,6 @@ Each run of a cell, and each graph in it, gets a new file: nothing is ever saved
 
 import errno
 import hashlib
-import json
 import os
 import time
 from contextlib import suppress
@@ -13,6 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from workbench._reading import MALFORMED, parse_json
 from workbench._writing import replacing
 from workbench.findings import Fix
 from workbench.views.bench import saving
@@ -99,8 +99,8 @@ class RecentWork:
 
 def graph_name(path: Path) -> str | None:
     """Return the name of the graph that saved work is on; None for one that the cell makes."""
-    with suppress(OSError, ValueError, LookupError):
-        graph = json.loads(path.read_bytes())["graph"]
+    with suppress(OSError, *MALFORMED):
+        graph = parse_json(path.read_bytes())["graph"]
         return graph.get("example") or Path(graph["path"]).name
     return None
 

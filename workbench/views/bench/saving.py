@@ -5,7 +5,8 @@ comes from: an example, or a path relative to the file with the options of ``loa
 came from memory is written beside it as a store, and a batch that the settings would not draw as a
 sample file. A file without names restores by id.
 
-Version 1 has no names and no batch. A setting that a file lacks takes its default.
+Version 1 has no names and no batch, and up to version 2 two defaults differed. A setting that a
+file lacks takes its default.
 """
 
 import json
@@ -15,6 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from workbench._reading import MALFORMED, parse_json
 from workbench._writing import replacing, save_copy
 from workbench.findings import Fix, Report, WorkbenchError, finding, refusal
 from workbench.graph.fingerprint import fingerprint
@@ -22,11 +24,11 @@ from workbench.sampling import Sample
 from workbench.sampling.codec import decode, encode
 from workbench.sampling.sample_file import load_sample
 from workbench.views.bench.by_name import follow_names, names_in
-from workbench.views.bench.settings import ALL_DEFAULTS, NAMES, Settings
+from workbench.views.bench.settings import Settings, saved_settings
 from workbench.views.bench.source import Source, Start, open_source, source_of
 from workbench.views.places import full_path
 
-FORMAT, VERSION = "workbench-settings", 2
+FORMAT, VERSION = "workbench-settings", 3
 
 
 def is_settings_file(path: Path) -> bool:
@@ -67,15 +69,15 @@ def require_no_other_work(
 
 
 def _is_screen_work(path: Path) -> bool:
-    with suppress(OSError, ValueError, AttributeError):
-        return bool(json.loads(path.read_bytes()).get("screen_work"))
+    with suppress(OSError, *MALFORMED):
+        return bool(parse_json(path.read_bytes()).get("screen_work"))
     return False
 
 
 def holds(path: Path, described: dict[str, Any]) -> bool:
     """Whether a file has that graph's place and those settings."""
-    with suppress(OSError, ValueError, LookupError):
-        saved, wanted = json.loads(path.read_bytes()), json.loads(as_json(described))
+    with suppress(OSError, *MALFORMED):
+        saved, wanted = parse_json(path.read_bytes()), json.loads(as_json(described))
         saved["graph"].pop("fingerprint", None)
         return all(saved[part] == wanted[part] for part in ("graph", "settings"))
     return False
@@ -103,29 +105,29 @@ def as_json(saved: dict[str, Any]) -> bytes:
 
 
 def restore(path: Path, source: Any) -> Start:
-    return _read(path, source)._replace(is_screen_work=_is_screen_work(path))
-
-
-def _read(path: Path, source: Any) -> Start:
     try:
-        saved = json.loads(path.read_bytes())
-        if saved["format"] != FORMAT:
-            raise ValueError(f"its format is {saved['format']!r}")
-        newer = saved["version"] > VERSION
-        if not newer:
-            graph, digest = saved["graph"], saved["graph"].get("fingerprint")
-            settings = {**ALL_DEFAULTS, **decode(saved["settings"], {})}
-            settings = {name: settings[name] for name in NAMES}
-            names = dict(saved.get("names", {}))
-            if source is None:
-                source = graph.get("example") or path.parent / graph["path"]
-            options = dict(graph.get("options", {}))
-    except (OSError, ValueError, LookupError, TypeError) as error:
+        saved = parse_json(path.read_bytes())
+        return _read(saved, path, source)._replace(is_screen_work=bool(saved.get("screen_work")))
+    except WorkbenchError:
+        raise
+    except (OSError, *MALFORMED) as error:
         message = f"{path} is not a readable file of workbench settings."
         raise refusal("unreadable-file", message, cause=repr(error), argument="path") from error
-    if newer:
+
+
+def _read(saved: dict[str, Any], path: Path, source: Any) -> Start:
+    if saved["format"] != FORMAT:
+        raise ValueError(f"its format is {saved['format']!r}")
+    if saved["version"] > VERSION:
         message = f"{path} has format {saved['version']}; this version reads {VERSION}."
         raise refusal("unreadable-file", message, cause="Upgrade the workbench to open it.")
+    graph, digest = saved["graph"], saved["graph"].get("fingerprint")
+    settings = saved_settings(decode(saved["settings"], {}), saved["version"])
+    names, options = dict(saved.get("names", {})), dict(graph.get("options", {}))
+    if unknown := names.keys() - settings.keys():
+        raise ValueError(f"{min(unknown)!r} is no setting")
+    if source is None:
+        source = graph.get("example") or path.parent / graph["path"]
     if "nodes" in options:
         options["nodes"] = full_path(path.parent / options["nodes"])
     opened = open_source(source, **options)

@@ -41,13 +41,13 @@ DEFAULTS = {
 LINK_DEFAULTS = {
     "negatives": 0,
     "negative_strategy": "uniform",
-    "strict": False,
+    "strict": None,
     "reverse_types": None,
 }
-WALK_DEFAULTS = {"length": 4, "p": 1.0, "q": 1.0, "restart": 0.0}
+WALK_DEFAULTS = {"length": 4, "p": 1.0, "q": 1.0, "q_direction": "back", "restart": 0.0}
 ALL_DEFAULTS = {**DEFAULTS, **LINK_DEFAULTS, **WALK_DEFAULTS}
 NAMES = ("seeds", "fanouts", "id_dtype", "seed_dtype", "targets", *ALL_DEFAULTS)
-_OF_WALKS = ("p", "q", "restart", "strategy", "direction", "random_state", "backend")
+_OF_WALKS = ("p", "q", "q_direction", "restart", "strategy", "direction", "random_state", "backend")
 
 
 def draw(graph: Graph, settings: Settings) -> Sample:
@@ -111,13 +111,31 @@ def settings_of(drawn: Sample) -> dict[str, Any]:
     }
     if drawn.scheme == WALKS:
         found |= {"length": len(found.pop("fanouts")), "p": request.p, "q": request.q}
+        found["q_direction"] = request.q_direction
     if dtype := request.seed_dtype or (request.convention.list_dtype and graph.id_dtype):
         found["seed_dtype"] = dtype
     found["negatives"] = count_pairs(request.negatives) // max(count_pairs(request.targets), 1)
     if request.targets:
-        found |= {"negative_strategy": request.negative_strategy, "strict": request.strict}
+        is_known = drawn.backend or found["negatives"]
+        is_usual = not is_known or request.strict == request.convention.strict_negatives
+        found["negative_strategy"] = request.negative_strategy
+        found["strict"] = None if is_usual else request.strict
         found.setdefault("exclude", request.exclude_targets or "none")
     return found
+
+
+def saved_settings(saved: Settings, version: int) -> dict[str, Any]:
+    """Return the settings of a file. An earlier default is kept where the draw depends on it."""
+    given = {**ALL_DEFAULTS, **saved}
+    if unknown := given.keys() - {*NAMES}:
+        raise ValueError(f"{min(unknown)!r} is no setting")
+    settings = {name: given[name] for name in NAMES}
+    if version < 3:
+        has_negatives = settings["targets"] is not None and settings["negatives"]
+        settings["strict"] = settings["strict"] or (False if has_negatives else None)
+        if settings["scheme"] == WALKS and settings["q"] != 1:
+            settings["q_direction"] = "forward"
+    return settings
 
 
 def with_seed(drawn: Sample, node_type: str, node: int, local_id: int | None) -> dict[str, Any]:

@@ -22,6 +22,9 @@ from workbench.sampling.schemes.walks import MOST_TRIES, Terrain
 TOGETHER = 128
 PIECE = 8 * TOGETHER
 
+Rule = tuple[Array, Array, bool, Array]
+"""The fields of a ``Terrain`` that a bias depends on."""
+
 
 def walk(terrain: Terrain, seeds: Array, keys: list[int], restart: float) -> tuple[Array, Array]:
     count, length, steps = len(seeds), len(keys), np.array(keys, np.uint64)
@@ -42,6 +45,7 @@ def _walk(
     neighbors: Array,
     sold: Array,
     pairs: Array,
+    looks_back: bool,
     biases: Array,
     keys: Array,
     restart: float,
@@ -50,6 +54,7 @@ def _walk(
     nodes: Array,
     slots: Array,
 ) -> None:
+    rule = indptr, pairs, looks_back, biases
     for first in range(start, stop, TOGETHER):
         last = min(first + TOGETHER, stop)
         for step in range(len(keys)):
@@ -64,7 +69,7 @@ def _walk(
                     slot = _propose(sold, low, high, key, 0)
                     if len(pairs) and slot >= 0 and step and slots[walk, step - 1] >= 0:
                         row = low, high, nodes[walk, step - 1]
-                        slot = _biased(indptr, neighbors, sold, pairs, biases, row, key, slot)
+                        slot = _biased(rule, neighbors, sold, row, key, slot)
                     prefetch(neighbors, slot)
                 slots[walk, step], nodes[walk, step + 1] = slot, to
             for walk in range(first, last):
@@ -86,35 +91,32 @@ def _propose(sold: Array, low: int, high: int, key: Any, attempt: int) -> int:
 
 
 @inline
-def _bias(indptr: Array, pairs: Array, biases: Array, before: int, proposed: int) -> float:
+def _bias(rule: Rule, before: int, proposed: Any) -> float:
+    indptr, pairs, looks_back, biases = rule
+    if not 0 <= proposed < len(indptr) - 1:
+        raise ValueError(DAMAGED)
     if proposed == before:
         return biases[0]
     if biases[1] == biases[2]:
         return biases[1]
-    wanted, low = before * (len(indptr) - 1) + proposed, indptr[before]
-    place = count_up_to(pairs, low, indptr[before + 1], wanted)
+    near, far = (proposed, before) if looks_back else (before, proposed)
+    wanted, low = near * (len(indptr) - 1) + far, indptr[near]
+    place = count_up_to(pairs, low, indptr[near + 1], wanted)
     return biases[1] if place > low and pairs[place - 1] == wanted else biases[2]
 
 
 @inline
 def _biased(
-    indptr: Array,
-    neighbors: Array,
-    sold: Array,
-    pairs: Array,
-    biases: Array,
-    row: tuple[int, int, int],
-    key: Any,
-    slot: int,
+    rule: Rule, neighbors: Array, sold: Array, row: tuple[int, int, int], key: Any, slot: int
 ) -> int:
     low, high, before = row
     for attempt in range(MOST_TRIES):
-        if uniform(key, 2 * attempt + 2) < _bias(indptr, pairs, biases, before, neighbors[slot]):
+        if uniform(key, 2 * attempt + 2) < _bias(rule, before, np.int64(neighbors[slot])):
             return slot
         slot = _propose(sold, low, high, key, attempt + 1)
     sums, total = np.empty(high - low), 0.0
     for slot in range(low, high):
         weight = sold[slot + 1] - sold[slot] if len(sold) else 1
-        total += weight * _bias(indptr, pairs, biases, before, neighbors[slot])
+        total += weight * _bias(rule, before, np.int64(neighbors[slot]))
         sums[slot - low] = total
     return low + int(np.searchsorted(sums, uniform(key, 2 * MOST_TRIES + 1) * total))
