@@ -33,7 +33,8 @@ def read_in(holder: dict[str, Any], name: str) -> Any:
 
 def outline_of(owner: object, field: str) -> Outline | None:
     """Return a field of a node set or an edge set without reading it; None if it has none."""
-    return vars(owner).get(field)
+    held = vars(owner).get(field)
+    return held if isinstance(held, Deferred) else getattr(owner, field, None)
 
 
 class OnFirstUse:

@@ -148,7 +148,7 @@ def _read_nodes(part: Mapping[str, Any], reader: Reader) -> NodeSet:
 def _read_edges(part: Mapping[str, Any], nodes: Mapping[str, NodeSet], reader: Reader) -> EdgeSet:
     def read(entries: Mapping[str, Entry], name: str, rows: int = part["count"]) -> Deferred:
         array, holds_ids = reader.array(entries[name], rows), name not in ("weights", "times")
-        if holds_ids and rows and (array.ndim != 1 or array.dtype.kind not in "iu"):
+        if holds_ids and (array.ndim != 1 or array.dtype.kind not in "iu"):
             raise ValueError(f"{name} is {array.dtype} of shape {array.shape}")
         return array
 
