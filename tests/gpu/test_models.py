@@ -17,7 +17,7 @@ LAYERS = {"sage": gnn.SAGEConv, "gat": gnn.GATConv}
 
 
 @pytest.fixture
-def device():
+def device(cupy):
     return torch.device("cuda", 0)
 
 
