@@ -178,3 +178,90 @@ def test_seeds_that_can_only_be_taken_by_position_are_a_warning():
     wb.Workbench("edges.csv", seeds=[1]).save("work.json")
     Path("edges.csv").write_text("5,6\n6,7\n")
     assert "by position" in wb.Workbench.restore("work.json").report["graph-changed"].message
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_another_file_of_the_same_name_is_other_work():
+    console = (bench := wb.Workbench()).widget()
+    for folder in "ab":
+        before = contents()
+        Path(folder).mkdir()
+        Path(folder, "edges.csv").write_text(f"{CALLS}{folder},bo,4\n")
+        console.opener.open(f"{folder}/edges.csv")
+        console.controls.seeds.value = folder
+        for action in ("Export", "Save"):
+            press(console, action)
+        assert before.items() <= contents().items()
+    assert [seed_names(wb.Workbench(f)) for f in ("work.json", "work-2.json")] == [["a"], ["b"]]
+    press(console, "Restore")
+    listed = [label.partition(",")[0] for label, _ in console.keeper.saved.options]
+    assert {"recent · a/edges.csv", "recent · b/edges.csv"} <= set(listed)
+
+
+@pytest.mark.parametrize("action", ["Save", "Export"])
+def test_two_workbenches_that_offer_one_name_write_two_files(action):
+    keepers = [wb.Workbench(source).widget().keeper for source in ("edges.csv", "tiny")]
+    for keeper in keepers:
+        keeper.toggles[action].value = True
+    for keeper in keepers:
+        keeper.confirm.click()
+    first, second = (Path(keeper.path.value).read_text() for keeper in keepers)
+    assert "edges.csv" in first and "edges.csv" not in second
+
+
+@pytest.mark.parametrize(("action", "name"), [("Save", "day.json"), ("Export", "day.html")])
+def test_a_name_that_is_taken_is_replaced_only_by_the_replace_button(action, name):
+    press(wb.Workbench("tiny").widget(), action, "day")
+    before, console = contents(), wb.Workbench("edges.csv").widget()
+    for _ in range(2):
+        assert f"{name} already holds" in press(console, action, "day")
+    console.keeper.path.value = "./day"  # the question was about another name
+    console.keeper.replace.click()
+    assert contents() == before
+    press(console, action)
+    console.keeper.replace.click()
+    assert "edges.csv" in Path(name).read_text() and console.keeper.replace.layout.display
+
+
+def test_work_is_saved_over_itself_until_something_else_is_saved_there():
+    console = (bench := wb.Workbench("edges.csv")).widget()
+    for seed in 0, 1:
+        bench.seeds = [seed]
+        console.opener.button.click()  # reading the file again is no other work
+        assert "Wrote work.json" in press(console, "Save")
+    wb.Workbench("tiny").save("work.json", overwrite=True)
+    assert "already holds work on tiny" in press(console, "Save")
+
+
+def test_opening_work_on_the_same_graph_leaves_the_last_works_files():
+    wb.Workbench("edges.csv", seeds=[0]).save("old.json")
+    console = (bench := wb.Workbench("edges.csv")).widget()
+    bench.seeds = [2]
+    press(console, "Save")
+    before = contents()
+    console.opener.open("old.json")
+    assert "Wrote work-2.json" in press(console, "Save")
+    assert before.items() <= contents().items()
+
+
+def test_a_call_does_not_save_over_screen_work_on_another_graph():
+    press(wb.Workbench("tiny").widget(), "Save")
+    (bench := wb.Workbench("edges.csv")).widget()
+    bench.seeds = [2]
+    refused("invalid-argument", bench.save, "work.json")
+    bench.save("work.json", overwrite=True)
+    assert seed_names(wb.Workbench("work.json")) == ["di"]
+
+
+def test_load_keeps_the_picks_and_the_seeds():
+    Path("nodes.csv").write_text("id,age\ndi,1\ncy,2\nbo,3\n")
+    console = (bench := wb.Workbench("edges.csv")).widget()
+    console.opener.apply({"src": "to", "dst": "from", "time": False, "directed": False})
+    console.opener.columns.nodes.value = "nodes.csv"
+    bench.seeds = [1]
+    code = bench.code()
+    console.opener.button.click()
+    assert bench.code() == code and 'src="to"' in code and "nodes.csv" in code

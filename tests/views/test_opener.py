@@ -87,8 +87,38 @@ def test_a_bad_choice_can_be_undone(opener):
 
 def test_the_header_can_be_overruled(opener):
     begin(opener, "who,whom\nal,bo\nbo,cy\n")
-    choose(opener, src="column 1", header="first row")
+    choose(opener, header="first row")
     assert pairs(opener.results[-1][0]) == [("al", "bo"), ("bo", "cy")]
+
+
+def test_picks_stay_with_their_columns_when_those_get_other_names(opener):
+    Path("edges.csv").write_bytes("who,whom,Größe\nal,bo,1\nbo,cy,2\n".encode("cp1252"))
+    opener.open("edges.csv")
+    choose(opener, encoding="Windows-1252", header="none", src="column 1", dst="column 0")
+    opener.apply({"header": True})
+    assert pairs(opener.results[-1][0]) == [("bo", "al"), ("cy", "bo")]
+    choose(opener, weight="Größe")
+    opener.apply({"encoding": "cp1251"})
+    assert opener.results[-1][0].weights.tolist() == [1, 2]
+    choose(opener, weight="none", header="none")
+    assert pairs(opener.results[-1][0])[0] == ("whom", "who")
+
+
+def test_each_file_keeps_its_picks_until_they_are_reset(opener):
+    Path("other.csv").write_text("source,target\n1,2\n")
+    begin(opener, "source,target,payer,payee,sum\n1,2,3,4,5\n")
+    assert opener.reset.layout.display == "none"
+    choose(opener, src="payer", dst="payee", weight="sum", directed="undirected")
+    picked = opener.results[-1][2]
+    for path in ("edges.csv", "edgs.csv", "other.csv", "./edges.csv"):
+        opener.open(path)
+    assert [result[2] for result in opener.results[-2:]] == [{}, picked]
+    assert opener.results[-4][2] == picked and len(picked) == 4
+
+    begin(opener, "source,target\n1,2\n")
+    assert "'payer'" in opener.results[-1][0].message and not opener.reset.layout.display
+    opener.reset.click()
+    assert pairs(opener.results[-1][0]) == [(1, 2)]
 
 
 def test_other_formats_and_errors_show_no_table(opener):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support import refused
 from tests.views.driving import click, scene, send, side, values
 from workbench.views.bench import typing_in
 from workbench.views.scene.paging import type_number
@@ -249,6 +250,52 @@ def test_doubtful_seeds_are_refused_and_stay_in_the_box(opened, text, words):
         before,
         text,
     )
+
+
+def named(*names):
+    return wb.Graph.from_edges([0], [1], names=np.fromiter(names, object))
+
+
+@pytest.mark.parametrize(
+    ("names", "text", "taken"),
+    [
+        (["007", "100", "200", "300", "1", "2", "3"], "1..3", ["1", "2", "3"]),
+        (["007", "100", "200", "300", "1", "2", "3"], "3..100 1", ["3", "007", "100", "1"]),
+        (["hub", 9, 2, 1], "1..2", [1, 2]),
+        ([9.0, 1.0, 2.0], "1..2", [1.0, 2.0]),
+        (["x", str(2**64 + 1), str(2**64)], f"0..{2**64}", [str(2**64)]),
+        (["al", "bo", "cy"], "1..2", ["bo", "cy"]),
+    ],
+)
+def test_a_range_goes_by_name_where_any_name_is_a_number(names, text, taken):
+    assert [names[node] for node in typing_in.read_seeds(named(*names), text)] == taken
+
+
+def test_a_range_finds_its_type_and_is_not_paired_askew():
+    ends = {("user", "buys", "item"): ([0, 1, 2], [0, 1, 2])}
+    items = ["9", "2", "1"]
+    graph = wb.Graph.from_edges(ends, names={"user": ["al", "bo", "cy"], "item": items})
+    assert typing_in.read_seeds(graph, "1..2") == {"item": [2, 1]}
+    refused("id-out-of-range", typing_in.read_seeds, graph, "item: 3..8")
+    graph = wb.Graph.from_edges(ends, names={"item": items})
+    refused("wrong-node-type", typing_in.read_seeds, graph, "1")
+    assert typing_in.read_seeds(graph, "user: 1, 2") == {"user": [1, 2]}
+    refused("invalid-argument", typing_in.read_targets, wb.example("tiny"), "1..3 > 0, 5 > 6..8")
+
+
+def test_every_name_is_read_back_as_it_is_spelled():
+    names = ["7", "007", " 7", "7 ", "", "user:7", "item: 7", "0..1", "7 007", (0, 1), 1.5, "a>b"]
+    ids, column = [*range(len(names))], np.fromiter(names, object)
+    typed = wb.Graph.from_edges(
+        {("user", "buys", "item"): (ids, ids), ("user", "likes", "item"): (ids, ids)},
+        names={"user": column, "item": column},
+    )
+    for graph, seeds, targets in (
+        (named(*names), ids, [ids, ids]),
+        (typed, {"user": ids, "item": ids}, {("user", "likes", "item"): [ids, ids]}),
+    ):
+        assert typing_in.read_seeds(graph, typing_in.spell_seeds(graph, seeds)) == seeds
+        assert typing_in.read_targets(graph, typing_in.spell_targets(graph, targets)) == targets
 
 
 def test_completion():

@@ -51,8 +51,9 @@ def find(paging: Paging, text: str) -> tuple[View | None, str]:
     else:
 
         def named(sample: Sample, node_type: str) -> int:
-            name = rest if word.removesuffix(":") == node_type and rest else text
-            return node_named(sample, paging.view.ids_as, node_type, name)
+            names = [text, rest] if word.removesuffix(":") == node_type and rest else [text]
+            nodes = (node_named(sample, paging.view.ids_as, node_type, name) for name in names)
+            return next((node for node in nodes if node >= 0), -1)
 
         places = [*islice(_places(paging, named), MAX_MATCHES)]
     if not places:

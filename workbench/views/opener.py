@@ -19,6 +19,7 @@ from workbench.readers.preview import Preview, preview
 from workbench.readers.progress import reporting_to
 from workbench.views.lifetime import close_all
 from workbench.views.opener_columns import KEYWORDS, ColumnPicker, control
+from workbench.views.places import full_path
 from workbench.views.uploading import Uploader
 
 _MOST_COMPLETIONS = 200
@@ -43,16 +44,22 @@ class Opener(widgets.VBox):  # type: ignore[misc]
     ) -> None:
         self._on_load, self._on_error, self._take = on_load, on_error, take
         self.source = ""
+        self._options_by_file: dict[Path, dict[str, Any]] = {}
 
         self.path = widgets.Combobox(
             placeholder="Path of a graph file, a folder or saved work", layout=control(flex="1 1 0")
         )
         self.button = widgets.Button(description="Load", layout=control(width="64px"))
+        self.reset = widgets.Button(
+            description="Reset",
+            tooltip="Drop your choices, and read the file as it was first read",
+            layout=control(display="none"),
+        )
         self.upload = Uploader(self._uploaded, on_error)
         self.columns = ColumnPicker(self._load)
         self._progress = widgets.FloatProgress(max=1, layout=control(display="none"))
         row = {"grid_gap": "6px", "max_width": "720px"}
-        path_row = widgets.HBox([self.path, self._progress, self.button], layout=row)
+        path_row = widgets.HBox([self.path, self._progress, self.button, self.reset], layout=row)
         super().__init__([path_row, self.columns], layout={"grid_gap": "8px"})
         self.add_class("wb-opener")
 
@@ -60,9 +67,10 @@ class Opener(widgets.VBox):  # type: ignore[misc]
         self.path.observe(self._complete, "value")
         self.path.on_msg(self._submitted)
         self.button.on_click(lambda _: self.open(self.path.value))
+        self.reset.on_click(lambda _: self._begin(self.source, {}))
 
     def open(self, path: str | os.PathLike[str] | None = None) -> None:
-        """Begin on a file, with every column left to its header."""
+        """Load a file, with the choices that were last made for it."""
         if path is None:  # ipywidgets calls a method of this name to connect to the browser
             super().open()
             return
@@ -76,8 +84,10 @@ class Opener(widgets.VBox):  # type: ignore[misc]
     def follow(self, path: Path | None, options: Mapping[str, Any], graph: Graph) -> None:
         """Show the file of a graph that was loaded elsewhere, or nothing if it has none."""
         self.path.value = self.source = ""
-        self.columns.reset(options)
+        self.columns.reset(dict(options))
+        self.reset.layout.display = None if options else "none"
         if path is not None:
+            self._options_by_file[path] = self.columns.options
             near = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
             self.path.value, self.source = str(near), str(path)
             with suppress(WorkbenchError):
@@ -110,26 +120,34 @@ class Opener(widgets.VBox):  # type: ignore[misc]
         with self._reporting(paths[0].name):
             if len(paths) == 2:
                 paths.sort(key=_lists_nodes)
-            self._begin(*map(str, paths if len(paths) <= 2 else [paths[0].parent]))
+                self._begin(str(paths[0]), {"nodes": str(paths[1])})
+            else:
+                self._begin(str(paths[0] if len(paths) == 1 else paths[0].parent))
 
     # Loading
 
-    def _begin(self, source: str, nodes: str = "") -> None:
+    def _begin(self, source: str, options: dict[str, Any] | None = None) -> None:
         self.path.value = self.source = source
-        self.columns.reset({"nodes": nodes} if nodes else {})
-        self._load()
+        with self._reporting(source):
+            file = full_path(source)
+            if options is not None:
+                self._options_by_file[file] = options
+            self.columns.reset(self._options_by_file.setdefault(file, {}))
+            self._load()
 
     def _preview(self) -> Preview | None:
         options = {k: v for k, v in self.columns.options.items() if k != "directed"}
         return preview(existing(self.source), Options(**options))
 
     def _load(self) -> None:
-        graph, options = None, dict(self.columns.options)
+        graph = None
+        self.reset.layout.display = None if self.columns.options else "none"
         with self._reporting(self.source):
             if self._take(existing(self.source)):
                 return
             if table := self._preview():
                 self.columns.show(table)
+            options = dict(self.columns.options)
             with self._busy():
                 graph = load(self.source, **options)
         if graph is not None:

@@ -34,6 +34,7 @@ _CHOICES: dict[str, dict[Any, str]] = {
     "directed": {True: "directed", False: "undirected"},
 }
 _ENDS = ("src", "dst")
+_RENAMING = {"header", "encoding", "comment"}
 _MOST_CHOICES = 200
 _MOST_COLUMNS = 12
 _LONGEST_CELL = 28
@@ -80,25 +81,31 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
         for name, chooser in (*self.dropdowns.items(), ("nodes", self.nodes)):
             chooser.observe(partial(self._chosen, name), "value")
 
-    def reset(self, options: Mapping[str, Any]) -> None:
-        """Begin with these choices, and hide until there is a table to show."""
-        self.options, self.layout.display = dict(options), "none"
+    def reset(self, options: dict[str, Any]) -> None:
+        """Keep the choices in this dict from now on, and hide until there is a table to show."""
+        self.options, self._picks, self.layout.display = options, [], "none"
         self._set(self.nodes, value=str(options.get("nodes", "")))
 
     def update(self, settings: Mapping[str, Any]) -> None:
-        """Take several choices. A column loses its former role, and new columns reset all."""
+        """Take several choices. A column loses its former role, and new columns reset all.
+
+        Where only the columns' names may change, the picks go by position until ``show``.
+        """
         taken = [pick for name, pick in settings.items() if name in LABELS and pick is not False]
         for role in LABELS:
             pick = self.options.get(role, False)
-            if settings.keys() & {"header", "sep", "sheet"} or (
-                pick is not False and pick in taken
-            ):
+            if settings.keys() & {"sep", "sheet"} or (pick is not False and pick in taken):
                 self.options.pop(role, None)
+            elif settings.keys() & _RENAMING and pick is not False and pick in self._picks:
+                self.options[role] = self._picks.index(pick)
         self.options |= settings
 
     def show(self, preview: Preview) -> None:
         """Show a table, with each dropdown at what ``load`` makes of it."""
         self._picks = picks = preview.picks
+        for role, position in preview.roles.items():  # to pick one end is to accept the other
+            if role in self.options or (role in _ENDS and self.options.keys() & _ENDS):
+                self.options[role] = picks[position]
         chosen = {r: self.options[r] for r in LABELS if self.options.get(r, False) is not False}
         roles = preview.roles or {
             r: picks.index(pick) for r, pick in chosen.items() if pick in picks

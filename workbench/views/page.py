@@ -37,7 +37,7 @@ _PAGE = """<!doctype html>
 """
 
 
-_OPENING = _PAGE[: _PAGE.index(": {name}")].encode()
+is_page = begins_with(_PAGE[: _PAGE.index(": {name}")].encode())
 _LONGEST_VALUE, _MOST_HOPS = 120, 12
 
 
@@ -88,5 +88,5 @@ def write_screen(
         script=(_STATIC / "page.js").read_text(encoding="utf-8"),
         screens=data.replace("<", "\\u003c"),  # a name cannot close the script element
     )
-    with replacing(path, "a page that the workbench exported", begins_with(_OPENING)) as file:
+    with replacing(path, "a page that the workbench exported", is_page) as file:
         file.write(page.encode(errors="replace"))

@@ -98,6 +98,7 @@ class Console(widgets.VBox):  # type: ignore[misc]
         if state.source is not self._source:
             self._follow_source()
         self._recent.follow()
+        self.keeper.follow()
         if not self._source.example:
             self._own = self._source
         if not state.keeps_text:  # otherwise the text stays, to be corrected
@@ -127,8 +128,6 @@ class Console(widgets.VBox):  # type: ignore[misc]
 
     def _follow_source(self) -> None:
         """Keep the preview in step with the graph, and open it on any doubt."""
-        if self._state.source.name != self._source.name:
-            self.keeper.forget()
         source = self._source = self._state.source
         self.viewer.view = View()
         self._describe()

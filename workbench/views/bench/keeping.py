@@ -1,6 +1,7 @@
 """The Save, Restore and Export buttons, and the drawer that they share."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -9,32 +10,35 @@ from typing import Any
 import ipywidgets as widgets
 
 from workbench.findings import WorkbenchError
-from workbench.views.bench.controls import row
+from workbench.views.bench.controls import button, row
 from workbench.views.bench.model import Workbench
 from workbench.views.bench.recent import RecentWork, describe_work
 from workbench.views.bench.saving import is_settings_file
 from workbench.views.bench.state import BenchState
-from workbench.views.places import free_path
+from workbench.views.page import is_page
+from workbench.views.places import free_path, full_path
 
 _TOOLTIPS = {
     "Save": "Write the graph's place and the settings to a file",
     "Restore": "Go back to saved or recent work",
     "Export": "Write this screen as a page that needs no kernel",
 }
-_USUAL_NAMES = {"Save": "work.json", "Export": "sample.html"}
+_USUAL_NAMES = {"Save": Path("work.json"), "Export": Path("sample.html")}
 
 
 class Keeper(widgets.VBox):  # type: ignore[misc]
-    """``toggles`` are not children: place them where they fit."""
+    """Replaces a file unasked only where this work was last saved, and nothing else has been since.
+
+    ``toggles`` are not children: place them where they fit.
+    """
 
     def __init__(self, bench: Workbench, state: BenchState, recent: RecentWork) -> None:
-        self._state, self._recent, self._action = state, recent, ""
-        self._actions: dict[str, Callable[[Path], None]] = {
-            "Save": bench.save,
-            "Restore": recent.restore,
-            "Export": bench.to_html,
-        }
-        self._written: dict[str, str] = {}
+        self._bench, self._state, self._recent, self._action = bench, state, recent, ""
+        self._work = state.work
+        self._own: tuple[Path, bytes] | None = None
+        """The file that this work was last saved to or restored from, and what it held then."""
+        self._offered: Path | None = None
+        """The name in the box, if it is a free one that the person did not type."""
         self.toggles = {
             name: widgets.ToggleButton(description=name, tooltip=tip)
             for name, tip in _TOOLTIPS.items()
@@ -42,29 +46,33 @@ class Keeper(widgets.VBox):  # type: ignore[misc]
         self.path = widgets.Text(description="File").add_class("wb-path")
         self.saved = widgets.Dropdown(description="Work").add_class("wb-saved")
         self.confirm, self.status = widgets.Button(), widgets.HTML()
-        super().__init__([row(self.path, self.saved, self.confirm, self.status)])
+        self.replace = button("Replace it", "What it holds now is lost", self._replace)
+        super().__init__([row(self.path, self.saved, self.confirm, self.status, self.replace)])
         self.add_class("wb-drawer").layout.display = "none"
         for name, toggle in self.toggles.items():
             toggle.observe(partial(self._toggled, name), "value")
         self.confirm.on_click(self._run)
         self.path.on_msg(self._submitted)
+        self.path.observe(lambda _: self._say(""), "value")
+
+    def follow(self) -> None:
+        """Other work is not offered the last one's files."""
+        if self._work != self._state.work:
+            self._work, self._own = self._state.work, None
+            self._say("")
+            if self._action in _USUAL_NAMES:
+                self._offer_name()
 
     def _submitted(self, _: Any, content: dict[str, Any], buffers: Any) -> None:
         if content.get("event") == "submit":
             self._run()
 
-    def forget(self) -> None:
-        """Another graph is other work, which is not offered the last one's files."""
-        self._written.clear()
-        self.status.value = ""
-        if self._action in _USUAL_NAMES:
-            self.path.value = str(free_path(Path(_USUAL_NAMES[self._action])))
-
     def _toggled(self, action: str, change: Any) -> None:
         if not change["new"]:
             self.layout.display = "none" if action == self._action else self.layout.display
             return
-        self._action, self.layout.display, self.status.value = action, None, ""
+        self._action, self.layout.display = action, None
+        self._say("")
         for other in self.toggles.keys() - {action}:
             self.toggles[other].value = False
         is_restoring = action == "Restore"
@@ -76,8 +84,15 @@ class Keeper(widgets.VBox):  # type: ignore[misc]
         )
         if is_restoring:
             self._list_work()
-        else:  # a name that is offered is never another work's
-            self.path.value = self._written.get(action, str(free_path(Path(_USUAL_NAMES[action]))))
+        else:
+            self._offer_name()
+
+    def _offer_name(self) -> None:
+        if self._own and self._is_own(self._own[0]):
+            self._offered, self.path.value = None, str(self._own[0])
+        else:
+            self._offered = free_path(_USUAL_NAMES[self._action])
+            self.path.value = str(self._offered)
 
     def _list_work(self) -> None:
         saved = sorted(
@@ -91,20 +106,67 @@ class Keeper(widgets.VBox):  # type: ignore[misc]
         self._say("Open takes saved work from any other folder.")
 
     def _run(self, _: Any = None) -> None:
-        action = self._action
-        path = self.saved.value if action == "Restore" else self.path.value.strip()
-        if action != "Restore" and path and not Path(path).suffix:
-            path += Path(_USUAL_NAMES[action]).suffix
-        self._state.has_screen_work |= action == "Save"
+        if self._action == "Restore":
+            self._restore(self.saved.value)
+            return
+        if self._typed() == self._offered:  # it may have been taken since
+            self._offer_name()
+        if other := self._other_work(path := self._typed()):
+            self._say(f"{path} already holds {other}.", "wb-refused")
+            self.replace.layout.display = None
+        else:
+            self._write(path)
+
+    def _replace(self) -> None:
+        if self.replace.layout.display is None:  # a click may arrive after the name has changed
+            self._write(self._typed())
+
+    def _typed(self) -> Path:
+        text = self.path.value.strip()
+        lacks_suffix = text and not Path(text).suffix
+        return Path(text + _USUAL_NAMES[self._action].suffix if lacks_suffix else text)
+
+    def _other_work(self, path: Path) -> str:
+        """Say what a write would replace. A file of any other kind is refused by the write."""
+        file = full_path(path)
+        with suppress(OSError):
+            if self._action == "Export" and is_page(file):
+                return "an exported page"
+            if self._action == "Save" and is_settings_file(file) and not self._is_own(path):
+                return f"work on {describe_work(file)}"
+        return ""
+
+    def _is_own(self, path: Path) -> bool:
+        with suppress(OSError):
+            if self._own and self._action == "Save":
+                file, (own, held) = full_path(path), self._own
+                return file == full_path(own) and file.read_bytes() == held
+        return False
+
+    def _write(self, path: Path) -> None:
+        with self._reporting():
+            if self._action == "Export":
+                self._bench.to_html(path)
+            else:
+                self._state.has_screen_work = True
+                self._bench.save(path, overwrite=True)
+                self._own, self._offered = (path, full_path(path).read_bytes()), None
+            self._say(f"Wrote {path}.")
+
+    def _restore(self, path: Path) -> None:
+        with self._reporting():
+            self._recent.restore(path)
+            if path.parent == Path():  # go on saving to that file
+                self._own = path, path.read_bytes()
+            self._say("Restored.")
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
         try:
-            self._actions[action](Path(path))
+            yield
         except WorkbenchError as error:
             self._say(f"{error.report[0].message} {error.report[0].cause}", "wb-refused")
-        else:
-            self._written[action] = str(path)
-            if action == "Restore" and Path(path).parent == Path():  # go on saving to that file
-                self._written["Save"] = str(path)
-            self._say("Restored." if action == "Restore" else f"Wrote {path}.")
 
     def _say(self, text: str, tone: str = "wb-quiet") -> None:
         self.status.value = f'<span role="status" class="{tone}">{escape(text)}</span>'
+        self.replace.layout.display = "none"

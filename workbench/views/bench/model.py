@@ -177,17 +177,20 @@ class Workbench(traitlets.HasTraits):
         """Return a script that gives the same ``sample``, or raises the same error."""
         return script(self._state.source, self._settings(), self._foreign_batch())
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the settings to a JSON file. A graph or a batch from memory goes beside it."""
-        source, settings, file = self._state.source, self._settings(), full_path(path)
-        state = self._state
-        if not state.has_screen_work:
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the settings to a JSON file. A graph or a batch from memory goes beside it.
+
+        Without ``overwrite``, work that was done on the screen is replaced only by more such work
+        on the same graph.
+        """
+        state, settings, file = self._state, self._settings(), full_path(path)
+        source, on_screen = state.source, state.has_screen_work
+        if not overwrite:
+            is_blank = state.current is self._blank and not on_screen
             saving.require_no_other_work(
-                source, settings, file, is_blank=state.current is self._blank
+                source, settings, file, is_blank=is_blank, is_screen_work=on_screen
             )
-        saving.save(
-            source, settings, self._foreign_batch(), file, is_screen_work=state.has_screen_work
-        )
+        saving.save(source, settings, self._foreign_batch(), file, is_screen_work=on_screen)
 
     def to_html(self, path: str | PathLike[str]) -> None:
         """Write what the screen shows, errors and comparison included, as one page."""
@@ -260,6 +263,8 @@ class Workbench(traitlets.HasTraits):
         start = None if is_loader(source) else start_from(source)  # a refusal leaves all as it was
         if isinstance(source, Source) and source.path and source.path == state.source.path:
             start = read_again(state.source, source, self._settings())
+        else:
+            state.work, state.has_screen_work = state.work + 1, False
         self._of_batch, state.pinned = None, None if state.batches else state.pinned
         state.current, state.notice, state.batches = Side(None, Report()), None, None
         if start is None:

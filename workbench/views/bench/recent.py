@@ -1,6 +1,6 @@
 """Work done on the screen is kept as it changes, so that a restart or Run All loses none of it.
 
-Each run of a cell, and each graph in it, gets a new file: nothing is ever saved over earlier work.
+Each run of a cell, and each graph or work opened in it, gets a new file: none is ever saved over.
 """
 
 import errno
@@ -37,7 +37,7 @@ class RecentWork:
         self._given = None if state.source.example or state.source.path else state.source
         """A graph from memory is not copied: the cell makes it again."""
         self._seen = state.source, self._settings()
-        self._file: tuple[str, Path] | None = None
+        self._file: tuple[int, Path] | None = None
         last = None if state.batches else next(iter(self.files()), None)
         self.offer = last if last and not saving.holds(last, self._describe()) else None
 
@@ -70,14 +70,14 @@ class RecentWork:
             and source.problem is None
         ):
             try:
-                self._write(source.name)
+                self._write(state.work)
             except OSError as error:
                 reason = os.strerror(error.errno or errno.EIO).lower()
                 state.notice = Notice(f"This work will not outlast a restart: {reason}.", None)
 
-    def _write(self, graph: str) -> None:
-        if self._file is None or self._file[0] != graph:
-            self._file = graph, self._folder / f"{self._cell}-{time.time_ns()}.json"
+    def _write(self, work: int) -> None:
+        if self._file is None or self._file[0] != work:
+            self._file = work, self._folder / f"{self._cell}-{time.time_ns()}.json"
         if not self._folder.is_dir():
             self._folder.mkdir()
             (self._folder / ".gitignore").write_text("*\n")
@@ -98,10 +98,16 @@ class RecentWork:
 
 
 def graph_name(path: Path) -> str | None:
-    """Return the name of the graph that saved work is on; None for one that the cell makes."""
+    """Return the name of the graph that saved work is on; None for one that the cell makes.
+
+    A file in another folder goes with that folder's name, since many are called ``edges.csv``.
+    """
     with suppress(OSError, *MALFORMED):
         graph = parse_json(path.read_bytes())["graph"]
-        return graph.get("example") or Path(graph["path"]).name
+        if "example" in graph:
+            return str(graph["example"])
+        file = full_path(path.parent / graph["path"])
+        return file.name if file.parent == Path.cwd() else f"{file.parent.name}/{file.name}"
     return None
 
 

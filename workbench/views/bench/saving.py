@@ -52,20 +52,33 @@ def save(
 
 
 def require_no_other_work(
-    source: Source, settings: Settings, path: Path, *, is_blank: bool
+    source: Source, settings: Settings, path: Path, *, is_blank: bool, is_screen_work: bool
 ) -> None:
     """Run All makes a workbench anew, and would save that over a day's work on the screen."""
     is_precious = is_settings_file(path) and (is_blank or _is_screen_work(path))
-    if is_precious and not holds(path, describe(source, settings, path.parent)):
+    if not is_precious or (is_screen_work and _is_about(path, source)):
+        return
+    if not holds(path, describe(source, settings, path.parent)):
         raise refusal(
             "invalid-argument",
             f"{path.name} holds other work, which this workbench was not restored from.",
             fixes=[
+                Fix("Save under a new name"),
                 Fix("Open that work", f"wb.Workbench.restore({path.name!r})"),
-                Fix("Or delete the file, or save under a new name"),
+                Fix("Replace it", f"bench.save({path.name!r}, overwrite=True)"),
             ],
             argument="path",
         )
+
+
+def _is_about(path: Path, source: Source) -> bool:
+    """Whether saved work is on this graph's file, which may have changed, or on the same graph."""
+    with suppress(OSError, ValueError, LookupError):
+        graph = json.loads(path.read_bytes())["graph"]
+        if source.path:
+            return full_path(path.parent / graph["path"]) == source.path
+        return bool(graph["fingerprint"] == fingerprint(source.graph))
+    return False
 
 
 def _is_screen_work(path: Path) -> bool:

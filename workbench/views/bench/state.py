@@ -27,6 +27,8 @@ class BenchState:
     batches: LoaderBatches | None = None
     keeps_text: bool = False
     """The error on show is about typed text that never became a setting."""
+    work: int = 0
+    """Counts what was opened. Each graph or restored file is other work, with files of its own."""
     has_screen_work: bool = False
     """It was changed or saved on the screen, so running its cell would not give it again."""
     displays: list[Display] = field(default_factory=list)

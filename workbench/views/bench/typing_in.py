@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from decimal import Decimal
 from difflib import get_close_matches
 from itertools import chain, islice
 from typing import Any
@@ -15,8 +16,10 @@ from workbench.findings import refusal
 from workbench.findings.limits import require_memory
 from workbench.findings.words import listing
 from workbench.graph import Graph
+from workbench.graph.arrays import Array
 from workbench.graph.lookup import read_nodes
 from workbench.graph.sets import NodeSet
+from workbench.views.scene.values import node_spelled
 
 MAX_SHOWN = 4000
 """The most seeds that a box spells out."""
@@ -25,6 +28,10 @@ MAX_SEARCHED = 1_000_000
 
 _QUOTED = r'"(?:[^"]|"")*"'
 _FIELD = re.compile(rf"(?:{_QUOTED}|[^,])+")
+_NUMBER = re.compile(r"\d+(\.\d+)?")
+_SPAN = re.compile(r"(\d+)\.\.(\d+)")
+_NUMBERS = re.compile(r"[\d.\s]*")
+"""Numbers and ranges, with spaces between them."""
 
 
 def read_seeds(graph: Graph, text: str, usual: str | None = None) -> Any:
@@ -78,17 +85,24 @@ def complete_seeds(graph: Graph, text: str) -> list[str]:
 
 
 def _split_type(graph: Graph, field: str) -> tuple[str | None, str]:
-    prefix, colon, rest = _unquoted(field).partition(":")
-    if colon and len(graph.node_types) > 1 and prefix.strip() in graph.node_sets:
-        return prefix.strip(), rest.strip()
-    return None, field
+    """Take the type off ``user: u0``, unless the whole is a name, as ``user:7`` often is."""
+    prefix, colon, rest = (name := _unquoted(field)).partition(":")
+    if not colon or len(graph.node_types) == 1 or prefix.strip() not in graph.node_sets:
+        return None, field
+    may_be_a_name = name != field or not rest.startswith(" ")
+    if may_be_a_name and any(node_spelled(nodes, name) >= 0 for nodes in graph.node_sets.values()):
+        return None, field
+    return prefix.strip(), rest.strip()
 
 
 def _type_of(graph: Graph, field: str, usual: str, is_told: bool) -> str:
-    name = np.array([_unquoted(field)])
-    owners = [t for t, n in graph.node_sets.items() if n.names is not None and n.find(name)[0] >= 0]
-    is_an_id = graph.node_sets[usual].names is None and field[:1].isdecimal()
-    if is_an_id or not owners or (is_told and usual in owners):
+    if len(graph.node_types) == 1:
+        return usual
+    name = _unquoted(field)
+    owners = [t for t, n in graph.node_sets.items() if n.names is not None and _has(n, name)]
+    if graph.node_sets[usual].names is None and _NUMBERS.fullmatch(name):
+        owners.insert(0, usual)
+    if not owners or (is_told and usual in owners):
         return usual
     if len(owners) > 1:
         message = (
@@ -96,6 +110,15 @@ def _type_of(graph: Graph, field: str, usual: str, is_told: bool) -> str:
         )
         raise refusal("wrong-node-type", message, argument="seeds")
     return owners[0]
+
+
+def _has(nodes: NodeSet, text: str) -> bool:
+    """Whether the text is a node's name, or lists numbers and ranges that take in a name."""
+    words = text.split() if _NUMBERS.fullmatch(text) else []
+    spans = [map(int, span.groups()) for span in map(_SPAN.fullmatch, words) if span]
+    return any(node_spelled(nodes, name) >= 0 for name in (text, *words)) or any(
+        _between(_numbers_in(nodes), *span) for span in spans
+    )
 
 
 def spell_seeds(graph: Graph, seeds: Any) -> str:
@@ -126,6 +149,9 @@ def read_targets(graph: Graph, text: str) -> Any:
         src, dst = targets.setdefault(tuple(edge_type), [[], []])
         src += _nodes(graph, edge_type.src, ends[0])
         dst += _nodes(graph, edge_type.dst, ends[1])
+        if len(src) != len(dst):
+            message = f"The target {field!r} must have as many sources as destinations."
+            raise refusal("invalid-argument", message, argument="targets")
     return (targets if len(graph.edge_types) > 1 else targets.get(edge_type)) or None
 
 
@@ -179,26 +205,27 @@ def _unquoted(field: str) -> str:
 
 
 def _quoted(field: str) -> str:
-    return '"{}"'.format(field.replace('"', '""')) if re.search(r'[,"\[>→]', field) else field
+    is_plain = not re.search(r'[,:"\[>→]|^\s|\s$|^$', field)
+    return field if is_plain else '"{}"'.format(field.replace('"', '""'))
 
 
 def _nodes(graph: Graph, node_type: str, field: str) -> list[Any]:
     """Return a field's ids. Where nodes have no names, the engine is left to judge them."""
     nodes, name = graph.node_sets[node_type], _unquoted(field)
-    if (node := int(nodes.find(np.array([name]))[0])) >= 0:
+    if (node := node_spelled(nodes, name)) >= 0:
         return [node]
-    if nodes.names is not None and not re.fullmatch(r"[\d.\s]*", name):
+    if nodes.names is not None and not _NUMBERS.fullmatch(name):
         raise _unknown(nodes, name)
     ids: list[Any] = []
     for word in name.split():
-        if span := re.fullmatch(r"(\d+)\.\.(\d+)", word):
+        if span := _SPAN.fullmatch(word):
             ids += _span(nodes, *map(int, span.groups()))
+        elif nodes.names is None:
+            ids.append(_number(word))
+        elif (node := node_spelled(nodes, word)) >= 0:
+            ids.append(node)
         else:
-            ids += (
-                [_number(word)]
-                if nodes.names is None
-                else graph.ids_of([word], node_type=node_type).tolist()
-            )
+            raise _unknown(nodes, word)
     return ids
 
 
@@ -212,17 +239,32 @@ def _unknown(nodes: NodeSet, name: str) -> Exception:
 
 
 def _span(nodes: NodeSet, first: int, last: int) -> list[int]:
-    """Return the nodes from ``first`` to ``last``: by name, where the names are numbers."""
+    """Return the nodes from ``first`` to ``last``: by name, where any name is a number."""
     if first > last:
         message = f"The range {first}..{last} runs backwards. Write {last}..{first}."
         raise refusal("invalid-argument", message, argument="seeds")
-    if nodes.names is not None and nodes.names.dtype.kind in "iu":
-        if not len(ids := np.flatnonzero((nodes.names >= first) & (nodes.names <= last))):
+    if len((numbers := _numbers_in(nodes))[0]):
+        if not (ids := _between(numbers, first, last)):
             message = f"No node is named by a number from {first} to {last}."
             raise refusal("id-out-of-range", message, argument="seeds")
-        return ids.tolist()
+        return ids
     require_memory(400 * (last - first), f"The seeds {first}..{last}", argument="seeds")
     return list(range(first, last + 1))
+
+
+def _numbers_in(nodes: NodeSet) -> tuple[Array, Array]:
+    """Return the nodes whose names are numbers, also as text such as ``007``, and those numbers."""
+    if nodes.names is not None and nodes.names.dtype.kind in "iuf":
+        return np.arange(nodes.count), nodes.names
+    names = enumerate(map(str, () if nodes.names is None else nodes.names))
+    numbers = {node: Decimal(name) for node, name in names if _NUMBER.fullmatch(name)}
+    return np.array([*numbers], int), np.array([*numbers.values()], object)
+
+
+def _between(numbers: tuple[Array, Array], first: int, last: int) -> list[int]:
+    ids, values = numbers
+    inside = (values >= first) & (values <= last)
+    return ids[inside][np.argsort(values[inside], kind="stable")].tolist()
 
 
 def _number(word: str) -> Any:

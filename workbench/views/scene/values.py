@@ -1,5 +1,6 @@
 """What a table's cells can show, and how a value is spelled."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from workbench.findings.words import number
 from workbench.graph.arrays import Array
 from workbench.graph.attributes import Attributes, take
+from workbench.graph.sets import NodeSet
 from workbench.graph.times import no_time
 from workbench.sampling import Sample
 from workbench.sampling.hop import Hop
@@ -105,11 +107,20 @@ def column_of(values: Array) -> Array | list[str]:
     return values if exact else [spell(value) for value in values]
 
 
+def node_spelled(nodes: NodeSet, text: str) -> int:
+    """Return the node whose name reads so, or -1. A name may be a float or a tuple too."""
+    node = int(nodes.find(np.array([text]))[0])
+    if node >= 0 or nodes.names is None or not re.match(r"[-(\d]", text):
+        return node
+    others = () if nodes.names.dtype.kind in "iuU" else nodes.names
+    return next((node for node, name in enumerate(others) if str(name) == text), -1)
+
+
 def node_named(sample: Sample, ids_as: str, node_type: str, text: str) -> int:
     """Return the global id of a node that is spelled as the panes show it, or -1."""
     text, table = text.strip(), sample.batch.nodes[node_type]
     if ids_as == "name":
-        return int(sample.graph.node_sets[node_type].find(np.array([text]))[0])
+        return node_spelled(sample.graph.node_sets[node_type], text)
     whole = int(text) if text.isdecimal() and len(text) < 19 else -1
     if ids_as == "global":
         return whole
