@@ -105,7 +105,7 @@ def test_a_script_replays_the_batch_on_a_part_of_a_large_graph(tmp_path, capsys)
     batches = [[(hop.src, hop.dst, hop.edge_ids)], [(hop.src + 1, hop.dst)]]
     report = wb.audit_loader(batches, graph=graph)
     (tmp_path / "inline.py").write_text(text := report.script())
-    assert len(text) < 200_000 and "touch the batch" in text
+    assert len(text) < 5000
     report.script(tmp_path / "bug.py")
     report.script(tmp_path / "bug.py")  # which replaces its own
     for name in ("inline.py", "bug.py"):

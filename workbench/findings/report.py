@@ -58,8 +58,9 @@ class Report:
             raise WorkbenchError(self)
 
     def script(self, path: str | PathLike[str] | None = None) -> str:
-        """Return a program that replays the first bad batch, and needs no part of your job.
+        """Return a program that replays the first bad batch's fault, and needs no part of your job.
 
+        It holds only the nodes and edges that the fault takes, numbered anew and without names.
         Given a ``path``, it is written there, with its data in a zip file beside it. Otherwise the
         data is in the text; past 1 MiB, both are written to the current folder.
         """

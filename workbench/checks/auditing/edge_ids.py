@@ -107,6 +107,28 @@ def _slips(faulty: FaultyEdges) -> Iterator[tuple[str, str, Fix]]:
         yield "shuffled", sentence, Fix("Reorder the ids whenever the edges are reordered")
 
 
+def same_slip(audit: Audit, faults: list[Diagnostic]) -> Callable[[HopPart], Array] | None:
+    """Return what makes the batch's slip again, if it is one that numbering anew would undo."""
+    patterns = [name for found in faults for name in found.evidence.details.get("patterns", ())]
+
+    def true_ids(part: HopPart) -> Array:
+        ids = np.full(len(part.row), -1)
+        ids[part.real] = part.index.positions(part.places[part.real])
+        return ids
+
+    if "sorted" in patterns:
+        return lambda part: part.places
+    if "shifted" in patterns:
+        first, edge = _misnamed(audit).first
+        shift = _claimed(first)[edge] - true_ids(first)[edge]
+        return lambda part: true_ids(part) + shift
+    if "positions" in patterns:
+        return lambda part: np.arange(len(part.row))
+    if "shuffled" in patterns:
+        return lambda part: np.roll(true_ids(part), 1)
+    return None
+
+
 def _in_sorted_order(direction: Direction, part: HopPart, ids: Array) -> Array:
     """Whether each id lies where its edge would, were the edges sorted by one of their ends."""
     edges = part.edges
