@@ -61,6 +61,23 @@ def test_the_present_picture_is_saved_and_one_click_brings_the_work_back(lab, pa
     expect(still).to_be_hidden()
 
 
+def test_a_second_workbench_replaces_the_firsts_file_only_when_told_to(lab, page):
+    lab.open(page, "import workbench as wb\nwb.Workbench('tiny')", "wb.Workbench('karate')")
+    benches = [page.locator(".wb-bench").nth(number) for number in range(2)]
+    for name in ("Save", "Save here"):
+        for bench in benches:
+            press(bench, name)
+            expect(bench.get_by_label("File", exact=True)).to_be_visible()
+    expect(benches[1]).to_contain_text("Wrote work-2.json")
+    benches[1].get_by_label("File", exact=True).fill("work.json")
+    press(benches[1], "Save here")
+    expect(benches[1]).to_contain_text("work.json already holds work on tiny")
+    assert "tiny" in (lab.folder / "work.json").read_text()
+    press(benches[1], "Replace it")
+    expect(benches[1]).to_contain_text("Wrote work.json")
+    assert "karate" in (lab.folder / "work.json").read_text()
+
+
 def test_a_displayed_sample_shows_its_picture_after_a_restart(lab, page):
     lab.open(page, "import workbench as wb\nwb.sample(wb.example('tiny'), [3], [2])")
     expect(cells(page).first).to_be_visible()

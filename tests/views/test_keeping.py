@@ -185,7 +185,7 @@ def contents():
 
 
 def test_another_file_of_the_same_name_is_other_work():
-    console = (bench := wb.Workbench()).widget()
+    console = wb.Workbench().widget()
     for folder in "ab":
         before = contents()
         Path(folder).mkdir()

@@ -107,7 +107,7 @@ def test_picks_stay_with_their_columns_when_those_get_other_names(opener):
 def test_each_file_keeps_its_picks_until_they_are_reset(opener):
     Path("other.csv").write_text("source,target\n1,2\n")
     begin(opener, "source,target,payer,payee,sum\n1,2,3,4,5\n")
-    assert opener.reset.layout.display == "none"
+    assert opener.reset.disabled
     choose(opener, src="payer", dst="payee", weight="sum", directed="undirected")
     picked = opener.results[-1][2]
     for path in ("edges.csv", "edgs.csv", "other.csv", "./edges.csv"):
@@ -116,7 +116,7 @@ def test_each_file_keeps_its_picks_until_they_are_reset(opener):
     assert opener.results[-4][2] == picked and len(picked) == 4
 
     begin(opener, "source,target\n1,2\n")
-    assert "'payer'" in opener.results[-1][0].message and not opener.reset.layout.display
+    assert "'payer'" in opener.results[-1][0].message and not opener.reset.disabled
     opener.reset.click()
     assert pairs(opener.results[-1][0]) == [(1, 2)]
 

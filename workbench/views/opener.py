@@ -19,7 +19,7 @@ from workbench.readers.preview import Preview, preview
 from workbench.readers.progress import reporting_to
 from workbench.views.lifetime import close_all
 from workbench.views.opener_columns import KEYWORDS, ColumnPicker, control
-from workbench.views.places import full_path
+from workbench.views.places import full_path, near_path
 from workbench.views.uploading import Uploader
 
 _MOST_COMPLETIONS = 200
@@ -52,8 +52,9 @@ class Opener(widgets.VBox):  # type: ignore[misc]
         self.button = widgets.Button(description="Load", layout=control(width="64px"))
         self.reset = widgets.Button(
             description="Reset",
-            tooltip="Drop your choices, and read the file as it was first read",
-            layout=control(display="none"),
+            tooltip="Read the file again without your choices",
+            disabled=True,
+            layout=control(width="64px"),
         )
         self.upload = Uploader(self._uploaded, on_error)
         self.columns = ColumnPicker(self._load)
@@ -85,11 +86,10 @@ class Opener(widgets.VBox):  # type: ignore[misc]
         """Show the file of a graph that was loaded elsewhere, or nothing if it has none."""
         self.path.value = self.source = ""
         self.columns.reset(dict(options))
-        self.reset.layout.display = None if options else "none"
+        self.reset.disabled = not options
         if path is not None:
             self._options_by_file[path] = self.columns.options
-            near = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-            self.path.value, self.source = str(near), str(path)
+            self.path.value, self.source = near_path(path), str(path)
             with suppress(WorkbenchError):
                 if table := self._preview():
                     self.columns.show(table.as_loaded(graph))
@@ -141,7 +141,7 @@ class Opener(widgets.VBox):  # type: ignore[misc]
 
     def _load(self) -> None:
         graph = None
-        self.reset.layout.display = None if self.columns.options else "none"
+        self.reset.disabled = not self.columns.options
         with self._reporting(self.source):
             if self._take(existing(self.source)):
                 return

@@ -10,6 +10,7 @@ import ipywidgets as widgets
 from workbench.findings.words import plural
 from workbench.readers.files import ENCODINGS
 from workbench.readers.preview import Preview
+from workbench.views.places import near_path
 
 LABELS = {"src": "Source", "dst": "Target", "weight": "Weight", "time": "Time", "edge_type": "Type"}
 FILE_LABELS = {
@@ -84,7 +85,7 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
     def reset(self, options: dict[str, Any]) -> None:
         """Keep the choices in this dict from now on, and hide until there is a table to show."""
         self.options, self._picks, self.layout.display = options, [], "none"
-        self._set(self.nodes, value=str(options.get("nodes", "")))
+        self._set(self.nodes, value=near_path(options.get("nodes", "")))
 
     def update(self, settings: Mapping[str, Any]) -> None:
         """Take several choices. A column loses its former role, and new columns reset all.

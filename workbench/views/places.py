@@ -13,6 +13,12 @@ def full_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
 
 
+def near_path(path: str | os.PathLike[str]) -> str:
+    """Spell a path from the working folder, if it lies there."""
+    here, given = Path.cwd(), Path(path)
+    return str(given.relative_to(here) if given.is_relative_to(here) else path)
+
+
 def free_path(path: Path) -> Path:
     """Return ``path``, or the first of ``name-2``, ``name-3`` and so on that is not taken."""
     found, number = path, 1
