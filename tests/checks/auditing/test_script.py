@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.checks.auditing.support import simple_edges
+from tests.checks.auditing.support import BUYS, simple_edges
 from workbench.checks.auditing.table import examine
 from workbench.findings import finding
 from workbench.graph.arrays import places_in
@@ -98,6 +98,13 @@ def test_a_script_gives_the_finding_on_a_few_nameless_nodes(code, batch, keyword
     assert "example.org" not in text and "salary" not in text
     assert (graph.weights is not None) == (keywords.get("strategy") == "weighted")
     assert (graph.times is not None) == (code in ("future-edge", "not-top-ranked"))
+
+
+def test_ends_that_are_swapped_between_two_types_stay_so(monkeypatch):
+    graph = wb.Graph.from_edges({BUYS: (SRC, DST)}, num_nodes={"user": NODES, "item": NODES})
+    report = wb.audit(graph, [{BUYS: HOPS[0][1::-1]}], seeds={"item": SEEDS})
+    sample, again, _ = replay(report, monkeypatch)
+    assert again.codes == report.codes == {"reversed-edges"} and sample.graph.num_edges <= 40
 
 
 def test_a_row_keeps_its_counts(monkeypatch):

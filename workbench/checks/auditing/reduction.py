@@ -70,14 +70,15 @@ def _cuts(whole: Sample, faults: list[Diagnostic]) -> Iterator[Cut]:
 
 def _cuts_as_given(whole: Sample, faults: list[Diagnostic]) -> Iterator[Cut]:
     """Yield ever more of the batch, and with each part ever more of the edges that it left."""
-    has_gap = all(found.code != "local-ids" for found in faults)
+    codes = {found.code for found in faults}
     for part, expanded, blamed in _parts(whole, faults):
-        own = _own_edges(part)
+        own = _own_edges(part, are_reversed="reversed-edges" in codes)
         others = _other_edges(part, own, expanded, blamed)
         most = max(map(len, others.values()))
         for count in sorted({0, most, *(2**power for power in range(most.bit_length()))}):
             edge_ids = {t: np.union1d(own[t], others[t][:count]) for t in own}
-            yield _renumbered(part, edge_ids, _nodes_in(part, edge_ids, blamed, has_gap=has_gap))
+            nodes = _nodes_in(part, edge_ids, blamed, are_local="local-ids" in codes)
+            yield _renumbered(part, edge_ids, nodes)
 
 
 def _audit(sample: Sample) -> Audit:
@@ -276,15 +277,17 @@ def _asked_for(whole: Sample, part: Batch, seeds: Nodes, blamed: Nodes) -> Sampl
 # The graph
 
 
-def _own_edges(sample: Sample) -> Edges:
+def _own_edges(sample: Sample, *, are_reversed: bool) -> Edges:
     """Return the ids that the batch gives, and the edges of the pairs that have no right id.
 
-    For a pair that is no edge, those are the edges the other way round.
+    A pair that is no edge brings those the other way round, as all do if they ``are_reversed``.
     """
     own = dict.fromkeys(sample.graph.edge_types, NO_IDS)
     for part in _audit(sample).drawn:
         edges, given = part.edges, part.rows.edge_ids
-        unnamed, is_turned = part.real & ~part.named, ~part.real & (part.near == part.far)
+        unnamed = part.real & ~part.named
+        can_turn = (part.dst < edges.shape[0]) & (part.src < edges.shape[1])
+        is_turned = can_turn & (~part.real | are_reversed)
         ids = [
             NO_IDS if given is None else given[(given >= 0) & (given < edges.count)],
             edges.between(part.src[unnamed], part.dst[unnamed], part.direction),
@@ -363,23 +366,27 @@ def _renumbered(sample: Sample, edge_ids: Edges, nodes: Nodes) -> Cut:
     return Cut(Sample(small, replace(request, **lists), batch, sample.examine), nodes)
 
 
-def _nodes_in(sample: Sample, edge_ids: Edges, blamed: Nodes, *, has_gap: bool) -> Nodes:
-    """Return the nodes in use, and one more: the lowest, or the last if there is to be no gap.
+def _nodes_in(sample: Sample, edge_ids: Edges, blamed: Nodes, *, are_local: bool) -> Nodes:
+    """Return the nodes to keep: those in use, and a few that keep the ids from misleading.
 
-    With the lowest, 0 stays 0, which may be padding, and the ids do not come to look local.
+    Unless the ids ``are_local``, they get a gap, so that they do not look it. All types then share
+    one numbering, since a reversed edge has each end's id in the other type, and 0 stays 0.
     """
-    given, graph = sample.request.given_seeds, sample.graph
-    used = {t: [n.ids, blamed[t], given.get(t, NO_IDS)] for t, n in sample.batch.nodes.items()}
+    given, graph, tables = sample.request.given_seeds, sample.graph, sample.batch.nodes
+    used = {t: [table.ids, blamed[t], given.get(t, NO_IDS)] for t, table in tables.items()}
     for edge_type, ids in edge_ids.items():
         used[edge_type.src].append(graph.edge_sets[edge_type].src[ids])
         used[edge_type.dst].append(graph.edge_sets[edge_type].dst[ids])
-    nodes = {}
-    for node_type, parts in used.items():
-        ids, count = np.unique(np.concatenate(parts)), graph.node_sets[node_type].count
-        lowest = np.setdiff1d(np.arange(len(ids) + 1), ids)[0]
-        ids = np.union1d(ids, [lowest if has_gap else count - 1])
-        nodes[node_type] = ids[(ids >= 0) & (ids < count)]
-    return nodes
+    counts = {t: nodes.count for t, nodes in graph.node_sets.items()}
+    kept = {t: np.unique(np.concatenate(parts)) for t, parts in used.items()}
+    if are_local:
+        kept = {t: np.union1d(ids, [counts[t] - 1]) for t, ids in kept.items()}
+    else:
+        first = np.arange(max(table.num_seeds for table in tables.values()))
+        ids = np.union1d(first, np.concatenate([*kept.values()]))
+        gap = np.setdiff1d(np.arange(len(ids) + 1), ids)[:1]
+        kept = dict.fromkeys(kept, np.union1d(ids, gap))
+    return {t: ids[(ids >= 0) & (ids < counts[t])] for t, ids in kept.items()}
 
 
 def _places(kept: Array, ids: Array, count: int) -> Array:
