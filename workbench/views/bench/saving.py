@@ -73,8 +73,8 @@ def require_no_other_work(
 
 def _is_about(path: Path, source: Source) -> bool:
     """Whether saved work is on this graph's file, which may have changed, or on the same graph."""
-    with suppress(OSError, ValueError, LookupError):
-        graph = json.loads(path.read_bytes())["graph"]
+    with suppress(OSError, *MALFORMED):
+        graph = parse_json(path.read_bytes())["graph"]
         if source.path:
             return full_path(path.parent / graph["path"]) == source.path
         return bool(graph["fingerprint"] == fingerprint(source.graph))
