@@ -2,20 +2,24 @@
 
 import sys
 from importlib import import_module
+from itertools import chain, repeat
 from time import perf_counter
+from types import SimpleNamespace
 
 import numpy as np
 
 from benchmarks.timing import milliseconds, print_table
-from benchmarks.training import JOBS, in_each_framework, stepper, tensors
+from benchmarks.training import FEATURES, JOBS, in_each_framework, stepper, tensors
 
 SCALE, SEEDS, WARM_UP, BATCHES, STEPS = 0.2, 1024, 3, 40, 12
+CORA = SimpleNamespace(nodes=2708, edges=10_556, features=1433)
+SMALL_BATCH, SMALL_BATCHES = 128, 500
 OURS = {"pyg": "NeighborLoader", "dgl": "NeighborSampler"}
 
 
 def in_turns(loaders, use, count):
     """Return each loader's median seconds. They alternate, and a batch lives until the next."""
-    epochs, held, turns = [*map(iter, loaders)], {}, []
+    epochs, held, turns = [chain.from_iterable(repeat(one)) for one in loaders], {}, []
     for _ in range(WARM_UP + count):
         turns.append([])
         for number, epoch in enumerate(epochs):
@@ -29,17 +33,29 @@ def in_turns(loaders, use, count):
 def compare(framework):
     import torch
 
-    edges, x, y = tensors(SCALE)
-    job, rows = JOBS[framework](edges, x, y), []
-    kind = getattr(import_module(f"workbench.{framework}"), OURS[framework])
-    seeds = torch.arange(len(x))
-    cases = [("A batch", {}, job.features, BATCHES), ("A training step", {}, stepper(job), STEPS)]
-    if framework == "dgl":
-        cases.insert(1, ("A batch, not prefetched", {"prefetches": False}, job.features, BATCHES))
-    for title, options, use, count in cases:
-        loaders = [job.loader(seeds, SEEDS, one, **options) for one in (None, kind)]
+    kind, rows = getattr(import_module(f"workbench.{framework}"), OURS[framework]), []
+
+    def add(title, job, seeds, size, use, count, **options):
+        loaders = [job.loader(seeds, size, one, **options) for one in (None, kind)]
         own, ours = in_turns(loaders, use, count)
         rows.append([title, milliseconds(own), milliseconds(ours), f"{own / ours:.2f}×"])
+
+    edges, x, y = tensors(SCALE)
+    job = JOBS[framework](edges, x, y)
+    large = job, torch.arange(len(x)), SEEDS
+    add("A batch", *large, job.features, BATCHES)
+    if framework == "dgl":
+        add("A batch, not prefetched", *large, job.features, BATCHES, prefetches=False)
+    add("A training step", *large, stepper(job), STEPS)
+    for width in (CORA.features, FEATURES):
+        ends = torch.randint(CORA.nodes, (2, CORA.edges // 2))
+        job = JOBS[framework](
+            torch.cat([ends, ends.flip(0)], 1), torch.randn(CORA.nodes, width), y[: CORA.nodes]
+        )
+        seeds = torch.arange(CORA.nodes)
+        add(
+            f"Cora's size, {width:,} features", job, seeds, SMALL_BATCH, job.features, SMALL_BATCHES
+        )
     print_table(f"{framework}, {edges.shape[1]:,} edges", ["", "Its own", "Ours", "Ratio"], rows)
 
 

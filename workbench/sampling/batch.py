@@ -48,8 +48,8 @@ class EdgeLists(NamedTuple):
 
     nodes: Mapping[str, tuple[Any, Any]]
     """The ids, and the roots or None."""
-    edges: Mapping[EdgeType, tuple[Any, Any, Any]]
-    """The local ids of the neighbors, those of the nodes that drew them, and the edge ids."""
+    edges: Mapping[EdgeType, tuple[Any, Any]]
+    """Two rows of local ids, the neighbors' and those of the nodes that drew them; the edge ids."""
     nodes_met: Mapping[str, list[int]]
     """The count of seeds, and then that of all nodes after each hop."""
     edges_drawn: Mapping[EdgeType, list[int]]

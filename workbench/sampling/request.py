@@ -121,6 +121,13 @@ class Request(ReadOnlyFields):
         unknown = {name: value for name, value in found.items() if not getattr(self, name)}
         return replace(self, sampler=sampler, **unknown)
 
+    def for_batch(self, seeds: Mapping[str, Array], random_state: int, **more: Any) -> Self:
+        """As ``replace``, but quick, for a loader. ``hops`` and ``excluded`` stay as they are."""
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self), hops=self.hops, excluded=self.excluded)
+        vars(copied).update(more, seeds=seeds, random_state=random_state)
+        return copied
+
     @property
     def is_drop_in(self) -> bool:
         """Whether a framework's loader draws with our engine, so that it has none of its bugs."""

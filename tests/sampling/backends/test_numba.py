@@ -23,7 +23,7 @@ from workbench.graph.arrays import frozen
 from workbench.graph.counters import uniform
 from workbench.graph.index import Index
 from workbench.sampling.backends import logarithm
-from workbench.sampling.backends.cpu import backend, buffers, primitives, tables, threads
+from workbench.sampling.backends.cpu import backend, buffers, primitives, small, tables, threads
 from workbench.sampling.parsing import read_request
 from workbench.sampling.strategies import STRATEGIES
 
@@ -44,6 +44,26 @@ def check(state):
 def threaded(monkeypatch):
     monkeypatch.setattr(threads, "thread_count", lambda: 3)
     monkeypatch.setattr(backend, "PIECE", 500)
+    monkeypatch.setattr(small, "MOST_EDGES", -1)
+
+
+@pytest.fixture(params=["in one call", "in stages"])
+def either_way(request, monkeypatch):
+    if request.param == "in stages":
+        monkeypatch.setattr(small, "MOST_EDGES", -1)
+
+
+@pytest.mark.parametrize("like", ["default", "pyg"])
+@pytest.mark.parametrize("fanouts", [[0, 3], [3, 0], [70], [5, 4, 3]])
+@pytest.mark.parametrize("seeds", [[], [7, 2, 7], range(100)])
+def test_a_small_draw_takes_one_call(like, fanouts, seeds):
+    request = read_request(GRAPH, seeds, fanouts, like=like, direction="out", random_state=5)
+    assert_same_batch(
+        small.draw_small(GRAPH, request),
+        wb.sample(
+            GRAPH, seeds, fanouts, like=like, direction="out", random_state=5, backend="numpy"
+        ).batch,
+    )
 
 
 @pytest.mark.parametrize(("like", "strategy"), EVERY_RULE)
@@ -61,6 +81,7 @@ def test_agrees_at_any_thread_count(strategy, count, piece, state):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(threads, "thread_count", lambda: count)
         patch.setattr(backend, "PIECE", piece)
+        patch.setattr(small, "MOST_EDGES", -1)
         assert_agrees(NUMBA, *random_case(state, "default", strategy))
 
 
@@ -137,14 +158,14 @@ def test_an_interrupted_draw_leaves_nothing_behind(threaded, monkeypatch):
 
 
 @pytest.mark.parametrize("base", [2**31 - 5, 2**32 - 5])
-def test_marks_never_wrap_around(base):
+def test_marks_never_wrap_around(base, either_way):
     check(0)
     tables._idle[-1].base = base
     for state in range(3):
         check(state)
 
 
-def test_later_batches_leave_an_earlier_one_alone():
+def test_later_batches_leave_an_earlier_one_alone(either_way):
     def draw(state, backend):
         return wb.sample(GRAPH, range(3000), [15], random_state=state, backend=backend)
 
@@ -174,7 +195,7 @@ def test_a_hop_past_the_memory_limit_is_refused(fanout):
 @pytest.mark.parametrize(
     "damage", [{"indptr": [0, 9, 2]}, {"indptr": [-4, 1, 2]}, {"neighbors": [10**9, -1]}]
 )
-def test_a_damaged_index_raises_rather_than_crashes(damage):
+def test_a_damaged_index_raises_rather_than_crashes(damage, either_way):
     graph = wb.Graph.from_edges([0, 1], [0, 1])
     index = graph.edge_set().index("in")
     arrays = {name: getattr(index, name) for name in ("indptr", "neighbors", "edge_ids")}

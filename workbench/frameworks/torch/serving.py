@@ -22,12 +22,13 @@ from workbench.sampling.backends.cpu import MOST_THREADS
 from workbench.sampling.batch import Batch
 from workbench.sampling.conventions import DEFAULT
 from workbench.sampling.engine import draw
+from workbench.sampling.fanouts import ALL
 from workbench.sampling.request import Request
 from workbench.sampling.seeds import left_on_gpu, read_seeds
 
 Built = TypeVar("Built")
 
-LARGE_GATHER = 2**20
+LARGE_GATHER = 2**17
 """From this many bytes, our gather is faster than torch's."""
 
 
@@ -123,11 +124,25 @@ def draw_batch(graph: Graph, request: Request) -> Batch:
         return draw(graph, request, backend_for_loader(graph))
 
 
+def warm_up(graph: Graph, request: Request) -> None:
+    """Index, check the weights and load the kernels now, so that workers inherit all that."""
+    seeds = {t: np.arange(min(nodes.count, 1)) for t, nodes in graph.node_sets.items()}
+    edges = next(iter(graph.edge_sets.values())).in_place
+    times = edges.times
+    request = replace(request, seeds=seeds)
+    if times is not None:
+        request = replace(request, seed_times={t: s.astype(times.dtype) for t, s in seeds.items()})
+    draw_batch(graph, request)
+    if graph.gpu is None:
+        draw_batch(graph, replace(request, fanouts=(ALL,)))  # a large draw takes other kernels
+    else:
+        edges.xp.get_default_memory_pool().free_all_blocks()  # torch needs what the sorting took
+
+
 def is_large_gather(tensor: Any, rows: int) -> bool:
     """A worker's batch goes into shared memory, which the frameworks see to."""
     return (
         type(tensor) is torch.Tensor
-        and tensor.ndim > 1
         and rows * math.prod(tensor.shape[1:]) * tensor.element_size() >= LARGE_GATHER
         and tensor.layout == torch.strided
         and tensor.is_cpu

@@ -1,7 +1,7 @@
 """Tensors as the engine's arrays and back: NumPy's on the host, and CuPy's on a GPU.
 
-What a loader hands out is always memory of torch's own, so that it can be resized, saved and
-shared like any other tensor. The engine only fills it in.
+Where a framework hands out memory of torch's own, so do we, and the engine only fills it in. Such
+a tensor can be resized, saved and shared like any other.
 """
 
 import ctypes
@@ -81,13 +81,18 @@ def shared(tensor: Any, gpu: int | None) -> Array:
     return cupy.from_dlpack(plain.to(torch_device(gpu)))
 
 
-def tensor_of(array: Array, dtype: Any) -> Any:
+def tensor_of(array: Any, dtype: Any) -> Any:
     """Return a copy, where the array is."""
     if is_on_gpu(array):
         return torch.from_dlpack(array).to(dtype, copy=True)
-    tensor, values = empty(len(array), dtype=dtype)
+    tensor, values = empty(*array.shape, dtype=dtype)
     values[:] = array
     return tensor
+
+
+def handed_over(array: Any, dtype: Any) -> Any:
+    """Return an array that nothing else will use. A GPU's is copied, since streams differ."""
+    return tensor_of(array, dtype) if is_on_gpu(array) else torch.from_numpy(array).to(dtype)
 
 
 def empty(*shape: int, dtype: Any) -> tuple[Any, Array]:

@@ -1,14 +1,17 @@
 """A draw as DGL's blocks, which hold the graph's features lazily, as DGL's own do."""
 
+from collections.abc import Mapping
 from inspect import signature
 from typing import Any
 
 import dgl
 import torch
 from dgl.frame import Column
+from dgl.heterograph import DGLBlock
+from dgl.heterograph_index import create_unitgraph_from_csr
 
 from workbench.frameworks.torch.serving import gather, is_large_gather
-from workbench.frameworks.torch.sharing import tensor_of
+from workbench.frameworks.torch.sharing import handed_over, tensor_of
 from workbench.sampling.batch import Batch, Rows
 
 _UNCHECKED = (
@@ -59,44 +62,49 @@ def gathering(column: Any) -> GatheringColumn:
 
 def blocks_of(g: Any, batch: Batch) -> list[Any]:
     """Messages flow to the nodes that were expanded, so out-edges are turned around."""
+    dtype, device, step = g.idtype, g.device, 1 if batch.direction == "in" else -1
 
-    def tensor(ids: Any) -> Any:
-        """Each is a copy, so that an edit of one changes no other."""
-        return tensor_of(ids, g.idtype).to(g.device)
+    def nodes(counts: Mapping[str, int]) -> list[Any]:
+        """Each gets a copy of the ids, so that an edit of one changes no other."""
+        ids = {t: tensor_of(batch.nodes[t].ids[: counts[t]], dtype) for t in sorted(counts)}
+        return [_frame(g._node_frames[g.get_ntype_id(t)], ids[t].to(device), dgl.NID) for t in ids]
 
-    def in_order(rows: Rows) -> Any:
-        """Without these, DGL's kernels that read edge features find no edges."""
-        return torch.arange(len(rows.neighbors), dtype=g.idtype, device=g.device)
+    def columns(rows: Rows) -> tuple[Any, ...]:
+        """Without the last, DGL's kernels that read edge features find no edges."""
+        in_order = torch.arange(len(rows.neighbors), dtype=dtype, device=device)
+        return *(handed_over(a, dtype).to(device) for a in (rows.indptr, rows.neighbors)), in_order
 
-    blocks, destinations = [], {name: table.num_seeds for name, table in batch.nodes.items()}
-    for hop, sources in zip(batch.hops, batch.met, strict=True):
-        step = 1 if batch.direction == "in" else -1
-        rows = {tuple(edge_type)[::step]: (edge_type, drawn) for edge_type, drawn in hop.items()}
-        block = dgl.create_block(
-            {
-                t: ("csc", (tensor(r.indptr), tensor(r.neighbors), in_order(r)))
-                for t, (_, r) in rows.items()
-            },
-            dict(sources),
-            dict(destinations),
-            **_UNCHECKED,
+    blocks = []
+    seeds = {name: table.num_seeds for name, table in batch.nodes.items()}
+    for hop, sources, destinations in zip(batch.hops, batch.met, (seeds, *batch.met), strict=False):
+        own_types = dict(sorted((tuple(edge_type)[::step], edge_type) for edge_type in hop))
+        block = _block(
+            {t: columns(hop[own]) for t, own in own_types.items()}, sources, destinations
         )
-        block._node_frames = [
-            _frame(
-                g._node_frames[g.get_ntype_id(name)],
-                tensor(batch.nodes[name].ids[: counts[name]]),
-                dgl.NID,
-            )
-            for names, counts in ((block.srctypes, sources), (block.dsttypes, destinations))
-            for name in names
-        ]
+        block._node_frames = nodes(sources) + nodes(destinations)
         block._edge_frames = [
-            _frame(g._edge_frames[g.get_etype_id(tuple(own))], tensor(drawn.edge_ids), dgl.EID)
-            for own, drawn in map(rows.__getitem__, block.canonical_etypes)
+            _frame(
+                g._edge_frames[g.get_etype_id(tuple(own))],
+                handed_over(hop[own].edge_ids, dtype).to(device),
+                dgl.EID,
+            )
+            for own in own_types.values()
         ]
         blocks.append(block)
-        destinations = dict(sources)
     return blocks[::-1]
+
+
+def _block(
+    columns: Mapping[Any, Any], sources: Mapping[str, int], destinations: Mapping[str, int]
+) -> Any:
+    """Its types stand in sorted order. ``create_block`` alone takes longer than a small draw."""
+    if len(columns) > 1 or len(sources) > 1:
+        edges = {edge_type: ("csc", own) for edge_type, own in columns.items()}
+        return dgl.create_block(edges, dict(sources), dict(destinations), **_UNCHECKED)
+    (((name, relation, _), own),) = columns.items()
+    formats = ["coo", "csr", "csc"]
+    structure = create_unitgraph_from_csr(2, sources[name], destinations[name], *own, formats, True)
+    return DGLBlock(structure, ([name], [name]), [relation])
 
 
 def _frame(whole: Any, ids: Any, id_name: str) -> Any:

@@ -18,6 +18,7 @@ from workbench.frameworks.torch.serving import (
     draw_batch,
     is_ids_on,
     next_key,
+    warm_up,
     weights_state,
 )
 from workbench.frameworks.torch.sharing import on_torchs_stream, shared
@@ -49,11 +50,10 @@ class NeighborSampler(dgl.dataloading.NeighborSampler):  # type: ignore[misc]
     def sample_blocks(self, g: Any, seed_nodes: Any, exclude_eids: Any = None) -> Any:
         with on_torchs_stream(gpu := gpu_of_graph(g)):
             graph = self._graph_of(g, gpu)
-            request = replace(
-                self._request_on(graph),
-                seeds=batch_seeds(graph, seed_nodes),
+            request = self._request_on(graph).for_batch(
+                batch_seeds(graph, seed_nodes),
+                stream(next_key(), Purpose.BATCH, current_rank(self._rank)),
                 exclude_ids=_read_edge_ids(graph, exclude_eids),
-                random_state=stream(next_key(), Purpose.BATCH, current_rank(self._rank)),
             )
             blocks = blocks_of(g, draw_batch(graph, request))
         if self.output_device is not None:
@@ -116,8 +116,7 @@ def _load_kernels(replaces: bool, is_weighted: bool) -> None:
         ends = torch.zeros(LARGE_FOR_LOADER, dtype=dtype, device="cpu")
         graph = shared_graph(dgl.graph((ends, ends)), "in", None)
         graph = weighted(graph, "in", {}) if is_weighted else graph
-        request = _read_request(graph, [2], is_weighted, replaces, "in")
-        draw_batch(graph, replace(request, seeds=batch_seeds(graph, [0])))
+        warm_up(graph, _read_request(graph, [2], is_weighted, replaces, "in"))
 
 
 def _read_edge_ids(graph: Graph, given: Any) -> dict[EdgeType, Array]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 
 from workbench.frameworks.torch.serving import draw_batch
@@ -21,7 +20,10 @@ from workbench.sampling.request import Request
 def draw_edge_lists(graph: Graph, request: Request) -> EdgeLists:
     dtype = _dtype(graph)
     if graph.gpu is not None:
-        return on_gpu(graph).edge_lists(graph, request, partial(empty_on_gpu, graph.gpu, dtype))
+        drawn = on_gpu(graph).edge_lists(graph, request, partial(empty_on_gpu, graph.gpu, dtype))
+        for ends, ids in drawn.edges.values():
+            ends.resize_(2, len(ids))
+        return drawn
     batch = draw_batch(graph, request)
     hops = {t: [hop[t] for hop in batch.hops] for t in graph.edge_types}
     return EdgeLists(
@@ -37,12 +39,9 @@ def draw_induced(graph: Graph, request: Request) -> EdgeLists:
     batch, dtype, lists = draw_batch(graph, request), _dtype(graph), {}
     for t, edges in graph.edge_sets.items():
         rows = induced_rows(edges.in_place, batch.nodes[t.src].ids, batch.nodes[t.dst].ids)
-        columns: Any = (
-            rows.neighbors,
-            cells(rows.indptr, array_module(rows.indptr))[0],
-            rows.edge_ids,
-        )
-        lists[t] = tuple(tensor_of(column, dtype) for column in columns)
+        xp = array_module(rows.indptr)
+        ends = xp.stack([rows.neighbors, cells(rows.indptr, xp)[0]])
+        lists[t] = tensor_of(ends, dtype), tensor_of(rows.edge_ids, dtype)
     return EdgeLists(_nodes(batch, dtype), lists, {}, {})
 
 
@@ -57,13 +56,11 @@ def _nodes(batch: Batch, dtype: Any) -> dict[str, tuple[Any, Any]]:
     }
 
 
-def _joined(hops: Sequence[Rows], dtype: Any) -> tuple[Any, Any, Any]:
-    total, start = sum(len(rows.neighbors) for rows in hops), 0
-    tensors, (neighbors, centers, ids) = zip(
-        *(empty(total, dtype=dtype) for _ in range(3)), strict=True
-    )
+def _joined(hops: Sequence[Rows], dtype: Any) -> tuple[Any, Any]:
+    total, start = sum([len(rows.neighbors) for rows in hops]), 0
+    (edge_index, ends), (edge_ids, ids) = empty(2, total, dtype=dtype), empty(total, dtype=dtype)
     for rows in hops:
         span = slice(start, start := start + len(rows.neighbors))
-        neighbors[span], ids[span] = rows.neighbors, rows.edge_ids
-        centers[span] = np.repeat(rows.frontier, rows.indptr[1:] - rows.indptr[:-1])
-    return tensors
+        ends[0, span], ids[span] = rows.neighbors, rows.edge_ids
+        ends[1, span] = rows.frontier.repeat(rows.indptr[1:] - rows.indptr[:-1])
+    return edge_index, edge_ids

@@ -1,80 +1,120 @@
-"""What PyG's own gather does not do: be fast on the host, and cut a torch ``adj_t``."""
+"""Cut a graph's attributes to a batch, by PyG's rules. What else a batch holds, PyG adds.
+
+PyG asks anew for every batch what each attribute is. Here that is kept while the shapes stay.
+"""
 
 import copy
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
+from torch_geometric.loader.utils import index_select
 
 from workbench.findings import Fix, refusal
-from workbench.frameworks.pyg.graphs import is_data, is_typed
-from workbench.frameworks.torch.serving import gather, is_large_gather
+from workbench.frameworks.torch.serving import Kept, gather, is_large_gather
 
 
-def gathered(data: Any, out: Any, by_pyg: Callable[[Any], Any]) -> Any:
-    """Let PyG make the batch from a copy of ``data`` that has stand-ins, and then fill those."""
-    if not is_data(data):
-        return by_pyg(data)
-    light, large, matrices = copy.copy(data), [], []
-    for store in data.stores:
-        own = _store(light, store._key)
-        for name, ids in _large_tensors(store, out):
-            own[name] = store[name][:, :0]
-            large.append((store._key, name, gather(store[name], ids)))
-        if isinstance(matrix := store.get("adj_t"), torch.Tensor):
-            own.edge_index = torch.zeros((), dtype=torch.long).expand(2, len(values_of(matrix)))
-            del own["adj_t"]
-            if not is_typed(data) and "x" not in store:
-                own.num_nodes = data.num_nodes
-            matrices.append((store._key, matrix))
-    batch = by_pyg(light)
-    for key, name, rows in large:
-        _store(batch, key)[name] = rows
-    for key, matrix in matrices:
-        _cut(matrix, own := _store(batch, key), _of_type(out.edge, key))
-        if "edge_index" not in _store(data, key):
-            del own["edge_index"]
-    return batch
+class Roles(NamedTuple):
+    """The attributes of one store that have a value for each node or edge, and on which axis."""
+
+    of_nodes: dict[str, int]
+    of_edges: dict[str, int]
+
+    @classmethod
+    def of(cls, store: Any) -> "Roles":
+        def axes(test: Callable[[str], bool]) -> dict[str, int]:
+            names = [name for name in store if name not in _STRUCTURE and test(name)]
+            return {name: store._parent().__cat_dim__(name, store[name], store) for name in names}
+
+        return cls(axes(store.is_node_attr), axes(store.is_edge_attr))
 
 
-def values_of(matrix: Any) -> Any:
-    """Return the values of a torch ``adj_t``, which stand in the order of its edge ids."""
-    if matrix.layout == torch.sparse_csr or (matrix.is_sparse and matrix.is_coalesced()):
-        return matrix.values()
-    raise refusal(
-        "invalid-argument",
-        "adj_t must be a CSR tensor, a coalesced COO tensor or torch-sparse's SparseTensor.",
-        fixes=[Fix("Convert it", "data.adj_t = data.adj_t.to_sparse_csr()")],
-        argument="data",
+_STRUCTURE = ("edge_index", "adj_t", "num_nodes")
+
+
+class Gatherer:
+    def __init__(self) -> None:
+        self._roles: dict[Any, Kept[Roles]] = {}
+
+    def __call__(self, data: Any, out: Any, by_pyg: Callable[[Any], Any]) -> Any:
+        """``by_pyg`` makes a batch of a graph. It is given one that has no attributes."""
+        bare = copy.copy(data)
+        for store in bare.stores:
+            store._mapping.clear()
+        batch = by_pyg(bare)
+        for store in data.stores:
+            own = (batch.stores[0] if store._key is None else batch[store._key])._mapping
+            added = {k: v for k, v in own.items() if k not in ("n_id", "e_id") or k not in store}
+            own.clear()
+            own.update(self._cut(store, out) | added)
+        return batch
+
+    def _cut(self, store: Any, out: Any) -> dict[str, Any]:
+        values, key = dict(store._mapping), store._key
+        if key is None and isinstance(out.node, dict):  # what belongs to a typed graph as a whole
+            return values
+        shapes = [(name, getattr(value, "shape", type(value))) for name, value in values.items()]
+        roles = self._roles.setdefault(key, Kept()).get(tuple(shapes), lambda: Roles.of(store))
+        if not isinstance(key, tuple):
+            nodes = _of_type(out.node, key)
+            values |= {n: _select(values[n], nodes, axis) for n, axis in roles.of_nodes.items()}
+            if "num_nodes" in values:
+                values["num_nodes"] = len(nodes)
+        if not isinstance(key, str):
+            src, dst, ids = (_of_type(part, key) for part in (out.row, out.col, out.edge))
+            values |= {n: _select(values[n], ids, axis) for n, axis in roles.of_edges.items()}
+            if "edge_index" in values:
+                values["edge_index"] = _stacked(src, dst).to(values["edge_index"].device)
+            if "adj_t" in values:
+                size = [len(_of_type(out.node, end)) for end in (key or (None,) * 3)[::-2]]
+                values["adj_t"] = _cut_matrix(values["adj_t"], src, dst, ids, size)
+        return {name: value for name, value in values.items() if value is not None}
+
+
+def _of_type(ids: Any, key: Any) -> Any:
+    """A transform of the sampler's output may have dropped a type."""
+    if not isinstance(ids, dict):
+        return ids
+    return ids[key] if key in ids else torch.empty(0, dtype=torch.long)
+
+
+def _select(values: Any, ids: Any, axis: int) -> Any:
+    if ids is None:
+        return None
+    if axis in (0, -getattr(values, "ndim", 0)) and is_large_gather(values, len(ids)):
+        return gather(values, ids)
+    return index_select(values, ids.to(getattr(values, "device", "cpu")), dim=axis)
+
+
+def _stacked(src: Any, dst: Any) -> Any:
+    """Our sampler's two are the rows of one tensor already."""
+    both = src._base
+    is_whole = (
+        both is not None and both is dst._base and both.shape == (2, len(src)) == (2, len(dst))
     )
+    if is_whole and (src.storage_offset(), dst.storage_offset()) == (0, len(src)):
+        return both
+    return torch.stack([src, dst])
 
 
-def _large_tensors(store: Any, out: Any) -> Iterator[tuple[str, Any]]:
-    for by_type, test in ((out.node, "is_node_attr"), (out.edge, "is_edge_attr")):
-        ids = _of_type(by_type, store._key)
-        for name, value in () if ids is None else store.items():
-            is_large = is_large_gather(value, len(ids)) and getattr(store, test)(name)
-            if is_large and store._parent().__cat_dim__(name, value, store) == 0:
-                yield name, ids
-
-
-def _cut(matrix: Any, store: Any, edge_ids: Any) -> None:
-    (src, dst), (sources, destinations) = store.edge_index.to(matrix.device), store.size()
-    order = (dst * sources + src).argsort(stable=True)
-    values = values_of(matrix)[edge_ids.to(matrix.device)[order]]
-    size = (destinations, sources, *values.shape[1:])
+def _cut_matrix(matrix: Any, src: Any, dst: Any, edge_ids: Any, size: list[int]) -> Any:
+    """A matrix's values stand in the order of its edge ids. PyG itself cuts only torch-sparse's."""
+    if not isinstance(matrix, torch.Tensor):
+        values, (dst, src) = matrix.storage.value(), torch.stack([dst, src]).to(matrix.device())
+        values = None if values is None else _select(values, edge_ids, 0)
+        return type(matrix)(dst, None, src, values, size, is_sorted=False, trust_data=True)
+    if not (matrix.layout == torch.sparse_csr or (matrix.is_sparse and matrix.is_coalesced())):
+        raise refusal(
+            "invalid-argument",
+            "adj_t must be a CSR tensor, a coalesced COO tensor or torch-sparse's SparseTensor.",
+            fixes=[Fix("Convert it", "data.adj_t = data.adj_t.to_sparse_csr()")],
+            argument="data",
+        )
+    src, dst, edge_ids = (ids.to(matrix.device) for ids in (src, dst, edge_ids))
+    order = (dst.long() * size[1] + src).argsort(stable=True)
+    src, dst, values = src[order], dst[order], matrix.values()[edge_ids[order]]
+    shape = (*size, *values.shape[1:])
     if matrix.is_sparse:
-        store.adj_t = torch.sparse_coo_tensor(
-            torch.stack([dst, src])[:, order], values, size
-        ).coalesce()
-    else:
-        starts = torch.searchsorted(dst[order], torch.arange(destinations + 1, device=dst.device))
-        store.adj_t = torch.sparse_csr_tensor(starts, src[order], values, size)
-
-
-def _store(data: Any, key: Any) -> Any:
-    return data.stores[0] if key is None else data[key]
-
-
-def _of_type(values: Any, key: Any) -> Any:
-    return values.get(key) if isinstance(values, dict) else values
+        return torch.sparse_coo_tensor(torch.stack([dst, src]), values, shape).coalesce()
+    starts = torch.searchsorted(dst, torch.arange(size[0] + 1, device=dst.device))
+    return torch.sparse_csr_tensor(starts.to(src.dtype), src, values, shape)

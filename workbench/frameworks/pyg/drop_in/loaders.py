@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 import torch_geometric.loader as pyg
+from torch_geometric.data.data import BaseData
 
 from workbench.findings import refusal
 from workbench.frameworks.pyg.drop_in.epochs import KeyedBatches, Positions, epoch_key, seeded_by
-from workbench.frameworks.pyg.drop_in.gathering import gathered
+from workbench.frameworks.pyg.drop_in.gathering import Gatherer
 from workbench.frameworks.pyg.drop_in.sampler import EngineSampler
 from workbench.frameworks.torch.serving import checked_seeds
 from workbench.graph.ids import as_array
@@ -21,7 +22,7 @@ class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]
 
     def _use(self, sampler: Any) -> None:
         self._structure = sampler.structure if isinstance(sampler, EngineSampler) else None
-        self._batches = KeyedBatches()
+        self._batches, self._gather = KeyedBatches(), Gatherer()
         self.__dict__["dataset"] = Positions(self.dataset)  # a DataLoader forbids setting it
 
     @property
@@ -42,7 +43,7 @@ class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]
             return super().collate_fn(index)
 
     def filter_fn(self, out: Any) -> Any:
-        if not self._structure:
+        if not (self._structure and isinstance(self.data, BaseData)):
             return super().filter_fn(out)
         if self.transform_sampler_output:
             out = self.transform_sampler_output(out)
@@ -52,7 +53,7 @@ class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]
             plain.__dict__.update(data=data, transform=None, transform_sampler_output=None)
             return super(_OnEngine, plain).filter_fn(out)
 
-        batch = gathered(self.data, out, by_pyg)
+        batch = self._gather(self.data, out, by_pyg)
         return batch if self.transform is None else self.transform(batch)
 
 

@@ -6,20 +6,19 @@ from collections.abc import Mapping
 from operator import sub
 from typing import Any
 
-import numpy as np
 from torch_geometric.sampler import HeteroSamplerOutput, NeighborSampler, SamplerOutput
 from torch_geometric.sampler.base import DataType, SubgraphType
 
 from workbench.findings import Fix, one_of, refusal
 from workbench.frameworks.pyg.drop_in.edge_lists import draw_edge_lists, draw_induced
 from workbench.frameworks.pyg.drop_in.graphs import Structure
-from workbench.frameworks.torch.serving import batch_seeds, next_key
+from workbench.frameworks.torch.serving import Kept, batch_seeds, next_key, warm_up
 from workbench.frameworks.torch.sharing import on_torchs_stream
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.gpu import array_module
 from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType
-from workbench.sampling.fanouts import Fanout, read_fanouts
+from workbench.sampling.fanouts import read_fanouts
 from workbench.sampling.parsing import read_request, read_seed_times
 from workbench.sampling.request import Request
 
@@ -66,26 +65,9 @@ class EngineSampler(NeighborSampler):  # type: ignore[misc]
         if self.disjoint and self.subgraph_type == SubgraphType.induced:
             message = "An induced subgraph cannot be disjoint, or be sampled by time."
             raise refusal("invalid-argument", message, argument="subgraph_type")
-        strategy = "weighted" if structure.weights else "uniform"
-        known = read_request(graph, like="pyg", strategy=strategy)
-        self._known = dataclasses.replace(
-            known, in_index_order=True, rereads_weights=bool(structure.weights)
-        )
-        self._warm_up(graph)
-
-    def _warm_up(self, graph: Graph) -> None:
-        """Index, check the weights and load the kernels now, so that workers inherit all that."""
-        seeds = {t: np.arange(min(nodes.count, 1)) for t, nodes in graph.node_sets.items()}
+        self._settings = Kept[Request]()
         with on_torchs_stream(graph.gpu):
-            some = next(iter(graph.edge_sets.values())).in_place
-            times = (
-                {t: ids.astype(some.times.dtype) for t, ids in seeds.items()}
-                if some.times is not None
-                else None
-            )
-            draw_edge_lists(graph, self._request(graph, seeds, times, key=0))
-            if graph.gpu is not None:  # sorting took far more than drawing will, and torch needs it
-                some.xp.get_default_memory_pool().free_all_blocks()
+            warm_up(graph, self._request(graph))
 
     def sample_from_edges(self, *args: Any, **kwargs: Any) -> Any:
         """PyG draws negatives on the host, and by time it needs their nodes' times there too."""
@@ -100,14 +82,16 @@ class EngineSampler(NeighborSampler):  # type: ignore[misc]
         with on_torchs_stream(graph.gpu):
             seeds = batch_seeds(graph, seed)
             times = self._seed_times(graph, seeds, seed_time) if self.is_temporal else None
-            request = self._request(graph, seeds, times, next_key())
+            request = self._request(graph).for_batch(seeds, next_key(), seed_times=times)
             is_induced = self.subgraph_type == SubgraphType.induced
             drawn = (draw_induced if is_induced else draw_edge_lists)(graph, request)
-        fields: dict[str, Mapping[Any, Any]] = {"node": {t: n[0] for t, n in drawn.nodes.items()}}
+        fields: dict[str, dict[Any, Any]] = {"row": {}, "col": {}, "edge": {}}
+        fields["node"] = {t: ids for t, (ids, _) in drawn.nodes.items()}
         if self.disjoint:
             fields["batch"] = {t: roots for t, (_, roots) in drawn.nodes.items()}
-        for place, name in enumerate(("row", "col", "edge")):
-            fields[name] = {t: drawn.edges[t][place] for t in structure.edge_types}
+        for edge_type in structure.edge_types:
+            ends, fields["edge"][edge_type] = drawn.edges[edge_type]
+            fields["row"][edge_type], fields["col"][edge_type] = ends.unbind()
         if not is_induced:
             fields["num_sampled_edges"] = {t: drawn.edges_drawn[t] for t in structure.edge_types}
             fields["num_sampled_nodes"] = {
@@ -116,23 +100,30 @@ class EngineSampler(NeighborSampler):  # type: ignore[misc]
         output = HeteroSamplerOutput if structure.is_typed else SamplerOutput
         return output(**{name: self._as_pyg(by_type) for name, by_type in fields.items()})
 
-    def _request(self, graph: Graph, seeds: Mapping[str, Array], times: Any, key: int) -> Request:
-        takes_last = self.temporal_strategy == "last"
-        return dataclasses.replace(
-            self._known,
-            seeds=seeds,
-            seed_times=times,
-            fanouts=self._fanouts(graph),
-            replace=bool(self.replace),
-            disjoint=bool(self.disjoint),
-            newest_only=self.structure.timed_types if takes_last else (),
-            random_state=key,
+    def _request(self, graph: Graph) -> Request:
+        """Read the settings, which may be changed between batches, whenever they have been."""
+        given = self.num_neighbors.get_values(self.edge_types if self.structure.is_typed else None)
+        replace, disjoint, takes_last = (
+            bool(self.replace),
+            bool(self.disjoint),
+            self.temporal_strategy == "last",
         )
 
-    def _fanouts(self, graph: Graph) -> tuple[Fanout, ...]:
-        given = self.num_neighbors.get_values(self.edge_types if self.structure.is_typed else None)
-        has_hops = any(map(len, given.values())) if isinstance(given, dict) else len(given)
-        return tuple(read_fanouts(graph, given, self._known.convention) if has_hops else ())
+        def read() -> Request:
+            is_weighted = bool(self.structure.weights)
+            known = read_request(graph, like="pyg", strategy="weighted" if is_weighted else None)
+            has_hops = any(map(len, given.values())) if isinstance(given, dict) else len(given)
+            return dataclasses.replace(
+                known,
+                fanouts=tuple(read_fanouts(graph, given, known.convention) if has_hops else ()),
+                replace=replace,
+                disjoint=disjoint,
+                newest_only=self.structure.timed_types if takes_last else (),
+                in_index_order=True,
+                rereads_weights=is_weighted,
+            )
+
+        return self._settings.get((repr(given), replace, disjoint, takes_last), read)
 
     def _seed_times(self, graph: Graph, seeds: Mapping[str, Array], given: Any) -> Any:
         if given is None:

@@ -5,14 +5,18 @@ from itertools import pairwise
 
 import numpy as np
 
+from workbench.graph import Graph
 from workbench.graph.arrays import Array, pointers
 from workbench.sampling.backends.arrays import ArrayBackend, Drawn, require_hop_fits
 from workbench.sampling.backends.choosing import HopRule
 from workbench.sampling.backends.copies import in_slot_order, scores_by_slot
 from workbench.sampling.backends.cpu import scored, slots, tables, threads, uniform
 from workbench.sampling.backends.cpu.buffers import empty
+from workbench.sampling.backends.cpu.small import draw_small
 from workbench.sampling.backends.numbering import Numbering
+from workbench.sampling.batch import Batch
 from workbench.sampling.eligibility import Eligible, Filter
+from workbench.sampling.request import Request
 
 PIECE = 2**15
 """The edges in one thread's piece of a hop: its results stay in the cache until relabeled."""
@@ -26,6 +30,9 @@ _NO_GAPS = np.empty(0, np.int64)
 class NumbaBackend(ArrayBackend):
     def __init__(self) -> None:
         super().__init__("numba", np)
+
+    def draw_at_once(self, graph: Graph, request: Request) -> Batch | None:
+        return draw_small(graph, request)
 
     def eligible(self, limits: Filter, nodes: Array, roots: Array | None) -> Eligible:
         index, starts, counts = limits.index, empty(len(nodes)), empty(len(nodes))

@@ -5,7 +5,7 @@ from workbench.graph.compiling import kernel
 from workbench.sampling.backends.cpu import threads
 from workbench.sampling.backends.cpu.primitives import prefetch, u64
 
-PIECE_BYTES, BYTES_AHEAD, CACHE_LINE = 2**22, 6400, 64
+PIECE_BYTES, BYTES_AHEAD, CACHE_LINE = 2**21, 6400, 64
 
 
 def take_rows(matrix: Array, ids: Array, out: Array) -> None:

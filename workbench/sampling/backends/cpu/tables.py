@@ -22,7 +22,7 @@ MOST_DIRECT = 2**27
 
 
 @dataclass
-class _Marks:
+class Marks:
     """A node's mark is ``base`` plus its local id. One below ``base`` is from an earlier batch.
 
     So nothing is cleared between batches, and the same marks serve any graph.
@@ -32,17 +32,22 @@ class _Marks:
     base: int = 1
 
 
-_idle: list[_Marks] = []
+_idle: list[Marks] = []
 """Marks that no batch is using. An interrupted batch never hands its own back."""
 
 
-def _borrow(num_nodes: int) -> _Marks:
+def borrow(num_nodes: int) -> Marks:
     try:
         found = _idle.pop()  # atomic, so there is no lock for a fork to inherit
     except IndexError:
-        return _Marks(np.zeros(num_nodes, np.uint32))
+        return Marks(np.zeros(num_nodes, np.uint32))
     fits = len(found.marks) >= num_nodes and found.base < 2**31
-    return found if fits else _Marks(np.zeros(num_nodes, np.uint32))
+    return found if fits else Marks(np.zeros(num_nodes, np.uint32))
+
+
+def give_back(borrowed: Marks, used: int) -> None:
+    borrowed.base += used
+    _idle.append(borrowed)
 
 
 class DirectNumbering(Numbering):
@@ -50,8 +55,8 @@ class DirectNumbering(Numbering):
 
     def __init__(self, num_nodes: int, seeds: Array) -> None:
         super().__init__(num_nodes, seeds, None)
-        self._room, self._borrowed = seeds, _borrow(num_nodes + 1)
-        _mark_seeds(self._borrowed.marks, self._borrowed.base, seeds)
+        self._room, self._borrowed = seeds, borrow(num_nodes + 1)
+        mark_seeds(self._borrowed.marks, self._borrowed.base, seeds)
 
     def reserve(self, more: int) -> None:
         """Make room to add that many ids, in any number of calls."""
@@ -69,22 +74,21 @@ class DirectNumbering(Numbering):
     def relabel(self, ids: Array) -> None:
         """Replace ids, for which room is reserved, by local ids."""
         marks, base = self._borrowed.marks[: max(self.num_nodes, 1)], self._borrowed.base
-        self.ids = self._room[: _relabel_directly(marks, base, self._room, len(self), ids)]
+        self.ids = self._room[: relabel_directly(marks, base, self._room, len(self), ids)]
 
     def close(self) -> None:
-        self._borrowed.base += len(self)
-        _idle.append(self._borrowed)
+        give_back(self._borrowed, len(self))
         del self._borrowed
 
 
 @kernel
-def _mark_seeds(marks: Array, base: int, seeds: Array) -> None:
+def mark_seeds(marks: Array, base: int, seeds: Array) -> None:
     for local in range(len(seeds) - 1, -1, -1):  # backward, so a repeated seed keeps its first
         marks[seeds[local]] = base + local
 
 
 @kernel
-def _relabel_directly(marks: Array, base: int, nodes: Array, count: int, ids: Array) -> int:
+def relabel_directly(marks: Array, base: int, nodes: Array, count: int, ids: Array) -> int:
     """Whether a node is new is a coin toss, so it is never branched on. Return the new count."""
     for at in range(len(ids)):
         look_ahead(marks, ids, at)

@@ -54,18 +54,18 @@ class CudaBackend(ArrayBackend):
     def edge_lists(
         self, graph: Graph, request: Request, empty: Callable[[int], tuple[Any, int]]
     ) -> EdgeLists:
-        """Draw into the caller's arrays. ``empty`` returns one of ``dtype``, and its address."""
+        """Draw into the caller's flat arrays. ``empty`` gives one of ``dtype``, and its address."""
         with self._drawn(graph, request) as plan:
             steps = {t: [hop[t] for hop in plan.hops] for t in graph.edge_types}
             groups = [*_node_groups(plan)]
             for own in steps.values():
-                groups.append([Piece(step.neighbors, plan[step.size]) for step in own])
-                groups.append([Piece(step.centers, plan[step.size]) for step in own])
+                neighbors = [Piece(step.neighbors, plan[step.size]) for step in own]
+                groups.append(neighbors + [Piece(step.centers, plan[step.size]) for step in own])
                 groups.append([Piece(step.edge_ids, plan[step.size]) for step in own])
             take = iter(plan.copy_out(groups, empty)).__next__
             return EdgeLists(
                 {t: (take(), take() if request.has_copies else None) for t in plan.tables},
-                {t: (take(), take(), take()) for t in steps},
+                {t: (take(), take()) for t in steps},
                 {t: [plan[sizes[t]] for sizes in plan.met] for t in plan.tables},
                 {t: [plan[step.size] for step in own] for t, own in steps.items()},
             )
