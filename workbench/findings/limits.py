@@ -2,8 +2,10 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 import psutil
 
@@ -14,10 +16,34 @@ from workbench.findings.words import byte_size
 SETTING = "WORKBENCH_MEMORY_GB"
 """An environment variable, so that worker processes inherit it."""
 
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_MOUNT = Path("/sys/fs/cgroup")
+
 
 @cache
 def _host_bytes() -> int:
-    return int(psutil.virtual_memory().total)
+    """Return the machine's memory, or the part that a container or a batch job is allowed."""
+    sizes = [int(psutil.virtual_memory().total)]
+    for file in _cgroup_limit_files():
+        with suppress(OSError, ValueError):  # a group with no limit has no file, or says "max"
+            sizes.append(int(file.read_text()))
+    return min(sizes)
+
+
+def _cgroup_limit_files() -> Iterator[Path]:
+    """Yield where the limit would stand for this process's cgroup, and for each one above it.
+
+    A container may be told its group's path on the host, yet have that group mounted as the top.
+    """
+    with suppress(OSError):  # only Linux has cgroups
+        for line in os.fsdecode(_OWN_CGROUPS.read_bytes()).splitlines():
+            _, controllers, path = line.split(":", 2)
+            own = Path(path.lstrip("/"))
+            for group in (own, *own.parents):
+                if not controllers:  # version 2
+                    yield _CGROUP_MOUNT / group / "memory.max"
+                elif "memory" in controllers.split(","):
+                    yield _CGROUP_MOUNT / "memory" / group / "memory.limit_in_bytes"
 
 
 def memory_limit(gpu_bytes: int | None = None) -> float:
