@@ -111,3 +111,49 @@ def test_graphology_directions(read, kind, flags, count):
     nodes = [{"key": key} for key in "abc"]
     graph = read(json.dumps({"options": {"type": kind}, "nodes": nodes, "edges": edges}))
     assert graph.num_edges == count and not graph.edge_data
+
+
+@pytest.mark.parametrize(
+    ("times", "read_as"),
+    [
+        ('intervals="[1.0, 2.0], [4.0,5.0]"', {"start": [1], "end": [2]}),
+        ('intervals="&lt;[10.0, 12.0]; (9.0, 9.5)>"', {"start": [9], "end": [9.5]}),
+        ('intervals="[2024-05-01, 2024-06-01];[2023-01-01, 2023-02-01]"',
+         {"start": ["2023-01-01"], "end": ["2023-02-01"]}),
+    ],
+)  # fmt: skip
+def test_gexf_intervals_give_the_earliest(read, times, read_as):
+    graph = read(gexf(f'<edge source="a" target="b" {times}/>'))
+    assert graph.times is None and columns(graph.edge_data) == read_as
+    assert [note.code for note in warnings_of(graph)] == ["not-read"]
+
+
+def test_gexf_lists_of_times_may_be_unordered_empty_or_broken(read):
+    edge = '<edge source="a" target="b" {}/>'.format
+    assert read(gexf(edge('timestamps="&lt;[10.0, 9.0]>"'))).times.tolist() == [9]
+    for name in ("intervals", "timestamps"):
+        graph = read(gexf(edge(f'{name}="&lt;empty>"')))
+        assert graph.times is None and not graph.edge_data and not warnings_of(graph)
+    found = refused("unreadable-file", read, gexf(edge('intervals="[1, 2, 4]"')))
+    assert "[1, 2, 4]" in found.message
+
+
+def test_a_pajek_matrix_of_two_modes(read):
+    graph = read(content := "*Vertices 5 2\n*Matrix\n1 0 2\n0 3 0\n")
+    assert pairs(graph) == [(1, 3), (1, 5), (2, 4), (3, 1), (5, 1), (4, 2)]
+    assert graph.weights.tolist() == [1, 2, 3] * 2
+    assert graph.node_data["mode"].tolist() == [0, 0, 1, 1, 1]
+    assert pairs(read("*Vertices 2 1\n*Matrix\n0 1\n0 0\n")) == [(1, 2)]
+    for wrong, cause in [
+        (content + "1 1 1\n", "only 2 rows"),
+        (content.removesuffix("0 3 0\n"), "1 row short"),
+        (content.replace("0 3 0", "*Arcs"), "1 more row"),
+        (content.replace("0 3 0", "0 3"), "3 values"),
+    ]:
+        assert cause in refused("unreadable-file", read, wrong).message
+
+
+def test_signs_in_pajeks_lists_are_dropped(read):
+    graph = read("*Vertices 3\n*Arcslist\n-1 2 -3\n*Edgeslist\n2 -3\n")
+    assert pairs(graph) == [(1, 2), (1, 3), (2, 3), (3, 2)] and graph.weights is None
+    refused("unreadable-file", read, "*Vertices 3\n*Arcs\n-1 2\n")

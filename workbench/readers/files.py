@@ -5,6 +5,7 @@ import codecs
 import gzip
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -140,3 +141,17 @@ def read_whole(path: Path, stream: IO[Any], swell: int) -> Any:
         chunks.append(chunk)
         require_memory(swell * (size := size + len(chunk)), f"Reading {path.name}")
     return chunks[0][:0].join(chunks)
+
+
+def read_lines(
+    path: Path, encoding: str | None, *, swell: int, comments: str
+) -> Iterator[tuple[int, str]]:
+    """Yield each line with its number, but for blank ones and those that begin with a mark."""
+    with open_text(path, encoding) as stream:
+        text = read_whole(path, stream, swell)
+    number, done = 1, 0
+    with meter(path.name, len(text)) as advance:
+        for line in re.finditer(rf"(?m)^[^\S\n]*+[^\s{re.escape(comments)}].*", text):
+            number += text.count("\n", done, line.start())
+            advance(done := line.start())
+            yield number, line[0]

@@ -3,7 +3,9 @@
 An ``<edge>`` is one edge. Of what changes over time, the first value is read, and that is said.
 """
 
+import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -105,12 +107,11 @@ class _Reader:
     def _times(self, element: Any) -> dict[str, Any]:
         """Return when it first appears: by its own attributes, its spells, or its list of times."""
         spells = [*element.iterfind("{*}spells/{*}spell"), *element.iterfind("{*}slices/{*}slice")]
-        periods = [spell.attrib for spell in sorted(spells, key=_start)]
-        periods += [{"timestamp": time} for time in _items(element.get("timestamps", ""), ",")]
-        for interval in _items(element.get("intervals", ""), ";"):
-            periods.append(dict(zip(_TIMES, _items(interval, ","), strict=False)))
+        periods = [spell.attrib for spell in spells]
+        periods += [{"timestamp": time} for time in _items(element.get("timestamps", ""))]
+        periods += _intervals(element.get("intervals", ""))
         self.changing.update(["spells"] * (len(periods) > 1))
-        given = {**element.attrib, **(periods[0] if periods else {})}
+        given = {**element.attrib, **min(periods, key=_start, default={})}
         times = {name: given.get(name, given.get(f"{name}open")) for name in _TIMES}
         return {name: _time(time) for name, time in times.items() if time}
 
@@ -131,8 +132,18 @@ def _need(element: Any, name: str) -> str:
     return value
 
 
-def _items(text: str, separator: str) -> list[str]:
-    return [item for part in text.split(separator) if (item := part.strip("<>[]() "))]
+def _items(text: str) -> list[str]:
+    """Return the times in a list such as ``<[1.0, 4.0]>``. Gephi writes ``<empty>`` for none."""
+    items = (part.strip("<>[]()'\" ") for part in re.split("[,;]", text))
+    return [item for item in items if item.lower() not in ("", "empty")]
+
+
+def _intervals(text: str) -> Iterator[dict[str, str]]:
+    """Yield each period of a list such as ``<[1.0, 2.0]; [4.0, 5.0)>``."""
+    for bounds in filter(None, map(_items, re.split(r"[;\])]", text))):
+        if len(bounds) != 2:
+            raise ValueError(f"intervals={text!r} is no list of [start, end]")
+        yield {"start": bounds[0], "end": bounds[1]}
 
 
 def _value(text: str, kind: str) -> Any:
@@ -155,5 +166,6 @@ def _time(text: str) -> Any:
 
 
 def _start(element: Any) -> tuple[bool, Any]:
-    time = _time(element.get("start") or element.get("timestamp") or "-inf")
+    given = map(element.get, ("start", "startopen", "timestamp"))
+    time = _time(next((text for text in given if text and text.strip()), "-inf"))
     return isinstance(time, str), time

@@ -12,10 +12,9 @@ import numpy as np
 from workbench.findings import Fix, finding, refusal
 from workbench.graph.arrays import Array
 from workbench.readers.edge_lists import read_edge_list
-from workbench.readers.files import open_text, parsing, read_whole, unreadable
+from workbench.readers.files import open_text, parsing, read_lines, read_whole, unreadable
 from workbench.readers.headers import named_ends
 from workbench.readers.options import Loaded, Options
-from workbench.readers.progress import metered
 from workbench.readers.records import Records, read_records, without
 from workbench.readers.sources import read_table
 
@@ -139,17 +138,14 @@ def _as_int(name: Any) -> Any:
 
 def read_networkx_list(path: Path, options: Options) -> Loaded:
     """Read ``0 1 {'weight': 4}``, as ``networkx.write_edgelist`` writes by default."""
-    with open_text(path, options.encoding) as stream:
-        lines = read_whole(path, stream, 40).split("\n")
     edges = []
-    for number, line in enumerate(metered(path.name, lines), 1):
-        if line.strip() and not line.lstrip().startswith("#"):
-            try:
-                src, dst, data = re.split(r"[\s,;]+", line.strip(), maxsplit=2)
-                plain = re.sub(r"\bnp\.\w+\(([^()]*)\)", r"\1", data)
-                edges.append((src, dst, {} if data == "{}" else dict(ast.literal_eval(plain))))
-            except (ValueError, SyntaxError, TypeError, RecursionError):
-                problem = "is not two nodes and a dict of plain values."
-                fix = Fix("Write the file without dicts", "nx.write_edgelist(G, path, data=False)")
-                raise unreadable(path, problem, line=number, text=line, fixes=[fix]) from None
+    for number, line in read_lines(path, options.encoding, swell=40, comments="#"):
+        try:
+            src, dst, data = re.split(r"[\s,;]+", line.strip(), maxsplit=2)
+            plain = re.sub(r"\bnp\.\w+\(([^()]*)\)", r"\1", data)
+            edges.append((src, dst, {} if data == "{}" else dict(ast.literal_eval(plain))))
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):  # or too deep
+            problem = "is not two nodes and a dict of plain values."
+            fix = Fix("Write the file without dicts", "nx.write_edgelist(G, path, data=False)")
+            raise unreadable(path, problem, line=number, text=line, fixes=[fix]) from None
     return read_records(Records(path.name, [], edges, False, ids_are_text=True), options)
