@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from workbench.findings import finding
 from workbench.findings.words import plural
-from workbench.readers.table import Table
+from workbench.readers.table import Header, Table
 from workbench.readers.values import matches, to_numpy
 
 _KONECT_COLUMNS = ("src", "dst", "weight", "time")
@@ -18,12 +18,13 @@ def apply_comments(table: Table, comments: Sequence[str], *, whole: bool) -> Non
     text, stated = "\n".join(comments), None
     if konect := re.match(r"% *(sym|asym|bip)\b", text):
         table.undirected, table.bipartite = konect[1] != "asym", konect[1] == "bip"
-        table.header = table.header or [*_KONECT_COLUMNS, *[""] * 99][: len(table.columns)]
-        if counts := re.search(r"(?m)^% *(\d+)[ \t]+(\d+)[ \t]+(\d+)\s*$", text):
+        width = len(table.columns)
+        table.header = table.header or Header([*_KONECT_COLUMNS, *[""] * width][:width])
+        if counts := re.search(r"(?m)^% *(\d{1,30})[ \t]+(\d{1,30})[ \t]+(\d{1,30})\s*$", text):
             stated, table.sizes = int(counts[1]), (int(counts[2]), int(counts[3]))
     else:
         table.undirected = bool(re.search(r"(?im)^# *undirected\b", text))
-        if counts := re.search(r"(?im)^# *Nodes: *\d+,?\s+Edges: *(\d+)", text):
+        if counts := re.search(r"(?im)^# *Nodes: *\d+,?\s+Edges: *(\d{1,30})", text):
             stated = int(counts[1])
     # A file that stores both directions may count each pair once.
     if whole and stated is not None and table.num_rows not in (stated, 2 * stated):

@@ -28,8 +28,9 @@ from workbench.readers.graphlearn import apply_typed_header
 from workbench.readers.layout import TAG, Layout, find_layout
 from workbench.readers.options import Options
 from workbench.readers.saved_arrays import refuse_long_edge_index
+from workbench.readers.sizes import require_mostly_rows
 from workbench.readers.skipping import Remarks
-from workbench.readers.table import SKIP_BAD_ROWS, Cells, Table
+from workbench.readers.table import SKIP_BAD_ROWS, Cells, Header, Table
 from workbench.readers.tidying import BOM, Tidier, delimiter_of
 from workbench.readers.values import compact, is_blank, joined
 
@@ -38,6 +39,7 @@ LONGEST_LINE = 2**24
 
 _HEAD_LINES = 400
 _HEAD_SIZE = 2**17
+_MOST_LINES_ABOVE = 20_000
 
 OpenText = Callable[[], AbstractContextManager[IO[str]]]
 
@@ -47,37 +49,42 @@ def read_delimited(
 ) -> Table:
     """Return the table in a file, or in its ``text``; with ``preview``, only its first block."""
     text, remarks = text or partial(open_text, path, options.encoding), Remarks()
-    refuse_long_edge_index(path, lines := _first_lines(text))
+    refuse_long_edge_index(path, lines := _first_lines(path, text))
     layout = find_layout(path, lines, options)
     comments = _read_top(path, lines, layout, remarks)
     blocks = _Blocks(path, text, layout, bool(options.skip_bad_rows))
     chunks: list[list[Cells]] = [[] for _ in range(layout.width)]
-    held = 0
+    held = rows = 0
     for number, block in blocks.read(BLOCK // 64 if preview else BLOCK, remarks):
+        require_mostly_rows(path.name, number, rows)
         for parts, column in zip(chunks, blocks.parse(number, block, remarks), strict=True):
             parts.append(column if preview else compact(column))
             held += parts[-1].nbytes
         if preview:
             break
+        rows += len(chunks[0][-1])
         require_memory(3 * held, f"Reading {path.name} past line {number:,}")
 
     columns, names = [joined(parts) for parts in chunks], layout.header
-    while len(columns) > 1 and not (names and names[-1]) and is_blank(columns[-1]):
-        columns, names = columns[:-1], names and names[:-1]  # a separator ends every line
-    table = Table(path.name, columns, names, True, blocks.locate, [*remarks.findings(path.name)])
+    while len(columns) > 1 and not (names and names[len(columns) - 1]) and is_blank(columns[-1]):
+        columns.pop()  # a separator ends every line
+    header = Header(names[: len(columns)]) if names else None
+    table = Table(path.name, columns, header, True, blocks.locate, [*remarks.findings(path.name)])
     table.read_with["sep"] = layout.separator
     apply_typed_header(table)
     apply_comments(table, comments, whole=not preview)
     return table
 
 
-def _first_lines(text: OpenText) -> list[str]:
+def _first_lines(path: Path, text: OpenText) -> list[str]:
     """Return the lines that a layout is read from: the opening comments, and a few hundred more."""
     lines: list[str] = []
     with text() as stream:
         size = rows = 0
         while rows < _HEAD_LINES and size < (_HEAD_SIZE if rows > 3 else LONGEST_LINE):
-            if not (line := stream.readline(LONGEST_LINE)):
+            if len(lines) >= _MOST_LINES_ABOVE and not rows and not any(map(TAG.match, lines)):
+                raise unreadable(path, f"has no row in its first {_MOST_LINES_ABOVE:,} lines.")
+            if len(lines) >= _MOST_LINES_ABOVE or not (line := stream.readline(LONGEST_LINE)):
                 break
             # A quoted value may hold line breaks. It counts as one line, padded with blank ones.
             more = _rest_of_quote(stream, line) if re.search(r'(^|[\t,;|])"', line) else ""
@@ -85,7 +92,7 @@ def _first_lines(text: OpenText) -> list[str]:
             parts = whole.removesuffix("\n").replace(BOM, "").split("\n")
             is_stray = more and 0 < parts[0].count("\t") == parts[:2][-1].count("\t")
             lines += parts if is_stray else [" ".join(parts), *[""] * (len(parts) - 1)]
-            size += len(line)
+            size += len(line) + len(more)
             rows += bool(line.strip()) and not line.startswith(("#", "%"))
     return lines
 
@@ -94,8 +101,10 @@ def _rest_of_quote(stream: IO[str], text: str) -> str:
     """Read on to the end of the line on which an open quote closes."""
     lines: list[str] = []
     quotes = text.count('"')
-    while quotes % 2 and len(lines) < 1000 and (line := stream.readline(LONGEST_LINE)):
+    room = LONGEST_LINE
+    while quotes % 2 and len(lines) < 1000 and room > 0 and (line := stream.readline(LONGEST_LINE)):
         lines.append(line)
+        room -= len(line)
         quotes += line.count('"')
     return "".join(lines)
 

@@ -111,7 +111,7 @@ def _read_node_table(source: Any, used: Cells, options: Options) -> Table:
     if not table.from_text or not table.num_rows:
         return table
     first_line = table.header or [str(column[0].as_py()) for column in table.columns]
-    is_node = shared(pa.chunked_array([first_line[:1]]), used) > 0
+    is_node = shared(pa.chunked_array([[first_line[0]]]), used) > 0
     if table.header and is_node:
         return read_table(source, options.for_nodes(header=False), of_nodes=True)
     repeats = (pc.index(c[1:], c[0]).as_py() >= 0 for c in table.columns)

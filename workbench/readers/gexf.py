@@ -18,6 +18,7 @@ from workbench.readers.markup import parse_xml
 from workbench.readers.options import Loaded, Options
 from workbench.readers.progress import metered
 from workbench.readers.records import Records, read_records, without
+from workbench.readers.sizes import require_defaults
 
 _NAMESPACE = "gexf"
 _WHOLE = ("integer", "long", "short", "byte", "biginteger")
@@ -36,6 +37,8 @@ def read_gexf(path: Path, options: Options) -> Loaded:
     usual = graph.get("defaultedgetype", "undirected")
     with parsing(path, "GEXF"):
         of_nodes, of_edges = _Reader(graph, "node"), _Reader(graph, "edge")
+        for reader in (of_nodes, of_edges):
+            require_defaults(path.name, reader.defaults.values(), _all(graph, reader.kind))
         nodes = {_need(node, "id"): of_nodes.read(node) for node in _all(graph, "node")}
         for parent in _all(graph, "node"):  # a hierarchy may be written by nesting
             for child in parent.iterfind("{*}nodes/{*}node"):
@@ -79,10 +82,11 @@ class _Reader:
             )
             for item in graph.iterfind(f"{{*}}attributes[@class='{kind}']/{{*}}attribute")
         }
+        declared = self._declared.values()
+        self.defaults = {a.title: _value(a.default, a.type) for a in declared if a.default}
 
     def read(self, element: Any) -> dict[str, Any]:
-        data = {a.title: _value(a.default, a.type) for a in self._declared.values() if a.default}
-        data |= {
+        data = self.defaults | {
             name: element.get(name)
             for name in ("label", "kind", "pid", "cardinal")
             if element.get(name)

@@ -11,9 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workbench.readers.headers import KEY_WORDS, ROLE_WORDS, flat, named_ends
-from workbench.readers.table import Table
+from workbench.readers.sizes import require_columns
+from workbench.readers.table import Header, Table
 
-_TYPED = re.compile(r"(.+?)\s*:\s*(int|int32|int64|long|float|double|string|token)", re.IGNORECASE)
+_TYPED = re.compile(
+    r"(.*?\S)\s*+:\s*+(int|int32|int64|long|float|double|string|token)", re.IGNORECASE
+)
 
 
 def is_typed_header(names: Sequence[str]) -> bool:
@@ -26,7 +29,7 @@ def apply_typed_header(table: Table) -> None:
         return
     parts = [match.groups() if (match := _TYPED.fullmatch(n)) else (n, "") for n in table.header]
     names, types = [name for name, _ in parts], [kind.lower() for _, kind in parts]
-    table.header = names
+    table.header = Header(names)
     if "token" in types:  # RecBole's header, under which names decide
         return
     is_edges = len(types) > 1 and types[0] == types[1] and flat(names[0]) not in KEY_WORDS
@@ -41,6 +44,7 @@ def apply_typed_header(table: Table) -> None:
         is_packed = position == len(types) - 1 or flat(names[position])[:4] in ("attr", "feat")
         if is_packed and types[position] == "string":
             _unpack(table, names, position)
+    table.header = Header(names)
 
 
 def _unpack(table: Table, names: list[str], position: int) -> None:
@@ -48,6 +52,7 @@ def _unpack(table: Table, names: list[str], position: int) -> None:
     values = pc.split_pattern(table.columns[position].cast(pa.string()), ":")
     counts = pc.unique(pc.list_value_length(values)).to_pylist()
     if len(counts) == 1 and counts[0] > 1:
+        require_columns(table.origin, len(names) + counts[0] - 1)
         parts, place = range(counts[0]), slice(position, position + 1)
         table.columns[place] = [pc.list_element(values, part) for part in parts]
         names[place] = [f"{names[position]}_{part}" for part in parts]

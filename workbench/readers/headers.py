@@ -1,6 +1,7 @@
 """The words that people put at the top of a column, and what they mean by them."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import product
 
@@ -26,6 +27,8 @@ _RIGHT_KINDS = (
     *("paper", "course", "game", "video", "anime", "recipe", "asin", "isbn"),
 )
 
+_SIDES = frozenset(_LEFT_KINDS), frozenset(_RIGHT_KINDS)
+
 ROLE_WORDS = {
     "weight": ("weight", "weights", "edgeweight", "wt", "w"),
     "time": ("timestamp", "time", "edgetime", "unixts", "unixtime", "ts", "datetime", "date"),
@@ -48,7 +51,7 @@ def flat(name: str) -> str:
     >>> flat(" Source ID"), flat(":START_ID")
     ('sourceid', 'startid')
     """
-    return re.sub(r"[\W_]", "", name.casefold())
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFC", name).casefold()))
 
 
 def is_index(name: str) -> bool:
@@ -83,18 +86,13 @@ def named_ends(header: Sequence[str], *, sure: bool = False) -> list[tuple[int, 
     """
     names = [flat(name) for name in header]
     found = list(_pairs(names, _SURE))
-    kinds = [
-        (a, b)
-        for a, name in enumerate(names)
-        if kind_of(name) in _LEFT_KINDS
-        for b, other in enumerate(names)
-        if two_kinds(name, other)
-    ]
+    kinds = [*map(kind_of, names)]
+    left, right = ([p for p, k in enumerate(kinds) if k in side] for side in _SIDES)
     tiers = [
         [pair for pair, stem in found if _ID_STEM.fullmatch(stem)],
-        list(product(lone_end(names, "src"), lone_end(names, "dst"))),
+        _some_pairs(lone_end(names, "src"), lone_end(names, "dst")),
         [pair for pair, stem in found if not _NO_END_STEM.fullmatch(stem)],
-        kinds,
+        _some_pairs(left, right),
     ]
     if not sure:
         first = int(bool(names) and is_index(names[0]))
@@ -105,12 +103,21 @@ def named_ends(header: Sequence[str], *, sure: bool = False) -> list[tuple[int, 
     return next((sorted(set(tier)) for tier in tiers if tier), [])
 
 
+def _some_pairs(sources: list[int], targets: list[int]) -> list[tuple[int, int]]:
+    """A few pairs show that there is a choice. Thousands of like names would make millions."""
+    return list(product(sources[:8], targets[:8]))
+
+
 def _pairs(
     names: list[str], words: Sequence[tuple[str, str]]
 ) -> Iterator[tuple[tuple[int, int], str]]:
     """Yield the columns whose names differ only by a pair of words, and the stem they share."""
     positions = {name: position for position, name in enumerate(names)}
-    for (first, second), (position, name) in product(words, enumerate(names)):
+    firsts = tuple({first for first, _ in words})
+    marked = [(p, n) for p, n in enumerate(names) if n.startswith(firsts) or n.endswith(firsts)]
+    for (position, name), (first, second) in product(marked, words):
+        if first not in name:
+            continue
         for before, after in (("", name.removeprefix(first)), (name.removesuffix(first), "")):
             siblings = (before + third + after for third in _THIRDS.get(second, ()))
             other = positions.get(before + second + after)

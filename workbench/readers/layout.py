@@ -17,6 +17,7 @@ from workbench.readers.heading import (
 )
 from workbench.readers.options import Options
 from workbench.readers.separators import SPACES, Row, find_separator, is_value, split
+from workbench.readers.sizes import require_columns
 
 TAG = re.compile(r"(?:[#%]|//)([^\s#%].*)")
 """A cell such as ``#metoo``, which could be an id."""
@@ -74,6 +75,7 @@ def find_layout(path: Path, lines: Sequence[str], options: Options) -> Layout:
     separator = SPACES if options.sep == r"\s+" else options.sep or find_separator(sample)
     rows = {n: split(line, separator) for n, line in filled.items()}
     cut = [split(line, separator) for line in sample]
+    require_columns(path.name, max(map(len, cut)))
     width = _usual_width(cut[::-1])
     whole = [row for row in cut if len(row) == width]
     below = [row for row in whole if row != whole[0]] or whole

@@ -20,7 +20,8 @@ import numpy as np
 from workbench.readers.files import open_bytes, open_text, parsing, read_whole, unreadable
 from workbench.readers.options import Loaded, Options
 from workbench.readers.progress import meter, metered
-from workbench.readers.records import Records, read_records, without
+from workbench.readers.records import Record, Records, read_records, without
+from workbench.readers.sizes import require_defaults
 
 SWELL = 30
 """About how much larger than its text a graph is while networkx holds it."""
@@ -41,25 +42,32 @@ def read_graphml(path: Path, options: Options) -> Loaded:
             graph.extend([*group.findall("{*}node"), *group.findall("{*}edge")])
             node.remove(group)
         node.attrib.pop("yfiles.foldertype", None)
-    _fill_defaults(root, graph)
     usual = "false" if graph.get("edgedefault") == "undirected" else "true"
     edges = _numbered_edges(graph)
     undirected = [edge.attrib.pop("directed", usual).lower() in ("false", "0") for edge in edges]
     graph.set("edgedefault", "directed")
     with parsing(path, "GraphML"), _counted_ids(path, graph) as as_id:
+        defaults = [_defaults(path, root, graph, kind) for kind in ("node", "edge")]
         parsed = nx.read_graphml(_as_file(root), as_id, force_multigraph=True)
+    for items, usual_data in zip((parsed.nodes, parsed.edges), defaults, strict=True):
+        for *_, data in items(data=True) if usual_data else ():
+            data |= {name: value for name, value in usual_data.items() if name not in data}
     rows = [(u, v, int(key), data) for u, v, key, data in parsed.edges(keys=True, data=True)]
     return read_records(_records(path, graph, parsed, rows, undirected), options)
 
 
-def _fill_defaults(root: Any, graph: Any) -> None:
-    """Give each node and edge the defaults that it lacks. A key with no ``for`` is for all."""
-    for key in root.findall("{*}key[{*}default]"):
-        for kind in {"node", "edge"} if key.get("for", "all") == "all" else {key.get("for")}:
-            for item in graph.iterfind(f".//{{*}}{kind}") if kind in ("node", "edge") else ():
-                if all(data.get("key") != key.get("id") for data in item.findall("{*}data")):
-                    data = ElementTree.SubElement(item, f"{{{_GRAPHML}}}data", key=key.get("id"))
-                    data.text = key.findtext("{*}default")
+def _defaults(path: Path, root: Any, graph: Any, kind: str) -> Record:
+    """Return the defaults of nodes, or of edges. A key with no ``for`` is for all."""
+    import networkx as nx
+
+    keys = [k for k in root.findall("{*}key[{*}default]") if k.get("for", "all") in ("all", kind)]
+    texts = {key.get("id"): key.findtext("{*}default") for key in keys}
+    require_defaults(path.name, texts.values(), graph.findall(f".//{{*}}{kind}"))
+    holder = ElementTree.Element(kind)
+    for key, text in texts.items():
+        ElementTree.SubElement(holder, f"{{{_GRAPHML}}}data", key=key).text = text
+    reader = nx.GraphMLReader()
+    return dict(reader.decode_data_elements(reader.find_graphml_keys(root)[0], holder))
 
 
 def parse_xml(path: Path, options: Options, format_name: str, namespace: str) -> tuple[Any, Any]:
@@ -137,6 +145,7 @@ def read_gml(path: Path, options: Options) -> Loaded:
 
     with open_text(path, options.encoding) as stream:
         text = _GML_TOKEN.sub(rewrite, read_whole(path, stream, SWELL))
+    text = re.sub(r"\n\s{100,}", "\n", text)  # networkx is slow even on a blank line
     with parsing(path, "GML"):
         parsed = nx.parse_gml(metered(path.name, text.split("\n")), label=None)
     ordered = sorted(parsed.edges(data=True), key=lambda edge: edge[2]["workbench_row"])

@@ -60,18 +60,19 @@ def _read_parquet(path: Path, preview: bool) -> Table:
                 parts = [pa.BufferReader(read_whole(path, stream, 4))]
         sizes = [pq.read_metadata(part) for part in parts]
         total = sum(size.num_rows for size in sizes)
+        what = f"Reading {plural(total, 'row')} of {path.name}"
         if not preview:
-            what = f"Reading {plural(total, 'row')} of {path.name}"
             require_memory(24 * total * sizes[0].num_columns, what)
-        batches, done = [], 0
+        batches, done, held = [], 0, 0
         with meter(path.name, total, "rows") as advance:
             for part in parts:
                 with pq.ParquetFile(part) as file:
                     schema = file.schema_arrow
-                    for batch in file.iter_batches(1000 if preview else 2**20):
+                    for batch in file.iter_batches(1000 if preview else 2**16):
                         if preview:
                             return _from_arrow(path.name, batch)
                         batches.append(batch)
+                        require_memory(3 * (held := held + batch.nbytes), what)  # text may be long
                         advance(done := done + len(batch))
         return _from_arrow(path.name, pa.Table.from_batches(batches, schema))
 

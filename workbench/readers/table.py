@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from workbench._forking import cached_property
 from workbench.findings import Diagnostic, SourceLine, WorkbenchError, refusal
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
 from workbench.readers.headers import flat
 from workbench.readers.options import option_fix
+from workbench.readers.sizes import require_cells
 
 Cells = Any
 """One column's values: a ``pyarrow.ChunkedArray``."""
@@ -27,6 +29,17 @@ class BadRows(WorkbenchError):
     flags: Array
 
 
+class Header(tuple[str, ...]):
+    """The names of a table's columns, which need not be distinct."""
+
+    @cached_property
+    def positions(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for position, name in enumerate(self):
+            found.setdefault(name, []).append(position)
+        return found
+
+
 @dataclass
 class Table:
     """Columns, and what the source says about them."""
@@ -34,7 +47,7 @@ class Table:
     origin: str
     """What messages call the source: a file's name, or "the DataFrame"."""
     columns: list[Cells]
-    header: list[str] | None = None
+    header: Header | None = None
     from_text: bool = False
     """The cells were text, so a string among them may yet be a number."""
     locate: Callable[[int], SourceLine | None] = lambda row: None
@@ -56,20 +69,20 @@ class Table:
     def name(self, position: int) -> str:
         """Return the name that a column has as an attribute."""
         name = self.header[position] if self.header else ""
-        repeated = self.header and name in self.header[:position]
+        repeated = self.header and self.header.positions[name][0] < position
         return f"{name or 'column'}_{position}" if repeated or not name else name
 
     def pick(self, position: int) -> str | int:
         """Return what a caller would pass to pick a column."""
         name = self.name(position)
-        return name if self.header and self.header.count(name) == 1 else position
+        return name if self.header and self.header.positions.get(name) == [position] else position
 
     def called(self, position: int) -> str:
         return f"column {self.pick(position)!r}"
 
     def find(self, given: str | int, argument: str) -> int:
         """Return the position of the column that an option names, in any letter case."""
-        width, header = len(self.columns), self.header or []
+        width, header = len(self.columns), self.header or ()
         if not isinstance(given, str):
             matches = [int(given) % width] if -width <= given < width else []
         else:
@@ -126,12 +139,16 @@ def table_of(origin: str, named: Iterable[tuple[Any, Any]]) -> Table:
         message = f"The columns of {origin} differ in length: {listing(sorted(lengths))}."
         raise refusal("invalid-argument", message, argument="source")
     unnamed = names == list(range(len(names)))
-    return Table(origin, columns, None if unnamed else [str(name).strip() for name in names])
+    return Table(origin, columns, None if unnamed else Header(str(name).strip() for name in names))
 
 
 def table_of_records(origin: str, leading: dict[str, Any], records: Sequence[Any]) -> Table:
     """Return the ``leading`` columns, then one for each key that any of the dicts has."""
     keys = dict.fromkeys(key for record in records for key in record)
+    cause = (
+        f"Each of {plural(len(keys), 'key')} becomes a column, of {plural(len(records), 'row')}."
+    )
+    require_cells(origin, len(keys) * len(records), len(records) + sum(map(len, records)), cause)
     rest = ((str(key), [record.get(key) for record in records]) for key in keys)
     return table_of(origin, [*leading.items(), *rest])
 

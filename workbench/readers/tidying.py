@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from workbench.findings import SourceLine
@@ -39,11 +39,11 @@ class Tidier:
         self._text = self._text.replace(BOM, "").replace("\x1a", "")
         if '"' in self._text:
             self._mend_quotes()
-        self._replace(rf"\n{comment_pattern(marks)}.*", self._marked_line, *marks)
+        self._skip_comments()
         self._replace(_RULE, partial(self._skip, skipping.RULE), "---")
         self._replace(r'\n(?:""|[ \t,;|])+(?=\n)', "\n", "\n ", "\n\t", f"\n{separator}", '\n""')
         if separator == SPACES:
-            self._replace(r"[ \t]+# .*", "", *{"#"} & {*marks})
+            self._replace(r"(?<![ \t])[ \t]++# .*", "", *{"#"} & {*marks})
             self._replace(r"\t", " ", "\t")
             self._replace("  +", " ", "  ")
             return self._text.replace("\n ", "\n").replace(" \n", "\n")
@@ -93,13 +93,18 @@ class Tidier:
             line = f"{only_names}|{re.escape(self._layout.header_line)}"
             self._replace(rf"\n(?:{line})(?=\n)", judge, "\n")
 
-    def _marked_line(self, found: re.Match[str]) -> str:
-        layout, line = self._layout, found[0][1:]
-        if not layout.is_comment(line):
-            return found[0]
-        return self._skip(
-            skipping.DOUBTFUL_COMMENT if layout.may_be_row(line) else skipping.COMMENT, found
-        )
+    def _skip_comments(self) -> None:
+        remark_on, marks = lru_cache(self._remark_on), self._layout.marks
+
+        def judge(found: re.Match[str]) -> str:
+            return self._skip(remark, found) if (remark := remark_on(found[0][1:])) else found[0]
+
+        self._replace(rf"\n{comment_pattern(marks)}.*", judge, *marks)
+
+    def _remark_on(self, line: str) -> Remark | None:
+        if not self._layout.is_comment(line):
+            return None
+        return skipping.DOUBTFUL_COMMENT if self._layout.may_be_row(line) else skipping.COMMENT
 
     def _mend_quotes(self) -> None:
         """Find whole rows with a quote that does not enclose its cell.

@@ -1,6 +1,8 @@
 """From cells to numbers and attributes. Whatever a number would change stays text."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,15 @@ _EXPONENT = r"([eE][-+]?\d+)?"
 _POINT = rf"^[-+]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity|nan))$"
 _GROUPED_POINT = r"^[-+]?[1-9]\d{0,2}([, '\x{a0}\x{202f}]\d{3})+(\.\d*)?$"
 _COMMA = rf"^[-+]?(\d+|\d*,\d+|[1-9]\d{{0,2}}([. '\x{{a0}}\x{{202f}}]\d{{3}})+(,\d*)?){_EXPONENT}$"
+_MAY_BE_NUMBER = (
+    r"(?i)^\s*([^a-z]*|[^a-z]+e[^a-z]+|[-+−]?(inf|infinity|nan)|"
+    rf"{'|'.join(map(re.escape, MISSING))})\s*$"
+)
+_CODE = r"^0\d+$|^-?\d{16,}$"
+"""A postal code, or an id of some other table."""
+_MISSING_CELLS = pa.array(MISSING)
+_NO_CELL = pa.scalar(None, pa.string())
+_HEAD = 16
 _PACK_FROM = 8
 
 
@@ -43,20 +54,28 @@ def as_integers(text: Cells) -> Cells | None:
     """Return the text as int64, if writing the integers out would give the same text back."""
     if every(pc.ascii_is_decimal(text)):
         padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
-        exact = not pc.any(padded).as_py()
-    else:
-        exact = all(every(matches(part, r"^(0|-?[1-9]\d*)$")) for part in (text[:16], text))
+        return None if pc.any(padded).as_py() else _cast(text, pa.int64())
+    integers = _cast(text, pa.int64())
+    is_exact = integers is not None and every(pc.equal(integers.cast(pa.string()), text))
+    return integers if is_exact else None
+
+
+def _cast(text: Cells, kind: Any) -> Cells | None:
     try:
-        return text.cast(pa.int64()) if exact else None
-    except pa.ArrowInvalid:  # past 2**63
+        if len(text) > _HEAD:  # Arrow would go on to the end, making an error for every cell
+            text[:_HEAD].cast(kind)
+        return text.cast(kind)
+    except pa.ArrowInvalid:
         return None
 
 
 def compact(text: Cells) -> Cells:
     """Return text without the spaces around it, as integers if nothing is lost."""
-    if (integers := as_integers(text)) is None:
-        integers = as_integers(text := pc.utf8_trim_whitespace(text))
-    return text if integers is None else integers
+    if (integers := as_integers(text)) is not None:
+        return integers
+    trimmed = pc.utf8_trim_whitespace(text)
+    integers = None if trimmed.equals(text) else as_integers(trimmed)
+    return trimmed if integers is None else integers
 
 
 def joined(parts: Sequence[Cells]) -> Cells:
@@ -76,15 +95,15 @@ def read_numbers(table: Table, position: int, argument: str) -> Cells:
     if _is_numeric(cells.type):
         return cells
     text = pc.utf8_trim_whitespace(_as_text(cells))
-    text = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
+    text = pc.if_else(pc.is_in(text, _MISSING_CELLS), _NO_CELL, text)
     if (integers := as_integers(text)) is not None:
         return integers
-    if every(matches(text, _POINT)):
+    if (floats := _cast(text, pa.float64())) is not None:
         if table.read_with.get("sep") == ";" and _may_group_by_points(text):
             message = f"Read the points in {table.called(position)} as decimal marks."
             cause = "A spreadsheet that writes semicolons may mean 1.234 as a thousand and more."
             table.notes.append(finding("read-as", message, severity="warning", cause=cause))
-        return text.cast(pa.float64())
+        return floats
     text = pc.replace_substring(text, "−", "-")
     point, comma = matches(text, f"{_POINT}|{_GROUPED_POINT}"), matches(text, _COMMA)
     fixes = [Fix("Keep the column as an attribute", f"{argument}=False", {argument: False})]
@@ -121,7 +140,8 @@ def read_weights(table: Table, position: int) -> Array:
 
 def read_attributes(table: Table, positions: Sequence[int]) -> dict[str, Array]:
     """Return columns by name. A long run of unnamed numbers becomes one matrix, ``features``."""
-    data = {table.name(position): _read_attribute(table, position) for position in positions}
+    typed = dict(_typed(table, positions)) if table.from_text else {}
+    data = {table.name(p): _read_attribute(typed.get(p, table.columns[p])) for p in positions}
     for name, column in data.items():  # classes that pandas wrote as 1.0 are classes still
         if name.lower() == "label" and table.from_text and column.dtype.kind == "f":
             whole = np.nan_to_num(column).clip(-1e9, 1e9).astype(np.int64)
@@ -133,10 +153,7 @@ def read_attributes(table: Table, positions: Sequence[int]) -> dict[str, Array]:
     return data
 
 
-def _read_attribute(table: Table, position: int) -> Array:
-    cells = table.columns[position]
-    if table.from_text and cells.type == pa.string():
-        cells = _typed(table, position)
+def _read_attribute(cells: Cells) -> Array:
     kind = cells.type
     if pa.types.is_integer(kind) and cells.null_count:  # NumPy has no missing integer
         extremes = pc.min_max(cells).as_py().values()
@@ -154,23 +171,38 @@ def _read_attribute(table: Table, position: int) -> Array:
     return to_numpy(_as_text(cells).fill_null(""))
 
 
-def _typed(table: Table, position: int) -> Cells:
-    """Return a column of text as numbers or as flags, if that is all it holds."""
-    text = table.columns[position]
-    if not every(matches(text[:16], r"(?i)^([^a-z]*|[^a-z]+e[^a-z]+|.{0,5}|infinity)$")):
-        return text
-    if every(matches(text, "(?i)^(true|false)$")):
-        return pc.equal(pc.ascii_lower(text), "true")
-    is_code = matches(text, r"^0\d+$|^-?\d{16,}$")  # a postal code, or an id of some other table
-    if pc.any(is_code).as_py() or every(pc.is_in(text, pa.array(MISSING))):
-        return text
+def _typed(table: Table, positions: Sequence[int]) -> Iterator[tuple[int, Cells]]:
+    """Yield the columns of text that hold only flags or only numbers, as those."""
+    text = {p: table.columns[p] for p in positions if table.columns[p].type == pa.string()}
+    heads = {position: cells[:_HEAD] for position, cells in text.items()}
+    for position in _matching(heads, "(?i)^(true|false)$"):
+        if every(pc.is_in(words := pc.ascii_lower(text[position]), pa.array(["true", "false"]))):
+            yield position, pc.equal(words, "true")
+    numeric = {position: text[position] for position in _matching(heads, _MAY_BE_NUMBER)}
+    codes = set(_matching(numeric, _CODE, np.any))
+    for position, cells in numeric.items():
+        if position not in codes and not every(pc.is_in(cells, _MISSING_CELLS)):
+            yield position, _numbers_or_text(table, position)
+
+
+def _matching(columns: dict[int, Cells], pattern: str, quantifier: Any = np.all) -> Iterator[int]:
+    """Yield the columns whose cells match. Short ones go together: each search compiles anew."""
+    positions, rows = list(columns), max(map(len, columns.values()), default=0)
+    step = max(2**16 // max(rows, 1), 1)
+    for group in (positions[start : start + step] for start in range(0, len(positions), step)):
+        cells = joined([columns[position] for position in group])
+        flags = to_numpy(matches(cells.combine_chunks() if step > 1 else cells, pattern))
+        yield from compress(group, quantifier(flags.reshape(len(group), rows), axis=1))
+
+
+def _numbers_or_text(table: Table, position: int) -> Cells:
     try:
         return read_numbers(table.unlocated(), position, "weight")
     except WorkbenchError as error:
         if "ambiguous-file" in error.report.codes:
             message = f"Kept {table.called(position)} as text: its commas could mark decimals"
             table.notes.append(finding("read-as", f"{message} or thousands.", severity="warning"))
-        return text
+        return table.columns[position]
 
 
 def _may_group_by_points(text: Cells) -> bool:

@@ -21,6 +21,7 @@ from workbench.readers.delimited import read_delimited
 from workbench.readers.files import parsing, unreadable
 from workbench.readers.headers import flat
 from workbench.readers.options import Options, option_fix
+from workbench.readers.sizes import require_cells
 from workbench.readers.table import Table
 
 _EDGE_SHEETS, _NODE_SHEETS = ("edges", "links", "edgelist"), ("nodes", "vertices")
@@ -38,8 +39,9 @@ def read_workbook(path: Path, options: Options, *, of_nodes: bool, preview: bool
     """Read the sheet that is asked for, or is called Edges (or Nodes), or is the first in use."""
     with _opened(path) as book:
         sheets = sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
-        used = [sheet.title for sheet in sheets if any(map(any, _rows(sheet)))]
-        wide = [t for t in used if any(sum(map(bool, r)) > 1 for r in islice(_rows(book[t]), 100))]
+        used = [sheet.title for sheet in sheets if any(map(any, _rows(path, sheet)))]
+        tops = {title: islice(_rows(path, book[title]), 100) for title in used}
+        wide = [t for t in used if any(sum(map(bool, row)) > 1 for row in tops[t])]
         called = [t for t in used if flat(t) in (_NODE_SHEETS if of_nodes else _EDGE_SHEETS)]
         names = [sheet.title for sheet in book.worksheets]
         name = (
@@ -47,7 +49,7 @@ def read_workbook(path: Path, options: Options, *, of_nodes: bool, preview: bool
             if options.sheet is None
             else _find(path, names, options.sheet)
         )
-        rows = [*islice(_rows(book[name]), _PREVIEW_ROWS if preview else None)]
+        rows = [*islice(_rows(path, book[name]), _PREVIEW_ROWS if preview else None)]
     _require_computed(path, name, rows)
     text = _as_csv(rows)
     table = read_delimited(path, replace(options, sep=","), text=lambda: io.StringIO(text))
@@ -71,9 +73,10 @@ def _require_computed(path: Path, name: str, rows: list[list[str]]) -> None:
     if all(map(all, rows)) and all(rows):
         return
     with _opened(path, values=False) as book:
+        formulas = _rows(path, book[name])
         results = [
             (number, row[column])
-            for number, (row, written) in enumerate(zip(rows, _rows(book[name]), strict=False), 1)
+            for number, (row, written) in enumerate(zip(rows, formulas, strict=False), 1)
             for column, cell in enumerate(written)
             if cell.startswith("=")
         ]
@@ -103,9 +106,15 @@ def _find(path: Path, names: list[str], wanted: str | int) -> str:
     raise refusal("invalid-argument", message, argument="sheet")
 
 
-def _rows(sheet: Any) -> Iterator[list[str]]:
+def _rows(path: Path, sheet: Any) -> Iterator[list[str]]:
+    """openpyxl fills in every cell above and to the left of one that is in use."""
     sheet.reset_dimensions()  # some programs state a wrong size, which would cut the table off
-    return ([*map(_spell, row)] for row in sheet.iter_rows(values_only=True))
+    cells = checked = 0
+    for row in sheet.iter_rows(values_only=True):
+        if (cells := cells + max(len(row), 3)) > checked + 2**16:
+            cause = f"A cell of the sheet {sheet.title!r} may stand far from its table."
+            require_cells(path.name, checked := cells, path.stat().st_size // 8, cause)
+        yield ["" if value is None else _spell(value) for value in row]
 
 
 def _spell(value: Any) -> str:
@@ -114,7 +123,7 @@ def _spell(value: Any) -> str:
         return f"{value:.15E}"
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return "" if value is None else str(value).replace("\r", "").replace("\n", _BREAK)
+    return str(value).replace("\r", "").replace("\n", _BREAK)
 
 
 def _as_csv(rows: list[list[str]]) -> str:
