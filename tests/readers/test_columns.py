@@ -1,5 +1,6 @@
 """What a table's columns mean."""
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +15,29 @@ def test_ids_survive_as_they_are_written(read):
     graph = read("src,dst\n" + "".join(f"{name},hub\n" for name in names))
     assert [src for src, _ in pairs(graph)] == names
     assert graph.num_nodes == len(names) + 1
+
+
+ONE, TWO = "Ren\u00e9", "Rene\u0301"
+
+
+def test_an_accent_names_one_node_however_it_is_written(read):
+    rows = [(TWO, "al"), ("al", ONE), ("bo", TWO)]
+    for graph in (wb.load(rows), read("".join(f"{src},{dst}\n" for src, dst in rows))):
+        assert pairs(graph) == [(ONE, "al"), ("al", ONE), ("bo", ONE)] and graph.num_nodes == 3
+        assert graph.ids_of([ONE, TWO]).tolist() == [0, 0]
+    assert len(read(f"src,dst,edge_type\n1,2,{ONE}\n2,3,{TWO}\n").edge_types) == 1
+    assert pairs(read(f"{TWO},by\n1,2\n", src="by", dst=ONE)) == [(2, 1)]
+
+
+@pytest.mark.parametrize(("listed", "used"), [(ONE, TWO), (TWO, ONE)])
+def test_a_name_keeps_the_spelling_of_its_source(read, write, listed, used):
+    graph = read(content := f"src,dst\n{used},{used}\n")
+    assert graph.names.tolist() == [used] and graph.ids_of(listed).tolist() == [0]
+    graph = read(content, nodes=write(f"id,age\n{listed},30\n", "nodes.csv"))
+    assert (graph.names.tolist(), columns(graph.node_data)) == ([listed], {"age": [30]})
+    twice = write(f"id,age\n{listed},30\n{used},40\n", "nodes.csv")
+    assert "second time" in refused("ambiguous-file", read, content, nodes=twice).message
+    assert pairs(wb.load(nx.DiGraph([(listed, used)]))) == [(listed, used)]
 
 
 def test_19_digit_ids_stay_apart(read):
@@ -79,9 +103,9 @@ def test_one_keyword_leaves_the_other_end_to_the_table(read):
 
 
 def test_an_unnamed_third_column_is_an_attribute(read):
-    graph = read("1 2 5\n2 3 7\n")
+    graph = read("1 2 5\n2 3 7\n3 1 6\n")
     assert graph.weights is None and graph.times is None
-    assert columns(graph.edge_data) == {"column_2": [5, 7]}
+    assert columns(graph.edge_data) == {"column_2": [5, 7, 6]}
 
 
 def test_false_keeps_a_named_column_out_of_its_role(read):
@@ -185,12 +209,12 @@ def test_the_fix_for_an_ambiguous_table_loads_it(read, name):
     assert read(NO_EDGE_LISTS[name], **fix.settings).num_edges
 
 
-@pytest.mark.parametrize("edges", [3, 5, 40, 20_000])
+@pytest.mark.parametrize("edges", [3, 4, 40, 20_000])
 @pytest.mark.parametrize("style", [{"fmt": "%d"}, {"fmt": "%d", "delimiter": ","}, {}], ids=str)
 def test_a_saved_edge_index_is_not_taken_for_two_edges(tmp_path, edges, style):
     source, ring = tmp_path / "n.txt", [(i, (i + 1) % edges) for i in range(edges)]
     np.savetxt(source, np.transpose(ring), **style)
-    doubt = doubt_about(source, is_tiny=edges < 5)
+    doubt = refused("ambiguous-file", wb.load, source)
     assert "edge_index" in doubt.message
     assert pairs(eval(doubt.fixes[0].code, {"wb": wb, "np": np, "source": source})) == ring
     assert edges > 40 or wb.load(source, **doubt.fixes[1].settings).num_edges == 2
@@ -201,15 +225,23 @@ def test_a_saved_edge_index_is_not_taken_for_two_edges(tmp_path, edges, style):
 def test_the_index_of_pandas_is_not_taken_for_the_sources(tmp_path, rows, kind, more):
     source, edges = tmp_path / "e.csv", [(kind(i % 2), kind(50 + i)) for i in range(rows)]
     pd.DataFrame(edges).assign(**more).to_csv(source, header=False)
-    doubt = doubt_about(source, is_tiny=rows < 5 and kind is int)
+    doubt = refused("ambiguous-file", wb.load, source)
     assert "pandas" in doubt.message
     assert pairs(wb.load(source, **doubt.fixes[0].settings)) == edges
 
 
-def doubt_about(source, is_tiny):
-    if is_tiny:
-        return warnings_of(wb.load(source))[0]
-    return refused("ambiguous-file", wb.load, source)
+def test_a_saved_edge_index_with_a_row_of_weights(tmp_path):
+    np.savetxt(source := tmp_path / "n.txt", [[0, 1, 2, 5], [1, 2, 0, 0], [1, 0.5, 2, 2]])
+    fix = refused("ambiguous-file", wb.load, source).fixes[0]
+    graph = eval(fix.code, {"wb": wb, "np": np, "source": source})
+    assert pairs(graph) == [(0, 1), (1, 2), (2, 0), (5, 0)]
+    np.savetxt(source, [[5, 1, 1.5], [1, 2, 2.5]])
+    assert pairs(wb.load(source)) == [(5, 1), (1, 2)]
+
+
+def test_a_path_is_refused_only_if_its_third_column_looks_like_ids(read):
+    refused("ambiguous-file", read, "0,1,2\n1,2,3\n2,3,1\n")
+    assert pairs(read("0,1,5\n1,2,3\n2,3,7\n")) == [(0, 1), (1, 2), (2, 3)]
 
 
 def test_edge_lists_whose_sources_count_up_still_load(read):

@@ -138,9 +138,10 @@ def test_decimal_commas_outside_quotes_are_named(read):
         ("n1,n2\nn3,n4\n", [("n1", "n2"), ("n3", "n4")]),
         ("node1,node2\nal,bo\n", [("al", "bo")]),
         ("0,1\nal,bo\n", [("al", "bo")]),
-        ("arm hand\nleg foot\nhead tail\nfoot toe\n", [("arm", "hand"), ("leg", "foot")]),
+        ("arm hand\nleg foot\nhead tail\nhand toe\n", [("arm", "hand"), ("leg", "foot")]),
         ("u v\nal bo\n", [("al", "bo")]),
         ("source,sink,5\nsink,out,3\n", [("source", "sink"), ("sink", "out")]),
+        ("n1,n2\nn3,n4\nn4,n5\n", [("n1", "n2"), ("n3", "n4")]),
         ("1 2", [(1, 2)]),
     ],
 )
@@ -150,14 +151,16 @@ def test_names_are_not_taken_for_separators_comments_or_headers(read, content, e
 
 def test_header_settles_a_doubtful_first_row(read):
     content = "person,friend\nal,bo\nbo,cy\n"
-    assert warnings_of(read(content))[0].fixes[0].settings == {"header": True}
+    fixes = refused("ambiguous-file", read, content).fixes
+    assert [fix.settings for fix in fixes] == [{"header": True}, {"header": False}]
     assert pairs(read(content, header=True)) == [("al", "bo"), ("bo", "cy")]
     assert not warnings_of(read(content, header=False))
     refused("invalid-argument", read, content, header=0)
 
 
-def test_a_line_of_counts_is_pointed_out(read):
-    assert "counts" in warnings_of(read("4 3\n0 1\n1 2\n2 3\n"))[0].message
+def test_a_line_of_counts_is_not_taken_for_an_edge(read):
+    assert "counts" in refused("ambiguous-file", read, content := "4 3\n0 1\n1 2\n2 3\n").message
+    assert pairs(read(content, header=True)) == [(0, 1), (1, 2), (2, 3)]
     assert not warnings_of(read("4 2\n0 1\n1 2\n2 3\n"))
 
 
@@ -166,10 +169,14 @@ def test_columns_picked_by_name_tell_the_header(read):
     assert pairs(read(content, src="who", dst="whom")) == [("al", "bo")]
 
 
-@pytest.mark.parametrize(
-    "content", ["0,5,6\n1,6,7\n3,7,5\n4,5,7\n8,6,5\n", "0,1\n1,1\n" * 50], ids=len
-)
-def test_columns_that_may_not_be_the_ends_are_pointed_out(read, content):
+def test_times_before_the_ends_are_not_taken_for_sources(read):
+    content = "0,5,6\n1,6,7\n3,7,5\n4,5,7\n8,6,5\n"
+    fixes = refused("ambiguous-file", read, content).fixes
+    assert [pairs(read(content, **fix.settings))[0] for fix in fixes] == [(5, 6), (0, 5)]
+
+
+def test_columns_that_may_not_be_the_ends_are_pointed_out(read):
+    content = "0,1\n1,1\n" * 50
     assert warnings_of(read(content)) and not warnings_of(read(content, src=0, dst=1))
 
 

@@ -199,8 +199,8 @@ def test_a_second_header_from_another_program(read):
         assert pairs(read(f"source,target\na,b\n{header}\nc,d\n")) == [("a", "b"), ("c", "d")]
         numbered = read(f",source,target\n0,a,b\n,{header}\n0,c,d\n")  # as pandas writes it
         assert pairs(numbered) == [("a", "b"), ("c", "d")]
-    for content in ("source,target\na,b\ntarget,source\nc,d\n", "Boss,Aide\na,b\nBoss,Aide\nb,d\n"):
-        assert warnings_of(read(content))
+    assert warnings_of(read("source,target\na,b\ntarget,source\nc,d\n"))
+    refused("ambiguous-file", read, "Boss,Aide\na,b\nBoss,Aide\nb,d\n")
 
 
 def test_ids_as_r_and_excel_spoil_them(read):
@@ -222,13 +222,75 @@ def test_a_rule_under_the_header_is_no_edge(read, content):
 
 
 def test_the_header_that_pandas_gives_unnamed_columns(read):
-    [found] = warnings_of(read(content := "0,1\n10,20\n20,30\n30,10\n"))
+    found = refused("ambiguous-file", read, content := "0,1\n10,20\n20,30\n30,10\n")
     assert pairs(fixed(read, content, found)) == [(10, 20), (20, 30), (30, 10)]
     assert not warnings_of(read("0,1\n2,3\n3,4\n"))
 
 
 def test_a_point_between_semicolons_may_group_thousands(read):
     content = "source;target;weight\na;b;1.234\nb;c;12\n"
-    assert "decimal marks" in warnings_of(read(content))[0].message
+    found = refused("ambiguous-file", read, content)
+    assert [fixed(read, content, found, number).weights[0] for number in (0, 1)] == [1.234, 1234]
     assert not warnings_of(read(content.replace(";", ",")))
     assert not warnings_of(read(content.replace("1.234", "0.125")))
+
+
+def test_decimal_settles_every_column_of_numbers(read, write):
+    content = "src;dst;weight;cost\na;b;1,234;2,500\n"
+    nodes = write("id;size\na;1,500\nb;2\n", "nodes.csv")
+    found = refused("ambiguous-file", read, content)
+    for fix, scale in zip(found.fixes, (1, 1000), strict=False):
+        graph = read(content, nodes=nodes, **fix.settings)
+        read_as = graph.weights[0], graph.edge_data["cost"][0], graph.node_data["size"][0]
+        assert read_as == (1234 / scale, 2500 / scale, 1500 / scale)
+    [kept] = warnings_of(graph := read(content := "src;dst;cost\na;b;1.234\nb;c;12\n"))
+    assert graph.edge_data["cost"].tolist() == ["1.234", "12"]
+    assert fixed(read, content, kept, 1).edge_data["cost"].tolist() == [1234, 12]
+    wrong = refused("unreadable-file", read, "src;dst;weight\na;b;1.5\n", decimal=",")
+    assert "decimal=','" in wrong.message
+
+
+NAMES, NUMBERS = "From;To\nal;bo\nbo;cy\ncy;al\n", "From;To\n1;2\n2;3\n3;1\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "footer"),
+    [
+        (NAMES, "Total;3\n"),
+        (NAMES, "Anzahl;3\n\n"),
+        (NAMES, "Grand Total;3 rows\n"),
+        (NAMES, "Count;3\nMean;1,5\n"),
+        (NAMES, "3;Total\n"),
+        (NAMES, "cy Total;1\nTotal;3\n"),
+        (NUMBERS, "Rows;3\n"),
+        ("From;To\nal;1\nbo;2\nbo;1\n", "TOTAL:;4\n"),
+        ("From;To;Weight\nal;bo;1\nbo;cy;2\ncy;al;3\n", "Sum;all;6\n"),
+    ],
+)
+def test_a_footer_is_not_taken_for_an_edge(read, body, footer):
+    found = refused("ambiguous-file", read, content := body + footer)
+    assert found.evidence.source.text == footer.strip().split("\n")[-1]
+    assert pairs(fixed(read, content, found)) == pairs(read(body))
+    assert fixed(read, content, found, 1).num_edges == 3 + footer.strip().count("\n") + 1
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        NAMES + "cy;7\n",
+        NAMES + "di;ed\n",
+        NAMES + "al;Total\nTotal;bo\n",
+        NUMBERS + "4;007\n",
+        "From;To\nal;1\n2;bo\ncy;di\n5;6\ned;7\nfay;gus\n",
+    ],
+)
+def test_a_last_row_like_the_others_is_an_edge(read, content):
+    assert read(content).num_edges == content.count("\n") - 1
+
+
+def test_a_footer_is_not_taken_for_a_node(read, write):
+    nodes = write("id;age\nal;1\nbo;2\ncy;3\nTotal;6\n", "nodes.csv")
+    assert "Line 5 of nodes.csv" in refused("ambiguous-file", read, NAMES, nodes=nodes).message
+    assert read(NAMES, nodes=nodes, skip_bad_rows=True).num_nodes == 3
+    assert read(NAMES, nodes=nodes, keep_footer=True).num_nodes == 4
+    assert read("From;To\nTotal;al\nal;bo\n", nodes=nodes).num_nodes == 4

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
+from unicodedata import normalize
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class NodeSet(ReadOnlyFields):
         """
         ids = np.full(len(names), -1, dtype=np.int64)
         for row, name in enumerate(names.tolist()):
-            spellings = (name, str(name), *_as_integer(name))
+            spellings = (name, str(name), *_as_integer(name), *_unicode_forms(name))
             ids[row] = next((i for i in map(self._id_of, spellings) if i >= 0), -1)
             if ids[row] < 0:
                 ids[row] = self.ids_by_label.get(str(name), -1)
@@ -66,6 +67,12 @@ class NodeSet(ReadOnlyFields):
 
     def __repr__(self) -> str:
         return f"NodeSet(type={self.type!r}, count={self.count}, data={self.data})"
+
+
+def _unicode_forms(name: object) -> list[str]:
+    """An accent may be a part of its letter, or follow it."""
+    text = str(name)
+    return [] if text.isascii() else [normalize("NFC", text), normalize("NFD", text)]
 
 
 def _as_integer(name: object) -> list[int]:

@@ -1,4 +1,4 @@
-"""Warnings for a text table that was read one way, but could well be meant another."""
+"""A text table's first row may be no edge, and some of its ids no ids."""
 
 from collections.abc import Iterator
 
@@ -8,29 +8,38 @@ import pyarrow.compute as pc
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing
 from workbench.readers.options import Options, option_fix
+from workbench.readers.spellings import composed
 from workbench.readers.table import Cells, Table
-from workbench.readers.values import first, joined, matches, to_numpy
-
-_SKIP_IT = option_fix("If it is no edge, skip it", header=True)
+from workbench.readers.values import every, first, joined, matches
 
 
-def ambiguities(table: Table, options: Options, src: Cells, dst: Cells) -> Iterator[Diagnostic]:
-    """Yield a warning for each row or column that may not be what it was taken for."""
+def require_first_edge(table: Table, options: Options, src: Cells, dst: Cells) -> None:
+    """Refuse a first row that could as well be a header."""
+    is_open = table.from_text and table.header is None and options.header is None
+    if is_open and len(src) >= 3 and (reason := _like_a_header(src, dst)):
+        fixes = [
+            option_fix("It is a header", header=True),
+            option_fix("It is an edge", header=False),
+        ]
+        problem = f"could be an edge or a header: {reason}."
+        raise table.refuse("ambiguous-file", 0, problem, fixes=fixes, argument="header")
+
+
+def doubts(table: Table, options: Options, src: Cells, dst: Cells) -> Iterator[Diagnostic]:
+    """Yield a warning for ids that have only one reading, but may not be what was meant."""
     if not table.from_text or len(src) < 3:
         return
     ends = joined([src, dst])
-    if table.header is None and options.header is None and (reason := _first_row(src, dst, ends)):
-        message = f"The first row of {table.origin} was read as an edge, but {reason}."
-        yield finding(
-            "read-as", message, severity="warning", fixes=[_SKIP_IT], source=table.locate(0)
-        )
-    if table.header is None and options.src is None and (reason := _first_column(table, ends)):
-        yield finding(
-            "read-as",
-            f"The first two columns of {table.origin} were read as the ends, but {reason}.",
-            severity="warning",
-            fixes=[Fix("Name the ends", "wb.load(source, src=..., dst=...)")],
-        )
+    if table.header is None and options.src is None and ends.type == pa.int64():
+        low, high = pc.min_max(ends).as_py().values()
+        if table.num_rows > 20 * (high - low + 1) ** 2:
+            yield finding(
+                "read-as",
+                f"The first two columns of {table.origin} were read as the ends, but they hold "
+                f"only {low} to {high}, as features would.",
+                severity="warning",
+                fixes=[Fix("Name the ends", "wb.load(source, src=..., dst=...)")],
+            )
     if ends.type == pa.string():
         is_word = pc.invert(pc.ascii_is_decimal(ends))
         if (at := first(matches(ends, r"^#(N/A|[A-Z/0]+[!?])$"))) >= 0:
@@ -49,28 +58,16 @@ def ambiguities(table: Table, options: Options, src: Cells, dst: Cells) -> Itera
             )
 
 
-def _first_column(table: Table, ends: Cells) -> str | None:
-    if ends.type != pa.int64() or table.num_rows < 5:
-        return None
-    low, high = pc.min_max(ends).as_py().values()
-    if table.num_rows > 20 * (high - low + 1) ** 2:
-        return f"they hold only {low} to {high}, as features would"
-    heads = [to_numpy(column[:1000]) for column in table.columns[:3] if column.type == pa.int64()]
-    if len(heads) == 3 and (heads[0][1:] > heads[0][:-1]).all():
-        second, third = set(heads[1].tolist()), set(heads[2].tolist())
-        if 2 * len(second & third) > len(second | third):
-            return (
-                "the first only rises, as a row number or a time does, and the next two are alike"
-            )
-    return None
-
-
-def _first_row(src: Cells, dst: Cells, ends: Cells) -> str | None:
-    if ends.type == pa.string():
+def _like_a_header(src: Cells, dst: Cells) -> str | None:
+    if (ends := joined([src, dst])).type == pa.string():
+        top = joined([src[:2], dst[:2]]).cast(pa.string())
+        if every(matches(top, r"\d")) or first(pc.ascii_is_decimal(top[::2])) >= 0:
+            return None  # a number is no column's name, nor is n1 above n3
+        ends = composed(ends)
         uses = pc.is_in(ends, pa.array([ends[0].as_py(), ends[len(src)].as_py()]))
         copies = pc.and_(pc.equal(src, src[0]), pc.equal(dst, dst[0]))  # joined files repeat it
         if pc.sum(uses).as_py() == 2 * pc.sum(copies).as_py() < len(ends):
-            return "its names appear in no other row, as a header's would not"
+            return "its names appear in no other row"
     elif (src[0].as_py(), dst[0].as_py()) == (0, 1):
         if pc.min(joined([src[1:], dst[1:]])).as_py() > 2:
             return "no other row has such small ids, and pandas heads unnamed columns so"

@@ -68,7 +68,8 @@ def _own(column: Array) -> Array:
 def _node_set(node_type: str, numbering: NumberedNodes, listed: NodeRows | None) -> NodeSet:
     names, data = numbering.names, {}
     if listed is not None:
-        names = names if listed.names is None else listed.names
+        if listed.names is not None:
+            names = listed.names[: numbering.count] if names is None else listed.names[names]
         label = Attributes(listed.data).label_name
         for name, column in listed.data.items():
             empty = -1 if name == label and column.dtype.kind == "i" else 0

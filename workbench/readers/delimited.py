@@ -70,7 +70,7 @@ def read_delimited(
         columns.pop()  # a separator ends every line
     header = Header(names[: len(columns)]) if names else None
     table = Table(path.name, columns, header, True, blocks.locate, [*remarks.findings(path.name)])
-    table.read_with["sep"] = layout.separator
+    table.read_with["sep"], table.decimal = layout.separator, options.decimal
     apply_typed_header(table)
     apply_comments(table, comments, whole=not preview)
     return table

@@ -17,6 +17,8 @@ from workbench.graph.types import PLAIN_NODE, EdgeType, pick_node_type
 from workbench.readers.assembly import assemble, end_columns
 from workbench.readers.edge_rows import EdgeRows, read_edge_rows
 from workbench.readers.files import unreadable
+from workbench.readers.footers import refuse_footer
+from workbench.readers.keys import read_keys
 from workbench.readers.node_rows import NodeRows, find_key, read_node_rows, shared
 from workbench.readers.options import Loaded, Options
 from workbench.readers.skipping import skipping_bad_rows
@@ -69,7 +71,9 @@ def _read(
 
 
 def _listed_nodes(table: Table, options: Options, used: Cells) -> NodeRows:
-    return read_node_rows(table, find_key(table, options.node_id, used))
+    position = find_key(table, options.node_id, used)
+    refuse_footer(table, options, [read_keys(table, position, "node_id")], used)
+    return read_node_rows(table, position)
 
 
 def _stated_nodes(table: Table, edges: Mapping[EdgeType, EdgeRows]) -> dict[str, NodeRows]:

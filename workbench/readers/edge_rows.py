@@ -13,12 +13,14 @@ from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
 from workbench.graph.types import PLAIN_EDGE, EdgeType
 from workbench.readers import headers
-from workbench.readers.ambiguities import ambiguities
+from workbench.readers.ambiguities import doubts, require_first_edge
 from workbench.readers.dates import read_time_column
+from workbench.readers.footers import refuse_footer
 from workbench.readers.keys import read_keys
 from workbench.readers.options import Options
 from workbench.readers.roles import Roles, find_roles
 from workbench.readers.skipping import skipping_bad_rows
+from workbench.readers.spellings import one_spelling
 from workbench.readers.table import SKIP_BAD_ROWS, BadRows, Cells, Table
 from workbench.readers.values import every, read_attributes, read_weights, to_numpy
 
@@ -57,6 +59,8 @@ def read_edge_rows(
 def _read(table: Table, options: Options, edge_type: EdgeType | None) -> dict[EdgeType, EdgeRows]:
     roles = find_roles(table, options)
     src, dst = (read_keys(table, roles[end], end) for end in ("src", "dst"))
+    require_first_edge(table, options, src, dst)
+    refuse_footer(table, options, [src, dst])
     weights = read_weights(table, roles["weight"]) if "weight" in roles else None
     times = _read_times(table, roles, options)
     undirected, spent = table.undirected, set(roles.values())
@@ -73,7 +77,7 @@ def _read(table: Table, options: Options, edge_type: EdgeType | None) -> dict[Ed
         edge_type = _edge_type(table, roles)
     if not table.ends_first or table.from_text:
         table.notes += [_describe(table, roles, list(rows.data), edge_type)]
-        table.notes += ambiguities(table, options, src, dst)
+        table.notes += doubts(table, options, src, dst)
     return dict(_by_type(table, roles, rows, edge_type))
 
 
@@ -124,6 +128,7 @@ def _by_type(
     if not columns or not table.num_rows:
         yield usual, rows
         return
+    columns = {part: one_spelling(cells, cells[:0]) for part, cells in columns.items()}
     numbered = pa.table({**columns, "row": np.arange(table.num_rows)})
     groups = numbered.group_by(list(columns), use_threads=False).aggregate([("row", "list")])
     if len(groups) > MOST_EDGE_TYPES:

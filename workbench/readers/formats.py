@@ -128,7 +128,7 @@ def no_graph_in(folder: Path) -> Exception:
 def file_options_of(format_name: str) -> tuple[str, ...]:
     """Return those of ``FILE_OPTIONS`` that a format takes."""
     if format_name in ("delimited", "a folder"):
-        return "encoding", "sep", "comment"
+        return "encoding", "sep", "comment", "decimal"
     if format_name == "xlsx":
         return "sheet", "comment"
     return () if format_name in _BINARY else ("encoding",)

@@ -47,7 +47,9 @@ def load(
     comment: str | Literal[False] | None = None,
     sheet: str | int | None = None,
     day_first: bool | None = None,
+    decimal: Literal[".", ","] | None = None,
     skip_bad_rows: bool = False,
+    keep_footer: bool = False,
     verify: bool = False,
 ) -> Graph:
     """Return the graph in a file, a folder or another library's object. A str is a path.
@@ -63,8 +65,10 @@ def load(
 
     Text is UTF-8 unless ``encoding`` says otherwise. ``sep``, ``comment`` (a mark, or False for
     none), ``header`` and ``sheet`` overrule what is read off a table's first lines. ``day_first``
-    settles dates such as 01/02/2024. ``skip_bad_rows`` leaves out the rows that would refuse the
-    file, and reports them. ``verify`` checks a whole store now, not each array on first use.
+    settles dates such as 01/02/2024, and ``decimal`` numbers such as 1,234. ``skip_bad_rows``
+    leaves out the rows that would refuse the file, and reports them. ``keep_footer`` takes a last
+    row that looks like a total for data. ``verify`` checks a whole store now, not each array on
+    first use.
 
     >>> graph = load({"to": ["bo", "cy"], "from": ["al", "bo"]}, directed=False)
     >>> graph, graph.names[graph.neighbors(graph.ids_of("bo")[0])].tolist()
@@ -73,7 +77,8 @@ def load(
     require_flag("directed", directed)
     dtype = None if id_dtype is None else as_id_dtype(id_dtype)
     columns = header, nodes, node_id, src, dst, weight, time, edge_type
-    options = Options(*columns, encoding, sep, comment, sheet, day_first, skip_bad_rows or None)
+    of_rows = day_first, skip_bad_rows or None, keep_footer or None, decimal
+    options = Options(*columns, encoding, sep, comment, sheet, *of_rows)
     require_flag("skip_bad_rows", skip_bad_rows)
     _require_applicable(source, options, verify)
     path = existing(source) if isinstance(source, str | os.PathLike) else None

@@ -148,7 +148,7 @@ def read_gml(path: Path, options: Options) -> Loaded:
     text = re.sub(r"\n\s{100,}", "\n", text)  # networkx is slow even on a blank line
     with parsing(path, "GML"):
         parsed = nx.parse_gml(metered(path.name, text.split("\n")), label=None)
-    ordered = sorted(parsed.edges(data=True), key=lambda edge: edge[2]["workbench_row"])
+        ordered = sorted(parsed.edges(data=True), key=lambda edge: edge[2]["workbench_row"])
     edges = [(u, v, without(data, "workbench_row")) for u, v, data in ordered]
     nodes = [(node, without(data, "graphics")) for node, data in parsed.nodes(data=True)]
     records = Records(path.name, nodes, edges, flags.get("directed", "0") == "0", True)

@@ -12,6 +12,7 @@ from workbench.readers.headers import KEY_WORDS, flat, is_index
 from workbench.readers.keys import read_keys
 from workbench.readers.options import Options, Pick
 from workbench.readers.skipping import skipping_bad_rows
+from workbench.readers.spellings import composed
 from workbench.readers.table import Cells, Table
 from workbench.readers.values import first, joined, read_attributes
 
@@ -25,13 +26,13 @@ class NodeRows:
     keys: Cells
     data: dict[str, Array] = field(default_factory=dict)
     names: Array | None = None
-    """Their names, where those are not the keys that the edges use."""
+    """The name of each key, where the keys only number the names."""
 
 
 def read_node_rows(table: Table, position: int) -> NodeRows:
     """Return the table's nodes, whose ids are in the column at ``position``."""
     keys = read_keys(table, position, "node_id")
-    if (row := first_repeat(keys)) >= 0:
+    if (row := first_repeat(composed(keys) if table.from_text else keys)) >= 0:
         raise table.refuse(
             "ambiguous-file",
             row,
@@ -53,7 +54,7 @@ def first_repeat(keys: Cells) -> int:
 
 def shared(keys: Cells, used: Cells) -> int:
     """Count the ids in ``used`` that are among ``keys``."""
-    both = joined([keys, used])
+    both = composed(joined([keys, used]))
     return pc.sum(pc.is_in(both[len(keys) :], both[: len(keys)]), min_count=0).as_py()
 
 

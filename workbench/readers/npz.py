@@ -92,7 +92,7 @@ def _pop_matrix(path: Path, arrays: dict[str, Array], prefix: str) -> Any:
             matrix = scipy.sparse.csr_array((data, own["indices"], own["indptr"]), shape)
         if hasattr(matrix, "check_format"):
             matrix.check_format()
-        return matrix
+        return matrix.tocoo()
 
 
 def _read_sparse(path: Path, arrays: dict[str, Array], prefix: str) -> Loaded:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workbench.graph.arrays import Array, compact_dtype
+from workbench.readers.spellings import one_spelling
 from workbench.readers.table import Cells
 from workbench.readers.values import as_integers, joined, to_numpy
 
@@ -32,6 +33,9 @@ def number(columns: Sequence[Cells], listed: Cells | None = None) -> NumberedNod
     everything = joined([listed, *columns])
     listed, ends = everything[: len(listed)], everything[len(listed) :]
     names, codes = _distinct(ends)
+    if (respelled := one_spelling(names, listed)) is not names:
+        names, merged = _distinct(respelled)
+        codes = merged[codes]
     renumber: Array | None = None
     if len(listed):
         used = names

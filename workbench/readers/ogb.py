@@ -15,7 +15,7 @@ from workbench.readers.delimited import read_delimited
 from workbench.readers.files import unreadable
 from workbench.readers.options import Loaded, Options
 from workbench.readers.promotion import promote
-from workbench.readers.values import read_attributes, read_numbers, to_numpy
+from workbench.readers.values import read_attributes
 
 _NAMES = {"feat": "features"}
 
@@ -31,14 +31,14 @@ def read_ogb(folder: Path, options: Options) -> Loaded:
     options.allow("an OGB folder", "weight", "time")
     if by_type := _file(folder, "num-node-dict"):
         table = read_delimited(by_type, Options(header=True))
-        sizes = {
-            table.name(p): to_numpy(read_numbers(table, p, "nodes"))
-            for p in range(len(table.columns))
-        }
+        counted = read_attributes(table, range(len(table.columns)))
+        sizes = {node_type: _whole(by_type, size) for node_type, size in counted.items()}
         places = {
-            EdgeType(*place.name.split("___")): place
+            EdgeType(*place.name.split("___", 2)): place
             for place in sorted((folder / "relations").glob("*___*___*"))
         }
+        if lacking := {end for t in places for end in (t.src, t.dst)} - sizes.keys():
+            raise unreadable(by_type, f"does not count the nodes of the type {min(lacking)!r}.")
     else:
         sizes, places = {PLAIN_NODE: _read(folder, "num-node-list")[:, 0]}, {PLAIN_EDGE: folder}
     counts = {node_type: sum(size.tolist()) for node_type, size in sizes.items()}
@@ -73,8 +73,11 @@ def _read(folder: Path, stem: str) -> Array:
     """Return a required file of whole numbers."""
     if (path := _file(folder, stem)) is None:
         raise unreadable(folder, f"is an OGB folder, but has no {stem}.csv.gz.")
-    values = _matrix(path)
-    if values.dtype.kind != "i" or values.min() < 0:
+    return _whole(path, _matrix(path))
+
+
+def _whole(path: Path, values: Array) -> Array:
+    if values.dtype.kind != "i" or not values.size or values.min() < 0:
         raise unreadable(path, "must hold whole numbers from 0 up.")
     return values
 

@@ -13,7 +13,7 @@ Pick = str | int | bool | None
 """A column: its name, its position from 0, False for none, or None to go by the header."""
 
 ROLES = ("src", "dst", "weight", "time", "edge_type")
-FILE_OPTIONS = ("encoding", "sep", "comment", "sheet")
+FILE_OPTIONS = ("encoding", "sep", "comment", "sheet", "decimal")
 """The keywords that say how a file's bytes make a table."""
 
 
@@ -35,9 +35,11 @@ class Options:
     sheet: str | int | None = None
     day_first: bool | None = None
     skip_bad_rows: bool | None = None
+    keep_footer: bool | None = None
+    decimal: str | None = None
 
     def __post_init__(self) -> None:
-        for name in ("header", "day_first", "skip_bad_rows"):
+        for name in ("header", "day_first", "skip_bad_rows", "keep_footer"):
             require_flag(name, getattr(self, name))
         self._require_file_options()
         for name in ("node_id", *ROLES):
@@ -59,6 +61,7 @@ class Options:
             ("encoding", _is_encoding(self.encoding), "an encoding that Python knows, as 'cp1252'"),
             ("sep", is_mark(self.sep) and self.sep != "", "the text between two cells, as ';'"),
             ("comment", is_mark(self.comment) or self.comment is False, "a mark, as '#', or False"),
+            ("decimal", self.decimal in (".", ","), "'.' or ','"),
             ("sheet", type(self.sheet) in (str, int), "a sheet's name or its position"),
         ):
             if not is_right and (value := getattr(self, name)) is not None:
@@ -78,7 +81,7 @@ class Options:
 
     def for_nodes(self, header: bool | None = None) -> "Options":
         """Return the options that hold for the table of nodes as well."""
-        shared = ("encoding", "comment", "skip_bad_rows")
+        shared = ("encoding", "comment", "decimal", "skip_bad_rows", "keep_footer")
         return Options(header, **{name: getattr(self, name) for name in shared})
 
 

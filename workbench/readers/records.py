@@ -15,7 +15,7 @@ from workbench.readers.assembly import assemble, end_columns
 from workbench.readers.edge_rows import read_edge_rows
 from workbench.readers.node_rows import read_node_rows
 from workbench.readers.options import Loaded, Options
-from workbench.readers.table import Cells, table_of_records
+from workbench.readers.table import Cells, cells_of, table_of_records
 from workbench.readers.values import as_integers
 
 Record = Mapping[Any, Any]
@@ -94,7 +94,7 @@ def _keys(ids: list[Any]) -> tuple[Cells, Array | None]:
     """Return ids as a column. Those of no one type, such as tuples, are numbered beside names."""
     kinds = set(map(type, ids))
     if all(issubclass(kind, str) for kind in kinds) and "" not in ids:
-        return pa.chunked_array([ids], pa.string()), None
+        return cells_of(ids), None
     whole = bool not in kinds and all(issubclass(kind, Integral) for kind in kinds)
     if whole and -(2**63) <= min(ids) <= max(ids) < 2**63:
         return pa.chunked_array([np.array(ids, dtype=np.int64)]), None

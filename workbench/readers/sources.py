@@ -45,7 +45,8 @@ def read_table(
         case "feather":
             with open_bytes(path) as stream, parsing(path, "Arrow"):
                 rows = pa.ipc.open_file(pa.py_buffer(read_whole(path, stream, 4))).read_all()
-            return _from_arrow(path.name, rows)
+                rows.validate(full=True)  # Arrow trusts a file's offsets, and crashes on wrong ones
+                return _from_arrow(path.name, rows)
         case other:
             raise unreadable(path, f"is {other}, but a table is needed here.")
 
@@ -69,6 +70,7 @@ def _read_parquet(path: Path, preview: bool) -> Table:
                 with pq.ParquetFile(part) as file:
                     schema = file.schema_arrow
                     for batch in file.iter_batches(1000 if preview else 2**16):
+                        batch.validate(full=True)
                         if preview:
                             return _from_arrow(path.name, batch)
                         batches.append(batch)
@@ -160,7 +162,7 @@ def _table_of_sequences(source: Any, items: list[Any]) -> Table:
 
 def table_of_array(origin: str, array: Array) -> Table:
     """Return an ``edge_index``, a row for each edge, or a structured array, as a table."""
-    if array.dtype.names:
+    if array.dtype.names and array.ndim:
         return table_of(origin, ((name, array[name].copy()) for name in array.dtype.names))
     if array.ndim != 2 or array.dtype.kind not in "iufUSO":
         raise refusal(

@@ -1,7 +1,7 @@
 """Columns as their source holds them, before anything is decided about their meaning."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,8 @@ class Table:
     """The stated node counts of the two ends, whose ids then start at 1."""
     read_with: dict[str, Any] = field(default_factory=dict)
     """The separator or the sheet that was taken, by its keyword of ``load``."""
+    decimal: str | None = None
+    """The decimal mark, if it was given."""
     _kept: Array | None = None
 
     @property
@@ -98,7 +100,7 @@ class Table:
 
     def unlocated(self) -> "Table":
         """Return the table for a trial that may fail: finding a line reads the file again."""
-        return Table(self.origin, self.columns, self.header, self.from_text)
+        return replace(self, locate=lambda row: None)
 
     def keep(self, flags: Array) -> None:
         """Drop the other rows. Those that stay are still reported by their first numbers."""
@@ -139,7 +141,9 @@ def table_of(origin: str, named: Iterable[tuple[Any, Any]]) -> Table:
         message = f"The columns of {origin} differ in length: {listing(sorted(lengths))}."
         raise refusal("invalid-argument", message, argument="source")
     unnamed = names == list(range(len(names)))
-    return Table(origin, columns, None if unnamed else Header(str(name).strip() for name in names))
+    return Table(
+        origin, columns, None if unnamed else Header(_text(name).strip() for name in names)
+    )
 
 
 def table_of_records(origin: str, leading: dict[str, Any], records: Sequence[Any]) -> Table:
@@ -162,10 +166,12 @@ def cells_of(values: Any) -> Cells:
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         try:
             values = pa.array(values, from_pandas=True)
-        except (pa.ArrowException, OverflowError, TypeError):
+        except (pa.ArrowException, OverflowError, TypeError, ValueError):
             values = _from_mixed([as_array(v) if hasattr(v, "detach") else v for v in values])
     if pa.types.is_dictionary(values.type):
         values = values.cast(values.type.value_type)
+    if pa.types.is_timestamp(values.type) and values.type.tz:  # its zone may be unknown here
+        values = values.cast(pa.timestamp(values.type.unit, "UTC"))
     if str(values.type) in ("large_string", "string_view", "null"):
         values = values.cast(pa.string())
     return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
@@ -175,4 +181,9 @@ def _from_mixed(values: list[Any]) -> Any:
     if all(isinstance(v, np.ndarray) and v.dtype.kind in "biuf" for v in values):
         return pa.array([v.ravel() if v.ndim else v.item() for v in values])
     missing = (v is None or (isinstance(v, float) and v != v) for v in values)
-    return pa.array([None if gone else str(v) for v, gone in zip(values, missing, strict=True)])
+    return pa.array([None if gone else _text(v) for v, gone in zip(values, missing, strict=True)])
+
+
+def _text(value: object) -> str:
+    """JSON and Python can hold half of a character, which can be neither stored nor printed."""
+    return str(value).encode(errors="backslashreplace").decode()

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from workbench.findings import Fix, WorkbenchError, finding
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array
+from workbench.readers.options import option_fix
 from workbench.readers.table import Cells, Table
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "?", "-")
@@ -21,6 +22,8 @@ _EXPONENT = r"([eE][-+]?\d+)?"
 _POINT = rf"^[-+]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity|nan))$"
 _GROUPED_POINT = r"^[-+]?[1-9]\d{0,2}([, '\x{a0}\x{202f}]\d{3})+(\.\d*)?$"
 _COMMA = rf"^[-+]?(\d+|\d*,\d+|[1-9]\d{{0,2}}([. '\x{{a0}}\x{{202f}}]\d{{3}})+(,\d*)?){_EXPONENT}$"
+_NOTHING = r"[^\s\S]"
+_MARKS = {".": "point", ",": "comma"}
 _MAY_BE_NUMBER = (
     r"(?i)^\s*([^a-z]*|[^a-z]+e[^a-z]+|[-+−]?(inf|infinity|nan)|"
     rf"{'|'.join(map(re.escape, MISSING))})\s*$"
@@ -98,24 +101,15 @@ def read_numbers(table: Table, position: int, argument: str) -> Cells:
     text = pc.if_else(pc.is_in(text, _MISSING_CELLS), _NO_CELL, text)
     if (integers := as_integers(text)) is not None:
         return integers
-    if (floats := _cast(text, pa.float64())) is not None:
-        if table.read_with.get("sep") == ";" and _may_group_by_points(text):
-            message = f"Read the points in {table.called(position)} as decimal marks."
-            cause = "A spreadsheet that writes semicolons may mean 1.234 as a thousand and more."
-            table.notes.append(finding("read-as", message, severity="warning", cause=cause))
+    if table.decimal != "," and (floats := _cast(text, pa.float64())) is not None:
+        if table.read_with.get("sep") == ";" and not table.decimal and _may_group_by_points(text):
+            raise _either_mark(table, position, text, ".", argument)
         return floats
     text = pc.replace_substring(text, "−", "-")
-    point, comma = matches(text, f"{_POINT}|{_GROUPED_POINT}"), matches(text, _COMMA)
-    fixes = [Fix("Keep the column as an attribute", f"{argument}=False", {argument: False})]
-    if every(point) and every(comma) and (row := first(matches(text, ","))) >= 0:
-        raise table.refuse(
-            "ambiguous-file",
-            row,
-            f"has {text[row].as_py()} in {table.called(position)}, where the comma could mark "
-            "decimals or thousands.",
-            fixes=[Fix("Write the numbers with a decimal point and no other mark"), *fixes],
-            argument=argument,
-        )
+    point = matches(text, _NOTHING if table.decimal == "," else f"{_POINT}|{_GROUPED_POINT}")
+    comma = matches(text, _NOTHING if table.decimal == "." else _COMMA)
+    if every(point) and every(comma) and first(matches(text, ",")) >= 0:
+        raise _either_mark(table, position, text, ",", argument)
     if every(point):
         plain = pc.replace_substring_regex(text, r"[, '\x{a0}\x{202f}]", "")
     elif every(comma):
@@ -125,11 +119,33 @@ def read_numbers(table: Table, position: int, argument: str) -> Cells:
         neither = first(words := pc.invert(pc.or_(point, comma)).fill_null(False))
         row = neither if neither >= 0 else max(first(pc.invert(point)), first(pc.invert(comma)))
         problem = "is not a number" if neither >= 0 else "has another decimal mark than the rest"
+        problem += f" with decimal={table.decimal!r}" * bool(table.decimal)
         problem = f"has {text[row].as_py()!r} in {table.called(position)}, which {problem}."
-        bad = words if neither >= 0 else None
+        bad, fixes = words if neither >= 0 else None, [_as_attribute(argument)]
         raise table.refuse("unreadable-file", row, problem, bad=bad, fixes=fixes, argument=argument)
     integers = as_integers(plain)
     return plain.cast(pa.float64()) if integers is None else integers
+
+
+def _either_mark(
+    table: Table, position: int, text: Cells, mark: str, argument: str
+) -> WorkbenchError:
+    row = first(pc.match_substring(text, mark))
+    fixes = [option_fix(f"A {name} marks decimals", decimal=m) for m, name in _MARKS.items()]
+    if "sep" not in table.read_with:  # only a text file takes the keyword
+        fixes = [Fix("Write the numbers with a decimal point and no other mark")]
+    return table.refuse(
+        "ambiguous-file",
+        row,
+        f"has {text[row].as_py()} in {table.called(position)}, where the {_MARKS[mark]} could mark "
+        "decimals or thousands.",
+        fixes=[*fixes, _as_attribute(argument)],
+        argument=argument,
+    )
+
+
+def _as_attribute(argument: str) -> Fix:
+    return Fix("Keep the column as an attribute", f"{argument}=False", {argument: False})
 
 
 def read_weights(table: Table, position: int) -> Array:
@@ -200,8 +216,10 @@ def _numbers_or_text(table: Table, position: int) -> Cells:
         return read_numbers(table.unlocated(), position, "weight")
     except WorkbenchError as error:
         if "ambiguous-file" in error.report.codes:
-            message = f"Kept {table.called(position)} as text: its commas could mark decimals"
-            table.notes.append(finding("read-as", f"{message} or thousands.", severity="warning"))
+            message = f"Kept {table.called(position)} as text: a mark in its numbers could stand"
+            message += " for decimals or for thousands."
+            fixes = [fix for fix in error.report[0].fixes if fix != _as_attribute("weight")]
+            table.notes.append(finding("read-as", message, severity="warning", fixes=fixes))
         return table.columns[position]
 
 

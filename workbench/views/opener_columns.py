@@ -21,7 +21,12 @@ FILE_LABELS = {
     "header": "Header",
     "skip_bad_rows": "Bad rows",
 }
-_OTHER_LABELS = {"day_first": "Dates", "directed": "Edges"}
+_OTHER_LABELS = {
+    "day_first": "Dates",
+    "decimal": "Decimals",
+    "keep_footer": "Totals",
+    "directed": "Edges",
+}
 KEYWORDS = (*FILE_LABELS, *LABELS, *_OTHER_LABELS)
 """The keywords of ``load`` that have a dropdown."""
 
@@ -32,6 +37,8 @@ _CHOICES: dict[str, dict[Any, str]] = {
     "header": {True: "first row", False: "none"},
     "skip_bad_rows": {False: "refuse", True: "skip"},
     "day_first": {None: "as they fit", True: "day first", False: "month first"},
+    "decimal": {None: "as they fit", ".": "point", ",": "comma"},
+    "keep_footer": {None: "as bad rows", True: "as data"},
     "directed": {True: "directed", False: "undirected"},
 }
 _ENDS = ("src", "dst")
@@ -132,6 +139,7 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
             "header": has_lines and (picks or "header" in self.options),
         }
         applies["day_first"] = preview.has_dates or "day_first" in self.options
+        applies |= {name: name in self.options for name in ("decimal", "keep_footer")}
         for name, menu in self.dropdowns.items():
             menu.layout.display = None if applies.get(name, picks) else "none"
         self._table.value, self.layout.display = _preview_html(preview, roles), None
