@@ -80,13 +80,13 @@ def save_workbook(file):
 
 INDEX, TABLE = np.array([[0, 1, 2], [1, 2, 0]]), pa.Table.from_pylist(LINKS)
 FILES = {
-    "dated.csv": 'Calls\nfrom,to,weight,date,note\nal,bo,0.5,31/01/2024,"a\nb"\nbo,cy,2,01/02/2024,',
+    "dated.csv": 'Log\nfrom,to,weight,date,note\nal,bo,0.5,31/01/2024,"a\nb"\nbo,cy,2,01/02/2024,',
     "commas.csv": "Source;Target;Type;Weight;Time\n1;2;Directed;0,5;7\n2;3;Undirected;1.234,5;8\n",
     "triples.tsv": 'head\trelation\ttail\nal\tlikes\t"bo"\nbo\tknows\tcy\n',
     "snap.txt": "# Undirected graph\n# Nodes: 3 Edges: 3\n# FromNodeId ToNodeId\n1 2\n2 3\n3 1\n",
     "out.konect": "% bip dynamic\n% 3 2 3\n1 2 1 100\n2 3 1 101\n1 2 -1 102\n",
     "floats.txt": "5.0e+00 1.0e+00 0.5\n1.0e+00 2.0e+00 1.5\n2.0e+00 5.0e+00 2\n",
-    "edge_table": "src_id:int64\tdst_id:int64\tw:float\tattrs:string\n1\t2\t0.5\t1:a\n2\t3\t1\t2:b\n",
+    "edge_table": "src:int64\tdst:int64\tw:float\tattrs:string\n1\t2\t0.5\t1:a\n2\t3\t1\t2:b\n",
     "dicts.txt": "1 2 {'weight': 4, 'time': 1}\n2 3 {'weight': np.float64(4.0), 'time': 2}\n",
     "a.mtx": "%%MatrixMarket matrix coordinate real symmetric\n% c\n3 3 2\n2 1 1.5D+00\n3 2 2\n",
     "a.gexf": GEXF,

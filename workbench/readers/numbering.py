@@ -67,7 +67,7 @@ def _distinct(keys: Cells) -> tuple[Cells, Array]:
             return pa.chunked_array([np.flatnonzero(present) + low]), codes
     if not len(keys):
         return keys, np.empty(0, np.int32)
-    encoded = keys.dictionary_encode().unify_dictionaries().chunks
+    encoded = keys.dictionary_encode().chunks  # they share one dictionary
     order = to_numpy(pc.sort_indices(encoded[0].dictionary))
     ranks = np.argsort(order).astype(np.int32)
     codes = np.concatenate([ranks[chunk.indices.to_numpy()] for chunk in encoded])
