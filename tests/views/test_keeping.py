@@ -132,23 +132,45 @@ def test_an_export_shows_the_error_and_names_the_graph_and_the_request():
 
 
 def test_a_readers_doubt_is_a_finding_that_opens_the_preview_and_its_fix_keeps_the_seeds():
-    Path("edges.csv").write_text("Employee,Manager\nal,bo\ncy,bo\nbo,di\n")
+    Path("edges.csv").write_text("0,1,7\n1,2,7\n2,3,2\n")
     for press_it in (True, False):
-        console = (bench := wb.Workbench("edges.csv", seeds=[3], fanouts=[4])).widget()
+        console = (bench := wb.Workbench("edges.csv", seeds=[2], fanouts=[4])).widget()
         [card] = [card for card in side(console)["findings"] if card["code"] == "read-as"]
-        assert console.browse.value and card["fixes"][0]["applies"] and seed_names(bench) == ["bo"]
+        assert console.browse.value and card["fixes"][0]["applies"] and seed_names(bench) == [2]
         if press_it:
             send(console, type="fix", code="read-as", label=card["fixes"][0]["label"])
         else:
             bench.apply(bench.report["read-as"].fixes[0])
-        assert (bench.graph.num_edges, seed_names(bench), bench.fanouts) == (3, ["bo"], [4])
+        assert (bench.graph.num_edges, seed_names(bench), bench.fanouts) == (3, [2], [4])
         assert (
-            console.opener.columns.dropdowns["header"].label == "first row"
-            and not bench.report.codes
+            console.opener.columns.dropdowns["src"].label == "column 1" and not bench.report.codes
         )
     bench.graph = "tiny"
     assert console.opener.columns.layout.display == "none"
     assert not wb.Workbench(wb.load("edges.csv")).report["read-as"].fixes[0].settings
+
+
+@pytest.mark.parametrize(
+    ("content", "reading"),
+    [
+        ("Boss,Aide\nal,bo\nbo,al\nTotal,2\n", {"header": False, "keep_footer": True}),
+        ("0 1 2 3\n1 2 3 0\n", {"src": 0, "dst": 1}),
+        ("from;to;weight\nal;bo;1.234\nbo;al;2\n", {"decimal": "."}),
+    ],
+)
+def test_saved_work_tells_how_its_ambiguous_file_was_read(content, reading):
+    Path("edges.csv").write_text(content)
+    console = (bench := wb.Workbench("edges.csv")).widget()
+    console.opener.apply(reading)
+    bench.save("work.json")
+    saved = json.loads(Path("work.json").read_text())
+    saved["graph"]["options"] = {}
+    Path("work.json").write_text(json.dumps(saved))
+    again = wb.Workbench.restore("work.json")
+    assert again.graph.num_edges == bench.graph.num_edges
+    assert "graph-changed" not in again.report.codes
+    Path("edges.csv").write_text(content.replace("al,bo", "al,al").replace("1", "3"))
+    refused("ambiguous-file", wb.Workbench.restore, "work.json")
 
 
 def test_a_file_that_is_refused_opens_on_its_fixes():

@@ -25,7 +25,7 @@ from workbench.sampling.codec import decode, encode
 from workbench.sampling.sample_file import load_sample
 from workbench.views.bench.by_name import follow_names, names_in
 from workbench.views.bench.settings import Settings, saved_settings
-from workbench.views.bench.source import Source, Start, open_source, source_of
+from workbench.views.bench.source import Source, Start, reopen_source, source_of
 from workbench.views.places import full_path
 
 FORMAT, VERSION = "workbench-settings", 3
@@ -143,7 +143,7 @@ def _read(saved: dict[str, Any], path: Path, source: Any) -> Start:
         source = graph.get("example") or path.parent / graph["path"]
     if "nodes" in options:
         options["nodes"] = full_path(path.parent / options["nodes"])
-    opened = open_source(source, **options)
+    opened = reopen_source(source, options, digest)
     if opened.problem is not None:
         found = opened.problem[0]
         moved = Fix("If the graph has moved", f"wb.Workbench.restore({path.name!r}, source=...)")

@@ -10,6 +10,7 @@ import numpy as np
 
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, refusal
 from workbench.graph import Graph
+from workbench.graph.fingerprint import fingerprint
 from workbench.graph.store import is_store, read_store
 from workbench.graph.types import Direction
 from workbench.readers.examples import EXAMPLES, example
@@ -65,6 +66,18 @@ def open_source(source: Any, **options: Any) -> Source:
             empty = loaded_source(Graph.from_edges([], []), source, options)
             return replace(empty, problem=error.report)
     return Source(source if isinstance(source, Graph) else load(source))
+
+
+def reopen_source(source: Any, options: Mapping[str, Any], digest: object) -> Source:
+    """Open saved work's graph. Of a file that reads two ways, its fingerprint tells the way."""
+    opened = open_source(source, **options)
+    if opened.problem is not None and opened.problem[0].code == "ambiguous-file":
+        for fix in opened.problem[0].fixes:
+            if fix.settings.keys() - options.keys():
+                other = reopen_source(source, {**options, **fix.settings}, digest)
+                if other.problem is None and fingerprint(other.graph) == digest:
+                    return other
+    return opened
 
 
 def loaded_source(graph: Graph, path: str | PathLike[str], options: Mapping[str, Any]) -> Source:
