@@ -75,7 +75,10 @@ def save_workbook(file):
     book = openpyxl.Workbook()
     for row in [["from", "to", "weight"], ["al", "bo", 0.5], ["bo", 7, 2]]:
         book.active.append(row)
-    book.save(file)
+    with zipfile.ZipFile(io.BytesIO(saved(book.save))) as old, zipfile.ZipFile(file, "w") as new:
+        for name in old.namelist():  # without the time, so that every run mutates the same bytes
+            undated = re.sub(rb"[-\d]{10}T[:\d]{8}", b"2024-01-01T00:00:00", old.read(name))
+            new.writestr(zipfile.ZipInfo(name), undated)
 
 
 INDEX, TABLE = np.array([[0, 1, 2], [1, 2, 0]]), pa.Table.from_pylist(LINKS)

@@ -288,6 +288,13 @@ def test_a_last_row_like_the_others_is_an_edge(read, content):
     assert read(content).num_edges == content.count("\n") - 1
 
 
+def test_totals_on_top_and_in_joined_exports(read):
+    rows = "al;bo\nbo;cy\ncy;al\n" * 10
+    for content in (f"From;To\nTotal;60\n{rows}{rows}", f"From;To\n{rows}Total;30\n" * 2):
+        graph = fixed(read, content, refused("ambiguous-file", read, content))
+        assert (graph.names.tolist(), graph.num_edges) == (["al", "bo", "cy"], 60)
+
+
 def test_a_footer_is_not_taken_for_a_node(read, write):
     nodes = write("id;age\nal;1\nbo;2\ncy;3\nTotal;6\n", "nodes.csv")
     assert "Line 5 of nodes.csv" in refused("ambiguous-file", read, NAMES, nodes=nodes).message

@@ -66,9 +66,8 @@ def load(
     Text is UTF-8 unless ``encoding`` says otherwise. ``sep``, ``comment`` (a mark, or False for
     none), ``header`` and ``sheet`` overrule what is read off a table's first lines. ``day_first``
     settles dates such as 01/02/2024, and ``decimal`` numbers such as 1,234. ``skip_bad_rows``
-    leaves out the rows that would refuse the file, and reports them. ``keep_footer`` takes a last
-    row that looks like a total for data. ``verify`` checks a whole store now, not each array on
-    first use.
+    leaves out the rows that would refuse the file, and reports them. ``keep_footer`` reads a row
+    that looks like a total as data. ``verify`` checks all of a store now, not on first use.
 
     >>> graph = load({"to": ["bo", "cy"], "from": ["al", "bo"]}, directed=False)
     >>> graph, graph.names[graph.neighbors(graph.ids_of("bo")[0])].tolist()
