@@ -13,11 +13,17 @@ import workbench as wb
 from tests.frameworks.planted import faults
 from tests.frameworks.ranks import in_two_ranks
 from workbench.dgl import NeighborSampler
+from workbench.frameworks.torch import serving
 from workbench.sampling import backends
 
 Theirs = dgl.dataloading.NeighborSampler
 UNFUSED = {"fused": False} if "fused" in inspect.signature(Theirs).parameters else {}
 TYPES = [("user", "buys", "item"), ("item", "rev_buys", "user"), ("user", "knows", "user")]
+
+
+@pytest.fixture(autouse=True)
+def our_gather_from_a_megabyte(monkeypatch):
+    monkeypatch.setattr(serving, "MANY_BYTES", 2**20)
 
 
 def graph_of(kind="plain", dtype=torch.int64, width=4):

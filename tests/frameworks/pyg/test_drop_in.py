@@ -14,9 +14,15 @@ import workbench as wb
 from tests.frameworks.planted import faults
 from tests.frameworks.pyg.graphs import BUYS, plain, same, typed
 from tests.support import refused
+from workbench.frameworks.torch import serving
 from workbench.pyg import LinkNeighborLoader, NeighborLoader
 
 TIMES = torch.arange(20) % 12
+
+
+@pytest.fixture(autouse=True)
+def our_gather_from_a_megabyte(monkeypatch):
+    monkeypatch.setattr(serving, "MANY_BYTES", 2**20)
 
 
 @pytest.mark.parametrize("make", [plain, typed])

@@ -28,8 +28,8 @@ from workbench.sampling.seeds import left_on_gpu, read_seeds
 
 Built = TypeVar("Built")
 
-LARGE_GATHER = 2**17
-"""From this many bytes, our gather is faster than torch's."""
+MANY_ROWS, MANY_BYTES = 2**14, 2**25
+"""From either, a gather waits for memory, and ours is faster than torch's."""
 
 
 def next_key(generator: Any = None) -> int:
@@ -143,13 +143,18 @@ def is_large_gather(tensor: Any, rows: int) -> bool:
     """A worker's batch goes into shared memory, which the frameworks see to."""
     return (
         type(tensor) is torch.Tensor
-        and rows * math.prod(tensor.shape[1:]) * tensor.element_size() >= LARGE_GATHER
+        and (rows >= MANY_ROWS or rows * _row_bytes(tensor) >= MANY_BYTES)
         and tensor.layout == torch.strided
         and tensor.is_cpu
+        and tensor.numel() > 0
         and tensor.element_size() <= 8
         and not (tensor.requires_grad or tensor.is_quantized or tensor.is_conj() or tensor.is_neg())
         and torch.utils.data.get_worker_info() is None
     )
+
+
+def _row_bytes(tensor: Any) -> int:
+    return math.prod(tensor.shape[1:]) * tensor.element_size()
 
 
 def gather(tensor: Any, ids: Any) -> Any:

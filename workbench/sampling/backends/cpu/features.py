@@ -5,12 +5,13 @@ from workbench.graph.compiling import kernel
 from workbench.sampling.backends.cpu import threads
 from workbench.sampling.backends.cpu.primitives import prefetch, u64
 
-PIECE_BYTES, BYTES_AHEAD, CACHE_LINE = 2**21, 6400, 64
+BYTES_AHEAD, CACHE_LINE = 6400, 64
+PIECE_BYTES, MOST_PIECES = 2**21, 16
 
 
 def take_rows(matrix: Array, ids: Array, out: Array) -> None:
     """Fill ``out`` with ``matrix[ids]``. Both matrices are contiguous, and of one dtype."""
-    step = max(PIECE_BYTES // matrix.strides[0], 1)
+    step = max(PIECE_BYTES // matrix.strides[0], len(ids) // MOST_PIECES) + 1
     pieces = [slice(start, start + step) for start in range(0, len(ids), step)]
     threads.run(pieces, lambda rows: _take(matrix, ids[rows], out[rows]), lambda _: None)
 
