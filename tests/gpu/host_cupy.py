@@ -219,4 +219,7 @@ def as_argument(value):
     """Return the type that CuPy would pass, and its bytes."""
     if isinstance(value, DeviceArray):
         return f"*{value.dtype.str[1:]}", np.uint64(value.data.ptr).tobytes()
-    return "null" if value.dtype == np.uintp and not value else value.dtype.str[1:], value.tobytes()
+    if value is None:
+        return "null", bytes(8)
+    assert value.size == 1
+    return value.dtype.str[1:], value.tobytes()

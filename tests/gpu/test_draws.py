@@ -23,7 +23,7 @@ from tests.sampling.backends.cases import (
 from tests.support import refused
 from workbench.sampling.backends import NUMPY, pick_backend
 from workbench.sampling.backends.arrays import ArrayBackend
-from workbench.sampling.backends.cuda import plan
+from workbench.sampling.backends.cuda import hops
 from workbench.sampling.engine import draw
 from workbench.sampling.parsing import read_request
 
@@ -84,7 +84,7 @@ def test_subnormal_weights_keep_their_value(xp):
 
 @pytest.mark.parametrize(("name", "value"), [("NODES_PER_ENTRY", 0), ("BUFFER_SHARE", 1e-5)])
 def test_with_hashed_nodes_or_with_no_room_for_buffers(xp, monkeypatch, name, value):
-    monkeypatch.setattr(plan, name, value)
+    monkeypatch.setattr(hops, name, value)
     graph = skewed_graph(500, 12_000)
     assert_agrees_when_replayed(graph, read_request(graph, [5, 9, 5, 0], [15, 10, 5]))
 

@@ -9,6 +9,7 @@ pytest.importorskip("torch_geometric")
 
 import torch
 import torch_geometric.transforms as T
+from torch_geometric import EdgeIndex
 from torch_geometric.data import Data
 
 import workbench as wb
@@ -16,6 +17,7 @@ from tests.frameworks.planted import faults
 from tests.frameworks.pyg.graphs import BUYS, KNOWS, plain, same, typed
 from tests.support import refused
 from workbench.pyg import LinkNeighborLoader, NeighborLoader
+from workbench.readers import conversions
 
 TIMES = torch.arange(20) % 12
 
@@ -105,6 +107,12 @@ def test_a_torch_adj_t(on_gpu, cupy, layout):
     )
 
 
+def test_an_edge_index_of_pygs_own_class(on_gpu):
+    data = plain()
+    data.edge_index = EdgeIndex(data.edge_index)
+    compare(on_gpu, NeighborLoader, data, [3, 2])
+
+
 def test_edits_are_seen(on_gpu):
     with on_gpu() as device:
         data = plain().to(device)
@@ -162,3 +170,12 @@ def test_it_draws_on_torchs_stream_and_copies_only_sizes_to_the_host(on_gpu, cup
     assert sum("Memcpy DtoH" in name for name in names) == 1 == names.count("cudaGraphLaunch"), (
         names
     )
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.float32, torch.bfloat16, torch.bool])
+def test_the_digest_of_a_tensor_on_a_gpu_sees_any_edit(on_gpu, monkeypatch, dtype):
+    monkeypatch.setattr(conversions, "CHUNK", 4)
+    with on_gpu() as device:
+        edits = [0, 0, 1, 0, 1, 0], [0, 1, 0, 0, 1, 0], [1, 0, 0, 0, 0, 1], [0] * 6, [0] * 6
+        tensors = [torch.tensor(values, dtype=dtype, device=device) for values in edits]
+        assert len({*map(conversions._digest_in_place, tensors)}) == 4

@@ -197,14 +197,14 @@ class EdgesFromGpu(EdgeSet):
         column = getattr(self._given, name)
         return None if column is None else frozen(column.get())
 
-    src = cached_property(lambda self: self._copied("src"))  # type: ignore[assignment]
-    dst = cached_property(lambda self: self._copied("dst"))  # type: ignore[assignment]
-    weights = cached_property(lambda self: self._copied("weights"))  # type: ignore[assignment]
-    times = cached_property(lambda self: self._copied("times"))  # type: ignore[assignment]
+    src = cached_property(lambda self: self._copied("src"))
+    dst = cached_property(lambda self: self._copied("dst"))
+    weights = cached_property(lambda self: self._copied("weights"))
+    times = cached_property(lambda self: self._copied("times"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It travels as edges on the host, since it may arrive where there is no GPU."""
-        state = {one.name: getattr(self, one.name) for one in fields(self)} | {"cache": {}}
+        state: Any = {one.name: getattr(self, one.name) for one in fields(self)} | {"cache": {}}
         return object.__new__, (EdgeSet,), state
 
 

@@ -13,7 +13,7 @@ from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.chunking import CHUNK
 from workbench.graph.counters import GOLDEN, MULTIPLIERS
-from workbench.readers.framework_graphs import TIME_NAMES, dense_numpy, to_graph
+from workbench.readers.framework_graphs import TIME_NAMES, dense_numpy, to_graph, unwrapped
 from workbench.registry import ask
 
 CHANCE_NAMES = ("w", "prob", "p")
@@ -84,7 +84,7 @@ def _digest_in_place(tensor: Any) -> int:
     """Mix each value's bits with its position, and add all that up on the tensor's own device."""
     torch, total = sys.modules["torch"], 0
     golden, multiplier = (number - 2**64 for number in (GOLDEN, MULTIPLIERS[0]))
-    for number, part in enumerate(tensor.as_subclass(torch.Tensor).flatten().split(CHUNK)):
+    for number, part in enumerate(unwrapped(tensor).flatten().split(CHUNK)):
         bits = part.double().view(torch.int64) if part.is_floating_point() else part.long()
         places = torch.arange(number * CHUNK, number * CHUNK + len(part), device=part.device)
         mixed = bits + places * golden

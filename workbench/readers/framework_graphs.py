@@ -121,6 +121,11 @@ def _flat(column: Any) -> Array:
     return values[:, 0] if values.shape[1:] == (1,) else values
 
 
+def unwrapped(tensor: Any) -> Any:
+    """PyG's ``EdgeIndex`` and its rows have no memory of their own."""
+    return tensor.as_tensor() if hasattr(tensor, "as_tensor") else tensor
+
+
 def dense_numpy(column: Any) -> Array:
     """Return a column as NumPy, which has neither sparse arrays nor bfloat16."""
     if hasattr(column, "to_dense"):

@@ -43,7 +43,7 @@ def current_rank(otherwise: int = 0) -> int:
     return int(os.environ.get("RANK", otherwise))
 
 
-def checked_seeds(graph: Graph, given: Any, argument: str) -> dict[str, Array]:
+def checked_seeds(graph: Graph, given: Any, argument: str) -> Mapping[str, Array]:
     """Read a loader's whole list of seeds. A mask of integers is refused."""
     seeds = read_seeds(graph, given, DEFAULT, argument)
     if errors := [note for note in seeds.notes if note.severity == "error"]:
@@ -69,9 +69,9 @@ def is_ids_on(gpu: int, tensor: Any) -> bool:
 class Kept(Generic[Built]):
     """What is built of a framework's tensors, and built again once their state is another."""
 
-    last: tuple[Hashable, Built] | None = None
+    last: tuple[object, Built] | None = None
 
-    def get(self, state: Hashable, build: Callable[[], Built]) -> Built:
+    def get(self, state: object, build: Callable[[], Built]) -> Built:
         if (last := self.last) is None or last[0] != state:
             last = self.last = state, build()
         return last[1]

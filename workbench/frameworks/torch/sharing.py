@@ -20,7 +20,7 @@ import torch
 
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.gpu import is_on_gpu
-from workbench.readers.framework_graphs import dense_numpy
+from workbench.readers.framework_graphs import dense_numpy, unwrapped
 
 HUGE_PAGE = 2**21
 
@@ -77,8 +77,7 @@ def shared(tensor: Any, gpu: int | None) -> Array:
         return frozen(dense_numpy(tensor))
     import cupy
 
-    plain = torch.as_tensor(tensor).detach().as_subclass(torch.Tensor)
-    return cupy.from_dlpack(plain.to(torch_device(gpu)))
+    return cupy.from_dlpack(torch.as_tensor(unwrapped(tensor)).detach().to(torch_device(gpu)))
 
 
 def tensor_of(array: Any, dtype: Any) -> Any:

@@ -54,7 +54,7 @@ class Gatherer:
         if key is None and isinstance(out.node, dict):  # what belongs to a typed graph as a whole
             return values
         shapes = [(name, getattr(value, "shape", type(value))) for name, value in values.items()]
-        roles = self._roles.setdefault(key, Kept()).get(tuple(shapes), lambda: Roles.of(store))
+        roles = self._roles.setdefault(key, Kept()).get(shapes, lambda: Roles.of(store))
         if not isinstance(key, tuple):
             nodes = _of_type(out.node, key)
             values |= {n: _select(values[n], nodes, axis) for n, axis in roles.of_nodes.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -104,7 +105,7 @@ class _Hop:
 
     def _reread_weights(self, refuse: Callable[[], object]) -> None:
         starts, counts = self.eligible.starts, self.eligible.counts
-        arrays = self.rule.scores, self.eligible.index.edge_ids, self.scores, self.gaps
+        arrays: Any = self.rule.scores, self.eligible.index.edge_ids, self.scores, self.gaps
 
         def reread(rows: slice) -> None:
             if not scored.reread(starts[rows], counts[rows], *arrays):

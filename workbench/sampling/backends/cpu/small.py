@@ -89,7 +89,7 @@ def _draw(
         uniform.count_taken(counts, fanout, False, indptr)
         size, hop_key = indptr[-1], fold(fold(key, hop), 0)
         neighbors, edge_ids = drawn[0, edge : edge + size], drawn[1, edge : edge + size]
-        uniform.without_replacement(starts, counts, indptr, np.int64(0), hop_key, edge_ids, fanout)
+        uniform.without_replacement(starts, counts, indptr, 0, hop_key, edge_ids, fanout)
         slots.gather(index_neighbors, index_edge_ids, neighbors, edge_ids)
         count = tables.relabel_directly(marks, base, ids, count, neighbors)
         sizes[hop] = first, last, size, count

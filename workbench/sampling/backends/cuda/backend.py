@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from workbench.graph import Graph
-from workbench.graph.arrays import Array
 from workbench.graph.counters import Purpose, stream
-from workbench.graph.gpu import in_place
+from workbench.graph.gpu import Array, in_place
 from workbench.sampling.backends.arrays import ArrayBackend
 from workbench.sampling.backends.copies import copy_of
-from workbench.sampling.backends.cuda.plan import Given, Piece, Plan
+from workbench.sampling.backends.cuda.hops import Hops
+from workbench.sampling.backends.cuda.plan import Given, Piece
 from workbench.sampling.batch import Batch, EdgeLists, NodeTable, Rows
 from workbench.sampling.pools import Pool
 from workbench.sampling.request import Request
@@ -36,60 +36,59 @@ class CudaBackend(ArrayBackend):
         """Padding that is expanded and fanouts that types share are left to the array path."""
         if request.expands == "cells" or any(map(request.shares_fanout, range(len(request.hops)))):
             return None
-        with self._drawn(graph, request) as plan:
-            groups = [*_node_groups(plan)]
-            for step in (step for hop in plan.hops for step in hop.values()):
+        with self._drawn(graph, request) as hops:
+            plan, groups = hops.plan, [*_node_groups(hops)]
+            for step in (step for hop in hops.steps for step in hop.values()):
                 rows, size = plan[step.rows.last] - plan[step.rows.first], plan[step.size]
-                groups += [Piece(step.frontier, rows)], [Piece(step.indptr, rows + 1)]
-                groups += [Piece(step.neighbors, size)], [Piece(step.edge_ids, size)]
+                groups += [(step.frontier, rows)], [(step.indptr, rows + 1)]
+                groups += [(step.neighbors, size)], [(step.edge_ids, size)]
             take = iter(plan.copy_out(groups, self._empty)).__next__
-            seeds, *met = ({t: plan[size] for t, size in sizes.items()} for sizes in plan.met)
-            nodes = {
-                t: NodeTable(take(), seeds[t], take() if request.has_copies else None)
-                for t in seeds
-            }
-            hops = [{t: Rows(take(), take(), take(), take()) for t in hop} for hop in plan.hops]
-        return Batch(nodes, tuple(hops), request.direction, tuple(met))
+            seeds, *met = ({t: plan[size] for t, size in sizes.items()} for sizes in hops.met)
+        nodes = {
+            t: NodeTable(take(), seeds[t], take() if request.has_copies else None) for t in seeds
+        }
+        drawn = [{t: Rows(take(), take(), take(), take()) for t in hop} for hop in hops.steps]
+        return Batch(nodes, tuple(drawn), request.direction, tuple(met))
 
     def edge_lists(
         self, graph: Graph, request: Request, empty: Callable[[int], tuple[Any, int]]
     ) -> EdgeLists:
-        """Draw into the caller's flat arrays. ``empty`` gives one of ``dtype``, and its address."""
-        with self._drawn(graph, request) as plan:
-            steps = {t: [hop[t] for hop in plan.hops] for t in graph.edge_types}
-            groups = [*_node_groups(plan)]
-            for own in steps.values():
-                neighbors = [Piece(step.neighbors, plan[step.size]) for step in own]
-                groups.append(neighbors + [Piece(step.centers, plan[step.size]) for step in own])
-                groups.append([Piece(step.edge_ids, plan[step.size]) for step in own])
+        """Draw into the caller's arrays, all flat. ``empty`` returns one, and its address."""
+        with self._drawn(graph, request) as hops:
+            plan, groups, sizes = hops.plan, [*_node_groups(hops)], {}
+            for t in graph.edge_types:
+                steps = [(hop[t], plan[hop[t].size]) for hop in hops.steps]
+                groups.append(
+                    [(s.neighbors, n) for s, n in steps] + [(s.centers, n) for s, n in steps]
+                )
+                groups.append([(step.edge_ids, n) for step, n in steps])
+                sizes[t] = [n for _, n in steps]
             take = iter(plan.copy_out(groups, empty)).__next__
-            return EdgeLists(
-                {t: (take(), take() if request.has_copies else None) for t in plan.tables},
-                {t: (take(), take()) for t in steps},
-                {t: [plan[sizes[t]] for sizes in plan.met] for t in plan.tables},
-                {t: [plan[step.size] for step in own] for t, own in steps.items()},
-            )
+            met = {t: [plan[counts[t]] for counts in hops.met] for t in hops.tables}
+        nodes = {t: (take(), take() if request.has_copies else None) for t in met}
+        return EdgeLists(nodes, {t: (take(), take()) for t in sizes}, met, sizes)
 
     def _empty(self, length: int) -> tuple[Array, int]:
         array = self.xp.empty(length, dtype=self.dtype)
         return array, array.data.ptr
 
     @contextmanager
-    def _drawn(self, graph: Graph, request: Request) -> Iterator[Plan]:
+    def _drawn(self, graph: Graph, request: Request) -> Iterator[Hops]:
         """While a plan is in use it is out of the graph's hands, so no two threads share one."""
         with self.xp.cuda.Device(graph.gpu):
             given = self._given(graph, request)
-            plans: dict[Hashable, Plan] = copy_of([graph], "plans", dict)
+            plans: dict[Hashable, Hops] = copy_of([graph], "plans", dict)
             shape = self._place(), _rules(request), *given.rooms.items()
-            if plan := plans.pop(shape, None):
-                plan.replay(given)
+            if hops := plans.pop(shape, None):
+                hops.plan.replay(given)
             else:
-                plan = Plan(self, graph, request, given)
-            if plan.has_fault:
+                hops = Hops(self, graph, request, given)
+            hops.plan.read_sizes()
+            if hops.plan[hops.plan.fault]:
                 _refuse_faults(graph, request)
-            yield plan
-            if plan.is_replayable:
-                plans[shape] = plan
+            yield hops
+            if hops.plan.is_replayable:
+                plans[shape] = hops
                 for oldest in [*plans][:-MOST_PLANS]:
                     plans.pop(oldest, None)
 
@@ -133,11 +132,11 @@ def _rules(request: Request) -> Hashable:
     )
 
 
-def _node_groups(plan: Plan) -> Iterator[list[Piece]]:
-    for table in plan.tables.values():
-        yield [Piece(table.ids, plan[table.count])]
-        if table.roots is not None:
-            yield [Piece(table.roots, plan[table.count])]
+def _node_groups(hops: Hops) -> Iterator[list[Piece]]:
+    for table in hops.tables.values():
+        for buffer in (table.ids, table.roots):
+            if buffer is not None:
+                yield [(buffer, hops.plan[table.count])]
 
 
 def _refuse_faults(graph: Graph, request: Request) -> None:

@@ -69,11 +69,11 @@ def grid_for(threads: int) -> tuple[int]:
 
 def struct(name: str, **fields: Any) -> Any:
     """Fill in a struct of the source, with arrays and whole numbers. Any field left out is 0."""
-    filled = np.zeros((), _layout(name))
+    filled = np.zeros(1, _layout(name))  # CuPy passes an array of one item by value
     for field, value in fields.items():
         if value is not None:
             filled[field] = value if isinstance(value, int) else value.data.ptr
-    return filled[()]
+    return filled
 
 
 @cache

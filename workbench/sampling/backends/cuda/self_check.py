@@ -22,7 +22,7 @@ def first_mismatch(xp: Any, device: int, id_dtype: Any) -> str | None:
     """Name a kind of draw that comes out otherwise than on the CPU, if there is one."""
     rng = np.random.default_rng(0)
     src, dst = (rng.random((2, EDGES)) ** 3 * NODES).astype(id_dtype)
-    columns = {"weights": rng.random(EDGES, np.float32), "times": rng.integers(99, size=EDGES)}
+    columns: Any = {"weights": rng.random(EDGES, np.float32), "times": rng.integers(99, size=EDGES)}
     graph = Graph.from_edges(src, dst, num_nodes=NODES, **columns)
     kinds: dict[str, dict[str, Any]] = {
         "uniform": {},
