@@ -2,7 +2,7 @@
 
 import sys
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,7 +37,7 @@ def converted(obj: Any, *, weight: str | None = None, time: str | bool | None = 
         return obj
     if not (members := ask(lambda framework: framework.graph_members(obj))):
         return to_graph(obj, features=False, weight=weight, time=time)
-    state: list[Hashable] = [(name, state_of(member)) for name, member in members.items()]
+    state = _state_of_all(members)
     if id(obj) not in _SEEN:
         weakref.finalize(obj, _SEEN.pop, id(obj), None)
     if id(obj) not in _SEEN or _SEEN[id(obj)].state != state:
@@ -46,6 +46,16 @@ def converted(obj: Any, *, weight: str | None = None, time: str | bool | None = 
     if (weight, time) not in graphs:
         graphs[weight, time] = to_graph(obj, features=False, weight=weight, time=time)
     return graphs[weight, time]
+
+
+def was_edited(obj: Any) -> bool:
+    """Whether a framework's graph has changed since it was last converted."""
+    members = id(obj) in _SEEN and ask(lambda framework: framework.graph_members(obj))
+    return _SEEN[id(obj)].state != _state_of_all(members) if members else False
+
+
+def _state_of_all(members: Mapping[Hashable, Any]) -> list[Hashable]:
+    return [(name, state_of(member)) for name, member in members.items()]
 
 
 def state_of(member: Any) -> Hashable:

@@ -209,6 +209,15 @@ def test_edits_that_torch_does_not_count_are_seen_on_a_large_graph(view, dtype):
     assert not sampler.sample(g, torch.tensor([7]))[2][0].num_edges()
 
 
+@pytest.mark.parametrize("kind", [NeighborSampler, Theirs])
+def test_watch_judges_by_weights_that_were_edited_within_the_epoch(kind):
+    g = graph_of()
+    sampler = kind([2], prob="p", **UNFUSED)
+    for _ in (watched := wb.watch(DataLoader(g, g.nodes(), sampler, batch_size=8))):
+        g.edata["p"].numpy()[:] = g.edata["p"] == 0
+    assert not faults(watched.report), watched.report
+
+
 @pytest.mark.parametrize(
     ("seeds", "options", "words"),
     [

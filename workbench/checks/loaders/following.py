@@ -16,6 +16,7 @@ from workbench.checks.loaders.reference import Reference, reference_for
 from workbench.checks.loaders.settings import check_settings
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
 from workbench.pipelines.coverage import COVERAGE
+from workbench.readers.conversions import was_edited
 from workbench.sampling import Sample
 from workbench.sampling.known_bugs import known_bugs
 
@@ -89,9 +90,12 @@ class Follower:
         self.count += 1
         if (self.count - 1) % self.every or self.reference is None:
             return None
-        sample, plan = None, self.plan
+        sample, plan, reference = None, self.plan, self.reference
         try:
-            sample = self.reference.sample_of(batch, spot_check=self.every > 1)
+            sample = reference.sample_of(batch, spot_check=self.every > 1)
+            if not sample.report.ok and was_edited(reference.source):
+                self.read_settings()  # it may be right for the graph as that is now
+                sample = (self.reference or reference).sample_of(batch, spot_check=self.every > 1)
             report = sample.report
         except WorkbenchError as error:
             bugs = known_bugs(plan.graph, plan.request) if plan else []
