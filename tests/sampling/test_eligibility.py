@@ -27,4 +27,6 @@ def test_a_row_may_draw_its_edges_that_are_early_enough_and_not_excluded(like, s
 
 def not_excluded(edges, request):
     pairs = set(zip(*request.exclude.get(edges.type, ([], [])), strict=True))
-    return np.array([pair not in pairs for pair in zip(edges.src, edges.dst, strict=True)], bool)
+    kept = np.array([pair not in pairs for pair in zip(edges.src, edges.dst, strict=True)], bool)
+    kept[request.exclude_ids.get(edges.type, [])] = False
+    return kept

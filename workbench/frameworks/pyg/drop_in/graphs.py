@@ -29,7 +29,7 @@ SORTS_STABLY_PAST = 2**15
 """PyG's sort of fewer edges is not stable. It is used for those, so that batches come out equal."""
 
 
-class Column(NamedTuple):
+class NamedColumn(NamedTuple):
     """One of the loader's arguments that name an attribute."""
 
     argument: str
@@ -80,10 +80,12 @@ class Structure:
         self._ends = stores.ends or {EdgeType(first, "none", first): (none, none)}
         gpus = {gpu_of(src) for src, _ in self._ends.values() if may_use_gpu and len(src)}
         self.gpu = gpus.pop() if len(gpus) == 1 else None
-        self._read_columns(data, Column("weight_attr", weight_attr), Column("time_attr", time_attr))
+        self._read_columns(
+            data, NamedColumn("weight_attr", weight_attr), NamedColumn("time_attr", time_attr)
+        )
         self._kept = Kept[Graph]()
 
-    def _read_columns(self, data: Any, weight: Column, time: Column) -> None:
+    def _read_columns(self, data: Any, weight: NamedColumn, time: NamedColumn) -> None:
         nodes, edges = _stores_by_type(data)
         self.weights = weight.among(edges)
         self.edge_times, self.node_times = time.among(edges), time.among(nodes)

@@ -22,7 +22,7 @@ MOST_DIRECT = 2**27
 
 
 @dataclass
-class Marks:
+class NodeMarks:
     """A node's mark is ``base`` plus its local id. One below ``base`` is from an earlier batch.
 
     So nothing is cleared between batches, and the same marks serve any graph.
@@ -32,20 +32,20 @@ class Marks:
     base: int = 1
 
 
-_idle: list[Marks] = []
+_idle: list[NodeMarks] = []
 """Marks that no batch is using. An interrupted batch never hands its own back."""
 
 
-def borrow(num_nodes: int) -> Marks:
+def borrow(num_nodes: int) -> NodeMarks:
     try:
         found = _idle.pop()  # atomic, so there is no lock for a fork to inherit
     except IndexError:
-        return Marks(np.zeros(num_nodes, np.uint32))
+        return NodeMarks(np.zeros(num_nodes, np.uint32))
     fits = len(found.marks) >= num_nodes and found.base < 2**31
-    return found if fits else Marks(np.zeros(num_nodes, np.uint32))
+    return found if fits else NodeMarks(np.zeros(num_nodes, np.uint32))
 
 
-def give_back(borrowed: Marks, used: int) -> None:
+def give_back(borrowed: NodeMarks, used: int) -> None:
     borrowed.base += used
     _idle.append(borrowed)
 

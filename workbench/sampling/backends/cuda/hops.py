@@ -12,7 +12,7 @@ from workbench.graph.types import EdgeType
 from workbench.sampling.backends.arrays import BYTES_PER_DRAW, ArrayBackend, require_hop_fits
 from workbench.sampling.backends.choosing import HopRule
 from workbench.sampling.backends.copies import scores_by_slot
-from workbench.sampling.backends.cuda.plan import Given, Plan, Size
+from workbench.sampling.backends.cuda.plan import Given, LaunchPlan, Size
 from workbench.sampling.backends.cuda.program import MOST_BLOCKS, WARP, struct
 from workbench.sampling.engine import rule_for
 from workbench.sampling.pools import Pool
@@ -27,7 +27,7 @@ MOST_ENTRIES = 2**31 - 1
 
 
 @dataclass
-class Table:
+class TableBuffers:
     """The node table of one type, as ``numbering.cuh`` has it."""
 
     num_nodes: int
@@ -44,7 +44,7 @@ class Frontier(NamedTuple):
     most: int
 
 
-class Step(NamedTuple):
+class StepBuffers(NamedTuple):
     """The buffers of one hop along one edge type."""
 
     rows: Frontier
@@ -61,11 +61,11 @@ class Hops:
 
     def __init__(self, backend: ArrayBackend, graph: Graph, request: Request, given: Given) -> None:
         most_sizes = 2 * sum(map(len, request.hops))  # a step's edges, and the nodes after it
-        self.plan = plan = Plan(backend.xp, backend.dtype, given, most_sizes)
+        self.plan = plan = LaunchPlan(backend.xp, backend.dtype, given, most_sizes)
         self._spare_edges = int(BUFFER_SHARE * (gpu_bytes(plan.xp) or 0)) // BYTES_PER_DRAW
         self._sums = plan.empty(MOST_BLOCKS, np.int64)
         self.tables = tables = {t: self._seed_table(graph, t, request) for t in graph.node_types}
-        self.steps: list[dict[EdgeType, Step]] = []
+        self.steps: list[dict[EdgeType, StepBuffers]] = []
         self.met = [{t: table.count for t, table in tables.items()}]
         """Each type's node count at the start, and after each hop."""
 
@@ -84,7 +84,7 @@ class Hops:
                 every = Frontier(plan.zero, count, count.most)
                 frontiers[t] = new if request.expands == "new" else every
 
-    def _step(self, pool: Pool, hop: int, frontier: Frontier) -> Step:
+    def _step(self, pool: Pool, hop: int, frontier: Frontier) -> StepBuffers:
         """Find the rows and count their edges; choose positions; gather and relabel."""
         plan, rule, most = self.plan, rule_for(pool, hop), frontier.most
         own_ids, indptr = plan.empty(most), plan.empty(most + 1)
@@ -109,7 +109,7 @@ class Hops:
                 self._choose(rule, most, size.most, rows, drawn)
             neighbor_type = pool.edges.type.ends(pool.request.direction)[1]
             self._relabel(self.tables[neighbor_type], size.most, rows, drawn)
-        return Step(frontier, size, own_ids, indptr, **arrays)
+        return StepBuffers(frontier, size, own_ids, indptr, **arrays)
 
     def _rows(self, pool: Pool, hop: int, rule: HopRule, span: Frontier, /, **out: Array) -> Any:
         """Fill in the struct of ``rows.cuh``, and go on with the kernels for its dtypes."""
@@ -178,7 +178,7 @@ class Hops:
 
     # Node tables
 
-    def _seed_table(self, graph: Graph, node_type: str, request: Request) -> Table:
+    def _seed_table(self, graph: Graph, node_type: str, request: Request) -> TableBuffers:
         plan, num_nodes = self.plan, graph.node_sets[node_type].count
         count = plan.given.get(("seeds", node_type), plan.zero)
         ids, roots = plan.empty(count.most), plan.empty(count.most) if request.has_copies else None
@@ -189,9 +189,9 @@ class Hops:
                 plan.given["root", node_type],
             )
             plan.launch("enter_seeds", count.most, filled, seeds, count, first_root, plan.fault)
-        return Table(num_nodes, count, ids, roots, filled)
+        return TableBuffers(num_nodes, count, ids, roots, filled)
 
-    def _relabel(self, table: Table, most_edges: int, *structs: Any) -> None:
+    def _relabel(self, table: TableBuffers, most_edges: int, *structs: Any) -> None:
         plan, known = self.plan, table.count
         _require_countable(most := known.most + most_edges)
         if table.roots is None:
@@ -204,7 +204,7 @@ class Hops:
         plan.launch("number_new", most_edges, *shared, known, self._sums, table.count)
         plan.launch("relabel", most_edges, *shared)
 
-    def _grow(self, table: Table, room: int) -> None:
+    def _grow(self, table: TableBuffers, room: int) -> None:
         plan, smaller = self.plan, table.struct
         is_direct = table.roots is None and table.num_nodes <= NODES_PER_ENTRY * room
         num_cells = table.num_nodes if is_direct else 1 << (3 * room // 2).bit_length()

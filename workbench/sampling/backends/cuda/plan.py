@@ -40,7 +40,7 @@ class Size(NamedTuple):
     most: int
 
 
-class Plan:
+class LaunchPlan:
     """Each launch runs at once, and is noted for ``replay``.
 
     One array goes to the device and back. It holds the sizes, and after them the given arrays.
