@@ -86,6 +86,10 @@ def _as_list(given: Any) -> list[Any]:
 def _read_hop(
     graph: Graph, entries: list[Any], hop: int, rules: Convention, start: Start | None
 ) -> Fanout:
+    entry = entries[hop]
+    if type(entry) is int and ALL <= entry < 2**63 and rules.typed_fanout != "one":
+        return entry
+
     def replaced(entry: Any) -> tuple[str, dict[str, Any]]:
         return _setting(reorder([*entries[:hop], entry, *entries[hop + 1 :]], rules))
 
@@ -103,7 +107,6 @@ def _read_hop(
             )
         return int(value)
 
-    entry = entries[hop]
     named = entry if isinstance(entry, Mapping) else dict.fromkeys(graph.edge_types, entry)
     fanouts = {graph.edge_set(name).type: number(value) for name, value in named.items()}
     if rules.typed_fanout == "one":

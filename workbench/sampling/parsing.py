@@ -1,6 +1,5 @@
 """The one parser of a draw's keywords, for ``sample``, ``audit`` and all that builds on them."""
 
-import dataclasses
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -40,11 +39,10 @@ def read_method(
     known = known or Request(rules, replace=rules.replace, direction=rules.direction)
     if scheme is not None and one_of("scheme", scheme, SCHEMES) != known.scheme:
         way = "out" if scheme == WALKS else known.direction
-        known = dataclasses.replace(known, scheme=scheme, direction=way)
-    known = dataclasses.replace(known, **_read_walk(walk))
+        known = known.but(scheme=scheme, direction=way)
     if q_direction is not None:
         q_direction = one_of("q_direction", q_direction, ("back", "forward"))
-        known = dataclasses.replace(known, q_direction=q_direction)
+        known = known.but(q_direction=q_direction)
     if replace is not None and not isinstance(replace, bool | np.bool_):
         message = f"replace is {replace!r}, but must be True or False."
         raise refusal("invalid-argument", message, argument="replace")
@@ -53,8 +51,8 @@ def read_method(
         names = {**{name: Alias(name, known.replace) for name in STRATEGIES}, **rules.aliases}
         chosen = names[one_of("strategy", strategy, names)]
     replace = chosen.replace if replace is None else bool(replace)
-    return dataclasses.replace(
-        known,
+    return known.but(
+        **_read_walk(walk),
         convention=rules,
         strategy=chosen.strategy,
         replace=replace and not STRATEGIES[chosen.strategy].ranks,
@@ -132,7 +130,7 @@ def read_request(
         read["reverses"] = pairs.reverse_types(graph, reverse_types)
     if random_state is not _NOT_GIVEN:
         read["random_state"] = read_whole(random_state, "random_state")
-    return dataclasses.replace(request, **read)
+    return request.but(**read)
 
 
 def _zero_means_all(fanout: Fanout) -> Fanout:

@@ -121,11 +121,12 @@ class Request(ReadOnlyFields):
         unknown = {name: value for name, value in found.items() if not getattr(self, name)}
         return replace(self, sampler=sampler, **unknown)
 
-    def for_batch(self, seeds: Mapping[str, Array], random_state: int, **more: Any) -> Self:
-        """As ``replace``, but quick, for a loader. ``hops`` and ``excluded`` stay as they are."""
+    def but(self, **changes: Any) -> Self:
+        """As ``dataclasses.replace``, which with so many fields would slow every small draw."""
         copied = object.__new__(type(self))
-        vars(copied).update(vars(self), hops=self.hops, excluded=self.excluded)
-        vars(copied).update(more, seeds=seeds, random_state=random_state)
+        vars(copied).update(vars(self), **changes)
+        for derived in vars(copied).keys() - self.__dataclass_fields__.keys():
+            del vars(copied)[derived]
         return copied
 
     @property

@@ -50,9 +50,9 @@ class NeighborSampler(dgl.dataloading.NeighborSampler):  # type: ignore[misc]
     def sample_blocks(self, g: Any, seed_nodes: Any, exclude_eids: Any = None) -> Any:
         with on_torchs_stream(gpu := gpu_of_graph(g)):
             graph = self._graph_of(g, gpu)
-            request = self._request_on(graph).for_batch(
-                batch_seeds(graph, seed_nodes),
-                stream(next_key(), Purpose.BATCH, current_rank(self._rank)),
+            request = self._request_on(graph).but(
+                seeds=batch_seeds(graph, seed_nodes),
+                random_state=stream(next_key(), Purpose.BATCH, current_rank(self._rank)),
                 exclude_ids=_read_edge_ids(graph, exclude_eids),
             )
             blocks = blocks_of(g, draw_batch(graph, request))

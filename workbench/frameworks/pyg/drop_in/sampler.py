@@ -82,7 +82,9 @@ class EngineSampler(NeighborSampler):  # type: ignore[misc]
         with on_torchs_stream(graph.gpu):
             seeds = batch_seeds(graph, seed)
             times = self._seed_times(graph, seeds, seed_time) if self.is_temporal else None
-            request = self._request(graph).for_batch(seeds, next_key(), seed_times=times)
+            request = self._request(graph).but(
+                seeds=seeds, seed_times=times, random_state=next_key()
+            )
             is_induced = self.subgraph_type == SubgraphType.induced
             drawn = (draw_induced if is_induced else draw_edge_lists)(graph, request)
         fields: dict[str, dict[Any, Any]] = {"row": {}, "col": {}, "edge": {}}
