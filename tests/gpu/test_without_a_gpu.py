@@ -86,6 +86,8 @@ def test_cupy_takes_every_call_that_we_make(host_cupy):
     direct = {("RawModule", 0, ("code", "options")), ("asarray", 1, ("dtype",))}
     direct |= {("empty", 1, ("dtype",)), ("cuda.runtime.getDevice", 0, ())}
     direct |= {("cuda.runtime.memGetInfo", 0, ()), ("cuda.get_current_stream", 0, ())}
+    direct |= {("cuda.Stream.begin_capture", 1, ()), ("cuda.Stream.end_capture", 1, ())}
+    direct |= {("cuda.Graph.launch", 2, ()), ("from_dlpack", 1, ())}
     assert len(xp.calls) > 40
     for name, positional, keywords in xp.calls | direct:
         function = attrgetter(name)(cupy)

@@ -102,10 +102,11 @@ def _group(centers: Array, neighbors: Array, count: int, order: Array | None) ->
 
 def count_each(ids: Array, count: int) -> Array:
     """Return how often each of ``0..count-1`` occurs, with no int64 copy of all the ``ids``."""
-    xp = array_module(ids)
-    counts = xp.zeros(count, np.int64)
+    if (xp := array_module(ids)) is not np:  # CuPy's bincount would wait for the device
+        return xp.diff(xp.searchsorted(xp.sort(ids), xp.arange(count + 1)))
+    counts = np.zeros(count, np.int64)
     for part in chunks(len(ids), max(4 * count, CHUNK)):
-        counts += xp.bincount(ids[part], minlength=count)
+        counts += np.bincount(ids[part], minlength=count)
     return counts
 
 
