@@ -288,6 +288,11 @@ def test_a_last_row_like_the_others_is_an_edge(read, content):
     assert read(content).num_edges == content.count("\n") - 1
 
 
+def test_a_total_is_refused_where_it_would_be_the_only_row(read):
+    refused("ambiguous-file", read, content := "al;bo\nbo;cy\nTotal;2\n")
+    assert read(content, header=False, skip_bad_rows=True).names.tolist() == ["al", "bo", "cy"]
+
+
 def test_totals_on_top_and_in_joined_exports(read):
     rows = "al;bo\nbo;cy\ncy;al\n" * 10
     for content in (f"From;To\nTotal;60\n{rows}{rows}", f"From;To\n{rows}Total;30\n" * 2):

@@ -24,7 +24,7 @@ def refuse_footer(table: Table, options: Options, ids: Sequence[Cells], used: Ce
 
     ``ids`` are the table's columns of ids. A name that is ``used`` elsewhere is a node's.
     """
-    if options.keep_footer or not table.from_text or table.num_rows < 2:
+    if options.keep_footer or not table.from_text or not table.num_rows:
         return
     glimpse = [joined([column[:_GLIMPSE], column[_GLIMPSE:][-_GLIMPSE:]]) for column in ids]
     if not _footer_rows(glimpse).any() or not (flags := _footer_rows(ids)).any():
