@@ -50,8 +50,9 @@ def converted(obj: Any, *, weight: str | None = None, time: str | bool | None = 
 
 def was_edited(obj: Any) -> bool:
     """Whether a framework's graph has changed since it was last converted."""
-    members = id(obj) in _SEEN and ask(lambda framework: framework.graph_members(obj))
-    return _SEEN[id(obj)].state != _state_of_all(members) if members else False
+    seen = _SEEN.get(id(obj))
+    members = ask(lambda framework: framework.graph_members(obj)) if seen else None
+    return bool(seen and members and seen.state != _state_of_all(members))
 
 
 def _state_of_all(members: Mapping[Hashable, Any]) -> list[Hashable]:
