@@ -157,17 +157,21 @@ EDITS = {
 
 
 @pytest.mark.parametrize("view", EDITS.values(), ids=EDITS)
-@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize(
+    "workers", [{}, {"num_workers": 1}, {"num_workers": 1, "persistent_workers": True}]
+)
 @pytest.mark.parametrize("time_attr", ["time", "edge_time"])
 def test_an_edit_of_the_times_is_seen(view, workers, time_attr):
     data = plain(300_000, 600_000, width=1).sort(sort_by_row=False)
-    data[time_attr].zero_()
-    options = {"time_attr": time_attr, "is_sorted": True, "num_workers": workers, "batch_size": 20}
+    data[time_attr].zero_().share_memory_()
+    options = {"time_attr": time_attr, "is_sorted": True, "batch_size": 20, **workers}
     loader = NeighborLoader(data, [-1], torch.arange(20), TIMES, **options)
     (before,) = loader
     late = before.n_id[before.edge_index[0, 1]] if time_attr == "time" else before.e_id[1]
     view(data[time_attr])[int(late)] = 1000
+    data.edge_index[0] = 0  # which PyG has copied
     (after,) = loader
+    assert set(after.n_id.tolist()) <= set(before.n_id.tolist()) and len(after.n_id.unique()) > 21
     assert after.e_id.tolist() == [e for e in before.e_id.tolist() if e != before.e_id[1]]
 
 

@@ -81,6 +81,21 @@ def test_forms_of_seeds():
         compare("NeighborLoader", typed(), input_nodes=nodes)
 
 
+@pytest.mark.parametrize("name", ["NeighborLoader", "LinkNeighborLoader"])
+@pytest.mark.parametrize("make", [plain, typed])
+def test_attributes_that_pyg_replaces_or_removes(name, make):
+    data = make()
+    nodes, edges = data.node_stores[0], data.edge_stores[0]
+    for key in ("batch", "seed_time", "n_id"):
+        nodes[key] = nodes.y + 1
+    for key in ("edge_label", "edge_label_time", "e_id"):
+        edges[key] = edges.edge_time + 1
+    seeds = {"input_nodes": "user"} if name == "NeighborLoader" else {"edge_label_index": BUYS}
+    compare(name, data, batch_size=70, **(seeds if make is typed else {}))
+    batch = next(iter(getattr(ours, name)(data, ALL, **(seeds if make is typed else {}))))
+    assert "x" in batch.node_stores[0].node_attrs()
+
+
 def test_types_that_differ_in_fanouts_times_and_weights():
     data = typed()
     del data["item"].time, data[KNOWS].edge_time, data[BUYS].edge_weight

@@ -30,6 +30,8 @@ class Roles(NamedTuple):
 
 
 _STRUCTURE = ("edge_index", "adj_t", "num_nodes")
+_UNCUT = object()
+"""Stands in for an attribute while PyG makes the batch."""
 
 
 class Gatherer:
@@ -37,16 +39,19 @@ class Gatherer:
         self._roles: dict[Any, Kept[Roles]] = {}
 
     def __call__(self, data: Any, out: Any, by_pyg: Callable[[Any], Any]) -> Any:
-        """``by_pyg`` makes a batch of a graph. It is given one that has no attributes."""
+        """``by_pyg`` makes a batch of a graph. It adds, replaces and removes some attributes."""
         bare = copy.copy(data)
         for store in bare.stores:
-            store._mapping.clear()
+            vars(store)["_mapping"] = {name: _UNCUT for name in store if name not in _STRUCTURE}
         batch = by_pyg(bare)
         for store in data.stores:
-            own = (batch.stores[0] if store._key is None else batch[store._key])._mapping
-            added = {k: v for k, v in own.items() if k not in ("n_id", "e_id") or k not in store}
-            own.clear()
-            own.update(self._cut(store, out) | added)
+            own = batch.stores[0] if store._key is None else batch[store._key]
+            left, cut = own._mapping, self._cut(store, out)
+            kept = {
+                name: value for name, value in cut.items() if name in left or name in _STRUCTURE
+            }
+            vars(own)["_mapping"] = kept | {k: v for k, v in left.items() if v is not _UNCUT}
+            vars(own).pop("_cached_attr", None)  # it has taken the stand-ins for no tensors
         return batch
 
     def _cut(self, store: Any, out: Any) -> dict[str, Any]:

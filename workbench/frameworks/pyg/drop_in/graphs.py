@@ -106,9 +106,11 @@ class Structure:
         return {t: torch.as_tensor(times).cpu() for t, times in self.node_times.items()}
 
     def graph(self) -> Graph:
-        """Return the graph as it is now. A worker goes on with the one that it was forked with."""
+        """Return the graph as it is now. A forked worker cannot look at a tensor on a GPU."""
         if self._kept.last and torch.utils.data.get_worker_info():
-            return self._kept.last[1]
+            columns = *self.node_times.values(), *self.edge_times.values(), *self.weights.values()
+            if any(getattr(column, "is_cuda", False) for column in columns):
+                return self._kept.last[1]
         return self._kept.get(self._state(), self._build)
 
     def times_of(self, node_type: str) -> Array:
@@ -125,8 +127,16 @@ class Structure:
     def _build(self) -> Graph:
         vars(self).pop("node_times_on_host", None)
         with on_torchs_stream(gpu := self.gpu):
-            ends = {t: (shared(u, gpu), shared(v, gpu)) for t, (u, v) in self._ends.items()}
-            graph = Graph.from_edges(ends, num_nodes=self._counts, times=self._times(ends))
+            if last := self._kept.last:
+                ends = {t: e.in_place.ends("out") for t, e in last[1].edge_sets.items()}
+            else:
+                ends = {t: (shared(u, gpu), shared(v, gpu)) for t, (u, v) in self._ends.items()}
+            graph = Graph.from_edges(
+                ends,
+                num_nodes=self._counts,
+                id_dtype=last and last[1].id_dtype,
+                times=self._times(ends),
+            )
             edge_sets = [self._finished(edges.in_place) for edges in graph.edge_sets.values()]
             return Graph(graph.node_sets.values(), map(EdgesFromGpu.of, edge_sets), graph.id_dtype)
 
@@ -154,7 +164,7 @@ class Structure:
             edges = with_weights(edges, own)
         is_as_given = edges.type in self.timed_types or edges.type in self._presorted
         if edges.count <= SORTS_STABLY_PAST and not is_as_given:
-            given = torch.as_tensor(self._ends[edges.type][1]).cpu()
+            given = torch.tensor(as_array(edges.dst), device="cpu")
             order = edges.xp.asarray(as_array(index_sort(given)[1]))
             index = build_index(edges.dst, edges.src, edges.shape[1], order)
             edges.adopt_index(index, "in", by_time=edges.times is not None)
