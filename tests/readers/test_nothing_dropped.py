@@ -265,6 +265,7 @@ NAMES, NUMBERS = "From;To\nal;bo\nbo;cy\ncy;al\n", "From;To\n1;2\n2;3\n3;1\n"
         (NUMBERS, "Rows;3\n"),
         ("From;To\nal;1\nbo;2\nbo;1\n", "TOTAL:;4\n"),
         ("From;To;Weight\nal;bo;1\nbo;cy;2\ncy;al;3\n", "Sum;all;6\n"),
+        ("From;To;Weight\nal;bo;1\nbo;cy;2\ncy;al;3\n", "All;All;6\n"),
     ],
 )
 def test_a_footer_is_not_taken_for_an_edge(read, body, footer):

@@ -12,7 +12,7 @@ from workbench.readers.options import Options, option_fix
 from workbench.readers.table import Cells, Table
 from workbench.readers.values import joined, matches, to_numpy
 
-_TOTAL = r"(?i)^(.* )?((sub)?tota(l|ls|le|al)|sum|summe|gesamt(ergebnis|summe)?)( général)?:?$"
+_TOTAL = r"(?i)^(.* )?((sub)?tota(l|ls|le|al)|all|sum|summe|gesamt(ergebnis|summe)?)( général)?:?$"
 _NUMBER = r"^[-+]?[0-9][0-9.,' ]*$"
 _MOST_ROWS = 3
 _GLIMPSE = 10
