@@ -13,6 +13,7 @@ from workbench.findings.limits import require_memory
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells, frozen, pair_keys, pointers
 from workbench.graph.counters import Purpose, below, stream, uniform
+from workbench.graph.types import opposite
 from workbench.sampling.backends.arrays import ArrayBackend
 from workbench.sampling.backends.choosing import TICKETS
 from workbench.sampling.hop import Hop
@@ -31,9 +32,8 @@ class Terrain(NamedTuple):
     sold: Array
     """The running sum of the edges' raffle tickets, if they have weights."""
     pairs: Array
-    """Every ``node * num_nodes + neighbor`` in order, if the walk is biased."""
-    looks_back: bool
-    """A node is beside the last if it has an edge to that one, and not if it has one from it."""
+    """Every ``node * num_nodes + other`` in order, for the others that are beside that node."""
+    pair_pointers: Array
     biases: Array
     """For going back, staying beside the last node, and going on; the largest is 1."""
 
@@ -51,16 +51,18 @@ def terrain_of(graph: Graph, request: Request) -> Terrain:
         shares = weights / np.where(heaviest > 0, heaviest, 1)[rows]
         return frozen(pointers(np.ceil(shares * TICKETS).astype(np.int64)))
 
-    def sort_pairs() -> Array:
+    def sort_pairs() -> tuple[Array, Array]:
         require_memory(24 * edges.count, f"Sorting {edges.count:,} edges")
-        return frozen(np.sort(pair_keys(*edges.ends(way), graph.num_nodes)))
+        keys = np.sort(pair_keys(*edges.ends(beside), graph.num_nodes))
+        return frozen(keys), frozen(pointers(edges.degrees(beside)))
 
     biases = min(request.p, 1, request.q) / np.array([request.p, 1, request.q])
     sold = (
         none if scores is None else edges.derived(("tickets", request.strategy, way), sell_tickets)
     )
-    pairs = none if biases.min() == 1 else edges.derived(("sorted pairs", way), sort_pairs)
-    return Terrain(indptr, index.neighbors, sold, pairs, request.q_direction == "back", biases)
+    beside = opposite(way) if request.q_direction == "back" else way
+    pairs = (none, none) if biases.min() == 1 else edges.derived(("pairs", beside), sort_pairs)
+    return Terrain(indptr, index.neighbors, sold, *pairs, biases)
 
 
 def draw_walks(graph: Graph, request: Request, backend: ArrayBackend) -> Walked:
@@ -116,8 +118,7 @@ def _step(terrain: Terrain, key: int, walks: Array, here: Array, before: Array) 
 def _biases(terrain: Terrain, before: Array, proposed: Array) -> Array:
     if not len(terrain.pairs):
         return np.ones(len(proposed))
-    ends = (proposed, before) if terrain.looks_back else (before, proposed)
-    wanted = pair_keys(*ends, len(terrain.indptr) - 1)
+    wanted = pair_keys(before, proposed, len(terrain.indptr) - 1)
     is_beside = terrain.pairs.take(terrain.pairs.searchsorted(wanted), mode="clip") == wanted
     kinds = np.where(proposed == before, 0, np.where(is_beside, 1, 2))
     return np.where(before < 0, 1, terrain.biases[kinds])

@@ -22,7 +22,7 @@ from workbench.sampling.schemes.walks import MOST_TRIES, Terrain
 TOGETHER = 128
 PIECE = 8 * TOGETHER
 
-Rule = tuple[Array, Array, bool, Array]
+Rule = tuple[Array, Array, Array]
 """The fields of a ``Terrain`` that a bias depends on."""
 
 
@@ -45,7 +45,7 @@ def _walk(
     neighbors: Array,
     sold: Array,
     pairs: Array,
-    looks_back: bool,
+    pair_pointers: Array,
     biases: Array,
     keys: Array,
     restart: float,
@@ -54,7 +54,7 @@ def _walk(
     nodes: Array,
     slots: Array,
 ) -> None:
-    rule = indptr, pairs, looks_back, biases
+    rule = pair_pointers, pairs, biases
     for first in range(start, stop, TOGETHER):
         last = min(first + TOGETHER, stop)
         for step in range(len(keys)):
@@ -92,16 +92,15 @@ def _propose(sold: Array, low: int, high: int, key: Any, attempt: int) -> int:
 
 @inline
 def _bias(rule: Rule, before: int, proposed: Any) -> float:
-    indptr, pairs, looks_back, biases = rule
+    indptr, pairs, biases = rule
     if not 0 <= proposed < len(indptr) - 1:
         raise ValueError(DAMAGED)
     if proposed == before:
         return biases[0]
     if biases[1] == biases[2]:
         return biases[1]
-    near, far = (proposed, before) if looks_back else (before, proposed)
-    wanted, low = near * (len(indptr) - 1) + far, indptr[near]
-    place = count_up_to(pairs, low, indptr[near + 1], wanted)
+    wanted, low = before * (len(indptr) - 1) + proposed, indptr[before]
+    place = count_up_to(pairs, low, indptr[before + 1], wanted)
     return biases[1] if place > low and pairs[place - 1] == wanted else biases[2]
 
 
