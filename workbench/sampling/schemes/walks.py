@@ -53,7 +53,8 @@ def terrain_of(graph: Graph, request: Request) -> Terrain:
 
     def sort_pairs() -> tuple[Array, Array]:
         require_memory(24 * edges.count, f"Sorting {edges.count:,} edges")
-        keys = np.sort(pair_keys(*edges.ends(beside), graph.num_nodes))
+        nodes, others = edges.ends(beside)
+        keys = np.sort(pair_keys(nodes, others, graph.num_nodes))
         return frozen(keys), frozen(pointers(edges.degrees(beside)))
 
     biases = min(request.p, 1, request.q) / np.array([request.p, 1, request.q])
