@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from workbench.findings import Diagnostic
+from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.types import Direction, EdgeType
 
@@ -138,3 +139,8 @@ class Batch:
                     if end == node_type and len(local_ids):
                         known = max(known, int(local_ids.max()) + 1)
         return known
+
+
+def fits_int32(graph: Graph) -> bool:
+    """The kernels copy raw ids into a caller's arrays, so both sides must take the same width."""
+    return graph.id_dtype.itemsize < 8 and graph.num_edges < 2**31

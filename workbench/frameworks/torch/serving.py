@@ -81,7 +81,14 @@ class Kept(Generic[Built]):
         return Kept, ()
 
 
-def shared_weights(weights: Any, count: int, gpu: int | None, argument: str) -> Array:
+def with_weights(edges: EdgeSet, weights: Any, gpu: int | None, argument: str) -> EdgeSet:
+    """An edge type without weights is drawn uniformly."""
+    if weights is None:
+        return replace(edges, weights=edges.xp.ones(edges.count, np.float32), cache={})
+    return replace(edges, weights=_shared_weights(weights, edges.count, gpu, argument), cache={})
+
+
+def _shared_weights(weights: Any, count: int, gpu: int | None, argument: str) -> Array:
     """Return the weights as every draw rereads them, so that it sees each edit that is made."""
     weights = torch.as_tensor(weights)
     if weights.shape[:1] != (count,) or weights.numel() != count:
@@ -100,13 +107,6 @@ def weights_state(weights: Any, gpu: int | None) -> Hashable:
 
 def _is_readable(weights: Any) -> bool:
     return weights.dtype not in (torch.float16, torch.bfloat16)
-
-
-def with_weights(edges: EdgeSet, weights: Array | None) -> EdgeSet:
-    """An edge type without weights is drawn uniformly."""
-    ones = edges.xp.ones
-    weights = ones(edges.count, np.float32) if weights is None else weights
-    return replace(edges, weights=weights, cache={})
 
 
 @contextmanager

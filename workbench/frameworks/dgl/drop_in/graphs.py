@@ -12,7 +12,7 @@ import numpy as np
 
 from workbench.findings import Fix, refusal
 from workbench.findings.words import listing
-from workbench.frameworks.torch.serving import shared_weights, with_weights
+from workbench.frameworks.torch.serving import with_weights
 from workbench.frameworks.torch.sharing import gpu_of, shared
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells, frozen
@@ -59,9 +59,7 @@ def weighted(graph: Graph, direction: Direction, weights: dict[Any, Any]) -> Gra
     """Return the same edges and index, with DGL's own tensors for their weights."""
     edge_sets = []
     for edges in (edges.in_place for edges in graph.edge_sets.values()):
-        own = weights.get(edges.type)
-        own = own if own is None else shared_weights(own, edges.count, graph.gpu, "prob")
-        edge_sets.append(with_weights(edges, own))
+        edge_sets.append(with_weights(edges, weights.get(edges.type), graph.gpu, "prob"))
         edge_sets[-1].adopt_index(edges.index(direction), direction)
     return Graph(graph.node_sets.values(), map(EdgesFromGpu.of, edge_sets), graph.id_dtype)
 

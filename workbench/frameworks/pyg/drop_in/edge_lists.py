@@ -12,7 +12,7 @@ from workbench.graph import Graph
 from workbench.graph.arrays import cells
 from workbench.graph.gpu import array_module
 from workbench.sampling.backends import on_gpu
-from workbench.sampling.batch import Batch, EdgeLists, Rows
+from workbench.sampling.batch import Batch, EdgeLists, Rows, fits_int32
 from workbench.sampling.induced import induced_rows
 from workbench.sampling.request import Request
 
@@ -46,7 +46,7 @@ def draw_induced(graph: Graph, request: Request) -> EdgeLists:
 
 
 def _dtype(graph: Graph) -> Any:
-    return torch.int32 if graph.id_dtype.itemsize < 8 and graph.num_edges < 2**31 else torch.int64
+    return torch.int32 if fits_int32(graph) else torch.int64
 
 
 def _nodes(batch: Batch, dtype: Any) -> dict[str, tuple[Any, Any]]:

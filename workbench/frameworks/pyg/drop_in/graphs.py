@@ -13,7 +13,7 @@ from workbench.findings import Fix, refusal
 from workbench.findings.words import listing
 from workbench.frameworks.pyg.graphs import is_data, is_typed, read_graph
 from workbench.frameworks.pyg.stores import is_pair, structure_of
-from workbench.frameworks.torch.serving import Kept, shared_weights, weights_state, with_weights
+from workbench.frameworks.torch.serving import Kept, weights_state, with_weights
 from workbench.frameworks.torch.sharing import gpu_of, on_torchs_stream, shared
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
@@ -159,9 +159,7 @@ class Structure:
     def _finished(self, edges: EdgeSet) -> EdgeSet:
         """Give the edges the user's own weights, and within a row the order that PyG would."""
         if self.weights:
-            own = self.weights.get(edges.type)
-            own = own if own is None else shared_weights(own, edges.count, self.gpu, "weight_attr")
-            edges = with_weights(edges, own)
+            edges = with_weights(edges, self.weights.get(edges.type), self.gpu, "weight_attr")
         is_as_given = edges.type in self.timed_types or edges.type in self._presorted
         if edges.count <= SORTS_STABLY_PAST and not is_as_given:
             given = torch.tensor(as_array(edges.dst), device="cpu")

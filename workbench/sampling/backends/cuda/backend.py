@@ -14,7 +14,7 @@ from workbench.sampling.backends.arrays import ArrayBackend
 from workbench.sampling.backends.copies import copy_of
 from workbench.sampling.backends.cuda.hops import Hops
 from workbench.sampling.backends.cuda.plan import Given, Piece
-from workbench.sampling.batch import Batch, EdgeLists, NodeTable, Rows
+from workbench.sampling.batch import Batch, EdgeLists, NodeTable, Rows, fits_int32
 from workbench.sampling.pools import Pool
 from workbench.sampling.request import Request
 from workbench.sampling.strategies import require_valid_weights
@@ -29,8 +29,7 @@ class CudaBackend(ArrayBackend):
     """Draws in the graph's id dtype, so that torch can take the arrays as they are."""
 
     def __init__(self, xp: Any, graph: Graph) -> None:
-        narrow = graph.id_dtype.itemsize < 8 and graph.num_edges < 2**31
-        super().__init__("cupy", xp, np.int32 if narrow else np.int64)
+        super().__init__("cupy", xp, np.int32 if fits_int32(graph) else np.int64)
 
     def draw_at_once(self, graph: Graph, request: Request) -> Batch | None:
         """Padding that is expanded and fanouts that types share are left to the array path."""
