@@ -3,7 +3,7 @@
 collect_ignore_glob = [
     "workbench/dgl.py",
     "workbench/pyg.py",
-    "workbench/frameworks/*/drop_in",
-    "workbench/frameworks/torch/serving.py",
-    "workbench/frameworks/torch/sharing.py",
+    "workbench/adapters/*/drop_in",
+    "workbench/adapters/torch/serving.py",
+    "workbench/adapters/torch/sharing.py",
 ]

@@ -11,8 +11,8 @@ import numpy as np
 
 import workbench as wb
 from benchmarks.workload import HOP_FANOUTS
-from workbench.sampling.conventions import convention
-from workbench.sampling.fanouts import reorder
+from workbench.engine.conventions import convention
+from workbench.engine.fanouts import reorder
 
 
 def workbench(graph, like, strategy, backend="auto"):

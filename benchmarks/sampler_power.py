@@ -13,18 +13,18 @@ from scipy.stats import binom
 
 import workbench as wb
 from benchmarks.timing import print_table
-from workbench.checks.samplers.bias import bias_alarm, neighbor_tally
-from workbench.checks.samplers.distributions import any_alarm
-from workbench.checks.samplers.experiments import (
+from workbench.checks.sampler.bias import bias_alarm, neighbor_tally
+from workbench.checks.sampler.distributions import any_alarm
+from workbench.checks.sampler.experiments import (
     BIAS,
     FALSE_ALARM,
     LEAST_CHANCE,
     LEVEL,
     planned_cases,
 )
-from workbench.checks.samplers.tables import tabulate
-from workbench.checks.samplers.worker import hop_rows
-from workbench.sampling.parsing import read_method
+from workbench.checks.sampler.tables import tabulate
+from workbench.checks.sampler.worker import hop_rows
+from workbench.engine.parsing import read_method
 
 SETTINGS = [("uniform", False), ("weighted", False), ("uniform", True), ("weighted", True)]
 

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from workbench.engine.conventions import conventions
 from workbench.findings.catalogue import GROUPS
 from workbench.registry import frameworks
-from workbench.sampling.conventions import conventions
 
 FOLDER = Path(__file__).parent
 GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -23,7 +23,7 @@ def real_graphs():
     return folder
 
 
-SLOW = ("tests/browser/", "tests/checks/samplers/test_zoo.py", "tests/course/test_lessons.py")
+SLOW = ("tests/browser/", "tests/checks/sampler/test_zoo.py", "tests/course/test_lessons.py")
 """What ``make test`` leaves to ``make test-slow``: they start browsers, kernels or processes."""
 
 

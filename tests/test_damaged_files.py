@@ -18,8 +18,8 @@ import pytest
 import workbench as wb
 from tests.graph.test_store import BUYS, VERSION_1, contents, shop
 from tests.test_round_trips import contents as sample_contents
+from workbench.engine.sample_file import MANIFEST, is_sample_file
 from workbench.graph.container import HEADER, MAGIC
-from workbench.sampling.sample_file import MANIFEST, is_sample_file
 
 SCALE = int(os.environ.get("WORKBENCH_MUTATIONS", "1"))
 """A factor on the number of mutations, for a longer search."""
@@ -184,7 +184,7 @@ def assert_same_sample_or_refused(paths, whole):
 @pytest.mark.parametrize("old", [None, "sample-v1.npz", "walks-v2.npz"])
 def test_a_sample_file_damaged_anywhere(old, tmp_path):
     linked().save(path := tmp_path / "sample.npz")
-    path = Path(__file__).parent / "sampling" / "data" / old if old else path
+    path = Path(__file__).parent / "engine" / "data" / old if old else path
     assert_same_sample_or_refused(files(damaged_bytes(path.read_bytes(), 200), tmp_path), path)
 
 

@@ -12,30 +12,31 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
-    from workbench.batches.plan import Plan
-    from workbench.batches.reading import Reading, Visits
-    from workbench.batches.redrawing import Edit, Redraw
-    from workbench.batches.tensors import Carried, Key
-    from workbench.checks.explaining.live import RowCounts
-    from workbench.checks.explaining.rule import Rule
     from workbench.checks.models.model import Model
-    from workbench.checks.samplers.adapters import Library
+    from workbench.checks.sampler.adapters import Library
+    from workbench.engine.conventions import Convention
+    from workbench.engine.known_bugs import KnownBug
+    from workbench.engine.pairs import SplitEntry
+    from workbench.engine.request import Request
+    from workbench.errors.live import RowCounts
+    from workbench.errors.rule import Rule
     from workbench.graph import Graph
     from workbench.graph.arrays import Array
-    from workbench.pipelines.scope import Scope
-    from workbench.pipelines.steps import Column, Trace
-    from workbench.pipelines.stopwatch import Stopwatch, TimedLoader
-    from workbench.readers.framework_graphs import Stores
-    from workbench.readers.sparse_matrices import Entries
-    from workbench.sampling.conventions import Convention
-    from workbench.sampling.known_bugs import KnownBug
-    from workbench.sampling.pairs import SplitEntry
-    from workbench.sampling.request import Request
+    from workbench.io.framework_graphs import Stores
+    from workbench.io.sparse_matrices import Entries
+    from workbench.job.batch.plan import Plan
+    from workbench.job.batch.reading import Reading, Visits
+    from workbench.job.batch.redrawing import Edit, Redraw
+    from workbench.job.batch.tensors import Carried, Key
+    from workbench.pipeline.scope import Scope
+    from workbench.pipeline.steps import Column, Trace
+    from workbench.pipeline.stopwatch import Stopwatch, TimedLoader
 
 Answer = TypeVar("Answer")
+Part = TypeVar("Part")
 
 
 def _not_mine(*_: Any) -> None:
@@ -50,6 +51,8 @@ class Framework:
     title: str
     package: str
     """The module that its classes come from."""
+    parts: Sequence[object] = ()
+    """What it brings to each layer, as instances or subclasses of that layer's own classes."""
     is_base: bool = False
     """Other frameworks extend its classes, so it is asked after them."""
 
@@ -105,9 +108,9 @@ class Framework:
     borrow_random_state: Callable[[Any], AbstractContextManager[None] | None] = _not_mine
     """Takes a loader. The context seeds the framework's generators, and then puts them back."""
 
-    export_graph: Callable[..., Any] = _not_mine
-    export_sample: Callable[..., Any] = _not_mine
-    """These take a graph or a sample, and then the options of its ``to_*`` method."""
+    def each(self, kind: Callable[..., Part]) -> list[Part]:
+        """Return its parts that are instances of the class ``kind``."""
+        return [part for part in self.parts if isinstance(part, cast(type[Part], kind))]
 
 
 _REGISTERED: list[Framework] = []
@@ -125,10 +128,15 @@ def frameworks() -> list[Framework]:
 
 @cache
 def _built_in() -> list[Framework]:
-    folder = import_module("workbench.frameworks")
+    folder = import_module("workbench.adapters")
     names = [module.name for module in pkgutil.iter_modules(folder.__path__)]
     found = [import_module(f"{folder.__name__}.{name}").FRAMEWORK for name in names]
     return sorted(found, key=lambda framework: framework.is_base)
+
+
+def parts(kind: Callable[..., Part]) -> list[Part]:
+    """Return every framework's instances of the class ``kind``, in the order they are asked."""
+    return [part for framework in frameworks() for part in framework.each(kind)]
 
 
 def packages() -> set[str]:

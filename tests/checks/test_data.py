@@ -8,8 +8,8 @@ import pytest
 
 import workbench as wb
 from tests.support import refused
-from workbench.batches.tensors import Carried, Stored
 from workbench.checks.data import judge_tensors
+from workbench.job.batch.tensors import Carried, Stored
 
 NODES = 400
 GRAPH = wb.Graph.from_edges([0], [1], num_nodes=NODES)

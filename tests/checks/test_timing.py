@@ -6,7 +6,7 @@ import pytest
 import workbench as wb
 from tests.support import refused
 from workbench.checks.timing.result import LoaderTimes
-from workbench.pipelines import stages, stopwatch
+from workbench.pipeline import stages, stopwatch
 
 
 @pytest.fixture

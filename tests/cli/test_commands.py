@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from workbench.cli import doctor, main
 
-RECORDED = Path(__file__).parents[1] / "checks" / "explaining" / "recorded"
+RECORDED = Path(__file__).parents[1] / "errors" / "recorded"
 FORKED = """\
 import mindspore.dataset as ds
 data = ds.GeneratorDataset(rows, ["x"])

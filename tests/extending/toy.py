@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.batches.plain import read_plain
-from workbench.batches.plan import Epoch, Plan
-from workbench.checks.explaining.rule import Rule
-from workbench.checks.samplers.adapters import Library
+from workbench.checks.sampler.adapters import Library
+from workbench.engine.conventions import Convention
+from workbench.engine.known_bugs import KnownBug, Releases
+from workbench.engine.parsing import read_request
+from workbench.errors.rule import Rule
 from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE
-from workbench.readers.conversions import converted
-from workbench.readers.framework_graphs import Stores
+from workbench.io.conversions import converted
+from workbench.io.framework_graphs import Stores
+from workbench.job.batch.plain import read_plain
+from workbench.job.batch.plan import Epoch, Plan
 from workbench.registry import Framework, register
-from workbench.sampling.conventions import Convention
-from workbench.sampling.known_bugs import KnownBug, Releases
-from workbench.sampling.parsing import read_request
 
 __version__ = "1.0"
 
@@ -118,6 +118,5 @@ FRAMEWORK = Framework(
     is_batch=lambda batch: isinstance(batch, Bundle),
     read_batch=read_batch,
     read_loader=read_loader,
-    export_graph=export_graph,
 )
 register(FRAMEWORK)

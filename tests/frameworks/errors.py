@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
-from tests.checks.explaining.case import applied
-from tests.checks.explaining.cases import CASES
+from tests.errors.case import applied
+from tests.errors.cases import CASES
 
-RECORDED = Path(__file__).parents[1] / "checks/explaining/recorded"
+RECORDED = Path(__file__).parents[1] / "errors/recorded"
 
 
 def cases_for(environment):

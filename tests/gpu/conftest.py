@@ -49,7 +49,7 @@ def xp(request):
 def on_gpu(xp):
     """A context that gives the GPU's device. On the stand-in, torch's CPU is taken for a GPU."""
     torch = pytest.importorskip("torch")
-    from workbench.frameworks.torch import sharing
+    from workbench.adapters.torch import sharing
 
     if xp is real_cupy() and not torch.cuda.is_available():
         pytest.skip("torch was built without CUDA")

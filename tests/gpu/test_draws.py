@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given, settings
 
 import workbench as wb
-from tests.gpu.conftest import real_cupy
-from tests.sampling.backends.cases import (
+from tests.engine.backends.cases import (
     EVERY_RULE,
     assert_agrees,
     assert_same_batch,
@@ -20,12 +19,13 @@ from tests.sampling.backends.cases import (
     stored_in_64_bits,
     subnormal_cases,
 )
+from tests.gpu.conftest import real_cupy
 from tests.support import refused
-from workbench.sampling.backends import NUMPY, pick_backend
-from workbench.sampling.backends.arrays import ArrayBackend
-from workbench.sampling.backends.cuda import hops
-from workbench.sampling.engine import draw
-from workbench.sampling.parsing import read_request
+from workbench.engine.backends import NUMPY, pick_backend
+from workbench.engine.backends.arrays import ArrayBackend
+from workbench.engine.backends.cuda import hops
+from workbench.engine.engine import draw
+from workbench.engine.parsing import read_request
 
 SMALL = skewed_graph(500, 12_000)
 

@@ -16,8 +16,8 @@ import workbench as wb
 from tests.frameworks.planted import faults
 from tests.frameworks.pyg.graphs import BUYS, KNOWS, plain, same, typed
 from tests.support import refused
-from workbench.pyg import LinkNeighborLoader, NeighborLoader
-from workbench.readers import conversions
+from workbench.adapters.pyg.drop_in.loaders import LinkNeighborLoader, NeighborLoader
+from workbench.io import conversions
 
 TIMES = torch.arange(20) % 12
 

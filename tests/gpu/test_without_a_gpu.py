@@ -8,15 +8,15 @@ from operator import attrgetter
 import pytest
 
 import workbench as wb
+from tests.engine.backends.cases import assert_agrees, every_way, skewed_graph
 from tests.gpu.host_cupy import kernel_names
 from tests.gpu.test_draws import moved
-from tests.sampling.backends.cases import assert_agrees, every_way, skewed_graph
 from tests.support import refused
 from workbench.cli import doctor
-from workbench.sampling.backends.arrays import ArrayBackend
-from workbench.sampling.backends.cuda import program, self_check
-from workbench.sampling.backends.cuda.backend import CudaBackend
-from workbench.sampling.engine import draw
+from workbench.engine.backends.arrays import ArrayBackend
+from workbench.engine.backends.cuda import program, self_check
+from workbench.engine.backends.cuda.backend import CudaBackend
+from workbench.engine.engine import draw
 
 GRAPH = skewed_graph(100, 4000)
 CUPYS_OPTIONS = ["-ftz=true", "--device-as-default-execution-space"]

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 import workbench as wb
-from workbench.batches.tensors import Carried, Stored
 from workbench.checks.data import judge_tensors
+from workbench.job.batch.tensors import Carried, Stored
 from workbench.views.navigation import show_evidence
 from workbench.views.scene import View
 from workbench.views.scene.inspector import inspector

@@ -5,7 +5,7 @@ import pytest
 from ipywidgets.widgets.widget import _instances
 
 import workbench as wb
-from tests.readers.support import pairs
+from tests.io.support import pairs
 from tests.views.driving import upload
 from workbench.views import uploading
 from workbench.views.opener import Opener

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from tests.sampling.test_properties import samples
+from tests.engine.test_properties import samples
 from tests.support import refused
 from workbench.views.scene import View, build_scene
 from workbench.views.scene.values import choices

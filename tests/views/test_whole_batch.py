@@ -8,7 +8,7 @@ from hypothesis import given, settings
 
 import workbench as wb
 from extensions import scene_types
-from tests.sampling.test_properties import samples
+from tests.engine.test_properties import samples
 from tests.views.driving import click, scene, send
 from workbench.views.scene import View, build_scene
 from workbench.views.screen import Side, build_screen

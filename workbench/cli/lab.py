@@ -16,7 +16,7 @@ from workbench.cli.commands import COMMANDS
 from workbench.cli.starter import Starter, starter_in
 from workbench.findings import refusal
 from workbench.findings.words import listing
-from workbench.readers.examples import EXAMPLES
+from workbench.io.examples import EXAMPLES
 
 
 class Launch(NamedTuple):

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench.engine import Sample
+from workbench.engine.batch import Rows
 from workbench.findings import refusal
 from workbench.findings.words import listing
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.sets import EdgeSet, NodeSet
 from workbench.graph.types import PLAIN_EDGE, EdgeType, pick_node_type
-from workbench.sampling import Sample
-from workbench.sampling.batch import Rows
 
 Features = Mapping[str, Sequence[str]]
 """The columns that were chosen as the input of a model, for the node types that have a choice."""

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from workbench.engine import Sample
 from workbench.exports.columns import EdgeList, drawn_edges, edge_columns, is_plain
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.types import EdgeType, EdgeTypeName
-from workbench.sampling import Sample
 
 
 def graph_to_scipy(graph: Graph, edge_type: EdgeTypeName | None) -> Any:

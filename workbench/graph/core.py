@@ -30,7 +30,6 @@ from workbench.graph.types import (
     pick_edge_type,
     pick_node_type,
 )
-from workbench.registry import named
 
 if TYPE_CHECKING:
     from workbench.graph.matrix import SparseMatrix
@@ -277,11 +276,11 @@ class Graph:
         ``x`` is the graph's feature matrix, or the node attributes that ``features`` names, side by
         side: a list, or a dict of lists by node type. Other attributes keep their own names.
         """
-        return named("pyg").export_graph(self, features)
+        return late("adapters.pyg.export:graph_to_pyg")(self, features)
 
     def to_dgl(self, *, features: Any = None) -> Any:
         """Return a ``DGLGraph``. ``features`` is as in ``to_pyg``, and makes its ``feat``."""
-        return named("dgl").export_graph(self, features)
+        return late("adapters.dgl.export:graph_to_dgl")(self, features)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A graph that maps a store travels as its path."""

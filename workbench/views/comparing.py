@@ -1,10 +1,10 @@
 """The banner of a comparison, with the list of the edges that differ."""
 
+from workbench.engine import Sample
+from workbench.engine.comparison import compare
+from workbench.engine.differences import differences
+from workbench.engine.hop import Hop
 from workbench.findings.words import plural
-from workbench.sampling import Sample
-from workbench.sampling.comparison import compare
-from workbench.sampling.differences import differences
-from workbench.sampling.hop import Hop
 from workbench.views.scene.marks import Marks
 from workbench.views.scene.paging import page_at
 from workbench.views.scene.types import Chip, ShownComparison

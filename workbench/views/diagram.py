@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
-from workbench.pipelines.steps import Column, Step, Trace
+from workbench.pipeline.steps import Column, Step, Trace
 from workbench.views.palette import HOPS, SEVERITIES
 
 _CHANGED = f"var(--jp-content-link-color,{HOPS[1]})"

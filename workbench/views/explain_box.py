@@ -4,7 +4,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from workbench.checks.explaining import explain
+from workbench.errors import explain
 from workbench.findings import Report, WorkbenchError
 from workbench.views.lifetime import close_all
 

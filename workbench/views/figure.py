@@ -10,10 +10,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from workbench.engine import Sample
+from workbench.engine.comparison import compare
 from workbench.findings import Report, refusal
 from workbench.graph.types import EdgeTypeName
-from workbench.sampling import Sample
-from workbench.sampling.comparison import compare
 from workbench.views.palette import INK, QUIET, SEVERITIES
 from workbench.views.scene import View, scene_of
 from workbench.views.scene.marks import Marks

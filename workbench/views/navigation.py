@@ -6,9 +6,9 @@ from itertools import islice, product
 
 import numpy as np
 
+from workbench.engine import Sample
+from workbench.engine.hop import Hop
 from workbench.findings import Diagnostic
-from workbench.sampling import Sample
-from workbench.sampling.hop import Hop
 from workbench.views.scene.evidence import pointed_at
 from workbench.views.scene.links import lines_of_false_negatives
 from workbench.views.scene.overview import ROW_BINS, num_sources

@@ -12,11 +12,11 @@ import ipywidgets as widgets
 
 from workbench.findings import Report, WorkbenchError, one_of, refusal
 from workbench.graph import Graph
-from workbench.readers.formats import existing
-from workbench.readers.loading import load
-from workbench.readers.options import Options
-from workbench.readers.preview import Preview, preview
-from workbench.readers.progress import reporting_to
+from workbench.io.formats import existing
+from workbench.io.loading import load
+from workbench.io.options import Options
+from workbench.io.preview import Preview, preview
+from workbench.io.progress import reporting_to
 from workbench.views.lifetime import close_all
 from workbench.views.opener_columns import KEYWORDS, ColumnPicker, control
 from workbench.views.places import full_path, near_path

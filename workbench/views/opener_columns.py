@@ -8,8 +8,8 @@ from typing import Any
 import ipywidgets as widgets
 
 from workbench.findings.words import plural
-from workbench.readers.files import ENCODINGS
-from workbench.readers.preview import Preview
+from workbench.io.files import ENCODINGS
+from workbench.io.preview import Preview
 from workbench.views.places import near_path
 
 LABELS = {"src": "Source", "dst": "Target", "weight": "Weight", "time": "Time", "edge_type": "Type"}

@@ -8,10 +8,10 @@ from os import PathLike
 from pathlib import Path
 
 from workbench._writing import begins_with, replacing
+from workbench.engine import Sample
+from workbench.engine.request import WALKS
 from workbench.findings.words import plural
 from workbench.graph import Graph
-from workbench.sampling import Sample
-from workbench.sampling.request import WALKS
 from workbench.views.bench.settings import ALL_DEFAULTS, Settings, plain, settings_of
 from workbench.views.bench.typing_in import spell_seeds, spell_targets
 from workbench.views.navigation import show_evidence

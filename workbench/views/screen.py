@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from workbench.checks.models.predictions import Predictions
+from workbench.engine import Sample
 from workbench.findings import Diagnostic, Fix, Report
-from workbench.sampling import Sample
 from workbench.views.comparing import shown_comparison
 from workbench.views.scene import View, scene_of
 from workbench.views.scene.marks import Marks, finding_key

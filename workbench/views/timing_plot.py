@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from workbench.checks.timing.result import LoaderTimes
 from workbench.findings.words import duration
-from workbench.pipelines.stopwatch import STAGES
+from workbench.pipeline.stopwatch import STAGES
 from workbench.views.palette import HOPS
 
 _COLORS = dict(

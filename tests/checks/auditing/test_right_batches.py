@@ -68,7 +68,7 @@ def test_the_engines_draws_are_clean(form, state, like, typed):
 
 @pytest.mark.parametrize("with_fanouts", [True, False])
 def test_what_the_real_graphlearn_returned_is_clean(with_fanouts):
-    recorded = json.loads((Path(__file__).parents[2] / "sampling/graphlearn.json").read_text())
+    recorded = json.loads((Path(__file__).parents[2] / "engine/graphlearn.json").read_text())
     graph = wb.Graph.from_edges(**recorded["graph"])
     for case in recorded["cases"]:
         layers = [{n: np.array(v) for n, (_, v) in hop["nodes"].items()} for hop in case["hops"]]

@@ -13,9 +13,9 @@ import pytest
 import workbench as wb
 from tests.checks.auditing.support import BUYS, simple_edges
 from workbench.checks.auditing.table import examine
+from workbench.engine.batch import TensorVerdict
 from workbench.findings import finding
 from workbench.graph.arrays import places_in
-from workbench.sampling.batch import TensorVerdict
 
 NODES, EDGES = 2000, 20_000
 SRC, DST = simple_edges(NODES, EDGES)

@@ -7,7 +7,7 @@ import torch
 from dgl.nn import HeteroGraphConv, SAGEConv
 
 import workbench as wb
-from tests.readers.support import pairs
+from tests.io.support import pairs
 from tests.support import refused
 
 SRC, DST = [3, 0, 3, 1], [1, 1, 1, 0]

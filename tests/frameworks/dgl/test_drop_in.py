@@ -12,9 +12,9 @@ from dgl.dataloading import DataLoader, as_edge_prediction_sampler, negative_sam
 import workbench as wb
 from tests.frameworks.planted import faults
 from tests.frameworks.ranks import in_two_ranks
-from workbench.dgl import NeighborSampler
-from workbench.frameworks.torch import serving
-from workbench.sampling import backends
+from workbench.adapters.dgl.drop_in.sampler import NeighborSampler
+from workbench.adapters.torch import serving
+from workbench.engine import backends
 
 Theirs = dgl.dataloading.NeighborSampler
 UNFUSED = {"fused": False} if "fused" in inspect.signature(Theirs).parameters else {}

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import workbench as wb
-from tests.checks.explaining.cases import CASES
+from tests.errors.cases import CASES
 from tests.frameworks.errors import cases_for, prove
 
 

@@ -1,4 +1,4 @@
-"""Record what the real GraphLearn returns, for tests/sampling/test_graphlearn.py to compare with.
+"""Record what the real GraphLearn returns, for tests/engine/test_graphlearn.py to compare with.
 
     python record.py [--check]
 
@@ -15,7 +15,7 @@ from pathlib import Path
 import graphlearn as gl
 import numpy as np
 
-RECORDING = Path(__file__).resolve().parents[2] / "sampling" / "graphlearn.json"
+RECORDING = Path(__file__).resolve().parents[2] / "engine" / "graphlearn.json"
 
 # Node 0 is real and has neighbors, 1 is a hub, 4 and 5 have no out-edge. There is a self-loop and
 # a parallel edge. No two weights are equal, since GraphLearn's sort does not promise an order.

@@ -1,4 +1,4 @@
-"""Record many draws of the real GraphLearn, for tests/checks/samplers/test_graphlearn_draws.py.
+"""Record many draws of the real GraphLearn, for tests/checks/sampler/test_graphlearn_draws.py.
 
     python record_draws.py
 
@@ -14,7 +14,7 @@ from pathlib import Path
 import graphlearn as gl
 import numpy as np
 
-RECORDING = Path(__file__).resolve().parents[2] / "checks" / "samplers" / "graphlearn_draws.json"
+RECORDING = Path(__file__).resolve().parents[2] / "checks" / "sampler" / "graphlearn_draws.json"
 
 # Node 1 has two neighbors of equal weight, and node 2 has four of unequal weight.
 EDGES = [(1, 3, 1.0), (1, 4, 1.0), (2, 5, 1.0), (2, 6, 2.0), (2, 7, 1.5), (2, 8, 3.0)]

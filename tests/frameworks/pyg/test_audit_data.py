@@ -14,7 +14,7 @@ from torch_geometric.nn import SAGEConv
 
 import workbench as wb
 from tests.checks.auditing.support import BUYS, alarms, only
-from tests.checks.explaining.case import applied
+from tests.errors.case import applied
 from tests.frameworks.errors import raised, run
 
 

@@ -14,8 +14,8 @@ import workbench as wb
 from tests.frameworks.planted import faults
 from tests.frameworks.pyg.graphs import BUYS, plain, same, typed
 from tests.support import refused
-from workbench.frameworks.torch import serving
-from workbench.pyg import LinkNeighborLoader, NeighborLoader
+from workbench.adapters.pyg.drop_in.loaders import LinkNeighborLoader, NeighborLoader
+from workbench.adapters.torch import serving
 
 TIMES = torch.arange(20) % 12
 

@@ -15,7 +15,7 @@ import workbench as wb
 import workbench.pyg
 import workbench.pyg as ours
 from tests.frameworks.pyg.graphs import BOUGHT, BUYS, KNOWS, plain, same, same_epochs, typed
-from workbench.sampling import backends
+from workbench.engine import backends
 
 ALL, SEEDS, TIMES = [-1, -1], torch.tensor([7, 3, 49, 20, 11, 0, 31]), torch.arange(7) + 4
 LAST = {"temporal_strategy": "last", "num_neighbors": [2, 3]}

@@ -8,13 +8,13 @@ import numpy as np
 
 from workbench._forking import cached_property
 from workbench.checks.matching import PairIndex, edge_index
+from workbench.engine.batch import Batch, Rows
+from workbench.engine.request import ROWS, Request
 from workbench.findings import Diagnostic
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.sets import EdgeSet, ends_at
 from workbench.graph.spelling import spell_edge
-from workbench.sampling.batch import Batch, Rows
-from workbench.sampling.request import ROWS, Request
 
 Shared = TypeVar("Shared")
 

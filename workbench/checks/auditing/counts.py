@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batches.reading import NO_IDS, malformed
 from workbench.checks.auditing.context import Audit, HopPart, Unchecked
 from workbench.checks.auditing.quotas import added, quotas_of
 from workbench.checks.auditing.row_counts import DrawnCounts, count_rows, row_counts_of
 from workbench.checks.auditing.seeds import lost_seeds
+from workbench.engine.fanouts import reorder
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.graph.spelling import spell_node
-from workbench.sampling.fanouts import reorder
+from workbench.job.batch.reading import NO_IDS, malformed
 
 Miscounted = list[tuple[DrawnCounts, Array]]
 """Groups of rows, each with a mask of those at fault."""

@@ -6,11 +6,11 @@ import numpy as np
 
 from workbench.checks.auditing.context import Audit, FaultyEdges
 from workbench.checks.auditing.quotas import Quota, drawn_quotas
+from workbench.engine.fanouts import ALL
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.graph.times import compare_times
-from workbench.sampling.fanouts import ALL
 
 
 def repeated_edges(audit: Audit) -> Iterator[Diagnostic]:

@@ -3,17 +3,17 @@
 import dataclasses
 from typing import Any
 
-from workbench.batches.tensors import Stored, stored_in
-from workbench.batches.translation import owner_of, translate
 from workbench.checks.auditing.table import REST, examine
 from workbench.checks.auditing.visits import audit_visits
 from workbench.checks.data import judge_tensors
+from workbench.engine import Sample
+from workbench.engine.batch import TensorVerdict
+from workbench.engine.request import Request
 from workbench.findings import Diagnostic, Report, WorkbenchError
 from workbench.graph import Graph
-from workbench.readers.conversions import converted_for
-from workbench.sampling import Sample
-from workbench.sampling.batch import TensorVerdict
-from workbench.sampling.request import Request
+from workbench.io.conversions import converted_for
+from workbench.job.batch.tensors import Stored, stored_in
+from workbench.job.batch.translation import owner_of, translate
 
 
 def audit(

@@ -6,12 +6,12 @@ import numpy as np
 
 from workbench.checks.auditing.context import Audit
 from workbench.checks.matching import PairIndex, edge_index
+from workbench.engine.pairs import count_pairs
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.graph.spelling import spell_edge
 from workbench.graph.types import EdgeType
-from workbench.sampling.pairs import count_pairs
 
 
 def _are_edges(audit: Audit, edge_type: EdgeType, src: Array, dst: Array) -> Array:

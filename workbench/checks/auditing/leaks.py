@@ -10,14 +10,14 @@ from workbench.checks.auditing.eligibility import edge_and_seed_times
 from workbench.checks.auditing.quotas import Quota, drawn_quotas
 from workbench.checks.auditing.reverses import reverses_of, unknown_reverses
 from workbench.checks.matching import PairIndex, edge_index
+from workbench.engine.pairs import Pairs
+from workbench.engine.request import INDUCED
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, cells, pointers
 from workbench.graph.spelling import spell_node
 from workbench.graph.times import compare_times
 from workbench.graph.types import EdgeType
-from workbench.sampling.pairs import Pairs
-from workbench.sampling.request import INDUCED
 
 Way = Literal["itself", "reversed", "reverse_type"]
 WAYS: dict[Way, str] = {

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.batches.grouping import occurrences
 from workbench.checks.auditing.context import Audit, HopPart
 from workbench.checks.auditing.quotas import Quota
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.sets import EdgeSet
+from workbench.job.batch.grouping import occurrences
 
 WIDTH = 2**32
 

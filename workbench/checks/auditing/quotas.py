@@ -7,14 +7,14 @@ from functools import reduce
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.batches.eligible_counts import EligibleCounts
-from workbench.batches.grouping import occurrences
-from workbench.batches.reading import NO_IDS
 from workbench.checks.auditing.context import Audit, HopPart, once
 from workbench.checks.auditing.timing import Bounds, bounds_of
 from workbench.checks.matching import edge_index
+from workbench.engine.pairs import union
 from workbench.graph.arrays import Array, pair_keys
-from workbench.sampling.pairs import union
+from workbench.job.batch.eligible_counts import EligibleCounts
+from workbench.job.batch.grouping import occurrences
+from workbench.job.batch.reading import NO_IDS
 
 
 @dataclass(eq=False)

@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.batches.grouping import occurrences
 from workbench.checks.auditing.context import Audit, HopPart
 from workbench.checks.auditing.quotas import Quota
 from workbench.checks.auditing.row_counts import pools_of
 from workbench.checks.matching import PairIndex
+from workbench.engine.backends import NUMPY
+from workbench.engine.pools import Pool
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.spelling import spell_edge, spell_node
-from workbench.sampling.backends import NUMPY
-from workbench.sampling.pools import Pool
+from workbench.job.batch.grouping import occurrences
 
 
 class Candidates(NamedTuple):

@@ -11,22 +11,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.batches.grouping import in_order_met, occurrences
-from workbench.batches.reading import NO_IDS
 from workbench.checks.auditing.causes import explained_codes
 from workbench.checks.auditing.context import Audit, HopPart
 from workbench.checks.auditing.edge_ids import same_slip
 from workbench.checks.auditing.reverses import reverses_of
+from workbench.engine import Sample
+from workbench.engine.batch import Batch, NodeTable, Rows
+from workbench.engine.pairs import Pairs
+from workbench.engine.schemes.walked import batch_of
 from workbench.findings import Diagnostic, Evidence, Report
 from workbench.findings.catalogue import CATALOGUE
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, places_in, pointers
 from workbench.graph.types import EdgeType
-from workbench.sampling import Sample
-from workbench.sampling.batch import Batch, NodeTable, Rows
-from workbench.sampling.pairs import Pairs
-from workbench.sampling.schemes.walked import batch_of
+from workbench.job.batch.grouping import in_order_met, occurrences
+from workbench.job.batch.reading import NO_IDS
 
 Nodes = dict[str, Array]
 Edges = dict[EdgeType, Array]

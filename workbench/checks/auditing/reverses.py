@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from workbench.checks.auditing.context import Audit, Unchecked, once
+from workbench.engine.pairs import Pairs
 from workbench.graph.sets import EdgeSet
 from workbench.graph.types import EdgeType
-from workbench.sampling.pairs import Pairs
 
 FEWEST_EDGES, MOST_PROBED = 10, 200
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from workbench.checks.auditing.context import Audit, HopPart, once
 from workbench.checks.auditing.quotas import Quota, added, fewest, most, quotas_of
+from workbench.engine.fanouts import ALL
+from workbench.engine.request import ROWS, Request
 from workbench.graph.arrays import Array
-from workbench.sampling.fanouts import ALL
-from workbench.sampling.request import ROWS, Request
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,13 @@ import numpy as np
 
 from workbench.checks.auditing.context import Audit, HopPart, Unchecked
 from workbench.checks.auditing.offers import Offered, offered
+from workbench.engine.fanouts import ALL
+from workbench.engine.schemes.labor import row_chances
+from workbench.engine.schemes.subgraphs import holds
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.graph.spelling import spell_edge, spell_node
-from workbench.sampling.fanouts import ALL
-from workbench.sampling.schemes.labor import row_chances
-from workbench.sampling.schemes.subgraphs import holds
 
 SURPRISE = 21
 """A LABOR hop's size raises a false alarm with a chance under ``2 * exp(-SURPRISE)``."""

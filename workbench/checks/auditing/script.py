@@ -15,9 +15,9 @@ import numpy as np
 
 from workbench._writing import begins_with, replacing
 from workbench.checks.auditing.reduction import reduced
+from workbench.engine import Sample
 from workbench.findings import Report
 from workbench.findings.words import listing, plural
-from workbench.sampling import Sample
 
 MOST_INLINE_BYTES = 2**20
 

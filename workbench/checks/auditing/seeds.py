@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from workbench.batches.reading import NO_IDS
 from workbench.checks.auditing.context import Audit, once
 from workbench.checks.auditing.quotas import Quota, quotas_of
 from workbench.checks.auditing.row_counts import DrawnCounts, row_counts_of
+from workbench.engine.request import SCHEMES
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing
 from workbench.graph.arrays import Array
 from workbench.graph.spelling import spell_node
-from workbench.sampling.request import SCHEMES
+from workbench.job.batch.reading import NO_IDS
 
 
 @once

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from workbench.checks.auditing.context import Audit
+from workbench.engine.batch import TensorVerdict
+from workbench.engine.known_bugs import WRONG_EDGES
 from workbench.findings import Diagnostic
 from workbench.findings.words import listing
-from workbench.sampling.batch import TensorVerdict
-from workbench.sampling.known_bugs import WRONG_EDGES
 
 _MAIN_USES = ("features", "labels")
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batches.reading import Visits
+from workbench.engine.parsing import read_request
 from workbench.findings import Diagnostic, Report, finding
 from workbench.findings.words import plural
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.spelling import spell_node
-from workbench.sampling.parsing import read_request
+from workbench.job.batch.reading import Visits
 
 
 def audit_visits(graph: Graph, visits: Visits, seeds: Any, fanouts: Any) -> Report:

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from workbench.batches.tensors import Carried, Lookup, Stored, as_matrix, synonyms_of
 from workbench.checks.data import dtypes, messages
 from workbench.checks.data.owners import find_misalignment
 from workbench.checks.data.rows import TensorRows, is_missing, size_of
 from workbench.checks.matching import edge_index
+from workbench.engine.batch import TensorVerdict
 from workbench.findings import Diagnostic
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.ids import outside
 from workbench.graph.types import EdgeType
-from workbench.sampling.batch import TensorVerdict
+from workbench.job.batch.tensors import Carried, Lookup, Stored, as_matrix, synonyms_of
 
 CHUNK = 2**16
 """How many values are compared at a time, so that the graph's rows stay in the cache."""

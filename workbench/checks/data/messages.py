@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from workbench.batches.tensors import Lookup
 from workbench.checks.data.owners import Misalignment
 from workbench.checks.data.rows import TensorRows, is_missing, size_of
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
+from workbench.job.batch.tensors import Lookup
 
 _PATTERNS = {
     "local ids": "They are the graph's first rows: it was indexed by local ids.",

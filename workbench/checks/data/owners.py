@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.batches.tensors import Lookup, as_matrix
 from workbench.graph.arrays import Array, places_in
+from workbench.job.batch.tensors import Lookup, as_matrix
 
 MOST_EXAMINED = 2048
 """How many rows of a batch are searched for."""

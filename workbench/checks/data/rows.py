@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.batches.tensors import Carried, as_matrix
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.spelling import spell_edge, spell_node
 from workbench.graph.types import EdgeType
 from workbench.graph.uses import Use, use_of
+from workbench.job.batch.tensors import Carried, as_matrix
 
 
 def size_of(graph: Graph, kind: str | EdgeType) -> int:

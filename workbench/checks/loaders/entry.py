@@ -11,9 +11,9 @@ from workbench.checks.loaders.ledger import Ledger
 from workbench.checks.loaders.reference import require_iterable, training_loader
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
 from workbench.graph.counters import read_whole
-from workbench.pipelines.coverage import COVERAGE
-from workbench.pipelines.pipeline import Pipeline
-from workbench.pipelines.tracing import trace
+from workbench.pipeline.coverage import COVERAGE
+from workbench.pipeline.pipeline import Pipeline
+from workbench.pipeline.tracing import trace
 
 
 def audit_loader(

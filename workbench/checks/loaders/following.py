@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from workbench.batches.plan import Epoch, Plan
-from workbench.batches.reading import failed_to_read
 from workbench.checks.auditing.causes import with_causes
 from workbench.checks.auditing.entry import unread
 from workbench.checks.loaders.epochs import Pass, check_pass
@@ -14,11 +12,13 @@ from workbench.checks.loaders.history import History
 from workbench.checks.loaders.ledger import Ledger
 from workbench.checks.loaders.reference import Reference, reference_for
 from workbench.checks.loaders.settings import check_settings
+from workbench.engine import Sample
+from workbench.engine.known_bugs import known_bugs
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
-from workbench.pipelines.coverage import COVERAGE
-from workbench.readers.conversions import was_edited
-from workbench.sampling import Sample
-from workbench.sampling.known_bugs import known_bugs
+from workbench.io.conversions import was_edited
+from workbench.job.batch.plan import Epoch, Plan
+from workbench.job.batch.reading import failed_to_read
+from workbench.pipeline.coverage import COVERAGE
 
 
 @dataclass(eq=False)

@@ -10,13 +10,13 @@ from workbench.checks.auditing.labels import false_negative_finding
 from workbench.checks.auditing.table import REST
 from workbench.checks.auditing.tensors import scope_of, usable
 from workbench.checks.loaders.reach import Reach
+from workbench.engine import Sample
+from workbench.engine.batch import TensorVerdict
+from workbench.engine.pairs import count_pairs
 from workbench.findings import Diagnostic, Report
 from workbench.findings.words import plural
 from workbench.graph.types import EdgeType
 from workbench.graph.uses import Use, use_of
-from workbench.sampling import Sample
-from workbench.sampling.batch import TensorVerdict
-from workbench.sampling.pairs import count_pairs
 
 USUAL_FALSE_NEGATIVES = 0.05
 """Up to this share of real edges among random negatives is usual, and only a note."""

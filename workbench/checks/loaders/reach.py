@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from workbench.engine.advice import unreached_types
+from workbench.engine.request import HAS_NEIGHBORS, Request
 from workbench.findings import Diagnostic, Fix, Severity, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import listing, plural
 from workbench.graph import Graph
 from workbench.graph.sets import EdgeSet
 from workbench.graph.types import Direction, opposite
-from workbench.sampling.advice import unreached_types
-from workbench.sampling.request import HAS_NEIGHBORS, Request
 
 NEARLY_ALL = 0.9
 FEWEST_FOR_A_VERDICT = 20

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batches.plan import Plan, read_loader
-from workbench.batches.reading import unsupported
-from workbench.batches.tensors import Stored, stored_in
-from workbench.batches.translation import owner_of, translate
 from workbench.checks.auditing.causes import explained_codes
 from workbench.checks.auditing.entry import to_examine
 from workbench.checks.auditing.table import examine
+from workbench.engine import Sample
+from workbench.engine.fanouts import Fanout
+from workbench.engine.parsing import read_method, read_request
+from workbench.engine.request import INDUCED, WALKS, Request
 from workbench.findings import Fix, refusal
 from workbench.graph import Graph
 from workbench.graph.arrays import pair_keys
-from workbench.pipelines.pipeline import Pipeline
-from workbench.pipelines.stages import Sampling
-from workbench.readers.conversions import converted_for
-from workbench.sampling import Sample
-from workbench.sampling.fanouts import Fanout
-from workbench.sampling.parsing import read_method, read_request
-from workbench.sampling.request import INDUCED, WALKS, Request
+from workbench.io.conversions import converted_for
+from workbench.job.batch.plan import Plan, read_loader
+from workbench.job.batch.reading import unsupported
+from workbench.job.batch.tensors import Stored, stored_in
+from workbench.job.batch.translation import owner_of, translate
+from workbench.pipeline.pipeline import Pipeline
+from workbench.pipeline.stages import Sampling
 
 
 def training_loader(given: Any) -> Any:

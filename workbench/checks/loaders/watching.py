@@ -13,12 +13,12 @@ from workbench.checks.loaders.ledger import Kind, Ledger, kind_of
 from workbench.checks.loaders.reference import require_iterable, training_loader
 from workbench.checks.models.model import Model, read_model
 from workbench.checks.models.observing import ModelWatch
+from workbench.engine import Sample
 from workbench.findings import Report
 from workbench.graph.counters import read_whole
-from workbench.pipelines.coverage import COVERAGE
-from workbench.readers.conversions import converted
+from workbench.io.conversions import converted
+from workbench.pipeline.coverage import COVERAGE
 from workbench.registry import ask
-from workbench.sampling import Sample
 
 _UNSEEN: Kind = ("the model", "unseen", "")
 KEPT_BYTES = 2**26

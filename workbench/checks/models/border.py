@@ -10,10 +10,10 @@ from workbench.checks.models.depth import MixesRowsError, ReadsBackwardsError, s
 from workbench.checks.models.isolating import features_cause_it, first_to_mix, reading_other_edges
 from workbench.checks.models.outputs import Outputs, percent
 from workbench.checks.models.probing import MOST_EDGES, Probe, Prober, UntestableError
+from workbench.engine.request import ROWS
 from workbench.findings import Diagnostic, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
-from workbench.sampling.request import ROWS
 
 FEWEST_ALONE = 16
 

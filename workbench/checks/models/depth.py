@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.batches.redrawing import Edit, with_rows
 from workbench.checks.models.neighborhoods import FAR, distances
 from workbench.checks.models.probing import (
     THIN,
@@ -16,10 +15,11 @@ from workbench.checks.models.probing import (
     UntestableError,
 )
 from workbench.checks.models.tolerance import FLOAT32
+from workbench.engine.request import LADIES
 from workbench.findings import WorkbenchError
 from workbench.graph.arrays import Array
-from workbench.readers.framework_graphs import dense_numpy
-from workbench.sampling.request import LADIES
+from workbench.io.framework_graphs import dense_numpy
+from workbench.job.batch.redrawing import Edit, with_rows
 
 MOST_HOPS = 10
 MOST_SETTLING_HOPS = 16

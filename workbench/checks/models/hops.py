@@ -7,10 +7,10 @@ from workbench.checks.models.depth import SEEDS, Depth, settle, thin_probe
 from workbench.checks.models.outputs import percent
 from workbench.checks.models.probing import THIN, ModelError, Prober, UntestableError
 from workbench.checks.models.verdict import headline, last_line
+from workbench.engine.fanouts import ALL, Fanout, reorder
+from workbench.engine.request import LABOR, LADIES, OTHER_SCHEMES, ROWS
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.findings.words import plural
-from workbench.sampling.fanouts import ALL, Fanout, reorder
-from workbench.sampling.request import LABOR, LADIES, OTHER_SCHEMES, ROWS
 
 
 def require_hops(prober: Prober) -> None:

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.batches.redrawing import Edit, with_rows
-from workbench.batches.tensors import has_numeric_rows
 from workbench.checks.models.calling import leaves
 from workbench.checks.models.model import Arguments
 from workbench.checks.models.outputs import Outputs, row_counts
 from workbench.checks.models.probing import Probe, Prober, edited
 from workbench.checks.models.tolerance import MARGIN, RERUNS, Tolerance
 from workbench.graph.arrays import Array, places_in
-from workbench.readers.framework_graphs import dense_numpy
+from workbench.io.framework_graphs import dense_numpy
+from workbench.job.batch.redrawing import Edit, with_rows
+from workbench.job.batch.tensors import has_numeric_rows
 
 MOST_LAYERS = 48
 """How many layers are tried as the cause."""

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.batches.tensors import Carried, Lookup, Stored, as_lookup, as_matrix, synonyms_of
 from workbench.checks.data.messages import misaligned
 from workbench.checks.data.owners import ENOUGH_BITS, find_misalignment
 from workbench.checks.data.rows import TensorRows
@@ -15,12 +14,13 @@ from workbench.checks.loaders.reference import Reference
 from workbench.checks.models.gradients import squared_targets, targets_of
 from workbench.checks.models.verdict import ModelVerdict
 from workbench.checks.splits.nodes import TRAINING_SEEDS, masks_in
+from workbench.engine import Sample
+from workbench.engine.request import HAS_NEIGHBORS
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, places_in
 from workbench.graph.uses import use_of
-from workbench.sampling import Sample
-from workbench.sampling.request import HAS_NEIGHBORS
+from workbench.job.batch.tensors import Carried, Lookup, Stored, as_lookup, as_matrix, synonyms_of
 
 LOSS_ROWS, LOSS_LABELS = "the rows of the loss", "the labels of the loss"
 MOST_FITTED = 2048

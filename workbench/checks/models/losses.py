@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batches.redrawing import Edit, with_rows
-from workbench.batches.tensors import as_matrix
 from workbench.checks.models.labels import Backward
 from workbench.checks.models.outputs import has_node_rows, main_part, with_main_part
 from workbench.checks.models.probing import (
@@ -19,9 +17,11 @@ from workbench.checks.models.probing import (
     random_state_borrowed,
 )
 from workbench.checks.models.tolerance import MARGIN, RERUNS, rounding_of
+from workbench.engine.request import HAS_NEIGHBORS
 from workbench.graph.arrays import Array
-from workbench.readers.framework_graphs import dense_numpy
-from workbench.sampling.request import HAS_NEIGHBORS
+from workbench.io.framework_graphs import dense_numpy
+from workbench.job.batch.redrawing import Edit, with_rows
+from workbench.job.batch.tensors import as_matrix
 
 FAR_LABEL = 6e4
 """A label past any usual output, which float16 still holds."""

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from workbench.batches.redrawing import Redraw
+from workbench.engine import Sample
+from workbench.engine.request import LABOR, LADIES, ROWS
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells
 from workbench.graph.types import EdgeType
-from workbench.sampling import Sample
-from workbench.sampling.request import LABOR, LADIES, ROWS
+from workbench.job.batch.redrawing import Redraw
 
 FAR = np.iinfo(np.int32).max
 """The distance of a node that no path joins to the seeds."""

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from workbench.batches.tensors import as_matrix, has_numeric_rows
 from workbench.checks.loaders.following import Follower
 from workbench.checks.models.calling import inputs_of, leaves
 from workbench.checks.models.features import judge_features
@@ -13,8 +12,9 @@ from workbench.checks.models.model import Arguments, Model
 from workbench.checks.models.outputs import has_node_rows, main_part
 from workbench.checks.models.tolerance import rounding_of
 from workbench.checks.models.verdict import ModelVerdict, headline
+from workbench.engine import Sample
 from workbench.findings import Report
-from workbench.sampling import Sample
+from workbench.job.batch.tensors import as_matrix, has_numeric_rows
 
 PATIENCE = 3
 """For so many later batches, an audited one waits for its call and its gradient."""

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batches.tensors import as_matrix, has_numeric_rows
 from workbench.checks.models.tolerance import GROSS, RERUNS, Tolerance
+from workbench.engine import Sample
+from workbench.engine.request import HAS_NEIGHBORS
 from workbench.findings import Fix, WorkbenchError, refusal
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, places_in
-from workbench.sampling import Sample
-from workbench.sampling.request import HAS_NEIGHBORS
+from workbench.job.batch.tensors import as_matrix, has_numeric_rows
 
 
 @dataclass(eq=False)

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.batches.redrawing import Edit
-from workbench.batches.tensors import as_matrix
 from workbench.checks.models.labels import labels_in
 from workbench.checks.models.model import Arguments
 from workbench.checks.models.outputs import main_part, percent
@@ -16,6 +14,8 @@ from workbench.checks.models.task import Task
 from workbench.findings.words import listing, number, plural
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
+from workbench.job.batch.redrawing import Edit
+from workbench.job.batch.tensors import as_matrix
 from workbench.registry import ask
 
 MOST_SCORES = 8

@@ -10,24 +10,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.batches.redrawing import Edit, Redraw
-from workbench.batches.tensors import has_numeric_rows
 from workbench.checks.loaders.reference import Reference, batch_in
 from workbench.checks.models.calling import Preference, call_model, placed_for
 from workbench.checks.models.model import Interceptor, Model
 from workbench.checks.models.neighborhoods import Neighborhoods
 from workbench.checks.models.outputs import Outputs, percent, read_outputs
 from workbench.checks.models.tolerance import GROSS, Tolerance
+from workbench.engine import Sample
+from workbench.engine.fanouts import ALL, Fanout
 from workbench.findings import Report, WorkbenchError
 from workbench.findings.limits import memory_limit
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.graph.types import EdgeType
-from workbench.pipelines.pipeline import Pipeline
-from workbench.pipelines.redrawing import redraw_pipeline
+from workbench.job.batch.redrawing import Edit, Redraw
+from workbench.job.batch.tensors import has_numeric_rows
+from workbench.pipeline.pipeline import Pipeline
+from workbench.pipeline.redrawing import redraw_pipeline
 from workbench.registry import ask, frameworks
-from workbench.sampling import Sample
-from workbench.sampling.fanouts import ALL, Fanout
 
 THIN = 2
 """The fanout of a hop that need only be there."""

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batches.reading import unsupported
 from workbench.checks.loaders.reference import reference_for, require_iterable, training_loader
 from workbench.checks.models import caches
 from workbench.checks.models.border import draw_pair
@@ -21,16 +20,17 @@ from workbench.checks.models.sweep_result import Setting, Sweep
 from workbench.checks.models.task import Task, settle_task
 from workbench.checks.models.tolerance import FAINT
 from workbench.checks.models.verdict import explained
+from workbench.engine.fanouts import Fanout, read_fanouts
+from workbench.engine.request import WALKS
+from workbench.engine.schemes.table import require_drawable
 from workbench.findings import Fix, Report, WorkbenchError, refusal
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, places_in
 from workbench.graph.counters import read_whole
-from workbench.pipelines.profiling import read_settings
-from workbench.readers.progress import meter
+from workbench.io.progress import meter
+from workbench.job.batch.reading import unsupported
+from workbench.pipeline.profiling import read_settings
 from workbench.registry import ask
-from workbench.sampling.fanouts import Fanout, read_fanouts
-from workbench.sampling.request import WALKS
-from workbench.sampling.schemes.table import require_drawable
 
 MOST_EXACT_EDGES = 8_000_000
 MOST_EXACT_PARTS = 8

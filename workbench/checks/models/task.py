@@ -11,8 +11,6 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from workbench.batches.redrawing import Edit
-from workbench.batches.tensors import as_matrix
 from workbench.checks.models.depth import thin_probe
 from workbench.checks.models.labels import labels_in
 from workbench.checks.models.outputs import gives_link_scores, main_part, read_outputs
@@ -22,9 +20,11 @@ from workbench.checks.models.probing import (
     Probe,
     Prober,
 )
+from workbench.engine import Sample, sample
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
-from workbench.sampling import Sample, sample
+from workbench.job.batch.redrawing import Edit
+from workbench.job.batch.tensors import as_matrix
 
 Goal = Literal["classes", "binary", "tags", "numbers", "links", "embeddings", "unknown"]
 """``binary`` is one of two classes from one output, and ``tags`` any number of labels at once."""

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from workbench.checks.auditing.table import examine
-from workbench.checks.explaining import explain
-from workbench.checks.explaining.raised import failures_of
+from workbench.engine import Sample
+from workbench.engine.batch import TensorVerdict
+from workbench.errors import explain
+from workbench.errors.raised import failures_of
 from workbench.findings import Diagnostic, Fix, Report, SourceLine, finding
 from workbench.graph.arrays import Array
-from workbench.sampling import Sample
-from workbench.sampling.batch import TensorVerdict
 from workbench.usercode.frames import shown_name
 
 

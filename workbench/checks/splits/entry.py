@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from workbench.batches.tensors import stored_in
 from workbench.checks.auditing.entry import unread
 from workbench.checks.splits.nodes import audit_nodes, is_nodes, masks_in, node_report
 from workbench.checks.splits.overlaps import audit_pairs
@@ -11,7 +10,8 @@ from workbench.checks.splits.parts import read_parts
 from workbench.findings import Fix, Report, WorkbenchError, refusal
 from workbench.graph import Graph
 from workbench.graph.types import EdgeType
-from workbench.readers.conversions import converted
+from workbench.io.conversions import converted
+from workbench.job.batch.tensors import stored_in
 from workbench.registry import convention_of
 
 

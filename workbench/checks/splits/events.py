@@ -6,12 +6,12 @@ from itertools import combinations
 import numpy as np
 
 from workbench.checks.splits.parts import SplitPart
+from workbench.engine.pairs import count_pairs, union
 from workbench.findings import Diagnostic, Fix, Report, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
 from workbench.graph.times import compare_times
 from workbench.graph.types import EdgeType
-from workbench.sampling.pairs import count_pairs, union
 
 _BY_TIME = Fix("Cut the events at two times", "train, val, test = data.train_val_test_split()")
 

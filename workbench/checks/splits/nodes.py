@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batches.reading import by_type
-from workbench.batches.tensors import Stored, as_lookup, as_matrix
 from workbench.findings import Diagnostic, Fix, Report, finding, refusal
 from workbench.findings.words import listing, plural
 from workbench.graph import Nodes
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array, read_ids
 from workbench.graph.types import PLAIN_NODE
+from workbench.job.batch.reading import by_type
+from workbench.job.batch.tensors import Stored, as_lookup, as_matrix
 
 Masks = dict[str, Array]
 """By part. A mask has one column for each of several splits, or just one."""

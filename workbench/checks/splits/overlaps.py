@@ -12,13 +12,13 @@ from workbench.checks.matching import PairIndex
 from workbench.checks.splits.causes import CAUSES
 from workbench.checks.splits.events import audit_events, have_times, late_events
 from workbench.checks.splits.parts import SplitPart
+from workbench.engine import pairs as edge_sets
+from workbench.engine.pairs import Pairs, count_pairs, union
 from workbench.findings import Diagnostic, Report, finding
 from workbench.findings.words import listing, plural
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.types import EdgeType
-from workbench.sampling import pairs as edge_sets
-from workbench.sampling.pairs import Pairs, count_pairs, union
 
 Reverses = Mapping[EdgeType, EdgeType]
 

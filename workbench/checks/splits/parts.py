@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.engine.pairs import Pairs, Role, require_two_columns, split_entries, union
 from workbench.findings import refusal
 from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
@@ -13,9 +14,8 @@ from workbench.graph.ids import read_ids
 from workbench.graph.spelling import spell_pair
 from workbench.graph.times import read_times
 from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType, pick_edge_type
-from workbench.readers.conversions import converted
+from workbench.io.conversions import converted
 from workbench.registry import convention_of
-from workbench.sampling.pairs import Pairs, Role, require_two_columns, split_entries, union
 
 
 @dataclass

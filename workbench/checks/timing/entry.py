@@ -7,7 +7,6 @@ from itertools import islice
 from time import perf_counter
 from typing import Any
 
-from workbench.batches.plan import unwrapped
 from workbench.checks.loaders.following import length_of
 from workbench.checks.loaders.reference import require_iterable, training_loader
 from workbench.checks.loaders.watching import Watcher
@@ -17,8 +16,10 @@ from workbench.checks.models.probing import random_state_borrowed
 from workbench.checks.timing.result import Lap, LoaderTimes
 from workbench.findings import WorkbenchError, refusal
 from workbench.graph.counters import read_whole
-from workbench.pipelines.pipeline import Pipeline
-from workbench.pipelines.stopwatch import (
+from workbench.io.progress import meter
+from workbench.job.batch.plan import unwrapped
+from workbench.pipeline.pipeline import Pipeline
+from workbench.pipeline.stopwatch import (
     BACKWARD,
     COPYING,
     FORWARD,
@@ -27,7 +28,6 @@ from workbench.pipelines.stopwatch import (
     TimedLoader,
     timed_pipeline,
 )
-from workbench.readers.progress import meter
 from workbench.registry import ask, is_a
 
 BATCHES, SECONDS = 20, 10

@@ -8,7 +8,7 @@ from typing import Any
 from workbench._late import late
 from workbench.findings import Fix
 from workbench.findings.words import aligned, duration, plural
-from workbench.pipelines.stopwatch import (
+from workbench.pipeline.stopwatch import (
     BACKWARD,
     COPYING,
     FORWARD,

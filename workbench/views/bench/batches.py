@@ -6,18 +6,18 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-from workbench.batches.plan import read_loader
 from workbench.checks.loaders.entry import loader_crash
 from workbench.checks.loaders.following import Follower, length_of
 from workbench.checks.loaders.history import History, SeenBatch
 from workbench.checks.loaders.ledger import Ledger, kind_of
 from workbench.checks.loaders.reference import training_loader
 from workbench.checks.loaders.watching import Watcher, follower_of
+from workbench.engine import Sample
 from workbench.findings import Report, WorkbenchError
 from workbench.findings.limits import memory_limit
 from workbench.findings.words import listing, plural
-from workbench.pipelines.pipeline import Pipeline
-from workbench.sampling import Sample
+from workbench.job.batch.plan import read_loader
+from workbench.pipeline.pipeline import Pipeline
 from workbench.views.scene.types import BatchBar, Strip
 
 FIRST_SECONDS, SEARCH_SECONDS = 1.5, 8

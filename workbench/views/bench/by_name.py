@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from workbench.engine.conventions import DEFAULT
+from workbench.engine.pairs import read_pairs
+from workbench.engine.seeds import read_seeds
 from workbench.findings import Diagnostic, WorkbenchError, finding
 from workbench.findings.words import listing, plural
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.types import EdgeType
-from workbench.sampling.conventions import DEFAULT
-from workbench.sampling.pairs import read_pairs
-from workbench.sampling.seeds import read_seeds
 from workbench.views.bench.settings import Settings
 
 Names = dict[str, list[list[Any]]]

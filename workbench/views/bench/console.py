@@ -9,7 +9,7 @@ import ipywidgets as widgets
 from workbench.findings import WorkbenchError
 from workbench.findings.words import plural
 from workbench.graph import Graph
-from workbench.readers.examples import EXAMPLES
+from workbench.io.examples import EXAMPLES
 from workbench.views.bench import typing_in
 from workbench.views.bench.batches import LoaderBatches
 from workbench.views.bench.controls import Controls, button, group, row

@@ -6,13 +6,13 @@ from typing import Any
 import ipywidgets as widgets
 import numpy as np
 
+from workbench.engine.backends import BACKENDS
+from workbench.engine.conventions import Convention, conventions
+from workbench.engine.request import INDUCED, SCHEMES, WALKS
+from workbench.engine.strategies import STRATEGIES
 from workbench.findings import Report, WorkbenchError
 from workbench.graph.ids import ID_DTYPES
 from workbench.graph.types import DIRECTIONS
-from workbench.sampling.backends import BACKENDS
-from workbench.sampling.conventions import Convention, conventions
-from workbench.sampling.request import INDUCED, SCHEMES, WALKS
-from workbench.sampling.strategies import STRATEGIES
 from workbench.views.bench import typing_in
 from workbench.views.bench.fanout_boxes import FanoutBoxes
 from workbench.views.bench.model import Workbench

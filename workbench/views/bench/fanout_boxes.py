@@ -5,8 +5,8 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from workbench.sampling.conventions import Convention
-from workbench.sampling.fanouts import reorder
+from workbench.engine.conventions import Convention
+from workbench.engine.fanouts import reorder
 from workbench.views.lifetime import close_all
 
 MAX_BOXES = 6

@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import traitlets
 
-from workbench.batches.tensors import stored_in
 from workbench.checks.loaders.reference import Reference
 from workbench.checks.models.predictions import Predictions
+from workbench.engine import Sample
+from workbench.engine.conventions import convention, conventions
 from workbench.findings import Fix, Report, WorkbenchError, refusal
 from workbench.graph import Graph
 from workbench.graph.counters import read_whole
 from workbench.graph.ids import dtype_name
 from workbench.graph.spelling import spell_node
-from workbench.sampling import Sample
-from workbench.sampling.conventions import convention, conventions
+from workbench.job.batch.tensors import stored_in
 from workbench.views.bench import saving
 from workbench.views.bench.batches import LoaderBatches, is_loader
 from workbench.views.bench.notices import like_notice, redraw_notice

@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from workbench.engine import Sample
+from workbench.engine.conventions import Convention
+from workbench.engine.fanouts import reorder
+from workbench.engine.request import INDUCED, SCHEMES
 from workbench.findings import Fix
 from workbench.findings.words import listing
-from workbench.sampling import Sample
-from workbench.sampling.conventions import Convention
-from workbench.sampling.fanouts import reorder
-from workbench.sampling.request import INDUCED, SCHEMES
 
 _EXPANDS = {
     "all": "expands every node met so far",

@@ -18,11 +18,11 @@ from typing import Any
 
 from workbench._reading import MALFORMED, parse_json
 from workbench._writing import replacing, save_copy
+from workbench.engine import Sample
+from workbench.engine.codec import decode, encode
+from workbench.engine.sample_file import load_sample
 from workbench.findings import Fix, Report, WorkbenchError, finding, refusal
 from workbench.graph.fingerprint import fingerprint
-from workbench.sampling import Sample
-from workbench.sampling.codec import decode, encode
-from workbench.sampling.sample_file import load_sample
 from workbench.views.bench.by_name import follow_names, names_in
 from workbench.views.bench.settings import Settings, saved_settings
 from workbench.views.bench.source import Source, Start, reopen_source, source_of

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from workbench.engine import Sample
+from workbench.engine.comparison import compare
+from workbench.engine.conventions import DEFAULT
+from workbench.engine.drawing import sample, sample_walks
+from workbench.engine.fanouts import ALL
+from workbench.engine.links import sample_links
+from workbench.engine.pairs import count_pairs
+from workbench.engine.parsing import keywords_of
+from workbench.engine.request import INDUCED, ROWS, WALKS
+from workbench.engine.seeds import read_seeds
 from workbench.findings import WorkbenchError, one_of
 from workbench.graph import Edges, Graph, Nodes
 from workbench.graph.arrays import Array
 from workbench.graph.ids import ID_DTYPES, cast_ids
-from workbench.sampling import Sample
-from workbench.sampling.comparison import compare
-from workbench.sampling.conventions import DEFAULT
-from workbench.sampling.drawing import sample, sample_walks
-from workbench.sampling.fanouts import ALL
-from workbench.sampling.links import sample_links
-from workbench.sampling.pairs import count_pairs
-from workbench.sampling.parsing import keywords_of
-from workbench.sampling.request import INDUCED, ROWS, WALKS
-from workbench.sampling.seeds import read_seeds
 from workbench.views.scene.links import target_times
 
 Settings = Mapping[str, Any]

@@ -7,8 +7,8 @@ import ipywidgets as widgets
 from traitlets import Unicode, link, observe, validate
 
 from workbench._writing import begins_with, replacing
+from workbench.engine import Sample
 from workbench.findings import Report, one_of
-from workbench.sampling import Sample
 from workbench.views.gallery import cards, leaks, live, loud, models, silent
 from workbench.views.gallery.bug import Outcome, demonstrate
 from workbench.views.lifetime import OWN_OUTPUT, close_all, owned_by_cell

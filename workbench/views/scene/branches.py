@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.engine.hop import Hop
 from workbench.graph.types import EdgeType
-from workbench.sampling.hop import Hop
 from workbench.views.scene.window import Window
 
 MAX_SPOTS = 26

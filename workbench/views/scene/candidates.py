@@ -4,9 +4,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from workbench.engine.hop import Hop
+from workbench.engine.request import INDUCED
 from workbench.graph.arrays import Array
-from workbench.sampling.hop import Hop
-from workbench.sampling.request import INDUCED
 from workbench.views.scene.messages import ChangeView
 
 Status = Literal["drawn", "not drawn", "too late", "excluded", "weight 0"]

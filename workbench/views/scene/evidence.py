@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.engine.backends.copies import copy_of
+from workbench.engine.hop import Hop
 from workbench.findings import Diagnostic, Evidence
 from workbench.graph.arrays import Array, pair_keys
-from workbench.sampling.backends.copies import copy_of
-from workbench.sampling.hop import Hop
 from workbench.views.scene.paging import type_number
 
 _NONE = np.empty(0, np.int64)

@@ -4,11 +4,11 @@ from itertools import islice
 
 import numpy as np
 
+from workbench.engine.hop import Hop
+from workbench.engine.replay import replay
+from workbench.engine.request import LABOR, LADIES
 from workbench.findings.words import plural
 from workbench.graph.sets import NodeSet
-from workbench.sampling.hop import Hop
-from workbench.sampling.replay import replay
-from workbench.sampling.request import LABOR, LADIES
 from workbench.views.scene.candidates import (
     Candidate,
     ask_about,

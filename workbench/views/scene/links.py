@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.batches.translation import times_of
 from workbench.checks.models.predictions import Predictions
+from workbench.engine import Sample
+from workbench.engine.backends.copies import copy_of
+from workbench.engine.pairs import count_pairs
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.ids import outside
 from workbench.graph.types import EdgeType
-from workbench.sampling import Sample
-from workbench.sampling.backends.copies import copy_of
-from workbench.sampling.pairs import count_pairs
+from workbench.job.batch.translation import times_of
 from workbench.views.scene.marks import Marks
 from workbench.views.scene.paging import page_at
 from workbench.views.scene.types import LinkRow, LinkTable, NodeMark

@@ -6,14 +6,14 @@ from typing import Any, Literal
 import numpy as np
 
 from workbench._forking import cached_property
+from workbench.engine import Sample
+from workbench.engine.differences import Differences, differences
+from workbench.engine.hop import Hop
 from workbench.findings import Diagnostic, Report
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.spelling import spell_node
 from workbench.graph.types import EdgeType
-from workbench.sampling import Sample
-from workbench.sampling.differences import Differences, differences
-from workbench.sampling.hop import Hop
 from workbench.views.scene.evidence import pointed_at
 from workbench.views.scene.messages import GoToCell
 from workbench.views.scene.paging import type_number

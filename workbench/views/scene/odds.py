@@ -4,14 +4,14 @@ from contextlib import suppress
 
 import numpy as np
 
+from workbench.engine.chances import EXACT_UP_TO
+from workbench.engine.contest import Contest
+from workbench.engine.hop import Hop
+from workbench.engine.replay import why_not
+from workbench.engine.request import INDUCED, LABOR, LADIES, ROWS
+from workbench.engine.schemes.table import BY_NAME
+from workbench.engine.schemes.thinning import Odds
 from workbench.findings import WorkbenchError
-from workbench.sampling.chances import EXACT_UP_TO
-from workbench.sampling.contest import Contest
-from workbench.sampling.hop import Hop
-from workbench.sampling.replay import why_not
-from workbench.sampling.request import INDUCED, LABOR, LADIES, ROWS
-from workbench.sampling.schemes.table import BY_NAME
-from workbench.sampling.schemes.thinning import Odds
 from workbench.views.scene.candidates import Candidate, candidates, degree, seed_time
 from workbench.views.scene.marks import Marks
 from workbench.views.scene.values import clip, node_named, spell

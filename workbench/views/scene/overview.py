@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.engine.backends.copies import copy_of
+from workbench.engine.hop import Hop
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, cells
-from workbench.sampling.backends.copies import copy_of
-from workbench.sampling.hop import Hop
 from workbench.views.scene.evidence import pointed_at
 from workbench.views.scene.marks import Marks, finding_key
 from workbench.views.scene.types import Dot, HopSize, Overview, Picture

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench._forking import cached_property
+from workbench.engine import Sample
+from workbench.engine.backends.copies import copy_of
+from workbench.engine.differences import occurrences
+from workbench.engine.hop import Hop
 from workbench.graph.arrays import Array, pair_keys, places_in
 from workbench.graph.types import EdgeType
-from workbench.sampling import Sample
-from workbench.sampling.backends.copies import copy_of
-from workbench.sampling.differences import occurrences
-from workbench.sampling.hop import Hop
 from workbench.views.scene.types import Pager, Toolbar
 from workbench.views.scene.values import Shown, choices, spell
 from workbench.views.scene.view import View

@@ -8,10 +8,10 @@ import numpy as np
 
 from workbench._forking import cached_property
 from workbench.checks.models.predictions import Predictions
+from workbench.engine import Sample
+from workbench.engine.backends.copies import copy_of
+from workbench.engine.hop import Hop
 from workbench.graph.arrays import Array
-from workbench.sampling import Sample
-from workbench.sampling.backends.copies import copy_of
-from workbench.sampling.hop import Hop
 from workbench.views.scene.branches import TreeNode, child_at
 from workbench.views.scene.marks import Marks
 from workbench.views.scene.types import Chip, Mark, SeedTree, Twig

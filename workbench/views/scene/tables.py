@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from workbench.engine.hop import shown_ids
 from workbench.findings.words import byte_size, plural
 from workbench.graph.arrays import Array
-from workbench.sampling.hop import shown_ids
 from workbench.views.scene.candidates import degree
 from workbench.views.scene.marks import Marks
 from workbench.views.scene.types import DenseTable, SparseTable, TableRows

@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from workbench.findings.diagnostic import Severity
+from workbench.findings.catalogue.entry import Severity
 from workbench.graph.arrays import Array
 from workbench.views.scene.messages import Message, Pin
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.engine import Sample
+from workbench.engine.hop import Hop
 from workbench.findings.words import number
 from workbench.graph.arrays import Array
 from workbench.graph.attributes import Attributes, take
 from workbench.graph.sets import NodeSet
 from workbench.graph.times import no_time
-from workbench.sampling import Sample
-from workbench.sampling.hop import Hop
 
 MAX_ATTRIBUTES = 12
 MAX_TEXT = 80

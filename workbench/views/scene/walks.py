@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from workbench.engine.hop import Hop
 from workbench.findings.words import plural
-from workbench.sampling.hop import Hop
 from workbench.views.scene.marks import Marks
 from workbench.views.scene.types import WalkStep, WalkTable
 

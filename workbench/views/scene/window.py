@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench._forking import cached_property
+from workbench.engine import Sample
+from workbench.engine.hop import Hop
 from workbench.graph.arrays import Array
-from workbench.sampling import Sample
-from workbench.sampling.hop import Hop
 from workbench.views.scene.paging import Paging
 from workbench.views.scene.values import Shown
 from workbench.views.scene.view import View

@@ -1,0 +1,83 @@
+"""Trace DGL's ``DataLoader``."""
+
+import copy
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from workbench.adapters.dgl.loaders import is_loader, samples_links
+from workbench.adapters.dgl.redrawing import copy_sampler
+from workbench.adapters.torch.copies import copy_loader, random_state_kept
+from workbench.findings import Diagnostic
+from workbench.findings.words import plural
+from workbench.graph.ids import as_array, dtype_name
+from workbench.job.batch.plan import Epoch, Plan
+from workbench.job.batch.reading import by_type
+from workbench.pipeline.coverage import COVERAGE, check_coverage
+from workbench.pipeline.loader_trace import draw_step, seed_step
+from workbench.pipeline.scope import Scope
+from workbench.pipeline.steps import Column, Step, Trace, flatten
+from workbench.pipeline.streams import Borrowed
+from workbench.registry import is_a
+
+
+def trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
+    if not (plan and is_loader(loader)):
+        return None
+    dataset, sampler, source = loader.dataset, loader.graph_sampler, seed_step(plan)
+    batch = Step("batch", "", (source,), batches=True)
+    names = (
+        ["input_nodes", "output_nodes", "blocks"] if is_a(sampler, "dgl", "BlockSampler") else []
+    )
+    if samples_links(sampler):
+        negatives = ["negatives"] if sampler.negative_sampler else []
+        names = ["input_nodes", "pairs", *negatives, "blocks"]
+    with random_state_kept(loader):
+        if hasattr(dataset, "batch_size"):
+            options = {"shuffle": loader.shuffle, "drop_last": dataset.drop_last}
+            chosen = [f"{name}=True" for name, on in options.items() if on]
+            batch.arguments, batch.length = (
+                ", ".join([str(dataset.batch_size), *chosen]),
+                len(dataset),
+            )
+            first: Any = list(islice(dataset, scope.rows(True)))
+            batch.show(flatten(first[0], "seeds") if first else {})
+            batch.mark(_check_order(dataset, plan.epoch, scope))
+        else:  # the user's own batches of ids
+            borrowed = Borrowed(dataset, scope.rows(True), scope)
+            source.mark(borrowed.findings())
+            first = borrowed.stream.peek()
+        draw = draw_step(plan, batch, _dgl_copy(loader, first), scope, names)
+    return Trace("a DGL DataLoader", [source, batch, draw], scope.checked, scope.unchecked)
+
+
+def columns(value: Any) -> Column | None:
+    if not is_a(value, "dgl", "DGLGraph"):
+        return None
+    nodes = plural(value.num_nodes(), "node")
+    if value.is_block:
+        nodes = f"{value.num_src_nodes():,} → {plural(value.num_dst_nodes(), 'node')}"
+    return Column(
+        "", dtype_name(value.idtype), about=f"{nodes}, {plural(value.num_edges(), 'edge')}"
+    )
+
+
+def _dgl_copy(loader: Any, batches: Any) -> Any:
+    collate = copy.copy(loader.collate_fn)
+    collate.sample_func = copy_sampler(loader.graph_sampler, fused=False).sample
+    quiet = {"cpu_affinity_enabled": True}  # or DGL warns about it
+    return copy_loader(loader, dataset=batches, collate_fn=collate, shuffle=False, **quiet)
+
+
+def _check_order(dataset: Any, epoch: Epoch, scope: Scope) -> list[Diagnostic]:
+    if epoch.partial or len(epoch.items) > 1:
+        scope.unchecked[COVERAGE] = epoch.partial or "they are split by type"
+        return []
+    (given,) = epoch.items.values()
+    seen = [as_array(ids) for batch in dataset for ids in by_type(batch).values()]
+    scope.checked.append(COVERAGE)
+    cause = "The loader's batches do not add up to its indices."
+    return check_coverage(
+        given, np.concatenate([given[:0], *seen]), cause=cause, may_drop=epoch.may_drop
+    )

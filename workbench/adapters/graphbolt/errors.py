@@ -1,0 +1,79 @@
+"""The errors of GraphBolt that ``explain`` knows."""
+
+import ast
+from collections.abc import Iterator
+
+from workbench.adapters.dgl.dtype_errors import (
+    CASTS,
+    cast_code,
+    direct_call,
+    mismatch_message,
+    to_ids,
+    with_mask_step,
+)
+from workbench.adapters.dgl.errors import method_ids
+from workbench.adapters.graphbolt.seeds import transposed_links
+from workbench.adapters.torch.index_errors import out_of_range
+from workbench.errors.rule import Clue, Rule
+from workbench.findings import Diagnostic, Fix
+from workbench.usercode.syntax import first_call
+
+
+def graphbolt_dtype(clue: Clue) -> Iterator[Diagnostic]:
+    wanted, given = clue.get("wanted"), clue.get("given")
+    call = direct_call(clue)
+    items = None if call else first_call(clue.program.inputs, "ItemSet")
+    ids = call.ids if call else items and items.argument(0, "items")
+    label = with_mask_step(clue, f"Make the seeds {wanted}")
+    fix = Fix(label, f"seeds = seeds{to_ids(clue, wanted)}")
+    if ids and wanted in CASTS:
+        ids = ids.at(ids.node.elts[0]) if ids.is_a(ast.Tuple) and ids.node.elts else ids
+        fix = clue.recast(label, {ids: cast_code(clue, ids, wanted)})
+    yield clue.finding(
+        "id-dtype-mismatch",
+        mismatch_message("seeds", ids, given, call.graph if call else None, wanted),
+        "GraphBolt requires seeds of the graph's dtype. \"indices\" is the graph's own array.",
+        [fix],
+        at=ids,
+        argument=ids.text if ids else "seeds",
+        details={"seeds": given, "graph": wanted},
+    )
+
+
+def seeds_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
+    items = first_call(clue.program.inputs, "ItemSet")
+    yield out_of_range(clue, method_ids(clue) or (items and items.argument(0, "items")))
+
+
+def transposed(clue: Clue) -> Iterator[Diagnostic]:
+    """``ItemSet`` does not say which sizes differ, so there the exception must show them."""
+    shapes = [(2, int(clue.get("count")))] if clue.get("count") else []
+    for frame in clue.failure.library_frames:
+        items = frame.variables.get("items")
+        shapes += (
+            [tuple(getattr(item, "shape", ())) for item in items[:1]]
+            if type(items) is tuple
+            else []
+        )
+    if shape := next((s for s in shapes if len(s) == 2 and s[0] == 2 < s[1]), None):
+        parts = transposed_links(shape[1])
+        made = first_call(clue.program.inputs, "ItemSet")
+        if seeds := made and made.argument(0, "items"):
+            seeds = seeds.at(seeds.node.elts[0]) if seeds.is_a(ast.Tuple) else seeds
+            parts["fixes"] = [clue.rewrite("Transpose them", seeds, {seeds: f"{seeds.operand}.T"})]
+        yield clue.finding("invalid-argument", **parts, at=seeds, argument="seeds")
+
+
+RULES = (
+    Rule(r"shape N\*2 is supported [\w\s,]{0,50}torch\.Size\(\[2, (?P<count>\d+)\]\)", transposed),
+    Rule(r"Size mismatch between items", transposed),
+    Rule(
+        r"Data type of \w+ must be consistent with indices\.dtype\(torch\.(?P<wanted>\w+)\), "
+        r"but got torch\.(?P<given>\w+)\.?",
+        graphbolt_dtype,
+    ),
+    Rule(
+        r"The seed nodes' IDs should fall within the range of the graph's node IDs",
+        seeds_out_of_range,
+    ),
+)

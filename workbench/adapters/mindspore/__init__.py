@@ -1,0 +1,8 @@
+"""MindSpore's datasets."""
+
+from workbench.adapters.mindspore import errors, tracing
+from workbench.registry import Framework
+
+FRAMEWORK = Framework(
+    "mindspore", "MindSpore", "mindspore", errors=errors.RULES, trace=tracing.trace
+)

@@ -1,0 +1,76 @@
+"""What one of PyG's samplers is set to do, as a request."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+from workbench.adapters.pyg.batches import stores_of
+from workbench.adapters.pyg.graphs import is_typed
+from workbench.engine.parsing import read_request
+from workbench.engine.request import ROWS, Request
+from workbench.graph import Graph
+from workbench.io.conversions import converted
+from workbench.job.batch.reading import by_type, edge_type_in, node_type_in
+from workbench.registry import is_a
+
+
+def read_sampler(data: Any, sampler: Any) -> tuple[Graph, Request]:
+    """Return the graph, with the weights and times that the sampler uses, and the request."""
+    graph = converted(data)
+    if not is_a(sampler, "torch_geometric", "NeighborSampler"):
+        request = replace(read_request(graph, like="pyg"), scheme=type(sampler).__name__)
+        return graph, request.filled(sampler={"pyg_lib": False})
+
+    inner = getattr(sampler, "forward_sampler", sampler)  # one half of a sampler of both directions
+    weight = _attribute(graph, data, inner, "edge_weight")
+    node_time = _attribute(graph, data, inner, "node_time")
+    time = _attribute(graph, data, inner, "edge_time") or node_time
+    if weight or time:
+        graph = converted(data, weight=weight, time=time)
+    strategy = "uniform" if inner.edge_weight is None else "weighted"
+    if time and inner.temporal_strategy == "last" and not inner.replace:
+        strategy = "recent"  # with replacement, it draws among the newest at random
+    request = read_request(
+        graph,
+        like="pyg",
+        strategy=strategy,
+        replace=bool(inner.replace),
+        direction="out" if getattr(inner, "sample_direction", "") == "backward" else "in",
+    )
+    if fanouts := sampler.num_neighbors.get_values(data.edge_types if is_typed(data) else None):
+        request = read_request(graph, fanouts=fanouts, known=request)
+    scheme = _scheme(sampler, inner)
+    is_ours = is_a(sampler, "workbench")
+    pyg_lib = sys.modules["torch_geometric.typing"].WITH_PYG_LIB and scheme != "induced"
+    settings = {
+        "drop_in": is_ours,
+        "disjoint": bool(inner.disjoint),
+        "node_time": node_time,
+        "pyg_lib": bool(pyg_lib) and not is_ours,
+        "timed": bool(time),
+    }
+    return graph, replace(request, scheme=scheme, sampler=settings)
+
+
+def _scheme(sampler: Any, inner: Any) -> str:
+    if inner is not sampler:
+        return "two-way"
+    return ROWS if sampler.subgraph_type.value == "directional" else sampler.subgraph_type.value
+
+
+def _attribute(graph: Graph, data: Any, sampler: Any, role: str) -> str | None:
+    """Find the attribute that plays a role. The sampler keeps a sorted copy, but not its name."""
+    if (copies := getattr(sampler, role, None)) is None:
+        return None
+    key, kept = next(iter(by_type(copies).items()))
+    node_stores, edge_stores = stores_of(graph, data)
+    if role == "node_time":
+        store, order = node_stores[node_type_in(graph, key)], None
+    else:
+        key = tuple(key.split("__")) if isinstance(key, str) else key
+        store, order = edge_stores[edge_type_in(graph, key)], by_type(sampler.perm).get(key)
+    for name, column in store.items():
+        alike = getattr(column, "shape", None) == kept.shape and column.dtype == kept.dtype
+        if alike and kept.equal(column if order is None else column[order]):
+            return name
+    return None

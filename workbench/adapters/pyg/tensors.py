@@ -1,0 +1,146 @@
+"""The features, labels and other tensors of PyG's graphs and batches."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from workbench.adapters.pyg import events, stores
+from workbench.adapters.pyg.batches import stores_of
+from workbench.adapters.pyg.edges import local_edges
+from workbench.adapters.pyg.graphs import adjacency_entries, is_data, is_events, is_typed
+from workbench.graph import Graph
+from workbench.graph.arrays import Array
+from workbench.graph.ids import as_array, outside
+from workbench.graph.sets import ends_at
+from workbench.graph.types import EdgeType
+from workbench.job.batch.reading import Reading, pair_of
+from workbench.job.batch.tensors import Carried, Key, as_lookup, has_numeric_rows
+
+_STRUCTURE = re.compile(
+    r"(root_)?n_id|e_id|input_id|batch|ptr|seed_time|face|src|dst|adj(_t)?|num_sampled_.*"
+    r"|.*(edge|label|src|pos|neg)_index|(pos_|neg_)?edge_label(_time)?"
+)
+"""The names of what is no feature of a node or an edge."""
+_OF_NODES, _OF_EDGES = ("x", "y"), ("edge_attr", "edge_weight")
+"""These belong to the nodes or the edges whatever their length is."""
+
+
+def tensors_of(store: Any) -> dict[str, Any]:
+    return {n: t for n, t in store.items() if has_numeric_rows(t) and not _STRUCTURE.fullmatch(n)}
+
+
+def graph_tensors(source: Any, graph: Graph) -> dict[Key, Any] | None:
+    if stores.is_pair(source):
+        return stores.feature_tensors(source[0], graph)
+    if is_events(source):
+        return {(graph.edge_types[0], name): t for name, t in tensors_of(source.to_dict()).items()}
+    if not is_data(source):
+        return None
+    found: dict[Key, Any] = {}
+    nodes, edges = stores_of(graph, source)
+    for node_type, store in nodes.items():
+        names = {*store.node_attrs(), *_OF_NODES}
+        found |= {(node_type, n): t for n, t in tensors_of(store).items() if n in names}
+    for edge_type, store in edges.items():
+        names = {*store.edge_attrs(), *_OF_EDGES}
+        found |= {(edge_type, n): t for n, t in tensors_of(store).items() if n in names}
+        if "adj_t" in store and (weights := graph.edge_sets[edge_type].weights) is not None:
+            found.setdefault((edge_type, "edge_weight"), weights)
+    return found
+
+
+def batch_tensors(batch: Any, graph: Graph, reading: Reading, source: Any) -> Iterator[Carried]:
+    if (predicted := events.events_in(batch)) is not None:
+        ends, located = events.ends_of(predicted), events.locate(graph, predicted)
+        for name, values in tensors_of(predicted.to_dict()).items():
+            if name != "neg_dst" and len(values) == len(ends[0]):
+                yield Carried(graph.edge_types[0], name, values, located, ends)
+    if not is_data(batch):
+        return
+    node_stores, edge_stores = stores_of(graph, batch)
+    own, own_edges = graph_tensors(source, graph) or {}, stores_of(graph, source)[1]
+    ids = {node_type: table.ids for node_type, table in reading.batch.nodes.items()}
+
+    def belongs(kind: Any, name: str, rows: int, count: int) -> bool:
+        """A ``Data`` keeps all in one store, and may have tensors of the whole graph too."""
+        if (kind, name) in own:
+            return rows > 1 or as_lookup(own[kind, name]).length > 1 or rows == count
+        usual = _OF_EDGES if isinstance(kind, EdgeType) else _OF_NODES
+        is_known = not is_typed(batch) and any(name == known for _, known in own)
+        fits = is_typed(batch) or ("edge" in name) == isinstance(kind, EdgeType)
+        return not is_known and ((name in usual and rows > 1) or (fits and rows == count))
+
+    def code(kind: Any, name: str, index: str) -> str:
+        key = f"[{kind if isinstance(kind, str) else tuple(kind)!r}]" if is_typed(batch) else ""
+        member = f".{name}" if name.isidentifier() else f"[{name!r}]"
+        return f"batch{key}{member} = data{key}{member}[batch{key}.{index}]"
+
+    for node_type, store in node_stores.items():
+        seeds = 0 if reading.request.targets else int(store.get("batch_size", 0))
+        mistaken = {}
+        if len(given := as_array(store.get("input_id", ()))) == seeds > 0:
+            mistaken["input_id"] = np.concatenate([given, ids[node_type][seeds:]])
+        for name, values in tensors_of(store).items():
+            if (
+                name == "y"
+                and len(roots := as_array(store.get("root_n_id", ()))) == len(values) > 0
+            ):
+                # ShaDow keeps the labels of its roots alone.
+                yield Carried(node_type, name, values, ids[node_type][roots], seeds=len(roots))
+            elif belongs(node_type, name, len(values), len(ids[node_type])):
+                fix = code(node_type, name, "n_id")
+                yield Carried(node_type, name, values, ids[node_type], None, seeds, mistaken, fix)
+    for edge_type, store in edge_stores.items():
+        if edge_type in reading.request.targets and has_numeric_rows(store.get("edge_label")):
+            yield _link_labels(edge_type, store, ids)
+        if "edge_index" not in store:
+            yield from _of_adjacency(graph, edge_type, store, ids, own) if "adj_t" in store else ()
+            continue
+        total = store["edge_index"].shape[1]
+        tensors = {
+            n: t for n, t in tensors_of(store).items() if belongs(edge_type, n, len(t), total)
+        }
+        if not tensors:
+            continue
+        edges = local_edges(
+            graph, edge_type, ids, store, own_edges.get(edge_type, {}), reading.request
+        )
+        ends = _global(ids[edge_type.src], edges.src), _global(ids[edge_type.dst], edges.dst)
+        for name, values in tensors.items():
+            added = total - len(edges.src)
+            fix = "" if edges.ids is None else code(edge_type, name, "e_id")
+            yield Carried(
+                edge_type, name, values, edges.ids, ends, gathered_with=fix, edges_added=added
+            )
+
+
+def _of_adjacency(
+    graph: Graph, edge_type: EdgeType, store: Any, ids: Mapping[str, Array], own: Mapping[Key, Any]
+) -> Iterator[Carried]:
+    """``adj_t`` is sorted anew with its values. Other tensors keep the order of ``e_id``."""
+    dst, src, values, _ = adjacency_entries(store["adj_t"])
+    if values is not None and len(src):
+        ends = _global(ids[edge_type.src], src), _global(ids[edge_type.dst], dst)
+        yield Carried(
+            edge_type, "edge_weight" if values.ndim == 1 else "edge_attr", values, None, ends
+        )
+    edges, drawn = graph.edge_sets[edge_type], as_array(store.get("e_id", ()))
+    for name, tensor in tensors_of(store).items():
+        if (edge_type, name) in own and len(drawn):
+            yield Carried(edge_type, name, tensor, drawn, ends_at(edges, drawn))
+
+
+def _link_labels(edge_type: EdgeType, store: Any, ids: Mapping[str, Array]) -> Carried:
+    """The links that the loader was given come first. The negatives that it drew follow."""
+    src, dst = pair_of(store["edge_label_index"], "edge_label_index")
+    given = as_array(store["input_id"]) if "input_id" in store else np.arange(len(src))
+    count = len(given)
+    ends = ids[edge_type.src][src[:count]], ids[edge_type.dst][dst[:count]]
+    labels = store["edge_label"][:count]
+    return Carried(edge_type, "edge_label", labels, given, ends, count, of_links=True)
+
+
+def _global(ids: Array, local: Array) -> Array:
+    return np.zeros_like(local) if len(outside(local, len(ids))) else ids[local]

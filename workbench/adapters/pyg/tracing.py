@@ -1,0 +1,35 @@
+"""Trace PyG's node and link loaders."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from workbench.adapters.pyg.loaders import given_columns
+from workbench.adapters.torch.copies import random_state_kept
+from workbench.adapters.torch.tracing import order_step
+from workbench.graph.ids import as_array
+from workbench.job.batch.plan import Plan
+from workbench.pipeline.loader_trace import draw_step
+from workbench.pipeline.scope import Scope
+from workbench.pipeline.steps import Step, Trace
+from workbench.registry import is_a
+
+
+def trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
+    if not (plan and is_a(loader, "torch_geometric", "NodeLoader", "LinkLoader")):
+        return None
+    columns = given_columns(loader)
+    source = Step("input_nodes" if "seeds" in columns else "edge_label_index")
+    source.arguments, source.length = str(loader.input_data.input_type or ""), len(loader.dataset)
+    source.show(columns)
+    with random_state_kept(loader):
+        order, copied, batches = order_step(loader, source, scope, columns.get("seeds"))
+        size = f"{loader.batch_size or ''}{', drop_last=True' if loader.drop_last else ''}"
+        batch = Step("batch", size, (order,), batches=True, length=len(batches))
+        for positions in batches[:1]:
+            batch.show({n: c.take(as_array(positions), mode="clip") for n, c in columns.items()})
+        steps = [source, order, batch, draw_step(plan, batch, copied, scope)]
+    return Trace(f"PyG's {type(loader).__name__}", steps, scope.checked, scope.unchecked)
+
+
+def columns(value: Any) -> Mapping[Any, Any] | None:
+    return value.to_dict() if is_a(value, "torch_geometric", "BaseData") else None

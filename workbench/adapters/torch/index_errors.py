@@ -1,0 +1,126 @@
+"""Indices that are not integers, or are out of range. The other frameworks share these."""
+
+import ast
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from workbench.adapters.torch.values import dtype_of, numbers
+from workbench.errors.live import live_counts, offset_of
+from workbench.errors.rule import Clue, quoted
+from workbench.findings import Diagnostic, Fix
+from workbench.findings.words import listing
+from workbench.graph.arrays import Array
+from workbench.usercode.syntax import Spot, first_call
+
+
+def index_operand(clue: Clue) -> Spot | None:
+    """Return the one index in the user's statement: ``x[ids]``, ``index_select`` or a lookup."""
+    if not (statement := clue.program.innermost):
+        return None
+    found = {}
+    for spot in statement.within(ast.Subscript | ast.Call):
+        if spot.is_a(ast.Subscript):
+            key = spot.node.slice
+            found[spot] = [spot.at(p) for p in (key.elts if isinstance(key, ast.Tuple) else [key])]
+        elif spot.called == "index_select":
+            found[spot] = [spot.at(part) for part in spot.node.args[-1:]]
+        elif any(frame.function == "embedding" for frame in clue.failure.library_frames):
+            found[spot] = [spot.at(part) for part in spot.node.args[:1]]
+    marked = [spot for spot in found if spot.text == clue.program.calls[statement].marked]
+    parts = [part for spot in marked or found for part in found[spot]]
+    parts = [part for part in parts if not part.is_a(ast.Slice | ast.Constant)]
+    return parts[0] if len(parts) == 1 else None
+
+
+def not_integer(clue: Clue, spot: Spot | None, usual_name: str) -> Diagnostic:
+    value = clue.program.value(spot) if spot else None
+    if dtype_of(value) == "int64":
+        spot, value = None, None  # the index at fault is another one
+    dtype, array = clue.get("dtype") or dtype_of(value), numbers(value)
+    subject = quoted(spot, f"The {usual_name}")
+    code = "id-dtype-mismatch" if dtype and "int" in dtype else "id-not-integer"
+    cause = "torch.Tensor(ids), np.loadtxt and a column with a missing value all give floats. "
+    cause += "From 2**24 up float32 rounds them, and a cast back cannot undo that."
+    fixes = [Fix("Cast it", f"{usual_name} = {usual_name}.long()")]
+    if spot:
+        fixes = [clue.recast("Cast it", {spot: f"{spot.operand}.long()"})]
+    if code == "id-dtype-mismatch":
+        cause = "Some layers take int32, but those that scatter do not."
+    elif dtype == "float32" and array is not None and np.abs(array).max(initial=0) >= 2**24:
+        code, fixes = (
+            "id-precision-loss",
+            [Fix("Keep the ids in integers from where they are read")],
+        )
+        cause = "It holds ids of 2**24 or more, which may be rounded already: a cast is not safe."
+    origins = clue.program.origins([spot]) if spot else ()
+    made = first_call(origins, "Tensor|FloatTensor")
+    if made and (ids := made.argument(0)) and code != "id-dtype-mismatch":
+        torch, spot = clue.module(made, "torch"), made
+        cause = (
+            f"{made.at(made.node.func).text}() always makes float32, which rounds ids from 2**24."
+        )
+        exact = f"{torch}.as_tensor({ids.text}, dtype={torch}.long)"
+        fixes = [clue.rewrite("Build it as integers", made, {made: exact})]
+    message = f"{subject} is {dtype}, but must be int64." if dtype else f"{subject} is not int64."
+    return clue.finding(code, message, cause, fixes, at=spot, argument=usual_name)
+
+
+def _holds_bad_id(ids: Array, quoted_id: str, size: int | None) -> bool:
+    if quoted_id:
+        return bool((ids == int(quoted_id)).any())
+    return size is None or bool(((ids < 0) | (ids >= size)).any())
+
+
+def numbered_across_types(
+    clue: Clue, counts: Mapping[str, int], ends: Iterable[tuple[Any, str, Any]]
+) -> Diagnostic | None:
+    """``ends`` holds an edge type, the node type of one of its ends, and the ids at that end."""
+    for edge_type, node_type, given in ends:
+        ids = numbers(given)
+        if ids is not None and node_type in counts and (found := offset_of(ids, node_type, counts)):
+            offset, others = found
+            return clue.finding(
+                "id-out-of-range",
+                f"In {edge_type}, the {node_type} ids run from {ids.min():,} to {ids.max():,}, but "
+                f"there are {counts[node_type]:,}: they are offset by {offset:,}.",
+                f"They count on after the {offset:,} nodes of {listing(others)}. In a typed graph, "
+                "each node type counts from 0.",
+                [Fix(f"Subtract {offset} from the {node_type} ids of every edge type")],
+                node_type=node_type,
+                details={"offset": offset},
+            )
+    return None
+
+
+def out_of_range(clue: Clue, spot: Spot | None) -> Diagnostic:
+    ids = numbers(clue.program.value(spot)) if spot else None
+    size = int(clue.get("size")) if clue.get("size") else None
+    if ids is not None and not _holds_bad_id(ids, clue.get("id"), size):
+        spot, ids = None, None  # the index at fault is another one
+    bad = f"the id {clue.get('id')}" if clue.get("id") else "an id that is out of range"
+    name = "" if spot is None or spot.is_a(ast.Constant | ast.List) else quoted(spot)
+    message = f"{name} holds {bad}" if name else f"{clue.framework} was given {bad}"
+    if size is not None:
+        message += f", but the ids end at {size - 1}"
+    elif clue.get("id"):
+        message += ", which is out of range"
+    cause = "Ids run from 0 to n - 1. Usually a file's own ids were not renumbered, they start at "
+    cause += "1, or global ids met a batch's local tensors."
+    fixes = [Fix("Renumber the nodes from 0: wb.load does, and keeps the old ids in graph.names")]
+    batches = [c for c in live_counts(clue.failure) if c.is_batch and size in c.levels]
+    if size is not None and batches:
+        cause = f"{size:,} is the number of {batches[0].describe(size)}, which a batch numbers "
+        cause += "anew from 0. An id from outside the batch met one of its tensors."
+        fixes = [Fix("Use the batch's own ids, such as those in its edge_index or its blocks")]
+    if ids is not None and ids.size:
+        cause = f"Its values run from {ids.min()} to {ids.max()}. {cause}"
+        if spot and ids.min() >= 1 and ids.max() == size and not spot.is_a(ast.List):
+            label = "If the ids start at 1, subtract 1"
+            fixes.insert(0, clue.rewrite(label, spot, {spot: f"{spot.operand} - 1"}))
+    details = {"size": size} if size is not None else {}
+    nodes = [int(clue.get("id"))] if clue.get("id") else []
+    return clue.finding(
+        "id-out-of-range", f"{message}.", cause, fixes, at=spot, nodes=nodes, details=details
+    )

@@ -1,0 +1,154 @@
+"""A draw's launches and buffers, made once and used for every draw of the same shape.
+
+A draw on a GPU is bound by launches and by waits, and not by arithmetic. So sizes stay on the
+device, buffers have room for seeds times fanouts, and all hops are replayed as one CUDA graph.
+The host waits once, for the sizes. Only a hop that has no such bound, or too large a one, waits
+for its own size, and a draw with such a hop is planned anew each time.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from workbench.engine.backends.cuda import program
+from workbench.engine.backends.cuda.program import BLOCK
+from workbench.graph.gpu import Array, is_on_gpu
+
+Result = TypeVar("Result")
+
+Piece = tuple[Array, int]
+"""A buffer, and how many of its values are meant."""
+
+
+class Given(NamedTuple):
+    """All that may differ between the draws of one plan."""
+
+    numbers: Mapping[Hashable, int]
+    arrays: Mapping[Hashable, Array]
+
+    @property
+    def rooms(self) -> dict[Hashable, int]:
+        """Each array's length, rounded up to a power of two so that few plans serve an epoch."""
+        return {name: 1 << (len(array) - 1).bit_length() for name, array in self.arrays.items()}
+
+
+class Size(NamedTuple):
+    """A number that is known on the device. The host knows only the ``most`` that it can be."""
+
+    place: int
+    most: int
+
+
+class LaunchPlan:
+    """Each launch runs at once, and is noted for ``replay``.
+
+    One array goes to the device and back. It holds the sizes, and after them the given arrays.
+    """
+
+    def __init__(self, xp: Any, dtype: Any, given: Given, most_sizes: int) -> None:
+        self.xp, self.is_replayable = xp, True
+        self.types: dict[str, Any] = {"Id": np.dtype(dtype)}
+        """The dtypes that the next launches are compiled for."""
+        self._launches: list[tuple[Any, tuple[int], tuple[Any, ...]]] = []
+        self._kept: list[Array] = []
+        self._captured: Any = None
+
+        self._num_sizes, rooms = 0, given.rooms
+        self.zero, self.fault = self.size(0), self.size(1)
+        self.given = {name: self.size(0) for name in given.numbers}
+        self.given |= {name: self.size(room) for name, room in rooms.items()}
+        """Each given number, and the length of each given array."""
+        start = num_sizes = self._num_sizes + most_sizes
+        self._spans = {name: slice(start, start := start + room) for name, room in rooms.items()}
+        self._staged, self._shared = np.zeros(start, np.int64), self.empty(start, np.int64)
+        self._sizes = self._shared[:num_sizes]
+        self._write(given)
+
+    # Planning
+
+    def size(self, most: int) -> Size:
+        self._num_sizes += 1
+        return Size(self._num_sizes - 1, most)
+
+    def pointer(self, size: Size) -> Array:
+        return self._sizes[size.place : size.place + 1]
+
+    def given_array(self, name: Hashable) -> Array | None:
+        return self._shared[self._spans[name]] if name in self._spans else None
+
+    def empty(self, length: int, dtype: Any = None) -> Array:
+        """CuPy gives an empty array no address, which a kernel would take for no array."""
+        return self.keep(self.xp.empty(max(length, 1), dtype=dtype or self.types["Id"]))
+
+    def keep(self, array: Array) -> Array:
+        """A struct holds only the address of an array, so the plan holds the array."""
+        self._kept.append(array)
+        return array
+
+    def launch(self, name: str, threads: int, *arguments: Any) -> None:
+        """A ``Size`` is passed by its address, and None as a null pointer."""
+        passed = tuple(self.pointer(one) if isinstance(one, Size) else one for one in arguments)
+        kernel, grid = self._kernel(name), program.grid_for(threads)
+        kernel(grid, (BLOCK,), passed)
+        self._launches.append((kernel, grid, passed))
+
+    def _kernel(self, name: str) -> Any:
+        return program.kernel(self.xp, self.xp.cuda.runtime.getDevice(), name, **self.types)
+
+    # Drawing
+
+    def replay(self, given: Given) -> None:
+        self._write(given)
+        self._captured = self._captured or self._capture()
+        self._captured.launch(self.xp.cuda.get_current_stream())
+
+    def _capture(self) -> Any:
+        with self.xp.cuda.Stream(non_blocking=True) as recorder:
+            recorder.begin_capture()
+            try:
+                for kernel, grid, arguments in self._launches:
+                    kernel(grid, (BLOCK,), arguments)
+            finally:
+                captured = recorder.end_capture()
+        return captured
+
+    def _write(self, given: Given) -> None:
+        staged, from_gpu = self._staged, []
+        for name, number in given.numbers.items():
+            staged[self.given[name].place] = number
+        for name, array in given.arrays.items():
+            staged[self.given[name].place], start = len(array), self._spans[name].start
+            if is_on_gpu(array):
+                from_gpu.append((slice(start, start + len(array)), array))
+            else:
+                staged[start : start + len(array)] = array
+        self._shared.set(staged)
+        for span, array in from_gpu:
+            self._shared[span] = array
+
+    def read_sizes(self) -> None:
+        """The one place where the host waits."""
+        self._known: list[int] = self._sizes.get().tolist()
+
+    def __getitem__(self, size: Size) -> int:
+        """Return what a size had come to when the sizes were last read."""
+        return self._known[size.place]
+
+    def copy_out(
+        self, groups: Sequence[Sequence[Piece]], empty: Callable[[int], tuple[Result, int]]
+    ) -> list[Result]:
+        """Join each group's pieces, in one launch. ``empty`` returns an array and its address."""
+        results, itemsize = [], self.types["Id"].itemsize
+        moves: list[int] = []
+        for pieces in groups:
+            result, to = empty(sum([count for _, count in pieces]))
+            results.append(result)
+            for buffer, count in pieces:
+                moves += buffer.data.ptr, to, count
+                to += count * itemsize
+        listed = self.xp.empty(len(moves), dtype=np.int64)
+        listed.set(np.array(moves, np.int64))
+        kernel, grid = self._kernel("copy_pieces"), program.grid_for(max(moves[2::3]))
+        kernel(grid, (BLOCK,), (listed, np.int64(len(moves) // 3)))
+        return results

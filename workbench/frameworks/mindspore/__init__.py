@@ -1,8 +1,0 @@
-"""MindSpore's datasets."""
-
-from workbench.frameworks.mindspore import errors, tracing
-from workbench.registry import Framework
-
-FRAMEWORK = Framework(
-    "mindspore", "MindSpore", "mindspore", errors=errors.RULES, trace=tracing.trace
-)

@@ -1,0 +1,174 @@
+"""The ``Pipeline`` class."""
+
+from __future__ import annotations
+
+import copy
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from workbench._late import late
+from workbench.engine.drawing import as_graph
+from workbench.findings import refusal
+from workbench.graph.counters import read_whole
+from workbench.pipeline.casting import read_dtype
+from workbench.pipeline.origins import origin_here
+from workbench.pipeline.outline import outline
+from workbench.pipeline.rows import read_names, shown
+from workbench.pipeline.running import Run, Stage
+from workbench.pipeline.sources import read_seed_source, read_source
+from workbench.pipeline.stages import Batching, Cast, Map, Sampling, Shuffle, Zip
+from workbench.pipeline.steps import function_name, steps_text
+
+Names = str | Sequence[str] | None
+
+
+class Pipeline:
+    """A lazy, immutable data loader. Make one with ``from_seeds`` or ``from_source``.
+
+    Every method returns a new pipeline. Each loop is the next epoch, and the same code always
+    gives the same epochs. One column comes bare; several come as a tuple that also reads by name.
+
+    >>> pipe = Pipeline.from_seeds(range(5)).batch(2)
+    >>> [batch.tolist() for batch in pipe]
+    [[0, 1], [2, 3], [4]]
+    """
+
+    __slots__ = ("__weakref__", "_loops", "_stage")
+
+    def __init__(self, stage: Stage) -> None:
+        if not isinstance(stage, Stage):
+            raise TypeError("Make a pipeline with Pipeline.from_seeds or Pipeline.from_source.")
+        self._stage, self._loops = stage, 0
+        stage.origin.stage = weakref.ref(stage)
+        for before in stage.inputs:
+            before.origin.consumers.append(stage.origin)
+
+    @classmethod
+    def from_seeds(cls, ids: Any) -> Pipeline:
+        """Start from node ids, a bool mask, a dict of ids by node type, or a graph's traversal."""
+        return cls(read_seed_source(origin_here("from_seeds", type(ids).__name__), ids))
+
+    @classmethod
+    def from_source(cls, source: Any, *, column_names: Names = None) -> Pipeline:
+        """Start from indexable or iterable rows, a generator function, or a table of columns.
+
+        A row is a tuple with one value for each of ``column_names``, a dict, or a lone value.
+
+        >>> pipe = Pipeline.from_source([(7, 0.5)], column_names=["id", "score"])
+        >>> [float(row["score"]) for row in pipe]
+        [0.5]
+        """
+        names = read_names(column_names, "column_names")
+        return cls(read_source(origin_here("from_source", function_name(source)), source, names))
+
+    def shuffle(self, random_state: int = 0) -> Pipeline:
+        """Reorder the rows, afresh each epoch. A source of unknown length goes 10,000 at a time."""
+        random_state = read_whole(random_state, "random_state")
+        return self._then(Shuffle, "shuffle", str(random_state), random_state)
+
+    def batch(self, size: int, *, drop_last: bool = False) -> Pipeline:
+        """Stack ``size`` rows into one. The last batch is short, or with ``drop_last`` left out."""
+        size = read_whole(size, "size", least=1)
+        arguments = f"{size}, drop_last=True" if drop_last else str(size)
+        return self._then(Batching, "batch", arguments, size, drop_last)
+
+    def cast(self, dtype: Any, *, columns: Names = None) -> Pipeline:
+        """Change a dtype. An integer is cast exactly, or refused.
+
+        By default an integer dtype applies to the integer columns and a float dtype to the float
+        columns; where there are none, to every number.
+        """
+        dtype, names = read_dtype(dtype), read_names(columns, "columns")
+        return self._then(Cast, "cast", f'"{dtype}"', dtype, names)
+
+    def map(
+        self, function: Callable[..., Any], *, columns: Names = None, column_names: Names = None
+    ) -> Pipeline:
+        """Replace ``columns``, by default all, with what ``function`` makes of them.
+
+        It takes one argument a column, or the whole row if it takes only one. It returns a value,
+        a tuple or a dict; ``column_names`` names them where their number changes.
+
+        >>> pipe = Pipeline.from_seeds([1, 2]).batch(2)
+        >>> [row["y"].tolist() for row in pipe.map(lambda ids: {"x": ids, "y": ids * 10})]
+        [[10, 20]]
+        """
+        if not callable(function):
+            message = f"function is {type(function).__name__}, but must be callable."
+            raise refusal("invalid-argument", message, argument="function")
+        names = read_names(columns, "columns"), read_names(column_names, "column_names")
+        return self._then(Map, "map", function_name(function), function, *names)
+
+    def zip(self, other: Pipeline, *others: Pipeline) -> Pipeline:
+        """Set the columns of other pipelines beside these, until the shortest ends."""
+        parts = (self, other, *others)
+        for part in parts:
+            if not isinstance(part, Pipeline):
+                message = f"other is {type(part).__name__}, but must be a Pipeline."
+                raise refusal("invalid-argument", message, argument="other")
+        return Pipeline(Zip(origin_here("zip", ""), tuple(part._stage for part in parts)))
+
+    def sample(
+        self,
+        graph: Any,
+        fanouts: Any,
+        *,
+        column: str | None = None,
+        scheme: str = "rows",
+        like: str | None = None,
+        strategy: str | None = None,
+        replace: bool | None = None,
+        direction: str | None = None,
+        seed_times: Any = None,
+        exclude: Any = None,
+        random_state: int = 0,
+        backend: str = "auto",
+    ) -> Pipeline:
+        """Replace a ``column`` of seeds, by default the first, with its ``Sample``.
+
+        The options are those of ``sample``, and ``seed_times`` may name a column. A batch of
+        ``Edges`` goes to ``sample_links``. Each batch of each epoch has its own random state.
+
+        >>> from workbench import example
+        >>> pipe = Pipeline.from_seeds([0, 33]).batch(2).sample(example("karate"), [3])
+        >>> [sample.num_edges for sample in pipe]
+        [6]
+        """
+        (graph, like), state = as_graph(graph, like), read_whole(random_state, "random_state")
+        times_column = seed_times if isinstance(seed_times, str) else None
+        options = {
+            "scheme": scheme,
+            "strategy": strategy,
+            "replace": replace,
+            "direction": direction,
+        }
+        options |= {"seed_times": seed_times, "exclude": exclude, "backend": backend}
+        fanouts = list(fanouts) if isinstance(fanouts, Iterator) else copy.deepcopy(fanouts)
+        arguments = f'{fanouts}, like="{like}"' if like else str(fanouts)
+        arguments += f", scheme={scheme!r}" * (scheme != "rows")
+        settings = graph, fanouts, column, times_column, like, state, options
+        return self._then(Sampling, "sample", arguments, *settings)
+
+    def _then(self, kind: type[Stage], name: str, arguments: str, *settings: Any) -> Pipeline:
+        return Pipeline(kind(origin_here(name, arguments), (self._stage,), *settings))
+
+    def epoch(self, number: int) -> Iterator[Any]:
+        """Iterate over one epoch, counted from 0, whichever the next loop would be."""
+        self._stage.origin.used = True
+        return map(shown, Run(read_whole(number, "number")).read(self._stage))
+
+    def __iter__(self) -> Iterator[Any]:
+        self._loops += 1
+        return self.epoch(self._loops - 1)
+
+    def __len__(self) -> int:
+        if (length := self._stage.length) is None:
+            raise TypeError("The pipeline has no length, because its source has none.")
+        return length
+
+    def __repr__(self) -> str:
+        return f"Pipeline\n{steps_text(outline(self._stage).steps)}"
+
+    def _repr_html_(self) -> str:
+        return late("views.diagram:steps_html")(outline(self._stage).steps)
