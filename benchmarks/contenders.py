@@ -12,7 +12,7 @@ import numpy as np
 import workbench as wb
 from benchmarks.workload import HOP_FANOUTS
 from workbench.engine.conventions import convention
-from workbench.engine.fanouts import reorder
+from workbench.engine.parsing import reorder
 
 
 def workbench(graph, like, strategy, backend="auto"):

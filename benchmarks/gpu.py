@@ -98,7 +98,7 @@ def jobs(graph, ends):
     y = torch.randint(training.CLASSES, (graph.num_nodes,), device="cuda")
     yield "`wb.sample`, plain torch on blocks", *on_blocks(graph, x, y)
     if find_spec("torch_geometric"):
-        from workbench.adapters.pyg.drop_in.loaders import NeighborLoader
+        from workbench.adapters.pyg.drop_in import NeighborLoader
 
         for title, trims in (("as it is usually called", False), ("trimmed to each layer", True)):
             job = training.PyG(torch.from_dlpack(ends), x, y, trims=trims)

@@ -13,16 +13,15 @@ from scipy.stats import binom
 
 import workbench as wb
 from benchmarks.timing import print_table
-from workbench.checks.sampler.bias import bias_alarm, neighbor_tally
-from workbench.checks.sampler.distributions import any_alarm
-from workbench.checks.sampler.experiments import (
+from workbench.checks.sampler.distributions import any_alarm, bias_alarm, neighbor_tally
+from workbench.checks.sampler.statistics import (
     BIAS,
     FALSE_ALARM,
     LEAST_CHANCE,
     LEVEL,
     planned_cases,
+    tabulate,
 )
-from workbench.checks.sampler.tables import tabulate
 from workbench.checks.sampler.worker import hop_rows
 from workbench.engine.parsing import read_method
 

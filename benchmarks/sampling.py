@@ -16,7 +16,7 @@ def compare(like):
     """Run in the framework's environment, where both samplers share one process."""
     import torch
 
-    from workbench.engine.backends.cpu.threads import thread_count
+    from workbench.engine.backends.cpu.resources import thread_count
 
     torch.set_num_threads(thread_count())
     rivals, rows, loaded = contenders.RIVALS[like], [], None

@@ -3,9 +3,10 @@
 import re
 from pathlib import Path
 
+from workbench import registry
 from workbench.engine.conventions import conventions
+from workbench.engine.known_bugs import KnownBug
 from workbench.findings.catalogue import GROUPS
-from workbench.registry import frameworks
 
 FOLDER = Path(__file__).parent
 GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -59,8 +60,7 @@ def bugs():
             bug.message,
             [fix for fix in bug.fixes if "workbench" not in fix.code][-1].label,
         )
-        for f in frameworks()
-        for bug in f.bugs
+        for bug in registry.parts(KnownBug)
     ]
     return table(["Seen in", "What happens", "The way around"], rows)
 

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from workbench.engine.codec import encode
 from workbench.engine.conventions import conventions
-from workbench.engine.strategies import STRATEGIES
+from workbench.engine.request import STRATEGIES
+from workbench.engine.sample_file import encode
 
 KNOWS, BUYS = ("u", "knows", "u"), ("u", "buys", "i")
 TINY, SHOP = wb.example("tiny"), wb.example("shop")

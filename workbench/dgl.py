@@ -1,5 +1,5 @@
 """DGL's sampler on the workbench's engine, for DGL's own ``DataLoader``."""
 
-from workbench.adapters.dgl.drop_in.sampler import NeighborSampler
+from workbench.adapters.dgl.drop_in import NeighborSampler
 
 __all__ = ["NeighborSampler"]

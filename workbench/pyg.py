@@ -1,5 +1,5 @@
 """PyG's loaders on the workbench's engine: change the import, and nothing else."""
 
-from workbench.adapters.pyg.drop_in.loaders import LinkNeighborLoader, NeighborLoader
+from workbench.adapters.pyg.drop_in import LinkNeighborLoader, NeighborLoader
 
 __all__ = ["LinkNeighborLoader", "NeighborLoader"]

@@ -9,17 +9,13 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
     from workbench.checks.models.model import Model
-    from workbench.checks.sampler.adapters import Library
-    from workbench.engine.conventions import Convention
-    from workbench.engine.known_bugs import KnownBug
-    from workbench.engine.pairs import SplitEntry
     from workbench.engine.request import Request
     from workbench.errors.live import RowCounts
     from workbench.errors.rule import Rule
@@ -56,13 +52,8 @@ class Framework:
     is_base: bool = False
     """Other frameworks extend its classes, so it is asked after them."""
 
-    convention: Convention | None = None
-    """The rules of its sampler, which ``like=name`` selects."""
-    bugs: Sequence[KnownBug] = ()
     errors: Sequence[Rule] = ()
     """The error messages that ``explain`` knows. The first that fits is taken."""
-    samplers: Mapping[str, Library] = field(default_factory=dict)
-    """Its own samplers, under the names that ``check_sampler`` takes."""
 
     read_graph: Callable[[Any], Stores | None] = _not_mine
     graph_members: Callable[[Any], Mapping[Hashable, Any] | None] = _not_mine
@@ -70,7 +61,6 @@ class Framework:
     graph_tensors: Callable[[Any, Graph], Mapping[Key, Any] | None] = _not_mine
     """Takes its graph and the converted graph, and returns its features and labels uncopied."""
     read_matrix: Callable[[Any], Entries | None] = _not_mine
-    read_split: Callable[[Any], Sequence[SplitEntry] | None] = _not_mine
     read_fanouts: Callable[[Any, Graph, Any], Any] = _not_mine
     """Takes its graph, the converted graph and fanouts, and names the edge types in those."""
 
@@ -150,12 +140,6 @@ def named(name: str) -> Framework:
 def ask(question: Callable[[Framework], Answer | None]) -> Answer | None:
     """Return the answer of the first framework that has one."""
     return next((answer for answer in map(question, frameworks()) if answer is not None), None)
-
-
-def convention_of(obj: object) -> str | None:
-    """Return the ``like`` that a framework's graph, batch or loader implies."""
-    owners = [f for f in frameworks() if f.convention and is_a(obj, f.package)]
-    return max(owners, key=lambda owner: len(owner.package)).name if owners else None
 
 
 def is_a(obj: object, package: str, *names: str) -> bool:

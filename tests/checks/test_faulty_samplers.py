@@ -1,6 +1,6 @@
 import pytest
 
-from workbench.checks.faulty_samplers import by_weight, floyd, sampler, times_drawn
+from workbench.checks.sampler.faulty import by_weight, floyd, sampler, times_drawn
 
 
 @pytest.mark.parametrize("choose", [floyd, by_weight])

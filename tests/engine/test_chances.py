@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.engine.chances import race_chances
-from workbench.engine.contest import Contest
+from workbench.engine.replay import Contest, race_chances
 
 
 @pytest.mark.parametrize("weights", [[1, 2, 3, 4, 9], [1e-200, 1, 1, 1e200], [5, 5, 5, 1e-9, 1e-9]])

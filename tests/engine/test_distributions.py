@@ -9,8 +9,7 @@ import pytest
 from scipy.stats import chisquare
 
 import workbench as wb
-from workbench.engine.backends.choosing import floyd
-from workbench.engine.backends.logarithm import log
+from workbench.engine.backends.arrays import floyd, log
 
 ROWS = 30_000
 

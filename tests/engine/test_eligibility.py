@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 
 from tests.engine.backends.cases import random_case, states
-from workbench.engine.backends import NUMPY
-from workbench.engine.pools import Pool, competing
+from workbench.engine.backends.dispatch import NUMPY
+from workbench.engine.hop_loop import Pool, competing
 
 
 @pytest.mark.parametrize("like", ["pyg", "graphbolt"])

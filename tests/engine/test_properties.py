@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import workbench as wb
 from workbench.engine.conventions import conventions
 from workbench.engine.replay import replay
-from workbench.engine.strategies import STRATEGIES
+from workbench.engine.request import STRATEGIES
 
 
 @st.composite

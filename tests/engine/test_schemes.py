@@ -124,7 +124,7 @@ def test_types_times_exclusions_and_links_hold_under_every_scheme(scheme):
 
 @pytest.mark.parametrize("scheme", ["labor", "ladies"])
 def test_a_back_end_that_lacks_a_scheme_says_so_and_auto_picks_another(scheme, monkeypatch):
-    monkeypatch.setattr("workbench.engine.backends.LARGE_GRAPH", 0)
+    monkeypatch.setattr("workbench.engine.backends.dispatch.LARGE_GRAPH", 0)
     for backend in ("numba", "cupy"):
         found = refused(
             "backend-unavailable", wb.sample, TINY, [0], [2], scheme=scheme, backend=backend

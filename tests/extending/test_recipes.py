@@ -13,7 +13,7 @@ from tests.checks.auditing.support import clean, only
 from workbench import registry
 from workbench.checks.auditing import table
 from workbench.engine.replay import replay
-from workbench.engine.strategies import STRATEGIES, Strategy
+from workbench.engine.request import STRATEGIES, Strategy
 from workbench.findings import finding
 from workbench.io import formats, loading
 from workbench.io.options import Loaded

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.checks.sampler.adapters import Library
+from workbench.checks.sampler.libraries import Library
 from workbench.engine.conventions import Convention
 from workbench.engine.known_bugs import KnownBug, Releases
 from workbench.engine.parsing import read_request
@@ -102,18 +102,18 @@ FRAMEWORK = Framework(
     "toy",
     "Toy",
     __name__,
-    convention=Convention("toy", "Toy", outermost_first=True, direction="out"),
-    bugs=[
+    parts=[
+        Convention("toy", "Toy", outermost_first=True, direction="out"),
+        Library("toy", "toy", (__name__,), toy_sampler, toy_edges),
         KnownBug(
             Releases("Toy", __name__, "0.9", "1.0"),
             lambda graph, request: 3 in request.fanouts,
             "Toy draws 4 neighbors for a fanout of 3.",
             "It cannot count to 3.",
             (),
-        )
+        ),
     ],
     errors=[Rule(r"Toy lost node (?P<id>\d+)", no_such_node)],
-    samplers={"toy": Library("toy", (__name__,), toy_sampler, toy_edges)},
     read_graph=read_graph,
     is_batch=lambda batch: isinstance(batch, Bundle),
     read_batch=read_batch,

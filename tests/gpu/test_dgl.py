@@ -8,7 +8,7 @@ import torch  # noqa: E402
 
 from tests.frameworks.dgl.test_drop_in import contents, graph_of, seeds_of  # noqa: E402
 from tests.support import refused  # noqa: E402
-from workbench.adapters.dgl.drop_in.sampler import NeighborSampler
+from workbench.adapters.dgl.drop_in import NeighborSampler  # noqa: E402
 
 
 def moved(ids, device):

@@ -21,10 +21,10 @@ from tests.engine.backends.cases import (
 )
 from tests.gpu.conftest import real_cupy
 from tests.support import refused
-from workbench.engine.backends import NUMPY, pick_backend
 from workbench.engine.backends.arrays import ArrayBackend
-from workbench.engine.backends.cuda import hops
-from workbench.engine.engine import draw
+from workbench.engine.backends.cuda import backend as cuda
+from workbench.engine.backends.dispatch import NUMPY, pick_backend
+from workbench.engine.hop_loop import draw
 from workbench.engine.parsing import read_request
 
 SMALL = skewed_graph(500, 12_000)
@@ -84,7 +84,7 @@ def test_subnormal_weights_keep_their_value(xp):
 
 @pytest.mark.parametrize(("name", "value"), [("NODES_PER_ENTRY", 0), ("BUFFER_SHARE", 1e-5)])
 def test_with_hashed_nodes_or_with_no_room_for_buffers(xp, monkeypatch, name, value):
-    monkeypatch.setattr(hops, name, value)
+    monkeypatch.setattr(cuda, name, value)
     graph = skewed_graph(500, 12_000)
     assert_agrees_when_replayed(graph, read_request(graph, [5, 9, 5, 0], [15, 10, 5]))
 

@@ -31,7 +31,7 @@ def data(request, device):
 
 
 def loader_of(data, fanouts=(8, 8)):
-    from workbench.adapters.pyg.drop_in.loaders import NeighborLoader
+    from workbench.adapters.pyg.drop_in import NeighborLoader
 
     return NeighborLoader(
         data, [*fanouts], input_nodes=data.train_mask, batch_size=64, shuffle=True

@@ -16,7 +16,7 @@ import workbench as wb
 from tests.frameworks.planted import faults
 from tests.frameworks.pyg.graphs import BUYS, KNOWS, plain, same, typed
 from tests.support import refused
-from workbench.adapters.pyg.drop_in.loaders import LinkNeighborLoader, NeighborLoader
+from workbench.adapters.pyg.drop_in import LinkNeighborLoader, NeighborLoader
 from workbench.io import conversions
 
 TIMES = torch.arange(20) % 12

@@ -14,9 +14,9 @@ from tests.gpu.test_draws import moved
 from tests.support import refused
 from workbench.cli import doctor
 from workbench.engine.backends.arrays import ArrayBackend
-from workbench.engine.backends.cuda import program, self_check
-from workbench.engine.backends.cuda.backend import CudaBackend
-from workbench.engine.engine import draw
+from workbench.engine.backends.cuda import plan
+from workbench.engine.backends.cuda.backend import CudaBackend, first_mismatch
+from workbench.engine.hop_loop import draw
 
 GRAPH = skewed_graph(100, 4000)
 CUPYS_OPTIONS = ["-ftz=true", "--device-as-default-execution-space"]
@@ -33,7 +33,7 @@ def test_every_kernel_runs(xp):
     xp.launched.clear()
     for request in every_way(GRAPH):
         draw(GRAPH, request, CudaBackend(xp, GRAPH))
-    assert set(xp.launched) == set(kernel_names(program.source()))
+    assert set(xp.launched) == set(kernel_names(plan.source()))
 
 
 @pytest.mark.parametrize("strategy", ["uniform", "weighted", "degree", "topk", "recent"])
@@ -66,8 +66,8 @@ def test_nothing_that_was_given_on_the_gpu_is_copied_to_the_host(xp, strategy):
     [("? spare + step : roll", "? 0 : roll", "uniform"), ("* SLACK *", "* 0.5 *", "weighted")],
 )
 def test_kernels_that_draw_wrongly_never_give_a_batch(xp, monkeypatch, right, wrong, kind):
-    source, broken = program.source, type(xp)(xp.folder)
-    monkeypatch.setattr(program, "source", lambda **types: source(**types).replace(right, wrong))
+    source, broken = plan.source, type(xp)(xp.folder)
+    monkeypatch.setattr(plan, "source", lambda **types: source(**types).replace(right, wrong))
     monkeypatch.setitem(sys.modules, "cupy", broken)
     for _ in range(2):
         found = refused("backend-unavailable", wb.sample, GRAPH, [0], [2], backend="cupy")
@@ -112,7 +112,7 @@ def nvrtc_compile(code, target):
     nvrtc = pytest.importorskip("cupy_backends.cuda.libs.nvrtc")
     unit = nvrtc.createProgram(code, "kernels.cu", [], [])
     try:
-        nvrtc.compileProgram(unit, [*program.OPTIONS, *CUPYS_OPTIONS, f"-arch={target}"])
+        nvrtc.compileProgram(unit, [*plan.OPTIONS, *CUPYS_OPTIONS, f"-arch={target}"])
     finally:
         assert not nvrtc.getProgramLog(unit).strip("\0 \n")
     return nvrtc.getPTX(unit).decode(), nvrtc.getCUBIN(unit)
@@ -123,7 +123,7 @@ def nvrtc_compile(code, target):
     [("sm_90", {}), ("sm_75", WIDE), ("sm_80", {"Score": "int32"}), ("sm_90", {"Score": "bool"})],
 )
 def test_nvrtc_compiles_every_kernel_with_nothing_fused(target, types):
-    code = program.source(**types)
+    code = plan.source(**types)
     ptx, machine_code = nvrtc_compile(code, target)
     assert machine_code.startswith(b"\x7fELF")
     assert sorted(re.findall(r"\.entry (\w+)", ptx)) == sorted(kernel_names(code))
@@ -138,7 +138,7 @@ def test_the_doctor_runs_a_kernel(xp, monkeypatch):
     def no_compiler(*_, **__):
         raise RuntimeError("libnvrtc.so.12 is missing")
 
-    self_check.first_mismatch.cache_clear()
-    monkeypatch.setattr(program, "kernel", no_compiler)
+    first_mismatch.cache_clear()
+    monkeypatch.setattr(plan, "kernel", no_compiler)
     line = list(doctor._backends())[-1]
     assert line.faulty and "libnvrtc" in line.state

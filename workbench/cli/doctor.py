@@ -78,7 +78,7 @@ def _frameworks() -> Iterator[Line]:
 
 
 def _backends() -> Iterator[Line]:
-    from workbench.engine.backends import BACKENDS, pick_backend
+    from workbench.engine.backends.dispatch import BACKENDS, pick_backend
 
     graph = wb.Graph.from_edges([0], [1])
     for name in (name for name in BACKENDS if name != "auto"):

@@ -7,9 +7,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from workbench.findings import Diagnostic
 from workbench.graph import Graph
-from workbench.graph.arrays import Array
+from workbench.graph.arrays import Array, pointers
+from workbench.graph.gpu import array_module
+from workbench.graph.index import count_each
+from workbench.graph.sets import EdgeSet
 from workbench.graph.types import Direction, EdgeType
 
 
@@ -144,3 +149,49 @@ class Batch:
 def fits_int32(graph: Graph) -> bool:
     """The kernels copy raw ids into a caller's arrays, so both sides must take the same width."""
     return graph.id_dtype.itemsize < 8 and graph.num_edges < 2**31
+
+
+def fill(
+    values: Array, indptr: Array, width: int, cycle: bool, default: int, xp: Any = np
+) -> Array:
+    """Lay ragged ``values`` out as ``(rows, width)``.
+
+    >>> fill(np.array([13, 12]), np.array([0, 2, 2]), 3, cycle=True, default=0).tolist()
+    [[13, 12, 13], [0, 0, 0]]
+    """
+    counts, columns = xp.diff(indptr)[:, None], xp.arange(width)
+    if cycle:
+        columns = columns % xp.maximum(counts, 1)
+    real = columns < counts
+    table = xp.full(real.shape, default, dtype=values.dtype)
+    table[real] = values[(indptr[:-1, None] + columns)[real]]
+    return table
+
+
+PIECE = 2**21
+"""How many edges are looked at together."""
+
+
+def induced_rows(edges: EdgeSet, sources: Array, destinations: Array) -> Rows:
+    """Give each destination its in-edges from the sources. A repeated source is named by its first.
+
+    >>> from workbench import Graph
+    >>> nodes = np.array([2, 0])
+    >>> induced_rows(Graph.from_edges([0, 1, 2], [2, 2, 0]).edge_set(), nodes, nodes).edge_ids
+    array([0, 2])
+    """
+    xp = array_module(sources)
+    index, local_ids = edges.index("in"), xp.zeros(edges.shape[0], np.int64)
+    distinct, firsts = xp.unique(sources, return_index=True)
+    local_ids[distinct] = firsts + 1  # zeros cost nothing until they are written
+    work = pointers(index.degrees(destinations), xp)
+    cuts = xp.searchsorted(work, xp.arange(PIECE, max(int(work[-1]), PIECE), PIECE)).tolist()
+    counts, kept = [], []
+    for part in xp.split(destinations, cuts):
+        rows, slots = index.slots(part)
+        inside = local_ids[index.neighbors[slots]] > 0
+        counts.append(count_each(rows[inside], len(part)))
+        kept.append(slots[inside])
+    slots, indptr = xp.concatenate(kept), pointers(xp.concatenate(counts), xp)
+    neighbors, edge_ids = local_ids[index.neighbors[slots]] - 1, index.edge_ids[slots]
+    return Rows(xp.arange(len(destinations)), indptr, neighbors, edge_ids.astype(np.int64))

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from workbench.findings import one_of
 from workbench.graph.types import PLAIN_EDGE, Direction, EdgeType
-from workbench.registry import frameworks
+from workbench.registry import frameworks, is_a, parts
 
 
 class Alias(NamedTuple):
@@ -70,8 +70,7 @@ DEFAULT = Convention("default", "Default")
 
 def conventions() -> dict[str, Convention]:
     """Return the workbench's own convention, and that of every framework with a sampler."""
-    rows = [DEFAULT, *(framework.convention for framework in frameworks())]
-    return {row.name: row for row in rows if row}
+    return {row.name: row for row in [DEFAULT, *parts(Convention)]}
 
 
 def convention(like: str | None) -> Convention:
@@ -80,3 +79,9 @@ def convention(like: str | None) -> Convention:
         return DEFAULT
     known = conventions()
     return known[one_of("like", like.lower() if isinstance(like, str) else like, known)]
+
+
+def convention_of(obj: object) -> str | None:
+    """Return the ``like`` that a framework's graph, batch or loader implies."""
+    owners = [f for f in frameworks() if f.each(Convention) and is_a(obj, f.package)]
+    return max(owners, key=lambda owner: len(owner.package)).name if owners else None

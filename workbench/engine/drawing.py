@@ -7,18 +7,16 @@ from typing import Any
 import numpy as np
 
 from workbench.engine.advice import advise
-from workbench.engine.backends import pick_backend
-from workbench.engine.conventions import DEFAULT
-from workbench.engine.parsing import read_method, read_request
+from workbench.engine.backends.dispatch import pick_backend
+from workbench.engine.conventions import DEFAULT, convention_of
+from workbench.engine.parsing import read_method, read_request, read_seeds
 from workbench.engine.request import INDUCED, ROWS, WALKS, Request
-from workbench.engine.result import Sample
-from workbench.engine.schemes.table import BY_NAME, require_drawable
-from workbench.engine.seeds import read_seeds
+from workbench.engine.samples import Sample
+from workbench.engine.schemes import BY_NAME, require_drawable
 from workbench.findings import refusal
 from workbench.graph import Graph, Nodes
 from workbench.graph.counters import read_whole
 from workbench.graph.ids import as_array
-from workbench.registry import convention_of
 
 MOST_STEPS = 100_000
 

@@ -79,7 +79,7 @@ def known_bugs(graph: Graph, request: Request) -> list[Diagnostic]:
         return []
     return [
         bug.finding(like)
-        for bug in (() if like == DEFAULT.name else named(like).bugs)
+        for bug in (() if like == DEFAULT.name else named(like).each(KnownBug))
         if bug.applies(graph, request)
         and (not versions or bug.releases.hold(versions.get(bug.releases.module, "")))
     ]
@@ -87,5 +87,5 @@ def known_bugs(graph: Graph, request: Request) -> list[Diagnostic]:
 
 def versions_in_use(framework: Framework) -> dict[str, str]:
     """Return the version of each library that the framework's known bugs lie in."""
-    modules = {bug.releases.module for bug in framework.bugs} & sys.modules.keys()
+    modules = {bug.releases.module for bug in framework.each(KnownBug)} & sys.modules.keys()
     return {name: str(getattr(sys.modules[name], "__version__", "")) for name in sorted(modules)}

@@ -1,6 +1,6 @@
 """Sets of edges as callers give them: ``(src, dst)``, or a dict of those by edge type."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
 from workbench.graph.lookup import read_nodes
 from workbench.graph.types import EdgeType
-from workbench.registry import ask
+from workbench.registry import parts
 
 Pairs = dict[EdgeType, tuple[Array, Array]]
 
@@ -26,20 +26,26 @@ class SplitEntry(NamedTuple):
     pairs: Any
 
 
+class SplitReader(NamedTuple):
+    """A framework's way to read one part of its own splits. It returns None for anything else."""
+
+    read: Callable[[Any], Sequence[SplitEntry] | None]
+
+
 def split_entries(part: Any) -> Sequence[SplitEntry] | None:
     """Return the entries of one part of a framework's split; None for anything else."""
-    return ask(lambda framework: framework.read_split(part))
+    answers = (reader.read(part) for reader in parts(SplitReader))
+    return next((entries for entries in answers if entries is not None), None)
 
 
 def read_targets(graph: Graph, given: Any, argument: str) -> Pairs:
     """Read pairs, or the edges to predict in one part of a split or in several."""
-    parts = [
-        split_entries(part) for part in (given if isinstance(given, list | tuple) else [given])
-    ]
-    if not parts or None in parts:
+    several = given if isinstance(given, list | tuple) else [given]
+    split = [split_entries(part) for part in several]
+    if not split or None in split:
         return read_pairs(graph, given, argument)
     chosen: list[SplitEntry] = []
-    for entries in filter(None, parts):
+    for entries in filter(None, split):
         chosen += [entry for entry in entries if entry.role == "targets"] or entries
     return union(read_pairs(graph, {entry.edge_type: entry.pairs}, argument) for entry in chosen)
 

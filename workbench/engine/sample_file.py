@@ -13,8 +13,9 @@ import json
 import os
 import zipfile
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -24,11 +25,11 @@ from numpy.lib.format import read_array
 
 from workbench._reading import parse_json
 from workbench._writing import replacing
-from workbench.engine.batch import NodeTable, Rows
-from workbench.engine.codec import batch_from, decode, encode, request_from
+from workbench.engine.batch import Batch, NodeTable, Rows, TensorVerdict
+from workbench.engine.conventions import Convention, convention
 from workbench.engine.links import Links, Targets
-from workbench.engine.request import Request
-from workbench.engine.result import Sample
+from workbench.engine.request import UNSAVED, Request
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Report, WorkbenchError, refusal
 from workbench.findings.limits import require_memory
 from workbench.graph import Graph, Nodes
@@ -36,6 +37,75 @@ from workbench.graph.arrays import Array, frozen
 from workbench.graph.fingerprint import fingerprint
 from workbench.graph.ids import as_id_dtype, outside
 from workbench.graph.sets import EdgeSet, NodeSet
+from workbench.graph.types import EdgeType
+
+_MARKS = ({"array"}, {"by_edge_type"}, {"fields"})
+_FINDINGS = ("flaws", "symptoms", "notes", "findings")
+
+
+def encode(value: Any, arrays: dict[str, Any]) -> Any:
+    """Return a value that ``json.dumps`` takes. Its arrays are added to ``arrays``."""
+    if isinstance(value, np.ndarray):
+        arrays[name := f"a{len(arrays)}"] = value
+        return {"array": name}
+    if isinstance(value, Convention):
+        return value.name
+    if is_dataclass(value):
+        value = {
+            field.name: getattr(value, field.name)
+            for field in fields(value)
+            if field.metadata != UNSAVED
+        }
+    if isinstance(value, Mapping):
+        if any(isinstance(key, tuple) for key in value):
+            return {"by_edge_type": [[key, encode(item, arrays)] for key, item in value.items()]}
+        encoded = {key: encode(item, arrays) for key, item in value.items()}
+        return {"fields": encoded} if set(value) in _MARKS else encoded
+    return [encode(item, arrays) for item in value] if isinstance(value, list | tuple) else value
+
+
+def decode(value: Any, arrays: Mapping[str, Array]) -> Any:
+    """Undo ``encode``. Tuples come back as lists, and dataclasses as dicts."""
+    match value:
+        case {"array": str(name)} if len(value) == 1:
+            return frozen(arrays[name])
+        case {"by_edge_type": list(items)} if len(value) == 1:
+            return {k if isinstance(k, str) else EdgeType(*k): decode(v, arrays) for k, v in items}
+        case {"fields": dict(items)} if len(value) == 1:
+            return {key: decode(item, arrays) for key, item in items.items()}
+        case dict():
+            return {key: decode(item, arrays) for key, item in value.items()}
+        case list():
+            return [decode(item, arrays) for item in value]
+    return value
+
+
+def request_from(saved: Mapping[str, Any]) -> Request:
+    """Rebuild a decoded request. A field that the file lacks stays unknown."""
+    typed: dict[str, Any] = {
+        "convention": convention(saved["convention"]),
+        "edge_types": tuple(EdgeType(*t) for t in saved["edge_types"]),
+        "fanouts": tuple(saved["fanouts"]),
+        "reverses": {t: EdgeType(*back) for t, back in saved.get("reverses", {}).items()},
+    }
+    for name in ("targets", "negatives", "exclude", "held_out"):
+        typed[name] = {t: (src, dst) for t, (src, dst) in saved.get(name, {}).items()}
+    return Request(**{**saved, **typed, **_findings(saved)})
+
+
+def batch_from(saved: Mapping[str, Any]) -> Batch:
+    typed = {
+        "nodes": {node_type: NodeTable(**table) for node_type, table in saved["nodes"].items()},
+        "hops": tuple({t: Rows(**rows) for t, rows in hop.items()} for hop in saved["hops"]),
+        "met": tuple(saved.get("met", ())),
+        "tensors": tuple(TensorVerdict(**t | _findings(t)) for t in saved.get("tensors", ())),
+    }
+    return Batch(**{**saved, **typed, **_findings(saved)})
+
+
+def _findings(saved: Mapping[str, Any]) -> dict[str, Any]:
+    return {n: tuple(map(Diagnostic.from_dict, saved[n])) for n in _FINDINGS if n in saved}
+
 
 MANIFEST, CHECKSUM = "workbench_sample", "checksum"
 VERSION = 3

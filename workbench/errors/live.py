@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench.engine.conventions import Convention
 from workbench.errors.rule import Clue
 from workbench.graph.arrays import Array
 from workbench.registry import ask, frameworks
@@ -65,7 +66,7 @@ def live_counts(failure: Traceback) -> list[RowCounts]:
 
 def is_about_graphs(clue: Clue) -> bool:
     """Whether a graph framework shows in the frames or the script. torch alone is none."""
-    packages = {f.package.partition(".")[0] for f in frameworks() if f.convention}
+    packages = {f.package.partition(".")[0] for f in frameworks() if f.each(Convention)}
     texts = [script.text for script in clue.program.scripts]
     texts += [frame.text for frame in clue.failure.frames]
     words = [*packages, ".batch_size]", "edge_index", "blocks["]

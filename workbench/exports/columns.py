@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.engine import Sample
 from workbench.engine.batch import Rows
+from workbench.engine.samples import Sample
 from workbench.findings import refusal
 from workbench.findings.words import listing
 from workbench.graph import Graph

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.engine import Sample
+from workbench.engine.samples import Sample
 from workbench.exports.columns import EdgeList, drawn_edges, edge_columns, is_plain
 from workbench.graph import Graph
 from workbench.graph.arrays import Array

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.engine import Sample, sample
+from workbench.engine.drawing import sample
+from workbench.engine.samples import Sample
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.graph.store import read_store

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Any
 
-from workbench.engine.fanouts import reorder
 from workbench.engine.known_bugs import known_bugs
+from workbench.engine.parsing import reorder
 from workbench.findings import Diagnostic
 from workbench.job.batch.plan import Plan
 from workbench.pipeline.coverage import given_twice

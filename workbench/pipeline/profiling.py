@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from workbench.engine.drawing import as_graph
 from workbench.engine.parsing import read_request
 from workbench.engine.request import Request
-from workbench.engine.schemes.table import require_drawable
+from workbench.engine.schemes import require_drawable
 from workbench.findings import refusal
 from workbench.graph import Graph
 from workbench.graph.counters import read_whole

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.engine import Sample
-from workbench.engine.fanouts import Fanout, reorder
-from workbench.engine.request import ROWS, WALKS
+from workbench.engine.parsing import reorder
+from workbench.engine.request import ROWS, WALKS, Fanout
+from workbench.engine.samples import Sample
 from workbench.graph.arrays import Array
 from workbench.job.batch.redrawing import Redraw
 from workbench.pipeline.pipeline import Pipeline

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.engine import Sample, sample
+from workbench.engine.drawing import sample
 from workbench.engine.links import sample_links
+from workbench.engine.samples import Sample
 from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
 from workbench.graph.counters import Purpose, permutation, stream

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from workbench._late import late
-from workbench.engine import Sample
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Report, SourceLine
 from workbench.findings.words import plural
 from workbench.graph import Edges, Nodes

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
-from workbench.checks.sampler.tallies import Tally
+from workbench.checks.sampler.statistics import Tally
 
 Failed = tuple[Tally, int] | None
 """The tally that raised the alarm, and the event in it."""

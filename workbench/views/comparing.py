@@ -1,9 +1,7 @@
 """The banner of a comparison, with the list of the edges that differ."""
 
-from workbench.engine import Sample
-from workbench.engine.comparison import compare
-from workbench.engine.differences import differences
-from workbench.engine.hop import Hop
+from workbench.engine.comparison import compare, differences
+from workbench.engine.samples import Hop, Sample
 from workbench.findings.words import plural
 from workbench.views.scene.marks import Marks
 from workbench.views.scene.paging import page_at

@@ -10,8 +10,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from workbench.engine import Sample
 from workbench.engine.comparison import compare
+from workbench.engine.samples import Sample
 from workbench.findings import Report, refusal
 from workbench.graph.types import EdgeTypeName
 from workbench.views.palette import INK, QUIET, SEVERITIES

@@ -6,8 +6,7 @@ from itertools import islice, product
 
 import numpy as np
 
-from workbench.engine import Sample
-from workbench.engine.hop import Hop
+from workbench.engine.samples import Hop, Sample
 from workbench.findings import Diagnostic
 from workbench.views.scene.evidence import pointed_at
 from workbench.views.scene.links import lines_of_false_negatives

@@ -8,8 +8,8 @@ from os import PathLike
 from pathlib import Path
 
 from workbench._writing import begins_with, replacing
-from workbench.engine import Sample
 from workbench.engine.request import WALKS
+from workbench.engine.samples import Sample
 from workbench.findings.words import plural
 from workbench.graph import Graph
 from workbench.views.bench.settings import ALL_DEFAULTS, Settings, plain, settings_of

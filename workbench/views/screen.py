@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from workbench.checks.models.predictions import Predictions
-from workbench.engine import Sample
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Fix, Report
 from workbench.views.comparing import shown_comparison
 from workbench.views.scene import View, scene_of

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.engine.hop import Hop
+from workbench.engine.samples import Hop
 from workbench.findings.words import plural
 from workbench.graph import Edges, Nodes, SparseEdges, SparseNodes
 from workbench.views.scene.paging import type_label

@@ -9,8 +9,8 @@ from typing import Any, Literal
 import anywidget
 import traitlets
 
-from workbench.engine import Sample
 from workbench.engine.comparison import Comparison
+from workbench.engine.samples import Sample
 from workbench.views import navigation
 from workbench.views.comparing import count_differences, difference_at
 from workbench.views.figure import picture

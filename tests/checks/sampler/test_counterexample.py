@@ -11,7 +11,7 @@ import pytest
 
 import workbench as wb
 from tests.checks.sampler import zoo
-from workbench.checks.sampler.sources import sampler_source
+from workbench.checks.sampler.counterexample import sampler_source
 
 
 @cache

@@ -10,8 +10,7 @@ import pytest
 import workbench as wb
 from workbench.checks.sampler.cases import small_case
 from workbench.checks.sampler.distributions import any_alarm, describe
-from workbench.checks.sampler.experiments import LEVEL
-from workbench.checks.sampler.tables import tabulate
+from workbench.checks.sampler.statistics import LEVEL, tabulate
 from workbench.checks.sampler.worker import hop_rows
 from workbench.engine.parsing import read_method
 

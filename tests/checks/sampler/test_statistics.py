@@ -8,12 +8,17 @@ import pytest
 from scipy.stats import binom, binomtest
 
 from benchmarks.sampler_power import SETTINGS, planned_tables, redrawn
-from workbench.checks.sampler import laws
-from workbench.checks.sampler.bias import neighbor_tally
-from workbench.checks.sampler.binomial import accepted, p_values
-from workbench.checks.sampler.distributions import any_alarm
-from workbench.checks.sampler.experiments import EXPERIMENTS, FALSE_ALARM, LEVEL, SHARES
-from workbench.checks.sampler.laws import Law
+from workbench.checks.sampler import statistics
+from workbench.checks.sampler.distributions import any_alarm, neighbor_tally
+from workbench.checks.sampler.statistics import (
+    EXPERIMENTS,
+    FALSE_ALARM,
+    LEVEL,
+    SHARES,
+    Law,
+    accepted,
+    p_values,
+)
 
 
 def by_brute_force(positions, weights, fanout, replace):
@@ -32,7 +37,7 @@ def test_a_law_agrees_with_listing_every_order_of_draws(weights, replace, monkey
     parallel = (0, 1, 2, 1, 4), weights, 3, replace
     assert Law(*parallel).subsets == pytest.approx(by_brute_force(*parallel))
 
-    monkeypatch.setattr(laws, "MOST_SUBSETS", 0)  # take the way that hubs take
+    monkeypatch.setattr(statistics, "MOST_SUBSETS", 0)  # take the way that hubs take
     law = Law((0, 1, 2, 3, 4), weights, 3, replace)
     chances = by_brute_force(law.positions, weights, 3, replace)
     assert law.match == pytest.approx(sum(chance**2 for chance in chances.values()))

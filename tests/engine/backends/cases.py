@@ -6,11 +6,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 import workbench as wb
-from workbench.engine.backends import NUMPY
+from workbench.engine.backends.dispatch import NUMPY
 from workbench.engine.conventions import conventions
-from workbench.engine.engine import draw
+from workbench.engine.hop_loop import draw
 from workbench.engine.parsing import read_request
-from workbench.engine.strategies import STRATEGIES
+from workbench.engine.request import STRATEGIES
 from workbench.graph.arrays import frozen
 
 PLAIN = [("a", "r", "a")]

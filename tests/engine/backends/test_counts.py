@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 
 from tests.engine.backends.cases import random_case, states
-from workbench.engine.backends import NUMPY
+from workbench.engine.backends.dispatch import NUMPY
 from workbench.engine.conventions import conventions
-from workbench.engine.engine import draw
+from workbench.engine.hop_loop import draw
 
 
 @pytest.mark.parametrize("like", conventions())

@@ -7,14 +7,14 @@ import pytest
 
 import workbench as wb
 from tests.support import refused
-from workbench.engine import backends
-from workbench.engine.backends import copies, pick_backend
+from workbench.engine.backends import arrays, dispatch
+from workbench.engine.backends.dispatch import pick_backend
 from workbench.engine.parsing import read_request
 
 
 @pytest.fixture(scope="module")
 def large():
-    ends = np.arange(backends.LARGE_GRAPH) % 5000
+    ends = np.arange(dispatch.LARGE_GRAPH) % 5000
     return wb.Graph.from_edges(ends, ends[::-1])
 
 
@@ -39,7 +39,7 @@ def test_auto_compiles_for_a_large_draw_on_a_large_graph(large):
 
 
 def test_only_auto_falls_back(large, monkeypatch):
-    backends._numba.cache_clear()
+    dispatch._numba.cache_clear()
     monkeypatch.setitem(sys.modules, "workbench.engine.backends.cpu.backend", None)
     monkeypatch.setitem(sys.modules, "cupy", None)
     assert auto(large, range(1024), [15]) == "numpy"
@@ -48,9 +48,9 @@ def test_only_auto_falls_back(large, monkeypatch):
 
 
 def test_a_copy_is_made_once_and_goes_with_its_original():
-    original, before = np.arange(3), len(copies._copies)
-    copy = copies.copy_of([original], "test", original.copy)
-    assert copies.copy_of([original], "test", original.copy) is copy
+    original, before = np.arange(3), len(arrays._copies)
+    copy = arrays.copy_of([original], "test", original.copy)
+    assert arrays.copy_of([original], "test", original.copy) is copy
     del original
     gc.collect()
-    assert len(copies._copies) <= before
+    assert len(arrays._copies) <= before

@@ -12,9 +12,9 @@ from dgl.dataloading import DataLoader, as_edge_prediction_sampler, negative_sam
 import workbench as wb
 from tests.frameworks.planted import faults
 from tests.frameworks.ranks import in_two_ranks
-from workbench.adapters.dgl.drop_in.sampler import NeighborSampler
+from workbench.adapters.dgl.drop_in import NeighborSampler
 from workbench.adapters.torch import serving
-from workbench.engine import backends
+from workbench.engine.backends import dispatch
 
 Theirs = dgl.dataloading.NeighborSampler
 UNFUSED = {"fused": False} if "fused" in inspect.signature(Theirs).parameters else {}
@@ -84,7 +84,7 @@ def compare(g, items, wrap=lambda sampler: sampler, workers=0, fanouts=(-1, -1),
 @pytest.mark.parametrize("kind", ["plain", "typed", "csc"])
 @pytest.mark.parametrize("options", [{}, {"prob": "p"}, {"mask": "m"}, {"fanouts": [99]}], ids=str)
 def test_with_every_neighbor_the_blocks_are_dgls(kind, dtype, options, least, monkeypatch):
-    monkeypatch.setattr(backends, "LARGE_FOR_LOADER", least)
+    monkeypatch.setattr(dispatch, "LARGE_FOR_LOADER", least)
     compare(g := graph_of(kind, dtype), seeds_of(g), **options)
 
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from tests.frameworks.dgl.test_drop_in import UNFUSED, Theirs, graph_of, seeds_of
-from workbench.adapters.dgl.drop_in.sampler import NeighborSampler
+from workbench.adapters.dgl.drop_in import NeighborSampler
 
 WIDTH = 4
 NAMES = [name for name in convolutions.__all__ if not name.startswith(("Dense", "CuGraph"))]

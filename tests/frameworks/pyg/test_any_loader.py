@@ -18,7 +18,7 @@ from torch_geometric.utils import add_random_edge, dropout_edge
 import workbench as wb
 import workbench.pyg
 from tests.checks.auditing.support import BUYS, REV, alarms, only
-from workbench.adapters.pyg.bugs import DROP_IN
+from workbench.adapters.pyg.sampler import DROP_IN
 
 COVERAGE = "seeds lost or repeated"
 WHOLE = "No faults in the edges, features and labels"

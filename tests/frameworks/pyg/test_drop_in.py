@@ -14,7 +14,7 @@ import workbench as wb
 from tests.frameworks.planted import faults
 from tests.frameworks.pyg.graphs import BUYS, plain, same, typed
 from tests.support import refused
-from workbench.adapters.pyg.drop_in.loaders import LinkNeighborLoader, NeighborLoader
+from workbench.adapters.pyg.drop_in import LinkNeighborLoader, NeighborLoader
 from workbench.adapters.torch import serving
 
 TIMES = torch.arange(20) % 12

@@ -5,7 +5,7 @@ import torch
 
 from tests.frameworks.pyg.graphs import plain, same_epochs
 from tests.frameworks.ranks import in_two_ranks
-from workbench.adapters.pyg.drop_in.loaders import LinkNeighborLoader, NeighborLoader
+from workbench.adapters.pyg.drop_in import LinkNeighborLoader, NeighborLoader
 
 WORKERS = [
     {"num_workers": 1},

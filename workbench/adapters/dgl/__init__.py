@@ -2,7 +2,6 @@
 
 from workbench.adapters.dgl import (
     batches,
-    bugs,
     errors,
     graphs,
     inputs,
@@ -14,47 +13,14 @@ from workbench.adapters.dgl import (
     timing,
     tracing,
 )
-from workbench.checks.sampler.adapters import Library
-from workbench.engine.conventions import Convention
 from workbench.registry import Framework
-
-_CONVENTION = Convention(
-    "dgl",
-    "DGL",
-    outermost_first=True,
-    dtype_error='Expect argument "nodes["{node_type}"]" to have data type torch.{graph}. '
-    "But got torch.{seeds}.",
-    list_dtype="int64",
-    keeps_targets=True,
-    strict_negatives=False,
-    excludes_after_drawing=True,
-    excludes_targets_with='as_edge_prediction_sampler(sampler, exclude="reverse_id", '
-    'reverse_eids=...)\n# typed: exclude="reverse_types", reverse_etypes=...',
-    fanouts_with="NeighborSampler({})",
-    normalizes_with="ones = torch.ones(graph.num_edges())  # before the loader is made\n"
-    'graph.edata["w"] = EdgeWeightNorm("both")(graph, ones)\n'
-    'conv = GraphConv(..., norm="none")\n'
-    'conv(block, x, edge_weight=block.edata["w"])',
-    lone_type=graphs.LONE_TYPE,
-    widens_graph_with="on a DGLGraph: graph.long()",
-)
 
 FRAMEWORK = Framework(
     "dgl",
     "DGL",
     "dgl",
-    convention=_CONVENTION,
-    bugs=(bugs.FUSED_INT32, bugs.OUT_EDGES, bugs.FUSED_ZERO, bugs.FUSED_NO_EDGES),
+    parts=[*sampler.PARTS],
     errors=errors.RULES,
-    samplers={
-        "dgl": Library(
-            "dgl",
-            ("torch", "dgl"),
-            sampler.dgl_sampler,
-            sampler.dgl_edges,
-            replacement=bugs.DROP_IN,
-        )
-    },
     read_graph=graphs.read_graph,
     graph_members=graphs.graph_members,
     graph_tensors=tensors.graph_tensors,

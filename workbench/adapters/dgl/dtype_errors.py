@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.adapters.dgl.bugs import FUSED_INT32
+from workbench.adapters.dgl.sampler import FUSED_INT32
 from workbench.adapters.torch.values import dtype_of, is_tensor, numbers
 from workbench.errors.rule import Clue, quoted
 from workbench.findings import Diagnostic, Fix

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.engine import Sample
 from workbench.engine.batch import Batch, Rows
 from workbench.engine.request import INDUCED
+from workbench.engine.samples import Sample
 from workbench.exports.columns import (
     Features,
     as_tensors,

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench.adapters.dgl.loaders import is_loader, samples_links
-from workbench.engine.fanouts import Fanout
+from workbench.engine.request import Fanout
 from workbench.graph.arrays import Array
 from workbench.job.batch.plan import Plan
 from workbench.job.batch.reading import by_type, edge_type_in

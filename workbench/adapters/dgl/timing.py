@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.adapters.dgl.bugs import DROP_IN
 from workbench.adapters.dgl.inputs import model_inputs
 from workbench.adapters.dgl.loaders import is_loader, samples_links
 from workbench.adapters.dgl.redrawing import copy_sampler
+from workbench.adapters.dgl.sampler import DROP_IN
 from workbench.adapters.torch.copies import copy_loader
 from workbench.adapters.torch.timing import with_workers
 from workbench.pipeline.stopwatch import GATHERING, SAMPLING, Stopwatch, TimedLoader

@@ -2,45 +2,23 @@
 
 from workbench.adapters.graphbolt import (
     batches,
-    bugs,
     errors,
     graphs,
     inputs,
     loaders,
     redrawing,
+    sampler,
     tensors,
     timing,
 )
-from workbench.adapters.graphbolt.sampler import graphbolt_edges, graphbolt_sampler
-from workbench.checks.sampler.adapters import Library
-from workbench.engine.conventions import Convention
 from workbench.registry import Framework
-
-_CONVENTION = Convention(
-    "graphbolt",
-    "GraphBolt",
-    outermost_first=True,
-    dtype_error="Data type of nodes must be consistent with "
-    "indices.dtype(torch.{graph}), but got torch.{seeds}.",
-    typed_fanout="total",
-    keeps_targets=True,
-    strict_negatives=False,
-    samples_by_time_with="datapipe.temporal_sample_neighbor(graph, fanouts, ...)",
-    fanouts_with="datapipe.sample_neighbor(graph, {})",
-    excludes_after_drawing=True,
-    excludes_targets_with="datapipe = datapipe.transform("
-    "partial(gb.exclude_seed_edges, include_reverse_edges=True))",
-)
-_SAMPLER = Library("graphbolt", ("torch", "dgl"), graphbolt_sampler, graphbolt_edges)
 
 FRAMEWORK = Framework(
     "graphbolt",
     "GraphBolt",
     "dgl.graphbolt",
-    convention=_CONVENTION,
-    bugs=(bugs.SHARED_FANOUT, bugs.CROSSED_TIMES),
+    parts=[*sampler.PARTS],
     errors=errors.RULES,
-    samplers={"graphbolt": _SAMPLER},
     read_graph=graphs.read_graph,
     graph_members=graphs.graph_members,
     read_fanouts=graphs.read_fanouts,

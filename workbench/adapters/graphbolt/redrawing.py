@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.adapters.graphbolt.loaders import item_column, stages_of
 from workbench.adapters.graphbolt.seeds import SEED_NAMES
-from workbench.engine.fanouts import Fanout
+from workbench.engine.request import Fanout
 from workbench.graph.arrays import Array
 from workbench.job.batch.plan import Plan
 from workbench.job.batch.reading import edge_type_in, node_type_in

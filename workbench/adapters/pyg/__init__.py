@@ -2,7 +2,6 @@
 
 from workbench.adapters.pyg import (
     batches,
-    bugs,
     errors,
     event_loaders,
     graphs,
@@ -10,48 +9,23 @@ from workbench.adapters.pyg import (
     loaders,
     model_errors,
     redrawing,
-    splits,
+    sampler,
     tensors,
     timing,
     tracing,
 )
-from workbench.adapters.pyg.sampler import pyg_edges, pyg_sampler, without_pyg_lib
-from workbench.checks.sampler.adapters import Library
-from workbench.engine.conventions import Convention
 from workbench.registry import Framework
-
-_CONVENTION = Convention(
-    "pyg",
-    "PyG",
-    expands="new",
-    includes_seed_time=True,
-    fills_with_zero_weights=True,
-    keeps_targets=True,
-    strict_negatives=False,
-    samples_by_time_with='NeighborLoader(..., time_attr="time", input_time=times)',
-    excludes_targets_with="RandomLinkSplit(..., disjoint_train_ratio=0.3)",
-    fanouts_with="num_neighbors={}",
-    normalizes_with="data = T.GCNNorm()(data)  # before the loader is made\n"
-    "conv = GCNConv(..., normalize=False)\n"
-    "conv(x, batch.edge_index, batch.edge_weight)",
-)
-_MODULES = ("torch", "torch_geometric")
-_PYG_LIB = Library("pyg", (*_MODULES, "pyg_lib"), pyg_sampler, pyg_edges, replacement=bugs.DROP_IN)
-_TORCH_SPARSE = _PYG_LIB._replace(modules=(*_MODULES, "torch_sparse"), setup=without_pyg_lib)
 
 FRAMEWORK = Framework(
     "pyg",
     "PyG",
     "torch_geometric",
-    convention=_CONVENTION,
-    bugs=(bugs.REPEATED_SEEDS, bugs.RESAMPLED_SEEDS, bugs.NUMPY_MASK, bugs.TWO_WAY_IDS),
+    parts=[*sampler.PARTS],
     errors=errors.RULES,
-    samplers={"pyg": _PYG_LIB, "torch_sparse": _TORCH_SPARSE},
     read_graph=graphs.read_graph,
     graph_members=graphs.graph_members,
     graph_tensors=tensors.graph_tensors,
     read_matrix=graphs.read_matrix,
-    read_split=splits.read_split,
     is_batch=batches.is_batch,
     read_batch=batches.read_batch,
     batch_tensors=tensors.batch_tensors,

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from workbench.adapters.pyg import events
-from workbench.adapters.pyg.bugs import mask_in_batch
 from workbench.adapters.pyg.edges import positions, read_edges, stale_ids
 from workbench.adapters.pyg.graphs import is_data, is_typed
 from workbench.adapters.pyg.links import read_links
+from workbench.adapters.pyg.sampler import mask_in_batch
 from workbench.adapters.pyg.sorting import unsorted_batch
 from workbench.engine.batch import NodeTable
 from workbench.engine.request import LABOR, LADIES, ROWS, Request

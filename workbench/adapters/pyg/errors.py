@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from workbench.adapters.pyg import model_errors
-from workbench.adapters.pyg.bugs import DROP_IN
+from workbench.adapters.pyg.sampler import DROP_IN
 from workbench.adapters.torch.errors import OUT_OF_RANGE
 from workbench.adapters.torch.index_errors import not_integer, out_of_range
 from workbench.adapters.torch.row_errors import ROW_PATTERNS, row_mismatch

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.engine import Sample
 from workbench.engine.links import Targets
+from workbench.engine.samples import Sample
 from workbench.exports.columns import (
     EdgeList,
     as_tensors,

@@ -8,8 +8,8 @@ import numpy as np
 
 from workbench.adapters.pyg import event_loaders, subgraph_loaders
 from workbench.adapters.pyg.batches import stores_of
-from workbench.adapters.pyg.bugs import NUMPY_MASK
 from workbench.adapters.pyg.edges import positions
+from workbench.adapters.pyg.sampler import NUMPY_MASK
 from workbench.adapters.pyg.settings import read_sampler
 from workbench.adapters.pyg.sorting import unsorted_graph
 from workbench.adapters.pyg.stores import is_pair, structure_of

@@ -10,7 +10,7 @@ from workbench.adapters.pyg.graphs import is_typed
 from workbench.adapters.pyg.loaders import given_columns
 from workbench.adapters.torch.copies import copy_loader
 from workbench.adapters.torch.order import intended_order
-from workbench.engine.fanouts import Fanout
+from workbench.engine.request import Fanout
 from workbench.graph.arrays import Array
 from workbench.graph.types import PLAIN_NODE
 from workbench.job.batch.plan import Plan

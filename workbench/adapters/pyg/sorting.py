@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.adapters.pyg.bugs import DROP_IN
+from workbench.adapters.pyg.sampler import DROP_IN
 from workbench.engine.known_bugs import WRONG_EDGES
 from workbench.engine.request import Request
 from workbench.findings import Diagnostic, Fix, finding

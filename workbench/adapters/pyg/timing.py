@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from workbench.adapters.pyg.bugs import DROP_IN
+from workbench.adapters.pyg.sampler import DROP_IN
 from workbench.adapters.torch.timing import timed_copy, with_workers
 from workbench.pipeline.stopwatch import GATHERING, SAMPLING, Stopwatch, TimedLoader
 from workbench.registry import is_a

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.engine import Sample
 from workbench.engine.batch import Batch, Rows
-from workbench.engine.hop import Block
+from workbench.engine.samples import Block, Sample
 from workbench.exports.columns import require
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array

@@ -11,14 +11,12 @@ import numpy as np
 import torch
 
 from workbench.adapters.torch.sharing import as_integers, empty, gpu_of, shared
-from workbench.engine.backends import backend_for_loader, fastest_on_cpu
-from workbench.engine.backends.cpu import MOST_THREADS
+from workbench.engine.backends.dispatch import MOST_THREADS, backend_for_loader, fastest_on_cpu
 from workbench.engine.batch import Batch
 from workbench.engine.conventions import DEFAULT
-from workbench.engine.engine import draw
-from workbench.engine.fanouts import ALL
-from workbench.engine.request import Request
-from workbench.engine.seeds import left_on_gpu, read_seeds
+from workbench.engine.hop_loop import draw
+from workbench.engine.parsing import left_on_gpu, read_seeds
+from workbench.engine.request import ALL, Request
 from workbench.findings import Report, WorkbenchError, refusal
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
@@ -163,7 +161,7 @@ def gather(tensor: Any, ids: Any) -> Any:
     ids = ids.to("cpu", torch.int64).contiguous()
     if not (tensor.is_contiguous() and fastest_on_cpu().name == "numba"):
         return torch.index_select(tensor, 0, ids, out=out)
-    from workbench.engine.backends.cpu.features import take_rows
+    from workbench.engine.backends.cpu.backend import take_rows
 
     with _torchs_threads():
         take_rows(_as_bytes(as_integers(tensor)), as_integers(ids), _as_bytes(values))

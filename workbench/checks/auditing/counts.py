@@ -10,7 +10,7 @@ from workbench.checks.auditing.context import Audit, HopPart, Unchecked
 from workbench.checks.auditing.quotas import added, quotas_of
 from workbench.checks.auditing.row_counts import DrawnCounts, count_rows, row_counts_of
 from workbench.checks.auditing.seeds import lost_seeds
-from workbench.engine.fanouts import reorder
+from workbench.engine.parsing import reorder
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import plural

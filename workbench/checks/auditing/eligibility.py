@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.checks.auditing.context import Audit, FaultyEdges
 from workbench.checks.auditing.quotas import Quota, drawn_quotas
-from workbench.engine.fanouts import ALL
+from workbench.engine.request import ALL
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array

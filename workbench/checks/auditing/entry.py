@@ -6,9 +6,9 @@ from typing import Any
 from workbench.checks.auditing.table import REST, examine
 from workbench.checks.auditing.visits import audit_visits
 from workbench.checks.data import judge_tensors
-from workbench.engine import Sample
 from workbench.engine.batch import TensorVerdict
 from workbench.engine.request import Request
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Report, WorkbenchError
 from workbench.graph import Graph
 from workbench.io.conversions import converted_for

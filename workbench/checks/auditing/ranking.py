@@ -9,8 +9,8 @@ from workbench.checks.auditing.context import Audit, HopPart
 from workbench.checks.auditing.quotas import Quota
 from workbench.checks.auditing.row_counts import pools_of
 from workbench.checks.matching import PairIndex
-from workbench.engine.backends import NUMPY
-from workbench.engine.pools import Pool
+from workbench.engine.backends.dispatch import NUMPY
+from workbench.engine.hop_loop import Pool
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import plural

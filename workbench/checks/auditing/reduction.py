@@ -15,10 +15,10 @@ from workbench.checks.auditing.causes import explained_codes
 from workbench.checks.auditing.context import Audit, HopPart
 from workbench.checks.auditing.edge_ids import same_slip
 from workbench.checks.auditing.reverses import reverses_of
-from workbench.engine import Sample
 from workbench.engine.batch import Batch, NodeTable, Rows
 from workbench.engine.pairs import Pairs
-from workbench.engine.schemes.walked import batch_of
+from workbench.engine.samples import Sample
+from workbench.engine.walks import batch_of
 from workbench.findings import Diagnostic, Evidence, Report
 from workbench.findings.catalogue import CATALOGUE
 from workbench.findings.diagnostic import MAX_EVIDENCE

@@ -8,8 +8,7 @@ import numpy as np
 
 from workbench.checks.auditing.context import Audit, HopPart, once
 from workbench.checks.auditing.quotas import Quota, added, fewest, most, quotas_of
-from workbench.engine.fanouts import ALL
-from workbench.engine.request import ROWS, Request
+from workbench.engine.request import ALL, ROWS, Request
 from workbench.graph.arrays import Array
 
 

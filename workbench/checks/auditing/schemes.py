@@ -7,9 +7,8 @@ import numpy as np
 
 from workbench.checks.auditing.context import Audit, HopPart, Unchecked
 from workbench.checks.auditing.offers import Offered, offered
-from workbench.engine.fanouts import ALL
-from workbench.engine.schemes.labor import row_chances
-from workbench.engine.schemes.subgraphs import holds
+from workbench.engine.request import ALL
+from workbench.engine.schemes import holds, row_chances
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array

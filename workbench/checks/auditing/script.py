@@ -15,7 +15,7 @@ import numpy as np
 
 from workbench._writing import begins_with, replacing
 from workbench.checks.auditing.reduction import reduced
-from workbench.engine import Sample
+from workbench.engine.samples import Sample
 from workbench.findings import Report
 from workbench.findings.words import listing, plural
 

@@ -21,10 +21,10 @@ from workbench.checks.auditing.context import Audit, Unchecked
 from workbench.checks.auditing.offers import whose_times_are_unknown
 from workbench.checks.auditing.row_counts import allowed_shortfall, is_countable
 from workbench.checks.auditing.script import write_script
-from workbench.engine import Sample
 from workbench.engine.known_bugs import known_bugs
 from workbench.engine.pairs import count_pairs
 from workbench.engine.request import INDUCED, LABOR, LADIES, OTHER_SCHEMES, ROWS, SCHEMES, WALKS
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Report
 
 Need = Callable[[Audit], str]

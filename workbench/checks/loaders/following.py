@@ -12,8 +12,8 @@ from workbench.checks.loaders.history import History
 from workbench.checks.loaders.ledger import Ledger
 from workbench.checks.loaders.reference import Reference, reference_for
 from workbench.checks.loaders.settings import check_settings
-from workbench.engine import Sample
 from workbench.engine.known_bugs import known_bugs
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
 from workbench.io.conversions import was_edited
 from workbench.job.batch.plan import Epoch, Plan

@@ -9,7 +9,7 @@ from typing import Any
 from workbench.checks.loaders.ledger import USUAL_FALSE_NEGATIVES
 from workbench.checks.loaders.reference import batch_in
 from workbench.checks.models.calling import inputs_of, leaves
-from workbench.engine import Sample
+from workbench.engine.samples import Sample
 from workbench.findings import Report
 from workbench.graph.arrays import Array
 

@@ -10,9 +10,9 @@ from workbench.checks.auditing.labels import false_negative_finding
 from workbench.checks.auditing.table import REST
 from workbench.checks.auditing.tensors import scope_of, usable
 from workbench.checks.loaders.reach import Reach
-from workbench.engine import Sample
 from workbench.engine.batch import TensorVerdict
 from workbench.engine.pairs import count_pairs
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Report
 from workbench.findings.words import plural
 from workbench.graph.types import EdgeType

@@ -10,10 +10,9 @@ import numpy as np
 from workbench.checks.auditing.causes import explained_codes
 from workbench.checks.auditing.entry import to_examine
 from workbench.checks.auditing.table import examine
-from workbench.engine import Sample
-from workbench.engine.fanouts import Fanout
 from workbench.engine.parsing import read_method, read_request
-from workbench.engine.request import INDUCED, WALKS, Request
+from workbench.engine.request import INDUCED, WALKS, Fanout, Request
+from workbench.engine.samples import Sample
 from workbench.findings import Fix, refusal
 from workbench.graph import Graph
 from workbench.graph.arrays import pair_keys

@@ -13,7 +13,7 @@ from workbench.checks.loaders.ledger import Kind, Ledger, kind_of
 from workbench.checks.loaders.reference import require_iterable, training_loader
 from workbench.checks.models.model import Model, read_model
 from workbench.checks.models.observing import ModelWatch
-from workbench.engine import Sample
+from workbench.engine.samples import Sample
 from workbench.findings import Report
 from workbench.graph.counters import read_whole
 from workbench.io.conversions import converted

@@ -22,7 +22,7 @@ from workbench.checks.models.outputs import Outputs, percent, read_outputs
 from workbench.checks.models.probing import ModelError, Probe, Prober, UntestableError, probing
 from workbench.checks.models.task import settle_task
 from workbench.checks.models.verdict import ModelVerdict, explained, headline
-from workbench.engine.seeds import read_node_sets
+from workbench.engine.parsing import read_node_sets
 from workbench.findings import Report, WorkbenchError
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array

@@ -7,8 +7,8 @@ from workbench.checks.models.depth import SEEDS, Depth, settle, thin_probe
 from workbench.checks.models.outputs import percent
 from workbench.checks.models.probing import THIN, ModelError, Prober, UntestableError
 from workbench.checks.models.verdict import headline, last_line
-from workbench.engine.fanouts import ALL, Fanout, reorder
-from workbench.engine.request import LABOR, LADIES, OTHER_SCHEMES, ROWS
+from workbench.engine.parsing import reorder
+from workbench.engine.request import ALL, LABOR, LADIES, OTHER_SCHEMES, ROWS, Fanout
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.findings.words import plural
 

@@ -14,8 +14,8 @@ from workbench.checks.loaders.reference import Reference
 from workbench.checks.models.gradients import squared_targets, targets_of
 from workbench.checks.models.verdict import ModelVerdict
 from workbench.checks.splits.nodes import TRAINING_SEEDS, masks_in
-from workbench.engine import Sample
 from workbench.engine.request import HAS_NEIGHBORS
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, places_in

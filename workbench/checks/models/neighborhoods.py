@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from workbench.engine import Sample
 from workbench.engine.request import LABOR, LADIES, ROWS
+from workbench.engine.samples import Sample
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells
 from workbench.graph.types import EdgeType

@@ -12,7 +12,7 @@ from workbench.checks.models.model import Arguments, Model
 from workbench.checks.models.outputs import has_node_rows, main_part
 from workbench.checks.models.tolerance import rounding_of
 from workbench.checks.models.verdict import ModelVerdict, headline
-from workbench.engine import Sample
+from workbench.engine.samples import Sample
 from workbench.findings import Report
 from workbench.job.batch.tensors import as_matrix, has_numeric_rows
 

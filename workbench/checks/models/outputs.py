@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from workbench.checks.models.tolerance import GROSS, RERUNS, Tolerance
-from workbench.engine import Sample
 from workbench.engine.request import HAS_NEIGHBORS
+from workbench.engine.samples import Sample
 from workbench.findings import Fix, WorkbenchError, refusal
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, places_in

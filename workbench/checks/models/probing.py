@@ -16,8 +16,8 @@ from workbench.checks.models.model import Interceptor, Model
 from workbench.checks.models.neighborhoods import Neighborhoods
 from workbench.checks.models.outputs import Outputs, percent, read_outputs
 from workbench.checks.models.tolerance import GROSS, Tolerance
-from workbench.engine import Sample
-from workbench.engine.fanouts import ALL, Fanout
+from workbench.engine.request import ALL, Fanout
+from workbench.engine.samples import Sample
 from workbench.findings import Report, WorkbenchError
 from workbench.findings.limits import memory_limit
 from workbench.findings.words import plural

@@ -20,9 +20,9 @@ from workbench.checks.models.sweep_result import Setting, Sweep
 from workbench.checks.models.task import Task, settle_task
 from workbench.checks.models.tolerance import FAINT
 from workbench.checks.models.verdict import explained
-from workbench.engine.fanouts import Fanout, read_fanouts
-from workbench.engine.request import WALKS
-from workbench.engine.schemes.table import require_drawable
+from workbench.engine.parsing import read_fanouts
+from workbench.engine.request import WALKS, Fanout
+from workbench.engine.schemes import require_drawable
 from workbench.findings import Fix, Report, WorkbenchError, refusal
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, places_in

@@ -20,7 +20,8 @@ from workbench.checks.models.probing import (
     Probe,
     Prober,
 )
-from workbench.engine import Sample, sample
+from workbench.engine.drawing import sample
+from workbench.engine.samples import Sample
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.job.batch.redrawing import Edit

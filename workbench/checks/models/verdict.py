@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from workbench.checks.auditing.table import examine
-from workbench.engine import Sample
 from workbench.engine.batch import TensorVerdict
+from workbench.engine.samples import Sample
 from workbench.errors import explain
 from workbench.errors.raised import failures_of
 from workbench.findings import Diagnostic, Fix, Report, SourceLine, finding

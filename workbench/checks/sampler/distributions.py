@@ -1,22 +1,287 @@
 """Run the experiments, tell bias from correlation, and shrink either."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import ceil
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from workbench.checks.sampler.bias import bias_alarm, neighbor_tally, row_alarm
 from workbench.checks.sampler.cases import Case
-from workbench.checks.sampler.correlation import correlation_alarm
-from workbench.checks.sampler.experiments import FALSE_ALARM, LEVEL, SHARES
-from workbench.checks.sampler.shrinking import reachable, renumbered, shrink
-from workbench.checks.sampler.tables import DrawTable, tabulate
-from workbench.checks.sampler.tallies import Alarm, Tally
-from workbench.checks.sampler.trials import Failure, Trials
+from workbench.checks.sampler.statistics import (
+    FALSE_ALARM,
+    LEVEL,
+    SHARES,
+    Alarm,
+    DrawTable,
+    Event,
+    Question,
+    Tally,
+    hashed,
+    p_values,
+    tabulate,
+)
+from workbench.checks.sampler.trials import Failure, Trials, reachable, renumbered, shrink
 from workbench.findings import Diagnostic, Fix, finding
-from workbench.findings.words import plural
+from workbench.findings.words import listing, plural
+from workbench.graph.arrays import Array
+
+LONG = 16
+"""From this degree on, stretches of a node's edges are tested together too."""
+
+
+def bias_alarm(tables: Sequence[DrawTable], level: float) -> Alarm | None:
+    """Return the plainest sign of bias. Independent rows give one with chance below ``level``."""
+    for ask, share in _QUESTIONS:
+        for table in tables:
+            for kind, tally, describe in ask(table, level / len(tables) * share):
+                if (index := tally.worst()) is not None:
+                    return Alarm("biased-draws", kind, table, tally, index, describe(index))
+    return None
+
+
+def row_alarm(tables: Sequence[DrawTable], level: float) -> Alarm | None:
+    """Return a sign of bias in one row alone, which holds however the rows of a call depend."""
+    for table in tables:
+        kind, tally, describe = next(_rows_and_calls(table, level / len(tables)))
+        if (index := tally.worst()) is not None:
+            return Alarm("biased-draws", kind, table, tally, index, describe(index))
+    return None
+
+
+def neighbor_tally(table: DrawTable, level: float) -> Tally:
+    """Count every neighbor, at the level that ``bias_alarm`` gives this table."""
+    (question,) = _neighbors(table, level * SHARES["neighbors"])
+    return question.tally
+
+
+def _neighbors(table: DrawTable, level: float) -> Iterator[Question]:
+    law, hits = table.law, table.counts.sum(axis=(0, 1))
+    places = np.unique(law.positions)
+    trials = table.nodes.size * law.trials_per_row
+    labels = table.neighbors[places].tolist()
+    tally = _tally(table, "neighbor", labels, hits[places], trials, law.singles[places], level)
+    yield Question("neighbor", tally, lambda i: _holds(table, places[i], "rows"))
+
+
+def _subsets(table: DrawTable, level: float) -> Iterator[Question]:
+    """Count whole rows where they can be listed, else every two neighbors."""
+    law, names, trials = table.law, table.neighbors, table.nodes.size
+    if law.fanout == 1:
+        return
+    if law.subsets:
+        sets, chances = np.array([*law.subsets]), np.array([*law.subsets.values()])
+        seen, wanted = np.sort(table.outcomes, axis=None), hashed(sets)
+        hits = np.searchsorted(seen, wanted, side="right") - np.searchsorted(seen, wanted)
+        words, code = "drew exactly the neighbors {}", "[row == {} for row in rows]"
+    else:
+        held = (table.counts > 0).reshape(trials, -1).astype(np.float32)
+        pairs, together = np.triu_indices(law.degree, 1), (held.T @ held).astype(np.int64)
+        sets, chances, hits = np.stack(pairs, axis=1), law.pairs[pairs], together[pairs]
+        words, code = "drew both neighbors {}", "[set({}) <= set(row) for row in rows]"
+
+    def describe(i: int) -> Event:
+        named = listing(names[sets[i]], most=10)
+        return Event(words.format(named), "rows", code.format(sets[i].tolist()))
+
+    tally = _tally(table, "neighbors drawn together", names[sets], hits, trials, chances, level)
+    yield Question("subset", tally, describe)
+
+
+def _stretches(table: DrawTable, level: float) -> Iterator[Question]:
+    """Count a hub's first eighth, first quarter and so on, where one neighbor is too rare to tell.
+
+    The draws of one row depend on each other, so each row is asked for just one, at random.
+    """
+    law, rows = table.law, table.rows
+    if law.degree < LONG:
+        return
+    picks = rows[
+        np.arange(len(rows)), np.random.default_rng(0).integers(law.fanout, size=len(rows))
+    ]
+    hits, chances = np.bincount(picks, minlength=law.degree), law.singles / law.singles.sum()
+    ends = np.arange(1, 8) * law.degree // 8
+    orders: dict[str, ArrayLike] = {
+        "first": law.positions,
+        "lowest": table.neighbors,
+        "lightest": law.weights,
+    }
+    for word, keys in orders.items():
+        order = np.argsort(keys, kind="stable")
+
+        def describe(i: int, word: str = word, order: np.ndarray = order) -> Event:
+            stretch = sorted(order[: ends[i]].tolist())
+            code = f"[place in {stretch} for row in rows for place in row]"
+            return Event(f"drew one of the {ends[i]} {word} neighbors", "draws", code)
+
+        sums = hits[order].cumsum()[ends - 1], len(rows), chances[order].cumsum()[ends - 1]
+        tally = _tally(table, f"the {word} neighbors", ends, *sums, level / len(orders))
+        yield Question("stretch", tally, describe)
+
+
+def _rows_and_calls(table: DrawTable, level: float) -> Iterator[Question]:
+    """Count each row of the batch, and each call, alone: the pooled count would drown it."""
+    law = table.law
+    for axis, kind, source in (0, "row", "[call[{}] for call in calls]"), (1, "call", "calls[{}]"):
+        hits = table.counts.sum(axis=axis)
+        trials = table.nodes.shape[axis] * law.trials_per_row
+
+        def describe(i: int, kind: str = kind, source: str = source) -> Event:
+            which, place = divmod(i, law.degree)
+            event = _holds(table, place, source.format(which))
+            return event._replace(words=f"{event.words}, in {kind} {which + 1} alone,")
+
+        labels, chances = np.tile(table.neighbors, len(hits)), np.tile(law.singles, len(hits))
+        axis_name = f"neighbor, {kind} after {kind}"
+        tally = _tally(table, axis_name, labels, hits.ravel(), trials, chances, level / 2)
+        yield Question(kind, tally, describe)
+
+
+def _holds(table: DrawTable, place: int, rows: str) -> Event:
+    law = table.law
+    which = {0: "the first", law.degree - 1: "the last"}.get(place, f"number {place + 1}")
+    words = f"drew the neighbor {table.neighbors[place]} ({which} of {law.degree})"
+    if law.replace:
+        return Event(words, "draws", f"[place == {place} for row in {rows} for place in row]")
+    return Event(words, "rows", f"[{place} in row for row in {rows}]")
+
+
+def _tally(
+    table: DrawTable,
+    axis: str,
+    labels: ArrayLike,
+    hits: ArrayLike,
+    trials: int,
+    chances: ArrayLike,
+    level: float,
+) -> Tally:
+    counts = np.asarray(hits, dtype=np.int64)
+    every = np.full(len(counts), trials)
+    return Tally(table.title, axis, np.asarray(labels), counts, every, np.asarray(chances), level)
+
+
+_QUESTIONS: tuple[tuple[Callable[[DrawTable, float], Iterator[Question]], float], ...] = (
+    (_neighbors, SHARES["neighbors"]),
+    (_subsets, SHARES["subsets"]),
+    (_stretches, SHARES["parts"] / 2),
+    (_rows_and_calls, SHARES["parts"] / 2),
+)
+
+
+_SAME = "drew the same positions"
+
+
+def correlation_alarm(
+    tables: Sequence[DrawTable], level: float, fresh: bool, kind: str | None = None
+) -> Alarm | None:
+    """Return the strongest sign that rows move together. ``fresh``: each call had its own state.
+
+    Calls that repeat each other also upset the count of matching rows, but by less. Pass ``kind``
+    to look for one kind of correlation in a sampler that is known not to be biased.
+    """
+    each = level / max(len(tables), 1) * SHARES["pairs of rows"] / 4
+    alarms = [
+        alarm
+        for table in tables
+        for alarm in (*_within(table, each, fresh), *_across_hops(table, tables, each))
+        if (alarm.kind == kind if kind else not _is_explained_by_bias(alarm))
+    ]
+    return max(alarms, key=_strength, default=None)
+
+
+def _strength(alarm: Alarm) -> tuple[float, int]:
+    """Return how far the matches are on the way from chance to always; then the plainer law."""
+    tally, i = alarm.tally, alarm.index
+    surplus = (tally.hits[i] / tally.trials[i] - tally.chances[i]) / (1 - tally.chances[i])
+    return round(surplus, 1) if surplus > 0 else -1 - surplus, -alarm.table.law.degree
+
+
+def _within(table: DrawTable, level: float, fresh: bool) -> Iterator[Alarm]:
+    calls, rows = table.nodes.shape
+    shifts = [s for s in (1, -1, 2, -2) if abs(s) < rows and calls > 1]
+    families = {
+        "rows": ("rows apart", [(0, lag) for lag in range(1, min(rows, 513))]),
+        "states" if fresh else "calls": (
+            "calls apart",
+            [(lag, 0) for lag in range(1, min(calls, 129))],
+        ),
+        "shifted": ("rows apart, in the next call", [(1, shift) for shift in shifts]),
+    }
+    for kind, (axis, offsets) in families.items():
+        if offsets:
+            matches = [_matches(table.outcomes, *offset) for offset in offsets]
+            labels = [across or down for down, across in offsets]
+            tally = _pair_tally(table, axis, labels, matches, level)
+            if (index := _worst(tally)) is not None:
+                event = _describe(kind, *offsets[index])
+                yield Alarm("correlated-draws", kind, table, tally, index, event)
+
+
+def _across_hops(table: DrawTable, tables: Sequence[DrawTable], level: float) -> Iterator[Alarm]:
+    before = [other for other in tables if other.law == table.law and other.hop < table.hop]
+    for other in before:
+        width = min(table.nodes.shape[1], other.nodes.shape[1])
+        matches = table.outcomes[:, :width] == other.outcomes[:, :width]
+        tally = _pair_tally(table, "hop", [other.hop + 1], [matches], level / len(before))
+        if _worst(tally) is not None:
+            words = f"A row of hop {other.hop + 1} and the same row of hop {table.hop + 1} {_SAME}"
+            code = "[a == b for one, two in zip(earlier, calls) for a, b in zip(one, two)]"
+            yield Alarm(
+                "correlated-draws", "hops", table, tally, 0, Event(words, "pairs", code), other
+            )
+
+
+def _matches(outcomes: Array, down: int, across: int) -> Array:
+    """Compare each row with the one ``down`` calls later and ``across`` rows on."""
+    if down == 0:
+        return _matches(outcomes.T, across, 0)
+    firsts = np.flatnonzero(np.arange(len(outcomes) - down) // down % 2 == 0)
+    width = outcomes.shape[1] - abs(across)
+    left, right = max(-across, 0), max(across, 0)
+    return outcomes[firsts, left : left + width] == outcomes[firsts + down, right : right + width]
+
+
+def _pair_tally(
+    table: DrawTable, axis: str, labels: list[int], matches: list[Array], level: float
+) -> Tally:
+    hits, trials = np.array([(np.count_nonzero(m), m.size) for m in matches]).T
+    chances = np.full(len(hits), table.law.match)
+    return Tally(table.title, axis, np.array(labels), hits, trials, chances, level)
+
+
+def _worst(tally: Tally) -> int | None:
+    """Too many matches say more than too few."""
+    surplus = tally.worst(tally.hits > tally.trials * tally.chances)
+    return tally.worst() if surplus is None else surplus
+
+
+def _is_explained_by_bias(alarm: Alarm) -> bool:
+    """Bias alone changes the matches too. So they must also defy the frequencies that were seen."""
+    one, other = alarm.table.outcomes, (alarm.earlier or alarm.table).outcomes
+    seen, index = np.unique(np.append(one, other), return_inverse=True)
+    halves = np.split(index, [one.size])
+    first, second = (np.bincount(half, minlength=len(seen)) / len(half) for half in halves)
+    tally, i = alarm.tally, alarm.index
+    rate, as_seen = tally.hits[i] / tally.trials[i], first @ second
+    is_between = (rate - tally.chances[i]) * (rate - as_seen) <= 0
+    return bool(is_between or p_values(tally.hits[i], tally.trials[i], as_seen) > tally.event_level)
+
+
+def _describe(kind: str, down: int, across: int) -> Event:
+    which = {
+        "rows": f"Nodes of equal degree, {plural(across, 'row')} apart in one call,",
+        "calls": f"One node, in two calls {down} apart on one sampler,",
+        "states": "One node, under two different random states,",
+        "shifted": f"A row, and in the next call the row {across:+d} from it,",
+    }[kind]
+    ends = (
+        f"one[{-across}:], two" if across < 0 else f"one, two[{across}:]" if across else "one, two"
+    )
+    later = f"calls[{down}:]" if down else "calls"
+    code = f"[a == b for one, two in zip(calls, {later}) for a, b in zip({ends})]"
+    return Event(f"{which} {_SAME}", "pairs", code)
+
 
 CLEAR = 8
 """Shrinking draws enough rows to put the fault this many standard deviations out."""

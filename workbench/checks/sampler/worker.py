@@ -14,14 +14,14 @@ import numpy as np
 
 from workbench.checks.auditing import as_sample
 from workbench.checks.sampler.cases import Case, Seeds
-from workbench.engine import Sample
 from workbench.engine.batch import Batch
+from workbench.engine.conventions import convention_of
 from workbench.engine.request import WALKS, Request
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, SourceLine, WorkbenchError
 from workbench.graph import Graph
 from workbench.graph.arrays import Array
 from workbench.job.batch.reading import malformed
-from workbench.registry import convention_of
 
 
 class Job(NamedTuple):

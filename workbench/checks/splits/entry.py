@@ -7,12 +7,12 @@ from workbench.checks.auditing.entry import unread
 from workbench.checks.splits.nodes import audit_nodes, is_nodes, masks_in, node_report
 from workbench.checks.splits.overlaps import audit_pairs
 from workbench.checks.splits.parts import read_parts
+from workbench.engine.conventions import convention_of
 from workbench.findings import Fix, Report, WorkbenchError, refusal
 from workbench.graph import Graph
 from workbench.graph.types import EdgeType
 from workbench.io.conversions import converted
 from workbench.job.batch.tensors import stored_in
-from workbench.registry import convention_of
 
 
 def audit_split(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.engine.conventions import convention_of
 from workbench.engine.pairs import Pairs, Role, require_two_columns, split_entries, union
 from workbench.findings import refusal
 from workbench.graph import Edges, Graph
@@ -15,7 +16,6 @@ from workbench.graph.spelling import spell_pair
 from workbench.graph.times import read_times
 from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType, pick_edge_type
 from workbench.io.conversions import converted
-from workbench.registry import convention_of
 
 
 @dataclass

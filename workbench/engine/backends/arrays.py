@@ -4,21 +4,335 @@ With ``choosing`` and ``numbering`` it defines what a draw returns; ``plain_loop
 way in. A tuned back end overrides the stages or the whole, and must agree with them bit for bit.
 """
 
-from typing import Any, NamedTuple
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from workbench.engine.backends.choosing import HopRule, choose
-from workbench.engine.backends.copies import copy_of
-from workbench.engine.backends.numbering import Numbering
 from workbench.engine.batch import Batch
-from workbench.engine.eligibility import Eligible, Filter
-from workbench.engine.request import Request
+from workbench.engine.request import Request, are_chances, time_ranks
 from workbench.findings.limits import require_memory
 from workbench.graph import Graph
-from workbench.graph.arrays import Array, cells, pointers
-from workbench.graph.gpu import gpu_bytes, is_on_gpu, upload
+from workbench.graph.arrays import Array, cells, frozen, pair_keys, pointers
+from workbench.graph.counters import below, uniform
+from workbench.graph.gpu import array_module, gpu_bytes, in_place, is_on_gpu, upload, wait_for
+from workbench.graph.ids import on_host
 from workbench.graph.index import Index
+from workbench.graph.sets import EdgeSet
+
+
+@dataclass(frozen=True, eq=False)
+class Eligible:
+    """Row ``r`` may draw the *positions* ``0..counts[r]-1``."""
+
+    index: Index
+    starts: Array
+    """Where each row begins, counting only slots that are not excluded."""
+    counts: Array
+    gaps: Array | None
+    """For each excluded slot, the number of slots before it that are not excluded."""
+    xp: Any = np
+
+    def slots(self, rows: Array, positions: Array) -> Array:
+        """Return the slot of the index that each (row, position) stands for."""
+        slots = self.starts[rows] + positions
+        if self.gaps is None:
+            return slots
+        return slots + self.xp.searchsorted(self.gaps, slots, side="right")
+
+    def last(self, count: int) -> "Eligible":
+        """Keep the last so many edges of each row, or all for -1. By time, those are the newest."""
+        kept = self.counts if count < 0 else self.xp.minimum(self.counts, count)
+        return replace(self, starts=self.starts + self.counts - kept, counts=kept)
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """One request's limits on one set of edges, with its arrays where the back end keeps them."""
+
+    index: Index
+    excluded: Array | None
+    """The excluded slots, in order."""
+    time_ranks: Array | None
+    time_limits: Array | None
+    """For each seed, the first time rank that is too late."""
+    xp: Any = np
+
+    def eligible(self, nodes: Array, roots: Array | None) -> Eligible:
+        """Return the eligible edges of each node; ``roots`` says whose time bounds it."""
+        xp, index, ranks = self.xp, self.index, self.time_ranks
+        starts, ends = index.spans(nodes, xp)
+        if ranks is not None and self.time_limits is not None:
+            limits = self.time_limits[roots]
+            ends = bisect(
+                starts, ends, lambda r, slots: ranks[index.edge_ids[slots]] < limits[r], xp
+            )
+        if self.excluded is not None:
+            starts, ends = (end - xp.searchsorted(self.excluded, end) for end in (starts, ends))
+        return Eligible(index, starts, ends - starts, self.gaps, xp)
+
+    @property
+    def gaps(self) -> Array | None:
+        return None if self.excluded is None else self.excluded - self.xp.arange(len(self.excluded))
+
+
+def bisect(low: Array, high: Array, holds: Callable[[Array, Array], Array], xp: Any = np) -> Array:
+    """Search many ranges at once for the first place where ``holds(row, place)`` is false."""
+    low, high = low.copy(), high.copy()
+    while len(rows := xp.flatnonzero(low < high)):
+        middle = (low[rows] + high[rows]) // 2
+        passed = holds(rows, middle)
+        low[rows] = xp.where(passed, middle + 1, low[rows])
+        high[rows] = xp.where(passed, high[rows], middle)
+    return low
+
+
+def time_limits(edges: EdgeSet, request: Request) -> Array:
+    """Return, for each seed, how many of the edges' distinct times are early enough."""
+    distinct = time_ranks(edges)[0]
+    xp, side = array_module(distinct), "right" if request.convention.includes_seed_time else "left"
+
+    def limits(times: Array) -> Array:
+        if times.dtype == distinct.dtype:
+            return xp.searchsorted(
+                distinct, on_host(times) if xp is np else xp.asarray(times), side
+            )
+        known, bounds = edges.derived("times on host", lambda: on_host(distinct)), on_host(times)
+        low, high = np.zeros(len(times), np.int64), np.full(len(times), len(distinct))
+        return xp.asarray(bisect(low, high, lambda r, i: request.in_time(known[i], bounds[r])))
+
+    by_type = in_place(request.seed_times or {}).values()
+    return xp.concatenate([xp.empty(0, np.int64), *map(limits, by_type)])
+
+
+LN2 = 0.6931471805599453
+SQRT_HALF = 0.7071067811865476
+COEFFICIENTS = tuple(1 / n for n in range(21, 0, -2))
+"""The series of ``atanh(s) / s`` in ``s**2``, highest power first."""
+
+
+def log(x: Array, xp: Any = np) -> Array:
+    """Return the natural logarithm of positive float64 values, to about 1e-15 relative.
+
+    >>> log(np.array([0.5, 1.0])).tolist()
+    [-0.6931471805599453, 0.0]
+    """
+    mantissa, exponent = xp.frexp(x)
+    low = mantissa < SQRT_HALF
+    mantissa, exponent = xp.where(low, mantissa * 2.0, mantissa), exponent - low
+    s = (mantissa - 1.0) / (mantissa + 1.0)  # log(mantissa) = 2 atanh(s), and |s| < 0.172
+    square, series = s * s, xp.zeros_like(s)
+    for coefficient in COEFFICIENTS:
+        series = series * square + coefficient
+    return exponent * LN2 + 2.0 * s * series
+
+
+TICKETS = 2.0**32
+"""With replacement, a row's heaviest edge holds this many tickets and the rest their share."""
+
+LATE = 2.0**900
+"""A race's key past this would soon overflow, so it grows as its square root, in the same order."""
+
+SLACK = 1 + 1e-9
+"""Far more than the rounding in a key, for a back end that rules edges out by a bound."""
+
+
+@dataclass(frozen=True, eq=False)
+class HopRule:
+    """The request's rules for one fanout, and the key of that hop's random numbers."""
+
+    fanout: int
+    replaces: bool
+    ranks: bool
+    skips_zero_weights: bool
+    key: int
+    scores: Array | None
+    """A number for each edge id, unless the draw is uniform."""
+    in_index_order: bool = False
+    recheck: Callable[[], object] | None = None
+    """Given where the scores may have been edited since the last draw. It refuses faulty ones."""
+
+
+def choose(eligible: Eligible, rule: HopRule) -> tuple[Array, Array]:
+    xp, counts = eligible.xp, eligible.counts
+    if rule.scores is None:
+        chooser = _uniform_with_replacement if rule.replaces else _uniform
+        return chooser(counts, rule, xp)
+    taken, positions = _by_score(eligible, rule.scores, rule)
+    if rule.in_index_order:
+        rows = cells(pointers(taken, xp), xp)[0]
+        positions = positions[xp.lexsort(xp.stack([positions, rows]))]
+    return taken, positions
+
+
+def _by_score(eligible: Eligible, by_id: Array, rule: HopRule) -> tuple[Array, Array]:
+    xp, counts = eligible.xp, eligible.counts
+    rows, positions = cells(pointers(counts, xp), xp)
+    edge_ids = eligible.index.edge_ids[eligible.slots(rows, positions)]
+    scores = by_id[edge_ids].astype(xp.float64)
+    if rule.recheck and not are_chances(scores).all():
+        rule.recheck()
+    if rule.replaces:
+        return _weighted_with_replacement(counts, rows, scores, rule, xp)
+    keys = -scores if rule.ranks else race_keys(scores, uniform(rule.key, rows, positions), xp)
+    if rule.skips_zero_weights:
+        rows, positions, keys = (array[scores > 0] for array in (rows, positions, keys))
+    return _lowest_keys(len(counts), rows, positions, keys, rule.fanout, xp)
+
+
+def _uniform(counts: Array, rule: HopRule, xp: Any) -> tuple[Array, Array]:
+    """A row with no more edges than the fanout takes them all, in order. The others draw."""
+    taken = counts if rule.fanout < 0 else xp.minimum(counts, rule.fanout)
+    rows, positions = cells(pointers(taken, xp), xp)
+    drawing = taken < counts
+    if rule.fanout > 0 and len(long := xp.flatnonzero(drawing)):
+        positions[drawing[rows]] = floyd(counts[long], rule.fanout, rule.key, long, xp)[1].ravel()
+    return taken, positions
+
+
+def floyd(counts: Array, fanout: int, key: int, rows: Array, xp: Any = np) -> tuple[Array, Array]:
+    """Choose ``fanout`` of ``counts`` positions by Floyd's method; return the rolls and choices.
+
+    Step ``j`` rolls a position up to ``last[j] = count - fanout + j``. If that position is already
+    chosen it takes ``last[j]``, which no earlier step could reach. Every subset is equally likely.
+    """
+    steps, lines = xp.arange(fanout), xp.arange(len(rows))[:, None]
+    last = (counts - fanout)[:, None] + steps
+    rolls = below(last + 1, key, rows[:, None], steps)
+
+    # A roll is already chosen if an earlier step rolled it too ...
+    order = xp.argsort(rolls, axis=1, kind="stable")
+    in_order = rolls[lines, order]
+    taken = xp.zeros(rolls.shape, dtype=bool)
+    taken[lines, order[:, 1:]] = in_order[:, 1:] == in_order[:, :-1]
+    # ... or if it is the last position of an earlier step whose own roll was already chosen.
+    line, step = xp.nonzero((rolls >= last[:, :1]) & (rolls < last))
+    earlier = rolls[line, step] - last[line, 0]
+    while (follows := taken[line, earlier] & ~taken[line, step]).any():
+        taken[line[follows], step[follows]] = True
+    return rolls, xp.where(taken, last, rolls)
+
+
+def _uniform_with_replacement(counts: Array, rule: HopRule, xp: Any) -> tuple[Array, Array]:
+    taken = (counts > 0) * rule.fanout
+    rows, steps = cells(pointers(taken, xp), xp)
+    return taken, below(counts[rows], rule.key, rows, steps)
+
+
+def race_keys(weights: Array, rolls: Array, xp: Any = np) -> Array:
+    """Return each edge's finishing time in a race where its weight is its speed.
+
+    The first to finish is drawn in proportion to weight, and so is each next among the rest. An
+    edge of weight 0 never finishes. The usual key ``u ** (1 / w)`` would underflow.
+    """
+    distances = -log(rolls, xp)
+    with np.errstate(all="ignore"):
+        keys, late = distances / weights, xp.sqrt(distances / (weights * LATE)) * LATE
+        return xp.where(weights > 0, xp.where(keys > LATE, late, keys), xp.inf)
+
+
+def _lowest_keys(
+    num_rows: int, rows: Array, positions: Array, keys: Array, fanout: int, xp: Any
+) -> tuple[Array, Array]:
+    """Take each row's lowest keys, lowest first. Ties go to the lower position."""
+    order = xp.argsort(keys + 0.0, kind="stable")  # + 0.0 makes -0.0 sort as 0.0 on a GPU too
+    order = order[xp.argsort(rows[order], kind="stable")]
+    indptr = xp.searchsorted(rows, xp.arange(num_rows + 1))
+    if fanout < 0:
+        return xp.diff(indptr), positions[order]
+    places = xp.arange(len(rows)) - indptr[rows]
+    return xp.minimum(xp.diff(indptr), fanout), positions[order[places < fanout]]
+
+
+def _weighted_with_replacement(
+    counts: Array, rows: Array, weights: Array, rule: HopRule, xp: Any
+) -> tuple[Array, Array]:
+    """Hold a raffle. Tickets are integers, whose running sum is the same in any order of adding."""
+    heaviest = xp.zeros(len(counts))
+    xp.maximum.at(heaviest, rows, weights)
+    shares = weights / xp.where(heaviest > 0, heaviest, 1)[rows]
+    sold = pointers(xp.ceil(shares * TICKETS).astype(xp.int64), xp)
+    indptr = pointers(counts, xp)
+    first, totals = sold[indptr[:-1]], xp.diff(sold[indptr])
+
+    taken = (totals > 0) * rule.fanout
+    rows, steps = cells(pointers(taken, xp), xp)
+    tickets = xp.minimum(below(totals[rows], rule.key, rows, steps), totals[rows] - 1)
+    winners = xp.searchsorted(sold, first[rows] + tickets, side="right") - 1
+    return taken, winners - indptr[rows]
+
+
+class Numbering:
+    """A growing node table of one type. It starts with the seeds as given, repeats and all.
+
+    With ``roots``, a node is a new entry for every seed that reaches it.
+
+    >>> table = Numbering(10, np.array([7, 7]), None)
+    >>> table.add(np.array([9, 7, 3, 9]), None).tolist(), table.ids.tolist()
+    ([2, 0, 3, 2], [7, 7, 9, 3])
+    """
+
+    def __init__(self, num_nodes: int, seeds: Array, roots: Array | None, xp: Any = np) -> None:
+        self.num_nodes, self.ids, self.roots, self.xp = num_nodes, seeds, roots, xp
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def add(self, ids: Array, roots: Array | None) -> Array:
+        """Append the nodes not seen before, and return the local id of every one of ``ids``."""
+        xp, known = self.xp, len(self)
+        ids = xp.concatenate([self.ids, ids])
+        roots = None if roots is None else xp.concatenate([self.roots, roots])
+        keys = ids if roots is None else pair_keys(roots, ids, self.num_nodes)
+        _, firsts, groups = xp.unique(keys, return_index=True, return_inverse=True)
+
+        kept = xp.arange(len(ids)) < known
+        kept[firsts] = True
+        self.ids, self.roots = ids[kept], None if roots is None else roots[kept]
+        local_ids = xp.cumsum(kept) - 1
+        return local_ids[firsts][groups[known:]]
+
+    def close(self) -> None:
+        """Say that nothing more will be added, so that any scratch memory can serve again."""
+
+
+Copy = TypeVar("Copy")
+
+_copies: dict[Hashable, Any] = {}
+
+
+def copy_of(originals: Sequence[Any], purpose: Hashable, build: Callable[[], Copy]) -> Copy:
+    """Return what ``build`` makes from ``originals``, calling it only the first time."""
+    key = (purpose, *map(id, originals))
+    if key not in _copies:
+        for original in originals:
+            weakref.finalize(original, _copies.pop, key, None)
+        _copies[key] = build()
+    return _copies[key]
+
+
+def in_slot_order(values: Array, index: Index) -> Array:
+    """Return a value for each slot in place of each edge id, so that a row's lie side by side."""
+
+    def build() -> Array:
+        ordered = frozen(values[index.edge_ids])
+        wait_for(array_module(ordered))
+        return ordered
+
+    return copy_of([values, index.edge_ids], "slot order", build)
+
+
+def scores_by_slot(rule: HopRule, index: Index) -> Array:
+    """Scores that may have been edited get only room: each hop fills in its own rows anew."""
+    scores = rule.scores
+    assert scores is not None
+    if not rule.recheck:
+        return in_slot_order(scores, index)
+    empty = array_module(scores).empty
+    return copy_of([scores, index.edge_ids], "room", lambda: empty(len(scores), dtype=scores.dtype))
+
 
 BYTES_PER_DRAW = 96
 """About what one drawn or weighed edge takes at the peak, temporaries included."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.engine.eligibility import bisect
+from workbench.engine.backends.arrays import bisect
 from workbench.engine.request import Request
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array, cells, pointers

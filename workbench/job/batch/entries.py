@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.engine.hop import Hop
 from workbench.engine.request import Request
+from workbench.engine.samples import Hop
 from workbench.findings import Fix
 from workbench.findings.words import plural
 from workbench.graph import Edges, Graph, Nodes

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.engine.backends.numbering import Numbering
-from workbench.engine.batch import Batch, NodeTable, Rows
-from workbench.engine.fanouts import ALL
-from workbench.engine.padding import fill
-from workbench.engine.pools import competing
-from workbench.engine.request import Request
+from workbench.engine.backends.arrays import Numbering
+from workbench.engine.batch import Batch, NodeTable, Rows, fill
+from workbench.engine.hop_loop import competing
+from workbench.engine.request import ALL, Request
 from workbench.findings import Diagnostic, Fix, finding, refusal
 from workbench.findings.words import plural
 from workbench.graph import Graph

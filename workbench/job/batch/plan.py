@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from workbench.engine.known_bugs import versions_in_use
-from workbench.engine.parsing import read_request
+from workbench.engine.parsing import mask_as_ids, read_request
 from workbench.engine.request import Request
-from workbench.engine.seeds import mask_as_ids
 from workbench.findings import Diagnostic, WorkbenchError
 from workbench.graph import Graph
 from workbench.graph.arrays import Array

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.engine.fanouts import Fanout
-from workbench.engine.request import Request
+from workbench.engine.request import Fanout, Request
 from workbench.graph.arrays import Array
 from workbench.graph.uses import Use, use_of
 

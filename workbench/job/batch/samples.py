@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from workbench.engine import Sample
 from workbench.engine.batch import Batch
 from workbench.engine.request import Request
+from workbench.engine.samples import Sample
 from workbench.findings import Report, WorkbenchError
 from workbench.graph import Graph
 from workbench.graph.ids import outside

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench.engine import Sample
+from workbench.engine.conventions import convention_of
 from workbench.engine.known_bugs import versions_in_use
 from workbench.engine.parsing import read_method, read_request, read_seed_times
 from workbench.engine.request import INDUCED, ROWS, WALKS, Request
+from workbench.engine.samples import Sample
 from workbench.findings import Fix, WorkbenchError
 from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen
@@ -18,7 +19,7 @@ from workbench.job.batch.reading import NO_IDS, Reading, failed_to_read, malform
 from workbench.job.batch.samples import read_sample
 from workbench.job.batch.subgraphs import is_subgraph_around_seeds
 from workbench.job.batch.walks import looks_like_walks, read_walks
-from workbench.registry import Framework, ask, convention_of, frameworks
+from workbench.registry import Framework, ask, frameworks
 
 
 def translate(

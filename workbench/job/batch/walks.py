@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.engine.request import WALKS, Request
-from workbench.engine.schemes.walked import batch_of
+from workbench.engine.walks import batch_of
 from workbench.findings import Diagnostic, finding
 from workbench.findings.words import plural
 from workbench.graph import Graph

@@ -12,7 +12,7 @@ from workbench.checks.loaders.history import History, SeenBatch
 from workbench.checks.loaders.ledger import Ledger, kind_of
 from workbench.checks.loaders.reference import training_loader
 from workbench.checks.loaders.watching import Watcher, follower_of
-from workbench.engine import Sample
+from workbench.engine.samples import Sample
 from workbench.findings import Report, WorkbenchError
 from workbench.findings.limits import memory_limit
 from workbench.findings.words import listing, plural

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.engine.conventions import DEFAULT
 from workbench.engine.pairs import read_pairs
-from workbench.engine.seeds import read_seeds
+from workbench.engine.parsing import read_seeds
 from workbench.findings import Diagnostic, WorkbenchError, finding
 from workbench.findings.words import listing, plural
 from workbench.graph import Graph

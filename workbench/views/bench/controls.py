@@ -6,10 +6,9 @@ from typing import Any
 import ipywidgets as widgets
 import numpy as np
 
-from workbench.engine.backends import BACKENDS
+from workbench.engine.backends.dispatch import BACKENDS
 from workbench.engine.conventions import Convention, conventions
-from workbench.engine.request import INDUCED, SCHEMES, WALKS
-from workbench.engine.strategies import STRATEGIES
+from workbench.engine.request import INDUCED, SCHEMES, STRATEGIES, WALKS
 from workbench.findings import Report, WorkbenchError
 from workbench.graph.ids import ID_DTYPES
 from workbench.graph.types import DIRECTIONS

@@ -6,7 +6,7 @@ from typing import Any
 import ipywidgets as widgets
 
 from workbench.engine.conventions import Convention
-from workbench.engine.fanouts import reorder
+from workbench.engine.parsing import reorder
 from workbench.views.lifetime import close_all
 
 MAX_BOXES = 6

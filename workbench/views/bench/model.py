@@ -8,8 +8,8 @@ import traitlets
 
 from workbench.checks.loaders.reference import Reference
 from workbench.checks.models.predictions import Predictions
-from workbench.engine import Sample
 from workbench.engine.conventions import convention, conventions
+from workbench.engine.samples import Sample
 from workbench.findings import Fix, Report, WorkbenchError, refusal
 from workbench.graph import Graph
 from workbench.graph.counters import read_whole

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from workbench.engine import Sample
 from workbench.engine.conventions import Convention
-from workbench.engine.fanouts import reorder
+from workbench.engine.parsing import reorder
 from workbench.engine.request import INDUCED, SCHEMES
+from workbench.engine.samples import Sample
 from workbench.findings import Fix
 from workbench.findings.words import listing
 

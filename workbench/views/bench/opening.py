@@ -4,10 +4,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from workbench.engine import Sample
+from workbench.engine.conventions import convention_of
 from workbench.engine.request import WALKS
 from workbench.engine.sample_file import is_sample_file, load_sample
-from workbench.registry import convention_of
+from workbench.engine.samples import Sample
 from workbench.views.bench import saving
 from workbench.views.bench.by_name import follow_names, names_in
 from workbench.views.bench.settings import WALK_DEFAULTS, Settings, settings_of

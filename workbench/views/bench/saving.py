@@ -18,9 +18,8 @@ from typing import Any
 
 from workbench._reading import MALFORMED, parse_json
 from workbench._writing import replacing, save_copy
-from workbench.engine import Sample
-from workbench.engine.codec import decode, encode
-from workbench.engine.sample_file import load_sample
+from workbench.engine.sample_file import decode, encode, load_sample
+from workbench.engine.samples import Sample
 from workbench.findings import Fix, Report, WorkbenchError, finding, refusal
 from workbench.graph.fingerprint import fingerprint
 from workbench.views.bench.by_name import follow_names, names_in

@@ -10,10 +10,9 @@ import numpy as np
 
 from workbench._writing import save_copy
 from workbench.checks.auditing.entry import as_sample
-from workbench.engine import Sample
-from workbench.engine.hop import Hop
 from workbench.engine.parsing import keywords_of
 from workbench.engine.request import WALKS
+from workbench.engine.samples import Hop, Sample
 from workbench.exports.columns import is_plain
 from workbench.findings import WorkbenchError
 from workbench.graph import Graph

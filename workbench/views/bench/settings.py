@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from workbench.engine import Sample
 from workbench.engine.comparison import compare
 from workbench.engine.conventions import DEFAULT
 from workbench.engine.drawing import sample, sample_walks
-from workbench.engine.fanouts import ALL
 from workbench.engine.links import sample_links
 from workbench.engine.pairs import count_pairs
-from workbench.engine.parsing import keywords_of
-from workbench.engine.request import INDUCED, ROWS, WALKS
-from workbench.engine.seeds import read_seeds
+from workbench.engine.parsing import keywords_of, read_seeds
+from workbench.engine.request import ALL, INDUCED, ROWS, WALKS
+from workbench.engine.samples import Sample
 from workbench.findings import WorkbenchError, one_of
 from workbench.graph import Edges, Graph, Nodes
 from workbench.graph.arrays import Array

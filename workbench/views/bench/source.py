@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.engine import Sample
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, refusal
 from workbench.graph import Graph
 from workbench.graph.container import is_store

@@ -1,7 +1,7 @@
 """Bugs in the frameworks' own samplers. All are silent."""
 
 import workbench as wb
-from workbench.checks.faulty_samplers import by_weight, floyd, one_hop, sampler, times_drawn
+from workbench.checks.sampler.faulty import by_weight, floyd, one_hop, sampler, times_drawn
 from workbench.views.gallery.bug import Bug, Shown
 from workbench.views.gallery.silent import GRAPHLEARN
 

@@ -7,7 +7,7 @@ import ipywidgets as widgets
 from traitlets import Unicode, link, observe, validate
 
 from workbench._writing import begins_with, replacing
-from workbench.engine import Sample
+from workbench.engine.samples import Sample
 from workbench.findings import Report, one_of
 from workbench.views.gallery import cards, leaks, live, loud, models, silent
 from workbench.views.gallery.bug import Outcome, demonstrate

@@ -8,7 +8,7 @@ hovered. So hovering needs no kernel.
 """
 
 from workbench.checks.models.predictions import Predictions
-from workbench.engine import Sample
+from workbench.engine.samples import Sample
 from workbench.views.scene.diagram import diagram
 from workbench.views.scene.inspector import inspector
 from workbench.views.scene.links import link_table

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.engine.hop import Hop
+from workbench.engine.samples import Hop
 from workbench.graph.types import EdgeType
 from workbench.views.scene.window import Window
 

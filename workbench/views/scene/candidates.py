@@ -4,8 +4,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from workbench.engine.hop import Hop
 from workbench.engine.request import INDUCED
+from workbench.engine.samples import Hop
 from workbench.graph.arrays import Array
 from workbench.views.scene.messages import ChangeView
 

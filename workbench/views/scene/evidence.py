@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.engine.backends.copies import copy_of
-from workbench.engine.hop import Hop
+from workbench.engine.backends.arrays import copy_of
+from workbench.engine.samples import Hop
 from workbench.findings import Diagnostic, Evidence
 from workbench.graph.arrays import Array, pair_keys
 from workbench.views.scene.paging import type_number

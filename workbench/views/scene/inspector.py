@@ -4,9 +4,9 @@ from itertools import islice
 
 import numpy as np
 
-from workbench.engine.hop import Hop
 from workbench.engine.replay import replay
 from workbench.engine.request import LABOR, LADIES
+from workbench.engine.samples import Hop
 from workbench.findings.words import plural
 from workbench.graph.sets import NodeSet
 from workbench.views.scene.candidates import (

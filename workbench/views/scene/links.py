@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.checks.models.predictions import Predictions
-from workbench.engine import Sample
-from workbench.engine.backends.copies import copy_of
+from workbench.engine.backends.arrays import copy_of
 from workbench.engine.pairs import count_pairs
+from workbench.engine.samples import Sample
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.ids import outside

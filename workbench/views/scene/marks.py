@@ -6,9 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.engine import Sample
-from workbench.engine.differences import Differences, differences
-from workbench.engine.hop import Hop
+from workbench.engine.comparison import Differences, differences
+from workbench.engine.samples import Hop, Sample
 from workbench.findings import Diagnostic, Report
 from workbench.graph import Graph
 from workbench.graph.arrays import Array

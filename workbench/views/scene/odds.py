@@ -4,13 +4,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from workbench.engine.chances import EXACT_UP_TO
-from workbench.engine.contest import Contest
-from workbench.engine.hop import Hop
-from workbench.engine.replay import why_not
+from workbench.engine.replay import EXACT_UP_TO, Contest, Odds, why_not
 from workbench.engine.request import INDUCED, LABOR, LADIES, ROWS
-from workbench.engine.schemes.table import BY_NAME
-from workbench.engine.schemes.thinning import Odds
+from workbench.engine.samples import Hop
+from workbench.engine.schemes import BY_NAME
 from workbench.findings import WorkbenchError
 from workbench.views.scene.candidates import Candidate, candidates, degree, seed_time
 from workbench.views.scene.marks import Marks

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.engine.backends.copies import copy_of
-from workbench.engine.hop import Hop
+from workbench.engine.backends.arrays import copy_of
+from workbench.engine.samples import Hop
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, cells
 from workbench.views.scene.evidence import pointed_at

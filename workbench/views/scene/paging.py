@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.engine import Sample
-from workbench.engine.backends.copies import copy_of
-from workbench.engine.differences import occurrences
-from workbench.engine.hop import Hop
+from workbench.engine.backends.arrays import copy_of
+from workbench.engine.comparison import occurrences
+from workbench.engine.samples import Hop, Sample
 from workbench.graph.arrays import Array, pair_keys, places_in
 from workbench.graph.types import EdgeType
 from workbench.views.scene.types import Pager, Toolbar

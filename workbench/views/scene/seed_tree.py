@@ -8,9 +8,8 @@ import numpy as np
 
 from workbench._forking import cached_property
 from workbench.checks.models.predictions import Predictions
-from workbench.engine import Sample
-from workbench.engine.backends.copies import copy_of
-from workbench.engine.hop import Hop
+from workbench.engine.backends.arrays import copy_of
+from workbench.engine.samples import Hop, Sample
 from workbench.graph.arrays import Array
 from workbench.views.scene.branches import TreeNode, child_at
 from workbench.views.scene.marks import Marks

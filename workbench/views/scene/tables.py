@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.engine.hop import shown_ids
+from workbench.engine.samples import shown_ids
 from workbench.findings.words import byte_size, plural
 from workbench.graph.arrays import Array
 from workbench.views.scene.candidates import degree

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.engine import Sample
-from workbench.engine.hop import Hop
+from workbench.engine.samples import Hop, Sample
 from workbench.findings.words import number
 from workbench.graph.arrays import Array
 from workbench.graph.attributes import Attributes, take

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from workbench.engine.hop import Hop
+from workbench.engine.samples import Hop
 from workbench.findings.words import plural
 from workbench.views.scene.marks import Marks
 from workbench.views.scene.types import WalkStep, WalkTable

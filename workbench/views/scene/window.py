@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.engine import Sample
-from workbench.engine.hop import Hop
+from workbench.engine.samples import Hop, Sample
 from workbench.graph.arrays import Array
 from workbench.views.scene.paging import Paging
 from workbench.views.scene.values import Shown

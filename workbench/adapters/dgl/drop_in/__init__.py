@@ -1,1 +1,0 @@
-"""DGL's sampler on the workbench's engine. Importing a module here imports DGL."""

@@ -1,1 +1,0 @@
-"""The ways to draw other than a fanout for each row. ``table`` lists them."""
