@@ -18,7 +18,7 @@ from benchmarks import workload
 from benchmarks.timing import milliseconds, print_table
 from workbench.findings.limits import SETTING
 from workbench.findings.words import byte_size
-from workbench.graph.container import SETTLED_SECONDS
+from workbench.graph.store import SETTLED_SECONDS
 
 CAP = 2**29
 

@@ -19,7 +19,7 @@ import workbench as wb
 from tests.graph.test_store import BUYS, VERSION_1, contents, shop
 from tests.test_round_trips import contents as sample_contents
 from workbench.engine.sample_file import MANIFEST, is_sample_file
-from workbench.graph.container import HEADER, MAGIC
+from workbench.graph.store import HEADER, MAGIC
 
 SCALE = int(os.environ.get("WORKBENCH_MUTATIONS", "1"))
 """A factor on the number of mutations, for a longer search."""

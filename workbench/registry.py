@@ -7,7 +7,7 @@ classes, and no framework is imported to recognize its objects.
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cache
@@ -23,10 +23,8 @@ if TYPE_CHECKING:
     from workbench.engine.request import Request
     from workbench.errors.live import RowCounts
     from workbench.errors.rule import Rule
-    from workbench.graph import Graph
     from workbench.graph.arrays import Array
-    from workbench.io.framework_graphs import Stores
-    from workbench.io.sparse_matrices import Entries
+    from workbench.graph.core import Graph
     from workbench.job.batch.plan import Plan
     from workbench.job.batch.reading import Reading, Visits
     from workbench.job.batch.redrawing import Edit, Redraw
@@ -64,12 +62,8 @@ class Framework:
     samplers: Mapping[str, Library] = field(default_factory=dict)
     """Its own samplers, under the names that ``check_sampler`` takes."""
 
-    read_graph: Callable[[Any], Stores | None] = _not_mine
-    graph_members: Callable[[Any], Mapping[Hashable, Any] | None] = _not_mine
-    """All that ``read_graph`` reads. Given this, a graph is converted again only after an edit."""
     graph_tensors: Callable[[Any, Graph], Mapping[Key, Any] | None] = _not_mine
     """Takes its graph and the converted graph, and returns its features and labels uncopied."""
-    read_matrix: Callable[[Any], Entries | None] = _not_mine
     read_split: Callable[[Any], Sequence[SplitEntry] | None] = _not_mine
     read_fanouts: Callable[[Any, Graph, Any], Any] = _not_mine
     """Takes its graph, the converted graph and fanouts, and names the edge types in those."""

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.browser.command import launched
 from tests.browser.lab import command
-from workbench.cli.starter import starter_in
+from workbench.cli import starter_in
 
 TRIANGLE = "src,dst\n0,1\n1,2\n2,0\n"
 ODD_NAME = "~it's {a} $b %20 #é\u2028.csv"

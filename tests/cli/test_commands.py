@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
-from workbench.cli import doctor, main
+from workbench.cli import EXTENSIONS, main
 
 RECORDED = Path(__file__).parents[1] / "errors" / "recorded"
 FORKED = """\
@@ -79,7 +79,7 @@ def test_doctor_finds_a_disabled_and_a_missing_extension(cli, monkeypatch):
     Path("labconfig").mkdir()
     Path("labconfig/page_config.json").write_text('{"disabledExtensions": {"anywidget": true}}')
     monkeypatch.setenv("JUPYTER_CONFIG_PATH", str(Path.cwd()))
-    monkeypatch.setitem(doctor.EXTENSIONS, "absent", "its-package")
+    monkeypatch.setitem(EXTENSIONS, "absent", "its-package")
     status, printed = cli("doctor")
     assert status == 1
     assert "jupyter labextension enable anywidget" in printed and "install its-package" in printed

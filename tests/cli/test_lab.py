@@ -5,7 +5,7 @@ import nbformat
 import pytest
 
 from tests.support import refused
-from workbench.cli.lab import plan
+from workbench.cli import plan
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import nbformat
 from nbclient import NotebookClient
 from PIL import Image
 
-from workbench.course.copying import NOTEBOOKS
+from workbench.course import NOTEBOOKS
 from workbench.views.lifetime import OWN_OUTPUT
 
 LESSONS = sorted(NOTEBOOKS.glob("*.ipynb"))

@@ -5,8 +5,7 @@ import pytest
 
 import workbench as wb
 from workbench.cli import main
-from workbench.course import check
-from workbench.course.exercises import EXERCISES
+from workbench.course import EXERCISES, check
 
 
 def port(**options):

@@ -5,7 +5,7 @@ import nbformat
 import pytest
 
 from tests.course.refresh import LESSONS, WIDGET, execute, tagged
-from workbench.course.copying import NOTEBOOKS
+from workbench.course import NOTEBOOKS
 
 SOLUTIONS = re.findall(
     r"```python\n(.*?)```", (NOTEBOOKS / "solutions.md").read_text(encoding="utf-8"), re.DOTALL

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.graph.counters import Purpose, stream, uniform
+from workbench.graph.randomness import Purpose, stream, uniform
 
 GRAPH = wb.example("power_law", num_nodes=30)
 EDGE_IDS = {

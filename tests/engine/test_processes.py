@@ -44,7 +44,7 @@ WHILE = {
     ),
     "compiling": (
         "numba",
-        "from workbench.graph.compiling import _OptionalCache as C\n"
+        "from workbench.graph.jit import _OptionalCache as C\n"
         "C.load_overload = slowly(C.load_overload)",
     ),
 }

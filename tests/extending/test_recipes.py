@@ -15,7 +15,7 @@ from workbench.checks.auditing import table
 from workbench.engine.replay import replay
 from workbench.engine.strategies import STRATEGIES, Strategy
 from workbench.findings import finding
-from workbench.io import formats, loading
+from workbench.io import files, load
 from workbench.io.options import Loaded
 
 TINY = wb.example("tiny")
@@ -103,8 +103,8 @@ def test_a_file_format_is_a_reader_and_two_rows(monkeypatch, tmp_path):
         pairs = re.findall(r"(\d+)->(\d+)", path.read_text())
         return Loaded(wb.Graph.from_edges(*zip(*[map(int, p) for p in pairs], strict=True)))
 
-    monkeypatch.setitem(formats.OPENINGS, "arrows", r"ARROWS\n")
-    monkeypatch.setitem(loading.READERS, "arrows", read_arrows)
+    monkeypatch.setitem(files.OPENINGS, "arrows", r"ARROWS\n")
+    monkeypatch.setitem(load.READERS, "arrows", read_arrows)
     (tmp_path / "graph.txt").write_text("ARROWS\n0->1 1->2")
     assert wb.load(tmp_path / "graph.txt").neighbors(2).tolist() == [1]
 

@@ -13,9 +13,8 @@ from workbench.engine.conventions import Convention
 from workbench.engine.known_bugs import KnownBug, Releases
 from workbench.engine.parsing import read_request
 from workbench.errors.rule import Rule
-from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE
-from workbench.io.conversions import converted
-from workbench.io.framework_graphs import Stores
+from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE
+from workbench.io.frameworks import GraphReader, Stores, converted
 from workbench.job.batch.plain import read_plain
 from workbench.job.batch.plan import Epoch, Plan
 from workbench.registry import Framework, register
@@ -57,12 +56,13 @@ class Feeder:
 # What the workbench needs to know
 
 
-def read_graph(net):
-    if not isinstance(net, Net):
-        return None
-    edges = [(node, friend) for node, row in enumerate(net.friends) for friend in row]
-    ends = {PLAIN_EDGE: tuple(np.array(edges, int).reshape(-1, 2).T)}
-    return Stores({PLAIN_NODE: len(net.friends)}, ends)
+class Nets(GraphReader):
+    def read_graph(self, net):
+        if not isinstance(net, Net):
+            return None
+        edges = [(node, friend) for node, row in enumerate(net.friends) for friend in row]
+        ends = {PLAIN_EDGE: tuple(np.array(edges, int).reshape(-1, 2).T)}
+        return Stores({PLAIN_NODE: len(net.friends)}, ends)
 
 
 def read_batch(bundle, graph, request, source):
@@ -114,7 +114,7 @@ FRAMEWORK = Framework(
     ],
     errors=[Rule(r"Toy lost node (?P<id>\d+)", no_such_node)],
     samplers={"toy": Library("toy", (__name__,), toy_sampler, toy_edges)},
-    read_graph=read_graph,
+    parts=[Nets()],
     is_batch=lambda batch: isinstance(batch, Bundle),
     read_batch=read_batch,
     read_loader=read_loader,

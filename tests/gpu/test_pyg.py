@@ -17,7 +17,7 @@ from tests.frameworks.planted import faults
 from tests.frameworks.pyg.graphs import BUYS, KNOWS, plain, same, typed
 from tests.support import refused
 from workbench.adapters.pyg.drop_in.loaders import LinkNeighborLoader, NeighborLoader
-from workbench.io import conversions
+from workbench.io import frameworks
 
 TIMES = torch.arange(20) % 12
 
@@ -174,8 +174,8 @@ def test_it_draws_on_torchs_stream_and_copies_only_sizes_to_the_host(on_gpu, cup
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.float32, torch.bfloat16, torch.bool])
 def test_the_digest_of_a_tensor_on_a_gpu_sees_any_edit(on_gpu, monkeypatch, dtype):
-    monkeypatch.setattr(conversions, "CHUNK", 4)
+    monkeypatch.setattr(frameworks, "CHUNK", 4)
     with on_gpu() as device:
         edits = [0, 0, 1, 0, 1, 0], [0, 1, 0, 0, 1, 0], [1, 0, 0, 0, 0, 1], [0] * 6, [0] * 6
         tensors = [torch.tensor(values, dtype=dtype, device=device) for values in edits]
-        assert len({*map(conversions._digest_in_place, tensors)}) == 4
+        assert len({*map(frameworks._digest_in_place, tensors)}) == 4

@@ -12,7 +12,7 @@ from tests.engine.backends.cases import assert_agrees, every_way, skewed_graph
 from tests.gpu.host_cupy import kernel_names
 from tests.gpu.test_draws import moved
 from tests.support import refused
-from workbench.cli import doctor
+from workbench import cli
 from workbench.engine.backends.arrays import ArrayBackend
 from workbench.engine.backends.cuda import program, self_check
 from workbench.engine.backends.cuda.backend import CudaBackend
@@ -72,7 +72,7 @@ def test_kernels_that_draw_wrongly_never_give_a_batch(xp, monkeypatch, right, wr
     for _ in range(2):
         found = refused("backend-unavailable", wb.sample, GRAPH, [0], [2], backend="cupy")
         assert f"({kind}) differs" in found.message
-    line = list(doctor._backends())[-1]
+    line = list(cli._backends())[-1]
     assert line.faulty and "differs" in line.state
 
 
@@ -133,12 +133,12 @@ def test_nvrtc_compiles_every_kernel_with_nothing_fused(target, types):
 
 
 def test_the_doctor_runs_a_kernel(xp, monkeypatch):
-    assert "equal NumPy's" in list(doctor._backends())[-1].state
+    assert "equal NumPy's" in list(cli._backends())[-1].state
 
     def no_compiler(*_, **__):
         raise RuntimeError("libnvrtc.so.12 is missing")
 
     self_check.first_mismatch.cache_clear()
     monkeypatch.setattr(program, "kernel", no_compiler)
-    line = list(doctor._backends())[-1]
+    line = list(cli._backends())[-1]
     assert line.faulty and "libnvrtc" in line.state

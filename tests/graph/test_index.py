@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import workbench as wb
-from workbench.graph import chunking, index
+from workbench.graph import arrays, index
 
 
 @given(
@@ -19,7 +19,7 @@ from workbench.graph import chunking, index
 def test_rows_are_in_stable_order(edges, chunk, direction, by_time, compiled_from):
     src, dst, times = np.array(edges, dtype=np.int64).reshape(-1, 3).T
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(chunking, "CHUNK", chunk)
+        patch.setattr(arrays, "CHUNK", chunk)
         patch.setattr(index, "COMPILED_FROM", compiled_from)
         graph = wb.Graph.from_edges(src, dst, num_nodes=8, times=times)
         built = graph.edge_set().index(direction, by_time=by_time)
@@ -39,7 +39,7 @@ def test_the_other_direction_is_indexed_on_first_use():
 
 
 def test_building_makes_no_temporary_as_large_as_the_graph(monkeypatch):
-    for module in (chunking, index):
+    for module in (arrays, index):
         monkeypatch.setattr(module, "CHUNK", 2**12)
     monkeypatch.setattr(index, "COMPILED_FROM", 0)
     wb.Graph.from_edges([0], [0]).neighbors(0)  # loads the compiler
@@ -54,7 +54,7 @@ def test_building_makes_no_temporary_as_large_as_the_graph(monkeypatch):
 def test_only_a_large_build_shows_progress(monkeypatch, capsys):
     wb.Graph.from_edges(range(99), range(99)).neighbors(0)
     assert not capsys.readouterr().err
-    monkeypatch.setattr(chunking, "SHOWN_FROM", 99)
+    monkeypatch.setattr(arrays, "SHOWN_FROM", 99)
     wb.Graph.from_edges(range(99), range(99)).neighbors(0)
     shown = capsys.readouterr().err
     assert "Copying edges" in shown and "Indexing edges" in shown

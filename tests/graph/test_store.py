@@ -13,9 +13,8 @@ import pytest
 
 import workbench as wb
 from tests.support import refused
-from workbench.graph import container, sets
-from workbench.graph.container import is_store
-from workbench.graph.store import read_store, store_of
+from workbench.graph import sets, store
+from workbench.graph.store import is_store, read_store, store_of
 from workbench.views import graph_card
 
 VERSION_1 = Path(__file__).parent / "stores" / "version-1.wbg"
@@ -69,11 +68,11 @@ def path(tmp_path):
 
 def rewrite_manifest(path, change):
     data = path.read_bytes()
-    offset = container.HEADER.unpack_from(data)[1]
+    offset = store.HEADER.unpack_from(data)[1]
     manifest = json.loads(data[offset:])
     change(manifest)
     text = json.dumps(manifest).encode()
-    header = container.HEADER.pack(container.MAGIC, offset, len(text), zlib.crc32(text))
+    header = store.HEADER.pack(store.MAGIC, offset, len(text), zlib.crc32(text))
     path.write_bytes(header + data[len(header) : offset] + text)
 
 
@@ -95,7 +94,7 @@ def test_a_mapped_graph_can_be_pickled(path):
 
 def test_opening_and_sampling_neither_index_nor_decode(path, monkeypatch):
     monkeypatch.setattr(sets, "build_index", None)
-    monkeypatch.setattr(container, "decode_objects", None)
+    monkeypatch.setattr(store, "decode_objects", None)
     graph = read_store(path)
     assert wb.sample(graph, {"item": [1]}, [-1]).hops[0]["buys"].src.tolist() == [0, 1]
     assert wb.sample(graph, {"user": [2]}, [1], direction="out").num_edges == 1
@@ -192,14 +191,14 @@ def test_a_store_without_checksums_opens_and_says_that_it_cannot_be_verified(tmp
 @pytest.fixture
 def verified(monkeypatch):
     """The names of the arrays that have been held to their checksums."""
-    names, crc32 = [], container.Reader._crc32
+    names, crc32 = [], store.Reader._crc32
 
     def noting(reader, *place):
         if place in getattr(reader, "_checksums", ()):  # and so not the manifest
             names.append(reader._checksums[place][0])
         return crc32(reader, *place)
 
-    monkeypatch.setattr(container.Reader, "_crc32", noting)
+    monkeypatch.setattr(store.Reader, "_crc32", noting)
     return names
 
 
@@ -236,7 +235,7 @@ def test_only_what_is_used_is_verified_and_once(featured, verified, backend, mon
 def test_a_process_remembers_what_it_verified_until_the_file_changes(
     featured, verified, monkeypatch
 ):
-    monkeypatch.setattr(container, "SETTLED_SECONDS", -1)
+    monkeypatch.setattr(store, "SETTLED_SECONDS", -1)
     for _ in range(3):
         x = pickle.loads(pickle.dumps(wb.load(featured))).node_data["x"].copy()
     assert verified == ["x"]

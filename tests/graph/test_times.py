@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import workbench as wb
-from workbench.graph.times import compare_times, read_times
+from workbench.graph.attributes import compare_times, read_times
 
 
 @given(st.integers(-(2**63), 2**63 - 1), st.integers(-3, 3), st.floats(allow_nan=False))

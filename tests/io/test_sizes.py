@@ -13,7 +13,7 @@ import pytest
 import workbench as wb
 from tests.io.support import pairs
 from tests.support import refused
-from workbench.io import delimited, sizes, values
+from workbench.io import delimited, table, values
 
 ROWS = "src,dst\n1,2\n2,3\n"
 
@@ -69,14 +69,14 @@ def test_a_wide_table_is_searched_no_more_often_than_a_narrow_one(read, monkeypa
 
 
 def test_columns_past_the_limit(read):
-    many = sizes.MOST_COLUMNS
+    many = table.MOST_COLUMNS
     assert "columns" in refused("too-large", read, f"src,dst{',a' * many}\n").message
     refused("too-large", read, f"s:int64\td:int64\tattrs:string\n1\t2\t{'1:' * many}1\n")
 
 
 @pytest.mark.parametrize("line", ["\n", ",\n", "# note\n", "src,dst\n"], ids=repr)
 def test_lines_without_a_row_have_a_limit(read, monkeypatch, line):
-    monkeypatch.setattr(sizes, "MOST_LINES_WITHOUT_A_ROW", 1000)
+    monkeypatch.setattr(table, "MOST_LINES_WITHOUT_A_ROW", 1000)
     monkeypatch.setattr(delimited, "BLOCK", 1000)
     assert read(ROWS + "3,4\n" * 500 + f"3,4\n{line}{line}" * 1000).num_edges == 1502
     assert "502 rows" in refused("too-large", read, ROWS + "3,4\n" * 500 + line * 9000).message

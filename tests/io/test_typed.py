@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import workbench as wb
 from tests.io.support import columns, pairs
 from tests.support import refused
-from workbench.io import edge_rows
+from workbench.io import edge_lists
 
 BUYS = ("user", "buys", "item")
 
@@ -28,7 +28,7 @@ def test_columns_of_node_types(read):
 
 
 def test_a_column_of_too_many_types_is_refused(read, monkeypatch):
-    monkeypatch.setattr(edge_rows, "MOST_EDGE_TYPES", 1)
+    monkeypatch.setattr(edge_lists, "MOST_EDGE_TYPES", 1)
     refused("too-large", read, "1 2 100\n2 3 101\n", edge_type=2)
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import workbench as wb
 from tests.support import refused
 from workbench import Pipeline
-from workbench.graph.counters import Purpose, stream
+from workbench.graph.randomness import Purpose, stream
 
 KARATE = wb.example("karate")
 

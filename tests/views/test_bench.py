@@ -7,7 +7,7 @@ import pytest
 
 import workbench as wb
 from tests.support import refused
-from workbench.graph.fingerprint import fingerprint
+from workbench.graph.core import fingerprint
 
 VERSION_1 = Path(__file__).with_name("data") / "settings-v1.json"
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.lookup import read_nodes
+from workbench.graph.core import Graph
+from workbench.graph.sets import read_nodes
 
 HopEdges = list[tuple[list[int], list[int]]]
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array, compact_dtype
+from workbench.graph.ids import Direction
 from workbench.graph.sets import EdgeSet
-from workbench.graph.types import Direction
 
 
 class PairIndex:

@@ -12,9 +12,9 @@ from workbench.engine.request import INDUCED, ROWS, WALKS, Request
 from workbench.engine.result import Sample
 from workbench.findings import Diagnostic, Fix, Report, finding
 from workbench.findings.words import listing, plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.types import Direction, opposite
+from workbench.graph.core import Graph
+from workbench.graph.ids import Direction, opposite
 
 
 def advise(sample: Sample) -> Report:

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from workbench.findings import Diagnostic
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.types import Direction, EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import Direction, EdgeType
 
 
 @dataclass(frozen=True, eq=False)

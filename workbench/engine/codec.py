@@ -16,7 +16,7 @@ from workbench.engine.conventions import Convention, convention
 from workbench.engine.request import UNSAVED, Request
 from workbench.findings import Diagnostic
 from workbench.graph.arrays import Array, frozen
-from workbench.graph.types import EdgeType
+from workbench.graph.ids import EdgeType
 
 _MARKS = ({"array"}, {"by_edge_type"}, {"fields"})
 _FINDINGS = ("flaws", "symptoms", "notes", "findings")

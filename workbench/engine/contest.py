@@ -14,8 +14,8 @@ from workbench.engine.engine import rule_for
 from workbench.engine.hop import Hop
 from workbench.engine.pools import Pool, competing
 from workbench.graph.arrays import Array
-from workbench.graph.counters import uniform
-from workbench.graph.types import EdgeType
+from workbench.graph.ids import EdgeType
+from workbench.graph.randomness import uniform
 
 Edge = tuple[EdgeType, int]
 

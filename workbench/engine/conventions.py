@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from workbench.findings import one_of
-from workbench.graph.types import PLAIN_EDGE, Direction, EdgeType
+from workbench.graph.ids import PLAIN_EDGE, Direction, EdgeType
 from workbench.registry import frameworks
 
 

@@ -9,7 +9,7 @@ from workbench.engine.backends.copies import copy_of
 from workbench.engine.hop import Hop
 from workbench.engine.result import Sample
 from workbench.graph.arrays import Array
-from workbench.graph.types import EdgeType
+from workbench.graph.ids import EdgeType
 
 
 class Unmatched(NamedTuple):

@@ -15,9 +15,10 @@ from workbench.engine.result import Sample
 from workbench.engine.schemes.table import BY_NAME, require_drawable
 from workbench.engine.seeds import read_seeds
 from workbench.findings import refusal
-from workbench.graph import Graph, Nodes
-from workbench.graph.counters import read_whole
+from workbench.graph.core import Graph
+from workbench.graph.elements import Nodes
 from workbench.graph.ids import as_array
+from workbench.graph.randomness import read_whole
 from workbench.registry import convention_of
 
 MOST_STEPS = 100_000
@@ -160,6 +161,6 @@ def as_graph(source: Any, like: str | None = None) -> tuple[Graph, str | None]:
     """Load what is not a ``Graph`` yet. Left out, ``like`` follows a framework's own object."""
     if isinstance(source, Graph):
         return source, like
-    from workbench.io.loading import load  # it brings pyarrow, which a draw does not need
+    from workbench.io.load import load
 
     return load(source), like or convention_of(source)

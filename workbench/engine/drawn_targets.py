@@ -13,8 +13,8 @@ from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, pair_keys
-from workbench.graph.times import compare_times, just_before
-from workbench.graph.types import EdgeType
+from workbench.graph.attributes import compare_times, just_before
+from workbench.graph.ids import EdgeType
 
 _CAUSE = "The model can read the answer off its input, so its score flatters it."
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from workbench.engine.request import Request
 from workbench.engine.strategies import time_ranks
-from workbench.graph.arrays import Array
-from workbench.graph.gpu import array_module, in_place
+from workbench.graph.arrays import Array, array_module, in_place
 from workbench.graph.ids import on_host
 from workbench.graph.index import Index
 from workbench.graph.sets import EdgeSet

@@ -13,12 +13,11 @@ from workbench.engine.request import Request
 from workbench.engine.strategies import require_valid_weights
 from workbench.findings import Fix
 from workbench.findings.limits import require_memory
-from workbench.graph import Graph
-from workbench.graph.arrays import Array
-from workbench.graph.counters import Purpose, stream
-from workbench.graph.gpu import gpu_bytes
+from workbench.graph.arrays import Array, gpu_bytes
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
+from workbench.graph.randomness import Purpose, stream
 from workbench.graph.sets import EdgeSet
-from workbench.graph.types import EdgeType
 
 Frontiers = dict[str, Array | slice]
 """For each node type, the local ids that a hop expands: nearly always a run of them."""

@@ -7,8 +7,8 @@ from typing import Any, NoReturn, TypeVar
 from workbench.engine.conventions import Convention
 from workbench.findings import Fix, refusal
 from workbench.findings.words import listing, plural
-from workbench.graph import Graph
-from workbench.graph.types import Direction, EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import Direction, EdgeType
 
 ALL = -1
 """The fanout that takes every eligible edge."""

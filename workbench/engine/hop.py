@@ -11,10 +11,10 @@ from workbench.engine.batch import Batch, Rows
 from workbench.engine.padding import fill
 from workbench.engine.request import INDUCED, LADIES, Request
 from workbench.findings.words import plural
-from workbench.graph import Edges, Graph, Nodes, SparseEdges, SparseNodes
 from workbench.graph.arrays import Array, frozen
-from workbench.graph.ragged import dense_mask
-from workbench.graph.types import EdgeType, EdgeTypeName, pick_edge_type
+from workbench.graph.core import Graph
+from workbench.graph.elements import Edges, Nodes, SparseEdges, SparseNodes, dense_mask
+from workbench.graph.ids import EdgeType, EdgeTypeName, pick_edge_type
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from workbench.engine.batch import Rows
-from workbench.graph.arrays import Array, pointers
-from workbench.graph.gpu import array_module
+from workbench.graph.arrays import Array, array_module, pointers
 from workbench.graph.index import count_each
 from workbench.graph.sets import EdgeSet
 

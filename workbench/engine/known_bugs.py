@@ -8,7 +8,7 @@ from typing import NamedTuple
 from workbench.engine.conventions import DEFAULT
 from workbench.engine.request import LABOR, LADIES, WALKS, Request
 from workbench.findings import Diagnostic, Fix, finding
-from workbench.graph import Graph
+from workbench.graph.core import Graph
 from workbench.registry import Framework, named
 
 WRONG_EDGES = (

@@ -16,9 +16,10 @@ from workbench.engine.parsing import read_request, read_seed_times, split_times
 from workbench.engine.result import Sample
 from workbench.findings import one_of
 from workbench.findings.words import plural
-from workbench.graph import Graph, Nodes
 from workbench.graph.arrays import Array, frozen
-from workbench.graph.types import EdgeType, EdgeTypeName, pick_edge_type
+from workbench.graph.core import Graph
+from workbench.graph.elements import Nodes
+from workbench.graph.ids import EdgeType, EdgeTypeName, pick_edge_type
 
 EXCLUDES = ("none", "self", "reverse")
 

@@ -11,11 +11,12 @@ from workbench.engine.seeds import read_seeds
 from workbench.findings import Fix, one_of, refusal
 from workbench.findings.limits import require_memory
 from workbench.findings.words import listing
-from workbench.graph import Graph, Nodes
 from workbench.graph.arrays import Array, frozen, pair_keys, pointers
-from workbench.graph.counters import Purpose, below, read_whole, stream
+from workbench.graph.core import Graph
+from workbench.graph.elements import Nodes
+from workbench.graph.ids import DIRECTIONS, Direction, EdgeTypeName, opposite
+from workbench.graph.randomness import Purpose, below, read_whole, stream
 from workbench.graph.sets import EdgeSet
-from workbench.graph.types import DIRECTIONS, Direction, EdgeTypeName, opposite
 
 _STRATEGIES = {
     "uniform": "uniform",

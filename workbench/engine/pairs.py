@@ -6,10 +6,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from workbench.findings import Fix, refusal
-from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
-from workbench.graph.lookup import read_nodes
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.elements import Edges
+from workbench.graph.ids import EdgeType
+from workbench.graph.sets import read_nodes
 from workbench.registry import ask
 
 Pairs = dict[EdgeType, tuple[Array, Array]]

@@ -13,13 +13,12 @@ from workbench.engine.request import INDUCED, SCHEMES, WALKS, Request
 from workbench.engine.seeds import read_node_sets, read_seeds
 from workbench.engine.strategies import STRATEGIES
 from workbench.findings import one_of, refusal
-from workbench.graph import Graph, Nodes
-from workbench.graph.arrays import Array, pointers
-from workbench.graph.counters import read_whole
-from workbench.graph.gpu import LeftOnGpu, in_place, is_gpu_vector
-from workbench.graph.ids import as_array
-from workbench.graph.times import read_times
-from workbench.graph.types import DIRECTIONS
+from workbench.graph.arrays import Array, LeftOnGpu, in_place, is_gpu_vector, pointers
+from workbench.graph.attributes import read_times
+from workbench.graph.core import Graph
+from workbench.graph.elements import Nodes
+from workbench.graph.ids import DIRECTIONS, as_array
+from workbench.graph.randomness import read_whole
 
 _NOT_GIVEN: Any = object()
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from workbench.graph.counters import Purpose, below, stream
+from workbench.graph.randomness import Purpose, below, stream
 
 Edge = tuple[int, int]
 

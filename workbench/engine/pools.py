@@ -15,12 +15,11 @@ from workbench.engine.backends.arrays import ArrayBackend, Drawn
 from workbench.engine.eligibility import Filter, time_limits
 from workbench.engine.request import Request
 from workbench.engine.strategies import time_ranks
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells, frozen
-from workbench.graph.homogeneous import joined
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
 from workbench.graph.index import Index
-from workbench.graph.sets import EdgeSet
-from workbench.graph.types import EdgeType
+from workbench.graph.sets import EdgeSet, joined
 
 
 @dataclass(frozen=True, eq=False)

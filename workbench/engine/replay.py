@@ -9,7 +9,7 @@ from workbench.engine.backends.choosing import LATE, floyd
 from workbench.engine.contest import Contest, Edge
 from workbench.engine.result import Sample
 from workbench.findings.words import listing, plural
-from workbench.graph.types import EdgeType
+from workbench.graph.ids import EdgeType
 
 
 class Pick(NamedTuple):

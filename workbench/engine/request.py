@@ -16,11 +16,10 @@ from workbench.engine.fanouts import ALL, Fanout
 from workbench.engine.pairs import Pairs, reversed_pairs, union
 from workbench.engine.strategies import STRATEGIES, Strategy
 from workbench.findings import Diagnostic
-from workbench.graph.arrays import Array
-from workbench.graph.pickling import ReadOnlyFields
+from workbench.graph.arrays import Array, ReadOnlyFields
+from workbench.graph.attributes import compare_times
+from workbench.graph.ids import Direction, EdgeType
 from workbench.graph.sets import EdgeSet
-from workbench.graph.times import compare_times
-from workbench.graph.types import Direction, EdgeType
 
 ROWS = "rows"
 """The scheme in which each node that is expanded gets a row of up to a fanout of its edges."""

@@ -15,11 +15,9 @@ from workbench.engine.hop import Hop, shown_ids
 from workbench.engine.request import SCHEMES, Request
 from workbench.findings import Report
 from workbench.findings.words import plural
-from workbench.graph import Graph
-from workbench.graph.arrays import Array, frozen
-from workbench.graph.ids import on_host
-from workbench.graph.pickling import ReadOnlyFields
-from workbench.graph.types import pick_node_type
+from workbench.graph.arrays import Array, ReadOnlyFields, frozen
+from workbench.graph.core import Graph
+from workbench.graph.ids import on_host, pick_node_type
 
 if TYPE_CHECKING:
     from workbench.engine.links import Links
@@ -122,29 +120,29 @@ class Sample(ReadOnlyFields):
 
     def to_torch(self) -> Any:
         """Return the node ids and each hop's block as tensors, on the device that drew them."""
-        return late("adapters.torch.export:sample_to_torch")(self)
+        return late("adapters.torch.graph:sample_to_torch")(self)
 
     def to_networkx(self) -> Any:
         """Return the drawn edges as a ``networkx.MultiDiGraph``."""
-        return late("exports.libraries:sample_to_networkx")(self)
+        return late("exports:sample_to_networkx")(self)
 
     def to_scipy(self, *, edge_type: Any = None) -> Any:
         """Return the drawn edges as a ``scipy.sparse`` array over local ids."""
-        return late("exports.libraries:sample_to_scipy")(self, edge_type)
+        return late("exports:sample_to_scipy")(self, edge_type)
 
     def to_pyg(self, *, features: Any = None) -> Any:
         """Return one subgraph, as PyG's ``NeighborLoader`` yields it.
 
         ``features`` is as in ``Graph.to_pyg``.
         """
-        return late("adapters.pyg.export:sample_to_pyg")(self, features)
+        return late("adapters.pyg.graph:sample_to_pyg")(self, features)
 
     def to_dgl(self, *, features: Any = None) -> Any:
         """Return DGL blocks, outermost first; of an induced subgraph, one graph.
 
         ``features`` is as in ``Graph.to_dgl``.
         """
-        return late("adapters.dgl.export:sample_to_dgl")(self, features)
+        return late("adapters.dgl.graph:sample_to_dgl")(self, features)
 
     def __repr__(self) -> str:
         seeds = plural(sum(table.num_seeds for table in self.batch.nodes.values()), "seed")

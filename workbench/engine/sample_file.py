@@ -22,8 +22,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import read_array
 
-from workbench._reading import parse_json
-from workbench._writing import replacing
+from workbench._files import parse_json, replacing
 from workbench.engine.batch import NodeTable, Rows
 from workbench.engine.codec import batch_from, decode, encode, request_from
 from workbench.engine.links import Links, Targets
@@ -31,9 +30,9 @@ from workbench.engine.request import Request
 from workbench.engine.result import Sample
 from workbench.findings import Diagnostic, Report, WorkbenchError, refusal
 from workbench.findings.limits import require_memory
-from workbench.graph import Graph, Nodes
 from workbench.graph.arrays import Array, frozen
-from workbench.graph.fingerprint import fingerprint
+from workbench.graph.core import Graph, fingerprint
+from workbench.graph.elements import Nodes
 from workbench.graph.ids import as_id_dtype, outside
 from workbench.graph.sets import EdgeSet, NodeSet
 

@@ -11,13 +11,11 @@ from workbench.engine.known_bugs import known_bugs
 from workbench.engine.request import Request
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding, refusal
 from workbench.findings.words import plural
-from workbench.graph import Graph, Nodes
-from workbench.graph.arrays import Array, frozen
-from workbench.graph.gpu import LeftOnGpu, is_gpu_vector
-from workbench.graph.ids import Ids, as_array
-from workbench.graph.lookup import read_nodes
-from workbench.graph.sets import NodeSet
-from workbench.graph.types import PLAIN_NODE
+from workbench.graph.arrays import Array, LeftOnGpu, frozen, is_gpu_vector
+from workbench.graph.core import Graph
+from workbench.graph.elements import Nodes
+from workbench.graph.ids import PLAIN_NODE, Ids, as_array
+from workbench.graph.sets import NodeSet, read_nodes
 
 MASK_TO_IDS = Fix("Turn the mask into ids", "seeds = torch.as_tensor(mask).nonzero().flatten()")
 

@@ -9,11 +9,9 @@ import numpy as np
 
 from workbench.findings import Fix, WorkbenchError, refusal
 from workbench.findings.words import listing, plural
-from workbench.graph.arrays import Array, compact_dtype, frozen
-from workbench.graph.gpu import array_module
-from workbench.graph.ids import on_host
+from workbench.graph.arrays import Array, array_module, compact_dtype, frozen
+from workbench.graph.ids import on_host, opposite
 from workbench.graph.sets import EdgeSet
-from workbench.graph.types import opposite
 
 if TYPE_CHECKING:
     from workbench.engine.request import Request

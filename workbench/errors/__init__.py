@@ -8,8 +8,7 @@ from workbench.errors.rule import Clue
 from workbench.findings import Diagnostic, Report, WorkbenchError, refusal
 from workbench.findings.words import listing
 from workbench.registry import frameworks
-from workbench.usercode.frames import Traceback
-from workbench.usercode.program import Program
+from workbench.usercode.program import Program, Traceback
 from workbench.usercode.syntax import Script, read_scripts
 
 

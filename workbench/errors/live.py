@@ -8,7 +8,7 @@ import numpy as np
 from workbench.errors.rule import Clue
 from workbench.graph.arrays import Array
 from workbench.registry import ask, frameworks
-from workbench.usercode.frames import Traceback
+from workbench.usercode.program import Traceback
 
 MOST_ITEMS = 16
 """A longer list is not searched for a batch."""

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from workbench.usercode.frames import Frame, Traceback
+from workbench.usercode.program import Frame, Traceback
 
 _HEADING = "Traceback (most recent call last)"
 _COLOR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")

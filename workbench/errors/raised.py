@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import FrameType
 
 from workbench.errors.pasted import read_failure
-from workbench.usercode.frames import Frame, Traceback, live_frame
+from workbench.usercode.program import Frame, Traceback, live_frame
 
 
 def failures_of(error: BaseException) -> Iterator[Traceback]:

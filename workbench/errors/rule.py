@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from workbench.findings import Diagnostic, Fix, SourceLine, finding
 from workbench.registry import packages
-from workbench.usercode.frames import Traceback
-from workbench.usercode.program import Program
+from workbench.usercode.program import Program, Traceback
 from workbench.usercode.syntax import Spot
 
 

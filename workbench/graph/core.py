@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from functools import partial
 from os import PathLike
@@ -16,20 +17,20 @@ from workbench.findings import Diagnostic, Report, one_of, refusal
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.attributes import Attributes
-from workbench.graph.building import build, require_edges_fit
 from workbench.graph.elements import Edges, Nodes
-from workbench.graph.homogeneous import merge
-from workbench.graph.ids import as_array, as_id_dtype, require_fit
-from workbench.graph.lookup import read_nodes
-from workbench.graph.sets import EdgeSet, NodeSet
-from workbench.graph.traversal import Traversal
-from workbench.graph.types import (
+from workbench.graph.ids import (
     DIRECTIONS,
+    PLAIN_EDGE,
     EdgeType,
     EdgeTypeName,
+    as_array,
+    as_id_dtype,
     pick_edge_type,
     pick_node_type,
+    require_fit,
 )
+from workbench.graph.randomness import Traversal
+from workbench.graph.sets import EdgeSet, NodeSet, build, merge, read_nodes, require_edges_fit
 
 if TYPE_CHECKING:
     from workbench.graph.matrix import SparseMatrix
@@ -264,11 +265,11 @@ class Graph:
 
     def to_networkx(self) -> Any:
         """Return a ``networkx.MultiDiGraph`` with the attributes."""
-        return late("exports.libraries:graph_to_networkx")(self)
+        return late("exports:graph_to_networkx")(self)
 
     def to_scipy(self, *, edge_type: EdgeTypeName | None = None) -> Any:
         """Return a ``scipy.sparse`` array. Rows are sources."""
-        return late("exports.libraries:graph_to_scipy")(self, edge_type)
+        return late("exports:graph_to_scipy")(self, edge_type)
 
     def to_pyg(self, *, features: Any = None) -> Any:
         """Return PyG's ``Data``, or ``HeteroData`` for a typed graph.
@@ -276,11 +277,11 @@ class Graph:
         ``x`` is the graph's feature matrix, or the node attributes that ``features`` names, side by
         side: a list, or a dict of lists by node type. Other attributes keep their own names.
         """
-        return late("adapters.pyg.export:graph_to_pyg")(self, features)
+        return late("adapters.pyg.graph:graph_to_pyg")(self, features)
 
     def to_dgl(self, *, features: Any = None) -> Any:
         """Return a ``DGLGraph``. ``features`` is as in ``to_pyg``, and makes its ``feat``."""
-        return late("adapters.dgl.export:graph_to_dgl")(self, features)
+        return late("adapters.dgl.graph:graph_to_dgl")(self, features)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A graph that maps a store travels as its path."""
@@ -302,3 +303,40 @@ class Graph:
 
     def _repr_html_(self) -> str:
         return late("views.graph_card:graph_html")(self)
+
+
+def fingerprint(graph: Graph) -> str:
+    """Return a short digest of the types, sizes, edges, weights and times. Saved files hold it."""
+    nodes = [(nodes.type, nodes.count) for nodes in graph.node_sets.values()]
+    edges = [e.derived("digest", partial(_digest, e)) for e in graph.edge_sets.values()]
+    return hashlib.sha256(repr((nodes, edges)).encode()).hexdigest()[:32]
+
+
+def _digest(edges: EdgeSet) -> str:
+    digest = hashlib.sha256(repr(tuple(edges.type)).encode())
+    for array in (edges.src, edges.dst, edges.weights, edges.times):
+        digest.update(b"-" if array is None else np.ascontiguousarray(array).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def spell_node(graph: Graph, node_type: str, node: int) -> str:
+    """Where nodes have names, a bare id would be taken for one."""
+    names = graph.node_sets[node_type].names
+    return str(node) if names is None else f"{names[node]} (id {node})"
+
+
+def spell_edge(graph: Graph, edge_type: EdgeType, src: int, dst: int) -> str:
+    ends = spell_node(graph, edge_type.src, src), spell_node(graph, edge_type.dst, dst)
+    return spell_pair(edge_type, *ends)
+
+
+def spell_pair(edge_type: EdgeType, src: object, dst: object) -> str:
+    """
+    >>> spell_pair(PLAIN_EDGE, 1, 0), spell_pair(EdgeType("user", "buys", "item"), 1, 0)
+    ('1→0', 'user 1→item 0 (buys)')
+    """
+    if edge_type == PLAIN_EDGE:
+        return f"{src}→{dst}"
+    if edge_type.src == edge_type.dst:
+        return f"{src}→{dst} ({edge_type.relation})"
+    return f"{edge_type.src} {src}→{edge_type.dst} {dst} ({edge_type.relation})"

@@ -6,9 +6,19 @@ from typing import Any
 import numpy as np
 
 from workbench.findings.limits import require_memory
-from workbench.graph.arrays import Array, cells, compact_dtype, frozen, pair_keys, pointers
-from workbench.graph.chunking import CHUNK, chunks, progress
-from workbench.graph.gpu import array_module, gpu_bytes
+from workbench.graph.arrays import (
+    CHUNK,
+    Array,
+    array_module,
+    cells,
+    chunks,
+    compact_dtype,
+    frozen,
+    gpu_bytes,
+    pair_keys,
+    pointers,
+    progress,
+)
 
 COMPILED_FROM = 10_000_000
 """From this many edges, a counting sort repays its compiler, and needs no large temporary."""
@@ -89,7 +99,7 @@ def _group(centers: Array, neighbors: Array, count: int, order: Array | None) ->
             edge_ids = places if order is None else order[places]
             return Index(indptr, frozen(neighbors[edge_ids]), frozen(edge_ids, edge_dtype))
 
-        from workbench.graph.placing import place
+        from workbench.graph.jit import place
 
         placed = np.empty(edges, neighbors.dtype), np.empty(edges, edge_dtype)
         free = indptr[:-1].astype(edge_dtype)

@@ -1,21 +1,49 @@
 """What a graph stores: one ``NodeSet`` per node type and one ``EdgeSet`` per edge type."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple, TypeVar
 from unicodedata import normalize
 
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.graph.arrays import Array, frozen, pair_keys
-from workbench.graph.attributes import Attributes
-from workbench.graph.deferred import OnFirstUse
-from workbench.graph.gpu import array_module, wait_for
+from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, refusal
+from workbench.findings.limits import require_memory
+from workbench.findings.words import listing, plural
+from workbench.graph.arrays import (
+    Array,
+    OnFirstUse,
+    ReadOnlyFields,
+    array_module,
+    chunks,
+    compact_dtype,
+    frozen,
+    is_gpu_vector,
+    pair_keys,
+    pointers,
+    progress,
+    wait_for,
+)
+from workbench.graph.attributes import Attributes, read_column, read_times
+from workbench.graph.ids import (
+    PLAIN_EDGE,
+    PLAIN_NODE,
+    Direction,
+    EdgeType,
+    Ids,
+    as_array,
+    as_id_dtype,
+    id_range,
+    on_host,
+    outside,
+    pick_edge_type,
+    pick_node_type,
+    read_ids,
+    require_fit,
+)
 from workbench.graph.index import Index, build_index, count_each, is_sparse
-from workbench.graph.pickling import ReadOnlyFields
-from workbench.graph.types import Direction, EdgeType
 
 Derived = TypeVar("Derived")
 
@@ -211,3 +239,292 @@ class EdgesFromGpu(EdgeSet):
 def ends_at(edges: EdgeSet, ids: Array) -> tuple[Array, Array]:
     """Return the two ends of each edge id. An id out of range reads the nearest edge."""
     return edges.src.take(ids, mode="clip"), edges.dst.take(ids, mode="clip")
+
+
+Type = TypeVar("Type")
+Columns = tuple[Array, Array, Array | None, Array | None]
+"""The two ends of some edges, their weights and their times."""
+
+
+class Parts(NamedTuple):
+    node_sets: list[NodeSet]
+    edge_sets: list[EdgeSet]
+    id_dtype: np.dtype[Any]
+    notes: list[Diagnostic]
+
+
+def build(src: Any, dst: Any, id_dtype: Any, **options: Any) -> Parts:
+    """Check the arguments of ``Graph.from_edges``, and copy them into node and edge sets."""
+    typed = isinstance(src, Mapping)
+    ends = _read_ends(src, dst)
+    node_types = [end for edge_type in ends for end in (edge_type.src, edge_type.dst)]
+    if typed and isinstance(options["num_nodes"], Mapping):
+        node_types = [*options["num_nodes"], *node_types]
+    node_types = list(dict.fromkeys(node_types))
+
+    def by_type(name: str, pick: Callable[[Any, Any], Type], known: Any) -> dict[Type, Any]:
+        value = options[name]
+        if typed and isinstance(value, Mapping):
+            return {pick(key, known): item for key, item in value.items()}
+        return {} if value is None else {pick(None, known): value}
+
+    sizes, names, node_data = (
+        by_type(name, pick_node_type, node_types) for name in ("num_nodes", "names", "node_data")
+    )
+    weights, times, edge_data = (
+        by_type(name, pick_edge_type, ends) for name in ("weights", "times", "edge_data")
+    )
+
+    columns = [ids for pair in ends.values() for ids in pair]
+    dtype = _common_dtype(columns) if id_dtype is None else as_id_dtype(id_dtype)
+    nodes = {}
+    for t in node_types:
+        count = _count_nodes(t, ends, sizes.get(t), names.get(t), node_data.get(t))
+        require_fit(dtype, count - 1, f"Node id {count - 1}")
+        require_memory(
+            8 * count,
+            f"A graph of {plural(count, 'node')}",
+            argument="num_nodes",
+            cause="from_edges keeps the ids it is given, so the largest id sets the node count.",
+            fixes=[Fix("Let load number the nodes", "graph = wb.load(np.stack([src, dst]))")],
+        )
+        labels = None if names.get(t) is None else _read_names(names[t], count)
+        nodes[t] = NodeSet(t, count, labels, Attributes.read(node_data.get(t), count, "node_data"))
+
+    edges = []
+    for e, (sources, targets) in ends.items():
+        count, shape = len(sources.values), (nodes[e.src].count, nodes[e.dst].count)
+        require_edges_fit(dtype, count)
+        data = Attributes.read(edge_data.get(e), count, "edge_data")
+        weight, time = weights.get(e, data.get(data.weight_name or "")), times.get(e)
+        columns_of = _copy_on_gpu if _stay_on_gpu(sources, targets, weight, time) else _copy_to_host
+        copied = columns_of(sources.values, targets.values, weight, time, compact_dtype(max(shape)))
+        edges.append(EdgesFromGpu.of(EdgeSet(e, shape, *copied, data)))
+    return Parts(list(nodes.values()), edges, dtype, [n for ids in columns for n in ids.notes])
+
+
+def require_edges_fit(dtype: np.dtype[Any], count: int) -> None:
+    """Edge ids and row pointers share the id dtype, so the edge count must fit it too."""
+    require_fit(dtype, count, f"The count of {plural(count, 'edge')}")
+
+
+def _read_ends(src: Any, dst: Any) -> dict[EdgeType, tuple[Ids, Ids]]:
+    if isinstance(src, Mapping) != (dst is None) or (dst is None and not src):
+        raise refusal(
+            "invalid-argument",
+            "Pass src and dst, or one dict {(src_type, relation, dst_type): (src, dst)}.",
+            argument="dst",
+        )
+    ends = {}
+    for key, pair in (src if dst is None else {PLAIN_EDGE: (src, dst)}).items():
+        if not (isinstance(key, tuple) and len(key) == 3 and len(pair) == 2):
+            message = f"The entry {key!r} must be (src_type, relation, dst_type): (src, dst)."
+            raise refusal("invalid-argument", message, argument="src")
+        sources, targets = _read_end(pair[0], "src"), _read_end(pair[1], "dst")
+        if len(sources.values) != len(targets.values):
+            message = f"src has {len(sources.values):,} ids, but dst has {len(targets.values):,}."
+            raise refusal("invalid-argument", message, argument="dst")
+        ends[EdgeType(*map(str, key))] = (sources, targets)
+    return ends
+
+
+def _read_end(values: Any, argument: str) -> Ids:
+    return Ids(values, values.dtype) if is_gpu_vector(values, "i") else read_ids(values, argument)
+
+
+def _stay_on_gpu(src: Ids, dst: Ids, weights: Any, times: Any) -> bool:
+    """Whether all that a draw reads is there, and fit for it. The host's checks see to the rest."""
+    columns = {"i": [src.values, dst.values], "biuf": [weights], "if": [times]}
+    return all(
+        column is None or (is_gpu_vector(column, kinds) and len(column) == len(src.values))
+        for kinds, listed in columns.items()
+        for column in listed
+    )
+
+
+def _copy_on_gpu(src: Array, dst: Array, weights: Any, times: Any, dtype: Any) -> Columns:
+    return (
+        src.astype(dtype),
+        dst.astype(dtype),
+        None if weights is None else weights.astype(_weight_dtype(weights)),
+        None if times is None else times.astype(times.dtype.kind + "8"),
+    )
+
+
+def _copy_to_host(src: Array, dst: Array, weights: Any, times: Any, dtype: Any) -> Columns:
+    count = len(src)
+    sources, targets = np.empty(count, dtype), np.empty(count, dtype)
+    with progress("Copying edges", count, "edge") as advance:
+        for part in chunks(count):
+            sources[part], targets[part] = on_host(src[part]), on_host(dst[part])
+            advance(part.stop - part.start)
+    return (
+        frozen(sources),
+        frozen(targets),
+        None if weights is None else _read_weights(weights, count),
+        None if times is None else read_times(times, count, "times"),
+    )
+
+
+def _common_dtype(columns: list[Ids]) -> np.dtype[Any]:
+    """Keep the integer dtype given; an unsigned one becomes the signed dtype that holds it."""
+    given = [ids.given_dtype for ids in columns if ids.given_dtype is not None]
+    common = np.result_type(np.int8, *given) if given else np.dtype(np.int64)
+    return common if common.kind == "i" else np.dtype(np.int64)
+
+
+def _count_nodes(
+    node_type: str, ends: Mapping[EdgeType, tuple[Ids, Ids]], size: Any, names: Any, data: Any
+) -> int:
+    columns = [
+        (argument, ids.values)
+        for edge_type, pair in ends.items()
+        for argument, end, ids in zip(("src", "dst"), edge_type[::2], pair, strict=True)
+        if end == node_type and len(ids.values)
+    ]
+    if size is None:  # a node table may list isolated nodes past the largest id
+        tables = [names, *(c for _, c in data.items())] if hasattr(data, "items") else [names]
+        lengths = [len(table) for table in tables if hasattr(table, "__len__")]
+        size = max([0, *lengths[:1], *(int(ids.max()) + 1 for _, ids in columns)])
+    if not isinstance(size, int | np.integer) or size < 0:
+        message = f"num_nodes is {size!r}, but must be a whole number from 0 up."
+        raise refusal("invalid-argument", message, argument="num_nodes")
+    size = int(size)
+    for argument, ids in columns:
+        if len(rows := outside(ids, size)):
+            ids = on_host(ids)
+            raise refusal(
+                "id-out-of-range",
+                f"{argument} holds {listing(ids[rows])}, but the graph has {id_range(size)}.",
+                cause="They would fit as 1-based ids."
+                if ids.min() > 0 and ids.max() == size
+                else "",
+                argument=argument,
+                edge_ids=rows,
+            )
+    return size
+
+
+def _read_names(values: Any, count: int) -> Array:
+    names = read_column(values, count, "names")
+    if names.ndim != 1:
+        message = f"names has shape {names.shape}, but needs one number or text for each node."
+        raise refusal("invalid-argument", message, argument="names")
+    return names
+
+
+def _read_weights(values: Any, count: int) -> Array:
+    weights = read_column(values, count, "weights")
+    if count and (weights.ndim != 1 or weights.dtype.kind not in "biuf"):
+        raise refusal(
+            "invalid-weights",
+            f"weights is {weights.dtype} of shape {weights.shape}, but needs one number an edge.",
+            argument="weights",
+        )
+    return frozen(weights, _weight_dtype(weights))
+
+
+def _weight_dtype(weights: Array) -> Any:
+    return np.float32 if weights.dtype == np.float32 else np.float64
+
+
+def merge(node_sets: Sequence[NodeSet], edge_sets: Sequence[EdgeSet]) -> tuple[NodeSet, EdgeSet]:
+    """Number the nodes type after type. Columns survive where every type has them."""
+    starts = pointers(np.array([nodes.count for nodes in node_sets])).tolist()
+    total, start_of = starts[-1], {n.type: s for n, s in zip(node_sets, starts, strict=False)}
+    stored = compact_dtype(total)
+    src = np.concatenate([e.src.astype(stored) + start_of[e.type.src] for e in edge_sets])
+    dst = np.concatenate([e.dst.astype(stored) + start_of[e.type.dst] for e in edge_sets])
+    return (
+        NodeSet(PLAIN_NODE, total, _names(node_sets), _data(node_sets, "node_type")),
+        EdgeSet(
+            PLAIN_EDGE,
+            (total, total),
+            frozen(src),
+            frozen(dst),
+            joined([edges.weights for edges in edge_sets]),
+            joined([edges.times for edges in edge_sets]),
+            _data(edge_sets, "edge_type"),
+        ),
+    )
+
+
+def joined(columns: Sequence[Array | None]) -> Array | None:
+    """Concatenate columns, or return None unless all exist and are of one kind."""
+    present = [column for column in columns if column is not None]
+    if len(present) < len(columns) or len({(c.dtype.kind, c.shape[1:]) for c in present}) > 1:
+        return None
+    return frozen(np.concatenate(present))
+
+
+def _names(node_sets: Sequence[NodeSet]) -> Array | None:
+    if len(node_sets) == 1:
+        return node_sets[0].names
+    names = [
+        f"{nodes.type} {name}"
+        for nodes in node_sets
+        for name in (range(nodes.count) if nodes.names is None else nodes.names)
+    ]
+    return frozen(np.array(names, dtype=object))
+
+
+def _data(sets: Sequence[NodeSet] | Sequence[EdgeSet], type_column: str) -> Attributes:
+    columns = {name: joined([s.data.get(name) for s in sets]) for name in sets[0].data}
+    if len(sets) > 1:
+        columns[type_column] = frozen(np.repeat(np.arange(len(sets)), [s.count for s in sets]))
+    return Attributes({name: column for name, column in columns.items() if column is not None})
+
+
+def read_nodes(values: Any, sets: Mapping[str, NodeSet], node_type: str, argument: str) -> Ids:
+    """Read ids of one node type. The range is checked before any cast; the values are int64."""
+    nodes = sets[node_type]
+    plain = len(sets) == 1
+
+    def fix(label: str, code: str, ids: Array, as_type: str = node_type) -> Fix:
+        settings = {"seeds": ids.tolist() if plain else {as_type: ids.tolist()}}
+        return Fix(label, code, settings if argument == "seeds" else {})
+
+    def by_name(names: Array) -> Iterator[Fix]:
+        if nodes.names is not None and names.ndim == 1 and (found := nodes.find(names)).min() >= 0:
+            yield fix("Read them as node names", f"{argument} = graph.ids_of({argument})", found)
+
+    try:
+        ids = read_ids(values, argument)
+    except WorkbenchError as error:
+        names = np.atleast_1d(as_array(values))
+        if names.dtype.kind == "U" and (lookups := tuple(by_name(names))):
+            named = replace(error.report[0], cause="These are node names.", fixes=lookups)
+            raise WorkbenchError(Report([named])) from None
+        raise
+    rows = outside(ids.values, nodes.count)
+    if not len(rows):
+        return replace(ids, values=ids.values.astype(np.int64))
+
+    code, causes, fixes = "id-out-of-range", [], [*by_name(ids.values)]
+    if fixes:
+        causes.append("Every one is a node's name; the graph numbers its nodes from 0.")
+    if int(ids.values.min()) >= 1 and int(ids.values.max()) == nodes.count:
+        causes.append("They would fit as 1-based ids.")
+        fixes.append(
+            fix("Count from 0", f"{argument} = np.asarray({argument}) - 1", ids.values - 1)
+        )
+    for other in sets.values():
+        if not len(outside(ids.values, other.count)):
+            code = "wrong-node-type"
+            causes.append(f"They would fit the node type {other.type!r}.")
+            line = f"{argument} = {{{other.type!r}: ids}}"
+            fixes.append(fix(f"Use them as {other.type} ids", line, ids.values, other.type))
+    if argument == "seeds" and len(kept := np.delete(ids.values, rows)):
+        line = f"seeds = [s for s in seeds if 0 <= s < {nodes.count}]"
+        fixes.append(fix("Leave them out", line, kept))
+    owner = "the graph" if plain else f"the node type {node_type!r}"
+    raise refusal(
+        code,
+        f"{argument} holds {listing(ids.values[rows])}, but {owner} has {id_range(nodes.count)}.",
+        cause=" ".join(causes),
+        fixes=fixes,
+        argument=argument,
+        node_type=node_type,
+        rows=rows,
+        nodes=ids.values[rows],
+    )

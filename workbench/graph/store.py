@@ -5,27 +5,314 @@ arrays, indexes included, so nothing is read, verified or computed until it is u
 with far fewer edges than nodes is indexed on first use instead.
 """
 
-from collections.abc import Callable, Hashable, Mapping
+import json
+import mmap
+import os
+import struct
+import zlib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, partial
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import cache, lru_cache, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from time import time as now
+from typing import Any, BinaryIO, NamedTuple
+from uuid import UUID
 from weakref import WeakKeyDictionary
 
-from workbench._reading import MALFORMED
-from workbench.findings import Diagnostic, Fix, Report, finding, refusal
-from workbench.graph.arrays import Array
-from workbench.graph.attributes import Attributes
-from workbench.graph.chunking import progress
-from workbench.graph.container import Entry, Reader, Writer, damaged, is_store, writing
+import numpy as np
+
+from workbench._files import MALFORMED, MOST_DEPTH, parse_json, replacing
+from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
+from workbench.findings.limits import memory_limit
+from workbench.graph.arrays import Array, Deferred, OnFirstUse, chunks, frozen, progress
+from workbench.graph.attributes import Attributes, parse_date
 from workbench.graph.core import Graph
-from workbench.graph.deferred import Deferred, OnFirstUse
-from workbench.graph.ids import as_id_dtype
+from workbench.graph.ids import DIRECTIONS, Direction, EdgeType, as_id_dtype, outside
 from workbench.graph.index import Index
-from workbench.graph.redundancy import are_whole
+from workbench.graph.randomness import below
 from workbench.graph.sets import Derived, EdgeSet, NodeSet
-from workbench.graph.types import DIRECTIONS, Direction, EdgeType
+
+
+def are_whole(
+    shape: tuple[int, int], src: Array, dst: Array, indexes: Iterable[tuple[Direction, Index]]
+) -> bool:
+    """Whether every end is a node, and every index holds just these edges."""
+    total = 0
+    for part in chunks(len(src)):
+        if len(outside(src[part], shape[0])) or len(outside(dst[part], shape[1])):
+            return False
+        total += _digest(np.arange(part.start, part.stop), src[part], dst[part])
+    return all(_holds(index, direction, total) for direction, index in indexes)
+
+
+def _holds(index: Index, direction: Direction, total: int) -> bool:
+    indptr, count = index.indptr, len(index.neighbors)
+    if indptr[0] != 0 or indptr[-1] != count or (indptr[1:] < indptr[:-1]).any():
+        return False
+    for part in chunks(count):
+        centers = indptr.searchsorted(np.arange(part.start, part.stop), side="right") - 1
+        ends = centers, index.neighbors[part]
+        total -= _digest(index.edge_ids[part], *(ends[::-1] if direction == "in" else ends))
+    return total % 2**64 == 0
+
+
+def _digest(edge_ids: Array, src: Array, dst: Array) -> int:
+    hashes = below(2**52, 0, below(2**52, 0, edge_ids, src), dst)
+    return int(hashes.sum(dtype=np.uint64))
+
+
+_PLAIN = (str, int, float, bool, type(None))
+_KINDS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "tuple": (tuple, list, tuple),
+    "set": (set, list, set),
+    "frozenset": (frozenset, list, frozenset),
+    "dict": (dict, lambda value: [*map(list, value.items())], dict),
+    "array": (np.ndarray, np.ndarray.tolist, np.array),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "time": (time, time.isoformat, time.fromisoformat),
+    "datetime64": (np.datetime64, str, parse_date),
+    "decimal": (Decimal, str, Decimal),
+    "uuid": (UUID, str, UUID),
+}
+"""Each kind's class, and the ways to and from its parts."""
+
+
+def encode_objects(column: Array, name: str) -> bytes:
+    """Return the values of the column called ``name``, or refuse one that would not come back."""
+
+    def plain(value: Any, depth: int) -> Any:
+        if isinstance(value, _PLAIN):
+            return value
+        if depth > MOST_DEPTH:
+            raise unkept(f"a value nested more than {MOST_DEPTH} levels deep")
+        if isinstance(value, list):
+            return [plain(item, depth + 1) for item in value]
+        if type(value).__name__ in ("NAType", "NaTType"):  # missing, in pandas
+            return None
+        for kind, (cls, to_parts, _) in _KINDS.items():
+            if isinstance(value, cls):
+                return {kind: plain(to_parts(value), depth)}
+        if isinstance(value, np.integer | np.floating | np.bool_):
+            return value.item()
+        raise unkept(f"a {type(value).__name__}")
+
+    def unkept(what: str) -> WorkbenchError:
+        return refusal(
+            "invalid-argument",
+            f"The column {name!r} holds {what}, which a store cannot keep.",
+            cause="A store holds numbers, text, dates and containers of them, and never a pickle.",
+            fixes=[Fix("Turn the column into text", "column = [str(value) for value in column]")],
+        )
+
+    return json.dumps(plain(column.ravel().tolist(), 0), separators=(",", ":")).encode()
+
+
+def decode_objects(text: bytes, shape: tuple[int, ...]) -> Array:
+    def rebuild(tagged: dict[str, Any]) -> Any:
+        ((kind, parts),) = tagged.items()
+        return _KINDS[kind][2](parts)
+
+    values = json.loads(text, object_hook=rebuild)
+    return frozen(np.fromiter(values, dtype=object, count=len(values)).reshape(shape))
+
+
+VERSION = 1
+MAGIC = b"\x89WBGRAPH"
+HEADER = struct.Struct("<8sQQI")
+ALIGNMENT = 64
+PLAIN_KINDS = "biufcmMSU"
+
+SETTLED_SECONDS = 2
+"""A file's times are coarse, so one that changed this lately may change again and not show it."""
+
+Entry = dict[str, Any]
+"""Where an array lies: its ``dtype``, ``shape``, ``offset`` and ``bytes``."""
+
+
+def is_store(path: str | os.PathLike[str]) -> bool:
+    """Whether ``path`` is a file that starts as a store does. It may still be damaged."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
+def damaged(path: Path, reason: str) -> WorkbenchError:
+    return refusal(
+        "unreadable-file",
+        f"The store {path} is damaged: {reason}.",
+        cause="A copy or a download may have been cut short or corrupted.",
+        fixes=[Fix("Copy it again, or load the graph's source and save that", "graph.save(path)")],
+    )
+
+
+class Writer:
+    """Appends arrays to a new file. Their entries go wherever the caller likes in ``manifest``."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        self.manifest: dict[str, Any] = {"version": VERSION, "checksums": []}
+        file.write(bytes(HEADER.size))
+
+    def add(self, name: str, array: Array) -> Entry:
+        plain = array.dtype.kind in PLAIN_KINDS
+        data = array.ravel().view(np.uint8).data if plain else encode_objects(array, name)
+        self.file.write(bytes(-self.file.tell() % ALIGNMENT))
+        offset = self.file.tell()
+        self.file.write(data)
+        self.manifest["checksums"].append([name, offset, len(data), zlib.crc32(data)])
+        dtype = array.dtype.str if plain else "json"
+        return {"dtype": dtype, "shape": array.shape, "offset": offset, "bytes": len(data)}
+
+    def finish(self) -> None:
+        text, offset = json.dumps(self.manifest).encode(), self.file.tell()
+        self.file.write(text)
+        self.file.seek(0)
+        self.file.write(HEADER.pack(MAGIC, offset, len(text), zlib.crc32(text)))
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Writer]:
+    """Write beside ``path``, and take its place only once the file is complete."""
+    with replacing(path, "a graph store", is_store) as file:
+        yield (writer := Writer(file))
+        writer.finish()
+
+
+@lru_cache(maxsize=64)
+def _verified_in(*identity: int) -> set[tuple[int, int]]:
+    """Return the places found whole in a file. A process may open it again for every batch."""
+    return set()
+
+
+class Reader:
+    """A mapped store. The mapping lasts as long as any array from it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().absolute()
+        if not is_store(self.path):
+            raise refusal("unreadable-file", f"There is no graph store at {path}.")
+        with self.path.open("rb") as file:
+            self._status = status = os.fstat(file.fileno())
+            self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        # In a store that memory cannot hold, reading ahead would only evict pages in use.
+        self._usual_advice = "MADV_RANDOM" if status.st_size > memory_limit() else "MADV_NORMAL"
+        self._advise(self._usual_advice)
+        self._verified: set[tuple[int, int]] = set()
+        if now() - status.st_ctime > SETTLED_SECONDS:
+            identity = status.st_dev, status.st_ino, status.st_ctime_ns, *self.stamp
+            self._verified = _verified_in(*identity)
+        try:
+            self.manifest = self._read_manifest()
+            self._checksums = {
+                (int(offset), int(size)): (name, checksum)
+                for name, offset, size, checksum in self.manifest.get("checksums", [])
+            }
+        except WorkbenchError:
+            raise
+        except MALFORMED as error:
+            raise damaged(self.path, f"its manifest cannot be read ({error})") from error
+
+    def _read_manifest(self) -> dict[str, Any]:
+        size = len(self._mapping)
+        if size < HEADER.size:
+            raise damaged(self.path, f"it is truncated to {size} bytes")
+        _, offset, length, checksum = HEADER.unpack_from(self._mapping)
+        if size < offset + length:
+            raise damaged(self.path, f"it is truncated to {size:,} of {offset + length:,} bytes")
+        if self._crc32(offset, length) != checksum:
+            raise damaged(self.path, "its manifest fails its checksum")
+        manifest = parse_json(self._mapping[offset : offset + length])
+        if (version := int(manifest["version"])) > VERSION:
+            raise refusal(
+                "unreadable-file",
+                f"The store {self.path} is of version {version}, "
+                f"but this workbench reads stores up to version {VERSION}.",
+                cause="A newer workbench wrote it.",
+                fixes=[Fix("Upgrade the workbench")],
+            )
+        return manifest
+
+    @property
+    def has_checksums(self) -> bool:
+        return "checksums" in self.manifest
+
+    def verify(self) -> None:
+        """Read every array, even one that was whole before, and refuse a damaged one."""
+        self._verified.clear()
+        for place in self._checksums:
+            self._verify(place)
+
+    def array(self, entry: Entry, rows: int) -> Deferred:
+        """Return an array that must have that many rows. It is read-only."""
+        shape, place = tuple(entry["shape"]), (entry["offset"], entry["bytes"])
+        if shape[:1] != (rows,) or not all(type(n) is int and n >= 0 for n in (*shape, *place)):
+            raise ValueError(f"shape {entry['shape']} in place of {rows:,} rows")
+        if self.has_checksums and place not in self._checksums:
+            raise ValueError(f"no checksum for the array at byte {place[0]:,}")
+        mapped = np.frombuffer(self._mapping, np.uint8, place[1], place[0])
+        if entry["dtype"] == "json":
+            return Deferred(np.dtype(object), shape, partial(self._decode, place, mapped, shape))
+        if (dtype := np.dtype(entry["dtype"])).kind not in PLAIN_KINDS:
+            raise ValueError(f"an array of {dtype}")
+        return Deferred(dtype, shape, partial(self._read, place, mapped.view(dtype).reshape(shape)))
+
+    @property
+    def stamp(self) -> tuple[int, int]:
+        """The file's size and time, which are the same from every machine that shares it."""
+        return self._status.st_size, self._status.st_mtime_ns
+
+    def is_current(self) -> bool:
+        """Whether the path still names the file that is mapped."""
+        return self.path.exists() and os.path.samestat(self._status, self.path.stat())
+
+    def _read(self, place: tuple[int, int], mapped: Array) -> Array:
+        self._verify(place)
+        return mapped
+
+    def _decode(self, place: tuple[int, int], text: Array, shape: tuple[int, ...]) -> Array:
+        self._verify(place)
+        try:
+            return decode_objects(text.tobytes(), shape)
+        except MALFORMED as error:
+            raise damaged(self.path, "a column of text cannot be read") from error
+
+    def _verify(self, place: tuple[int, int]) -> None:
+        if self._mapping.size() < len(self._mapping):  # to read past the end kills the process
+            raise damaged(self.path, "it was truncated while it was open")
+        if self.has_checksums and place not in self._verified:
+            name, checksum = self._checksums[place]
+            if self._crc32(*place) != checksum:
+                raise damaged(self.path, f"its array {name!r} fails its checksum")
+            self._verified.add(place)
+
+    def _crc32(self, offset: int, size: int) -> int:
+        checksum, data = 0, memoryview(self._mapping)[offset : offset + size]
+        self._advise("MADV_SEQUENTIAL")
+        try:
+            with progress("Verifying", len(data), "B", shown_from=2**28) as advance:
+                for part in chunks(len(data), 2**24):
+                    checksum = zlib.crc32(data[part], checksum)
+                    self._advise("MADV_DONTNEED", offset + part.start, offset + part.stop)
+                    advance(part.stop - part.start)
+        finally:
+            self._advise(self._usual_advice)
+        return checksum
+
+    def _advise(self, advice: str, start: int = 0, stop: int | None = None) -> None:
+        """Tell the system how the pages will be used, where it takes such advice."""
+        start -= start % mmap.PAGESIZE
+        if hasattr(mmap, advice):
+            self._mapping.madvise(
+                getattr(mmap, advice), start, (stop or len(self._mapping)) - start
+            )
+
 
 __all__ = ["is_store", "read_store", "reference_to", "reopen", "store_of", "write_store"]
 

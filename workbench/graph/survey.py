@@ -10,8 +10,8 @@ import numpy as np
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, pair_keys
+from workbench.graph.ids import DIRECTIONS, Direction, EdgeType
 from workbench.graph.sets import EdgeSet, NodeSet
-from workbench.graph.types import DIRECTIONS, Direction, EdgeType
 
 if TYPE_CHECKING:
     from workbench.graph.core import Graph

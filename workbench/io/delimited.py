@@ -7,32 +7,275 @@ which is what keeps a large edge list small and ``007`` apart from ``7``.
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from workbench.findings import SourceLine
+from workbench.findings import Diagnostic, Fix, SourceLine, finding
+from workbench.findings.catalogue.entry import Severity
 from workbench.findings.limits import require_memory
-from workbench.findings.words import byte_size, plural
-from workbench.io import skipping
-from workbench.io.comments import apply_comments
+from workbench.findings.words import byte_size, listing, plural
 from workbench.io.files import open_text, unreadable
-from workbench.io.graphlearn import apply_typed_header
-from workbench.io.layout import TAG, Layout, find_layout
-from workbench.io.options import Options
-from workbench.io.saved_arrays import refuse_long_edge_index
-from workbench.io.sizes import require_mostly_rows
-from workbench.io.skipping import Remarks
-from workbench.io.table import SKIP_BAD_ROWS, Cells, Header, Table
-from workbench.io.tidying import BOM, Tidier, delimiter_of
+from workbench.io.layout import (
+    SPACES,
+    TAG,
+    Layout,
+    apply_comments,
+    apply_typed_header,
+    comment_pattern,
+    find_layout,
+    is_sure_header,
+    split,
+)
+from workbench.io.options import Options, option_fix
+from workbench.io.roles import refuse_long_edge_index
+from workbench.io.table import (
+    SKIP_BAD_ROWS,
+    BadRows,
+    Cells,
+    Header,
+    Table,
+    flat,
+    require_mostly_rows,
+)
 from workbench.io.values import compact, is_blank, joined
+
+Result = TypeVar("Result")
+
+_LISTED = 5
+
+
+class Remark(NamedTuple):
+    """What is said of some lines. ``text`` has a place for them, as "lines 4 and 9 of a.csv"."""
+
+    text: str
+    severity: Severity = "warning"
+    fixes: tuple[Fix, ...] = ()
+    code: str = "skipped-lines"
+
+
+TITLE = Remark("Skipped {}, above the table.", "note")
+DOUBTFUL_TITLE = TITLE._replace(severity="warning")
+COMMENT = Remark("Skipped comments among the rows, on {}.", "note")
+DOUBTFUL_COMMENT = Remark(
+    "Skipped {} for the comment mark in front, though the columns fit the table.",
+    fixes=(option_fix("Read such lines as rows", comment=False),),
+)
+HEADER = Remark("Skipped {}, where the header stands again.", "note")
+OTHER_HEADER = Remark(
+    "Read {} as a row, though it has the header's names in another order.",
+    fixes=(Fix("If a second table begins there, give both the same order of columns"),),
+    code="read-as",
+)
+RULE = Remark("Skipped {}, a rule of dashes.", "note")
+RAGGED = Remark("Skipped {}, for having more or fewer values than the table has columns.")
+STRAY_QUOTE = Remark("Kept the quotes on {} as text: they enclose no cell.", "note", code="read-as")
+SWALLOWING_QUOTE = Remark(
+    "A quote opens on {}, and takes what look like further rows into one value.",
+    fixes=(Fix("If it is a stray quote, remove it"),),
+    code="read-as",
+)
+
+
+class Remarks:
+    """Counts the lines that each remark is about, and keeps the first few."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[Remark]()
+        self._lines: dict[Remark, list[SourceLine]] = {}
+
+    def add(self, remark: Remark, locate: Callable[[], SourceLine]) -> None:
+        self._counts[remark] += 1
+        if self._counts[remark] <= _LISTED:
+            self._lines.setdefault(remark, []).append(locate())
+
+    def findings(self, origin: str) -> Iterator[Diagnostic]:
+        for remark, lines in self._lines.items():
+            count = self._counts[remark]
+            where = _spell("line", [line.line for line in lines], count)
+            yield finding(
+                remark.code,
+                remark.text.format(f"{where} of {origin}"),
+                severity=remark.severity,
+                fixes=remark.fixes,
+                source=lines[0],
+                count=count,
+            )
+
+
+def skipping_bad_rows(table: Table, options: Options, read: Callable[[], Result]) -> Result:
+    """Call ``read``. If that is asked for, drop the rows that it refuses and call it again."""
+    while True:
+        known = len(table.notes)
+        try:
+            return read()
+        except BadRows as error:
+            if not options.skip_bad_rows:
+                raise
+            table.notes[known:] = [_skipped(table, np.flatnonzero(error.flags), error.report[0])]
+            table.keep(~error.flags)
+            if table.from_text:  # a Total row made text of a column of integers
+                table.columns = [compact(c) if c.type == pa.string() else c for c in table.columns]
+
+
+def _skipped(table: Table, rows: np.ndarray, refused: Diagnostic) -> Diagnostic:
+    lines = [table.locate(row) for row in rows[:_LISTED].tolist()]
+    numbers = [line.line for line in lines if line]
+    noun, numbers = ("line", numbers) if numbers else ("row", table.first_rows(rows[:_LISTED]))
+    message = f"Skipped {_spell(noun, numbers, len(rows))} of {table.origin}."
+    return finding(
+        "skipped-lines",
+        message,
+        severity="warning",
+        cause=refused.message,
+        source=lines[0],
+        count=len(rows),
+    )
+
+
+def _spell(noun: str, numbers: list[int], count: int) -> str:
+    """
+    >>> _spell("line", [4], 1), _spell("row", [4, 9], 1200)
+    ('line 4', 'rows 4, 9 and 1,198 more')
+    """
+    more = [f"{count - len(numbers):,} more"] * (count > len(numbers))
+    return f"{noun}{'s' * (count > 1)} {listing([*map(str, numbers), *more], most=_LISTED + 1)}"
+
+
+BOM = "\ufeff"
+
+_QUOTED = r'(?<![^\n\t ,;|])(?P<quoted>"(?:[^"]|"")*")'
+_RULE = r"\n(?=.*---)[-+: \t,;|]+(?=\n)"
+
+
+class Tidier:
+    """One block. Its lines keep their numbers; ``number`` is that of the line before it.
+
+    Each pattern runs only if a quick search says that it may match.
+    """
+
+    def __init__(
+        self, path: Path, layout: Layout, number: int, text: str, remarks: Remarks
+    ) -> None:
+        self._path, self._layout, self._number, self._remarks = path, layout, number, remarks
+        self._text = f"\n{text}\n"
+
+    def tidy(self) -> str:
+        separator, marks = self._layout.separator, self._layout.marks
+        if self._layout.header_line:
+            self._find_more_headers([name for name in self._layout.header or () if name])
+        self._text = self._text.replace(BOM, "").replace("\x1a", "")
+        if '"' in self._text:
+            self._mend_quotes()
+        self._skip_comments()
+        self._replace(_RULE, partial(self._skip, RULE), "---")
+        self._replace(r'\n(?:""|[ \t,;|])+(?=\n)', "\n", "\n ", "\n\t", f"\n{separator}", '\n""')
+        if separator == SPACES:
+            self._replace(r"(?<![ \t])[ \t]++# .*", "", *{"#"} & {*marks})
+            self._replace(r"\t", " ", "\t")
+            self._replace("  +", " ", "  ")
+            return self._text.replace("\n ", "\n").replace(" \n", "\n")
+        self._replace(f'{re.escape(separator)} +(?=")', separator, f'{separator} "')
+        return self._text.replace(separator, delimiter_of(self._layout))
+
+    def _replace(self, pattern: str, by: str | Callable[[re.Match[str]], str], *hints: str) -> None:
+        """Replace what stands outside quoted values."""
+        if not any(hint[-1] in self._text and hint in self._text for hint in set(hints)):
+            return
+        if '"' in self._text or callable(by):
+            self._text = re.sub(
+                f"{_QUOTED}|{pattern}" if '"' in self._text else pattern,
+                lambda found: found[0] if found.lastgroup else by(found) if callable(by) else by,
+                self._text,
+            )
+        else:
+            self._text = re.sub(pattern, by, self._text)
+
+    def _line(self, found: re.Match[str]) -> SourceLine:
+        number = self._number + found.string.count("\n", 0, found.start() + 1)
+        return SourceLine(str(self._path), number, found[0].strip(f"\n{BOM}")[:200])
+
+    def _skip(self, remark: Remark, found: re.Match[str]) -> str:
+        self._remarks.add(remark, partial(self._line, found))
+        return "\n" * found[0].startswith("\n")
+
+    def _find_more_headers(self, names: list[str]) -> None:
+        """Exports that were joined each bring a header, maybe quoted or in another letter case."""
+        separator, own = self._layout.separator, [*map(flat, names)]
+
+        def judge(found: re.Match[str]) -> str:
+            row = split(found[0][1:], separator)
+            if (cells := [flat(cell) for cell in row if cell]) == own:
+                return self._skip(HEADER, found)
+            if found[0].startswith(BOM) and is_sure_header(row):
+                line, problem = self._line(found), "begins a second table, with other columns."
+                raise unreadable(self._path, problem, line=line.line, text=line.text)
+            if sorted(cells) == sorted(own):
+                self._remarks.add(OTHER_HEADER, partial(self._line, found))
+            return found[0]
+
+        self._replace(f"{BOM}.*", judge, BOM)
+        if max(names, key=len, default="\n").lower() in self._text.lower():
+            name, gap = "|".join(map(re.escape, names)), rf'["\t {re.escape(separator)}]*+'
+            only_names = f"(?i:{gap}(?:(?:{name}){gap}){{{len(names)}}})"
+            line = f"{only_names}|{re.escape(self._layout.header_line)}"
+            self._replace(rf"\n(?:{line})(?=\n)", judge, "\n")
+
+    def _skip_comments(self) -> None:
+        remark_on, marks = lru_cache(self._remark_on), self._layout.marks
+
+        def judge(found: re.Match[str]) -> str:
+            return self._skip(remark, found) if (remark := remark_on(found[0][1:])) else found[0]
+
+        self._replace(rf"\n{comment_pattern(marks)}.*", judge, *marks)
+
+    def _remark_on(self, line: str) -> Remark | None:
+        if not self._layout.is_comment(line):
+            return None
+        return DOUBTFUL_COMMENT if self._layout.may_be_row(line) else COMMENT
+
+    def _mend_quotes(self) -> None:
+        """Find whole rows with a quote that does not enclose its cell.
+
+        Between tabs it is text, as such files seldom quote. Elsewhere it may open a long value.
+        """
+        if len(self._layout.separator) > 1:
+            return
+        gap = re.escape(self._layout.separator)
+        row = rf"[^{gap}\n]*+(?:{gap}[^{gap}\n]*+){{{self._layout.width - 1}}}"
+        is_tabs = self._layout.separator == "\t"
+        stray = r'"(?!(?:[^"\t\n]|"")*+" *[\t\n])' if is_tabs else r'"(?:[^"\n]|"")*+\n'
+        pattern = rf"\n(?=(?:.*{gap})?{stray}){row}(?=\n+(?:{row}\n|[#%]|\Z))"
+
+        def mend(found: re.Match[str]) -> str:
+            if not is_tabs:
+                if found[0].count('"') % 2:
+                    self._remarks.add(SWALLOWING_QUOTE, partial(self._line, found))
+                return found[0]
+            self._remarks.add(STRAY_QUOTE, partial(self._line, found))
+            return "\n" + "\t".join(map(_as_text, found[0][1:].split("\t")))
+
+        self._text = re.sub(pattern, mend, self._text)
+
+
+def delimiter_of(layout: Layout) -> str:
+    """Return the one byte that stands between cells once a block is tidy."""
+    return layout.separator if len(layout.separator.encode()) == 1 else "\t"
+
+
+def _as_text(cell: str) -> str:
+    is_quoted = re.fullmatch(r'"(?:[^"]|"")*" *', cell)
+    return cell if is_quoted or '"' not in cell else '"{}"'.format(cell.replace('"', '""'))
+
 
 BLOCK = 2**22
 LONGEST_LINE = 2**24
@@ -115,11 +358,11 @@ def _read_top(path: Path, lines: list[str], layout: Layout, remarks: Remarks) ->
     for number, line in enumerate(lines[: layout.start]):
         place = partial(SourceLine, str(path), number + 1, line[:200])
         if number in layout.titles:
-            remarks.add(skipping.TITLE if layout.header else skipping.DOUBTFUL_TITLE, place)
+            remarks.add(TITLE if layout.header else DOUBTFUL_TITLE, place)
         elif layout.is_comment(line):
             comments.append(line)
             if not layout.header_line and TAG.match(line) and layout.may_be_row(line):
-                remarks.add(skipping.DOUBTFUL_COMMENT, place)
+                remarks.add(DOUBTFUL_COMMENT, place)
     return comments
 
 
@@ -186,7 +429,7 @@ class _Blocks:
                 cause="An edge list has one edge a line, and the same columns on every line.",
                 fixes=[SKIP_BAD_ROWS],
             )
-        remarks.add(skipping.RAGGED, lambda: line)
+        remarks.add(RAGGED, lambda: line)
 
     def _rows(self, number: int, text: str, *, strict: bool) -> Iterator[tuple[SourceLine, int]]:
         """Yield each row's line, which pyarrow does not count, and its number of values."""

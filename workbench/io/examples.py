@@ -7,8 +7,8 @@ import numpy as np
 
 from workbench.findings import one_of, refusal
 from workbench.findings.limits import require_memory
-from workbench.graph import Graph
-from workbench.graph.counters import Purpose, permutation, read_whole, stream, uniform
+from workbench.graph.core import Graph
+from workbench.graph.randomness import Purpose, permutation, read_whole, stream, uniform
 
 
 def _tiny() -> Graph:
@@ -58,7 +58,7 @@ def _shop() -> Graph:
 def _from_networkx(generator: str) -> Graph:
     import networkx
 
-    from workbench.io.loading import load  # whose messages name the examples
+    from workbench.io.load import load
 
     return load(getattr(networkx, generator)())
 

@@ -1,13 +1,16 @@
 """What ``load`` was asked for, and what a reader hands back."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from workbench.findings import Diagnostic, Fix, refusal
-from workbench.graph import Graph
-from workbench.graph.arrays import Array
+from workbench.findings.words import listing
+from workbench.graph.arrays import Array, frozen
+from workbench.graph.attributes import Attributes, read_times
+from workbench.graph.core import Graph
+from workbench.graph.sets import EdgeSet
 
 Pick = str | int | bool | None
 """A column: its name, its position from 0, False for none, or None to go by the header."""
@@ -118,3 +121,36 @@ def option_fix(label: str, **options: Any) -> Fix:
     """Make the fix that loads the source again with these keywords."""
     keywords = ", ".join(f"{name}={value!r}" for name, value in options.items())
     return Fix(label, f"wb.load(source, {keywords})", options)
+
+
+def promote(graph: Graph, options: Options) -> Graph:
+    """Make the named edge attributes the weights and the times, on the types that have them."""
+    if options.weight is None and options.time is None:
+        return graph
+    known = sorted({name for edges in graph.edge_sets.values() for name in edges.data})
+    for argument, name in (("weight", options.weight), ("time", options.time)):
+        if name is not None and name is not False and name not in known:
+            has = listing(map(repr, known)) or "no attribute"
+            message = f"{argument} is {name!r}, but the edges have {has}."
+            raise refusal("invalid-argument", message, argument=argument)
+    edge_sets = [_promoted(e, options.weight, options.time) for e in graph.edge_sets.values()]
+    return Graph(graph.node_sets.values(), edge_sets, graph.id_dtype, graph.notes)
+
+
+def _promoted(edges: EdgeSet, weight: Pick, time: Pick) -> EdgeSet:
+    columns = {
+        name: column[:, 0] if column.shape[1:] == (1,) else column
+        for name, column in edges.data.items()
+        if name in (weight, time)
+    }
+    weights = None if weight is False else edges.weights
+    times = None if time is False else edges.times
+    if (column := columns.get(str(weight))) is not None:
+        if column.ndim > 1 or column.dtype.kind not in "biuf":
+            message = f"weight is {weight!r}, which does not hold one number an edge."
+            raise refusal("invalid-weights", message, argument="weight")
+        weights = frozen(column, np.float32 if column.dtype == np.float32 else np.float64)
+    if (column := columns.get(str(time))) is not None:
+        times = read_times(column, edges.count, "time")
+    rest = Attributes({name: c for name, c in edges.data.items() if name not in columns})
+    return replace(edges, weights=weights, times=times, data=rest, cache={})

@@ -1,16 +1,122 @@
 """Which column is which: by keyword, else by header, and by place only where that is safe."""
 
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workbench.findings import Fix, WorkbenchError, finding, refusal
+from workbench.findings import Diagnostic, Fix, WorkbenchError, finding, refusal
 from workbench.findings.words import listing, plural
-from workbench.io import headers
+from workbench.graph.arrays import Array
 from workbench.io.options import ROLES, Options, option_fix
-from workbench.io.saved_arrays import other_layout
-from workbench.io.table import Cells, Table
-from workbench.io.values import every, joined, matches, to_numpy
+from workbench.io.table import (
+    RELATION_WORDS,
+    ROLE_WORDS,
+    TRIPLE_HEADS,
+    VALUE_WORDS,
+    Cells,
+    Table,
+    flat,
+    is_index,
+    lone_end,
+    named_ends,
+)
+from workbench.io.values import composed, every, first, joined, matches, to_numpy
+
+_TOO_MANY_FOR_CHANCE = 5
+_TOO_LONG_FOR_A_ROW = 2**15
+_FRACTION = r"^[-+]?\d*[.,]\d*[1-9]"
+
+
+class OtherLayout(NamedTuple):
+    problem: str
+    """Follows the file's name."""
+    fix: Fix
+    likely: bool = True
+    """False where far more edge lists look so than files in that layout."""
+
+
+def other_layout(table: Table, free: list[int]) -> OtherLayout | None:
+    """Return another way to read a text table whose ``free`` columns have no role yet."""
+    if not table.from_text or len(free) < 3 or table.num_rows < 2:
+        return None
+    return _edge_index(table, free) or _row_numbers(table, free) or _times_first(table, free)
+
+
+def refuse_long_edge_index(path: Path, lines: Sequence[str]) -> None:
+    """Refuse it by its first lines: a table with a column for each edge takes minutes to read."""
+    rows = [line for line in lines if line.strip() and not line.startswith("#")]
+    if not 0 < len(rows) <= 2 or len(rows[0]) < _TOO_LONG_FOR_A_ROW:
+        return
+    if all(re.fullmatch(r"[\d.e+ \t,;|]+", row) for row in rows):
+        message = f"{path.name} has rows of thousands of numbers, as an edge_index does."
+        raise refusal("ambiguous-file", message, fixes=[_by_columns(rows[0])])
+
+
+def _edge_index(table: Table, free: list[int]) -> OtherLayout | None:
+    """A row of sources over a row of destinations, and maybe rows of weights and times."""
+    if table.num_rows >= len(free) or len(free) < len(table.columns):
+        return None
+    rows = [[str(cell) for cell in cells[:2].to_pylist()] for cells in table.columns[:100]]
+    if not all(_is_whole(cell) for row in rows for cell in row):
+        return None
+    line = source.text if (source := table.locate(0)) else ""
+    problem = f"has {table.num_rows} rows of {len(free):,} values, as an edge_index does"
+    return OtherLayout(problem, _by_columns(line, table.num_rows))
+
+
+def _is_whole(cell: str) -> bool:
+    return bool(re.fullmatch(r"\d+(\.\d*)?(e\+\d+)?", cell)) and float(cell).is_integer()
+
+
+def _by_columns(line: str, rows: int = 2) -> Fix:
+    delimiter = next((f", delimiter={mark!r}" for mark in ",;|" if mark in line), "")
+    dtype = "" if "." in line or rows > 2 else ", dtype=int"
+    array = f"np.loadtxt(source{delimiter}{dtype})"
+    call = f"wb.load({array})" if rows == 2 else f"wb.load({array}.T, src=0, dst=1)"
+    return Fix("Read each column as an edge", call)
+
+
+def _row_numbers(table: Table, free: list[int]) -> OtherLayout | None:
+    index, src, dst = (table.columns[position] for position in free[:3])
+    if free[0] or not _counts_from(0, index):
+        return None
+    if pc.any(matches(dst[:1000].cast(pa.string()), _FRACTION)).as_py():
+        return None
+    is_path = _counts_from(1, src[:-1])  # 0 1, 1 2, 2 3: the commonest made-up graph
+    return OtherLayout(
+        "counts its rows in column 0, as the index that pandas writes does",
+        option_fix("Skip the row numbers", src=free[1], dst=free[2]),
+        src.type == dst.type and (not is_path or _are_alike(src, dst)),
+    )
+
+
+def _times_first(table: Table, free: list[int]) -> OtherLayout | None:
+    times, src, dst = (table.columns[position] for position in free[:3])
+    if table.num_rows < _TOO_MANY_FOR_CHANCE or {times.type, src.type, dst.type} != {pa.int64()}:
+        return None
+    head = to_numpy(times[:1000])
+    if (head[1:] <= head[:-1]).any() or not _are_alike(src, dst):
+        return None
+    problem = f"only rises in column {free[0]}, as a row number or a time does"
+    return OtherLayout(problem, option_fix("Take the next two columns", src=free[1], dst=free[2]))
+
+
+def _are_alike(src: Cells, dst: Cells) -> bool:
+    """Whether two columns share most of their values, as the ends of edges do."""
+    sources, targets = ({*cells[:1000].to_pylist()} for cells in (src, dst))
+    return 2 * len(sources & targets) > len(sources | targets)
+
+
+def _counts_from(start: int, cells: Cells) -> bool:
+    if cells.type != pa.int64() or cells[-1].as_py() != start + len(cells) - 1:
+        return False
+    return np.array_equal(to_numpy(cells), np.arange(start, start + len(cells)))
+
 
 Roles = dict[str, int]
 """The position of the column that plays each role."""
@@ -29,12 +135,12 @@ def find_roles(table: Table, options: Options) -> Roles:
             message = f"{role} and {other} both name {table.called(roles[role])}."
             raise refusal("invalid-argument", message, argument=role)
 
-    names = [headers.flat(name) for name in table.header or ()]
+    names = [flat(name) for name in table.header or ()]
     ends = _named_ends(table, roles)
     roles |= ends
-    words = dict(headers.ROLE_WORDS)
-    if "src" in ends and names and names[ends["src"]] in headers.TRIPLE_HEADS:
-        words["edge_type"] += headers.RELATION_WORDS
+    words = dict(ROLE_WORDS)
+    if "src" in ends and names and names[ends["src"]] in TRIPLE_HEADS:
+        words["edge_type"] += RELATION_WORDS
     for role, choices in words.items():
         found = (names.index(word) for word in choices if word in names)
         position = next((p for p in found if p not in roles.values()), None)
@@ -48,7 +154,7 @@ def find_roles(table: Table, options: Options) -> Roles:
 def _named_ends(table: Table, roles: Roles) -> Roles:
     """Return the ends that the format or the header settles, beside those that are given."""
     wanted = [role for role in ("src", "dst") if role not in roles]
-    pairs = [(0, 1)] if table.ends_first else headers.named_ends(table.header or ())
+    pairs = [(0, 1)] if table.ends_first else named_ends(table.header or ())
     taken = set(roles.values())
     if len(wanted) == 2:
         pairs = [pair for pair in pairs if not taken & set(pair)]
@@ -58,7 +164,7 @@ def _named_ends(table: Table, roles: Roles) -> Roles:
             return {"src": pairs[0][0], "dst": pairs[0][1]}
     elif wanted and len(pairs) == 1 and len(free := set(pairs[0]) - taken) == 1:
         return {wanted[0]: free.pop()}
-    lone = {role: set(headers.lone_end(table.header or (), role)) - taken for role in wanted}
+    lone = {role: set(lone_end(table.header or (), role)) - taken for role in wanted}
     return {role: found.pop() for role, found in lone.items() if len(found) == 1}
 
 
@@ -66,14 +172,14 @@ def _placed_ends(table: Table, roles: Roles) -> Roles:
     """Give the ends that are still open to the first free columns, if nothing speaks against it."""
     wanted = [role for role in ("src", "dst") if role not in roles]
     free = [p for p in range(len(table.columns)) if p not in roles.values()]
-    if table.header and len(free) > len(wanted) and headers.is_index(table.header[free[0]]):
+    if table.header and len(free) > len(wanted) and is_index(table.header[free[0]]):
         free = free[1:]
     if len(free) < len(wanted):
         raise _no_edge_list(table, "no two of its columns can be the ends")
     ends = dict(zip(wanted, free, strict=False))
     pair = (roles | ends)["src"], (roles | ends)["dst"]
     if table.header:
-        values = [p for p in ends.values() if headers.flat(table.header[p]) in headers.VALUE_WORDS]
+        values = [p for p in ends.values() if flat(table.header[p]) in VALUE_WORDS]
         if len(free) > len(wanted) or values:
             columns = listing(map(repr, table.header), most=8)
             raise _ambiguous(table, f"has the columns {columns}, and names no ends", pair)
@@ -177,3 +283,116 @@ def _other_sheets(table: Table) -> list[Fix]:
 
 def _subject(table: Table) -> str:
     return table.origin.replace("the ", "The ", 1) if table.origin[:4] == "the " else table.origin
+
+
+def require_first_edge(table: Table, options: Options, src: Cells, dst: Cells) -> None:
+    """Refuse a first row that could as well be a header."""
+    is_open = table.from_text and table.header is None and options.header is None
+    if is_open and len(src) >= 3 and (reason := _like_a_header(src, dst)):
+        fixes = [
+            option_fix("It is a header", header=True),
+            option_fix("It is an edge", header=False),
+        ]
+        problem = f"could be an edge or a header: {reason}."
+        raise table.refuse("ambiguous-file", 0, problem, fixes=fixes, argument="header")
+
+
+def doubts(table: Table, options: Options, src: Cells, dst: Cells) -> Iterator[Diagnostic]:
+    """Yield a warning for ids that have only one reading, but may not be what was meant."""
+    if not table.from_text or len(src) < 3:
+        return
+    ends = joined([src, dst])
+    if table.header is None and options.src is None and ends.type == pa.int64():
+        low, high = pc.min_max(ends).as_py().values()
+        if table.num_rows > 20 * (high - low + 1) ** 2:
+            yield finding(
+                "read-as",
+                f"The first two columns of {table.origin} were read as the ends, but they hold "
+                f"only {low} to {high}, as features would.",
+                severity="warning",
+                fixes=[Fix("Name the ends", "wb.load(source, src=..., dst=...)")],
+            )
+    if ends.type == pa.string():
+        is_word = pc.invert(pc.ascii_is_decimal(ends))
+        if (at := first(matches(ends, r"^#(N/A|[A-Z/0]+[!?])$"))) >= 0:
+            message = f"{table.origin} has the spreadsheet error {ends[at]} among its ids."
+            where, cause = table.locate(at % len(src)), "It was kept as a node's name."
+            yield finding("read-as", message, severity="warning", cause=cause, source=where)
+            return
+        if 0 < len(words := ends.filter(is_word)) <= min(20, len(ends) // 3):
+            yield finding(
+                "read-as",
+                f"The ids in {table.origin} are whole numbers, but for "
+                f"{listing(map(repr, pc.unique(words).to_pylist()))}.",
+                severity="warning",
+                cause="Each was kept as a node's name. It may be a missing value, or a footer.",
+                source=table.locate(first(is_word) % len(src)),
+            )
+
+
+def _like_a_header(src: Cells, dst: Cells) -> str | None:
+    if (ends := joined([src, dst])).type == pa.string():
+        top = joined([src[:2], dst[:2]]).cast(pa.string())
+        if every(matches(top, r"\d")) or first(pc.ascii_is_decimal(top[::2])) >= 0:
+            return None  # a number is no column's name, nor is n1 above n3
+        ends = composed(ends)
+        uses = pc.is_in(ends, pa.array([ends[0].as_py(), ends[len(src)].as_py()]))
+        copies = pc.and_(pc.equal(src, src[0]), pc.equal(dst, dst[0]))  # joined files repeat it
+        if pc.sum(uses).as_py() == 2 * pc.sum(copies).as_py() < len(ends):
+            return "its names appear in no other row"
+    elif (src[0].as_py(), dst[0].as_py()) == (0, 1):
+        if pc.min(joined([src[1:], dst[1:]])).as_py() > 2:
+            return "no other row has such small ids, and pandas heads unnamed columns so"
+    elif dst[0].as_py() == len(dst) - 1:
+        largest = pc.max(joined([src[1:], dst[1:]])).as_py()
+        if src[0].as_py() in (largest, largest + 1):
+            return "it also counts the nodes and the edges under it"
+    return None
+
+
+_TOTAL = r"(?i)^(.* )?((sub)?tota(l|ls|le|al)|all|sum|summe|gesamt(ergebnis|summe)?)( général)?:?$"
+_NUMBER = r"^[-+]?[0-9][0-9.,' ]*$"
+_MOST_ROWS = 3
+_GLIMPSE = 10
+"""A table is searched only if so many of its first and last rows give cause."""
+
+
+def refuse_footer(table: Table, options: Options, ids: Sequence[Cells], used: Cells = None) -> None:
+    """Refuse rows that seem to sum the others up, unless they are said to be data.
+
+    ``ids`` are the table's columns of ids. A name that is ``used`` elsewhere is a node's.
+    """
+    if options.keep_footer or not table.from_text or not table.num_rows:
+        return
+    glimpse = [joined([column[:_GLIMPSE], column[_GLIMPSE:][-_GLIMPSE:]]) for column in ids]
+    if not _footer_rows(glimpse).any() or not (flags := _footer_rows(ids)).any():
+        return
+    row = int(np.flatnonzero(flags)[-1])
+    cells = [str(column[row].as_py()) for column in ids]
+    label = next((cell for cell in cells if not re.match(_NUMBER, cell)), None)
+    others = joined([*(column.filter(~flags) for column in ids), *([] if used is None else [used])])
+    if label is not None and pc.index(others.cast(pa.string()), label).as_py() < 0:
+        kind = "an edge" if len(ids) == 2 else "a node"
+        raise table.refuse(
+            "ambiguous-file",
+            row,
+            f"could be {kind} or a total: no ordinary row names {label!r}.",
+            bad=flags,
+            fixes=[option_fix(f"Read it as {kind}", keep_footer=True)],
+            argument="keep_footer",
+        )
+
+
+def _footer_rows(ids: Sequence[Cells]) -> Array:
+    """Flag the rows that are called a total, and stand last or have a number beside that word.
+
+    So too a few last rows, if they alone have numbers where the others have words, or the reverse.
+    """
+    text = [column.cast(pa.string()) for column in ids]
+    is_number = np.column_stack([to_numpy(matches(column, _NUMBER)) for column in text])
+    is_total = np.any([to_numpy(matches(column, _TOTAL)) for column in text], axis=0)
+    is_total[:-1] &= is_number[:-1].any(axis=1)
+    is_odd = (is_number != is_number[0]).any(axis=1)
+    odd = int(is_odd.sum())
+    are_last = 0 < odd <= _MOST_ROWS and 2 * odd < len(is_odd) and is_odd[-odd:].all()
+    return is_total | (is_odd & are_last)

@@ -1,7 +1,10 @@
 """From cells to numbers and attributes. Whatever a number would change stays text."""
 
 import re
+import unicodedata
+import warnings
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from itertools import compress
 from typing import Any
 
@@ -12,6 +15,7 @@ import pyarrow.compute as pc
 from workbench.findings import Fix, WorkbenchError, finding
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array
+from workbench.graph.ids import read_ids
 from workbench.io.options import option_fix
 from workbench.io.table import Cells, Table
 
@@ -240,3 +244,155 @@ def _as_text(cells: Cells) -> Cells:
     except pa.ArrowException:  # lists, structs and raw bytes
         values = [None if value is None else str(value) for value in cells.to_pylist()]
         return pa.chunked_array([values], pa.string())
+
+
+_ISO = Fix("Write the dates year first, as 2024-01-31, or parse them and load the DataFrame")
+_EITHER_ORDER = [
+    option_fix("The day comes first", day_first=True),
+    option_fix("The month comes first", day_first=False),
+]
+
+
+def read_time_column(table: Table, position: int, day_first: bool | None = None) -> Array:
+    """Return one time for each row. Dates with a time zone become UTC."""
+    cells = table.columns[position]
+    is_text = cells.type == pa.string()
+    missing = pc.is_null(cells, nan_is_null=True)
+    if is_text:
+        missing = pc.or_(missing, pc.is_in(cells, pa.array(MISSING)))
+    if (row := first(missing)) >= 0:
+        problem = f"has no time in {table.called(position)}."
+        raise table.refuse("invalid-times", row, problem, bad=missing, argument="time")
+    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+        return to_numpy(cells)
+    if is_text and not every(matches(cells[:1], r"^\s*[-+]?[\d, ]*\.?[\d,]*([eE][-+]?\d+)?\s*$")):
+        return _read_dates(table, position, cells, day_first)
+    return to_numpy(read_numbers(table, position, "time"))
+
+
+def _read_dates(table: Table, position: int, cells: Cells, day_first: bool | None) -> Array:
+    import pandas as pd
+
+    text = pd.Series(to_numpy(cells)).str.strip()
+    formats = _formats(text[0], day_first)
+    tried = [pd.to_datetime(text, format=f, utc=True, errors="coerce") for f in formats]
+    readings = [dates.dt.tz_localize(None).to_numpy() for dates in tried if dates.notna().all()]
+    if readings and (readings[0] == readings[-1]).all():
+        return readings[0]
+    if readings:
+        code, row = "ambiguous-file", int((readings[0] != readings[-1]).argmax())
+        problem, bad, fixes = "could have the day first or the month", None, _EITHER_ORDER
+    else:
+        bad = min((dates.isna().to_numpy() for dates in tried), key=lambda flags: flags.sum())
+        code, row, fixes = "invalid-times", int(bad.argmax()), [_ISO]
+        form = "a form that the whole column shares"
+        if day_first is not None:
+            form += f", with the {'day' if day_first else 'month'} first"
+        problem = f"is no number, and no date in {form}"
+    problem = f"has {text[row]!r} in {table.called(position)}, which {problem}."
+    raise table.refuse(code, row, problem, bad=bad, fixes=fixes, argument="time")
+
+
+def _formats(date: str, day_first: bool | None) -> list[str]:
+    """Return the formats that a column which begins with this date may have."""
+    from pandas.tseries.api import guess_datetime_format
+
+    if date[:4].isdecimal() and date[4:5] == "-":
+        return ["ISO8601"]
+    orders = (False,) if date[:4].isdecimal() else (False, True)
+    with warnings.catch_warnings(action="ignore"):  # pandas warns when it overrules dayfirst
+        guesses = [guess_datetime_format(date, dayfirst=order) for order in orders]
+    formats = [guess for guess in dict.fromkeys(guesses) if guess and "%Y" in guess]
+    if day_first is not None:
+        order = r"%d\1%m" if day_first else r"%m\1%d"
+        formats = [re.sub(r"^%[dm](\W+)%[dm]", order, guess) for guess in formats]
+    return formats or ["ISO8601"]
+
+
+_WHOLE_FLOAT = r"^-?\d+([.,]0+|\.\d+e\+\d\d)$"
+"""How pandas, a spreadsheet and ``np.savetxt`` write an id that has been a float."""
+_R_NUMBER = r"^(0|-?[1-9]\d*|\d(\.\d+)?e\+\d\d)$"
+"""R writes 100000 as 1e+05, among ids that it writes in full."""
+_SPREADSHEET_FLOAT = r"^\d[.,]\d+E\+\d\d$"
+
+
+def read_keys(table: Table, position: int, argument: str) -> Cells:
+    """Return the ids in a column, or refuse a row that has none."""
+    cells, called = table.columns[position], table.called(position)
+    missing = pc.is_null(cells, nan_is_null=True)
+    if cells.type == pa.string():
+        missing = pc.or_kleene(missing, pc.equal(cells, ""))
+    if (row := first(missing)) >= 0:
+        raise table.refuse(
+            "unreadable-file", row, f"has no id in {called}.", bad=missing, argument=argument
+        )
+
+    if pa.types.is_floating(cells.type):
+        return pa.chunked_array([read_ids(to_numpy(cells), argument).values])
+    if pa.types.is_integer(cells.type) or pa.types.is_decimal(cells.type):
+        try:
+            return cells.cast(pa.int64())
+        except pa.ArrowInvalid:  # past 2**63, so they are names
+            return cells.cast(pa.string())
+    if pa.types.is_nested(cells.type) or pa.types.is_boolean(cells.type):
+        problem = f"has {cells.type} in {called}, but an id is a whole number or text."
+        raise table.refuse("id-not-integer", 0, problem, argument=argument)
+    if "binary" in str(cells.type):
+        names = [value.decode(errors="backslashreplace") for value in cells.to_pylist()]
+        return pa.chunked_array([names], pa.string())
+    text = cells.cast(pa.string())
+    return _without_floats(table, position, text, argument) if table.from_text else text
+
+
+def _without_floats(table: Table, position: int, text: Cells, argument: str) -> Cells:
+    """Read ``7.0`` as 7 where a whole column is written so, unless digits may be lost already."""
+    rounded = first(matches(text, _SPREADSHEET_FLOAT))
+
+    def all_match(pattern: str) -> bool:
+        return all(every(matches(part, pattern)) for part in (text[:16], text))
+
+    if rounded < 0 and (
+        all_match(_WHOLE_FLOAT) or (all_match(_R_NUMBER) and first(matches(text, "e")) >= 0)
+    ):
+        spellings = pc.unique(text)
+        numbers = [Decimal(spelling.replace(",", ".")) for spelling in spellings.to_pylist()]
+        if any(number != int(number) for number in numbers):
+            return text
+        unsafe = [s for s, number in zip(spellings, numbers, strict=True) if abs(number) >= 2**53]
+        if not unsafe:
+            integers = pa.chunked_array([[int(number) for number in numbers]], pa.int64())
+            return integers.take(pc.index_in(text, spellings))
+        rounded = pc.index(text, unsafe[0]).as_py()
+    if rounded >= 0:
+        raise table.refuse(
+            "id-precision-loss",
+            rounded,
+            f"has the id {text[rounded].as_py()} in {table.called(position)}.",
+            cause="It has been a float, so its last digits may be lost. Spreadsheets do this.",
+            fixes=[Fix("Export the ids again, as text or as integers")],
+            argument=argument,
+        )
+    return text
+
+
+def composed(cells: Cells) -> Cells:
+    """Return text in the composed form (NFC): the same object, if it was so already."""
+    if cells.type != pa.string():
+        return cells
+    accented = pc.unique(cells.filter(pc.invert(pc.string_is_ascii(cells)))).to_pylist()
+    if not (old := [text for text in accented if not unicodedata.is_normalized("NFC", text)]):
+        return cells
+    new = pa.array([unicodedata.normalize("NFC", text) for text in old])
+    return pc.coalesce(new.take(pc.index_in(cells, pa.array(old))), cells)
+
+
+def one_spelling(cells: Cells, listed: Cells) -> Cells:
+    """Give each name one spelling: the one ``listed``, else its only one, else the composed one."""
+    forms, listed_forms = composed(cells), composed(listed)
+    if forms is cells and listed_forms is listed:
+        return cells
+    counts = pc.value_counts(composed(pc.unique(cells)))
+    twofold = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    spelled = pc.if_else(pc.is_in(forms, twofold), forms, cells)
+    spelled = pc.coalesce(listed.take(pc.index_in(forms, listed_forms)), spelled)
+    return pc.if_else(pc.is_in(cells, listed), cells, spelled)

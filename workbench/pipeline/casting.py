@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.findings import refusal
 from workbench.findings.words import listing
-from workbench.graph import Edges, Nodes
+from workbench.graph.elements import Edges, Nodes
 from workbench.graph.ids import as_array, cast_ids, read_ids
 from workbench.pipeline.rows import Columns, pick, require_exact
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from workbench._late import late
 from workbench.findings.words import aligned, byte_size, plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen
+from workbench.graph.core import Graph
+from workbench.graph.ids import pick_node_type
 from workbench.graph.sets import NodeSet
-from workbench.graph.types import pick_node_type
 from workbench.pipeline.counting import BatchCounts, Counts
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.engine import Sample, sample
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
 from workbench.graph.store import read_store
 
 

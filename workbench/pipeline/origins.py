@@ -12,10 +12,8 @@ from types import CodeType, FrameType
 from typing import Any
 
 from workbench.findings import SourceLine
-from workbench.usercode.frames import PACKAGE, shown_name
-from workbench.usercode.program import statement_at
-from workbench.usercode.stages import missing_assignment
-from workbench.usercode.syntax import Script
+from workbench.usercode.program import PACKAGE, shown_name, statement_at
+from workbench.usercode.syntax import Script, missing_assignment
 
 
 @dataclass(eq=False)

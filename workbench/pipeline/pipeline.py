@@ -10,7 +10,7 @@ from typing import Any
 from workbench._late import late
 from workbench.engine.drawing import as_graph
 from workbench.findings import refusal
-from workbench.graph.counters import read_whole
+from workbench.graph.randomness import read_whole
 from workbench.pipeline.casting import read_dtype
 from workbench.pipeline.origins import origin_here
 from workbench.pipeline.outline import outline

@@ -12,7 +12,7 @@ import numpy as np
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
-from workbench.graph.lookup import read_nodes
+from workbench.graph.sets import read_nodes
 from workbench.pipeline.casting import cast_row
 from workbench.pipeline.coverage import COVERAGE, check_coverage, given_twice
 from workbench.pipeline.outline import outline

@@ -17,8 +17,8 @@ from workbench.engine.parsing import read_request
 from workbench.engine.request import Request
 from workbench.engine.schemes.table import require_drawable
 from workbench.findings import refusal
-from workbench.graph import Graph
-from workbench.graph.counters import read_whole
+from workbench.graph.core import Graph
+from workbench.graph.randomness import read_whole
 from workbench.graph.store import store_of
 from workbench.pipeline.costs import Profile, Totals
 from workbench.pipeline.counting import BatchJob, count_batches

@@ -10,7 +10,7 @@ from itertools import count
 from workbench.findings import Diagnostic, Report, SourceLine, WorkbenchError, finding
 from workbench.pipeline.origins import Origin
 from workbench.pipeline.rows import Columns
-from workbench.usercode.frames import is_library, shown_name
+from workbench.usercode.program import is_library, shown_name
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,12 +8,10 @@ import numpy as np
 
 from workbench.findings import Report, WorkbenchError, refusal
 from workbench.findings.words import plural
-from workbench.graph import Nodes
 from workbench.graph.arrays import Array, frozen
-from workbench.graph.counters import Purpose, stream
-from workbench.graph.ids import as_array, read_ids
-from workbench.graph.traversal import Traversal
-from workbench.graph.types import PLAIN_NODE
+from workbench.graph.elements import Nodes
+from workbench.graph.ids import PLAIN_NODE, as_array, read_ids
+from workbench.graph.randomness import Purpose, Traversal, stream
 from workbench.pipeline.origins import Origin
 from workbench.pipeline.rows import Columns, pick, read_row
 from workbench.pipeline.running import Run, Stage, diagnose

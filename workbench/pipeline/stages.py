@@ -11,10 +11,11 @@ import numpy as np
 from workbench._forking import cached_property
 from workbench.engine import Sample, sample
 from workbench.engine.links import sample_links
-from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
-from workbench.graph.counters import Purpose, permutation, stream
+from workbench.graph.core import Graph
+from workbench.graph.elements import Edges
 from workbench.graph.ids import as_array
+from workbench.graph.randomness import Purpose, permutation, stream
 from workbench.pipeline.casting import cast_row
 from workbench.pipeline.rows import Columns, Row, pick, read_row, stack
 from workbench.pipeline.running import Run, Stage

@@ -11,7 +11,7 @@ from workbench._late import late
 from workbench.engine import Sample
 from workbench.findings import Diagnostic, Report, SourceLine
 from workbench.findings.words import plural
-from workbench.graph import Edges, Nodes
+from workbench.graph.elements import Edges, Nodes
 from workbench.graph.ids import dtype_name
 from workbench.registry import ask
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from workbench.engine.conventions import conventions
 from workbench.findings import WorkbenchError, one_of
-from workbench.graph.counters import read_whole
+from workbench.graph.randomness import read_whole
 from workbench.job.batch.plan import read_loader
 from workbench.pipeline.loader_trace import trace_plan
 from workbench.pipeline.pipeline import Pipeline

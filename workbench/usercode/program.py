@@ -3,17 +3,128 @@
 import ast
 import inspect
 import linecache
-from collections.abc import Iterable, Iterator
+import re
+import sys
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import PurePosixPath
+from types import FrameType
 from typing import Any
 
 from workbench._forking import cached_property
 from workbench.registry import packages
-from workbench.usercode.frames import Frame, Traceback, is_library
-from workbench.usercode.names import Names, is_parameter
-from workbench.usercode.syntax import Script, Spot
-from workbench.usercode.values import look_up
+from workbench.usercode.syntax import Names, Script, Spot, is_parameter
+
+PACKAGE = __file__.removesuffix("frames.py")[: -len("usercode/")]
+"""The folder of the workbench itself."""
+
+_LIBRARY = r"""
+    (site|dist)-packages/ | (^|/)lib/python\d | /Lib/ | ^<frozen | \.p[xy][ix]$
+    | /({packages})\.\w+\.[^/]*$  # a module generated in the temporary folder, as PyG's layers are
+    | (^|/)({packages})/(_\w+|data\w*|graphbolt|loader|nn|sampl\w+|utils)/
+"""
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    line: int
+    function: str
+    text: str = ""
+    marked: str = ""
+    """The expression that Python 3.11 and later underline."""
+    variables: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """Empty, unless the exception itself is at hand."""
+    source: str = field(default="", compare=False)
+    """The whole file or cell, likewise."""
+
+    @property
+    def path(self) -> str:
+        return self.file.replace("\\", "/")
+
+    @property
+    def is_users(self) -> bool:
+        return not is_library(self.file)
+
+
+@dataclass(frozen=True)
+class Traceback:
+    """An error's text and its frames, outermost first. Those of a worker process come last."""
+
+    message: str
+    frames: tuple[Frame, ...]
+
+    @property
+    def user_frames(self) -> list[Frame]:
+        return [frame for frame in self.frames if frame.is_users]
+
+    @property
+    def library_frames(self) -> list[Frame]:
+        return [frame for frame in self.frames if not frame.is_users]
+
+    def passes_through(self, folder: str) -> bool:
+        return any(f"/{folder}/" in f"/{frame.path}" for frame in self.library_frames)
+
+
+def is_library(path: str) -> bool:
+    pattern = _LIBRARY.format(packages="|".join(sorted(packages())))
+    return path.startswith(PACKAGE) or bool(re.search(pattern, path.replace("\\", "/"), re.VERBOSE))
+
+
+def live_frame(frame: FrameType, line: int, marked: str = "") -> Frame:
+    """Describe a frame of this process, with its variables and its source."""
+    file, variables = frame.f_code.co_filename, ChainMap(dict(frame.f_locals), frame.f_globals)
+    text, source = linecache.getline(file, line).strip(), "".join(linecache.getlines(file))
+    return Frame(file, line, frame.f_code.co_name, text, marked, variables, source)
+
+
+def shown_name(file: str) -> str:
+    """Name a notebook's cell as its tracebacks do, and leave a file's path alone."""
+    shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
+    label = shell and shell.compile.format_code_name(file)
+    return " ".join(label) if label else file
+
+
+_HOLDERS = ("_buffers", "_parameters", "_modules", "_store", "_mapping")
+"""Where torch's ``Module`` and PyG's ``Data`` keep their attributes."""
+
+
+def look_up(node: ast.AST, variables: Mapping[str, Any]) -> Any:
+    """Return the value of ``name``, ``name.attribute``, ``name[key]`` or a literal; else None."""
+    match node:
+        case ast.Name(name):
+            return variables.get(name)
+        case ast.Attribute(owner, name):
+            return attribute(look_up(owner, variables), name)
+        case ast.Subscript(owner, index):
+            items, key = look_up(owner, variables), look_up(index, variables)
+            if type(items) in (list, tuple):
+                items = dict(enumerate(items))
+            return items.get(key) if type(items) is dict and type(key) in (int, str) else None
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError):
+        return None
+
+
+def attribute(owner: Any, name: str) -> Any:
+    """Return what an object stores under a name, or None."""
+    if type(owner) is dict:
+        return owner.get(name)
+    holders = (inspect.getattr_static(owner, holder, None) for holder in _HOLDERS)
+    for holder in holders:
+        if holder is not None and (found := attribute(holder, name)) is not None:
+            return found
+    found = inspect.getattr_static(owner, name, None)
+    return None if inspect.isdatadescriptor(found) else found
+
+
+def name_of(variables: Mapping[str, Any], fits: Callable[[Any], bool]) -> str | None:
+    """Return the first variable whose value fits. IPython's ``_`` and ``_7`` do not count."""
+    names = [name for name in variables if not name.startswith("_") and fits(variables[name])]
+    return names[0] if names else None
 
 
 class Program:

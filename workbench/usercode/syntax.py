@@ -6,6 +6,7 @@ import ast
 import json
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
@@ -226,3 +227,93 @@ def _as_pasted(text: str) -> tuple[str, int]:
     indents = re.findall(r"^([ \t]*)[^\s#]", text, re.MULTILINE)
     outer = sorted({indent for indent in ["", *indents] if indents and indent < indents[0]})
     return "".join(f"{indent}if ...:\n" for indent in outer) + text, len(outer)
+
+
+class Names:
+    """An index of a script, or of a notebook's cells in the order they ran."""
+
+    def __init__(self, scripts: list[Script]) -> None:
+        self._order = {script: number for number, script in enumerate(scripts)}
+        self.imports: dict[str, str] = {}
+        """The full name behind each name that is imported."""
+        self.functions: dict[str, Spot] = {}
+        self.calls: dict[str, list[Spot]] = defaultdict(list)
+        self._returns: dict[Spot | None, list[Spot]] = defaultdict(list)
+        self._targets: dict[str, dict[Spot | None, list[Spot]]] = defaultdict(dict)
+        for script in scripts:
+            for spot in script.spots:
+                self._add(spot)
+
+    def _add(self, spot: Spot) -> None:
+        node = spot.node
+        if spot.is_a(ast.Import | ast.ImportFrom):
+            package = f"{node.module}." if spot.is_a(ast.ImportFrom) else ""
+            for alias in node.names:
+                name = alias.name if alias.asname else alias.name.partition(".")[0]
+                self.imports[alias.asname or name] = package + name
+        elif spot.is_a(Function):
+            self.functions[node.name] = spot
+        elif spot.is_a(ast.Call):
+            self.calls[spot.called].append(spot)
+        elif spot.is_a(ast.Return) and node.value:
+            self._returns[spot.function].append(spot.at(node.value))
+        elif spot.is_a(ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
+            self._targets[spot.text].setdefault(spot.function, []).append(spot)
+
+    def returned(self, name: str) -> list[Spot]:
+        """Return what the function of that name returns."""
+        return self._returns[self.functions[name]] if name in self.functions else []
+
+    def binding(self, use: Spot) -> Spot | None:
+        """Return the target that last gave a name or an attribute its value."""
+        by_function, function = self._targets[use.text], use.function
+        for target in reversed(by_function.get(function, ())):
+            if self._position(target) < self._position(use):
+                return target
+        if not function or is_parameter(use):
+            return None
+        if use.is_a(ast.Name):
+            return by_function[None][-1] if None in by_function else None
+        others = [targets[-1] for owner, targets in by_function.items() if owner != function]
+        return others[-1] if others else None  # self.graph, set in another method
+
+    def _position(self, spot: Spot) -> tuple[int, int, int]:
+        node = spot.statement.node
+        return self._order[spot.script], node.lineno, node.col_offset
+
+
+def is_parameter(name: Spot) -> bool:
+    arguments = ast.walk(name.function.node.args) if name.function else ()
+    return any(isinstance(arg, ast.arg) and arg.arg == name.text for arg in arguments)
+
+
+BATCHING = {"batch", "padded_batch", "bucket_batch_by_length"}
+STAGES = BATCHING | {
+    *("shuffle", "map", "flat_map", "filter", "repeat", "skip", "take"),
+    *("zip", "concat", "rename", "project", "sync_wait", "cast", "sample"),
+}
+"""The methods that return a new dataset, of MindSpore or of a ``Pipeline``."""
+
+
+def start_of(chain: Spot) -> Spot:
+    """Strip the operations off a chain."""
+    while chain.called in STAGES and chain.receiver:
+        chain = chain.receiver
+    return chain
+
+
+def end_of(stage: Spot) -> Spot:
+    """Return the whole chain that a stage is part of."""
+    return [stage, *(call for call in stage.around(ast.Call) if start_of(call) == start_of(stage))][
+        -1
+    ]
+
+
+def missing_assignment(call: Spot) -> str | None:
+    """Return a call whose result is thrown away as the assignment that was meant."""
+    if not (call.is_a(ast.Call) and call.parent.is_a(ast.Expr)):
+        return None
+    target = start_of(call) if start_of(call) != call else call.argument(0)  # as in prepare(ds)
+    if target and target.is_a(ast.Name | ast.Attribute | ast.Subscript):
+        return f"{target.text} = {ast.unparse(call.node)}"
+    return None

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from workbench.engine import Sample
 from workbench.engine.comparison import compare
 from workbench.findings import Report, refusal
-from workbench.graph.types import EdgeTypeName
+from workbench.graph.ids import EdgeTypeName
 from workbench.views.palette import INK, QUIET, SEVERITIES
 from workbench.views.scene import View, scene_of
 from workbench.views.scene.marks import Marks

@@ -6,8 +6,8 @@ from typing import Any
 
 from workbench.findings import Diagnostic
 from workbench.findings.words import listing, plural
-from workbench.graph import Graph
-from workbench.graph.deferred import outline_of
+from workbench.graph.arrays import outline_of
+from workbench.graph.core import Graph
 from workbench.graph.sets import EdgeSet, NodeSet
 
 SURVEYED_EDGES = 3_000_000

@@ -8,8 +8,7 @@ import numpy as np
 
 from workbench.findings.words import byte_size, number, plural
 from workbench.graph.arrays import Array, compact_dtype
-from workbench.graph.matrix import Selection
-from workbench.graph.subscripts import Subscript, is_mesh
+from workbench.graph.matrix import Selection, Subscript, is_mesh
 from workbench.views.palette import HOPS
 
 MAX_SIDE = 8

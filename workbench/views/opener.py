@@ -11,12 +11,11 @@ from typing import Any
 import ipywidgets as widgets
 
 from workbench.findings import Report, WorkbenchError, one_of, refusal
-from workbench.graph import Graph
-from workbench.io.formats import existing
-from workbench.io.loading import load
+from workbench.graph.core import Graph
+from workbench.io.files import existing, reporting_to
+from workbench.io.load import load
 from workbench.io.options import Options
-from workbench.io.preview import Preview, preview
-from workbench.io.progress import reporting_to
+from workbench.io.sources import Preview, preview
 from workbench.views.lifetime import close_all
 from workbench.views.opener_columns import KEYWORDS, ColumnPicker, control
 from workbench.views.places import full_path, near_path

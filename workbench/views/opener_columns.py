@@ -9,7 +9,7 @@ import ipywidgets as widgets
 
 from workbench.findings.words import plural
 from workbench.io.files import ENCODINGS
-from workbench.io.preview import Preview
+from workbench.io.sources import Preview
 from workbench.views.places import near_path
 
 LABELS = {"src": "Source", "dst": "Target", "weight": "Weight", "time": "Time", "edge_type": "Type"}

@@ -7,11 +7,11 @@ from html import escape
 from os import PathLike
 from pathlib import Path
 
-from workbench._writing import begins_with, replacing
+from workbench._files import begins_with, replacing
 from workbench.engine import Sample
 from workbench.engine.request import WALKS
 from workbench.findings.words import plural
-from workbench.graph import Graph
+from workbench.graph.core import Graph
 from workbench.views.bench.settings import ALL_DEFAULTS, Settings, plain, settings_of
 from workbench.views.bench.typing_in import spell_seeds, spell_targets
 from workbench.views.navigation import show_evidence

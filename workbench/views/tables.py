@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.engine.hop import Hop
 from workbench.findings.words import plural
-from workbench.graph import Edges, Nodes, SparseEdges, SparseNodes
+from workbench.graph.elements import Edges, Nodes, SparseEdges, SparseNodes
 from workbench.views.scene.paging import type_label
 
 MAX_ROWS, MAX_COLUMNS = 10, 12

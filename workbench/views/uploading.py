@@ -9,7 +9,7 @@ from typing import Any
 
 import anywidget
 
-from workbench._writing import replacing
+from workbench._files import replacing
 from workbench.findings import Fix, Report, WorkbenchError, refusal
 from workbench.findings.words import byte_size
 from workbench.views.places import FILES, free_path, full_path

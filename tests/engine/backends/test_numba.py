@@ -24,8 +24,8 @@ from workbench.engine.backends.cpu import backend, buffers, primitives, small, t
 from workbench.engine.parsing import read_request
 from workbench.engine.strategies import STRATEGIES
 from workbench.graph.arrays import frozen
-from workbench.graph.counters import uniform
 from workbench.graph.index import Index
+from workbench.graph.randomness import uniform
 
 NUMBA = backend.NumbaBackend()
 GRAPH = skewed_graph()

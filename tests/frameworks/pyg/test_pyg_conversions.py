@@ -11,7 +11,7 @@ from torch_geometric.nn import GCNConv, HeteroConv, SAGEConv
 import workbench as wb
 from tests.io.support import pairs
 from tests.support import refused
-from workbench.io.framework_graphs import to_graph
+from workbench.io.frameworks import to_graph
 
 INDEX = torch.tensor([[3, 0, 3, 1], [1, 1, 1, 0]])
 EDGES = [(3, 1), (0, 1), (3, 1), (1, 0)]

@@ -4,7 +4,6 @@ from workbench.adapters.dgl import (
     batches,
     bugs,
     errors,
-    graphs,
     inputs,
     loaders,
     model_errors,
@@ -14,6 +13,7 @@ from workbench.adapters.dgl import (
     timing,
     tracing,
 )
+from workbench.adapters.dgl.graph import LONE_TYPE, DglGraphs
 from workbench.checks.sampler.adapters import Library
 from workbench.engine.conventions import Convention
 from workbench.registry import Framework
@@ -35,7 +35,7 @@ _CONVENTION = Convention(
     'graph.edata["w"] = EdgeWeightNorm("both")(graph, ones)\n'
     'conv = GraphConv(..., norm="none")\n'
     'conv(block, x, edge_weight=block.edata["w"])',
-    lone_type=graphs.LONE_TYPE,
+    lone_type=LONE_TYPE,
     widens_graph_with="on a DGLGraph: graph.long()",
 )
 
@@ -55,10 +55,8 @@ FRAMEWORK = Framework(
             replacement=bugs.DROP_IN,
         )
     },
-    read_graph=graphs.read_graph,
-    graph_members=graphs.graph_members,
+    parts=[DglGraphs()],
     graph_tensors=tensors.graph_tensors,
-    read_matrix=graphs.read_matrix,
     is_batch=batches.is_batch,
     read_batch=batches.read_batch,
     read_visits=batches.read_visits,

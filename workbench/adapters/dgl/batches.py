@@ -7,9 +7,9 @@ from typing import Any
 from workbench.engine.batch import NodeTable
 from workbench.engine.pairs import Pairs
 from workbench.engine.request import Request
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
 from workbench.job.batch.layers import Layer, require_inputs, stack
 from workbench.job.batch.plain import read_plain
 from workbench.job.batch.reading import (

@@ -12,8 +12,8 @@ from workbench.adapters.torch.values import dtype_of, is_tensor, numbers
 from workbench.errors.rule import Clue, quoted
 from workbench.findings import Diagnostic, Fix
 from workbench.registry import is_a
+from workbench.usercode.program import attribute, name_of
 from workbench.usercode.syntax import Spot, first_call
-from workbench.usercode.values import attribute, name_of
 
 CASTS = {"int32": "int", "int64": "long"}
 _MASK = " They are a mask, which a cast would turn into the ids 0 and 1."

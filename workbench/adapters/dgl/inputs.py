@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from workbench.adapters.dgl.batches import DGL_ID, is_batch, is_graph
-from workbench.graph import Graph
+from workbench.graph.core import Graph
 from workbench.job.batch.reading import node_type_in
 from workbench.job.batch.redrawing import Edit
 from workbench.job.batch.tensors import features_among, has_numeric_rows

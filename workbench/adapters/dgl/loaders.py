@@ -13,9 +13,9 @@ from workbench.adapters.dgl.reverses import wrong_reverse_ids
 from workbench.engine.parsing import read_request
 from workbench.engine.request import INDUCED, LABOR, ROWS, SCHEMES, Request
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
-from workbench.graph import Graph
+from workbench.graph.core import Graph
 from workbench.graph.ids import as_array
-from workbench.io.conversions import converted
+from workbench.io.frameworks import converted
 from workbench.job.batch.plan import Epoch, Items, Plan, remainder
 from workbench.job.batch.reading import by_type, edge_type_in, node_type_in, unsupported
 from workbench.registry import is_a

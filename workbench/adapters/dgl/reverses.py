@@ -7,11 +7,9 @@ import numpy as np
 
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.ids import as_array, outside
-from workbench.graph.spelling import spell_edge
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph, spell_edge
+from workbench.graph.ids import EdgeType, as_array, outside
 from workbench.job.batch.plan import Items
 from workbench.job.batch.reading import by_type, edge_type_in
 

@@ -4,13 +4,13 @@ from workbench.adapters.graphbolt import (
     batches,
     bugs,
     errors,
-    graphs,
     inputs,
     loaders,
     redrawing,
     tensors,
     timing,
 )
+from workbench.adapters.graphbolt.graph import GraphBoltGraphs, read_fanouts
 from workbench.adapters.graphbolt.sampler import graphbolt_edges, graphbolt_sampler
 from workbench.checks.sampler.adapters import Library
 from workbench.engine.conventions import Convention
@@ -41,9 +41,8 @@ FRAMEWORK = Framework(
     bugs=(bugs.SHARED_FANOUT, bugs.CROSSED_TIMES),
     errors=errors.RULES,
     samplers={"graphbolt": _SAMPLER},
-    read_graph=graphs.read_graph,
-    graph_members=graphs.graph_members,
-    read_fanouts=graphs.read_fanouts,
+    parts=[GraphBoltGraphs()],
+    read_fanouts=read_fanouts,
     is_batch=batches.is_batch,
     read_batch=batches.read_batch,
     batch_tensors=tensors.batch_tensors,

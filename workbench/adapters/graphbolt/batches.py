@@ -9,9 +9,9 @@ import numpy as np
 from workbench.adapters.graphbolt.seeds import SeedItems, refuse_transposed, seed_items
 from workbench.engine.batch import Batch
 from workbench.engine.request import Request
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells
-from workbench.graph.times import read_times
+from workbench.graph.attributes import read_times
+from workbench.graph.core import Graph
 from workbench.job.batch.grouping import inherit_roots
 from workbench.job.batch.layers import Layer, require_inputs, stack
 from workbench.job.batch.reading import (

@@ -5,7 +5,7 @@ from typing import Any
 
 from workbench.adapters.dgl.inputs import edit_by_type
 from workbench.adapters.graphbolt.batches import is_batch
-from workbench.graph import Graph
+from workbench.graph.core import Graph
 from workbench.job.batch.reading import node_type_in
 from workbench.job.batch.redrawing import Edit
 from workbench.job.batch.tensors import features_among

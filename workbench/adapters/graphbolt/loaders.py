@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.adapters.graphbolt.graphs import read_fanouts
+from workbench.adapters.graphbolt.graph import read_fanouts
 from workbench.adapters.graphbolt.seeds import (
     SEED_NAMES,
     copy_seeds,
@@ -16,11 +16,11 @@ from workbench.adapters.graphbolt.seeds import (
 )
 from workbench.adapters.graphbolt.tensors import fetched_tensors, listed_labels
 from workbench.engine.parsing import read_request
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen, pair_keys
+from workbench.graph.core import Graph
 from workbench.graph.ids import as_array
 from workbench.graph.sets import EdgeSet
-from workbench.io.conversions import converted
+from workbench.io.frameworks import converted
 from workbench.job.batch.plan import Epoch, Items, Plan, remainder
 from workbench.job.batch.reading import edge_type_in, node_type_in, positives
 from workbench.job.batch.tensors import Stored

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.findings import Fix, refusal
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
 from workbench.graph.ids import as_array
 from workbench.job.batch.reading import by_type, edge_type_in
 

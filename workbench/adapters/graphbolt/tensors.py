@@ -9,8 +9,8 @@ import numpy as np
 
 from workbench.adapters.graphbolt.batches import read_layer
 from workbench.adapters.graphbolt.seeds import seed_items
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
 from workbench.graph.ids import as_array, outside
 from workbench.job.batch.reading import Reading, by_type, edge_type_in, node_type_in, typed_nodes
 from workbench.job.batch.tensors import Carried, Key, Lookup, has_numeric_rows

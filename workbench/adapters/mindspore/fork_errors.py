@@ -10,9 +10,8 @@ from workbench.errors.rule import Clue, quoted
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import listing
 from workbench.registry import is_a
-from workbench.usercode.stages import BATCHING, STAGES, missing_assignment, start_of
-from workbench.usercode.syntax import Spot
-from workbench.usercode.values import attribute, name_of
+from workbench.usercode.program import attribute, name_of
+from workbench.usercode.syntax import BATCHING, STAGES, Spot, missing_assignment, start_of
 
 _REMEMBERED = "A dataset remembers every stage made from it, even one that is gone"
 _RERUN = "In a notebook, run again from the line that makes the source."

@@ -7,8 +7,7 @@ from itertools import islice
 
 from workbench.registry import is_a
 from workbench.usercode.program import Program
-from workbench.usercode.stages import BATCHING, STAGES
-from workbench.usercode.syntax import Spot
+from workbench.usercode.syntax import BATCHING, STAGES, Spot
 
 _LONGEST = 100
 """The most steps that a dataset is followed back."""

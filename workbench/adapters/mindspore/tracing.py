@@ -18,10 +18,8 @@ from workbench.pipeline.steps import GONE, Step, Trace
 from workbench.pipeline.streams import Borrowed
 from workbench.pipeline.structure import CHECKED, check_structure
 from workbench.registry import is_a
-from workbench.usercode.frames import Traceback, live_frame
-from workbench.usercode.program import Program
-from workbench.usercode.stages import end_of, missing_assignment, start_of
-from workbench.usercode.syntax import Spot
+from workbench.usercode.program import Program, Traceback, live_frame
+from workbench.usercode.syntax import Spot, end_of, missing_assignment, start_of
 
 
 def trace(root: Any, plan: Plan | None, scope: Scope) -> Trace | None:

@@ -5,7 +5,6 @@ from workbench.adapters.pyg import (
     bugs,
     errors,
     event_loaders,
-    graphs,
     inputs,
     loaders,
     model_errors,
@@ -15,6 +14,7 @@ from workbench.adapters.pyg import (
     timing,
     tracing,
 )
+from workbench.adapters.pyg.graph import PygGraphs
 from workbench.adapters.pyg.sampler import pyg_edges, pyg_sampler, without_pyg_lib
 from workbench.checks.sampler.adapters import Library
 from workbench.engine.conventions import Convention
@@ -47,10 +47,8 @@ FRAMEWORK = Framework(
     bugs=(bugs.REPEATED_SEEDS, bugs.RESAMPLED_SEEDS, bugs.NUMPY_MASK, bugs.TWO_WAY_IDS),
     errors=errors.RULES,
     samplers={"pyg": _PYG_LIB, "torch_sparse": _TORCH_SPARSE},
-    read_graph=graphs.read_graph,
-    graph_members=graphs.graph_members,
+    parts=[PygGraphs()],
     graph_tensors=tensors.graph_tensors,
-    read_matrix=graphs.read_matrix,
     read_split=splits.read_split,
     is_batch=batches.is_batch,
     read_batch=batches.read_batch,

@@ -9,18 +9,17 @@ import numpy as np
 from workbench.adapters.pyg import events
 from workbench.adapters.pyg.bugs import mask_in_batch
 from workbench.adapters.pyg.edges import positions, read_edges, stale_ids
-from workbench.adapters.pyg.graphs import is_data, is_typed
+from workbench.adapters.pyg.graph import is_data, is_typed
 from workbench.adapters.pyg.links import read_links
 from workbench.adapters.pyg.sorting import unsorted_batch
 from workbench.engine.batch import NodeTable
 from workbench.engine.request import LABOR, LADIES, ROWS, Request
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.ids import as_array
-from workbench.graph.times import read_times
-from workbench.graph.types import EdgeType
+from workbench.graph.attributes import read_times
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType, as_array
 from workbench.job.batch.grouping import inherit_roots
 from workbench.job.batch.layers import Layer, stack
 from workbench.job.batch.reading import (

@@ -8,8 +8,8 @@ from workbench.engine.known_bugs import WRONG_EDGES, KnownBug, Releases
 from workbench.engine.request import Request
 from workbench.engine.seeds import MASK_TO_IDS
 from workbench.findings import Diagnostic, Fix, finding
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
 
 DROP_IN = Fix(
     "Use PyG's loaders on the workbench's engine",

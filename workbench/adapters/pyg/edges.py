@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.adapters.pyg.graphs import adjacency_entries
+from workbench.adapters.pyg.graph import adjacency_entries
 from workbench.engine.request import Request
 from workbench.findings import Diagnostic, finding
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, pair_keys, places_in
-from workbench.graph.ids import as_array, outside
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType, as_array, outside
 from workbench.graph.sets import EdgeSet, ends_at
-from workbench.graph.types import EdgeType
 from workbench.job.batch.reading import NO_IDS, LocalEdges, edge_ids, in_bounds, pair_of, whole
 
 Ids = Mapping[str, Array]

@@ -9,10 +9,10 @@ import numpy as np
 from workbench.adapters.pyg.events import NeighborCall
 from workbench.engine.parsing import read_request
 from workbench.findings import Fix, finding
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
 from workbench.graph.ids import as_array
-from workbench.io.conversions import converted
+from workbench.io.frameworks import converted
 from workbench.job.batch.plan import Epoch, Plan
 from workbench.registry import is_a
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.adapters.pyg.graphs import is_events
+from workbench.adapters.pyg.graph import is_events
 from workbench.engine.batch import Batch, NodeTable
 from workbench.engine.request import Request
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
 from workbench.findings.words import plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
 from workbench.graph.ids import as_array
 from workbench.graph.sets import EdgeSet, ends_at
 from workbench.job.batch.reading import (

@@ -5,9 +5,9 @@ from typing import Any
 
 from workbench.adapters.pyg import events
 from workbench.adapters.pyg.batches import is_batch, stores_of
-from workbench.adapters.pyg.graphs import is_data, is_typed
+from workbench.adapters.pyg.graph import is_data, is_typed
 from workbench.adapters.pyg.tensors import tensors_of
-from workbench.graph import Graph
+from workbench.graph.core import Graph
 from workbench.job.batch.redrawing import Edit
 
 

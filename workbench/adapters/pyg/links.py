@@ -8,12 +8,10 @@ import numpy as np
 from workbench.engine.pairs import Pairs
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
 from workbench.findings.words import plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.ids import as_array
-from workbench.graph.spelling import spell_edge
-from workbench.graph.times import read_times
-from workbench.graph.types import EdgeType
+from workbench.graph.attributes import read_times
+from workbench.graph.core import Graph, spell_edge
+from workbench.graph.ids import EdgeType, as_array
 from workbench.job.batch.reading import out_of_bounds, pair_of, positives, whole
 
 

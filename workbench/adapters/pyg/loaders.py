@@ -17,10 +17,9 @@ from workbench.adapters.torch.order import intended_order
 from workbench.engine.pairs import read_pairs
 from workbench.engine.parsing import read_request
 from workbench.findings import WorkbenchError
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, pair_keys, places_in
-from workbench.graph.ids import as_array
-from workbench.graph.types import PLAIN_NODE
+from workbench.graph.core import Graph
+from workbench.graph.ids import PLAIN_NODE, as_array
 from workbench.job.batch.plan import Epoch, Plan
 from workbench.job.batch.reading import by_type, edge_type_in, node_type_in
 from workbench.job.batch.tensors import Stored, stored_in

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from workbench.adapters.pyg.graphs import is_data, is_typed
+from workbench.adapters.pyg.graph import is_data, is_typed
 from workbench.adapters.torch.index_errors import numbered_across_types
 from workbench.adapters.torch.values import is_tensor, numbers
 from workbench.errors.live import RowCounts, live_objects

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench.adapters.pyg.graphs import is_typed
+from workbench.adapters.pyg.graph import is_typed
 from workbench.adapters.pyg.loaders import given_columns
 from workbench.adapters.torch.copies import copy_loader
 from workbench.adapters.torch.order import intended_order
 from workbench.engine.fanouts import Fanout
 from workbench.graph.arrays import Array
-from workbench.graph.types import PLAIN_NODE
+from workbench.graph.ids import PLAIN_NODE
 from workbench.job.batch.plan import Plan
 from workbench.job.batch.reading import edge_type_in, node_type_in
 from workbench.job.batch.redrawing import Redraw

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.adapters.pyg.batches import stores_of
-from workbench.adapters.pyg.graphs import is_typed
+from workbench.adapters.pyg.graph import is_typed
 from workbench.engine.parsing import read_request
 from workbench.engine.request import ROWS, Request
-from workbench.graph import Graph
-from workbench.io.conversions import converted
+from workbench.graph.core import Graph
+from workbench.io.frameworks import converted
 from workbench.job.batch.reading import by_type, edge_type_in, node_type_in
 from workbench.registry import is_a
 

@@ -10,11 +10,10 @@ from workbench.adapters.pyg.bugs import DROP_IN
 from workbench.engine.known_bugs import WRONG_EDGES
 from workbench.engine.request import Request
 from workbench.findings import Diagnostic, Fix, finding
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.ids import outside
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType, outside
 from workbench.graph.sets import EdgeSet
-from workbench.graph.types import EdgeType
 from workbench.job.batch.reading import LocalEdges, by_type, edge_type_in
 from workbench.registry import is_a
 

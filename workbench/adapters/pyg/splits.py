@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.adapters.pyg.graphs import is_data, is_typed
+from workbench.adapters.pyg.graph import is_data, is_typed
 from workbench.engine.pairs import Role, SplitEntry
 from workbench.graph.ids import as_array
 from workbench.job.batch.reading import positives

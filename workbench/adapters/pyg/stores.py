@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells
+from workbench.graph.core import Graph
 from workbench.graph.ids import as_array
 from workbench.job.batch.reading import edge_type_in, node_type_in
 from workbench.job.batch.tensors import Key, Lookup

@@ -16,8 +16,8 @@ from workbench.adapters.pyg.tensors import tensors_of
 from workbench.adapters.torch.order import intended_order
 from workbench.engine.parsing import read_request
 from workbench.engine.request import INDUCED, WALKS
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells
+from workbench.graph.core import Graph
 from workbench.graph.ids import as_array
 from workbench.job.batch.plan import Epoch, Items, Plan
 from workbench.job.batch.tensors import Key, Lookup, Stored, as_lookup

@@ -9,12 +9,11 @@ import numpy as np
 from workbench.adapters.pyg import events, stores
 from workbench.adapters.pyg.batches import stores_of
 from workbench.adapters.pyg.edges import local_edges
-from workbench.adapters.pyg.graphs import adjacency_entries, is_data, is_events, is_typed
-from workbench.graph import Graph
+from workbench.adapters.pyg.graph import adjacency_entries, is_data, is_events, is_typed
 from workbench.graph.arrays import Array
-from workbench.graph.ids import as_array, outside
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType, as_array, outside
 from workbench.graph.sets import ends_at
-from workbench.graph.types import EdgeType
 from workbench.job.batch.reading import Reading, pair_of
 from workbench.job.batch.tensors import Carried, Key, as_lookup, has_numeric_rows
 

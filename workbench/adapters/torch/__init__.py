@@ -1,15 +1,7 @@
 """torch: its tensors, and the ``DataLoader`` that DGL's and PyG's loaders extend."""
 
-from workbench.adapters.torch import (
-    copies,
-    errors,
-    gradients,
-    matrices,
-    models,
-    rounding,
-    timing,
-    tracing,
-)
+from workbench.adapters.torch import copies, errors, gradients, models, rounding, timing, tracing
+from workbench.adapters.torch.graph import SparseTensors
 from workbench.registry import Framework
 
 FRAMEWORK = Framework(
@@ -18,7 +10,7 @@ FRAMEWORK = Framework(
     "torch",
     is_base=True,
     errors=errors.RULES,
-    read_matrix=matrices.read_matrix,
+    parts=[SparseTensors()],
     trace=tracing.trace,
     time_stages=timing.time_stages,
     read_model=models.read_model,

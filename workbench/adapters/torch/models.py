@@ -15,7 +15,7 @@ from workbench.checks.models.calling import leaves
 from workbench.checks.models.model import Interceptor, Model, Observer
 from workbench.findings import Fix, refusal
 from workbench.graph.arrays import Array
-from workbench.io.framework_graphs import dense_numpy
+from workbench.io.frameworks import dense_numpy
 from workbench.registry import is_a
 
 _WRAPPED = {

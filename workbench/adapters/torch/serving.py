@@ -20,11 +20,10 @@ from workbench.engine.fanouts import ALL
 from workbench.engine.request import Request
 from workbench.engine.seeds import left_on_gpu, read_seeds
 from workbench.findings import Report, WorkbenchError, refusal
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.lookup import read_nodes
-from workbench.graph.sets import EdgeSet
-from workbench.io.conversions import place_of, state_of
+from workbench.graph.core import Graph
+from workbench.graph.sets import EdgeSet, read_nodes
+from workbench.io.frameworks import place_of, state_of
 
 Built = TypeVar("Built")
 

@@ -18,9 +18,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from workbench.graph.arrays import Array, frozen
-from workbench.graph.gpu import is_on_gpu
-from workbench.io.framework_graphs import dense_numpy, unwrapped
+from workbench.graph.arrays import Array, frozen, is_on_gpu
+from workbench.io.frameworks import dense_numpy, unwrapped
 
 HUGE_PAGE = 2**21
 

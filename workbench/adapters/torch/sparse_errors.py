@@ -7,8 +7,8 @@ from typing import Any, Literal
 from workbench.adapters.torch.values import dtype_of, is_sparse, is_tensor
 from workbench.errors.rule import Clue, Rule, quoted
 from workbench.findings import Diagnostic, Fix
+from workbench.usercode.program import name_of
 from workbench.usercode.syntax import Spot, first_call
-from workbench.usercode.values import name_of
 
 Kind = Literal["all", "slice", "number", "int64", "ids", "mask", "unknown"]
 _CELLS = ".to_dense().diagonal()"

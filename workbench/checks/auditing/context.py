@@ -11,10 +11,9 @@ from workbench.checks.matching import PairIndex, edge_index
 from workbench.engine.batch import Batch, Rows
 from workbench.engine.request import ROWS, Request
 from workbench.findings import Diagnostic
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph, spell_edge
 from workbench.graph.sets import EdgeSet, ends_at
-from workbench.graph.spelling import spell_edge
 
 Shared = TypeVar("Shared")
 

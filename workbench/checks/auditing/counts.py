@@ -15,7 +15,7 @@ from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
-from workbench.graph.spelling import spell_node
+from workbench.graph.core import spell_node
 from workbench.job.batch.reading import NO_IDS, malformed
 
 Miscounted = list[tuple[DrawnCounts, Array]]

@@ -10,9 +10,9 @@ from workbench.checks.matching import edge_index
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, pair_keys, pointers
+from workbench.graph.core import spell_edge
+from workbench.graph.ids import DIRECTIONS, Direction
 from workbench.graph.sets import ends_at
-from workbench.graph.spelling import spell_edge
-from workbench.graph.types import DIRECTIONS, Direction
 
 FEWEST_FOR_ANOTHER_GRAPH = 3
 """Fewer wrong ids than this say too little about the graph that they came from."""

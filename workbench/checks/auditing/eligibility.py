@@ -10,7 +10,7 @@ from workbench.engine.fanouts import ALL
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
-from workbench.graph.times import compare_times
+from workbench.graph.attributes import compare_times
 
 
 def repeated_edges(audit: Audit) -> Iterator[Diagnostic]:

@@ -10,8 +10,8 @@ from workbench.engine import Sample
 from workbench.engine.batch import TensorVerdict
 from workbench.engine.request import Request
 from workbench.findings import Diagnostic, Report, WorkbenchError
-from workbench.graph import Graph
-from workbench.io.conversions import converted_for
+from workbench.graph.core import Graph
+from workbench.io.frameworks import converted_for
 from workbench.job.batch.tensors import Stored, stored_in
 from workbench.job.batch.translation import owner_of, translate
 

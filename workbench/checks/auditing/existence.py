@@ -12,8 +12,8 @@ from workbench.checks.matching import PairIndex
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
-from workbench.graph.spelling import spell_edge, spell_node
-from workbench.graph.types import opposite
+from workbench.graph.core import spell_edge, spell_node
+from workbench.graph.ids import opposite
 
 FEWEST_FOR_LOCAL_IDS = 3
 

@@ -10,8 +10,8 @@ from workbench.engine.pairs import count_pairs
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
-from workbench.graph.spelling import spell_edge
-from workbench.graph.types import EdgeType
+from workbench.graph.core import spell_edge
+from workbench.graph.ids import EdgeType
 
 
 def _are_edges(audit: Audit, edge_type: EdgeType, src: Array, dst: Array) -> Array:

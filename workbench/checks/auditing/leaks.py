@@ -15,9 +15,9 @@ from workbench.engine.request import INDUCED
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, cells, pointers
-from workbench.graph.spelling import spell_node
-from workbench.graph.times import compare_times
-from workbench.graph.types import EdgeType
+from workbench.graph.attributes import compare_times
+from workbench.graph.core import spell_node
+from workbench.graph.ids import EdgeType
 
 Way = Literal["itself", "reversed", "reverse_type"]
 WAYS: dict[Way, str] = {

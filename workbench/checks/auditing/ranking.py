@@ -15,7 +15,7 @@ from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, pair_keys
-from workbench.graph.spelling import spell_edge, spell_node
+from workbench.graph.core import spell_edge, spell_node
 from workbench.job.batch.grouping import occurrences
 
 

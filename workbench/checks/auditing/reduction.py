@@ -22,9 +22,9 @@ from workbench.engine.schemes.walked import batch_of
 from workbench.findings import Diagnostic, Evidence, Report
 from workbench.findings.catalogue import CATALOGUE
 from workbench.findings.diagnostic import MAX_EVIDENCE
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, places_in, pointers
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
 from workbench.job.batch.grouping import in_order_met, occurrences
 from workbench.job.batch.reading import NO_IDS
 

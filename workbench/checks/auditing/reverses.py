@@ -7,8 +7,8 @@ import numpy as np
 
 from workbench.checks.auditing.context import Audit, Unchecked, once
 from workbench.engine.pairs import Pairs
+from workbench.graph.ids import EdgeType
 from workbench.graph.sets import EdgeSet
-from workbench.graph.types import EdgeType
 
 FEWEST_EDGES, MOST_PROBED = 10, 200
 

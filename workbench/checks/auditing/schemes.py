@@ -13,7 +13,7 @@ from workbench.engine.schemes.subgraphs import holds
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
-from workbench.graph.spelling import spell_edge, spell_node
+from workbench.graph.core import spell_edge, spell_node
 
 SURPRISE = 21
 """A LABOR hop's size raises a false alarm with a chance under ``2 * exp(-SURPRISE)``."""

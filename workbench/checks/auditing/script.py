@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench._writing import begins_with, replacing
+from workbench._files import begins_with, replacing
 from workbench.checks.auditing.reduction import reduced
 from workbench.engine import Sample
 from workbench.findings import Report

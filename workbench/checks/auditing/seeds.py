@@ -11,7 +11,7 @@ from workbench.engine.request import SCHEMES
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing
 from workbench.graph.arrays import Array
-from workbench.graph.spelling import spell_node
+from workbench.graph.core import spell_node
 from workbench.job.batch.reading import NO_IDS
 
 

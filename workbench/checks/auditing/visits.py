@@ -7,9 +7,8 @@ import numpy as np
 from workbench.engine.parsing import read_request
 from workbench.findings import Diagnostic, Report, finding
 from workbench.findings.words import plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, pair_keys
-from workbench.graph.spelling import spell_node
+from workbench.graph.core import Graph, spell_node
 from workbench.job.batch.reading import Visits
 
 

@@ -11,10 +11,9 @@ from workbench.checks.data.rows import TensorRows, is_missing, size_of
 from workbench.checks.matching import edge_index
 from workbench.engine.batch import TensorVerdict
 from workbench.findings import Diagnostic
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.ids import outside
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType, outside
 from workbench.job.batch.tensors import Carried, Lookup, Stored, as_matrix, synonyms_of
 
 CHUNK = 2**16

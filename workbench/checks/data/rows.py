@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.spelling import spell_edge, spell_node
-from workbench.graph.types import EdgeType
-from workbench.graph.uses import Use, use_of
+from workbench.graph.attributes import Use, use_of
+from workbench.graph.core import Graph, spell_edge, spell_node
+from workbench.graph.ids import EdgeType
 from workbench.job.batch.tensors import Carried, as_matrix
 
 

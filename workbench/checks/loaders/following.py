@@ -15,7 +15,7 @@ from workbench.checks.loaders.settings import check_settings
 from workbench.engine import Sample
 from workbench.engine.known_bugs import known_bugs
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
-from workbench.io.conversions import was_edited
+from workbench.io.frameworks import was_edited
 from workbench.job.batch.plan import Epoch, Plan
 from workbench.job.batch.reading import failed_to_read
 from workbench.pipeline.coverage import COVERAGE

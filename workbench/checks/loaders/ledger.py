@@ -15,8 +15,8 @@ from workbench.engine.batch import TensorVerdict
 from workbench.engine.pairs import count_pairs
 from workbench.findings import Diagnostic, Report
 from workbench.findings.words import plural
-from workbench.graph.types import EdgeType
-from workbench.graph.uses import Use, use_of
+from workbench.graph.attributes import Use, use_of
+from workbench.graph.ids import EdgeType
 
 USUAL_FALSE_NEGATIVES = 0.05
 """Up to this share of real edges among random negatives is usual, and only a note."""

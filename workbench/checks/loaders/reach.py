@@ -11,9 +11,9 @@ from workbench.engine.request import HAS_NEIGHBORS, Request
 from workbench.findings import Diagnostic, Fix, Severity, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.words import listing, plural
-from workbench.graph import Graph
+from workbench.graph.core import Graph
+from workbench.graph.ids import Direction, opposite
 from workbench.graph.sets import EdgeSet
-from workbench.graph.types import Direction, opposite
 
 NEARLY_ALL = 0.9
 FEWEST_FOR_A_VERDICT = 20

@@ -15,9 +15,9 @@ from workbench.engine.fanouts import Fanout
 from workbench.engine.parsing import read_method, read_request
 from workbench.engine.request import INDUCED, WALKS, Request
 from workbench.findings import Fix, refusal
-from workbench.graph import Graph
 from workbench.graph.arrays import pair_keys
-from workbench.io.conversions import converted_for
+from workbench.graph.core import Graph
+from workbench.io.frameworks import converted_for
 from workbench.job.batch.plan import Plan, read_loader
 from workbench.job.batch.reading import unsupported
 from workbench.job.batch.tensors import Stored, stored_in

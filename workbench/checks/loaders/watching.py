@@ -15,8 +15,8 @@ from workbench.checks.models.model import Model, read_model
 from workbench.checks.models.observing import ModelWatch
 from workbench.engine import Sample
 from workbench.findings import Report
-from workbench.graph.counters import read_whole
-from workbench.io.conversions import converted
+from workbench.graph.randomness import read_whole
+from workbench.io.frameworks import converted
 from workbench.pipeline.coverage import COVERAGE
 from workbench.registry import ask
 

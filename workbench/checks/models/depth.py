@@ -18,7 +18,7 @@ from workbench.checks.models.tolerance import FLOAT32
 from workbench.engine.request import LADIES
 from workbench.findings import WorkbenchError
 from workbench.graph.arrays import Array
-from workbench.io.framework_graphs import dense_numpy
+from workbench.io.frameworks import dense_numpy
 from workbench.job.batch.redrawing import Edit, with_rows
 
 MOST_HOPS = 10

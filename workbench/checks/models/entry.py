@@ -26,8 +26,8 @@ from workbench.engine.seeds import read_node_sets
 from workbench.findings import Report, WorkbenchError
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
-from workbench.graph.counters import read_whole
-from workbench.io.progress import meter
+from workbench.graph.randomness import read_whole
+from workbench.io.files import meter
 
 BATCHES = 10
 HOPS, BORDER, MEMORY = "the hops", "dependence on the batch", "memory of a batch"

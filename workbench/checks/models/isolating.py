@@ -16,7 +16,7 @@ from workbench.checks.models.outputs import Outputs, row_counts
 from workbench.checks.models.probing import Probe, Prober, edited
 from workbench.checks.models.tolerance import MARGIN, RERUNS, Tolerance
 from workbench.graph.arrays import Array, places_in
-from workbench.io.framework_graphs import dense_numpy
+from workbench.io.frameworks import dense_numpy
 from workbench.job.batch.redrawing import Edit, with_rows
 from workbench.job.batch.tensors import has_numeric_rows
 

@@ -19,7 +19,7 @@ from workbench.engine.request import HAS_NEIGHBORS
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, places_in
-from workbench.graph.uses import use_of
+from workbench.graph.attributes import use_of
 from workbench.job.batch.tensors import Carried, Lookup, Stored, as_lookup, as_matrix, synonyms_of
 
 LOSS_ROWS, LOSS_LABELS = "the rows of the loss", "the labels of the loss"

@@ -19,7 +19,7 @@ from workbench.checks.models.probing import (
 from workbench.checks.models.tolerance import MARGIN, RERUNS, rounding_of
 from workbench.engine.request import HAS_NEIGHBORS
 from workbench.graph.arrays import Array
-from workbench.io.framework_graphs import dense_numpy
+from workbench.io.frameworks import dense_numpy
 from workbench.job.batch.redrawing import Edit, with_rows
 from workbench.job.batch.tensors import as_matrix
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from workbench.engine import Sample
 from workbench.engine.request import LABOR, LADIES, ROWS
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
 from workbench.job.batch.redrawing import Redraw
 
 FAR = np.iinfo(np.int32).max

@@ -22,7 +22,7 @@ from workbench.findings import Report, WorkbenchError
 from workbench.findings.limits import memory_limit
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
-from workbench.graph.types import EdgeType
+from workbench.graph.ids import EdgeType
 from workbench.job.batch.redrawing import Edit, Redraw
 from workbench.job.batch.tensors import has_numeric_rows
 from workbench.pipeline.pipeline import Pipeline

@@ -26,8 +26,8 @@ from workbench.engine.schemes.table import require_drawable
 from workbench.findings import Fix, Report, WorkbenchError, refusal
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, places_in
-from workbench.graph.counters import read_whole
-from workbench.io.progress import meter
+from workbench.graph.randomness import read_whole
+from workbench.io.files import meter
 from workbench.job.batch.reading import unsupported
 from workbench.pipeline.profiling import read_settings
 from workbench.registry import ask

@@ -11,7 +11,7 @@ from workbench.errors import explain
 from workbench.errors.raised import failures_of
 from workbench.findings import Diagnostic, Fix, Report, SourceLine, finding
 from workbench.graph.arrays import Array
-from workbench.usercode.frames import shown_name
+from workbench.usercode.program import shown_name
 
 
 @dataclass(eq=False)

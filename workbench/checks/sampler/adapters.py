@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from workbench.engine.conventions import convention
 from workbench.findings import Fix, one_of, refusal
 from workbench.findings.words import listing
-from workbench.graph import Graph
+from workbench.graph.core import Graph
 from workbench.registry import frameworks
 
 Draw = Callable[[Any], Any]

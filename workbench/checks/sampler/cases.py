@@ -8,8 +8,8 @@ import numpy as np
 
 from workbench.engine.fanouts import reorder
 from workbench.engine.request import Request
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
 
 Seeds = tuple[int, ...]
 

@@ -29,7 +29,7 @@ from workbench.engine.request import ROWS, WALKS
 from workbench.engine.schemes.table import require_drawable
 from workbench.findings import Diagnostic, one_of, refusal
 from workbench.findings.words import listing
-from workbench.graph.counters import read_whole
+from workbench.graph.randomness import read_whole
 
 SMALL_GRAPHS = 44
 MOST_BUDGET = 100

@@ -18,8 +18,8 @@ from workbench.engine import Sample
 from workbench.engine.batch import Batch
 from workbench.engine.request import WALKS, Request
 from workbench.findings import Diagnostic, SourceLine, WorkbenchError
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
 from workbench.job.batch.reading import malformed
 from workbench.registry import convention_of
 

@@ -8,9 +8,9 @@ from workbench.checks.splits.nodes import audit_nodes, is_nodes, masks_in, node_
 from workbench.checks.splits.overlaps import audit_pairs
 from workbench.checks.splits.parts import read_parts
 from workbench.findings import Fix, Report, WorkbenchError, refusal
-from workbench.graph import Graph
-from workbench.graph.types import EdgeType
-from workbench.io.conversions import converted
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
+from workbench.io.frameworks import converted
 from workbench.job.batch.tensors import stored_in
 from workbench.registry import convention_of
 

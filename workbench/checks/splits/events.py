@@ -10,8 +10,8 @@ from workbench.engine.pairs import count_pairs, union
 from workbench.findings import Diagnostic, Fix, Report, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
-from workbench.graph.times import compare_times
-from workbench.graph.types import EdgeType
+from workbench.graph.attributes import compare_times
+from workbench.graph.ids import EdgeType
 
 _BY_TIME = Fix("Cut the events at two times", "train, val, test = data.train_val_test_split()")
 

@@ -9,10 +9,9 @@ import numpy as np
 
 from workbench.findings import Diagnostic, Fix, Report, finding, refusal
 from workbench.findings.words import listing, plural
-from workbench.graph import Nodes
 from workbench.graph.arrays import Array
-from workbench.graph.ids import as_array, read_ids
-from workbench.graph.types import PLAIN_NODE
+from workbench.graph.elements import Nodes
+from workbench.graph.ids import PLAIN_NODE, as_array, read_ids
 from workbench.job.batch.reading import by_type
 from workbench.job.batch.tensors import Stored, as_lookup, as_matrix
 

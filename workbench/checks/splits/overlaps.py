@@ -16,9 +16,9 @@ from workbench.engine import pairs as edge_sets
 from workbench.engine.pairs import Pairs, count_pairs, union
 from workbench.findings import Diagnostic, Report, finding
 from workbench.findings.words import listing, plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
 
 Reverses = Mapping[EdgeType, EdgeType]
 

@@ -8,13 +8,12 @@ import numpy as np
 
 from workbench.engine.pairs import Pairs, Role, require_two_columns, split_entries, union
 from workbench.findings import refusal
-from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
-from workbench.graph.ids import read_ids
-from workbench.graph.spelling import spell_pair
-from workbench.graph.times import read_times
-from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType, pick_edge_type
-from workbench.io.conversions import converted
+from workbench.graph.attributes import read_times
+from workbench.graph.core import Graph, spell_pair
+from workbench.graph.elements import Edges
+from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE, EdgeType, pick_edge_type, read_ids
+from workbench.io.frameworks import converted
 from workbench.registry import convention_of
 
 

@@ -15,8 +15,9 @@ from workbench.checks.models.model import Model, read_model, require_function
 from workbench.checks.models.probing import random_state_borrowed
 from workbench.checks.timing.result import Lap, LoaderTimes
 from workbench.findings import WorkbenchError, refusal
-from workbench.graph.counters import read_whole
-from workbench.io.progress import meter
+from workbench.graph.randomness import read_whole
+from workbench.io.files import meter
+from workbench.io.frameworks import members_of
 from workbench.job.batch.plan import unwrapped
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.stopwatch import (
@@ -66,7 +67,7 @@ def time_loader(
         raise refusal("invalid-argument", message, argument="model")
     original = None if model is None else read_model(model, must_be_callable=forward is None)
     require_iterable(loader := training_loader(loader))
-    members = ask(lambda framework: framework.graph_members(loader))
+    members = members_of(loader)
     if isinstance(loader, str) or members:
         message = f"loader is {type(loader).__name__}, but must yield batches."
         raise refusal("invalid-argument", message, argument="loader")

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.engine.backends.arrays import ArrayBackend
 from workbench.engine.request import WALKS, Request
 from workbench.findings import Fix, WorkbenchError, one_of, refusal
-from workbench.graph import Graph
+from workbench.graph.core import Graph
 
 if TYPE_CHECKING:
     from workbench.engine.backends.cuda.backend import CudaBackend

@@ -15,9 +15,8 @@ from workbench.engine.batch import Batch
 from workbench.engine.eligibility import Eligible, Filter
 from workbench.engine.request import Request
 from workbench.findings.limits import require_memory
-from workbench.graph import Graph
-from workbench.graph.arrays import Array, cells, pointers
-from workbench.graph.gpu import gpu_bytes, is_on_gpu, upload
+from workbench.graph.arrays import Array, cells, gpu_bytes, is_on_gpu, pointers, upload
+from workbench.graph.core import Graph
 from workbench.graph.index import Index
 
 BYTES_PER_DRAW = 96

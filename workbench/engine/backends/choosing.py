@@ -13,7 +13,7 @@ from workbench.engine.backends.logarithm import log
 from workbench.engine.eligibility import Eligible
 from workbench.engine.strategies import are_chances
 from workbench.graph.arrays import Array, cells, pointers
-from workbench.graph.counters import below, uniform
+from workbench.graph.randomness import below, uniform
 
 TICKETS = 2.0**32
 """With replacement, a row's heaviest edge holds this many tickets and the rest their share."""

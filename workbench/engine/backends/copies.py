@@ -5,8 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 from workbench.engine.backends.choosing import HopRule
-from workbench.graph.arrays import Array, frozen
-from workbench.graph.gpu import array_module, wait_for
+from workbench.graph.arrays import Array, array_module, frozen, wait_for
 from workbench.graph.index import Index
 
 Copy = TypeVar("Copy")

@@ -15,8 +15,8 @@ from workbench.engine.fanouts import ALL
 from workbench.engine.hop import Hop
 from workbench.engine.request import ROWS, Request
 from workbench.engine.schemes.thinning import Odds, Offer, draw_thinned
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, pair_keys
+from workbench.graph.core import Graph
 
 
 def draw_induced(graph: Graph, request: Request, backend: ArrayBackend) -> Batch:

@@ -14,8 +14,8 @@ from workbench.engine.schemes import labor, ladies, subgraphs, walks
 from workbench.engine.schemes.thinning import Odds, draw_thinned
 from workbench.engine.schemes.walked import Walked
 from workbench.findings import Fix, WorkbenchError, refusal
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
 
 
 class Scheme(NamedTuple):

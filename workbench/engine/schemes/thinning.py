@@ -13,10 +13,10 @@ from workbench.engine.engine import Frontiers, draw
 from workbench.engine.hop import Hop
 from workbench.engine.pools import Pool
 from workbench.engine.request import Request
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells, pointers
-from workbench.graph.counters import Purpose, stream, uniform
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
+from workbench.graph.randomness import Purpose, stream, uniform
 
 
 class Offer(NamedTuple):

@@ -9,9 +9,9 @@ from workbench._forking import cached_property
 from workbench.engine.backends.numbering import Numbering
 from workbench.engine.batch import Batch, NodeTable, Rows
 from workbench.engine.request import Request
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, pointers
-from workbench.graph.types import Direction, EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import Direction, EdgeType
 
 
 @dataclass(frozen=True, eq=False)

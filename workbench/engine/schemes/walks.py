@@ -16,10 +16,10 @@ from workbench.engine.request import Request
 from workbench.engine.schemes.thinning import Odds
 from workbench.engine.schemes.walked import Walked
 from workbench.findings.limits import require_memory
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells, frozen, pair_keys, pointers
-from workbench.graph.counters import Purpose, below, stream, uniform
-from workbench.graph.types import opposite
+from workbench.graph.core import Graph
+from workbench.graph.ids import opposite
+from workbench.graph.randomness import Purpose, below, stream, uniform
 
 MOST_TRIES = 24
 

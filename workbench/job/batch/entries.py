@@ -10,10 +10,10 @@ from workbench.engine.hop import Hop
 from workbench.engine.request import Request
 from workbench.findings import Fix
 from workbench.findings.words import plural
-from workbench.graph import Edges, Graph, Nodes
 from workbench.graph.arrays import Array
-from workbench.graph.ids import as_array
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.elements import Edges, Nodes
+from workbench.graph.ids import EdgeType, as_array
 from workbench.job.batch.reading import (
     edge_ids,
     edge_type_in,

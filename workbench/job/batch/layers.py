@@ -11,9 +11,9 @@ import numpy as np
 
 from workbench.engine.batch import Batch, NodeTable
 from workbench.findings.words import plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
 from workbench.job.batch.grouping import as_rows
 from workbench.job.batch.reading import (
     NO_IDS,

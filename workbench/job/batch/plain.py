@@ -14,9 +14,9 @@ from workbench.engine.pools import competing
 from workbench.engine.request import Request
 from workbench.findings import Diagnostic, Fix, finding, refusal
 from workbench.findings.words import plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, pointers
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
 from workbench.job.batch.eligible_counts import EligibleCounts
 from workbench.job.batch.entries import EdgeArrays, Entry, PaddedRows, RaggedRows, read_hop
 from workbench.job.batch.grouping import (

@@ -9,8 +9,8 @@ from workbench.engine.parsing import read_request
 from workbench.engine.request import Request
 from workbench.engine.seeds import mask_as_ids
 from workbench.findings import Diagnostic, WorkbenchError
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
 from workbench.graph.ids import as_array
 from workbench.job.batch.reading import by_type, failed_to_read, node_type_in
 from workbench.job.batch.tensors import Stored

@@ -11,10 +11,9 @@ from workbench.engine.conventions import conventions
 from workbench.engine.request import Request
 from workbench.findings import Diagnostic, Fix, WorkbenchError, refusal
 from workbench.findings.words import listing, plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen
-from workbench.graph.ids import as_array, id_range, outside, read_ids
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType, as_array, id_range, outside, read_ids
 
 ANOTHER_GRAPH = "Was the batch drawn from another graph?"
 NO_IDS = frozen(np.empty(0, np.int64))

@@ -9,7 +9,7 @@ import numpy as np
 from workbench.engine.fanouts import Fanout
 from workbench.engine.request import Request
 from workbench.graph.arrays import Array
-from workbench.graph.uses import Use, use_of
+from workbench.graph.attributes import Use, use_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from workbench.engine import Sample
 from workbench.engine.batch import Batch
 from workbench.engine.request import Request
 from workbench.findings import Report, WorkbenchError
-from workbench.graph import Graph
+from workbench.graph.core import Graph
 from workbench.graph.ids import outside
 from workbench.job.batch.plain import read_plain
 from workbench.job.batch.reading import (

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from workbench.engine.batch import Batch, NodeTable, Rows
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells, pair_keys
+from workbench.graph.core import Graph
+from workbench.graph.ids import Direction, EdgeType
 from workbench.graph.sets import ends_at
-from workbench.graph.types import Direction, EdgeType
 from workbench.job.batch.grouping import as_rows, assign_rows
 from workbench.job.batch.reading import LocalEdges
 

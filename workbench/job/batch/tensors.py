@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.types import EdgeType
-from workbench.graph.uses import use_of
-from workbench.io.framework_graphs import TIME_NAMES, WEIGHT_NAMES, dense_numpy
+from workbench.graph.attributes import use_of
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
+from workbench.io.frameworks import TIME_NAMES, WEIGHT_NAMES, dense_numpy
 from workbench.registry import ask
 
 Key = tuple[str | EdgeType, str]

@@ -11,8 +11,8 @@ from workbench.engine.known_bugs import versions_in_use
 from workbench.engine.parsing import read_method, read_request, read_seed_times
 from workbench.engine.request import INDUCED, ROWS, WALKS, Request
 from workbench.findings import Fix, WorkbenchError
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen
+from workbench.graph.core import Graph
 from workbench.job.batch.plain import read_plain
 from workbench.job.batch.reading import NO_IDS, Reading, failed_to_read, malformed, unsupported
 from workbench.job.batch.samples import read_sample

@@ -10,10 +10,9 @@ from workbench.engine.request import WALKS, Request
 from workbench.engine.schemes.walked import batch_of
 from workbench.findings import Diagnostic, finding
 from workbench.findings.words import plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.ids import as_array
-from workbench.graph.types import Direction, EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import Direction, EdgeType, as_array
 from workbench.job.batch.reading import NO_IDS, Reading, malformed, node_ids, whole
 
 

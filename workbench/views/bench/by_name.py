@@ -12,9 +12,9 @@ from workbench.engine.pairs import read_pairs
 from workbench.engine.seeds import read_seeds
 from workbench.findings import Diagnostic, WorkbenchError, finding
 from workbench.findings.words import listing, plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
 from workbench.views.bench.settings import Settings
 
 Names = dict[str, list[list[Any]]]

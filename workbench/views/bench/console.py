@@ -8,7 +8,7 @@ import ipywidgets as widgets
 
 from workbench.findings import WorkbenchError
 from workbench.findings.words import plural
-from workbench.graph import Graph
+from workbench.graph.core import Graph
 from workbench.io.examples import EXAMPLES
 from workbench.views.bench import typing_in
 from workbench.views.bench.batches import LoaderBatches

@@ -11,8 +11,7 @@ from workbench.engine.conventions import Convention, conventions
 from workbench.engine.request import INDUCED, SCHEMES, WALKS
 from workbench.engine.strategies import STRATEGIES
 from workbench.findings import Report, WorkbenchError
-from workbench.graph.ids import ID_DTYPES
-from workbench.graph.types import DIRECTIONS
+from workbench.graph.ids import DIRECTIONS, ID_DTYPES
 from workbench.views.bench import typing_in
 from workbench.views.bench.fanout_boxes import FanoutBoxes
 from workbench.views.bench.model import Workbench

@@ -11,10 +11,9 @@ from workbench.checks.models.predictions import Predictions
 from workbench.engine import Sample
 from workbench.engine.conventions import convention, conventions
 from workbench.findings import Fix, Report, WorkbenchError, refusal
-from workbench.graph import Graph
-from workbench.graph.counters import read_whole
+from workbench.graph.core import Graph, spell_node
 from workbench.graph.ids import dtype_name
-from workbench.graph.spelling import spell_node
+from workbench.graph.randomness import read_whole
 from workbench.job.batch.tensors import stored_in
 from workbench.views.bench import saving
 from workbench.views.bench.batches import LoaderBatches, is_loader

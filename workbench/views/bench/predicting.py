@@ -14,7 +14,7 @@ from workbench.checks.models.probing import ModelError, Prober, probing
 from workbench.checks.models.task import Task, settle_task
 from workbench.checks.models.verdict import explained
 from workbench.findings import WorkbenchError, refusal
-from workbench.graph import Graph
+from workbench.graph.core import Graph
 from workbench.views.screen import Side
 
 

@@ -12,8 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from workbench._reading import MALFORMED, parse_json
-from workbench._writing import replacing
+from workbench._files import MALFORMED, parse_json, replacing
 from workbench.findings import Fix
 from workbench.views.bench import saving
 from workbench.views.bench.model import Workbench

@@ -16,13 +16,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from workbench._reading import MALFORMED, parse_json
-from workbench._writing import replacing, save_copy
+from workbench._files import MALFORMED, parse_json, replacing, save_copy
 from workbench.engine import Sample
 from workbench.engine.codec import decode, encode
 from workbench.engine.sample_file import load_sample
 from workbench.findings import Fix, Report, WorkbenchError, finding, refusal
-from workbench.graph.fingerprint import fingerprint
+from workbench.graph.core import fingerprint
 from workbench.views.bench.by_name import follow_names, names_in
 from workbench.views.bench.settings import Settings, saved_settings
 from workbench.views.bench.source import Source, Start, reopen_source, source_of

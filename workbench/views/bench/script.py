@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from workbench._writing import save_copy
+from workbench._files import save_copy
 from workbench.checks.auditing.entry import as_sample
 from workbench.engine import Sample
 from workbench.engine.hop import Hop
 from workbench.engine.parsing import keywords_of
 from workbench.engine.request import WALKS
-from workbench.exports.columns import is_plain
+from workbench.exports import is_plain
 from workbench.findings import WorkbenchError
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
 from workbench.graph.store import store_of
 from workbench.views.bench.settings import Settings, options, plain, same_sample, typed_seeds
 from workbench.views.bench.source import Source

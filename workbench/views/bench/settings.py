@@ -17,8 +17,9 @@ from workbench.engine.parsing import keywords_of
 from workbench.engine.request import INDUCED, ROWS, WALKS
 from workbench.engine.seeds import read_seeds
 from workbench.findings import WorkbenchError, one_of
-from workbench.graph import Edges, Graph, Nodes
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
+from workbench.graph.elements import Edges, Nodes
 from workbench.graph.ids import ID_DTYPES, cast_ids
 from workbench.views.scene.links import target_times
 

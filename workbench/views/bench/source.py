@@ -10,13 +10,11 @@ import numpy as np
 
 from workbench.engine import Sample
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, refusal
-from workbench.graph import Graph
-from workbench.graph.container import is_store
-from workbench.graph.fingerprint import fingerprint
-from workbench.graph.store import read_store
-from workbench.graph.types import Direction
+from workbench.graph.core import Graph, fingerprint
+from workbench.graph.ids import Direction
+from workbench.graph.store import is_store, read_store
 from workbench.io.examples import EXAMPLES, example
-from workbench.io.loading import load
+from workbench.io.load import load
 from workbench.views.places import full_path
 
 MOST_VERIFIED_BYTES = 2**28

@@ -15,10 +15,9 @@ import numpy as np
 from workbench.findings import refusal
 from workbench.findings.limits import require_memory
 from workbench.findings.words import listing
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.lookup import read_nodes
-from workbench.graph.sets import NodeSet
+from workbench.graph.core import Graph
+from workbench.graph.sets import NodeSet, read_nodes
 from workbench.views.scene.values import node_spelled
 
 MAX_SHOWN = 4000

@@ -6,7 +6,7 @@ from typing import Any
 import ipywidgets as widgets
 from traitlets import Unicode, link, observe, validate
 
-from workbench._writing import begins_with, replacing
+from workbench._files import begins_with, replacing
 from workbench.engine import Sample
 from workbench.findings import Report, one_of
 from workbench.views.gallery import cards, leaks, live, loud, models, silent

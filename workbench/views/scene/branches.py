@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.engine.hop import Hop
-from workbench.graph.types import EdgeType
+from workbench.graph.ids import EdgeType
 from workbench.views.scene.window import Window
 
 MAX_SPOTS = 26

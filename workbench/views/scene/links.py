@@ -11,8 +11,7 @@ from workbench.engine.backends.copies import copy_of
 from workbench.engine.pairs import count_pairs
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, pair_keys
-from workbench.graph.ids import outside
-from workbench.graph.types import EdgeType
+from workbench.graph.ids import EdgeType, outside
 from workbench.job.batch.translation import times_of
 from workbench.views.scene.marks import Marks
 from workbench.views.scene.paging import page_at

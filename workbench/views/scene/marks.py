@@ -10,10 +10,9 @@ from workbench.engine import Sample
 from workbench.engine.differences import Differences, differences
 from workbench.engine.hop import Hop
 from workbench.findings import Diagnostic, Report
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.spelling import spell_node
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph, spell_node
+from workbench.graph.ids import EdgeType
 from workbench.views.scene.evidence import pointed_at
 from workbench.views.scene.messages import GoToCell
 from workbench.views.scene.paging import type_number

@@ -10,7 +10,7 @@ from workbench.engine.backends.copies import copy_of
 from workbench.engine.differences import occurrences
 from workbench.engine.hop import Hop
 from workbench.graph.arrays import Array, pair_keys, places_in
-from workbench.graph.types import EdgeType
+from workbench.graph.ids import EdgeType
 from workbench.views.scene.types import Pager, Toolbar
 from workbench.views.scene.values import Shown, choices, spell
 from workbench.views.scene.view import View

@@ -11,9 +11,8 @@ from workbench.engine import Sample
 from workbench.engine.hop import Hop
 from workbench.findings.words import number
 from workbench.graph.arrays import Array
-from workbench.graph.attributes import Attributes, take
+from workbench.graph.attributes import Attributes, no_time, take
 from workbench.graph.sets import NodeSet
-from workbench.graph.times import no_time
 
 MAX_ATTRIBUTES = 12
 MAX_TEXT = 80

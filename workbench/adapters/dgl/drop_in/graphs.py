@@ -14,13 +14,11 @@ from workbench.adapters.torch.serving import with_weights
 from workbench.adapters.torch.sharing import gpu_of, shared
 from workbench.findings import Fix, refusal
 from workbench.findings.words import listing
-from workbench.graph import Graph
-from workbench.graph.arrays import Array, cells, frozen
-from workbench.graph.gpu import array_module
-from workbench.graph.ids import dtype_name
+from workbench.graph.arrays import Array, array_module, cells, frozen
+from workbench.graph.core import Graph
+from workbench.graph.ids import Direction, EdgeType, dtype_name
 from workbench.graph.index import Index
 from workbench.graph.sets import EdgeSet, EdgesFromGpu, NodeSet
-from workbench.graph.types import Direction, EdgeType
 
 
 def weights_in(g: Any, name: str | None) -> dict[Any, Any]:

@@ -25,11 +25,10 @@ from workbench.engine.backends import LARGE_FOR_LOADER
 from workbench.engine.parsing import read_request
 from workbench.engine.request import Request
 from workbench.findings import one_of, refusal
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.counters import Purpose, stream
-from workbench.graph.ids import outside, read_ids
-from workbench.graph.types import DIRECTIONS, EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import DIRECTIONS, EdgeType, outside, read_ids
+from workbench.graph.randomness import Purpose, stream
 
 
 class NeighborSampler(dgl.dataloading.NeighborSampler):  # type: ignore[misc]

@@ -12,9 +12,8 @@ from workbench.engine.backends import on_gpu
 from workbench.engine.batch import Batch, EdgeLists, Rows, fits_int32
 from workbench.engine.induced import induced_rows
 from workbench.engine.request import Request
-from workbench.graph import Graph
-from workbench.graph.arrays import cells
-from workbench.graph.gpu import array_module
+from workbench.graph.arrays import array_module, cells
+from workbench.graph.core import Graph
 
 
 def draw_edge_lists(graph: Graph, request: Request) -> EdgeLists:

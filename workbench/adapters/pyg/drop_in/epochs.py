@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from workbench.adapters.torch.serving import current_rank, next_key
-from workbench.graph.counters import Purpose, stream
+from workbench.graph.randomness import Purpose, stream
 
 
 class KeyedPositions(list[int]):

@@ -9,20 +9,18 @@ import torch
 from torch_geometric.utils import index_sort
 
 from workbench._forking import cached_property
-from workbench.adapters.pyg.graphs import is_data, is_typed, read_graph
+from workbench.adapters.pyg.graph import PygGraphs, is_data, is_typed
 from workbench.adapters.pyg.stores import is_pair, structure_of
 from workbench.adapters.torch.serving import Kept, weights_state, with_weights
 from workbench.adapters.torch.sharing import gpu_of, on_torchs_stream, shared
 from workbench.findings import Fix, refusal
 from workbench.findings.words import listing
-from workbench.graph import Graph
-from workbench.graph.arrays import Array
-from workbench.graph.gpu import array_module
-from workbench.graph.ids import as_array
+from workbench.graph.arrays import Array, array_module
+from workbench.graph.core import Graph
+from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE, EdgeType, as_array
 from workbench.graph.index import build_index
 from workbench.graph.sets import EdgeSet, EdgesFromGpu
-from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType
-from workbench.io.conversions import state_of
+from workbench.io.frameworks import state_of
 from workbench.registry import is_a
 
 SORTS_STABLY_PAST = 2**15
@@ -71,7 +69,7 @@ class Structure:
         data = data if is_pair(data) else _by_matrices(data)
         presorted = _in_csc(data)
         data = _with_columns(*data, weight_attr, time_attr) if is_pair(data) else data
-        stores = read_graph(_with_edge_lists(data))
+        stores = PygGraphs().read_graph(_with_edge_lists(data))
         assert stores
         self.is_typed, self.edge_types = is_typed(data), [*stores.ends]
         self._presorted = {*stores.ends} if is_sorted else presorted

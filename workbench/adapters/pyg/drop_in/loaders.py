@@ -14,7 +14,7 @@ from workbench.adapters.pyg.drop_in.sampler import EngineSampler
 from workbench.adapters.torch.serving import checked_seeds
 from workbench.findings import refusal
 from workbench.graph.ids import as_array
-from workbench.graph.lookup import read_nodes
+from workbench.graph.sets import read_nodes
 
 
 class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]

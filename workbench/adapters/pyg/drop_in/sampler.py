@@ -17,10 +17,9 @@ from workbench.engine.fanouts import read_fanouts
 from workbench.engine.parsing import read_request, read_seed_times
 from workbench.engine.request import Request
 from workbench.findings import Fix, one_of, refusal
-from workbench.graph import Graph
-from workbench.graph.arrays import Array
-from workbench.graph.gpu import array_module
-from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType
+from workbench.graph.arrays import Array, array_module
+from workbench.graph.core import Graph
+from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE, EdgeType
 
 
 class EngineSampler(NeighborSampler):  # type: ignore[misc]

@@ -16,8 +16,8 @@ from workbench.engine.backends.numbering import Numbering
 from workbench.engine.batch import Batch
 from workbench.engine.eligibility import Eligible, Filter
 from workbench.engine.request import Request
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, pointers
+from workbench.graph.core import Graph
 
 PIECE = 2**15
 """The edges in one thread's piece of a hop: its results stay in the cache until relabeled."""

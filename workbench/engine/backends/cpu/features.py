@@ -3,7 +3,7 @@
 from workbench.engine.backends.cpu import threads
 from workbench.engine.backends.cpu.primitives import prefetch, u64
 from workbench.graph.arrays import Array
-from workbench.graph.compiling import kernel
+from workbench.graph.jit import kernel
 
 BYTES_AHEAD, CACHE_LINE = 6400, 64
 PIECE_BYTES, MOST_PIECES = 2**21, 16

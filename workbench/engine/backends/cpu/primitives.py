@@ -14,8 +14,8 @@ from numba.extending import intrinsic
 
 from workbench.engine.backends.logarithm import COEFFICIENTS, LN2, SQRT_HALF
 from workbench.graph.arrays import Array
-from workbench.graph.compiling import Function
-from workbench.graph.counters import GOLDEN, MULTIPLIERS
+from workbench.graph.jit import Function
+from workbench.graph.randomness import GOLDEN, MULTIPLIERS
 
 u64 = np.uint64
 """An unsigned index spares the test for counting from the end."""

@@ -23,7 +23,7 @@ from workbench.engine.backends.cpu.primitives import (
 )
 from workbench.engine.backends.cpu.selection import scratch, select
 from workbench.graph.arrays import Array
-from workbench.graph.compiling import kernel
+from workbench.graph.jit import kernel
 
 ROWS_AHEAD = 4
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from workbench.engine.backends.cpu.primitives import inline, whole_vectors
 from workbench.graph.arrays import Array
-from workbench.graph.compiling import kernel
+from workbench.graph.jit import kernel
 
 FEW = 32
 """Up to this many keys are ranked all against all, in vector registers and with no branch."""

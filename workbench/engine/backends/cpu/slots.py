@@ -12,7 +12,7 @@ from workbench.engine.backends.cpu.primitives import (
     u64,
 )
 from workbench.graph.arrays import Array
-from workbench.graph.compiling import kernel
+from workbench.graph.jit import kernel
 
 
 @kernel

@@ -8,10 +8,10 @@ from workbench.engine.backends.cpu import slots, tables, uniform
 from workbench.engine.backends.cpu.primitives import fold
 from workbench.engine.batch import Batch, NodeTable, Rows
 from workbench.engine.request import Request
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.compiling import kernel
-from workbench.graph.counters import Purpose, stream
+from workbench.graph.core import Graph
+from workbench.graph.jit import kernel
+from workbench.graph.randomness import Purpose, stream
 
 MOST_EDGES = 2**16
 """A draw that may have more is worth sharing among threads."""

@@ -15,7 +15,7 @@ from workbench.engine.backends.cpu.primitives import (
 )
 from workbench.engine.backends.numbering import Numbering
 from workbench.graph.arrays import Array
-from workbench.graph.compiling import kernel
+from workbench.graph.jit import kernel
 
 MOST_DIRECT = 2**27
 """The most nodes that get a direct table, which takes 4 bytes a node for each thread."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.engine.backends.cpu.primitives import below, fold, inline, u64
 from workbench.graph.arrays import Array
-from workbench.graph.compiling import kernel
+from workbench.graph.jit import kernel
 
 LANES = 64
 """Rows that take each step of Floyd's method together, in vector registers."""

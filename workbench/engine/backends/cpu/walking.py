@@ -17,7 +17,7 @@ from workbench.engine.backends.cpu.primitives import (
 )
 from workbench.engine.schemes.walks import MOST_TRIES, Terrain
 from workbench.graph.arrays import Array
-from workbench.graph.compiling import kernel
+from workbench.graph.jit import kernel
 
 TOGETHER = 128
 PIECE = 8 * TOGETHER

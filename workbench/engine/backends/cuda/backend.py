@@ -15,9 +15,9 @@ from workbench.engine.batch import Batch, EdgeLists, NodeTable, Rows, fits_int32
 from workbench.engine.pools import Pool
 from workbench.engine.request import Request
 from workbench.engine.strategies import require_valid_weights
-from workbench.graph import Graph
-from workbench.graph.counters import Purpose, stream
-from workbench.graph.gpu import Array, in_place
+from workbench.graph.arrays import Array, in_place
+from workbench.graph.core import Graph
+from workbench.graph.randomness import Purpose, stream
 
 MOST_PLANS = 8
 """A graph keeps the plans that were used last."""

@@ -14,9 +14,9 @@ from workbench.engine.engine import rule_for
 from workbench.engine.pools import Pool
 from workbench.engine.request import Request
 from workbench.findings import Fix, refusal
-from workbench.graph import Graph
-from workbench.graph.gpu import Array, gpu_bytes
-from workbench.graph.types import EdgeType
+from workbench.graph.arrays import Array, gpu_bytes
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
 
 BUFFER_SHARE = 1 / 32
 """The share of the GPU's memory that one plan may set aside before it knows a batch's size."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.engine.backends.cuda import program
 from workbench.engine.backends.cuda.program import BLOCK
-from workbench.graph.gpu import Array, is_on_gpu
+from workbench.graph.arrays import Array, is_on_gpu
 
 Result = TypeVar("Result")
 

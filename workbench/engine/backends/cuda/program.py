@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.engine.backends.choosing import LATE, SLACK, TICKETS
 from workbench.engine.backends.logarithm import COEFFICIENTS, LN2, SQRT_HALF
-from workbench.graph.counters import GOLDEN, MULTIPLIERS
+from workbench.graph.randomness import GOLDEN, MULTIPLIERS
 
 OPTIONS = ("--std=c++17", "--fmad=false")
 BLOCK, WARP = 256, 32

@@ -10,8 +10,8 @@ from workbench.engine.backends.cuda.backend import CudaBackend
 from workbench.engine.batch import Batch
 from workbench.engine.engine import draw
 from workbench.engine.parsing import read_request
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
 from workbench.graph.ids import as_array
 
 NODES, EDGES = 200, 3000

@@ -6,27 +6,123 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from workbench.findings import Fix, refusal
-from workbench.graph import Graph
-from workbench.graph.ids import as_array, as_id_dtype
+import numpy as np
+
+from workbench.findings import Fix, finding, refusal
+from workbench.findings.limits import require_memory
+from workbench.findings.words import listing, plural
+from workbench.graph.arrays import Array, frozen, pair_keys
+from workbench.graph.attributes import Attributes
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType, as_array, as_id_dtype
+from workbench.graph.sets import EdgeSet
 from workbench.graph.store import read_store
+from workbench.graph.survey import reverse_of
 from workbench.io.edge_lists import read_edge_list, read_typed_lists
-from workbench.io.formats import existing, file_options_of, format_of, no_graph_in
-from workbench.io.framework_graphs import build_graph
-from workbench.io.gexf import read_gexf
-from workbench.io.markup import read_gml, read_graphml
-from workbench.io.matrices import read_array, read_matrix_market, read_npy
-from workbench.io.node_link import is_node_link, read_json, read_networkx_list, read_node_link
-from workbench.io.npz import read_npz
-from workbench.io.ogb import raw_folder, read_ogb
-from workbench.io.options import FILE_OPTIONS, Loaded, Options, require_flag
-from workbench.io.pajek import read_pajek
-from workbench.io.promotion import promote
-from workbench.io.records import read_networkx
+from workbench.io.files import existing, file_options_of, format_of, no_graph_in
+from workbench.io.frameworks import build_graph, matrix_graph, sparse_entries, stores_of
+from workbench.io.markup import read_gexf, read_gml, read_graphml
+from workbench.io.matrices import (
+    raw_folder,
+    read_array,
+    read_matrix_market,
+    read_npy,
+    read_npz,
+    read_ogb,
+)
+from workbench.io.options import FILE_OPTIONS, Loaded, Options, promote, require_flag
+from workbench.io.records import (
+    is_node_link,
+    read_json,
+    read_networkx,
+    read_networkx_list,
+    read_node_link,
+    read_pajek,
+)
 from workbench.io.sources import read_table
-from workbench.io.sparse_matrices import matrix_graph, sparse_entries
-from workbench.io.undirected import with_reverses
-from workbench.registry import ask, is_a
+from workbench.registry import is_a
+
+
+def with_reverses(graph: Graph, only: Mapping[EdgeType, Array] | None = None) -> Graph:
+    """Add the missing reverses of all edges, or of those in the masks ``only``.
+
+    They go to a type's ``rev_*`` type if it has one. If not, edges within one node type hold their
+    own reverses and edges between two get one, as with PyG's ``ToUndirected``.
+    """
+    require_memory(96 * graph.num_edges, f"Reversing {plural(graph.num_edges, 'edge')}")
+    sets = dict(graph.edge_sets)
+    for edge_type, edges in graph.edge_sets.items():
+        wanted = np.arange(edges.count) if only is None else np.flatnonzero(only[edge_type])
+        reverse = reverse_of(edge_type)
+        back = graph.edge_sets.get(reverse, edges if edge_type.src == edge_type.dst else None)
+        if back is None:
+            sets[reverse] = _reversed(edges, wanted, reverse)
+        elif len(missing := _unanswered(edges, wanted, back)):
+            sets[back.type] = _joined(back, _reversed(edges, missing, back.type))
+
+    added = sum(edges.count for edges in sets.values()) - graph.num_edges
+    new_types = [edge_type.relation for edge_type in sets if edge_type not in graph.edge_sets]
+    if not added and not new_types:
+        return graph
+    where = f", with the new {'type' if len(new_types) == 1 else 'types'} {listing(new_types)}"
+    note = finding(
+        "reverses-added",
+        f"Read as undirected: {plural(added, 'reverse')} added to "
+        f"{plural(graph.num_edges, 'edge')}{where if new_types else ''}.",
+        fixes=[Fix("Keep the rows alone", "wb.load(source, directed=True)")],
+        count=added,
+    )
+    return Graph(graph.node_sets.values(), sets.values(), graph.id_dtype, (*graph.notes, note))
+
+
+def _unanswered(edges: EdgeSet, wanted: Array, back: EdgeSet) -> Array:
+    """Return those of ``wanted`` that ``back`` has no reverse for.
+
+    A reverse answers one edge, so parallel edges each get their own, and it must have the same
+    time: a reply is another event. A self-loop answers itself.
+    """
+    width = max(edges.shape)
+    asked = pair_keys(edges.src[wanted], edges.dst[wanted], width)
+    held = pair_keys(back.dst, back.src, width)
+    if edges.times is not None and back.times is not None:
+        pairs = np.unique(np.concatenate([asked, held]), return_inverse=True)[1]
+        times = np.unique(np.concatenate([edges.times[wanted], back.times]), return_inverse=True)[1]
+        asked, held = np.split(pair_keys(pairs, times, len(times)), [len(asked)])
+    order = np.argsort(asked, kind="stable")
+    asked, held = asked[order], np.sort(held)
+    copy_number = np.arange(len(asked)) - np.searchsorted(asked, asked)
+    answers = np.searchsorted(held, asked, side="right") - np.searchsorted(held, asked)
+    return wanted[np.sort(order[copy_number >= answers])]
+
+
+def _reversed(edges: EdgeSet, rows: Array, edge_type: EdgeType) -> EdgeSet:
+    return EdgeSet(
+        edge_type,
+        edges.shape[::-1],
+        frozen(edges.dst[rows]),
+        frozen(edges.src[rows]),
+        None if edges.weights is None else frozen(edges.weights[rows]),
+        None if edges.times is None else frozen(edges.times[rows]),
+        Attributes({name: frozen(column[rows]) for name, column in edges.data.items()}),
+    )
+
+
+def _joined(first: EdgeSet, second: EdgeSet) -> EdgeSet:
+    """Append edges. Where a reverse type has a column that its partner lacks, they get zeros."""
+
+    def join(head: Array, tail: Array | None) -> Array:
+        tail = np.zeros((second.count, *head.shape[1:]), head.dtype) if tail is None else tail
+        return frozen(np.concatenate([head, tail]))
+
+    return replace(
+        first,
+        src=join(first.src, second.src),
+        dst=join(first.dst, second.dst),
+        weights=None if first.weights is None else join(first.weights, second.weights),
+        times=None if first.times is None else join(first.times, second.times),
+        data=Attributes({name: join(c, second.data.get(name)) for name, c in first.data.items()}),
+        cache={},
+    )
 
 
 def load(
@@ -126,7 +222,7 @@ def _read(source: Any, options: Options) -> Loaded:
     if entries := sparse_entries(source):
         options.allow(type(source).__name__)
         return Loaded(matrix_graph(*entries))
-    if stores := ask(lambda framework: framework.read_graph(source)):
+    if stores := stores_of(source):
         options.allow(type(source).__name__, "weight", "time")
         return Loaded(build_graph(stores, True, options.weight, options.time))
     if is_a(source, "networkx", "Graph"):

@@ -1,8 +1,4 @@
-"""A sample as torch tensors, on the device that drew it.
-
-From a GPU the tensors share the sample's memory, through DLPack. From the CPU they are copies,
-since the sample's own arrays are read-only and a tensor cannot be.
-"""
+"""The entries of a sparse tensor, in any of torch's layouts."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,13 +7,40 @@ from typing import Any
 import numpy as np
 
 from workbench._forking import cached_property
+from workbench.adapters.torch.values import is_sparse
 from workbench.engine import Sample
 from workbench.engine.batch import Batch, Rows
 from workbench.engine.hop import Block
-from workbench.exports.columns import require
+from workbench.exports import require
 from workbench.findings.words import plural
-from workbench.graph.arrays import Array
-from workbench.graph.types import EdgeType, EdgeTypeName, pick_edge_type, pick_node_type
+from workbench.graph.arrays import Array, cells
+from workbench.graph.ids import EdgeType, EdgeTypeName, as_array, pick_edge_type, pick_node_type
+from workbench.io.frameworks import Entries, GraphReader, entries_of, require_two_axes
+
+
+class SparseTensors(GraphReader):
+    def read_matrix(self, matrix: Any) -> Entries | None:
+        return tensor_entries(matrix) if is_sparse(matrix) else None
+
+
+def tensor_entries(matrix: Any) -> Entries:
+    require_two_axes(matrix.sparse_dim(), matrix.shape)
+    layout, shape = str(matrix.layout).removeprefix("torch.sparse_"), matrix.shape[:2]
+    if layout == "csr":
+        rows = _expand(matrix.crow_indices())
+        return entries_of(rows, matrix.col_indices(), matrix.values(), shape)
+    if layout == "csc":
+        columns = _expand(matrix.ccol_indices())
+        return entries_of(matrix.row_indices(), columns, matrix.values(), shape)
+    matrix = matrix if layout == "coo" else matrix.to_sparse_coo()
+    rows, columns = matrix._indices()  # indices() insists on coalescing, which merges edges
+    return entries_of(rows, columns, matrix._values(), shape)
+
+
+def _expand(pointers: Any) -> Array:
+    indptr = as_array(pointers)
+    return cells(indptr)[0].astype(indptr.dtype)
+
 
 Tensor = Any
 

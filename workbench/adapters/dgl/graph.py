@@ -1,6 +1,6 @@
-"""A graph as a ``DGLGraph``, and a sample as DGL's blocks."""
+"""A ``DGLGraph``, and DGL's sparse matrix."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from workbench.engine import Sample
 from workbench.engine.batch import Batch, Rows
 from workbench.engine.request import INDUCED
-from workbench.exports.columns import (
+from workbench.exports import (
     Features,
     as_tensors,
     centers_of,
@@ -20,9 +20,57 @@ from workbench.exports.columns import (
     read_features,
     require,
 )
-from workbench.graph import Graph
+from workbench.findings import Fix, refusal
+from workbench.graph.core import Graph
+from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE, EdgeType, as_array
 from workbench.graph.survey import reverse_of
-from workbench.graph.types import EdgeType
+from workbench.io.frameworks import Entries, GraphReader, Stores, entries_of
+from workbench.registry import is_a
+
+LONE_TYPE = EdgeType("_N", "_E", "_N")
+"""What DGL calls the types of a plain graph."""
+
+
+class DglGraphs(GraphReader):
+    def read_graph(self, graph: Any) -> Stores | None:
+        if not is_a(graph, "dgl", "DGLGraph"):
+            return None
+        if graph.is_block:
+            raise refusal(
+                "invalid-argument",
+                "graph is a DGL block, which is one hop of a batch and has local ids.",
+                fixes=[
+                    Fix("Read the batch with its graph", "sample = wb.as_sample(graph, blocks)")
+                ],
+                argument="graph",
+            )
+        stores, plain = Stores(), graph.canonical_etypes == [LONE_TYPE] and len(graph.ntypes) == 1
+        for name in graph.ntypes:
+            node_type = PLAIN_NODE if plain else name
+            stores.counts[node_type] = graph.num_nodes(name)
+            stores.node_data[node_type] = dict(graph.nodes[name].data)
+        for triple in graph.canonical_etypes:
+            edge_type = PLAIN_EDGE if plain else EdgeType(*triple)
+            # A graph kept as CSR or CSC alone cannot list its edges by id.
+            src, dst, ids = graph.edges(form="all", order=None, etype=triple)
+            order = np.argsort(as_array(ids), kind="stable")
+            stores.ends[edge_type] = (as_array(src)[order], as_array(dst)[order])
+            stores.edge_data[edge_type] = dict(graph.edges[triple].data)
+        return stores
+
+    def read_matrix(self, matrix: Any) -> Entries | None:
+        if not is_a(matrix, "dgl.sparse", "SparseMatrix"):
+            return None
+        return entries_of(matrix.row, matrix.col, matrix.val, matrix.shape)
+
+
+def graph_members(graph: Any) -> dict[Hashable, Any] | None:
+    if not is_a(graph, "dgl", "DGLGraph"):
+        return None
+    members: dict[Hashable, Any] = {"structure": graph._graph}  # immutable: an edit replaces it
+    for view, types in ((graph.nodes, graph.ntypes), (graph.edges, graph.canonical_etypes)):
+        members |= {(t, name): column for t in types for name, column in view[t].data.items()}
+    return members
 
 
 def graph_to_dgl(graph: Graph, features: Any) -> Any:
