@@ -111,7 +111,7 @@ def test_a_file_format_is_a_reader_and_two_rows(monkeypatch, tmp_path):
 
 def test_only_a_frameworks_folder_names_its_classes():
     packages = registry.packages() | {"torch_sparse"}
-    for path in (path for path in SOURCES if "frameworks" not in path.parts):
+    for path in (path for path in SOURCES if "adapters" not in path.parts):
         tested = re.findall(r'is_a\([^,()]+, "(\w+)', path.read_text(encoding="utf-8"))
         assert not packages & set(tested), path
 
