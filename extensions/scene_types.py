@@ -5,11 +5,10 @@ import typing
 from pathlib import Path
 
 from workbench.graph.arrays import Array
-from workbench.views.scene import messages
 from workbench.views.scene import types as scene
 
 TARGET = Path(__file__).with_name("panes") / "src/scene.ts"
-ALIASES = {"Pin": messages.Pin, "Message": messages.Message, "Values": scene.Values}
+ALIASES = {"Pin": scene.Pin, "Message": scene.Message, "Values": scene.Values}
 PLAIN = {str: "string", int: "number", float: "number", bool: "boolean", type(None): "null"}
 HEAD = """\
 // Generated from workbench/views/scene by `make bundles`. Do not edit.
@@ -47,7 +46,7 @@ def interface(kind):
 
 
 def typescript():
-    kinds = filter(typing.is_typeddict, (vars(messages) | vars(scene)).values())
+    kinds = filter(typing.is_typeddict, vars(scene).values())
     aliases = [f"export type {n} = {spell(kind, expand=True)};\n" for n, kind in ALIASES.items()]
     return "\n".join([HEAD, *aliases, *map(interface, kinds)])
 

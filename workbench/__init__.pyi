@@ -15,7 +15,7 @@ from .engine.drawing import sample_walks as sample_walks
 from .engine.links import sample_links as sample_links
 from .engine.negatives import sample_negatives as sample_negatives
 from .engine.sample_file import load_sample as load_sample
-from .errors import explain as explain
+from .errors.rules import explain as explain
 from .findings import Diagnostic as Diagnostic
 from .findings import Evidence as Evidence
 from .findings import Fix as Fix
@@ -34,7 +34,7 @@ from .magics import unload_ipython_extension as unload_ipython_extension
 from .pipeline.pipeline import Pipeline as Pipeline
 from .pipeline.profiling import profile as profile
 from .pipeline.tracing import trace as trace
-from .views.bench import Workbench as Workbench
-from .views.gallery import Gallery as Gallery
+from .views.bench.model import Workbench as Workbench
+from .views.gallery.widget import Gallery as Gallery
 
 __version__: str

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from workbench.engine.known_bugs import KnownBug
     from workbench.engine.pairs import SplitEntry
     from workbench.engine.request import Request
-    from workbench.errors.live import RowCounts
-    from workbench.errors.rule import Rule
     from workbench.graph import Graph
     from workbench.graph.arrays import Array
     from workbench.io.framework_graphs import Stores
@@ -59,8 +57,6 @@ class Framework:
     convention: Convention | None = None
     """The rules of its sampler, which ``like=name`` selects."""
     bugs: Sequence[KnownBug] = ()
-    errors: Sequence[Rule] = ()
-    """The error messages that ``explain`` knows. The first that fits is taken."""
     samplers: Mapping[str, Library] = field(default_factory=dict)
     """Its own samplers, under the names that ``check_sampler`` takes."""
 
@@ -89,9 +85,6 @@ class Framework:
     time_stages: Callable[[Any, Stopwatch], TimedLoader | None] = _not_mine
     columns: Callable[[Any], Mapping[Any, Any] | Column | None] = _not_mine
     """How a trace shows one of its objects: as named parts, or as one column."""
-
-    row_counts: Callable[[Any], list[RowCounts] | None] = _not_mine
-    """For ``explain``, the sizes of one of its batches or graphs. Nothing in it is changed."""
 
     redraw: Callable[[Plan], Redraw | None] = _not_mine
     edit_batch: Callable[[Any, Graph, Edit], Any] = _not_mine

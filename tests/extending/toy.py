@@ -12,7 +12,7 @@ from workbench.checks.sampler.adapters import Library
 from workbench.engine.conventions import Convention
 from workbench.engine.known_bugs import KnownBug, Releases
 from workbench.engine.parsing import read_request
-from workbench.errors.rule import Rule
+from workbench.errors.rules import Errors, Rule
 from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE
 from workbench.io.conversions import converted
 from workbench.io.framework_graphs import Stores
@@ -112,7 +112,7 @@ FRAMEWORK = Framework(
             (),
         )
     ],
-    errors=[Rule(r"Toy lost node (?P<id>\d+)", no_such_node)],
+    parts=[Errors([Rule(r"Toy lost node (?P<id>\d+)", no_such_node)])],
     samplers={"toy": Library("toy", (__name__,), toy_sampler, toy_edges)},
     read_graph=read_graph,
     is_batch=lambda batch: isinstance(batch, Bundle),

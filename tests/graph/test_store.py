@@ -16,7 +16,7 @@ from tests.support import refused
 from workbench.graph import container, sets
 from workbench.graph.container import is_store
 from workbench.graph.store import read_store, store_of
-from workbench.views import graph_card
+from workbench.views import html
 
 VERSION_1 = Path(__file__).parent / "stores" / "version-1.wbg"
 BUYS, FOLLOWS = ("user", "buys", "item"), ("user", "follows", "user")
@@ -221,7 +221,7 @@ def flip(path, array):
 
 @pytest.mark.parametrize("backend", ["numpy", "numba"])
 def test_only_what_is_used_is_verified_and_once(featured, verified, backend, monkeypatch):
-    monkeypatch.setattr(graph_card, "SURVEYED_EDGES", 0)
+    monkeypatch.setattr(html, "SURVEYED_EDGES", 0)
     graph = wb.load(featured)
     assert "x (float64 × 3)" in graph._repr_html_() and "x" in graph.node_data
     assert repr(graph) and repr(graph.node_set()) and verified == []

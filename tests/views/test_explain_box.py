@@ -1,6 +1,6 @@
 from ipywidgets.widgets.widget import _instances
 
-from workbench.views.explain_box import ExplainBox
+from workbench.views.bench.console import ExplainBox
 
 ERROR = "ValueError: The data pipeline is not a tree (i.e., one node has 2 consumers)"
 

@@ -5,9 +5,10 @@ from ipywidgets.widgets.widget import _instances
 
 import workbench as wb
 from tests.support import refused
-from workbench.views.gallery.bug import Outcome, demonstrate
+from workbench.views.gallery.card import Outcome, demonstrate
 from workbench.views.gallery.widget import BUGS
-from workbench.views.scene import View, build_scene
+from workbench.views.scene.window import View
+from workbench.views.screen import build_scene
 
 SHOWS = {
     "int32-graph": "id-dtype-mismatch",

@@ -1,5 +1,5 @@
 import workbench as wb
-from workbench.views import graph_card
+from workbench.views import html
 
 
 def test_the_card_says_what_was_found():
@@ -21,7 +21,7 @@ def test_names_stay_text():
 
 
 def test_a_large_graph_is_surveyed_only_on_request(monkeypatch):
-    monkeypatch.setattr(graph_card, "SURVEYED_EDGES", 10)
+    monkeypatch.setattr(html, "SURVEYED_EDGES", 10)
     graph = wb.example("tiny")
     assert "In-degree" not in graph._repr_html_()
     assert graph.report.ok and "In-degree" in graph._repr_html_()

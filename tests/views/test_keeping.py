@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from tests.support import refused
 from tests.views.driving import send, side, upload
-from workbench.views.bench import recent
+from workbench.views.bench import drawer
 
 CALLS = "from,to,time\nbo,cy,1\ncy,di,2\ndi,bo,3\n"
 
@@ -17,7 +17,7 @@ CALLS = "from,to,time\nbo,cy,1\ncy,di,2\ndi,bo,3\n"
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(recent, "is_in_callback", lambda: True)
+    monkeypatch.setattr(drawer, "is_in_callback", lambda: True)
     Path("edges.csv").write_text(CALLS)
 
 
@@ -186,7 +186,7 @@ def test_run_all_does_not_save_over_work_done_on_the_screen(monkeypatch):
     console = (bench := wb.Workbench("edges.csv")).widget()
     bench.seeds = [2]
     assert "Wrote day.json" in press(console, "Save", "day")
-    monkeypatch.setattr(recent, "is_in_callback", lambda: False)
+    monkeypatch.setattr(drawer, "is_in_callback", lambda: False)
     refused("invalid-argument", wb.Workbench("edges.csv").save, "day.json")
     again = wb.Workbench.restore("day.json")
     again.seeds = [1]

@@ -7,12 +7,10 @@ import numpy as np
 import workbench as wb
 from workbench.checks.data import judge_tensors
 from workbench.job.batch.tensors import Carried, Stored
-from workbench.views.navigation import show_evidence
-from workbench.views.scene import View
 from workbench.views.scene.inspector import inspector
 from workbench.views.scene.marks import Marks
-from workbench.views.scene.paging import Paging
-from workbench.views.scene.window import Window
+from workbench.views.scene.window import Paging, View, Window
+from workbench.views.screen import show_evidence
 
 
 def test_two_swapped_rows(tmp_path):

@@ -7,8 +7,8 @@ from ipywidgets.widgets.widget import _instances
 import workbench as wb
 from tests.io.support import pairs
 from tests.views.driving import upload
-from workbench.views import uploading
-from workbench.views.opener import Opener
+from workbench.views.bench import opener as module
+from workbench.views.bench.opener import Opener
 
 
 @pytest.fixture
@@ -150,7 +150,7 @@ def test_the_encoding_and_the_order_of_dates_can_be_chosen(opener):
 
 
 def test_uploads_come_in_pieces_and_are_kept_beside_the_notebook(opener, monkeypatch):
-    monkeypatch.setattr(uploading, "PIECE", 3)
+    monkeypatch.setattr(module, "PIECE", 3)
     for folder in ("a_b", "a_b-2"):
         upload(opener.upload, {"..\\../a:b.csv": b"1 2\n2 3\n"})
         assert Path(opener.results[-1][1]) == Path.cwd() / "workbench-files" / folder / "a_b.csv"
@@ -161,7 +161,7 @@ def test_uploads_come_in_pieces_and_are_kept_beside_the_notebook(opener, monkeyp
 
 
 def test_an_upload_that_is_too_large_or_is_given_up_leaves_nothing(opener, monkeypatch):
-    monkeypatch.setattr(uploading, "MOST_BYTES", 5)
+    monkeypatch.setattr(module, "MOST_BYTES", 5)
     opener.upload._handle_custom_msg({"upload": 0, "files": [{"name": "a", "size": 4}]}, [])
     upload(opener.upload, {"edges.csv": b"1 2\n2 3\n"})
     assert opener.results.pop().codes == {"too-large"} and not os.listdir()

@@ -6,8 +6,14 @@ import pytest
 import workbench as wb
 from tests.support import refused
 from tests.views.driving import click, scene, send, side, values
-from workbench.views.bench import typing_in
-from workbench.views.scene.paging import type_number
+from workbench.views.bench.settings import (
+    complete_seeds,
+    parse_seeds,
+    parse_targets,
+    spell_seeds,
+    spell_targets,
+)
+from workbench.views.scene.window import type_number
 
 
 @pytest.fixture
@@ -233,10 +239,10 @@ NAMED = wb.Graph.from_edges(
     ],
 )
 def test_names_are_read_and_spelled_back(text, seeds):
-    assert typing_in.read_seeds(NAMED, text) == seeds
-    assert typing_in.read_seeds(NAMED, typing_in.spell_seeds(NAMED, seeds)) == seeds
+    assert parse_seeds(NAMED, text) == seeds
+    assert parse_seeds(NAMED, spell_seeds(NAMED, seeds)) == seeds
     targets = [[0], [1]]
-    assert typing_in.read_targets(NAMED, typing_in.spell_targets(NAMED, targets)) == targets
+    assert parse_targets(NAMED, spell_targets(NAMED, targets)) == targets
 
 
 @pytest.mark.parametrize(
@@ -268,19 +274,19 @@ def named(*names):
     ],
 )
 def test_a_range_goes_by_name_where_any_name_is_a_number(names, text, taken):
-    assert [names[node] for node in typing_in.read_seeds(named(*names), text)] == taken
+    assert [names[node] for node in parse_seeds(named(*names), text)] == taken
 
 
 def test_a_range_finds_its_type_and_is_not_paired_askew():
     ends = {("user", "buys", "item"): ([0, 1, 2], [0, 1, 2])}
     items = ["9", "2", "1"]
     graph = wb.Graph.from_edges(ends, names={"user": ["al", "bo", "cy"], "item": items})
-    assert typing_in.read_seeds(graph, "1..2") == {"item": [2, 1]}
-    refused("id-out-of-range", typing_in.read_seeds, graph, "item: 3..8")
+    assert parse_seeds(graph, "1..2") == {"item": [2, 1]}
+    refused("id-out-of-range", parse_seeds, graph, "item: 3..8")
     graph = wb.Graph.from_edges(ends, names={"item": items})
-    refused("wrong-node-type", typing_in.read_seeds, graph, "1")
-    assert typing_in.read_seeds(graph, "user: 1, 2") == {"user": [1, 2]}
-    refused("invalid-argument", typing_in.read_targets, wb.example("tiny"), "1..3 > 0, 5 > 6..8")
+    refused("wrong-node-type", parse_seeds, graph, "1")
+    assert parse_seeds(graph, "user: 1, 2") == {"user": [1, 2]}
+    refused("invalid-argument", parse_targets, wb.example("tiny"), "1..3 > 0, 5 > 6..8")
 
 
 def test_every_name_is_read_back_as_it_is_spelled():
@@ -294,13 +300,13 @@ def test_every_name_is_read_back_as_it_is_spelled():
         (named(*names), ids, [ids, ids]),
         (typed, {"user": ids, "item": ids}, {("user", "likes", "item"): [ids, ids]}),
     ):
-        assert typing_in.read_seeds(graph, typing_in.spell_seeds(graph, seeds)) == seeds
-        assert typing_in.read_targets(graph, typing_in.spell_targets(graph, targets)) == targets
+        assert parse_seeds(graph, spell_seeds(graph, seeds)) == seeds
+        assert parse_targets(graph, spell_targets(graph, targets)) == targets
 
 
 def test_completion():
-    assert typing_in.complete_seeds(NAMED, "user: al, LA") == ['user: al, item: "lamp, desk"']
-    assert typing_in.complete_seeds(NAMED, "item: j") == ["item: jam"]
+    assert complete_seeds(NAMED, "user: al, LA") == ['user: al, item: "lamp, desk"']
+    assert complete_seeds(NAMED, "item: j") == ["item: jam"]
 
 
 def test_a_convention_names_its_time_rule_and_a_node_that_left_is_unpinned(opened):

@@ -10,8 +10,8 @@ import workbench as wb
 from extensions import scene_types
 from tests.engine.test_properties import samples
 from tests.views.driving import click, scene, send
-from workbench.views.scene import View, build_scene
-from workbench.views.screen import Side, build_screen
+from workbench.views.scene.window import View
+from workbench.views.screen import Side, build_scene, build_screen
 
 
 def test_the_typescript_is_generated_from_the_python():

@@ -207,7 +207,7 @@ class Hop:
         return f"Hop {self.number + 1}: {rows}, {plural(self.num_edges, 'edge')}{types}"
 
     def _repr_html_(self) -> str:
-        return late("views.tables:hop_html")(self)
+        return late("views.html:hop_html")(self)
 
 
 def shown_ids(values: Array, graph: Graph) -> Array:

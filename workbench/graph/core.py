@@ -301,4 +301,4 @@ class Graph:
         return f"Graph({counts}, {self.id_dtype} ids)"
 
     def _repr_html_(self) -> str:
-        return late("views.graph_card:graph_html")(self)
+        return late("views.html:graph_html")(self)

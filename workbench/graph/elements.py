@@ -77,7 +77,7 @@ class Elements(ReadOnlyFields):
         return frozen(self.mask.sum(axis=1) if self.mask.ndim > 1 else self.mask, np.int64)
 
     def _repr_html_(self) -> str:
-        return late("views.tables:elements_html")(self)
+        return late("views.html:elements_html")(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -139,7 +139,7 @@ class SparseMatrix:
         return f"SparseMatrix({self.shape}, {self.dtype}, {plural(self.nnz, 'stored value')})"
 
     def _repr_html_(self) -> str | None:
-        return late("views.matrix_view:matrix_html")(self._coo, self._selection)
+        return late("views.html:matrix_html")(self._coo, self._selection)
 
 
 def adjacency(edges: EdgeSet) -> SparseMatrix:

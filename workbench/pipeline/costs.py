@@ -140,11 +140,11 @@ class Profile:
 
     def plot(self) -> Any:
         """Return a matplotlib figure of the costs."""
-        return late("views.profile_plot:plot_profile")(self)
+        return late("views.plots:plot_profile")(self)
 
     def __repr__(self) -> str:
         return "\n".join([self.title, *aligned(self.spelled())])
 
     def _repr_html_(self) -> str:
         alt = "What each setting of the fanouts costs"
-        return late("views.results:result_html")(self.title, self.spelled(), self.plot(), alt)
+        return late("views.plots:result_html")(self.title, self.spelled(), self.plot(), alt)

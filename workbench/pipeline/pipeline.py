@@ -171,4 +171,4 @@ class Pipeline:
         return f"Pipeline\n{steps_text(outline(self._stage).steps)}"
 
     def _repr_html_(self) -> str:
-        return late("views.diagram:steps_html")(outline(self._stage).steps)
+        return late("views.html:steps_html")(outline(self._stage).steps)

@@ -101,7 +101,7 @@ class Trace:
         return f"Trace of {self.title}\n{steps_text(self.stages)}\n{self.report}"
 
     def _repr_html_(self) -> str:
-        return late("views.diagram:trace_html")(self)
+        return late("views.html:trace_html")(self)
 
 
 def function_name(thing: Any) -> str:

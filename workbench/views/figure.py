@@ -4,22 +4,231 @@ import base64
 import io
 import textwrap
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
+from matplotlib.patches import FancyBboxPatch, PathPatch
+from matplotlib.path import Path
 
 from workbench.engine import Sample
 from workbench.engine.comparison import compare
 from workbench.findings import Report, refusal
 from workbench.graph.types import EdgeTypeName
-from workbench.views.palette import INK, QUIET, SEVERITIES
-from workbench.views.scene import View, scene_of
+from workbench.views.palette import FAINT, FILLS, INK, QUIET, SEVERITIES, hop_color
 from workbench.views.scene.marks import Marks
-from workbench.views.scene.window import Window
-from workbench.views.screen import Side, paging_of
-from workbench.views.sketch import LINE, WIDTH, Sketch
+from workbench.views.scene.types import Diagram, Mark, Scene, Stroke
+from workbench.views.scene.window import View, Window, clip, spell
+from workbench.views.screen import Side, paging_of, scene_of
+
+WIDTH, LINE = 1100, 18
+_ROW, _CHARACTER = 24, 6.7
+_GRAPH, _DENSE, _SPARSE = (14, 380), (420, 340), (786, 300)  # each pane's left edge and width
+_ROUNDING = (7, 1, 4)
+
+
+@dataclass(frozen=True)
+class Sketch:
+    axes: Axes
+
+    def text(self, x: float, y: float, text: str, **style: Any) -> None:
+        """Write text as it is: a dollar sign in a name starts no formula."""
+        style = {"fontsize": 8.5, "color": INK, "va": "center", **style}
+        self.axes.text(x, y, text, parse_math=False, usetex=False, **style)
+
+    def scene(self, scene: Scene, top: float, title: str) -> float:
+        """Draw the panes below ``top``, and return where they end."""
+        diagram, dense, sparse = scene["diagram"], scene["dense"], scene["sparse"]
+        ends = (
+            self._diagram(diagram, top + 52),
+            self._dense(scene, top + 52),
+            self._sparse(scene, top + 40),
+        )
+        bottom = max(ends) + 12
+        arrays = [f"{table['name']} {table['shape']} {table['dtype']}" for table in (dense, sparse)]
+        for (left, width), name, detail, footer in (
+            (_GRAPH, title, diagram["summary"], diagram["footer"]),
+            (
+                _DENSE,
+                "Dense",
+                arrays[0],
+                "; ".join(filter(None, [dense["footer"], dense["aside"]])),
+            ),
+            (_SPARSE, "Sparse", arrays[1], sparse["footer"]),
+        ):
+            self.text(left, top + 10, name, weight="bold", fontsize=9.5)
+            self.text(left + width, top + 10, detail, color=QUIET, ha="right")
+            self.axes.plot([left, left + width], [top + 22] * 2, color=FAINT, linewidth=0.8)
+            self.text(left, bottom, footer, color=QUIET, fontsize=7.5)
+        return bottom + LINE
+
+    def _box(
+        self,
+        x: float,
+        y: float,
+        width: float,
+        height: float,
+        label: str,
+        mark: Mapping[str, Any],
+        hop: int,
+    ) -> None:
+        """Draw a node or a cell, centered on ``y``."""
+        flags, kind = mark.get("flags", ()), mark.get("kind")
+        color, faint = hop_color(hop), kind in ("ghost", "barred") or "padding" in flags
+        solid, alarm = kind == "node" and not faint, _alarm(mark)
+        self.axes.add_artist(
+            FancyBboxPatch(
+                (x, y - height / 2),
+                width,
+                height,
+                boxstyle=f"round,pad=0,rounding_size={_ROUNDING[mark.get('shape', 2) % 3]}",
+                facecolor="white"
+                if faint
+                else hop_color(hop, FILLS)
+                if solid
+                else to_rgba(color, 0.16),
+                edgecolor=alarm or (FAINT if faint else "none"),
+                hatch="////" if "padding" in flags else None,
+                linewidth=1.2 if alarm else 0.7,
+            )
+        )
+        ink = "white" if solid else QUIET if faint else INK
+        text = clip(label, max(int((width - 3) / _CHARACTER), 2))
+        self.text(
+            x + width / 2, y + 0.5, text, color=ink, ha="center", family="monospace", fontsize=8
+        )
+
+    def _diagram(self, diagram: Diagram, top: float) -> float:
+        (left, room), columns = _GRAPH, diagram["columns"]
+        labels = [mark["label"] for column in columns for mark in column if mark["kind"] != "note"]
+        width = min(_width(labels), room / len(columns) * 0.6)
+        step = (room - max(width, 76)) / max(len(columns) - 1, 1)
+        for number, column in enumerate(columns):
+            x = left + number * step
+            self.text(
+                x,
+                top - 16,
+                f"hop {number}" if number else "seeds",
+                color=hop_color(number),
+                weight="bold",
+            )
+            for mark in column:
+                y = top + (mark["y"] + 0.3) * LINE
+                if mark["kind"] == "note":
+                    self.text(x + 2, y, mark["label"], color=QUIET, fontsize=7.5)
+                    continue
+                self._box(x, y, width, 15, mark["label"], mark, mark["hop"])
+                if mark.get("note"):
+                    self.text(x + width + 4, y, mark["note"], color=QUIET, fontsize=7)
+        for number, lines in enumerate(diagram["gaps"]):
+            start, end = left + number * step + width, left + (number + 1) * step
+            for line in lines:
+                a, b = (top + (y + 0.3) * LINE for y in (line["start"], line["end"]))
+                self._line(start, a, end, b, line, number + 1, diagram["direction"])
+        return top + diagram["height"] * LINE
+
+    def _line(
+        self, x0: float, y0: float, x1: float, y1: float, line: Stroke, hop: int, way: str
+    ) -> None:
+        middle, bend, drawn = (x0 + x1) / 2, 9 * line["bend"], line["kind"] in ("drawn", "hidden")
+        points = [(x0, y0), (middle, y0 + bend), (middle, y1 + bend), (x1, y1)]
+        color = _alarm(line) or (hop_color(hop) if drawn else FAINT)
+        curve = Path(points, [Path.MOVETO, *[Path.CURVE4] * 3])
+        dashes = "-" if line["kind"] in ("drawn", "ghost") else ":"
+        self.axes.add_artist(
+            PathPatch(curve, fill=False, edgecolor=color, linestyle=dashes, linewidth=0.9)
+        )
+        if drawn:
+            x, y, head = (x0 + 3, y0, "<") if way == "in" else (x1 - 3, y1, ">")
+            self.axes.plot(x, y, marker=head, color=color, markersize=4, markeredgewidth=0)
+
+    def _dense(self, scene: Scene, top: float) -> float:
+        (left, room), rows, dense = _DENSE, scene["rows"], scene["dense"]
+        nodes, values = [*map(spell, rows["nodes"])], [*map(spell, dense["values"])]
+        count, heading = len(rows["columns"]), min(_width(nodes), 84)
+        first, width = (
+            left + 38 + heading,
+            min(_width(values) + 4, (room - 38 - heading) / max(count, 1) - 2),
+        )
+        self.text(left, top - 16, "row   node", color=QUIET)
+        for place, column in enumerate(rows["columns"]):
+            self.text(
+                first + place * (width + 2) + width / 2,
+                top - 16,
+                str(column),
+                color=QUIET,
+                ha="center",
+            )
+        for r, (mark, cells) in enumerate(zip(rows["marks"], rows["cells"], strict=True)):
+            y = top + 6 + r * _ROW
+            self.text(left, y, str(rows["lines"][r]), color=QUIET)
+            self._box(
+                left + 28,
+                y,
+                heading,
+                15,
+                nodes[r],
+                {**mark, "kind": "node", "shape": 0},
+                mark["hop"],
+            )
+            for c, cell in enumerate(cells):
+                self._box(
+                    first + c * (width + 2), y, width, 21, values[r * count + c], cell, dense["hop"]
+                )
+        return top + len(nodes) * _ROW
+
+    def _sparse(self, scene: Scene, y: float) -> float:
+        rows, sparse = scene["rows"], scene["sparse"]
+        real = [
+            (r, column, cell)
+            for r, cells in enumerate(rows["cells"])
+            for column, cell in zip(rows["columns"], cells, strict=True)
+            if "padding" not in cell["flags"]
+        ]
+        counts = [
+            (r, str(count), Mark(keys=[], lights=[], flags=[]))
+            for r, count in enumerate(sparse["offsets"])
+        ]
+        values = [
+            (r, spell(v), cell) for (r, _, cell), v in zip(real, sparse["values"], strict=True)
+        ]
+        indices = [(r, f"{rows['lines'][r]},{column}", cell) for r, column, cell in real]
+        y = self._flow(y, "offsets", counts, 0)
+        y = self._flow(y, sparse["member"], values, sparse["hop"])
+        y = self._flow(y, "indices", indices, sparse["hop"])
+        self.text(_SPARSE[0], y, f"dense_shape  {sparse['denseShape']}", color=QUIET)
+        return y + 8
+
+    def _flow(self, y: float, name: str, items: list[tuple[int, str, Mark]], hop: int) -> float:
+        """Write values on wrapping lines, with a gap between rows."""
+        left, room = _SPARSE
+        self.text(left, y, name, color=QUIET)
+        x, y, width, last = (
+            float(left),
+            y + 19,
+            min(_width([text for _, text, _ in items]), 96),
+            None,
+        )
+        for row, text, mark in items:
+            x += 7 if last not in (None, row) else 0
+            if x + width > left + room:
+                x, y = left, y + _ROW - 2
+            self._box(x, y, width, 19, text, mark, hop)
+            x, last = x + width + 1, row
+        return y + _ROW + 2
+
+
+def _width(labels: list[str]) -> float:
+    return max(max(map(len, labels), default=0) * _CHARACTER + 10, 26)
+
+
+def _alarm(mark: Mapping[str, Any]) -> str | None:
+    colors = {**SEVERITIES, "differs": INK, "moved": QUIET}
+    return next((color for flag, color in colors.items() if flag in mark.get("flags", ())), None)
+
 
 _PIXELS_PER_INCH = 96
 

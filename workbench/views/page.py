@@ -12,12 +12,16 @@ from workbench.engine import Sample
 from workbench.engine.request import WALKS
 from workbench.findings.words import plural
 from workbench.graph import Graph
-from workbench.views.bench.settings import ALL_DEFAULTS, Settings, plain, settings_of
-from workbench.views.bench.typing_in import spell_seeds, spell_targets
-from workbench.views.navigation import show_evidence
-from workbench.views.scene import View
-from workbench.views.scene.values import clip
-from workbench.views.screen import Side, build_screen, paging_of
+from workbench.views.bench.settings import (
+    ALL_DEFAULTS,
+    Settings,
+    plain,
+    settings_of,
+    spell_seeds,
+    spell_targets,
+)
+from workbench.views.scene.window import View, clip
+from workbench.views.screen import Side, build_screen, paging_of, show_evidence
 
 _STATIC = Path(__file__).with_name("static")
 

@@ -1,20 +1,126 @@
 """Everything the panes show, as the browser receives it: scenes, findings and a comparison."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice, product
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from workbench.checks.models.predictions import Predictions
 from workbench.engine import Sample
+from workbench.engine.comparison import compare
+from workbench.engine.differences import differences
+from workbench.engine.hop import Hop
 from workbench.findings import Diagnostic, Fix, Report
-from workbench.views.comparing import shown_comparison
-from workbench.views.scene import View, scene_of
-from workbench.views.scene.marks import Marks, finding_key
-from workbench.views.scene.paging import Paging
-from workbench.views.scene.types import FindingCard, FixButton, Screen, ShownSide
-from workbench.views.scene.values import clip
-from workbench.views.scene.window import Window
+from workbench.findings.words import plural
+from workbench.views.scene.diagram import diagram, seed_number, seed_tree, walk_table
+from workbench.views.scene.inspector import inspector
+from workbench.views.scene.links import lines_of_false_negatives, link_table
+from workbench.views.scene.marks import Marks, finding_key, pointed_at
+from workbench.views.scene.tables import ROW_BINS, num_sources, overview, table_rows, tables
+from workbench.views.scene.types import (
+    Chip,
+    FindingCard,
+    FixButton,
+    Scene,
+    Screen,
+    ShownComparison,
+    ShownSide,
+)
+from workbench.views.scene.window import (
+    Paging,
+    View,
+    Window,
+    clip,
+    node_named,
+    page_at,
+    type_number,
+)
+
+__all__ = ["Scene", "View", "build_scene", "scene_of"]
+
+
+def build_scene(
+    sample: Sample, view: View, *, other: Sample | None = None, side: str = "a"
+) -> Scene:
+    """Return the scene of ``view``. What the ``other`` sample lacks is marked as a difference."""
+    return scene_of(Marks(Window(sample, view), side, other))
+
+
+def scene_of(marks: Marks, predictions: Predictions | None = None) -> Scene:
+    window = marks.window
+    dense, sparse = tables(window, marks)
+    toolbar = window.paging.toolbar(prefers_tree=predictions is not None)
+    shows_tree = toolbar["pane"] == "tree" and window.sample.walks is None
+    return {
+        "toolbar": toolbar,
+        "overview": overview(window, marks),
+        "diagram": diagram(window, marks),
+        "tree": seed_tree(marks, predictions) if shows_tree else None,
+        "walks": walk_table(marks),
+        "rows": table_rows(window, marks),
+        "dense": dense,
+        "sparse": sparse,
+        "links": link_table(marks, predictions),
+        "inspector": inspector(window, marks),
+    }
+
+
+PAGE = 6
+
+
+def count_differences(a: Sample, b: Sample) -> list[int]:
+    return [sum(len(part.positions) for part in side.values()) for side in differences(a, b)]
+
+
+def difference_at(a: Sample, b: Sample, number: int) -> tuple[int, Hop, int]:
+    """Return the side, the hop and the position of a difference. They go hop by hop, A first."""
+    sides = differences(a, b)
+    for (hop, edge_type), side in sorted((key, n) for n, own in enumerate(sides) for key in own):
+        positions = sides[side][hop, edge_type].positions
+        if number < len(positions):
+            return side, (a, b)[side].hops[hop][edge_type], int(positions[number])
+        number -= len(positions)
+    raise IndexError(number)
+
+
+def shown_comparison(*both: Marks) -> ShownComparison:
+    a, b = (marks.window.sample for marks in both)
+    comparison, counts, asked = (
+        compare(a, b),
+        count_differences(a, b),
+        both[0].window.view.difference,
+    )
+    current = asked if asked is not None and asked < sum(counts) else None
+    page = page_at(current or 0, PAGE, sum(counts))
+
+    def chip(number: int) -> Chip:
+        side, hop, position = difference_at(a, b, number)
+        marks = both[side]
+        return {
+            **marks.draw(hop, *hop.rows.cell_of(position)),
+            "click": {"type": "difference", "number": number},
+            "label": f"{'AB'[side]}, hop {hop.number + 1}, {marks.spell_draw(hop, position)}",
+            "details": marks.difference(hop, position)[1][0],
+            "status": "drawn" if number == current else "",
+        }
+
+    summary = f"Hop by hop, only A has {plural(counts[0], 'edge')}, and only B has {counts[1]:,}."
+    moved = sum(
+        int((part.elsewhere >= 0).sum()) for side in differences(a, b) for part in side.values()
+    )
+    if moved:
+        summary += f" The other side holds {moved:,} of them in another hop, or fewer times."
+    return {
+        "verdict": comparison.verdict,
+        "facts": [(fact.name, fact.a, fact.b) for fact in comparison.facts],
+        "summary": summary if sum(counts) else "",
+        "count": sum(counts),
+        "current": current,
+        "differences": [chip(number) for number in range(page["start"], page["stop"])],
+    }
+
 
 MAX_FINDINGS = 30
 
@@ -115,3 +221,107 @@ def _as_bytes(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _as_bytes(item) for key, item in value.items()}
     return [_as_bytes(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+MAX_MATCHES = 500
+
+Place = tuple[Sample, Hop, int, int | None]
+"""A sample, one of its parts, a row, and a column or None for the row's heading."""
+
+
+def go_to(paging: Paging, sample: Sample, hop: Hop, row: int, column: int | None = None) -> View:
+    """Show a row, pin its node, and turn the tree to a seed that leads there."""
+    view = replace(paging.view, hop=hop.number, edge_type=type_number(hop))
+    line = int(np.argmax(Paging(paging.samples, view).rows_by_line(hop) == row))
+    node_type, local_id = hop.edge_type.ends(hop.batch.direction)[0], int(hop.rows.frontier[row])
+    view = replace(
+        view, row=line, column=column or 0, pinned_row=row, pinned_copy=local_id, asked=""
+    )
+    view = with_seed(view, seed_number(sample, node_type, local_id))
+    return replace(view, pinned=(node_type, int(hop.frontier[row])))
+
+
+def with_seed(view: View, seed: int) -> View:
+    return view if seed == view.seed else replace(view, seed=seed, folds=())
+
+
+def find(paging: Paging, text: str) -> tuple[View | None, str]:
+    """Go to ``"row 12"``, or to a node spelled as the panes show it. Say which match that is.
+
+    A node's rows come first, and then the cells that hold it. Asking again moves on.
+    """
+    word, _, rest = (text := text.strip()).partition(" ")
+    if word.lower() == "row" and rest.replace(",", "").isdecimal():
+        row, parts = int(rest.replace(",", "")), [(s, paging.part_of(s)) for s in paging.samples]
+        places: list[Place] = [(s, p, row, None) for s, p in parts if p and row < len(p.frontier)]
+    else:
+
+        def named(sample: Sample, node_type: str) -> int:
+            names = [text, rest] if word.removesuffix(":") == node_type and rest else [text]
+            nodes = (node_named(sample, paging.view.ids_as, node_type, name) for name in names)
+            return next((node for node in nodes if node >= 0), -1)
+
+        places = [*islice(_places(paging, named), MAX_MATCHES)]
+    if not places:
+        return None, ""
+    match = (paging.view.match + 1) % len(places) if text == paging.view.sought else 0
+    sample, hop, row, column = places[match]
+    view = replace(go_to(paging, sample, hop, row, column), sought=text, match=match)
+    side = f"{'AB'[paging.samples.index(sample)]}, " * (len(paging.samples) > 1)
+    what = f"{side}row {row:,}" + ("" if column is None else f", column {column:,}")
+    return view, f"{match + 1:,} of {len(places):,}{'+' * (len(places) >= MAX_MATCHES)}: {what}"
+
+
+def at_node(paging: Paging, node_type: str, node: int) -> View:
+    places = _places(paging, lambda _, kind: node if kind == node_type else -1)
+    return next((go_to(paging, *place) for place in places), paging.view)
+
+
+def _places(paging: Paging, wanted: Callable[[Sample, str], int]) -> Iterator[Place]:
+    """``wanted`` takes a sample and a node type, and returns a global id or -1."""
+    parts = [(s, whole[t]) for s in paging.samples for whole in s.hops for t in whole]
+    for in_cells, (sample, hop) in product((False, True), sorted(parts, key=lambda p: p[1].number)):
+        if (node := wanted(sample, hop.edge_type.ends(hop.batch.direction)[in_cells])) < 0:
+            continue
+        found = np.flatnonzero((hop.sparse_nodes.ids if in_cells else hop.frontier) == node)
+        for at in found[:MAX_MATCHES].tolist():
+            yield (sample, hop, *hop.rows.cell_of(at)) if in_cells else (sample, hop, at, None)
+
+
+def at_point(paging: Paging, sample: Sample, picture: str, x: float, y: float) -> View:
+    """Go to the cell under a click, or in the block to the nearest edge."""
+    hop = paging.part_of(sample)
+    if hop is None or not (count := len(hop.frontier)):
+        return paging.view
+    row, indptr = min(max(int(y * count), 0), count - 1), hop.rows.indptr
+    if picture == "dense":
+        return go_to(paging, sample, hop, row, max(int(x * hop.width), 0))
+    reach = count // ROW_BINS
+    near = np.arange(indptr[max(row - reach, 0)], indptr[min(row + reach + 1, count)])
+    if not len(near):
+        return go_to(paging, sample, hop, row)
+    nearest = near[np.argmin(np.abs(hop.rows.neighbors[near] + 0.5 - x * num_sources(hop)))]
+    return go_to(paging, sample, hop, *hop.rows.cell_of(int(nearest)))
+
+
+def show_evidence(paging: Paging, sample: Sample, found: Diagnostic) -> View:
+    """Go to the first thing that a finding points at, in the hop in view if it points there."""
+    if found.code == "false-negative" and (lines := lines_of_false_negatives(sample)):
+        return replace(paging.view, link=next((n for n in lines if n > paging.view.link), lines[0]))
+    evidence, in_view = found.evidence, paging.part_of(sample)
+    parts = [whole[t] for whole in sample.hops for t in whole]
+    for hop in sorted(
+        parts, key=lambda p: (evidence.hop not in (None, p.number), p is not in_view)
+    ):
+        at = pointed_at(found, hop)
+        for position in at.edges[:1].tolist():
+            return go_to(paging, sample, hop, *hop.rows.cell_of(position))
+        for row in [*at.rows[:1].tolist(), *at.centers[:1].tolist()]:
+            return go_to(paging, sample, hop, row)
+        for position in at.neighbors[:1].tolist():
+            view = go_to(paging, sample, hop, *hop.rows.cell_of(position))
+            node = str(evidence.node_type), int(hop.sparse_nodes.ids[position])
+            return replace(
+                view, pinned=node, pinned_row=None, pinned_copy=int(hop.rows.neighbors[position])
+            )
+    return paging.view

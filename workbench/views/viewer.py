@@ -4,23 +4,100 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import anywidget
+import ipywidgets
 import traitlets
+from IPython.core.getipython import get_ipython
 
 from workbench.engine import Sample
 from workbench.engine.comparison import Comparison
-from workbench.views import navigation
-from workbench.views.comparing import count_differences, difference_at
 from workbench.views.figure import picture
-from workbench.views.lifetime import OWN_OUTPUT, close_all, owned_by_cell
-from workbench.views.scene import View
-from workbench.views.scene.messages import Message
-from workbench.views.scene.paging import Paging
-from workbench.views.scene.seed_tree import seed_number
-from workbench.views.scene.types import Extras
-from workbench.views.screen import Side, build_screen, compared, paging_of
+from workbench.views.scene.diagram import seed_number
+from workbench.views.scene.types import Extras, Message
+from workbench.views.scene.window import Paging, View
+from workbench.views.screen import (
+    Side,
+    at_node,
+    at_point,
+    build_screen,
+    compared,
+    count_differences,
+    difference_at,
+    find,
+    go_to,
+    paging_of,
+    show_evidence,
+    with_seed,
+)
+
+OWN_OUTPUT = "application/vnd.sampling-workbench+json"
+"""Marks an output for the JupyterLab plugin, which shows its picture once its kernel is gone."""
+
+
+class _Run(NamedTuple):
+    number: int
+    closers: list[Callable[[], None]]
+
+
+_last_runs: dict[str, _Run] = {}
+
+
+def close_all(widget: Any) -> None:
+    """Close a widget with its children, layout and style, which ``close`` alone leaves open."""
+    parts = [
+        *getattr(widget, "children", ()),
+        *(getattr(widget, n, None) for n in ("layout", "style")),
+    ]
+    for part in parts:
+        if isinstance(part, ipywidgets.Widget):
+            close_all(part)
+    if widget.comm is not None:
+        widget.close()
+
+
+def running_cell() -> str | None:
+    """Return what tells the cell now running from others; None in a widget's callback."""
+    request = _request()
+    code = request.get("content", {}).get("code")
+    return code and (request.get("metadata", {}).get("cellId") or code)
+
+
+def is_in_callback() -> bool:
+    """Whether the kernel is answering something done on the screen."""
+    return "comm_id" in _request().get("content", {})
+
+
+def _request() -> dict[str, Any]:
+    shell: Any = get_ipython()
+    return shell.kernel.get_parent() if hasattr(shell, "kernel") else {}
+
+
+def owned_by_cell(close: Callable[[], None]) -> None:
+    """Call ``close`` when a later run of the cell now running displays a widget in its place."""
+    if not (cell := running_cell()):
+        return
+    shell: Any = get_ipython()
+    count = shell.displayhook.prompt_count
+    last = _last_runs.setdefault(cell, _Run(count, []))
+    if last.number != count:
+        _last_runs[cell] = _Run(count, [])
+        for closer in last.closers:
+            closer()
+        _forget_output(shell, last.number)
+    _last_runs[cell].closers.append(close)
+
+
+def _forget_output(shell: Any, count: int) -> None:
+    """IPython keeps every result in ``Out``, which would keep a graph for each run of the cell."""
+    results = shell.history_manager.output_hist
+    if type(results.get(count)).__module__.startswith("workbench."):
+        del results[count]
+        for names in (shell.user_ns, shell.user_ns_hidden):
+            names.pop(f"_{count}", None)
+    getattr(shell.history_manager, "outputs", {}).pop(count, None)  # the picture, since IPython 9
+
 
 STATIC = Path(__file__).with_name("static")
 
@@ -73,7 +150,7 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
 
     def show_node(self, node_type: str, node: int) -> None:
         paging = paging_of(self.sides, self.view)
-        self.view = navigation.at_node(paging, node_type, node)
+        self.view = at_node(paging, node_type, node)
         self._redraw()
 
     def handle(self, message: Message) -> None:
@@ -84,7 +161,7 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
         found = missing = ""
         paging = paging_of(self.sides, self.view)
         if message["type"] == "find" and paging.samples:
-            view, found = navigation.find(paging, message["text"])
+            view, found = find(paging, message["text"])
             self.view, missing = view or self.view, "" if view else message["text"]
         elif view := self._moved(paging, message):
             self.view = replace(view, sought="")
@@ -117,30 +194,24 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
                 )
                 if row is None or local_id is None or sample is None or len(self.sides) > 1:
                     return view
-                return navigation.with_seed(view, seed_number(sample, node_type, local_id))
+                return with_seed(view, seed_number(sample, node_type, local_id))
             case {"type": "difference", "number": at}, _ if pair := compared(self.sides):
                 if not (count := sum(count_differences(*pair))):
                     return view
                 which, hop, position = difference_at(pair[0], pair[1], at % count)
-                view = navigation.go_to(paging, pair[which], hop, *hop.rows.cell_of(position))
+                view = go_to(paging, pair[which], hop, *hop.rows.cell_of(position))
                 return replace(view, difference=at % count)
             case {"type": "evidence", "finding": place}, Sample() as sample if place < len(
                 side.report
             ):
                 is_its_own = any(side.report[place] is found for found in sample.report)
-                return (
-                    navigation.show_evidence(paging, sample, side.report[place])
-                    if is_its_own
-                    else view
-                )
+                return show_evidence(paging, sample, side.report[place]) if is_its_own else view
             case {"type": "point", "picture": picture, "x": x, "y": y}, Sample() as sample:
-                return navigation.at_point(paging, sample, picture, x, y)
+                return at_point(paging, sample, picture, x, y)
             case {"type": "cell", "row": row, "column": column}, Sample() as sample:
                 there = Paging((sample,), View(message["hop"], message["edgeType"])).lead
                 return (
-                    navigation.go_to(paging, sample, there, row, column)
-                    if row < len(there.frontier)
-                    else view
+                    go_to(paging, sample, there, row, column) if row < len(there.frontier) else view
                 )
         return None
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.frameworks.gallery import PRINTS, bugs_of, check_script, printed
-from workbench.views.gallery.bug import demonstrate
+from workbench.views.gallery.card import demonstrate
 from workbench.views.gallery.widget import BUGS
 
 

@@ -7,7 +7,6 @@ from workbench.adapters.dgl import (
     graphs,
     inputs,
     loaders,
-    model_errors,
     redrawing,
     sampler,
     tensors,
@@ -45,7 +44,7 @@ FRAMEWORK = Framework(
     "dgl",
     convention=_CONVENTION,
     bugs=(bugs.FUSED_INT32, bugs.OUT_EDGES, bugs.FUSED_ZERO, bugs.FUSED_NO_EDGES),
-    errors=errors.RULES,
+    parts=[errors.ERRORS],
     samplers={
         "dgl": Library(
             "dgl",
@@ -66,7 +65,6 @@ FRAMEWORK = Framework(
     read_loader=loaders.read_loader,
     trace=tracing.trace,
     columns=tracing.columns,
-    row_counts=model_errors.row_counts,
     time_stages=timing.time_stages,
     redraw=redrawing.redraw,
     edit_batch=inputs.edit_batch,

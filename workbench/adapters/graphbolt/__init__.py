@@ -39,7 +39,7 @@ FRAMEWORK = Framework(
     "dgl.graphbolt",
     convention=_CONVENTION,
     bugs=(bugs.SHARED_FANOUT, bugs.CROSSED_TIMES),
-    errors=errors.RULES,
+    parts=[errors.ERRORS],
     samplers={"graphbolt": _SAMPLER},
     read_graph=graphs.read_graph,
     graph_members=graphs.graph_members,

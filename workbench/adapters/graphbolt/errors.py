@@ -3,18 +3,18 @@
 import ast
 from collections.abc import Iterator
 
-from workbench.adapters.dgl.dtype_errors import (
+from workbench.adapters.dgl.errors import (
     CASTS,
     cast_code,
     direct_call,
+    method_ids,
     mismatch_message,
     to_ids,
     with_mask_step,
 )
-from workbench.adapters.dgl.errors import method_ids
 from workbench.adapters.graphbolt.seeds import transposed_links
 from workbench.adapters.torch.index_errors import out_of_range
-from workbench.errors.rule import Clue, Rule
+from workbench.errors.rules import Clue, Errors, Rule
 from workbench.findings import Diagnostic, Fix
 from workbench.usercode.syntax import first_call
 
@@ -77,3 +77,4 @@ RULES = (
         seeds_out_of_range,
     ),
 )
+ERRORS = Errors(RULES)

@@ -4,5 +4,5 @@ from workbench.adapters.mindspore import errors, tracing
 from workbench.registry import Framework
 
 FRAMEWORK = Framework(
-    "mindspore", "MindSpore", "mindspore", errors=errors.RULES, trace=tracing.trace
+    "mindspore", "MindSpore", "mindspore", parts=[errors.ERRORS], trace=tracing.trace
 )

@@ -3,16 +3,218 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
 
-from workbench.adapters.pyg import model_errors
 from workbench.adapters.pyg.bugs import DROP_IN
+from workbench.adapters.pyg.graphs import is_data, is_typed
 from workbench.adapters.torch.errors import OUT_OF_RANGE
-from workbench.adapters.torch.index_errors import not_integer, out_of_range
-from workbench.adapters.torch.row_errors import ROW_PATTERNS, row_mismatch
-from workbench.adapters.torch.values import is_tensor
-from workbench.errors.rule import ID, SIZE, Clue, Rule, quoted
+from workbench.adapters.torch.index_errors import (
+    ROW_PATTERNS,
+    not_integer,
+    numbered_across_types,
+    out_of_range,
+    row_mismatch,
+)
+from workbench.adapters.torch.values import is_tensor, numbers
+from workbench.errors.rules import ID, SIZE, Clue, Errors, RowCounts, Rule, live_objects, quoted
 from workbench.findings import Diagnostic, Fix
+from workbench.registry import is_a
 from workbench.usercode.syntax import Spot, first_call
+
+_TAKE_BOTH_SIDES = "SAGEConv, GraphConv, GINConv and GATConv(add_self_loops=False)"
+
+
+def _node_count(store: Any) -> int | None:
+    sized = next((store[name] for name in ("n_id", "x") if is_tensor(store.get(name))), None)
+    return store.get("num_nodes") if sized is None else sized.shape[0]
+
+
+def row_counts(data: Any) -> list[RowCounts] | None:
+    if not is_data(data):
+        return None
+    found = []
+    for store in data.node_stores:
+        if (nodes := _node_count(store)) is not None:
+            key, seeds = (store._key if is_typed(data) else ""), store.get("batch_size")
+            is_batch = any("input_id" in part or "batch_size" in part for part in data.stores)
+            code = f"[{key!r}].batch_size" if key else ".batch_size"
+            levels = (nodes, seeds) if isinstance(seeds, int) else (nodes,)
+            found.append(RowCounts(levels, key, is_batch=is_batch, seed_count=code))
+    return found
+
+
+def _live_data(clue: Clue) -> list[Any]:
+    return [value for _, value in live_objects(clue.failure) if is_data(value)]
+
+
+def _is_live(clue: Clue) -> bool:
+    return any(frame.variables for frame in clue.failure.frames)
+
+
+def cached_layer(clue: Clue) -> Iterator[Diagnostic]:
+    """The cache must hold the id or the number of rows that the error quotes."""
+    spots = [spot for script in clue.program.scripts for spot in script.spots]
+    made = [
+        spot
+        for spot in spots
+        if spot.called and (flag := spot.argument(99, "cached")) and flag.text == "True"
+    ]
+    modules = [v for _, v in live_objects(clue.failure) if is_a(v, "torch", "Module")]
+    layers = [layer for module in modules for layer in module.modules() if _is_quoted(clue, layer)]
+    if layers:
+        name = type(layers[0]).__name__
+    elif made and not _is_live(clue) and clue.failure.passes_through("torch_geometric/nn"):
+        name = made[0].called
+    else:
+        return
+    at, label = first_call(made, name), "Turn the cache off"
+    fix = Fix(f"{label} in every layer", f"{name}(..., cached=False)")
+    if at and len(made) == 1:
+        fix = clue.rewrite(label, at, {at: at.with_keyword("cached", "False")})
+    yield clue.finding(
+        "cached-graph",
+        f"A {name} has cached=True, so it uses the first graph that it saw for every batch.",
+        "Each batch has other edges, and numbers its nodes anew. The cache is for training on the "
+        "whole graph.",
+        [fix],
+        at=at,
+    )
+
+
+def _is_quoted(clue: Clue, layer: Any) -> bool:
+    edges, rows = vars(layer).get("_cached_edge_index"), vars(layer).get("_cached_x")
+    if is_tensor(rows):
+        return str(len(rows)) in (clue.get("first"), clue.get("second"))
+    is_running = any(frame.variables.get("self") is layer for frame in clue.failure.frames)
+    if not edges or not is_running:
+        return False
+    ids = numbers(edges[0])
+    return ids is None or not clue.get("id") or bool((ids == int(clue.get("id"))).any())
+
+
+def links_on_node_loader(clue: Clue) -> Iterator[Diagnostic]:
+    """A node loader renumbers ``edge_index``, and passes ``edge_label_index`` on as it is."""
+    if not any("edge_label_index" in spot.text for spot in clue.program.inputs):
+        return
+    if _is_live(clue):
+        batches = [d for d in _live_data(clue) if any("batch_size" in s for s in d.node_stores)]
+        stores = [store for batch in batches for store in batch.edge_stores]
+        links = [numbers(store.get("edge_label_index")) for store in stores]
+        quoted = int(clue.get("id")) if clue.get("id") else None
+        is_so = any(ids is not None and (quoted is None or quoted in ids) for ids in links)
+    else:
+        spots = [spot for script in clue.program.scripts for spot in script.spots]
+        is_so = bool(
+            first_call(spots, "NeighborLoader") and not first_call(spots, r"Link\w*Loader")
+        )
+    if is_so:
+        code = (
+            "LinkNeighborLoader(data, num_neighbors, edge_label_index=data.edge_label_index, "
+            "edge_label=data.edge_label, ...)"
+        )
+        yield clue.finding(
+            "id-out-of-range",
+            "The batch's edge_label_index still holds the whole graph's ids.",
+            "A NeighborLoader draws around nodes. It renumbers edge_index, and passes the links to "
+            "predict on untouched.",
+            [Fix("Use a link loader", code)],
+        )
+
+
+def typed_offset(clue: Clue) -> Iterator[Diagnostic]:
+    for data in filter(is_typed, _live_data(clue)):
+        counts = {s._key: n for s in data.node_stores if (n := _node_count(s)) is not None}
+        ends = [
+            (store._key, node_type, ids)
+            for store in data.edge_stores
+            if is_tensor(edges := store.get("edge_index")) and edges.shape[:1] == (2,)
+            for node_type, ids in zip(store._key[::2], edges, strict=True)
+        ]
+        if found := numbered_across_types(clue, counts, ends):
+            yield found
+            return
+
+
+def no_hop_counts(clue: Clue) -> Iterator[Diagnostic]:
+    stores = [store for data in _live_data(clue) for store in data.stores]
+    if _is_live(clue) and not any("input_id" in store for store in stores):
+        return  # it is no loader's batch at all
+    yield clue.finding(
+        "backend-unavailable",
+        f"The batch has no {clue.get('name')}, which only pyg-lib counts.",
+        "PyG samples with torch-sparse where pyg-lib cannot be imported, and for an induced "
+        "subgraph. It does not say that it fell back.",
+        [Fix("Install pyg-lib", "conda install -c conda-forge pyg-lib")],
+    )
+
+
+def _layer_in(clue: Clue) -> str:
+    """Name the outermost of PyG's layers that was running."""
+    for frame in clue.failure.library_frames:
+        if "/nn/conv/" in frame.path and frame.function == "forward":
+            layer = frame.variables.get("self")
+            module = PurePosixPath(frame.path).stem
+            if module != "hetero_conv":
+                return f"The layer in {module}.py" if layer is None else type(layer).__name__
+    return ""
+
+
+def not_bipartite(clue: Clue) -> Iterator[Diagnostic]:
+    if layer := clue.get("layer") or _layer_in(clue):
+        yield clue.finding(
+            "unsuitable-layer",
+            f"{layer} was given sources and destinations apart, which it cannot take.",
+            "A block and an edge type between two node types are bipartite, and this layer needs "
+            "one set of nodes.",
+            [Fix(f"Use a layer that can, such as {_TAKE_BOTH_SIDES}")],
+        )
+
+
+def typed_self_loops(clue: Clue) -> Iterator[Diagnostic]:
+    layer = clue.get("layer")
+    fix = Fix("Turn them off", f"{layer}(..., add_self_loops=False)")
+    yield clue.finding(
+        "unsuitable-layer",
+        f"{layer} adds self-loops, but an edge type joins two different node types.",
+        "A loop would join node i of one type to node i of the other.",
+        [fix if layer.startswith("GAT") else Fix(f"Use one of {_TAKE_BOTH_SIDES}")],
+    )
+
+
+def not_typed(clue: Clue) -> Iterator[Diagnostic]:
+    """Only the exception shows that it was a dict which ``propagate`` refused."""
+    given = [frame.variables.get("edge_index") for frame in clue.failure.library_frames]
+    is_dict = "dict" in clue.match[0] or any(isinstance(edges, dict) for edges in given)
+    is_written = not _is_live(clue) and any("_dict" in f.text for f in clue.failure.user_frames)
+    if (is_dict or is_written) and (layer := _layer_in(clue)):
+        yield clue.finding(
+            "unsuitable-layer",
+            f"{layer} was given a dict by type, but takes the tensors of one edge type.",
+            "The batch is typed, and the model is written for a plain graph.",
+            [
+                Fix(
+                    "Give each edge type its own layers",
+                    "model = to_hetero(model, data.metadata())",
+                ),
+                Fix("Or use HeteroConv or HGTConv"),
+            ],
+        )
+
+
+_COUNTS = r"(?P<name>num_sampled_(nodes|edges))"
+_MODEL_RULES = (
+    Rule(rf"(Storage|Data|Batch)' object has no attribute '{_COUNTS}", no_hop_counts),
+    Rule(rf"Tried to collect '{_COUNTS}'", no_hop_counts),
+    Rule(r"'(?P<layer>\w+)' received a tuple of node features as input", not_bipartite),
+    Rule(
+        r"'tuple' object has no attribute '(size|dim|shape|dtype)'|must be Tensor, not tuple",
+        not_bipartite,
+    ),
+    Rule(r"'add_self_loops' attribute set to 'True' on module '(?P<layer>\w+)", typed_self_loops),
+    Rule(r"`MessagePassing\.propagate` only supports integer tensors", not_typed),
+    Rule(r"'dict' object has no attribute '(size|dim)'|must be Tensor, not dict", not_typed),
+)
 
 
 def edge_index(clue: Clue) -> Spot | None:
@@ -63,7 +265,7 @@ def no_sampler(clue: Clue) -> Iterator[Diagnostic]:
 
 
 def edges_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
-    found = [*model_errors.cached_layer(clue)] or [*model_errors.typed_offset(clue)]
+    found = [*cached_layer(clue)] or [*typed_offset(clue)]
     yield from found or [out_of_range(clue, edge_index(clue))]
 
 
@@ -72,11 +274,11 @@ def torch_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
     if clue.failure.passes_through("torch_geometric"):
         yield from edges_out_of_range(replace(clue, framework="torch"))
     else:
-        yield from model_errors.links_on_node_loader(replace(clue, framework="torch"))
+        yield from links_on_node_loader(replace(clue, framework="torch"))
 
 
 def cached_rows(clue: Clue) -> Iterator[Diagnostic]:
-    yield from model_errors.cached_layer(replace(clue, framework="torch"))
+    yield from cached_layer(replace(clue, framework="torch"))
 
 
 RULES = (
@@ -115,7 +317,8 @@ RULES = (
         r"but expected size (?P<second>\d+)",
         row_mismatch,
     ),
-    *model_errors.RULES,
+    *_MODEL_RULES,
     *(Rule(pattern, torch_out_of_range) for pattern in OUT_OF_RANGE),
     Rule(r"'\w+' requires either 'pyg-lib' or 'torch-sparse'", no_sampler),
 )
+ERRORS = Errors(RULES, row_counts)

@@ -17,7 +17,7 @@ FRAMEWORK = Framework(
     "torch",
     "torch",
     is_base=True,
-    errors=errors.RULES,
+    parts=[errors.ERRORS],
     read_matrix=matrices.read_matrix,
     trace=tracing.trace,
     time_stages=timing.time_stages,

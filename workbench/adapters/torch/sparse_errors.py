@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from workbench.adapters.torch.values import dtype_of, is_sparse, is_tensor
-from workbench.errors.rule import Clue, Rule, quoted
+from workbench.errors.rules import Clue, Rule, quoted
 from workbench.findings import Diagnostic, Fix
 from workbench.usercode.syntax import Spot, first_call
 from workbench.usercode.values import name_of

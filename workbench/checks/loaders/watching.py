@@ -85,7 +85,9 @@ class Watcher:
         """Once there are batches, the screen shows them."""
         if not (self._follower.history and self._follower.history.seen):
             return {}
-        return late("views.bench:Workbench")(self)._repr_mimebundle_() | {"text/plain": repr(self)}
+        return late("views.bench.model:Workbench")(self)._repr_mimebundle_() | {
+            "text/plain": repr(self)
+        }
 
 
 def follower_of(watcher: Watcher) -> Follower:

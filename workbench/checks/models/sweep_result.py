@@ -101,7 +101,7 @@ class Sweep:
 
     def plot(self) -> Any:
         """Return a matplotlib figure of cost against error, and of error by the seed's degree."""
-        return late("views.sweep_plot:plot_sweep")(self)
+        return late("views.plots:plot_sweep")(self)
 
     @property
     def title(self) -> str:
@@ -130,5 +130,5 @@ class Sweep:
 
     def _repr_html_(self) -> str:
         alt = "What each setting costs, against its distance from exact inference"
-        html = late("views.results:result_html")
+        html = late("views.plots:result_html")
         return html(self.title, self.spelled(), self.plot(), alt, self.remarks)

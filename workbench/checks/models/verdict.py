@@ -7,8 +7,8 @@ from typing import Any
 from workbench.checks.auditing.table import examine
 from workbench.engine import Sample
 from workbench.engine.batch import TensorVerdict
-from workbench.errors import explain
-from workbench.errors.raised import failures_of
+from workbench.errors.rules import explain
+from workbench.errors.tracebacks import failures_of
 from workbench.findings import Diagnostic, Fix, Report, SourceLine, finding
 from workbench.graph.arrays import Array
 from workbench.usercode.frames import shown_name

@@ -38,7 +38,7 @@ class SamplerReport(Report):
 
     def plot(self) -> Any:
         """Return a matplotlib figure of the observed counts against the expected."""
-        return late("views.bias_plot:plot_counts")(self._tallies, self._failed)
+        return late("views.plots:plot_counts")(self._tallies, self._failed)
 
     def _reach(self, sought: str) -> list[str]:
         """State the bias seen in the hardest case that the promise covers, and on a hub."""
@@ -64,7 +64,7 @@ class SamplerReport(Report):
         if self.counterexample:
             parts.append(self.counterexample._repr_html_())
         if self._failed or (self.ok and self._tallies):
-            parts.append(late("views.bias_plot:counts_html")(self._tallies, self._failed))
+            parts.append(late("views.plots:counts_html")(self._tallies, self._failed))
         return "".join(parts)
 
 

@@ -104,7 +104,7 @@ class LoaderTimes:
 
     def plot(self) -> Any:
         """Return a matplotlib figure of the mean batch, and of each batch that was timed."""
-        return late("views.timing_plot:plot_times")(self)
+        return late("views.plots:plot_times")(self)
 
     @property
     def title(self) -> str:
@@ -147,5 +147,5 @@ class LoaderTimes:
 
     def _repr_html_(self) -> str:
         alt = "The time of each stage, in the mean and batch by batch"
-        html = late("views.results:result_html")
+        html = late("views.plots:result_html")
         return html(self.title, self.spelled(), self.plot(), alt, self.remarks)

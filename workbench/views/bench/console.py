@@ -6,28 +6,60 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from workbench.findings import WorkbenchError
+from workbench.errors.rules import explain
+from workbench.findings import Report, WorkbenchError
 from workbench.findings.words import plural
 from workbench.graph import Graph
 from workbench.io.examples import EXAMPLES
-from workbench.views.bench import typing_in
 from workbench.views.bench.batches import LoaderBatches
 from workbench.views.bench.controls import Controls, button, group, row
-from workbench.views.bench.keeping import Keeper
-from workbench.views.bench.model import Workbench
-from workbench.views.bench.opening import is_saved_work
-from workbench.views.bench.recent import RecentWork
-from workbench.views.bench.settings import NAMES, with_seed
+from workbench.views.bench.drawer import Keeper, RecentWork
+from workbench.views.bench.model import BenchState, Workbench
+from workbench.views.bench.opener import Opener
+from workbench.views.bench.saving import is_saved_work
+from workbench.views.bench.settings import NAMES, complete_seeds, parse_node, with_seed
 from workbench.views.bench.source import Source, loaded_source
-from workbench.views.bench.state import BenchState
-from workbench.views.explain_box import ExplainBox
-from workbench.views.lifetime import close_all
-from workbench.views.opener import Opener
-from workbench.views.scene import View
-from workbench.views.scene.messages import Message
-from workbench.views.scene.types import Extras
+from workbench.views.scene.types import Extras, Message
+from workbench.views.scene.window import View
 from workbench.views.screen import Side
-from workbench.views.viewer import Viewer
+from workbench.views.viewer import Viewer, close_all
+
+
+class ExplainBox(widgets.VBox):  # type: ignore[misc]
+    """A traceback, the script if there is one, and their explanation, kept up to date."""
+
+    def __init__(self) -> None:
+        self.traceback = _text_area("Paste a traceback, or a whole log")
+        self.script = _text_area(
+            "Optional: paste the script or give its path, to have the line found"
+        )
+        self.report: Report | None = None
+        self._answer = widgets.HTML()
+        self._inputs = widgets.HBox([self.traceback, self.script], layout={"flex_flow": "row wrap"})
+        super().__init__([self._inputs, self._answer])
+        for area in self._inputs.children:
+            area.observe(self._explain, "value")
+
+    def _explain(self, _: Any) -> None:
+        text, script = self.traceback.value, self.script.value
+        try:
+            self.report = (
+                explain(text, script=script.strip(" \t") or None) if text.strip() else None
+            )
+        except WorkbenchError as error:  # the script cannot be read, but the traceback still can
+            self.report = explain(text)
+            self.report.unchecked["the script"] = error.report[0].message.rstrip(".")
+        self._answer.value = "" if self.report is None else self.report._repr_html_()
+
+    def close(self) -> None:
+        for part in (*self.children, self.layout):
+            close_all(part)
+        super().close()
+
+
+def _text_area(placeholder: str) -> Any:
+    layout = {"flex": "1 1 320px", "width": "auto"}
+    return widgets.Textarea(placeholder=placeholder, rows=8, layout=layout)
 
 
 class Console(widgets.VBox):  # type: ignore[misc]
@@ -201,7 +233,7 @@ class Console(widgets.VBox):  # type: ignore[misc]
                 state.notice = None
                 self.refresh()
             case {"type": "complete", "text": str(text)}:
-                self.viewer.send({"completions": typing_in.complete_seeds(bench.graph, text)})
+                self.viewer.send({"completions": complete_seeds(bench.graph, text)})
             case {"type": "batch", "number": int(number)} if state.batches:
                 bench.batch = max(number, 0)
             case {"type": "fault"} if state.batches and bench.next_fault():
@@ -213,7 +245,7 @@ class Console(widgets.VBox):  # type: ignore[misc]
         graph, sample = self._bench.graph, self._bench.sample
         usual = next(iter(sample.request.seeds), None) if sample else None
         try:
-            node_type, node = typing_in.read_node(graph, text, usual)
+            node_type, node = parse_node(graph, text, usual)
         except WorkbenchError as error:
             batches.status = error.report[0].message
             self.refresh()

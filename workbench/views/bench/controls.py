@@ -8,15 +8,82 @@ import numpy as np
 
 from workbench.engine.backends import BACKENDS
 from workbench.engine.conventions import Convention, conventions
+from workbench.engine.fanouts import reorder
 from workbench.engine.request import INDUCED, SCHEMES, WALKS
 from workbench.engine.strategies import STRATEGIES
 from workbench.findings import Report, WorkbenchError
 from workbench.graph.ids import ID_DTYPES
 from workbench.graph.types import DIRECTIONS
-from workbench.views.bench import typing_in
-from workbench.views.bench.fanout_boxes import FanoutBoxes
 from workbench.views.bench.model import Workbench
-from workbench.views.bench.settings import SEED_DTYPES
+from workbench.views.bench.settings import (
+    SEED_DTYPES,
+    parse_fanouts,
+    parse_seeds,
+    parse_targets,
+    parse_times,
+    spell_seeds,
+    spell_targets,
+    spell_times,
+)
+from workbench.views.viewer import close_all
+
+MAX_BOXES = 6
+
+
+class FanoutBoxes(widgets.HBox):  # type: ignore[misc]
+    """Calls ``on_hops`` with the framework's list, or ``on_text`` with what was typed for it."""
+
+    def __init__(
+        self, on_hops: Callable[[list[int]], None], on_text: Callable[[str], None]
+    ) -> None:
+        self._on_hops = on_hops
+        self._boxes = widgets.HBox()
+        self._add = widgets.Button(description="+", tooltip="Add a hop")
+        self._remove = widgets.Button(description="−", tooltip="Remove the last hop")
+        self._list = widgets.Text(continuous_update=False, tooltip="The list as you would type it")
+        super().__init__(
+            [widgets.Label("Fanouts"), self._boxes, self._add, self._remove, self._list]
+        )
+        for widget, name in ((self, "fanouts"), (self._add, "square"), (self._remove, "square")):
+            widget.add_class(f"wb-{name}")
+        self._list.add_class("wb-code-box")
+        self._add.on_click(lambda _: self._changed([*self._hops(), 2]))
+        self._remove.on_click(lambda _: self._changed(self._hops()[:-1]))
+        self._list.observe(lambda change: on_text(change["new"]), "value")
+
+    def show(self, fanouts: Any, rules: Convention, *, may_be_empty: bool) -> None:
+        """Show a setting. Fanouts by edge type, or invalid ones, stand in the list alone."""
+        self._rules = rules
+        numbers = isinstance(fanouts, list) and all(type(k) is int for k in fanouts)
+        hops = reorder(fanouts, rules) if numbers and len(fanouts) <= MAX_BOXES else []
+        boxes = list(self._boxes.children)
+        self._boxes.children = boxes[: len(hops)] + [
+            self._box(n) for n in range(len(boxes), len(hops))
+        ]
+        for spare in boxes[len(hops) :]:
+            close_all(spare)
+        for box, fanout in zip(self._boxes.children, hops, strict=True):
+            box.value = fanout
+        self._add.disabled = not numbers or len(fanouts) >= MAX_BOXES
+        self._remove.disabled = len(hops) <= (0 if may_be_empty else 1)
+        self._list.description = "as a list" if rules.name == "default" else f"in {rules.title}"
+        self._list.value = repr(fanouts)
+        self._list.layout.width = (
+            f"calc({min(len(self._list.value), 60) + len(self._list.description)}ch + 36px)"
+        )
+
+    def _box(self, hop: int) -> Any:
+        box = widgets.IntText(description=f"hop {hop + 1}", tooltip="-1 takes every edge")
+        box.add_class("wb-number").add_class(f"wb-hop-{hop % 5 + 1}")
+        box.observe(lambda _: self._changed(self._hops()), "value")
+        return box
+
+    def _hops(self) -> list[int]:
+        return [box.value for box in self._boxes.children]
+
+    def _changed(self, hops: list[int]) -> None:
+        self._on_hops(reorder(hops, self._rules))
+
 
 _EXCLUDES = [
     ("as usual", None),
@@ -65,18 +132,16 @@ class Controls:
             "replace",
             self._unless_usual("replace"),
         )
-        self.seeds = self._text(
-            "Seeds", "seeds", lambda text: typing_in.read_seeds(bench.graph, text)
-        )
+        self.seeds = self._text("Seeds", "seeds", lambda text: parse_seeds(bench.graph, text))
         self.targets = self._text(
-            "Link targets", "targets", lambda t: typing_in.read_targets(bench.graph, t)
+            "Link targets", "targets", lambda t: parse_targets(bench.graph, t)
         )
-        self.seed_times = self._text("Seed time", "seed_times", typing_in.read_times)
+        self.seed_times = self._text("Seed time", "seed_times", parse_times)
         self.negatives = self._number("Negatives", "negatives")
         self.random_state = self._number("State", "random_state")
         self.fanouts = FanoutBoxes(
             lambda hops: self._set("fanouts", lambda: hops),
-            lambda text: self._set("fanouts", lambda: typing_in.read_fanouts(text)),
+            lambda text: self._set("fanouts", lambda: parse_fanouts(text)),
         )
         self.random = button("Random", "Pick as many seeds at random", self._pick_seeds)
         self.resample = button("Resample", "Draw with the next random state", self._resample)
@@ -107,11 +172,11 @@ class Controls:
         self.replace.value = not self.replace.disabled and bool(
             self._usual("replace") if bench.replace is None else bench.replace
         )
-        self.seeds.value = typing_in.spell_seeds(graph, bench.seeds)
+        self.seeds.value = spell_seeds(graph, bench.seeds)
         self.seeds.placeholder = "too many to list" if bench.seeds else "0, 11, 16 or 0..99"
-        self.targets.value = typing_in.spell_targets(graph, bench.targets)
+        self.targets.value = spell_targets(graph, bench.targets)
         self.targets.placeholder = "source > destination, …"
-        self.seed_times.value = typing_in.spell_times(bench.seed_times)
+        self.seed_times.value = spell_times(bench.seed_times)
         self.seed_times.placeholder = "no bound"
         self.fanouts.show(bench.fanouts, rules, may_be_empty=bench.scheme == INDUCED)
         for box, value in (

@@ -1,16 +1,27 @@
 """The ``Workbench`` class. It holds no widget: each display of it builds its own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any, Self
+from typing import Any, NamedTuple, Protocol, Self
+from weakref import WeakKeyDictionary
 
 import traitlets
 
 from workbench.checks.loaders.reference import Reference
+from workbench.checks.models.model import Model, read_model, require_function
+from workbench.checks.models.outputs import read_outputs
 from workbench.checks.models.predictions import Predictions
+from workbench.checks.models.probing import ModelError, Prober, probing
+from workbench.checks.models.task import Task, settle_task
+from workbench.checks.models.verdict import explained
 from workbench.engine import Sample
-from workbench.engine.conventions import convention, conventions
-from workbench.findings import Fix, Report, WorkbenchError, refusal
+from workbench.engine.conventions import Convention, convention, conventions
+from workbench.engine.fanouts import reorder
+from workbench.engine.request import INDUCED, SCHEMES
+from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, refusal
+from workbench.findings.words import listing
 from workbench.graph import Graph
 from workbench.graph.counters import read_whole
 from workbench.graph.ids import dtype_name
@@ -18,15 +29,150 @@ from workbench.graph.spelling import spell_node
 from workbench.job.batch.tensors import stored_in
 from workbench.views.bench import saving
 from workbench.views.bench.batches import LoaderBatches, is_loader
-from workbench.views.bench.notices import like_notice, redraw_notice
-from workbench.views.bench.opening import read_again, start_from
-from workbench.views.bench.predicting import predictor_for
-from workbench.views.bench.script import script
+from workbench.views.bench.saving import read_again, script, start_from
 from workbench.views.bench.settings import NAMES, Settings, draw, plain, same_sample, settings_of
-from workbench.views.bench.source import Source, open_source, telling_seeds
-from workbench.views.bench.state import BenchState
-from workbench.views.places import full_path
+from workbench.views.bench.source import Source, full_path, open_source, telling_seeds
 from workbench.views.screen import Side
+
+_EXPANDS = {
+    "all": "expands every node met so far",
+    "new": "expands only new nodes",
+    "cells": "expands every cell, padding too",
+}
+
+
+class Notice(NamedTuple):
+    text: str
+    fix: Fix | None
+
+
+def like_notice(old: Convention, new: Convention, fanouts: Any) -> Notice | None:
+    """Return the differences between two conventions, and the list that gives the old hops."""
+    before, after = _habits(old), _habits(new)
+    changes = [habit for habit, was in zip(after, before, strict=True) if habit != was]
+    text = f"Unlike {old.title}, {new.title} {listing(changes, most=12)}." if changes else ""
+    if isinstance(fanouts, list) and (hops := reorder(fanouts, new)) != reorder(fanouts, old):
+        same = reorder(reorder(fanouts, old), new)
+        text += f" Hop 1 now draws {hops[0]}, not {hops[-1]}."
+        return Notice(text, Fix(f"Use {same} for the old hops", "", {"fanouts": same}))
+    return Notice(text, None) if text else None
+
+
+def redraw_notice(batch: Sample) -> Notice | None:
+    """Say so where the engine cannot draw by the rule that a loader's batch was drawn by."""
+    request, tables = batch.request, batch.batch.nodes.values()
+    if request.seed_times is None and any(table.roots is not None for table in tables):
+        why = "The loader gives each seed a subgraph of its own, and the engine draws one for all."
+    elif request.scheme not in SCHEMES:
+        why = "The engine lacks this loader's scheme, and draws by the settings above."
+    elif not request.fanouts and request.scheme != INDUCED:
+        why = "The loader's fanouts are unknown, and the engine draws with those above."
+    else:
+        return None
+    return Notice(f"{why} So a difference between A and B need not be a fault.", None)
+
+
+def _habits(rules: Convention) -> list[str]:
+    return [
+        f"gives the seeds the {'last' if rules.outermost_first else 'first'} fanout",
+        f"follows {rules.direction}-edges",
+        _EXPANDS[rules.expands],
+        f"draws {'with' if rules.replace else 'without'} replacement",
+        f"pads with {'repeats and ' * rules.cycles}id {rules.default_id}",
+        f"{'refuses' if rules.dtype_error else 'takes'} seeds of another dtype",
+        f"{'may draw' if rules.includes_seed_time else 'leaves out'} an edge at the seed's time",
+        f"{'keeps' if rules.keeps_targets else 'leaves out'} a link batch's targets",
+        f"{'may draw' if rules.fills_with_zero_weights else 'skips'} edges of weight 0",
+    ]
+
+
+class Display(Protocol):
+    def refresh(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(eq=False)
+class BenchState:
+    source: Source
+    notes: tuple[Diagnostic, ...] = ()
+    """What was found when the source was opened."""
+    current: Side = field(default_factory=lambda: Side(None, Report()))
+    pinned: Side | None = None
+    notice: Notice | None = None
+    batches: LoaderBatches | None = None
+    keeps_text: bool = False
+    """The error on show is about typed text that never became a setting."""
+    work: int = 0
+    """Counts what was opened. Each graph or restored file is other work, with files of its own."""
+    has_screen_work: bool = False
+    """It was changed or saved on the screen, so running its cell would not give it again."""
+    displays: list[Display] = field(default_factory=list)
+
+    @property
+    def sides(self) -> list[Side]:
+        if self.pinned is None:
+            return [self.current]
+        a, b = (
+            ("the loader's batch", "the workbench's engine")
+            if self.batches
+            else ("pinned", "current")
+        )
+        return [self.pinned._replace(title=f"A · {a}"), self.current._replace(title=f"B · {b}")]
+
+    def show(self, side: Side, *, keeps_text: bool = False) -> None:
+        self.current, self.keeps_text = side, keeps_text
+        self.changed()
+
+    def refuse(self, report: Report, *, typed: bool = False) -> None:
+        """Show an error over the last good sample."""
+        self.show(
+            Side(self.current.sample, Report([*report, *self.notes]), stale=True), keeps_text=typed
+        )
+
+    def changed(self) -> None:
+        for display in self.displays:
+            display.refresh()
+
+
+@dataclass(eq=False)
+class Predictor:
+    model: Model
+    forward: Any
+    _tasks: WeakKeyDictionary[Graph, dict[Hashable, Task]] = field(
+        default_factory=WeakKeyDictionary
+    )
+    """What was settled for each graph, by the types of the seeds and the width of the output."""
+
+    def run(self, side: Side, batch: Any, reference: Reference, loader: Any = None) -> Side:
+        """Add the predictions of the model as it is now, or else a finding that says why not."""
+        try:
+            prober = Prober(self.model, None, reference, self.forward, ThreadPoolExecutor(1))
+            probe = prober.probe_of(batch)
+            values = read_outputs(prober.call(probe)[0], probe.sample, probe.ends)
+            tasks = self._tasks.setdefault(probe.sample.graph, {})
+            if (key := (*(name for name, _ in probe.ends), values.shape[1])) not in tasks:
+                with probing(self.model, loader, reference, self.forward) as drawing:
+                    tasks[key] = settle_task(drawing, probe)
+            tasks[key] = tasks[key].seeing(values)
+            return side._replace(predictions=Predictions(prober, probe, values, tasks[key]))
+        except WorkbenchError as error:
+            found = [d for d in error.report if d not in [*side.report]]
+        except ModelError as error:
+            found = explained(error.__cause__ or error)
+        return side._replace(report=side.report._with(found))
+
+
+def predictor_for(model: Any, forward: Any) -> Predictor | None:
+    require_function(forward=forward)
+    if model is None and forward:
+        raise refusal("invalid-argument", "forward is given, but no model.", argument="model")
+    return (
+        None
+        if model is None
+        else Predictor(read_model(model, must_be_callable=not forward), forward)
+    )
+
 
 _TIED_TO_A_GRAPH = {
     **dict.fromkeys(["strategy", "negative_strategy"], "uniform"),
@@ -385,8 +531,7 @@ class Workbench(traitlets.HasTraits):
         return f"Workbench({self._state.source.name}, {self.id_dtype} ids)\n{shown}"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from workbench.views.lifetime import owned_by_cell
-        from workbench.views.viewer import widget_bundle
+        from workbench.views.viewer import owned_by_cell, widget_bundle
 
         console = self.widget()
         owned_by_cell(console.close)

@@ -1,5 +1,6 @@
 """Where a workbench's graph came from, so that a script or a saved file can get it again."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -17,7 +18,30 @@ from workbench.graph.store import read_store
 from workbench.graph.types import Direction
 from workbench.io.examples import EXAMPLES, example
 from workbench.io.loading import load
-from workbench.views.places import full_path
+
+FILES = "workbench-files"
+"""Uploads, and the copies of graphs and batches that a script loads."""
+RECENT = ".workbench"
+"""The settings as they were last left on the screen."""
+
+
+def full_path(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def near_path(path: str | os.PathLike[str]) -> str:
+    """Spell a path from the working folder, if it lies there."""
+    here, given = Path.cwd(), Path(path)
+    return str(given.relative_to(here) if given.is_relative_to(here) else path)
+
+
+def free_path(path: Path) -> Path:
+    """Return ``path``, or the first of ``name-2``, ``name-3`` and so on that is not taken."""
+    found, number = path, 1
+    while os.path.lexists(found):
+        found = path.with_stem(f"{path.stem}-{(number := number + 1)}")
+    return found
+
 
 MOST_VERIFIED_BYTES = 2**28
 """A store up to this size is verified whole as the screen opens, which can then show the damage."""

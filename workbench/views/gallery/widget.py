@@ -9,12 +9,22 @@ from traitlets import Unicode, link, observe, validate
 from workbench._writing import begins_with, replacing
 from workbench.engine import Sample
 from workbench.findings import Report, one_of
-from workbench.views.gallery import cards, leaks, live, loud, models, silent
-from workbench.views.gallery.bug import Outcome, demonstrate
-from workbench.views.lifetime import OWN_OUTPUT, close_all, owned_by_cell
-from workbench.views.viewer import Viewer
+from workbench.views.gallery.card import (
+    STYLE,
+    Outcome,
+    demonstrate,
+    export_html,
+    result_html,
+    side_html,
+    still_html,
+    story_html,
+    text_html,
+)
+from workbench.views.gallery.sampling_bugs import LIVE, LOUD, SILENT
+from workbench.views.gallery.training_bugs import LEAKS, MODELS
+from workbench.views.viewer import OWN_OUTPUT, Viewer, close_all, owned_by_cell
 
-BUGS = {bug.name: bug for group in (loud, silent, live, leaks, models) for bug in group.BUGS}
+BUGS = {bug.name: bug for bug in (*LOUD, *SILENT, *LIVE, *LEAKS, *MODELS)}
 
 
 class Gallery(widgets.VBox):  # type: ignore[misc]
@@ -43,7 +53,7 @@ class Gallery(widgets.VBox):  # type: ignore[misc]
         self._picker = widgets.Dropdown(options=options, value=bug, layout=layout)
         self._story, self._export = widgets.HTML(), widgets.HTML()
         self._sides = widgets.HBox(layout={"flex_flow": "row wrap", "grid_gap": "8px 20px"})
-        style = widgets.HTML(cards.STYLE, layout={"display": "none"})
+        style = widgets.HTML(STYLE, layout={"display": "none"})
         self.children = [self._picker, self._story, self._export, self._sides, style]
         self.add_class("wb-gallery")
         link((self._picker, "value"), (self, "bug"))
@@ -75,9 +85,9 @@ class Gallery(widgets.VBox):  # type: ignore[misc]
     @observe("bug")
     def _show(self, _: Any) -> None:
         bug = BUGS[self.bug]
-        self._story.value, self._export.value = cards.story_html(bug), cards.export_html(bug)
+        self._story.value, self._export.value = story_html(bug), export_html(bug)
         if bug.name not in self._outcomes:
-            self._replace([widgets.HTML(cards.text_html("Computing both sides…"))])
+            self._replace([widgets.HTML(text_html("Computing both sides…"))])
             self._outcomes[bug.name] = demonstrate(bug.broken), demonstrate(bug.fixed)
         broken, fixed = self._outcomes[bug.name]
         self._replace([_side("Broken", broken, fixed), _side("Fixed", fixed, broken)])
@@ -94,7 +104,7 @@ class Gallery(widgets.VBox):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         owned_by_cell(self.close)
-        still = cards.still_html(BUGS[self.bug], *self._outcomes[self.bug])
+        still = still_html(BUGS[self.bug], *self._outcomes[self.bug])
         return {
             **super()._repr_mimebundle_(**options),
             "text/html": still,
@@ -107,8 +117,8 @@ class Gallery(widgets.VBox):  # type: ignore[misc]
 
 
 def _side(title: str, outcome: Outcome, other: Outcome) -> Any:
-    parts = [widgets.HTML(cards.side_html(title, outcome.code, other.code))]
+    parts = [widgets.HTML(side_html(title, outcome.code, other.code))]
     for result in outcome.results:
         live = isinstance(result, Sample)
-        parts.append(Viewer(result) if live else widgets.HTML(cards.result_html(result)))
+        parts.append(Viewer(result) if live else widgets.HTML(result_html(result)))
     return widgets.VBox(parts, layout={"flex": "1 1 360px", "min_width": "0"})

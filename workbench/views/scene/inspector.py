@@ -1,28 +1,260 @@
 """The pinned node: its attributes, its candidates, and its draw step by step."""
 
+from contextlib import suppress
 from itertools import islice
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from workbench.engine.chances import EXACT_UP_TO
+from workbench.engine.contest import Contest
 from workbench.engine.hop import Hop
-from workbench.engine.replay import replay
-from workbench.engine.request import LABOR, LADIES
+from workbench.engine.replay import replay, why_not
+from workbench.engine.request import INDUCED, LABOR, LADIES, ROWS
+from workbench.engine.schemes.table import BY_NAME
+from workbench.engine.schemes.thinning import Odds
+from workbench.findings import WorkbenchError
 from workbench.findings.words import plural
+from workbench.graph.arrays import Array
 from workbench.graph.sets import NodeSet
-from workbench.views.scene.candidates import (
-    Candidate,
-    ask_about,
-    candidates,
-    count_in_time,
-    degree,
-    seed_time,
-)
 from workbench.views.scene.links import roles_of
 from workbench.views.scene.marks import Marks, node_key
-from workbench.views.scene.odds import answer, chances, contest_of, odds, scheme_odds
-from workbench.views.scene.types import Chip, Inspector
-from workbench.views.scene.values import clip, spell
-from workbench.views.scene.window import Window
+from workbench.views.scene.types import ChangeView, Chip, Inspector
+from workbench.views.scene.window import Window, clip, node_named, spell
+
+Status = Literal["drawn", "not drawn", "too late", "excluded", "weight 0"]
+
+
+class Candidate(NamedTuple):
+    edge_id: int
+    neighbor: int
+    status: Status
+    columns: list[int]
+    """The cells of the row that drew it."""
+
+
+def degree(hop: Hop, row: int) -> int | None:
+    """Return how many edges the row's node has; None where the graph does not know the node."""
+    edges, node = hop.graph.edge_sets[hop.edge_type], int(hop.frontier[row])
+    if not (edges.count and 0 <= node < edges.shape[hop.batch.direction == "in"]):
+        return None if hop.num_edges or edges.count else 0
+    index = edges.index(hop.batch.direction, by_time=_timed(hop))
+    return int(index.degrees(node))
+
+
+def candidates(hop: Hop, row: int, most: int, neighbor: int | None = None) -> list[Candidate]:
+    """Return up to ``most`` of the node's edges, in stored order; a hub's drawn ones come too.
+
+    Given a ``neighbor``, only the edges to it are returned.
+    """
+    if not degree(hop, row):
+        return []
+    edges, way, node = hop.graph.edge_sets[hop.edge_type], hop.batch.direction, hop.frontier[row]
+    index, span = edges.index(way, by_time=_timed(hop)), slice(*hop.rows.indptr[row : row + 2])
+    slots = slice(*index.spans(node))
+    edge_ids = index.edge_ids[slots]
+    edge_ids = (edge_ids if neighbor is None else edge_ids[index.neighbors[slots] == neighbor])[
+        :most
+    ]
+    centers, others = edges.ends(way)
+    drawn = hop.batch.nodes[hop.edge_type.ends(way)[1]].ids[hop.rows.neighbors[span]]
+    ids = np.full(len(drawn), -1) if hop.rows.edge_ids is None else hop.rows.edge_ids[span]
+    named = ids.clip(0, edges.count - 1)
+    # A cell whose edge id is missing, or names another edge, is known by its neighbor alone.
+    is_named = (ids == named) & (centers[named] == node) & (others[named] == drawn)
+    own = ids[is_named][: most if neighbor is None else 0]
+    edge_ids = np.concatenate([edge_ids, np.setdiff1d(own, edge_ids)])
+
+    neighbors, found = others[edge_ids], []
+    near = np.flatnonzero(np.isin(drawn, neighbors))
+    for n, status in enumerate(_statuses(hop, row, edge_ids)):
+        fits = np.where(is_named[near], ids[near] == edge_ids[n], drawn[near] == neighbors[n])
+        columns = near[fits][:most].tolist()
+        found.append(
+            Candidate(int(edge_ids[n]), int(neighbors[n]), "drawn" if columns else status, columns)
+        )
+    return found
+
+
+def ask_about(hop: Hop, row: int, neighbor: int) -> ChangeView:
+    """Return the message that asks why a row did not draw a neighbor."""
+    node = hop.edge_type.ends(hop.batch.direction)[0], int(hop.frontier[row])
+    pinned = {"pinned": node, "pinned_row": row, "pinned_copy": int(hop.rows.frontier[row])}
+    return {"type": "view", "changes": {**pinned, "asked": neighbor}}
+
+
+def seed_time(hop: Hop, row: int) -> Array | None:
+    """Return, as an array of one, the time that bounds a row."""
+    if hop.request.seed_times is None:
+        return None
+    if hop.roots is None:  # without copies, only a seed's own row is known to be that seed's
+        own = hop.request.seed_times.get(hop.edge_type.ends(hop.batch.direction)[0], np.empty(0))
+        local_id = hop.rows.frontier[row]
+        return own[[local_id]] if hop.number == 0 and local_id < len(own) else None
+    return np.concatenate(list(hop.request.seed_times.values()))[[hop.roots[row]]]
+
+
+def count_in_time(hop: Hop, row: int) -> int | None:
+    """Return how many of the node's edges are early enough, if a time bounds the row."""
+    edges, bound = hop.graph.edge_sets[hop.edge_type], seed_time(hop, row)
+    if bound is None or edges.times is None or degree(hop, row) is None:
+        return None
+    index = edges.index(hop.batch.direction, by_time=True)
+    edge_ids = index.edge_ids[slice(*index.spans(hop.frontier[row]))]
+    return int(hop.request.in_time(edges.times[edge_ids], bound).sum())
+
+
+def _timed(hop: Hop) -> bool:
+    return hop.request.seed_times is not None
+
+
+def _statuses(hop: Hop, row: int, edge_ids: Array) -> list[Status]:
+    request, edges = hop.request, hop.graph.edge_sets[hop.edge_type]
+    statuses = np.full(len(edge_ids), "not drawn", dtype=object)
+    skips_zeros = request.skips_zero_weights(hop.fanout) and request.scheme != INDUCED
+    if skips_zeros and edges.weights is not None:
+        statuses[edges.weights[edge_ids] == 0] = "weight 0"
+    if hop.edge_type in request.excluded:
+        src, dst = request.excluded[hop.edge_type]
+        centers, neighbors = (dst, src) if request.direction == "in" else (src, dst)
+        barred = neighbors[centers == hop.frontier[row]]
+        statuses[np.isin(edges.ends(request.direction)[1][edge_ids], barred)] = "excluded"
+    if (bound := seed_time(hop, row)) is not None and edges.times is not None:
+        statuses[~request.in_time(edges.times[edge_ids], bound)] = "too late"
+    return statuses.tolist()
+
+
+MAX_PARALLEL = 4
+
+
+def contest_of(hop: Hop, row: int) -> Contest | None:
+    """Return the row's contest, if the rules of its draw are known. It need not be our own draw."""
+    request = hop.request
+    if (
+        request.scheme != ROWS
+        or request.unknown_limit
+        or hop.fanout is None
+        or not degree(hop, row)
+    ):
+        return None
+    if (request.seed_times is None and request.sampler.get("timed")) or (
+        request.seed_times and hop.roots is None
+    ):
+        return None
+    with suppress(WorkbenchError):
+        contest = Contest(hop, row)
+        if contest.scores is None or len(contest.scores) == contest.count:
+            return contest
+    return None
+
+
+def scheme_odds(hop: Hop, row: int, is_ours: bool) -> Odds | None:
+    """Return how a row draws under another scheme than rows, if that is known."""
+    request, scheme = hop.request, BY_NAME.get(hop.request.scheme)
+    is_known = is_ours or (request.scheme in (LABOR, LADIES) and not request.seed_times)
+    has_fanout = hop.fanout is not None or request.scheme == INDUCED
+    if scheme and scheme.odds and is_known and has_fanout and degree(hop, row) is not None:
+        with suppress(WorkbenchError):
+            return scheme.odds(hop, row)
+    return None
+
+
+def odds(contest: Contest) -> str:
+    fanout, count, request = contest.rule.fanout, contest.count, contest.hop.request
+    if request.scoring.odds and (contest.rule.replaces or 0 <= fanout < count):
+        return request.scoring.odds
+    if contest.rule.replaces:
+        return (
+            f"with replacement: a roll hits an edge with chance {f'1/{count}' if count > 1 else 1}"
+        )
+    return f"each with chance {f'{fanout}/{count}' if 0 <= fanout < count else 1}"
+
+
+def chances(contest: Contest | Odds | None, listed: list[Candidate]) -> list[str]:
+    """Spell the chance that the row holds each edge. One that is not eligible has none."""
+    if contest is None:
+        return [""] * len(listed)
+    if isinstance(contest, Odds):
+        found = (contest.chance(candidate.edge_id) for candidate in listed)
+        return ["" if chance is None else _percent(chance, contest.is_rough) for chance in found]
+    places = [contest.position_of(candidate.edge_id) for candidate in listed]
+    values = iter(contest.chances(np.array([p for p in places if p is not None], np.int64)))
+    rule = contest.rule
+    is_rough = rule.scores is not None and not rule.replaces and rule.fanout > EXACT_UP_TO
+    return ["" if place is None else _percent(next(values), is_rough) for place in places]
+
+
+def _percent(chance: float, is_rough: bool) -> str:
+    """Only what is certain reads 0% or 100%.
+
+    >>> [_percent(chance, False) for chance in (0, 0.00012, 0.371, 0.9991, 1)]
+    ['0%', '0.012%', '37%', 'over 99%', '100%']
+    """
+    if 0.99 < chance < 1 or 0 < chance < 1e-8:
+        return "over 99%" if chance > 0.5 else "under 0.000001%"
+    digits = np.format_float_positional(100 * chance, 2, fractional=False, trim="-")
+    return f"{'about ' * (is_rough and 0 < chance < 1)}{digits}%"
+
+
+def answer(
+    marks: Marks, hop: Hop, row: int, contest: Contest | Odds | None
+) -> tuple[str, list[str]]:
+    """Return the name that was asked about, and a sentence for each edge to that node."""
+    view, sample = marks.window.view, marks.window.sample
+    center_type, node_type = hop.edge_type.ends(hop.batch.direction)
+    node = (
+        view.asked
+        if isinstance(view.asked, int)
+        else node_named(sample, view.ids_as, node_type, view.asked)
+    )
+    if not 0 <= node < hop.graph.node_sets[node_type].count:
+        kind = node_type if len(hop.graph.node_types) > 1 else "node"
+        return str(view.asked), [f"There is no {kind} {clip(str(view.asked))}."] * (
+            view.asked != ""
+        )
+    name, center = marks.label(node_type, node), marks.label(center_type, hop.frontier[row])
+    if degree(hop, row) is None:
+        return name, ["The graph's other edges are not at hand."]
+    if not (listed := candidates(hop, row, MAX_PARALLEL + 1, node)):
+        src, dst = (name, center) if hop.batch.direction == "in" else (center, name)
+        kind = f"{hop.edge_type.relation} " * (len(hop.graph.edge_types) > 1)
+        return name, [f"The graph has no {kind}edge {src} → {dst}."]
+    said = [
+        f"Edge {candidate.edge_id} {_fate(marks, hop, row, contest, candidate, chance)}"
+        for candidate, chance in zip(listed, chances(contest, listed), strict=True)
+    ]
+    return name, said[:MAX_PARALLEL] + ["More edges join the two."] * (len(said) > MAX_PARALLEL)
+
+
+def _fate(
+    marks: Marks, hop: Hop, row: int, contest: Contest | Odds | None, edge: Candidate, chance: str
+) -> str:
+    is_ours = marks.window.sample.backend is not None
+    had = (
+        f" Its chance {'was' if is_ours else 'from a correct sampler is'} {chance}."
+        if chance
+        else ""
+    )
+    if edge.status == "drawn":
+        return f"was drawn, first into column {edge.columns[0]}.{had}"
+    if edge.status == "too late":
+        time = np.asarray(hop.graph.edge_sets[hop.edge_type].times)[edge.edge_id]
+        bound = spell(np.asarray(seed_time(hop, row))[0])
+        return (
+            f"is too late: its time is {spell(time)}, and must be {hop.request.time_bound} {bound}."
+        )
+    if edge.status != "not drawn":
+        return (
+            "is excluded." if edge.status == "excluded" else "has weight 0, so it is never drawn."
+        )
+    unknown = "The framework's rolls cannot be replayed."
+    if isinstance(contest, Odds):
+        return f"was not drawn.{had} {contest.why_not(edge.edge_id) if is_ours else unknown}"
+    if contest is None or (position := contest.position_of(edge.edge_id)) is None:
+        return "was not drawn. This sampler's rules are not known, so neither is its chance."
+    how = why_not(contest, position) if is_ours else unknown
+    return f"was not drawn.{had} {how}"
+
 
 MAX_CANDIDATES = 18
 

@@ -15,9 +15,8 @@ from workbench.graph.ids import outside
 from workbench.graph.types import EdgeType
 from workbench.job.batch.translation import times_of
 from workbench.views.scene.marks import Marks
-from workbench.views.scene.paging import page_at
 from workbench.views.scene.types import LinkRow, LinkTable, NodeMark
-from workbench.views.scene.values import spell
+from workbench.views.scene.window import page_at, spell
 
 PAGE, MAX_NEGATIVES = 8, 12
 

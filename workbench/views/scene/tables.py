@@ -1,17 +1,26 @@
 """The dense and the sparse table of the hop in view. Only the window's cells are looked up."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.engine.hop import shown_ids
+from workbench.engine.backends.copies import copy_of
+from workbench.engine.hop import Hop, shown_ids
 from workbench.findings.words import byte_size, plural
-from workbench.graph.arrays import Array
-from workbench.views.scene.candidates import degree
-from workbench.views.scene.marks import Marks
-from workbench.views.scene.types import DenseTable, SparseTable, TableRows
-from workbench.views.scene.values import column_of
-from workbench.views.scene.window import Window
+from workbench.graph.arrays import Array, cells
+from workbench.views.scene.inspector import degree
+from workbench.views.scene.marks import Marks, finding_key, pointed_at
+from workbench.views.scene.types import (
+    DenseTable,
+    Dot,
+    HopSize,
+    Overview,
+    Picture,
+    SparseTable,
+    TableRows,
+)
+from workbench.views.scene.window import Window, column_of
 
 
 def table_rows(window: Window, marks: Marks) -> TableRows:
@@ -101,3 +110,154 @@ def _aside(window: Window) -> str:
     named = window.sample.graph.node_sets[window.ends[1]].names is not None
     asides = {"name": "shown as names" if named else "", "local": "shown as local ids"}
     return asides.get(window.view.ids_as, "") if window.shown.key == "ids" else ""
+
+
+ROW_BINS, COLUMN_BINS, SOURCE_BINS = 44, 32, 128
+MAX_DOTS = 40
+
+MOST_SIZES = 5
+"""How many hops have their size listed, around the one in view."""
+
+
+class Bins(NamedTuple):
+    dense: Array
+    """The share of each bin's cells that are real."""
+    sparse: Array
+    """The edges in each bin of the block."""
+
+
+def overview(window: Window, marks: Marks) -> Overview:
+    hop, sample = window.hop, window.sample
+    rows, sources = len(window.counts), num_sources(hop)
+    bins = copy_of([hop], "bins", lambda: _bins(hop))
+    size, shown = rows * hop.width, None
+    if window.rows and len(window.rows) < rows:
+        shown = min(window.rows) / rows, (max(window.rows) + 1) / rows
+    padding = f"{1 - hop.num_edges / size:.0%} padding" if size > hop.num_edges else "no padding"
+    if size > hop.num_edges and not 0.01 < hop.num_edges / size < 0.99:
+        padding = f"{plural(size - hop.num_edges, 'cell')} of padding"
+    dots = [*_pointed(marks, hop)]
+
+    def picture(title: str, caption: str, shades: Array, along: Array | None) -> Picture:
+        return {
+            "title": title,
+            "caption": caption,
+            "width": shades.shape[1],
+            "height": shades.shape[0],
+            "shades": np.ceil(shades * 255).astype(np.uint8).ravel(),
+            "window": shown,
+            "dots": _dots(marks, hop, dots, along, hop.width if along is None else sources),
+        }
+
+    has_more = sample.batch.added_edges or sample.request.scheme == "bidirectional"
+    aside = ", not counting any that the graph lacks" if has_more else ""
+    aside += f", {len(sample.hops):,} hops" * (len(sample.hops) >= MOST_SIZES)
+    density = np.sqrt(bins.sparse / max(bins.sparse.max(initial=0), 1))
+    return {
+        "summary": f"{plural(sample.num_nodes, 'node')}, {plural(sample.num_edges, 'edge')}{aside}",
+        "hop": hop.number + 1,
+        "sizes": [*_sizes(marks)],
+        "dense": picture("Dense table", f"{rows:,} × {hop.width:,}, {padding}", bins.dense, None),
+        "sparse": picture(
+            "Block",
+            f"{plural(rows, 'row')} × {plural(sources, 'source')}, {plural(hop.num_edges, 'edge')}",
+            density,
+            hop.rows.neighbors,
+        ),
+    }
+
+
+def num_sources(hop: Hop) -> int:
+    node_type = hop.edge_type.ends(hop.batch.direction)[1]
+    return max(
+        hop.batch.known_after(hop.number, node_type), int(hop.rows.neighbors.max(initial=-1)) + 1
+    )
+
+
+def _bins(hop: Hop) -> Bins:
+    count, width, sources = len(hop.rows.frontier), hop.width, num_sources(hop)
+    rows, columns = cells(hop.rows.indptr)
+    height = min(count, ROW_BINS)
+
+    def binned(along: Array, total: int, most: int) -> Array:
+        across = min(total, most)
+        places = rows * height // max(count, 1) * across + along.astype(np.int64) * across // max(
+            total, 1
+        )
+        return np.bincount(places, minlength=height * across).reshape(height, across)
+
+    def sizes(total: int, bins: int) -> Array:
+        return np.diff([-(-n * total // max(bins, 1)) for n in range(bins + 1)]).astype(float)
+
+    real = binned(columns, width, COLUMN_BINS)
+    room = np.outer(sizes(count, height), sizes(width, real.shape[1]))
+    return Bins(real / room, binned(hop.rows.neighbors, sources, SOURCE_BINS))
+
+
+def _sizes(marks: Marks) -> Iterator[HopSize]:
+    sample = marks.window.sample
+    batch, count = sample.batch, len(sample.hops)
+    first = max(min(marks.window.hop.number - MOST_SIZES // 2, count - MOST_SIZES), -1)
+    met = sum(batch.known_after(first - 1, t) for t in batch.nodes) if first >= 0 else 0
+    for number in range(first, min(first + MOST_SIZES, count)):
+        before, met = met, sum(batch.known_after(number, node_type) for node_type in batch.nodes)
+        parts = [sample.hops[number][t] for t in sample.hops[number]] if number >= 0 else []
+        hits = [
+            i for i, d in marks.findings if any(len(at) for p in parts for at in pointed_at(d, p))
+        ]
+        size: HopSize = {
+            **marks.mark([], [], hits),
+            "hop": number + 1,
+            "nodes": met - before,
+            "edges": sum(p.num_edges for p in parts),
+        }
+        if parts:
+            changes = {"hop": number, "edge_type": None, "row": 0, "column": 0, "pinned": None}
+            size["click"] = {"type": "view", "changes": changes}
+        yield size
+
+
+def _pointed(marks: Marks, hop: Hop) -> Iterator[tuple[int, int, int | None]]:
+    """Yield a finding's place, a row, and a position or None: some of each, spread evenly."""
+
+    def some(values: Array) -> list[int]:
+        return values[:: len(values) // MAX_DOTS + 1].tolist()
+
+    for place, found in marks.findings:
+        if found.severity != "note":
+            at = pointed_at(found, hop)
+            yield from ((place, row, None) for row in some(np.union1d(at.rows, at.centers)))
+            for position in some(np.union1d(at.edges, at.neighbors)):
+                yield place, hop.rows.cell_of(position)[0], position
+
+
+def _dots(
+    marks: Marks,
+    hop: Hop,
+    pointed: list[tuple[int, int, int | None]],
+    along: Array | None,
+    total: int,
+) -> list[Dot]:
+    """A row's dot stands at the left edge. ``along`` places an edge, if its column does not."""
+    dots: dict[tuple[int, int], Dot] = {}
+    for place, row, position in pointed:
+        column = None if position is None else position - int(hop.rows.indptr[row])
+        x = (
+            0.0
+            if column is None
+            else float((column if along is None else along[position]) + 0.5) / total
+        )
+        y = (row + 0.5) / len(hop.rows.frontier)
+        if (spot := (int(x * 40), int(y * 20))) not in dots:
+            mark = marks.mark([], [finding_key(marks.side, place)], [place])
+            title = f"{dict(marks.findings)[place].code}, row {row:,}"
+            dots[spot] = {
+                **mark,
+                "x": round(x, 4),
+                "y": round(y, 4),
+                "title": title,
+                "click": marks.go_to(hop, row, column),
+            }
+    return [dots[spot] for spot in sorted(dots, key=lambda s: s[::-1])][
+        :: len(dots) // MAX_DOTS + 1
+    ]

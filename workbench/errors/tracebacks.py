@@ -1,12 +1,15 @@
 """Read tracebacks out of text that a terminal, a logger or a web page has been through."""
 
 import html
+import linecache
 import re
+import traceback
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
+from types import FrameType
 
-from workbench.usercode.frames import Frame, Traceback
+from workbench.usercode.frames import Frame, Traceback, live_frame
 
 _HEADING = "Traceback (most recent call last)"
 _COLOR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
@@ -100,3 +103,25 @@ def _unwrap(text: str) -> str:
     if width not in _TERMINAL_WIDTHS and (count < 3 or width < 40):
         return text
     return "".join(line if len(line) == width else f"{line}\n" for line in lines)
+
+
+def failures_of(error: BaseException) -> Iterator[Traceback]:
+    """Yield the exception, and those that it groups or was raised from."""
+    pending = [error]
+    for current in pending:
+        inner = read_failure("".join(traceback.format_exception_only(current)))
+        live = (frame for frame, _ in traceback.walk_tb(current.__traceback__))
+        frames = map(_frame, live, traceback.extract_tb(current.__traceback__))
+        yield Traceback(inner.message, (*frames, *inner.frames))
+        earlier = current.__cause__ if current.__suppress_context__ else current.__context__
+        grouped = current.exceptions if isinstance(current, BaseExceptionGroup) else ()
+        for other in (earlier, *grouped):
+            if other is not None and not any(other is seen for seen in pending):
+                pending.append(other)
+
+
+def _frame(frame: FrameType, at: traceback.FrameSummary) -> Frame:
+    number, marked = at.lineno or 0, ""
+    if at.end_lineno == number:
+        marked = linecache.getline(at.filename, number).encode()[at.colno : at.end_colno].decode()
+    return live_frame(frame, number, marked)
