@@ -32,8 +32,8 @@ from .io.loading import load as load
 from .magics import load_ipython_extension as load_ipython_extension
 from .magics import unload_ipython_extension as unload_ipython_extension
 from .pipeline.pipeline import Pipeline as Pipeline
-from .pipeline.profiling import profile as profile
-from .pipeline.tracing import trace as trace
+from .pipeline.profile import profile as profile
+from .pipeline.trace import trace as trace
 from .views.bench import Workbench as Workbench
 from .views.gallery import Gallery as Gallery
 

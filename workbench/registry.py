@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from workbench.job.batch.reading import Reading, Visits
     from workbench.job.batch.redrawing import Edit, Redraw
     from workbench.job.batch.tensors import Carried, Key
-    from workbench.pipeline.scope import Scope
-    from workbench.pipeline.steps import Column, Trace
     from workbench.pipeline.stopwatch import Stopwatch, TimedLoader
 
 Answer = TypeVar("Answer")
@@ -84,11 +82,7 @@ class Framework:
     read_loader: Callable[[Any], Plan | None] = _not_mine
     observe: Callable[[Any, Graph, Callable[[Any], None]], Any] = _not_mine
     """For a sampler that is called rather than iterated: a stand-in that reports each batch."""
-    trace: Callable[[Any, Plan | None, Scope], Trace | None] = _not_mine
-    """Without one, a loader that has a plan is traced as its seeds and their batches."""
     time_stages: Callable[[Any, Stopwatch], TimedLoader | None] = _not_mine
-    columns: Callable[[Any], Mapping[Any, Any] | Column | None] = _not_mine
-    """How a trace shows one of its objects: as named parts, or as one column."""
 
     row_counts: Callable[[Any], list[RowCounts] | None] = _not_mine
     """For ``explain``, the sizes of one of its batches or graphs. Nothing in it is changed."""

@@ -8,7 +8,7 @@ import pytest
 
 import workbench as wb
 from tests.support import refused
-from workbench.checks.data import judge_tensors
+from workbench.checks.tensors import judge_tensors
 from workbench.job.batch.tensors import Carried, Stored
 
 NODES = 400

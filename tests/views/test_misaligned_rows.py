@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 import workbench as wb
-from workbench.checks.data import judge_tensors
+from workbench.checks.tensors import judge_tensors
 from workbench.job.batch.tensors import Carried, Stored
 from workbench.views.navigation import show_evidence
 from workbench.views.scene import View

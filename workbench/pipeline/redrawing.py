@@ -14,8 +14,7 @@ from workbench.graph.arrays import Array
 from workbench.job.batch.redrawing import Redraw
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.rows import shown
-from workbench.pipeline.running import Run
-from workbench.pipeline.stages import Cast, Map, Sampling
+from workbench.pipeline.stages import Cast, Map, Run, Sampling
 
 
 def redraw_pipeline(pipeline: Pipeline) -> Redraw | None:

@@ -1,19 +1,21 @@
 """A pipeline as plain data, whichever library it came from, and its text form."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from workbench import registry
 from workbench._late import late
 from workbench.engine import Sample
 from workbench.findings import Diagnostic, Report, SourceLine
 from workbench.findings.words import plural
 from workbench.graph import Edges, Nodes
 from workbench.graph.ids import dtype_name
-from workbench.registry import ask
+from workbench.job.batch.plan import Plan
 
 GONE = "?"
 """The name of a stage that a framework remembers only by a dead reference."""
@@ -113,7 +115,7 @@ def describe(name: str, value: Any) -> Column:
     if isinstance(value, Sample):
         size = f"{plural(value.num_nodes, 'node')}, {plural(value.num_edges, 'edge')}"
         return Column(name, value.graph.id_dtype.name, about=size)
-    if isinstance(own := ask(lambda framework: framework.columns(value)), Column):
+    if isinstance(own := _own_columns(value), Column):
         return own._replace(name=name)
     if isinstance(value, Nodes | Edges):
         value = value.ids if isinstance(value, Nodes) else value.edge_ids
@@ -129,7 +131,7 @@ def describe(name: str, value: Any) -> Column:
 
 def flatten(value: Any, name: str = "") -> dict[str, Any]:
     """Name the parts of whatever a framework's loader yields."""
-    if isinstance(own := ask(lambda framework: framework.columns(value)), Mapping):
+    if isinstance(own := _own_columns(value), Mapping):
         value = own
     elif hasattr(value, "_asdict"):
         value = value._asdict()
@@ -165,3 +167,54 @@ def steps_text(steps: Sequence[Step]) -> str:
         lines += [f"       ! {found.severity} {found.code}" for found in step.findings]
         previous = step if step.role == "main" else previous
     return "\n".join(lines)
+
+
+ROWS_PER_BATCH = 32
+"""Where nothing is batched, this many rows count as one batch."""
+
+
+@dataclass
+class Scope:
+    batches: int
+    """How many to run; -1 for the whole epoch."""
+    checked: list[str] = field(default_factory=list)
+    unchecked: dict[str, str] = field(default_factory=dict)
+
+    def rows(self, batched: bool) -> int:
+        """Return how many of the last stage's rows to read."""
+        wanted = self.batches * (1 if batched else ROWS_PER_BATCH)
+        return sys.maxsize if self.batches < 0 else min(wanted, sys.maxsize)
+
+    def ran(self, count: int, limit: int, last: Step) -> None:
+        read = plural(count, *(("batch", "batches") if last.batched else ("row", "rows")))
+        if count < limit or count == last.length:
+            self.checked.append(f"a whole epoch of {read}")
+        else:
+            self.checked.append(f"the first {read}")
+            self.unchecked["the rest of the epoch"] = "batches=-1 runs all of it"
+
+    def stopped(self) -> None:
+        self.unchecked["the rest of the epoch"] = "the run stopped at the error"
+
+    def restart(self) -> None:
+        if "a second epoch" not in self.checked:
+            self.checked.append("a second epoch")
+
+    def restart_unknown(self, *, rows_kept: bool) -> None:
+        risk = "" if rows_kept else "; if it does not, the rows traced are used up"
+        self.unchecked["whether the source starts again"] = f"its first epoch did not end{risk}"
+
+
+@dataclass(frozen=True)
+class Tracer:
+    """What a framework brings to ``trace``. A function returns None for another's object."""
+
+    trace: Callable[[Any, Plan | None, Scope], Trace | None] = lambda *_: None
+    """Without one, a loader that has a plan is traced as its seeds and their batches."""
+    columns: Callable[[Any], Mapping[Any, Any] | Column | None] = lambda _: None
+    """How a trace shows one of its objects: as named parts, or as one column."""
+
+
+def _own_columns(value: Any) -> Mapping[Any, Any] | Column | None:
+    answers = (tracer.columns(value) for tracer in registry.parts(Tracer))
+    return next((answer for answer in answers if answer is not None), None)

@@ -10,8 +10,7 @@ from typing import Any
 from workbench.findings import Fix
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.rows import Columns, shown
-from workbench.pipeline.running import Run, Stage
-from workbench.pipeline.stages import Cast, Map, Sampling
+from workbench.pipeline.stages import Cast, Map, Run, Sampling, Stage
 
 LOADING, SAMPLING, GATHERING, TRANSFORM = "loading", "sampling", "gathering", "transform"
 COPYING, FORWARD, BACKWARD = "copying", "forward", "backward"

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
 from workbench.findings.words import plural
-from workbench.pipeline.scope import Scope
+from workbench.pipeline.steps import Scope
 
 PROBE_ROWS = 2_000
 """How far a trace reads an iterator to learn whether it starts again."""

@@ -12,7 +12,7 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from workbench.findings.words import byte_size
 from workbench.graph.arrays import Array
-from workbench.pipeline.costs import Cost, Profile
+from workbench.pipeline.profile import Cost, Profile
 from workbench.views.palette import hop_color
 from workbench.views.results import fanouts_label
 

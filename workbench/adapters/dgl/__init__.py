@@ -12,8 +12,8 @@ from workbench.adapters.dgl import (
     sampler,
     tensors,
     timing,
-    tracing,
 )
+from workbench.adapters.dgl.trace import TRACER
 from workbench.checks.sampler.adapters import Library
 from workbench.engine.conventions import Convention
 from workbench.registry import Framework
@@ -64,8 +64,7 @@ FRAMEWORK = Framework(
     read_visits=batches.read_visits,
     batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
-    trace=tracing.trace,
-    columns=tracing.columns,
+    parts=[TRACER],
     row_counts=model_errors.row_counts,
     time_stages=timing.time_stages,
     redraw=redrawing.redraw,

@@ -14,6 +14,7 @@ from workbench.adapters.graphbolt import (
 from workbench.adapters.graphbolt.sampler import graphbolt_edges, graphbolt_sampler
 from workbench.checks.sampler.adapters import Library
 from workbench.engine.conventions import Convention
+from workbench.pipeline.steps import Tracer
 from workbench.registry import Framework
 
 _CONVENTION = Convention(
@@ -48,7 +49,7 @@ FRAMEWORK = Framework(
     read_batch=batches.read_batch,
     batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
-    columns=batches.columns,
+    parts=[Tracer(columns=batches.columns)],
     time_stages=timing.time_stages,
     redraw=redrawing.redraw,
     edit_batch=inputs.edit_batch,

@@ -1,8 +1,7 @@
 """MindSpore's datasets."""
 
-from workbench.adapters.mindspore import errors, tracing
+from workbench.adapters.mindspore import errors
+from workbench.adapters.mindspore.trace import TRACER
 from workbench.registry import Framework
 
-FRAMEWORK = Framework(
-    "mindspore", "MindSpore", "mindspore", errors=errors.RULES, trace=tracing.trace
-)
+FRAMEWORK = Framework("mindspore", "MindSpore", "mindspore", errors=errors.RULES, parts=[TRACER])

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.adapters.mindspore.stages import consumed
+from workbench.adapters.mindspore.trace import consumed
 from workbench.errors.rule import Clue, quoted
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import listing

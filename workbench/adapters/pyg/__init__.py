@@ -13,9 +13,9 @@ from workbench.adapters.pyg import (
     splits,
     tensors,
     timing,
-    tracing,
 )
 from workbench.adapters.pyg.sampler import pyg_edges, pyg_sampler, without_pyg_lib
+from workbench.adapters.pyg.trace import TRACER
 from workbench.checks.sampler.adapters import Library
 from workbench.engine.conventions import Convention
 from workbench.registry import Framework
@@ -57,8 +57,7 @@ FRAMEWORK = Framework(
     batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
     observe=event_loaders.observe,
-    trace=tracing.trace,
-    columns=tracing.columns,
+    parts=[TRACER],
     row_counts=model_errors.row_counts,
     time_stages=timing.time_stages,
     redraw=redrawing.redraw,

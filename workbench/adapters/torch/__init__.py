@@ -1,15 +1,7 @@
 """torch: its tensors, and the ``DataLoader`` that DGL's and PyG's loaders extend."""
 
-from workbench.adapters.torch import (
-    copies,
-    errors,
-    gradients,
-    matrices,
-    models,
-    rounding,
-    timing,
-    tracing,
-)
+from workbench.adapters.torch import copies, errors, gradients, matrices, models, rounding, timing
+from workbench.adapters.torch.trace import TRACER
 from workbench.registry import Framework
 
 FRAMEWORK = Framework(
@@ -19,7 +11,7 @@ FRAMEWORK = Framework(
     is_base=True,
     errors=errors.RULES,
     read_matrix=matrices.read_matrix,
-    trace=tracing.trace,
+    parts=[TRACER],
     time_stages=timing.time_stages,
     read_model=models.read_model,
     rounding_in=rounding.rounding_in,

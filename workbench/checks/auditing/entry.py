@@ -5,7 +5,7 @@ from typing import Any
 
 from workbench.checks.auditing.table import REST, examine
 from workbench.checks.auditing.visits import audit_visits
-from workbench.checks.data import judge_tensors
+from workbench.checks.tensors import judge_tensors
 from workbench.engine import Sample
 from workbench.engine.batch import TensorVerdict
 from workbench.engine.request import Request

@@ -11,9 +11,8 @@ from workbench.checks.loaders.ledger import Ledger
 from workbench.checks.loaders.reference import require_iterable, training_loader
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
 from workbench.graph.counters import read_whole
-from workbench.pipeline.coverage import COVERAGE
 from workbench.pipeline.pipeline import Pipeline
-from workbench.pipeline.tracing import trace
+from workbench.pipeline.trace import COVERAGE, trace
 
 
 def audit_loader(

@@ -12,7 +12,7 @@ from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
 from workbench.job.batch.plan import Epoch, Items
 from workbench.job.batch.reading import NO_IDS
-from workbench.pipeline.coverage import check_coverage
+from workbench.pipeline.trace import check_coverage
 
 _SHARE_OUT = Fix(
     "Let the framework share out the seeds",

@@ -18,7 +18,7 @@ from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
 from workbench.io.conversions import was_edited
 from workbench.job.batch.plan import Epoch, Plan
 from workbench.job.batch.reading import failed_to_read
-from workbench.pipeline.coverage import COVERAGE
+from workbench.pipeline.trace import COVERAGE
 
 
 @dataclass(eq=False)

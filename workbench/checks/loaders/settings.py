@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from workbench.checks.loaders.reference import Reference
-from workbench.checks.splits.nodes import TRAINING_SEEDS, Masks, masks_in, overlapping_nodes
+from workbench.checks.splits import TRAINING_SEEDS, Masks, masks_in, overlapping_nodes
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.uses import use_of
 from workbench.job.batch.plan import Plan
-from workbench.pipeline.loader_trace import seed_advice
+from workbench.pipeline.trace import seed_advice
 
 
 def check_settings(reference: Reference) -> Report:

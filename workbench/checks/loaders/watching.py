@@ -17,7 +17,7 @@ from workbench.engine import Sample
 from workbench.findings import Report
 from workbench.graph.counters import read_whole
 from workbench.io.conversions import converted
-from workbench.pipeline.coverage import COVERAGE
+from workbench.pipeline.trace import COVERAGE
 from workbench.registry import ask
 
 _UNSEEN: Kind = ("the model", "unseen", "")

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from workbench.checks.data import judge_tensors
 from workbench.checks.models.calling import inputs_of, leaves
 from workbench.checks.models.model import Arguments
 from workbench.checks.models.outputs import main_part
+from workbench.checks.tensors import judge_tensors
 from workbench.engine import Sample
 from workbench.engine.batch import TensorVerdict
 from workbench.job.batch.tensors import Carried, Stored, as_lookup, features_among, has_numeric_rows

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.checks.data.messages import misaligned
-from workbench.checks.data.owners import ENOUGH_BITS, find_misalignment
-from workbench.checks.data.rows import TensorRows
 from workbench.checks.loaders.reference import Reference
+from workbench.checks.misalignment import ENOUGH_BITS, find_misalignment
 from workbench.checks.models.gradients import squared_targets, targets_of
 from workbench.checks.models.verdict import ModelVerdict
-from workbench.checks.splits.nodes import TRAINING_SEEDS, masks_in
+from workbench.checks.splits import TRAINING_SEEDS, masks_in
+from workbench.checks.tensors import TensorRows, misaligned
 from workbench.engine import Sample
 from workbench.engine.request import HAS_NEIGHBORS
 from workbench.findings import Diagnostic, Fix, finding

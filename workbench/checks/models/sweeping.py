@@ -29,7 +29,7 @@ from workbench.graph.arrays import Array, places_in
 from workbench.graph.counters import read_whole
 from workbench.io.progress import meter
 from workbench.job.batch.reading import unsupported
-from workbench.pipeline.profiling import read_settings
+from workbench.pipeline.profile import read_settings
 from workbench.registry import ask
 
 MOST_EXACT_EDGES = 8_000_000

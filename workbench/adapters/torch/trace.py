@@ -15,20 +15,18 @@ from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
 from workbench.job.batch.plan import Plan
-from workbench.pipeline.coverage import COVERAGE, check_coverage
-from workbench.pipeline.loader_trace import run_loader
 from workbench.pipeline.rows import require_one_shape
-from workbench.pipeline.running import diagnose
-from workbench.pipeline.scope import Scope
-from workbench.pipeline.steps import Step, Trace, describe, flatten, function_name
+from workbench.pipeline.stages import diagnose
+from workbench.pipeline.steps import Scope, Step, Trace, Tracer, describe, flatten, function_name
 from workbench.pipeline.streams import Borrowed
+from workbench.pipeline.trace import COVERAGE, check_coverage, run_loader
 from workbench.registry import is_a
 
 MAX_INDICES = 5_000_000
 """The longest epoch whose order is read to its end. No row is fetched for that."""
 
 
-def trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
+def _trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
     if not is_a(loader, "torch", "DataLoader"):
         return None
     source = Step("dataset", type(loader.dataset).__name__)
@@ -215,3 +213,6 @@ def fingerprint(row: Any) -> str:
     arrays = [as_array(value) for value in flatten(row).values()]
     parts = [repr(a.tolist()).encode() if a.dtype == object else a.tobytes() for a in arrays]
     return hashlib.sha256(b"|".join(parts)).hexdigest()
+
+
+TRACER = Tracer(_trace)

@@ -5,16 +5,15 @@ from typing import Any
 
 from workbench.adapters.pyg.loaders import given_columns
 from workbench.adapters.torch.copies import random_state_kept
-from workbench.adapters.torch.tracing import order_step
+from workbench.adapters.torch.trace import order_step
 from workbench.graph.ids import as_array
 from workbench.job.batch.plan import Plan
-from workbench.pipeline.loader_trace import draw_step
-from workbench.pipeline.scope import Scope
-from workbench.pipeline.steps import Step, Trace
+from workbench.pipeline.steps import Scope, Step, Trace, Tracer
+from workbench.pipeline.trace import draw_step
 from workbench.registry import is_a
 
 
-def trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
+def _trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
     if not (plan and is_a(loader, "torch_geometric", "NodeLoader", "LinkLoader")):
         return None
     columns = given_columns(loader)
@@ -31,5 +30,8 @@ def trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
     return Trace(f"PyG's {type(loader).__name__}", steps, scope.checked, scope.unchecked)
 
 
-def columns(value: Any) -> Mapping[Any, Any] | None:
+def _columns(value: Any) -> Mapping[Any, Any] | None:
     return value.to_dict() if is_a(value, "torch_geometric", "BaseData") else None
+
+
+TRACER = Tracer(_trace, _columns)

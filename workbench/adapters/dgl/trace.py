@@ -14,15 +14,13 @@ from workbench.findings.words import plural
 from workbench.graph.ids import as_array, dtype_name
 from workbench.job.batch.plan import Epoch, Plan
 from workbench.job.batch.reading import by_type
-from workbench.pipeline.coverage import COVERAGE, check_coverage
-from workbench.pipeline.loader_trace import draw_step, seed_step
-from workbench.pipeline.scope import Scope
-from workbench.pipeline.steps import Column, Step, Trace, flatten
+from workbench.pipeline.steps import Column, Scope, Step, Trace, Tracer, flatten
 from workbench.pipeline.streams import Borrowed
+from workbench.pipeline.trace import COVERAGE, check_coverage, draw_step, seed_step
 from workbench.registry import is_a
 
 
-def trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
+def _trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
     if not (plan and is_loader(loader)):
         return None
     dataset, sampler, source = loader.dataset, loader.graph_sampler, seed_step(plan)
@@ -52,7 +50,7 @@ def trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
     return Trace("a DGL DataLoader", [source, batch, draw], scope.checked, scope.unchecked)
 
 
-def columns(value: Any) -> Column | None:
+def _columns(value: Any) -> Column | None:
     if not is_a(value, "dgl", "DGLGraph"):
         return None
     nodes = plural(value.num_nodes(), "node")
@@ -81,3 +79,6 @@ def _check_order(dataset: Any, epoch: Epoch, scope: Scope) -> list[Diagnostic]:
     return check_coverage(
         given, np.concatenate([given[:0], *seen]), cause=cause, may_drop=epoch.may_drop
     )
+
+
+TRACER = Tracer(_trace, _columns)
