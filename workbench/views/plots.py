@@ -22,7 +22,7 @@ from workbench.checks.sampler.tallies import Tally
 from workbench.checks.timing.result import LoaderTimes
 from workbench.findings.words import byte_size, duration
 from workbench.graph.arrays import Array
-from workbench.pipeline.costs import Cost, Profile
+from workbench.pipeline.profile import Cost, Profile
 from workbench.pipeline.stopwatch import STAGES
 from workbench.views.palette import HOPS, hop_color
 

@@ -11,8 +11,8 @@ from workbench.adapters.dgl import (
     sampler,
     tensors,
     timing,
-    tracing,
 )
+from workbench.adapters.dgl.trace import TRACER
 from workbench.checks.sampler.adapters import Library
 from workbench.engine.conventions import Convention
 from workbench.registry import Framework
@@ -44,7 +44,7 @@ FRAMEWORK = Framework(
     "dgl",
     convention=_CONVENTION,
     bugs=(bugs.FUSED_INT32, bugs.OUT_EDGES, bugs.FUSED_ZERO, bugs.FUSED_NO_EDGES),
-    parts=[errors.ERRORS],
+    parts=[errors.ERRORS, TRACER],
     samplers={
         "dgl": Library(
             "dgl",
@@ -63,8 +63,6 @@ FRAMEWORK = Framework(
     read_visits=batches.read_visits,
     batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
-    trace=tracing.trace,
-    columns=tracing.columns,
     time_stages=timing.time_stages,
     redraw=redrawing.redraw,
     edit_batch=inputs.edit_batch,

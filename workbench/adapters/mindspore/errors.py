@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.adapters.mindspore.stages import consumed
+from workbench.adapters.mindspore.trace import consumed
 from workbench.errors.rules import RAGGED_CAUSE, Clue, Errors, Rule, quoted
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import listing, plural

@@ -12,9 +12,9 @@ from workbench.adapters.pyg import (
     splits,
     tensors,
     timing,
-    tracing,
 )
 from workbench.adapters.pyg.sampler import pyg_edges, pyg_sampler, without_pyg_lib
+from workbench.adapters.pyg.trace import TRACER
 from workbench.checks.sampler.adapters import Library
 from workbench.engine.conventions import Convention
 from workbench.registry import Framework
@@ -44,7 +44,7 @@ FRAMEWORK = Framework(
     "torch_geometric",
     convention=_CONVENTION,
     bugs=(bugs.REPEATED_SEEDS, bugs.RESAMPLED_SEEDS, bugs.NUMPY_MASK, bugs.TWO_WAY_IDS),
-    parts=[errors.ERRORS],
+    parts=[errors.ERRORS, TRACER],
     samplers={"pyg": _PYG_LIB, "torch_sparse": _TORCH_SPARSE},
     read_graph=graphs.read_graph,
     graph_members=graphs.graph_members,
@@ -56,8 +56,6 @@ FRAMEWORK = Framework(
     batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
     observe=event_loaders.observe,
-    trace=tracing.trace,
-    columns=tracing.columns,
     time_stages=timing.time_stages,
     redraw=redrawing.redraw,
     edit_batch=inputs.edit_batch,
