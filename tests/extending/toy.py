@@ -12,7 +12,7 @@ from workbench.checks.sampler.adapters import Library
 from workbench.engine.conventions import Convention
 from workbench.engine.known_bugs import KnownBug, Releases
 from workbench.engine.parsing import read_request
-from workbench.errors.rule import Rule
+from workbench.errors.rules import Errors, Rule
 from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE
 from workbench.io.frameworks import GraphReader, Stores, converted
 from workbench.job.batch.plain import read_plain
@@ -112,9 +112,8 @@ FRAMEWORK = Framework(
             (),
         )
     ],
-    errors=[Rule(r"Toy lost node (?P<id>\d+)", no_such_node)],
+    parts=[Nets(), Errors([Rule(r"Toy lost node (?P<id>\d+)", no_such_node)])],
     samplers={"toy": Library("toy", (__name__,), toy_sampler, toy_edges)},
-    parts=[Nets()],
     is_batch=lambda batch: isinstance(batch, Bundle),
     read_batch=read_batch,
     read_loader=read_loader,

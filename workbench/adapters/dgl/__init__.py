@@ -6,14 +6,13 @@ from workbench.adapters.dgl import (
     errors,
     inputs,
     loaders,
-    model_errors,
     redrawing,
     sampler,
     tensors,
     timing,
-    tracing,
 )
 from workbench.adapters.dgl.graph import LONE_TYPE, DglGraphs
+from workbench.adapters.dgl.trace import TRACER
 from workbench.checks.sampler.adapters import Library
 from workbench.engine.conventions import Convention
 from workbench.registry import Framework
@@ -45,7 +44,6 @@ FRAMEWORK = Framework(
     "dgl",
     convention=_CONVENTION,
     bugs=(bugs.FUSED_INT32, bugs.OUT_EDGES, bugs.FUSED_ZERO, bugs.FUSED_NO_EDGES),
-    errors=errors.RULES,
     samplers={
         "dgl": Library(
             "dgl",
@@ -55,16 +53,13 @@ FRAMEWORK = Framework(
             replacement=bugs.DROP_IN,
         )
     },
-    parts=[DglGraphs()],
+    parts=[errors.ERRORS, TRACER, DglGraphs()],
     graph_tensors=tensors.graph_tensors,
     is_batch=batches.is_batch,
     read_batch=batches.read_batch,
     read_visits=batches.read_visits,
     batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
-    trace=tracing.trace,
-    columns=tracing.columns,
-    row_counts=model_errors.row_counts,
     time_stages=timing.time_stages,
     redraw=redrawing.redraw,
     edit_batch=inputs.edit_batch,

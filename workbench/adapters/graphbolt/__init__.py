@@ -14,6 +14,7 @@ from workbench.adapters.graphbolt.graph import GraphBoltGraphs, read_fanouts
 from workbench.adapters.graphbolt.sampler import graphbolt_edges, graphbolt_sampler
 from workbench.checks.sampler.adapters import Library
 from workbench.engine.conventions import Convention
+from workbench.pipeline.steps import Tracer
 from workbench.registry import Framework
 
 _CONVENTION = Convention(
@@ -39,15 +40,13 @@ FRAMEWORK = Framework(
     "dgl.graphbolt",
     convention=_CONVENTION,
     bugs=(bugs.SHARED_FANOUT, bugs.CROSSED_TIMES),
-    errors=errors.RULES,
     samplers={"graphbolt": _SAMPLER},
-    parts=[GraphBoltGraphs()],
     read_fanouts=read_fanouts,
     is_batch=batches.is_batch,
     read_batch=batches.read_batch,
     batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
-    columns=batches.columns,
+    parts=[GraphBoltGraphs(), errors.ERRORS, Tracer(columns=batches.columns)],
     time_stages=timing.time_stages,
     redraw=redrawing.redraw,
     edit_batch=inputs.edit_batch,

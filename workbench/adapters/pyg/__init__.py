@@ -7,15 +7,14 @@ from workbench.adapters.pyg import (
     event_loaders,
     inputs,
     loaders,
-    model_errors,
     redrawing,
     splits,
     tensors,
     timing,
-    tracing,
 )
 from workbench.adapters.pyg.graph import PygGraphs
 from workbench.adapters.pyg.sampler import pyg_edges, pyg_sampler, without_pyg_lib
+from workbench.adapters.pyg.trace import TRACER
 from workbench.checks.sampler.adapters import Library
 from workbench.engine.conventions import Convention
 from workbench.registry import Framework
@@ -45,9 +44,8 @@ FRAMEWORK = Framework(
     "torch_geometric",
     convention=_CONVENTION,
     bugs=(bugs.REPEATED_SEEDS, bugs.RESAMPLED_SEEDS, bugs.NUMPY_MASK, bugs.TWO_WAY_IDS),
-    errors=errors.RULES,
     samplers={"pyg": _PYG_LIB, "torch_sparse": _TORCH_SPARSE},
-    parts=[PygGraphs()],
+    parts=[errors.ERRORS, TRACER, PygGraphs()],
     graph_tensors=tensors.graph_tensors,
     read_split=splits.read_split,
     is_batch=batches.is_batch,
@@ -55,9 +53,6 @@ FRAMEWORK = Framework(
     batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
     observe=event_loaders.observe,
-    trace=tracing.trace,
-    columns=tracing.columns,
-    row_counts=model_errors.row_counts,
     time_stages=timing.time_stages,
     redraw=redrawing.redraw,
     edit_batch=inputs.edit_batch,

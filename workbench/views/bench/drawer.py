@@ -1,0 +1,272 @@
+"""The Save, Restore and Export buttons, and the drawer that they share."""
+
+import errno
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from functools import partial
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import ipywidgets as widgets
+
+from workbench._files import MALFORMED, parse_json, replacing
+from workbench.findings import Fix, WorkbenchError
+from workbench.views.bench import saving
+from workbench.views.bench.controls import button, row
+from workbench.views.bench.model import BenchState, Notice, Workbench
+from workbench.views.bench.saving import is_settings_file
+from workbench.views.bench.settings import NAMES, Settings
+from workbench.views.bench.source import RECENT, free_path, full_path
+from workbench.views.page import is_page
+from workbench.views.viewer import is_in_callback, running_cell
+
+MOST_KEPT = 10
+"""For each cell."""
+
+
+class RecentWork:
+    """The files of the cell now running. ``offer`` is the one that a click would bring back."""
+
+    def __init__(self, bench: Workbench, state: BenchState) -> None:
+        notebook = Path(os.environ.get("JPY_SESSION_NAME", "")).name
+        self._cell = hashlib.sha256(f"{notebook} {running_cell()}".encode()).hexdigest()[:12]
+        self._bench, self._state, self._folder = bench, state, full_path(RECENT)
+        self._given = None if state.source.example or state.source.path else state.source
+        """A graph from memory is not copied: the cell makes it again."""
+        self._seen = state.source, self._settings()
+        self._file: tuple[int, Path] | None = None
+        last = None if state.batches else next(iter(self.files()), None)
+        self.offer = last if last and not saving.holds(last, self._describe()) else None
+
+    def files(self) -> list[Path]:
+        """Return those that can be restored, the newest first."""
+        return [path for path in self._all_files() if self._given or graph_name(path)]
+
+    def notice(self) -> Notice | None:
+        if self.offer is None or not self.offer.exists():
+            return None
+        text = f"Your last work in this cell was on {describe_work(self.offer)}."
+        return Notice(text, Fix("Bring it back"))
+
+    def restore(self, path: Path) -> None:
+        start = saving.restore(full_path(path), None if graph_name(path) else self._given)
+        self.offer, self._bench.graph = None, start
+
+    def follow(self) -> None:
+        """Keep what is changed on the screen. What a cell changes, running it brings back."""
+        state, before = self._state, self._seen
+        source, settings = self._seen = state.source, self._settings()
+        is_new = source is not before[0] or settings != before[1]
+        state.has_screen_work |= is_new and is_in_callback()
+        can_return = source.example or source.path or source is self._given
+        if (
+            is_new
+            and can_return
+            and is_in_callback()
+            and not state.batches
+            and source.problem is None
+        ):
+            try:
+                self._write(state.work)
+            except OSError as error:
+                reason = os.strerror(error.errno or errno.EIO).lower()
+                state.notice = Notice(f"This work will not outlast a restart: {reason}.", None)
+
+    def _write(self, work: int) -> None:
+        if self._file is None or self._file[0] != work:
+            self._file = work, self._folder / f"{self._cell}-{time.time_ns()}.json"
+        if not self._folder.is_dir():
+            self._folder.mkdir()
+            (self._folder / ".gitignore").write_text("*\n")
+        with replacing(self._file[1], "recent work", saving.is_settings_file) as file:
+            file.write(saving.as_json(self._describe()))
+        for old in self._all_files()[MOST_KEPT:]:
+            if old != self.offer:
+                old.unlink(missing_ok=True)
+
+    def _all_files(self) -> list[Path]:
+        return sorted(self._folder.glob(f"{self._cell}-*.json"), reverse=True)
+
+    def _settings(self) -> Settings:
+        return {name: getattr(self._bench, name) for name in NAMES}
+
+    def _describe(self) -> dict[str, Any]:
+        return saving.describe(self._state.source, self._settings(), self._folder)
+
+
+def graph_name(path: Path) -> str | None:
+    """Return the name of the graph that saved work is on; None for one that the cell makes.
+
+    A file in another folder goes with that folder's name, since many are called ``edges.csv``.
+    """
+    with suppress(OSError, *MALFORMED):
+        graph = parse_json(path.read_bytes())["graph"]
+        if "example" in graph:
+            return str(graph["example"])
+        file = full_path(path.parent / graph["path"])
+        return file.name if file.parent == Path.cwd() else f"{file.parent.name}/{file.name}"
+    return None
+
+
+def describe_work(path: Path) -> str:
+    when = datetime.fromtimestamp(path.stat().st_mtime)
+    return f"{graph_name(path) or 'your graph'}, {when.day} {when:%b %H:%M}"
+
+
+_TOOLTIPS = {
+    "Save": "Write the graph's place and the settings to a file",
+    "Restore": "Go back to saved or recent work",
+    "Export": "Write this screen as a page that needs no kernel",
+}
+_USUAL_NAMES = {"Save": Path("work.json"), "Export": Path("sample.html")}
+
+
+class Keeper(widgets.VBox):  # type: ignore[misc]
+    """Replaces a file unasked only where this work was last saved, and nothing else has been since.
+
+    ``toggles`` are not children: place them where they fit.
+    """
+
+    def __init__(self, bench: Workbench, state: BenchState, recent: RecentWork) -> None:
+        self._bench, self._state, self._recent, self._action = bench, state, recent, ""
+        self._work = state.work
+        self._own: tuple[Path, bytes] | None = None
+        """The file that this work was last saved to or restored from, and what it held then."""
+        self._offered: Path | None = None
+        """The name in the box, if it is a free one that the person did not type."""
+        self.toggles = {
+            name: widgets.ToggleButton(description=name, tooltip=tip)
+            for name, tip in _TOOLTIPS.items()
+        }
+        self.path = widgets.Text(description="File").add_class("wb-path")
+        self.saved = widgets.Dropdown(description="Work").add_class("wb-saved")
+        self.confirm, self.status = widgets.Button(), widgets.HTML()
+        self.replace = button("Replace it", "What it holds now is lost", self._replace)
+        super().__init__([row(self.path, self.saved, self.confirm, self.status, self.replace)])
+        self.add_class("wb-drawer").layout.display = "none"
+        for name, toggle in self.toggles.items():
+            toggle.observe(partial(self._toggled, name), "value")
+        self.confirm.on_click(self._run)
+        self.path.on_msg(self._submitted)
+        self.path.observe(lambda _: self._say(""), "value")
+
+    def follow(self) -> None:
+        """Other work is not offered the last one's files."""
+        if self._work != self._state.work:
+            self._work, self._own = self._state.work, None
+            self._say("")
+            if self._action in _USUAL_NAMES:
+                self._offer_name()
+
+    def _submitted(self, _: Any, content: dict[str, Any], buffers: Any) -> None:
+        if content.get("event") == "submit":
+            self._run()
+
+    def _toggled(self, action: str, change: Any) -> None:
+        if not change["new"]:
+            self.layout.display = "none" if action == self._action else self.layout.display
+            return
+        self._action, self.layout.display = action, None
+        self._say("")
+        for other in self.toggles.keys() - {action}:
+            self.toggles[other].value = False
+        is_restoring = action == "Restore"
+        self.path.layout.display = "none" if is_restoring else None
+        self.saved.layout.display = None if is_restoring else "none"
+        self.confirm.description, self.confirm.disabled = (
+            f"{action} {'it' if is_restoring else 'here'}",
+            False,
+        )
+        if is_restoring:
+            self._list_work()
+        else:
+            self._offer_name()
+
+    def _offer_name(self) -> None:
+        if self._own and self._is_own(self._own[0]):
+            self._offered, self.path.value = None, str(self._own[0])
+        else:
+            self._offered = free_path(_USUAL_NAMES[self._action])
+            self.path.value = str(self._offered)
+
+    def _list_work(self) -> None:
+        saved = sorted(
+            filter(is_settings_file, Path().glob("*.json")), key=lambda p: -p.stat().st_mtime
+        )
+        self.saved.options = [
+            *((f"{path.name} · {describe_work(path)}", path) for path in saved),
+            *((f"recent · {describe_work(path)}", path) for path in self._recent.files()),
+        ]
+        self.saved.index, self.confirm.disabled = (0, False) if self.saved.options else (None, True)
+        self._say("Open takes saved work from any other folder.")
+
+    def _run(self, _: Any = None) -> None:
+        if self._action == "Restore":
+            self._restore(self.saved.value)
+            return
+        if self._typed() == self._offered:  # it may have been taken since
+            self._offer_name()
+        if other := self._other_work(path := self._typed()):
+            self._say(f"{path} already holds {other}.", "wb-refused")
+            self.replace.layout.display = None
+        else:
+            self._write(path)
+
+    def _replace(self) -> None:
+        if self.replace.layout.display is None:  # a click may arrive after the name has changed
+            self._write(self._typed())
+
+    def _typed(self) -> Path:
+        text = self.path.value.strip()
+        lacks_suffix = text and not Path(text).suffix
+        return Path(text + _USUAL_NAMES[self._action].suffix if lacks_suffix else text)
+
+    def _other_work(self, path: Path) -> str:
+        """Say what a write would replace. A file of any other kind is refused by the write."""
+        file = full_path(path)
+        with suppress(OSError):
+            if self._action == "Export" and is_page(file):
+                return "an exported page"
+            if self._action == "Save" and is_settings_file(file) and not self._is_own(path):
+                return f"work on {describe_work(file)}"
+        return ""
+
+    def _is_own(self, path: Path) -> bool:
+        with suppress(OSError):
+            if self._own and self._action == "Save":
+                file, (own, held) = full_path(path), self._own
+                return file == full_path(own) and file.read_bytes() == held
+        return False
+
+    def _write(self, path: Path) -> None:
+        with self._reporting():
+            if self._action == "Export":
+                self._bench.to_html(path)
+            else:
+                self._state.has_screen_work = True
+                self._bench.save(path, overwrite=True)
+                self._own, self._offered = (path, full_path(path).read_bytes()), None
+            self._say(f"Wrote {path}.")
+
+    def _restore(self, path: Path) -> None:
+        with self._reporting():
+            self._recent.restore(path)
+            if path.parent == Path():  # go on saving to that file
+                self._own = path, path.read_bytes()
+            self._say("Restored.")
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except WorkbenchError as error:
+            self._say(f"{error.report[0].message} {error.report[0].cause}", "wb-refused")
+
+    def _say(self, text: str, tone: str = "wb-quiet") -> None:
+        self.status.value = f'<span role="status" class="{tone}">{escape(text)}</span>'
+        self.replace.layout.display = "none"
