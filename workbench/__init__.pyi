@@ -1,5 +1,5 @@
-from .checks.auditing import as_sample as as_sample
-from .checks.auditing import audit as audit
+from .checks.batch.audit import as_sample as as_sample
+from .checks.batch.audit import audit as audit
 from .checks.loaders.entry import audit_loader as audit_loader
 from .checks.loaders.watching import watch as watch
 from .checks.models.entry import audit_model as audit_model

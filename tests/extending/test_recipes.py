@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
-from tests.checks.auditing.support import clean, only
+from tests.checks.batch.support import clean, only
 from workbench import registry
-from workbench.checks.auditing import table
+from workbench.checks.batch import table
 from workbench.engine.replay import replay
 from workbench.engine.strategies import STRATEGIES, Strategy
 from workbench.findings import finding
@@ -37,7 +37,6 @@ def net(toy):
 
 
 def test_a_frameworks_graph_is_loaded_drawn_and_exported(net):
-    graph = wb.load(net)
     sample = wb.sample(net, [0], [1, 3])
     assert (sample.like, sample.hop_fanouts, set(sample.hops[0].src)) == ("toy", [3, 1], {0})
     assert "Toy 0.9 to 1.0" in sample.report["known-framework-bug"].cause

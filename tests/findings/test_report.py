@@ -7,8 +7,8 @@ import pytest
 import workbench as wb
 from tests.support import refused
 from workbench.findings import finding
-from workbench.findings.diagnostic import MAX_EVIDENCE
 from workbench.findings.limits import require_memory
+from workbench.findings.report import MAX_EVIDENCE
 
 WARNING = finding("duplicate-seeds", "Twice.", nodes=np.array([8]), edges=np.array([[1, 2]]))
 ERROR = finding("id-overflow", "<b>Big</b>", fixes=[wb.Fix("Widen", "x", {"id_dtype": "int64"})])

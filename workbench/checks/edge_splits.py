@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.checks.auditing.labels import false_negative_finding
-from workbench.checks.auditing.leaks import routes
+from workbench.checks.batch.leaks import false_negative_finding, routes
 from workbench.checks.matching import PairIndex
 from workbench.engine import pairs as edge_sets
 from workbench.engine.pairs import (

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.checks.auditing.entry import unread
+from workbench.checks.batch.audit import unread
 from workbench.checks.edge_splits import audit_pairs, read_parts
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
 from workbench.findings.words import listing, plural

@@ -11,7 +11,7 @@ from workbench.checks.matching import edge_index
 from workbench.checks.misalignment import Misalignment, find_misalignment
 from workbench.engine.batch import TensorVerdict
 from workbench.findings import Diagnostic, Fix, finding
-from workbench.findings.diagnostic import MAX_EVIDENCE
+from workbench.findings.report import MAX_EVIDENCE
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.graph.attributes import Use, use_of

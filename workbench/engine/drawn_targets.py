@@ -10,7 +10,7 @@ from workbench.engine.hop import Hop
 from workbench.engine.pairs import reversed_pairs, union
 from workbench.engine.result import Sample
 from workbench.findings import Diagnostic, Fix, finding
-from workbench.findings.diagnostic import MAX_EVIDENCE
+from workbench.findings.report import MAX_EVIDENCE
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.attributes import compare_times, just_before

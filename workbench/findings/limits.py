@@ -9,8 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from workbench.findings.diagnostic import Fix
-from workbench.findings.report import refusal
+from workbench.findings.report import Fix, refusal
 from workbench.findings.words import byte_size
 
 SETTING = "WORKBENCH_MEMORY_GB"

@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from workbench.findings import Diagnostic, Fix, SourceLine, finding
-from workbench.findings.catalogue.entry import Severity
+from workbench.findings.catalogue import Severity
 from workbench.findings.limits import require_memory
 from workbench.findings.words import byte_size, listing, plural
 from workbench.io.files import open_text, unreadable

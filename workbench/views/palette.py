@@ -1,6 +1,6 @@
 """Colors for figures and static HTML. The panes' stylesheet holds the same ones."""
 
-from workbench.findings.html import SEVERITY_COLORS
+from workbench.findings.report import SEVERITY_COLORS
 
 HOPS = ("#5b6472", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
 """The seeds, then each hop: the Okabe-Ito colors, which color-blind readers can tell apart."""

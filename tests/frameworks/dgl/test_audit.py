@@ -7,7 +7,7 @@ import torch
 from dgl import dataloading as dl
 
 import workbench as wb
-from tests.checks.auditing.support import (
+from tests.checks.batch.support import (
     BUYS,
     alarms,
     clean,

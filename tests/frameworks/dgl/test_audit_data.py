@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import workbench as wb
-from tests.checks.auditing.support import BUYS, REV, alarms, only, simple_edges
+from tests.checks.batch.support import BUYS, REV, alarms, only, simple_edges
 
 WHOLE = "No faults in the edges, features and labels"
 SEEDS = torch.arange(120)

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import workbench as wb
-from tests.checks.auditing.support import (
+from tests.checks.batch.support import (
     BUYS,
     REV,
     alarms,

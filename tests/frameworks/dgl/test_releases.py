@@ -9,7 +9,7 @@ from dgl import dataloading as dl
 from dgl.nn import GraphConv
 
 import workbench as wb
-from tests.checks.auditing.support import BUYS, REV, alarms, clean, messy_edges, only, simple_edges
+from tests.checks.batch.support import BUYS, REV, alarms, clean, messy_edges, only, simple_edges
 from tests.frameworks.planted import WIDTH, faults, planted
 
 RELEASE = tuple(map(int, dgl.__version__.split(".")[:2]))

@@ -5,7 +5,7 @@ from torch_geometric import seed_everything
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import ToUndirected
 
-from tests.checks.auditing.support import BUYS, simple_edges
+from tests.checks.batch.support import BUYS, simple_edges
 from tests.frameworks.pyg.models import planted_data
 
 

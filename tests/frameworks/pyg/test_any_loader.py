@@ -17,7 +17,7 @@ from torch_geometric.utils import add_random_edge, dropout_edge
 
 import workbench as wb
 import workbench.pyg
-from tests.checks.auditing.support import BUYS, REV, alarms, only
+from tests.checks.batch.support import BUYS, REV, alarms, only
 from workbench.adapters.pyg.bugs import DROP_IN
 
 COVERAGE = "seeds lost or repeated"

@@ -18,7 +18,7 @@ from torch_geometric.loader import (
 from tqdm import tqdm
 
 import workbench as wb
-from tests.checks.auditing.support import (
+from tests.checks.batch.support import (
     BUYS,
     REV,
     alarms,

@@ -13,7 +13,7 @@ from torch_geometric.loader import NeighborLoader
 from torch_geometric.nn import SAGEConv
 
 import workbench as wb
-from tests.checks.auditing.support import BUYS, alarms, only
+from tests.checks.batch.support import BUYS, alarms, only
 from tests.errors.case import applied
 from tests.frameworks.errors import raised, run
 

@@ -8,7 +8,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import RandomLinkSplit, RemoveDuplicatedEdges, ToUndirected
 
 import workbench as wb
-from tests.checks.auditing.support import BUYS, REV, only, real_graph, simple_edges
+from tests.checks.batch.support import BUYS, REV, only, real_graph, simple_edges
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from torch_geometric.loader import LinkNeighborLoader, NeighborLoader, NodeLoade
 from torch_geometric.nn import GCNConv
 
 import workbench as wb
-from tests.checks.auditing.support import BUYS, REV, alarms, clean, messy_edges, only, simple_edges
+from tests.checks.batch.support import BUYS, REV, alarms, clean, messy_edges, only, simple_edges
 from tests.frameworks.planted import faults
 from tests.frameworks.pyg.models import Stack, loader_of, on_every_row, on_seeds, planted_data
 

@@ -10,7 +10,7 @@ from workbench.engine.request import Request
 from workbench.graph.arrays import Array
 from workbench.graph.core import Graph
 from workbench.graph.ids import EdgeType
-from workbench.job.batch.layers import Layer, require_inputs, stack
+from workbench.job.batch.hops import Layer, require_inputs, split_into_hops, stack
 from workbench.job.batch.plain import read_plain
 from workbench.job.batch.reading import (
     NO_IDS,
@@ -25,7 +25,6 @@ from workbench.job.batch.reading import (
     unsupported,
     whole,
 )
-from workbench.job.batch.subgraphs import split_into_hops
 from workbench.registry import is_a
 
 DGL_ID = "_ID"

@@ -6,7 +6,7 @@ from typing import Any
 from workbench.adapters.dgl.batches import DGL_ID, is_graph, read_edges, read_layer, read_nodes
 from workbench.graph.arrays import Array
 from workbench.graph.core import Graph
-from workbench.job.batch.layers import Layer
+from workbench.job.batch.hops import Layer
 from workbench.job.batch.reading import Reading, edge_type_in, node_type_in
 from workbench.job.batch.tensors import Carried, Key, has_numeric_rows
 

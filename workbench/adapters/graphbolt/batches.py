@@ -12,8 +12,7 @@ from workbench.engine.request import Request
 from workbench.graph.arrays import Array, cells
 from workbench.graph.attributes import read_times
 from workbench.graph.core import Graph
-from workbench.job.batch.grouping import inherit_roots
-from workbench.job.batch.layers import Layer, require_inputs, stack
+from workbench.job.batch.hops import Layer, inherit_roots, require_inputs, stack
 from workbench.job.batch.reading import (
     NO_IDS,
     LocalEdges,

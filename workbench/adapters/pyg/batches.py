@@ -20,8 +20,14 @@ from workbench.graph.arrays import Array
 from workbench.graph.attributes import read_times
 from workbench.graph.core import Graph
 from workbench.graph.ids import EdgeType, as_array
-from workbench.job.batch.grouping import inherit_roots
-from workbench.job.batch.layers import Layer, stack
+from workbench.job.batch.hops import (
+    Layer,
+    inherit_roots,
+    is_induced,
+    split_into_hops,
+    stack,
+    without_mirrors,
+)
 from workbench.job.batch.reading import (
     NO_IDS,
     LocalEdges,
@@ -36,7 +42,6 @@ from workbench.job.batch.reading import (
     unsupported,
     whole,
 )
-from workbench.job.batch.subgraphs import is_induced, split_into_hops, without_mirrors
 from workbench.registry import is_a
 
 _MAYBE_TEMPORAL = "the seeds may be bounded by their own times; audit_loader can tell"

@@ -14,6 +14,7 @@ from workbench.graph.arrays import Array
 from workbench.graph.core import Graph
 from workbench.graph.ids import as_array
 from workbench.graph.sets import EdgeSet, ends_at
+from workbench.job.batch.hops import split_into_hops
 from workbench.job.batch.reading import (
     LocalEdges,
     Reading,
@@ -22,7 +23,6 @@ from workbench.job.batch.reading import (
     node_ids,
     pair_of,
 )
-from workbench.job.batch.subgraphs import split_into_hops
 from workbench.registry import is_a
 
 

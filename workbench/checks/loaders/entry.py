@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from workbench.checks.auditing.entry import unread
+from workbench.checks.batch.audit import unread
 from workbench.checks.loaders.epochs import check_shares, uneven_ranks
 from workbench.checks.loaders.following import Follower, length_of
 from workbench.checks.loaders.ledger import Ledger

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from workbench.checks.auditing.causes import with_causes
-from workbench.checks.auditing.entry import unread
+from workbench.checks.batch.audit import unread
+from workbench.checks.batch.context import with_causes
 from workbench.checks.loaders.epochs import Pass, check_pass
 from workbench.checks.loaders.history import History
 from workbench.checks.loaders.ledger import Ledger

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.checks.auditing.labels import false_negative_finding
-from workbench.checks.auditing.table import REST
-from workbench.checks.auditing.tensors import scope_of, usable
+from workbench.checks.batch.leaks import false_negative_finding
+from workbench.checks.batch.table import REST, scope_of, usable
 from workbench.checks.loaders.reach import Reach
 from workbench.engine import Sample
 from workbench.engine.batch import TensorVerdict

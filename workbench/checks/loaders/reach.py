@@ -9,7 +9,7 @@ import numpy as np
 from workbench.engine.advice import unreached_types
 from workbench.engine.request import HAS_NEIGHBORS, Request
 from workbench.findings import Diagnostic, Fix, Severity, finding
-from workbench.findings.diagnostic import MAX_EVIDENCE
+from workbench.findings.report import MAX_EVIDENCE
 from workbench.findings.words import listing, plural
 from workbench.graph.core import Graph
 from workbench.graph.ids import Direction, opposite

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.checks.auditing.causes import explained_codes
-from workbench.checks.auditing.entry import to_examine
-from workbench.checks.auditing.table import examine
+from workbench.checks.batch.audit import to_examine
+from workbench.checks.batch.context import explained_codes
+from workbench.checks.batch.table import examine
 from workbench.engine import Sample
 from workbench.engine.fanouts import Fanout
 from workbench.engine.parsing import read_method, read_request
@@ -18,10 +18,10 @@ from workbench.findings import Fix, refusal
 from workbench.graph.arrays import pair_keys
 from workbench.graph.core import Graph
 from workbench.io.frameworks import converted_for
+from workbench.job.batch.formats import owner_of, translate
 from workbench.job.batch.plan import Plan, read_loader
 from workbench.job.batch.reading import unsupported
 from workbench.job.batch.tensors import Stored, stored_in
-from workbench.job.batch.translation import owner_of, translate
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.stages import Sampling
 

@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.checks.models import dependence
+from workbench.checks.models.dependence import (
+    BACKWARDS,
+    ORDER,
+    TRANSFORM,
+    degrees,
+    degrees_or_hops,
+    mixing,
+)
 from workbench.checks.models.depth import MixesRowsError, ReadsBackwardsError, settle
 from workbench.checks.models.isolating import features_cause_it, first_to_mix, reading_other_edges
 from workbench.checks.models.outputs import Outputs, percent
@@ -75,18 +82,18 @@ def check_border(
     error, seeds = alone.error(joined), plural(count, "seed")
     message = f"the outputs of {seeds} change by {percent(error)} when their batch grows"
     if isinstance(mixes, ReadsBackwardsError):
-        cause = dependence.BACKWARDS
+        cause = BACKWARDS
     elif features_cause_it(prober, small, large, joined):
-        cause = dependence.TRANSFORM
+        cause = TRANSFORM
     elif is_reordered or (is_repeatable and _minds_the_order(prober, pair, depth, alone)):
-        cause = dependence.ORDER
+        cause = ORDER
     elif mixes:
-        cause = dependence.mixing(prober, first_to_mix(prober, small, large))
+        cause = mixing(prober, first_to_mix(prober, small, large))
     else:
         if knows_hops or prober.redraw.is_layered:
-            cause = dependence.degrees(prober, reading_other_edges(prober, small, large, alone))
+            cause = degrees(prober, reading_other_edges(prober, small, large, alone))
         else:
-            cause = dependence.degrees_or_hops(prober, depth)
+            cause = degrees_or_hops(prober, depth)
         error, message = _size(prober, depth) or (error, message)
     return finding(
         "batch-dependent-output",

@@ -7,17 +7,20 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from workbench.checks.auditing.entry import unread
-from workbench.checks.auditing.table import MISREADINGS
+from workbench.checks.batch.audit import unread
+from workbench.checks.batch.table import MISREADINGS
 from workbench.checks.loaders.entry import loader_crash
 from workbench.checks.loaders.following import Follower
 from workbench.checks.loaders.ledger import Ledger
 from workbench.checks.loaders.reference import require_iterable, training_loader
-from workbench.checks.models import border, caches, hops, noise
+from workbench.checks.models.border import check_border, draw_pair
+from workbench.checks.models.caches import check_memory, make_ready
 from workbench.checks.models.depth import Depth, MixesRowsError, find_depth
+from workbench.checks.models.hops import check_hops, hops_behind_crash, require_hops
 from workbench.checks.models.labels import LOSS_LABELS, LOSS_ROWS, LossAudit, loss_subject
 from workbench.checks.models.losses import LossError, run_loss
 from workbench.checks.models.model import read_model, require_function
+from workbench.checks.models.noise import Flips, calibrate, random_in_eval
 from workbench.checks.models.outputs import Outputs, percent, read_outputs
 from workbench.checks.models.probing import ModelError, Probe, Prober, UntestableError, probing
 from workbench.checks.models.task import settle_task
@@ -104,7 +107,7 @@ class Experiments:
     verdict: ModelVerdict
     loss: Callable[[Any, Any], Any] | None
     held_out: Mapping[str, Array]
-    flips: noise.Flips | None = None
+    flips: Flips | None = None
 
     def run(self, count: int) -> Iterator[None]:
         """Yield after each step, for the progress bar."""
@@ -169,14 +172,14 @@ class Experiments:
 
     def _start(self, probe: Probe, items: Array | None) -> None:
         prober = self.prober
-        caches.make_ready(prober, probe)
+        make_ready(prober, probe)
         read_outputs(prober.call(probe)[0], probe.sample, probe.ends)  # to refuse what does not fit
         del self.verdict.unchecked[MODEL]
         self.follower.ledger.accepted.add("features")
         prober.measure_width(probe)
         with suppress(UntestableError):
-            if error := noise.calibrate(prober, probe):
-                self.verdict.add(noise.random_in_eval(error), probe.sample)
+            if error := calibrate(prober, probe):
+                self.verdict.add(random_in_eval(error), probe.sample)
         if items is not None:
             size = min(len(items), max(len(prober.items) // 2, 1))
             self._memory(prober.draw(prober.items[-size:]), prober.draw(items[: max(size - 1, 1)]))
@@ -185,7 +188,7 @@ class Experiments:
         with self._trying(MEMORY):
             if first.sample.request.scheme == "events":
                 raise UntestableError("a model of events is meant to remember")
-            if found := caches.check_memory(self.prober, first, second):
+            if found := check_memory(self.prober, first, second):
                 self.verdict.add(found, second.sample)
             else:
                 self.prober.require_quiet()
@@ -199,7 +202,7 @@ class Experiments:
             prober.require_repeatable()
             if items is None:
                 raise UntestableError("this loader cannot be made to draw its seeds again")
-            self.flips = self.flips or noise.Flips(settle_task(prober, probe))
+            self.flips = self.flips or Flips(settle_task(prober, probe))
             if not self.flips.task.has_classes:
                 raise UntestableError("the outputs are not the classes of the graph's labels")
             self.flips.add(output, prober.outputs(prober.draw(items)))
@@ -223,8 +226,8 @@ class Experiments:
         assert error.__cause__
         cause = None
         with suppress(Exception):
-            hops.require_hops(self.prober)
-            cause = hops.hops_behind_crash(self.prober, error.__cause__)
+            require_hops(self.prober)
+            cause = hops_behind_crash(self.prober, error.__cause__)
         for found in [cause] if cause else explained(error.__cause__):
             self.verdict.add(found, probe.sample)
         self.verdict.unchecked = {"the rest of the model": "it raised an error"}
@@ -233,13 +236,13 @@ class Experiments:
         """Return how far the model reads, or how it mixes rows that no edge leads from."""
         depth, mixes = None, None
         with self._trying(HOPS):
-            hops.require_hops(self.prober)
+            require_hops(self.prober)
             try:
                 depth = find_depth(self.prober)
             except MixesRowsError as error:
                 mixes = error
                 raise
-            if found := hops.check_hops(self.prober, depth):
+            if found := check_hops(self.prober, depth):
                 self.verdict.add(found, depth.probe.sample)
             reads = f"{'' if depth.is_exact else 'at least '}{plural(depth.hops, 'hop')}"
             self.verdict.checked[HOPS] = f"the model reads the features of {reads}"
@@ -248,13 +251,13 @@ class Experiments:
     def _border(self, depth: Depth | None, mixes: MixesRowsError | None) -> None:
         prober, verdict = self.prober, self.verdict
         with self._trying(BORDER):
-            hops.require_hops(prober)
+            require_hops(prober)
             prober.require_repeatable()
             deep = self._border_depth(depth)
-            pair = border.draw_pair(prober, deep)
+            pair = draw_pair(prober, deep)
             left_out = len(prober.neighborhoods.left_out)
             is_known = depth is not None and depth.is_exact
-            if found := border.check_border(prober, pair, deep, mixes=mixes, knows_hops=is_known):
+            if found := check_border(prober, pair, deep, mixes=mixes, knows_hops=is_known):
                 verdict.add(found, pair.alone.sample)
             seeds = plural(len(pair.items), "seed")
             verdict.checked[BORDER] = f"{seeds} with every neighbor, alone and in a larger batch"

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from workbench.checks.loaders.reference import reference_for, require_iterable, training_loader
-from workbench.checks.models import caches
 from workbench.checks.models.border import draw_pair
+from workbench.checks.models.caches import check_memory, make_ready
 from workbench.checks.models.depth import MOST_SETTLING_HOPS, MixesRowsError, find_depth, settle
 from workbench.checks.models.model import read_model, require_function
 from workbench.checks.models.noise import calibrate
@@ -149,7 +149,7 @@ def _sweep(
 
 def _prepare(prober: Prober, items: Array, fanouts: list[Fanout]) -> list[str]:
     probe = prober.draw(items[:64], fanouts)
-    caches.make_ready(prober, probe)
+    make_ready(prober, probe)
     prober.measure_width(probe)
     notes = []
     if error := calibrate(prober, probe):
@@ -157,7 +157,7 @@ def _prepare(prober: Prober, items: Array, fanouts: list[Fanout]) -> list[str]:
             f"The model is random in eval mode: two calls on one batch differ by "
             f"{percent(error)}, which no fanout removes."
         )
-    if caches.check_memory(prober, prober.draw(prober.items[-63:], fanouts), probe):
+    if check_memory(prober, prober.draw(prober.items[-63:], fanouts), probe):
         notes.append("The model remembers a batch, so each was given to a fresh copy of it.")
     return notes
 

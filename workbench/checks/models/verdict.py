@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from workbench.checks.auditing.table import examine
+from workbench.checks.batch.table import examine
 from workbench.engine import Sample
 from workbench.engine.batch import TensorVerdict
 from workbench.errors.rules import explain

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.checks.auditing import as_sample
+from workbench.checks.batch.audit import as_sample
 from workbench.checks.sampler.cases import Case, Seeds
 from workbench.engine import Sample
 from workbench.engine.batch import Batch

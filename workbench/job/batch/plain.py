@@ -2,24 +2,27 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.engine.backends.numbering import Numbering
 from workbench.engine.batch import Batch, NodeTable, Rows
 from workbench.engine.fanouts import ALL
+from workbench.engine.hop import Hop
 from workbench.engine.padding import fill
 from workbench.engine.pools import competing
-from workbench.engine.request import Request
+from workbench.engine.request import WALKS, Request
+from workbench.engine.schemes.walked import batch_of
 from workbench.findings import Diagnostic, Fix, finding, refusal
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, pointers
 from workbench.graph.core import Graph
-from workbench.graph.ids import EdgeType
-from workbench.job.batch.eligible_counts import EligibleCounts
-from workbench.job.batch.entries import EdgeArrays, Entry, PaddedRows, RaggedRows, read_hop
-from workbench.job.batch.grouping import (
+from workbench.graph.elements import Edges, Nodes
+from workbench.graph.ids import Direction, EdgeType, as_array
+from workbench.job.batch.hops import (
+    EligibleCounts,
     NodeLookup,
     as_rows,
     assign_rows,
@@ -27,7 +30,119 @@ from workbench.job.batch.grouping import (
     no_edges,
     share_rows,
 )
-from workbench.job.batch.reading import NO_IDS, Reading, malformed
+from workbench.job.batch.reading import (
+    NO_IDS,
+    Reading,
+    edge_ids,
+    edge_type_in,
+    malformed,
+    node_ids,
+    whole,
+)
+
+
+class EdgeArrays(NamedTuple):
+    """Edges in global ids. ``keys`` are the nodes that a dict lists, with or without edges."""
+
+    centers: Array
+    neighbors: Array
+    edge_ids: Array | None
+    keys: Array | None = None
+
+
+class RaggedRows(NamedTuple):
+    """One row of neighbors for each node of the frontier."""
+
+    counts: Array
+    neighbors: Array
+
+
+class PaddedRows(NamedTuple):
+    """A table with one row for each node of the frontier. ``mask`` marks real draws, if known."""
+
+    table: Array
+    mask: Array | None
+
+
+Entry = EdgeArrays | RaggedRows | PaddedRows
+
+
+def read_hop(graph: Graph, request: Request, hop: int, given: Any) -> dict[EdgeType, Entry]:
+    """Return a hop's entry for each edge type that it names."""
+    if isinstance(given, Hop):
+        given = {t: (given[t].src, given[t].dst, given[t].edge_ids) for t in given}
+    elif isinstance(given, Edges):
+        given = {given.type: given}
+    if not (isinstance(given, Mapping) and all(isinstance(key, str | tuple) for key in given)):
+        followed = [*request.hops[hop]] if hop < len(request.hops) else []
+        given = {followed[0] if len(followed) == 1 else None: given}
+    elif not given and len(graph.edge_types) == 1:
+        given = {None: {}}
+    named = {edge_type_in(graph, name): entry for name, entry in given.items()}
+    return {t: _read_entry(graph, request, hop, t, entry) for t, entry in named.items()}
+
+
+def _read_entry(graph: Graph, request: Request, hop: int, edge_type: EdgeType, given: Any) -> Entry:
+    near, far = edge_type.ends(request.direction)
+
+    def nodes(node_type: str, values: Any, what: str) -> Array:
+        return node_ids(graph, node_type, values, f"{what} of hop {hop + 1}", hop)
+
+    if isinstance(given, Edges):
+        columns = tuple(a[given.mask] for a in (given.src_ids, given.dst_ids, given.edge_ids))
+        given = columns[:2] if (columns[2] < 0).all() else columns
+    if isinstance(given, tuple) and len(given) in (2, 3):
+        src, dst = nodes(edge_type.src, given[0], "src"), nodes(edge_type.dst, given[1], "dst")
+        if len(src) != len(dst):
+            ends = f"{plural(len(src), 'source')}, but {plural(len(dst), 'destination')}"
+            raise malformed(f"Hop {hop + 1} has {ends}.", hop=hop)
+        ids = edge_ids(given[2] if len(given) == 3 else None, len(src), hop)
+        return EdgeArrays(dst, src, ids) if request.direction == "in" else EdgeArrays(src, dst, ids)
+
+    if isinstance(given, Mapping):
+        keys = nodes(near, _numbers(given), "the list of keys")
+        rows = [row.tolist() if hasattr(row, "tolist") else row for row in given.values()]
+        for key, row in zip(keys, rows, strict=True):
+            if not hasattr(row, "__len__"):
+                message = f"Hop {hop + 1} gives node {key} {row!r}, but must give it a list."
+                raise malformed(message, hop=hop, nodes=[key])
+        neighbors = nodes(far, _numbers(chain.from_iterable(rows)), "the list of neighbors")
+        return EdgeArrays(np.repeat(keys, [len(row) for row in rows] or 0), neighbors, None, keys)
+
+    if hasattr(given, "offsets") and hasattr(given, "ids"):  # SparseNodes, ours or GraphLearn's
+        counts, neighbors = whole(given.offsets, "offsets", hop), nodes(far, given.ids, "ids")
+        if (counts < 0).any() or counts.sum() != len(neighbors):
+            rule = "fall below 0" if (counts < 0).any() else f"sum to {counts.sum():,}"
+            raise malformed(
+                f"The offsets of hop {hop + 1} {rule}, "
+                f"but there are {plural(len(neighbors), 'value')}.",
+                cause="Offsets are each row's count, not a running sum.",
+                hop=hop,
+            )
+        return RaggedRows(counts, neighbors)
+
+    table = getattr(given, "ids", given)
+    if hasattr(table, "__array__") and (table := as_array(table)).ndim == 2:
+        cells = whole(table.ravel(), f"the table of hop {hop + 1}", hop)
+        nodes(far, cells[cells != -1], "the table")
+        return PaddedRows(
+            cells.reshape(table.shape), given.mask if isinstance(given, Nodes) else None
+        )
+
+    size = f" of shape {tuple(table.shape)}" if hasattr(table, "shape") else ""
+    size = f" of {len(table)}" if isinstance(table, tuple | list) else size
+    raise malformed(
+        f"Hop {hop + 1} is {type(given).__name__}{size}, but must be a tuple (src, dst) or "
+        "(src, dst, edge_ids), a dict {node: neighbors}, or a padded 2-D array.",
+        cause="A plain batch is a list with one such entry for each hop, from the seeds outward.",
+        fixes=[Fix("Give each hop as a tuple, in a list", "batch = [(src, dst)]")],
+        hop=hop,
+    )
+
+
+def _numbers(items: Any) -> list[Any]:
+    """Iterating over a tensor gives tensors."""
+    return [item.item() if getattr(item, "shape", None) == () else item for item in items]
 
 
 def read_plain(given: Sequence[Any], graph: Graph, request: Request) -> Reading:
@@ -238,3 +353,110 @@ class _Builder:
         excluded = request.excluded.get(edge_type)
         gone = 0 if excluded is None else available.among(*excluded, fanout)
         return (available.eligible(fanout) - gone).clip(0)
+
+
+def looks_like_walks(batch: Any, graph: Graph) -> bool:
+    """Whether it is DGL's tuple, or a table in which nearly every step is an edge."""
+    parts = batch if isinstance(batch, tuple) else (batch,)
+    if not parts or getattr(parts[0], "ndim", 0) != 2 or parts[0].shape[1] < 2:
+        return False
+    if _types_in(parts) is not None:
+        return True
+    table = as_array(parts[0])[:200]
+    if len(graph.edge_types) > 1 or len(table) == 2 or table.dtype.kind not in "iu":
+        return False  # two rows may be an edge_index
+    src, dst = table[:, :-1].ravel(), table[:, 1:].ravel()
+    steps = (np.minimum(src, dst) >= 0) & (np.maximum(src, dst) < graph.num_nodes) & (src != dst)
+    return bool(steps.any() and graph.edge_set().holds(src[steps], dst[steps]).mean() >= 0.8)
+
+
+def read_walks(batch: Any, graph: Graph, request: Request) -> Reading:
+    is_several = isinstance(batch, tuple | list) and batch and getattr(batch[0], "ndim", 0) == 2
+    parts: Any = batch if is_several else [batch]
+    table: Any = as_array(parts[0])
+    if table.ndim != 2 or table.shape[1] < 2:
+        raise malformed(f"The walks have the shape {table.shape}, but must be (seeds, length + 1).")
+    walks: Any = whole(table.ravel(), "the walks").reshape(table.shape)
+    way = request.direction
+    if len(back := np.flatnonzero((np.diff(walks < 0, prepend=False) & (walks >= 0)).any(axis=1))):
+        raise malformed(f"Walk {back[0]} goes on after a -1, which ends a walk.", rows=back)
+    types = _types_in(parts)
+    if types is None and len(graph.node_types) > 1:
+        raise malformed("Walks on a typed graph need each column's type, as DGL returns it.")
+    names = [graph.node_types[t] for t in ([0] * walks.shape[1] if types is None else types)]
+    for step, (column, name) in enumerate(zip(walks.T, names, strict=True)):
+        node_ids(graph, name, column[(column != -1) | (step == 0)], "the walks")
+
+    has_ids = len(parts) > 1 and tuple(parts[1].shape) == walks[:, 1:].shape
+    ids = as_array(parts[1]) if has_ids else None
+    steps = [
+        _edge_type(
+            graph, way, names[n : n + 2], walks[:, n : n + 2], None if ids is None else ids[:, n]
+        )
+        for n in range(len(names) - 1)
+    ]
+    if request.fanouts and len(request.fanouts) != len(steps):
+        length = plural(len(steps), "step")
+        raise malformed(f"The walks have {length}, but fanouts has {len(request.fanouts)}.")
+    moved, stayed = walks[:, 1:] >= 0, 0
+    for step, edge_type in enumerate(steps):
+        edges, here, there = graph.edge_sets[edge_type], walks[:, step], walks[:, step + 1]
+        stays = moved[:, step] & (here == there) & (edge_type.src == edge_type.dst)
+        stays[stays] = edges.index(way).degrees(here[stays]) == 0
+        jumps = moved[:, step] & (there == walks[:, 0]) & (request.restart > 0)
+        jumps[jumps] = ~_are_edges(graph, edge_type, way, here[jumps], there[jumps])
+        moved[:, step] &= ~stays & ~jumps
+        stayed += int((stays & ~jumps).sum())
+    notes = [*_out_of_order(walks[:, 0], request.seeds.get(names[0], NO_IDS))]
+    if stayed:
+        message = f"The walks stay at a dead end for {plural(stayed, 'step')}, in place of ending."
+        cause = "PyG's walks do, so such a node is trained as its own context."
+        notes.append(finding("no-neighbors", message, cause=cause, severity="note"))
+    read = replace(batch_of(graph, steps, way, walks, moved, ids), notes=tuple(notes))
+    if types is not None:
+        request = request.filled(unknown_limit="DGL's restart_prob or prob may end a walk early")
+    return Reading(replace(request, scheme=WALKS, fanouts=(1,) * len(steps)), read)
+
+
+def _out_of_order(starts: Array, seeds: Array) -> Iterator[Diagnostic]:
+    if np.array_equal(np.sort(starts), np.sort(seeds)) and len(
+        rows := np.flatnonzero(starts != seeds)
+    ):
+        message = f"Walk {rows[0]} starts at {starts[rows[0]]}, but its seed is {seeds[rows[0]]}."
+        yield finding("seed-order", message, severity="error", hop=0, rows=rows)
+
+
+def _types_in(parts: Any) -> list[int] | None:
+    """DGL's tuple ends with the node type of each column."""
+    is_dgls = len(parts) > 1 and tuple(getattr(parts[-1], "shape", ())) == (parts[0].shape[1],)
+    return as_array(parts[-1]).tolist() if is_dgls else None
+
+
+def _are_edges(
+    graph: Graph, edge_type: EdgeType, way: Direction, here: Array, there: Array
+) -> Array:
+    if not len(here):
+        return np.zeros(0, bool)
+    return graph.edge_sets[edge_type].holds(*((here, there) if way == "out" else (there, here)))
+
+
+def _edge_type(
+    graph: Graph, way: Direction, ends: list[str], pairs: Array, ids: Array | None
+) -> EdgeType:
+    """Of the edge types between two node types, take the one that most of the steps fit."""
+    fitting = [t for t in graph.edge_types if [*t.ends(way)] == ends]
+    if not fitting:
+        raise malformed(f"The walks step from {ends[0]} to {ends[1]}, but no edge type does.")
+    here, there = pairs[taken := pairs[:, 1] >= 0].T
+
+    def fit(edge_type: EdgeType) -> int:
+        edges, count = (
+            graph.edge_sets[edge_type],
+            _are_edges(graph, edge_type, way, here, there).sum(),
+        )
+        if ids is None or not edges.count:
+            return int(count)
+        near, far = (end.take(ids[taken], mode="clip") for end in edges.ends(way))
+        return int(count + ((near == here) & (far == there)).sum())
+
+    return max(fitting, key=fit) if len(fitting) > 1 else fitting[0]

@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 
 from workbench._files import MALFORMED, parse_json, replacing, save_copy
-from workbench.checks.auditing.entry import as_sample
+from workbench.checks.batch.audit import as_sample
 from workbench.engine import Sample
 from workbench.engine.codec import decode, encode
 from workbench.engine.conventions import DEFAULT

@@ -12,7 +12,7 @@ from workbench.engine.pairs import count_pairs
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.ids import EdgeType, outside
-from workbench.job.batch.translation import times_of
+from workbench.job.batch.formats import times_of
 from workbench.views.scene.marks import Marks
 from workbench.views.scene.types import LinkRow, LinkTable, NodeMark
 from workbench.views.scene.window import page_at, spell

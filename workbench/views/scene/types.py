@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from workbench.findings.catalogue.entry import Severity
+from workbench.findings.catalogue import Severity
 from workbench.graph.arrays import Array
 
 Pin = tuple[str, str, int | None, int | None]

@@ -1,0 +1,1 @@
+"""Check a sampled batch against its graph. Every check reads the one translated structure."""
