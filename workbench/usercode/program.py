@@ -17,7 +17,7 @@ from workbench._forking import cached_property
 from workbench.registry import packages
 from workbench.usercode.syntax import Names, Script, Spot, is_parameter
 
-PACKAGE = __file__.removesuffix("frames.py")[: -len("usercode/")]
+PACKAGE = __file__.removesuffix("program.py")[: -len("usercode/")]
 """The folder of the workbench itself."""
 
 _LIBRARY = r"""
