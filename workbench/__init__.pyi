@@ -1,5 +1,5 @@
-from .checks.auditing import as_sample as as_sample
-from .checks.auditing import audit as audit
+from .checks.batch.audit import as_sample as as_sample
+from .checks.batch.audit import audit as audit
 from .checks.loaders.entry import audit_loader as audit_loader
 from .checks.loaders.watching import watch as watch
 from .checks.models.entry import audit_model as audit_model
@@ -15,26 +15,26 @@ from .engine.links import sample_links as sample_links
 from .engine.links import sample_negatives as sample_negatives
 from .engine.sample_file import load_sample as load_sample
 from .engine.samples import Sample as Sample
-from .errors import explain as explain
+from .errors.rules import explain as explain
 from .findings import Diagnostic as Diagnostic
 from .findings import Evidence as Evidence
 from .findings import Fix as Fix
 from .findings import Report as Report
 from .findings import WorkbenchError as WorkbenchError
-from .graph import Edges as Edges
-from .graph import Graph as Graph
-from .graph import Nodes as Nodes
-from .graph import SparseEdges as SparseEdges
-from .graph import SparseNodes as SparseNodes
+from .graph.core import Graph as Graph
+from .graph.elements import Edges as Edges
+from .graph.elements import Nodes as Nodes
+from .graph.elements import SparseEdges as SparseEdges
+from .graph.elements import SparseNodes as SparseNodes
 from .graph.matrix import SparseMatrix as SparseMatrix
 from .io.examples import example as example
-from .io.loading import load as load
+from .io.load import load as load
 from .magics import load_ipython_extension as load_ipython_extension
 from .magics import unload_ipython_extension as unload_ipython_extension
 from .pipeline.pipeline import Pipeline as Pipeline
-from .pipeline.profiling import profile as profile
-from .pipeline.tracing import trace as trace
-from .views.bench import Workbench as Workbench
-from .views.gallery import Gallery as Gallery
+from .pipeline.profile import profile as profile
+from .pipeline.trace import trace as trace
+from .views.bench.model import Workbench as Workbench
+from .views.gallery.widget import Gallery as Gallery
 
 __version__: str

@@ -7,7 +7,7 @@ classes, and no framework is imported to recognize its objects.
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
@@ -17,18 +17,12 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 if TYPE_CHECKING:
     from workbench.checks.models.model import Model
     from workbench.engine.request import Request
-    from workbench.errors.live import RowCounts
-    from workbench.errors.rule import Rule
-    from workbench.graph import Graph
     from workbench.graph.arrays import Array
-    from workbench.io.framework_graphs import Stores
-    from workbench.io.sparse_matrices import Entries
+    from workbench.graph.core import Graph
     from workbench.job.batch.plan import Plan
     from workbench.job.batch.reading import Reading, Visits
     from workbench.job.batch.redrawing import Edit, Redraw
     from workbench.job.batch.tensors import Carried, Key
-    from workbench.pipeline.scope import Scope
-    from workbench.pipeline.steps import Column, Trace
     from workbench.pipeline.stopwatch import Stopwatch, TimedLoader
 
 Answer = TypeVar("Answer")
@@ -52,15 +46,8 @@ class Framework:
     is_base: bool = False
     """Other frameworks extend its classes, so it is asked after them."""
 
-    errors: Sequence[Rule] = ()
-    """The error messages that ``explain`` knows. The first that fits is taken."""
-
-    read_graph: Callable[[Any], Stores | None] = _not_mine
-    graph_members: Callable[[Any], Mapping[Hashable, Any] | None] = _not_mine
-    """All that ``read_graph`` reads. Given this, a graph is converted again only after an edit."""
     graph_tensors: Callable[[Any, Graph], Mapping[Key, Any] | None] = _not_mine
     """Takes its graph and the converted graph, and returns its features and labels uncopied."""
-    read_matrix: Callable[[Any], Entries | None] = _not_mine
     read_fanouts: Callable[[Any, Graph, Any], Any] = _not_mine
     """Takes its graph, the converted graph and fanouts, and names the edge types in those."""
 
@@ -74,14 +61,7 @@ class Framework:
     read_loader: Callable[[Any], Plan | None] = _not_mine
     observe: Callable[[Any, Graph, Callable[[Any], None]], Any] = _not_mine
     """For a sampler that is called rather than iterated: a stand-in that reports each batch."""
-    trace: Callable[[Any, Plan | None, Scope], Trace | None] = _not_mine
-    """Without one, a loader that has a plan is traced as its seeds and their batches."""
     time_stages: Callable[[Any, Stopwatch], TimedLoader | None] = _not_mine
-    columns: Callable[[Any], Mapping[Any, Any] | Column | None] = _not_mine
-    """How a trace shows one of its objects: as named parts, or as one column."""
-
-    row_counts: Callable[[Any], list[RowCounts] | None] = _not_mine
-    """For ``explain``, the sizes of one of its batches or graphs. Nothing in it is changed."""
 
     redraw: Callable[[Plan], Redraw | None] = _not_mine
     edit_batch: Callable[[Any, Graph, Edit], Any] = _not_mine

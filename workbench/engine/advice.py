@@ -13,12 +13,12 @@ from workbench.engine.parsing import along_a_path
 from workbench.engine.request import INDUCED, ROWS, WALKS, Request
 from workbench.engine.samples import Hop, Sample
 from workbench.findings import Diagnostic, Fix, Report, finding
-from workbench.findings.diagnostic import MAX_EVIDENCE
+from workbench.findings.report import MAX_EVIDENCE
 from workbench.findings.words import listing, plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, pair_keys
-from workbench.graph.times import compare_times, just_before
-from workbench.graph.types import Direction, EdgeType, opposite
+from workbench.graph.attributes import compare_times, just_before
+from workbench.graph.core import Graph
+from workbench.graph.ids import Direction, EdgeType, opposite
 
 _CAUSE = "The model can read the answer off its input, so its score flatters it."
 

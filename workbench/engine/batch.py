@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.findings import Diagnostic
-from workbench.graph import Graph
-from workbench.graph.arrays import Array, pointers
-from workbench.graph.gpu import array_module
+from workbench.graph.arrays import Array, array_module, pointers
+from workbench.graph.core import Graph
+from workbench.graph.ids import Direction, EdgeType
 from workbench.graph.index import count_each
 from workbench.graph.sets import EdgeSet
-from workbench.graph.types import Direction, EdgeType
 
 
 @dataclass(frozen=True, eq=False)

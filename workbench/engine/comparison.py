@@ -15,7 +15,7 @@ from workbench.engine.samples import Hop, Sample
 from workbench.findings import refusal
 from workbench.findings.words import listing
 from workbench.graph.arrays import Array, frozen
-from workbench.graph.types import EdgeType
+from workbench.graph.ids import EdgeType
 
 
 class Unmatched(NamedTuple):

@@ -21,14 +21,12 @@ from workbench.engine.batch import Batch, NodeTable, Rows, fill
 from workbench.engine.request import Request, require_valid_weights, time_ranks
 from workbench.findings import Fix
 from workbench.findings.limits import require_memory
-from workbench.graph import Graph
-from workbench.graph.arrays import Array, cells, frozen
-from workbench.graph.counters import Purpose, stream
-from workbench.graph.gpu import gpu_bytes
-from workbench.graph.homogeneous import joined
+from workbench.graph.arrays import Array, cells, frozen, gpu_bytes
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
 from workbench.graph.index import Index
-from workbench.graph.sets import EdgeSet
-from workbench.graph.types import EdgeType
+from workbench.graph.randomness import Purpose, stream
+from workbench.graph.sets import EdgeSet, joined
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,11 +16,10 @@ from workbench.engine.samples import Sample
 from workbench.findings import Fix, one_of, refusal
 from workbench.findings.limits import require_memory
 from workbench.findings.words import listing, plural
-from workbench.graph import Graph, Nodes
 from workbench.graph.arrays import Array, frozen, pair_keys, pointers
-from workbench.graph.counters import Purpose, below, read_whole, stream
-from workbench.graph.sets import EdgeSet
-from workbench.graph.types import (
+from workbench.graph.core import Graph
+from workbench.graph.elements import Nodes
+from workbench.graph.ids import (
     DIRECTIONS,
     Direction,
     EdgeType,
@@ -28,6 +27,8 @@ from workbench.graph.types import (
     opposite,
     pick_edge_type,
 )
+from workbench.graph.randomness import Purpose, below, read_whole, stream
+from workbench.graph.sets import EdgeSet
 
 _STRATEGIES = {
     "uniform": "uniform",

@@ -13,15 +13,13 @@ from workbench.engine.known_bugs import known_bugs
 from workbench.engine.request import ALL, INDUCED, SCHEMES, STRATEGIES, WALKS, Fanout, Request
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding, one_of, refusal
 from workbench.findings.words import listing, plural
-from workbench.graph import Graph, Nodes
-from workbench.graph.arrays import Array, frozen, pointers
-from workbench.graph.counters import read_whole
-from workbench.graph.gpu import LeftOnGpu, in_place, is_gpu_vector
-from workbench.graph.ids import Ids, as_array
-from workbench.graph.lookup import read_nodes
-from workbench.graph.sets import NodeSet
-from workbench.graph.times import read_times
-from workbench.graph.types import DIRECTIONS, PLAIN_NODE, Direction, EdgeType
+from workbench.graph.arrays import Array, LeftOnGpu, frozen, in_place, is_gpu_vector, pointers
+from workbench.graph.attributes import read_times
+from workbench.graph.core import Graph
+from workbench.graph.elements import Nodes
+from workbench.graph.ids import DIRECTIONS, PLAIN_NODE, Direction, EdgeType, Ids, as_array
+from workbench.graph.randomness import read_whole
+from workbench.graph.sets import NodeSet, read_nodes
 
 MASK_TO_IDS = Fix("Turn the mask into ids", "seeds = torch.as_tensor(mask).nonzero().flatten()")
 

@@ -14,8 +14,8 @@ from workbench.engine.hop_loop import Pool, competing, rule_for
 from workbench.engine.samples import Hop, Sample
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
-from workbench.graph.counters import uniform
-from workbench.graph.types import EdgeType
+from workbench.graph.ids import EdgeType
+from workbench.graph.randomness import uniform
 
 EXACT_UP_TO = 100
 """Past this fanout, the race's cut-off hardly varies, and its mean stands in for it."""

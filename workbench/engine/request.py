@@ -17,13 +17,10 @@ from workbench.engine.conventions import Convention
 from workbench.engine.pairs import Pairs, reversed_pairs, union
 from workbench.findings import Diagnostic, Fix, WorkbenchError, refusal
 from workbench.findings.words import listing, plural
-from workbench.graph.arrays import Array, compact_dtype, frozen
-from workbench.graph.gpu import array_module
-from workbench.graph.ids import on_host
-from workbench.graph.pickling import ReadOnlyFields
+from workbench.graph.arrays import Array, ReadOnlyFields, array_module, compact_dtype, frozen
+from workbench.graph.attributes import compare_times
+from workbench.graph.ids import Direction, EdgeType, on_host, opposite
 from workbench.graph.sets import EdgeSet
-from workbench.graph.times import compare_times
-from workbench.graph.types import Direction, EdgeType, opposite
 
 _UNIFORM = Fix("Sample uniformly", 'strategy="uniform"', {"strategy": "uniform"})
 

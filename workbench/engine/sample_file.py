@@ -23,8 +23,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import read_array
 
-from workbench._reading import parse_json
-from workbench._writing import replacing
+from workbench._files import parse_json, replacing
 from workbench.engine.batch import Batch, NodeTable, Rows, TensorVerdict
 from workbench.engine.conventions import Convention, convention
 from workbench.engine.links import Links, Targets
@@ -32,12 +31,11 @@ from workbench.engine.request import UNSAVED, Request
 from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Report, WorkbenchError, refusal
 from workbench.findings.limits import require_memory
-from workbench.graph import Graph, Nodes
 from workbench.graph.arrays import Array, frozen
-from workbench.graph.fingerprint import fingerprint
-from workbench.graph.ids import as_id_dtype, outside
+from workbench.graph.core import Graph, fingerprint
+from workbench.graph.elements import Nodes
+from workbench.graph.ids import EdgeType, as_id_dtype, outside
 from workbench.graph.sets import EdgeSet, NodeSet
-from workbench.graph.types import EdgeType
 
 _MARKS = ({"array"}, {"by_edge_type"}, {"fields"})
 _FINDINGS = ("flaws", "symptoms", "notes", "findings")

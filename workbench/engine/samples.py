@@ -15,12 +15,10 @@ from workbench.engine.batch import Batch, NodeTable, Rows, fill
 from workbench.engine.request import INDUCED, LADIES, SCHEMES, Fanout, Request
 from workbench.findings import Report
 from workbench.findings.words import plural
-from workbench.graph import Edges, Graph, Nodes, SparseEdges, SparseNodes
-from workbench.graph.arrays import Array, frozen
-from workbench.graph.ids import on_host
-from workbench.graph.pickling import ReadOnlyFields
-from workbench.graph.ragged import dense_mask
-from workbench.graph.types import EdgeType, EdgeTypeName, pick_edge_type, pick_node_type
+from workbench.graph.arrays import Array, ReadOnlyFields, frozen
+from workbench.graph.core import Graph
+from workbench.graph.elements import Edges, Nodes, SparseEdges, SparseNodes, dense_mask
+from workbench.graph.ids import EdgeType, EdgeTypeName, on_host, pick_edge_type, pick_node_type
 
 if TYPE_CHECKING:
     from workbench.engine.links import Links
@@ -217,7 +215,7 @@ class Hop:
         return f"Hop {self.number + 1}: {rows}, {plural(self.num_edges, 'edge')}{types}"
 
     def _repr_html_(self) -> str:
-        return late("views.tables:hop_html")(self)
+        return late("views.html:hop_html")(self)
 
 
 def shown_ids(values: Array, graph: Graph) -> Array:
@@ -329,29 +327,29 @@ class Sample(ReadOnlyFields):
 
     def to_torch(self) -> Any:
         """Return the node ids and each hop's block as tensors, on the device that drew them."""
-        return late("adapters.torch.export:sample_to_torch")(self)
+        return late("adapters.torch.graph:sample_to_torch")(self)
 
     def to_networkx(self) -> Any:
         """Return the drawn edges as a ``networkx.MultiDiGraph``."""
-        return late("exports.libraries:sample_to_networkx")(self)
+        return late("exports:sample_to_networkx")(self)
 
     def to_scipy(self, *, edge_type: Any = None) -> Any:
         """Return the drawn edges as a ``scipy.sparse`` array over local ids."""
-        return late("exports.libraries:sample_to_scipy")(self, edge_type)
+        return late("exports:sample_to_scipy")(self, edge_type)
 
     def to_pyg(self, *, features: Any = None) -> Any:
         """Return one subgraph, as PyG's ``NeighborLoader`` yields it.
 
         ``features`` is as in ``Graph.to_pyg``.
         """
-        return late("adapters.pyg.export:sample_to_pyg")(self, features)
+        return late("adapters.pyg.graph:sample_to_pyg")(self, features)
 
     def to_dgl(self, *, features: Any = None) -> Any:
         """Return DGL blocks, outermost first; of an induced subgraph, one graph.
 
         ``features`` is as in ``Graph.to_dgl``.
         """
-        return late("adapters.dgl.export:sample_to_dgl")(self, features)
+        return late("adapters.dgl.graph:sample_to_dgl")(self, features)
 
     def __repr__(self) -> str:
         seeds = plural(sum(table.num_seeds for table in self.batch.nodes.values()), "seed")

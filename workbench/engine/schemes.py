@@ -15,10 +15,10 @@ from workbench.engine.request import ALL, INDUCED, LABOR, LADIES, ROWS, WALKS, R
 from workbench.engine.samples import Hop
 from workbench.engine.walks import Walked, draw_walks, walk_odds
 from workbench.findings import Fix, WorkbenchError, refusal
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells, pair_keys, pointers
-from workbench.graph.counters import Purpose, stream, uniform
-from workbench.graph.types import EdgeType
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType
+from workbench.graph.randomness import Purpose, stream, uniform
 
 
 class Offer(NamedTuple):

@@ -18,10 +18,10 @@ from workbench.engine.replay import Odds
 from workbench.engine.request import Request
 from workbench.engine.samples import Hop
 from workbench.findings.limits import require_memory
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, cells, frozen, pair_keys, pointers
-from workbench.graph.counters import Purpose, below, stream, uniform
-from workbench.graph.types import Direction, EdgeType, opposite
+from workbench.graph.core import Graph
+from workbench.graph.ids import Direction, EdgeType, opposite
+from workbench.graph.randomness import Purpose, below, stream, uniform
 
 
 @dataclass(frozen=True, eq=False)

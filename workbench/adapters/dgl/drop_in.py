@@ -40,14 +40,12 @@ from workbench.engine.parsing import read_request
 from workbench.engine.request import Request
 from workbench.findings import Fix, one_of, refusal
 from workbench.findings.words import listing
-from workbench.graph import Graph
-from workbench.graph.arrays import Array, cells, frozen
-from workbench.graph.counters import Purpose, stream
-from workbench.graph.gpu import array_module
-from workbench.graph.ids import dtype_name, outside, read_ids
+from workbench.graph.arrays import Array, array_module, cells, frozen
+from workbench.graph.core import Graph
+from workbench.graph.ids import DIRECTIONS, Direction, EdgeType, dtype_name, outside, read_ids
 from workbench.graph.index import Index
+from workbench.graph.randomness import Purpose, stream
 from workbench.graph.sets import EdgeSet, EdgesFromGpu, NodeSet
-from workbench.graph.types import DIRECTIONS, Direction, EdgeType
 
 _UNCHECKED = (
     {"node_count_check": False}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from workbench.adapters.dgl.graphs import LONE_TYPE
+from workbench.adapters.dgl.graph import LONE_TYPE
 from workbench.checks.sampler.libraries import Draw, Library
 from workbench.engine.conventions import Convention
 from workbench.engine.known_bugs import KnownBug, Releases

@@ -3,7 +3,6 @@
 from workbench.adapters.graphbolt import (
     batches,
     errors,
-    graphs,
     inputs,
     loaders,
     redrawing,
@@ -11,22 +10,20 @@ from workbench.adapters.graphbolt import (
     tensors,
     timing,
 )
+from workbench.adapters.graphbolt.graph import GraphBoltGraphs, read_fanouts
+from workbench.pipeline.steps import Tracer
 from workbench.registry import Framework
 
 FRAMEWORK = Framework(
     "graphbolt",
     "GraphBolt",
     "dgl.graphbolt",
-    parts=[*sampler.PARTS],
-    errors=errors.RULES,
-    read_graph=graphs.read_graph,
-    graph_members=graphs.graph_members,
-    read_fanouts=graphs.read_fanouts,
+    read_fanouts=read_fanouts,
     is_batch=batches.is_batch,
     read_batch=batches.read_batch,
     batch_tensors=tensors.batch_tensors,
     read_loader=loaders.read_loader,
-    columns=batches.columns,
+    parts=[*sampler.PARTS, GraphBoltGraphs(), errors.ERRORS, Tracer(columns=batches.columns)],
     time_stages=timing.time_stages,
     redraw=redrawing.redraw,
     edit_batch=inputs.edit_batch,

@@ -22,9 +22,9 @@ from workbench.adapters.torch.serving import (
     next_key,
 )
 from workbench.findings import Fix, refusal
-from workbench.graph.counters import Purpose, stream
 from workbench.graph.ids import as_array
-from workbench.graph.lookup import read_nodes
+from workbench.graph.randomness import Purpose, stream
+from workbench.graph.sets import read_nodes
 
 
 class KeyedPositions(list[int]):

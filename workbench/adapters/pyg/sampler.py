@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.adapters.pyg.graphs import is_data, is_typed
+from workbench.adapters.pyg.graph import is_data, is_typed
 from workbench.checks.sampler.libraries import Draw, Library
 from workbench.engine.conventions import Convention
 from workbench.engine.known_bugs import WRONG_EDGES, KnownBug, Releases
@@ -13,8 +13,8 @@ from workbench.engine.pairs import Role, SplitEntry, SplitReader
 from workbench.engine.parsing import MASK_TO_IDS
 from workbench.engine.request import Request
 from workbench.findings import Diagnostic, Fix, finding
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
 from workbench.graph.ids import as_array
 from workbench.job.batch.reading import positives
 

@@ -18,11 +18,10 @@ from workbench.engine.hop_loop import draw
 from workbench.engine.parsing import left_on_gpu, read_seeds
 from workbench.engine.request import ALL, Request
 from workbench.findings import Report, WorkbenchError, refusal
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.lookup import read_nodes
-from workbench.graph.sets import EdgeSet
-from workbench.io.conversions import place_of, state_of
+from workbench.graph.core import Graph
+from workbench.graph.sets import EdgeSet, read_nodes
+from workbench.io.frameworks import place_of, state_of
 
 Built = TypeVar("Built")
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from workbench.checks.auditing.table import examine
+from workbench.checks.batch.table import examine
 from workbench.engine.batch import TensorVerdict
 from workbench.engine.samples import Sample
-from workbench.errors import explain
-from workbench.errors.raised import failures_of
+from workbench.errors.rules import explain
+from workbench.errors.tracebacks import failures_of
 from workbench.findings import Diagnostic, Fix, Report, SourceLine, finding
 from workbench.graph.arrays import Array
-from workbench.usercode.frames import shown_name
+from workbench.usercode.program import shown_name
 
 
 @dataclass(eq=False)

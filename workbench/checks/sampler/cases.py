@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from workbench.engine.parsing import reorder
 from workbench.engine.request import ALL, Request
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
+from workbench.graph.core import Graph
 
 Seeds = tuple[int, ...]
 

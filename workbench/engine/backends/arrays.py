@@ -14,12 +14,23 @@ import numpy as np
 from workbench.engine.batch import Batch
 from workbench.engine.request import Request, are_chances, time_ranks
 from workbench.findings.limits import require_memory
-from workbench.graph import Graph
-from workbench.graph.arrays import Array, cells, frozen, pair_keys, pointers
-from workbench.graph.counters import below, uniform
-from workbench.graph.gpu import array_module, gpu_bytes, in_place, is_on_gpu, upload, wait_for
+from workbench.graph.arrays import (
+    Array,
+    array_module,
+    cells,
+    frozen,
+    gpu_bytes,
+    in_place,
+    is_on_gpu,
+    pair_keys,
+    pointers,
+    upload,
+    wait_for,
+)
+from workbench.graph.core import Graph
 from workbench.graph.ids import on_host
 from workbench.graph.index import Index
+from workbench.graph.randomness import below, uniform
 from workbench.graph.sets import EdgeSet
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.engine.request import Fanout, Request
 from workbench.graph.arrays import Array
-from workbench.graph.uses import Use, use_of
+from workbench.graph.attributes import Use, use_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,10 +48,10 @@ from workbench.engine.backends.cpu.resources import empty, in_threads
 from workbench.engine.batch import Batch, NodeTable, Rows
 from workbench.engine.request import Request
 from workbench.engine.walks import MOST_TRIES, Terrain
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, pointers
-from workbench.graph.compiling import kernel
-from workbench.graph.counters import Purpose, stream
+from workbench.graph.core import Graph
+from workbench.graph.jit import kernel
+from workbench.graph.randomness import Purpose, stream
 
 MOST_DIRECT = 2**27
 """The most nodes that get a direct table, which takes 4 bytes a node for each thread."""

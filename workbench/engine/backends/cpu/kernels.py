@@ -14,8 +14,8 @@ from numba.extending import intrinsic
 
 from workbench.engine.backends.arrays import COEFFICIENTS, LATE, LN2, SLACK, SQRT_HALF, TICKETS
 from workbench.graph.arrays import Array
-from workbench.graph.compiling import Function, kernel
-from workbench.graph.counters import GOLDEN, MULTIPLIERS
+from workbench.graph.jit import Function, kernel
+from workbench.graph.randomness import GOLDEN, MULTIPLIERS
 
 u64 = np.uint64
 """An unsigned index spares the test for counting from the end."""

@@ -31,11 +31,10 @@ from workbench.engine.hop_loop import Pool, draw, rule_for
 from workbench.engine.parsing import read_request
 from workbench.engine.request import Request, require_valid_weights
 from workbench.findings import Fix, refusal
-from workbench.graph import Graph
-from workbench.graph.counters import Purpose, stream
-from workbench.graph.gpu import Array, gpu_bytes, in_place
-from workbench.graph.ids import as_array
-from workbench.graph.types import EdgeType
+from workbench.graph.arrays import Array, gpu_bytes, in_place
+from workbench.graph.core import Graph
+from workbench.graph.ids import EdgeType, as_array
+from workbench.graph.randomness import Purpose, stream
 
 BUFFER_SHARE = 1 / 32
 """The share of the GPU's memory that one plan may set aside before it knows a batch's size."""

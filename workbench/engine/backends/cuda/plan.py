@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from workbench.engine.backends.arrays import COEFFICIENTS, LATE, LN2, SLACK, SQRT_HALF, TICKETS
-from workbench.graph.counters import GOLDEN, MULTIPLIERS
-from workbench.graph.gpu import Array, is_on_gpu
+from workbench.graph.arrays import Array, is_on_gpu
+from workbench.graph.randomness import GOLDEN, MULTIPLIERS
 
 OPTIONS = ("--std=c++17", "--fmad=false")
 BLOCK, WARP = 256, 32
