@@ -63,14 +63,13 @@ class DglGraphs(GraphReader):
             return None
         return entries_of(matrix.row, matrix.col, matrix.val, matrix.shape)
 
-
-def graph_members(graph: Any) -> dict[Hashable, Any] | None:
-    if not is_a(graph, "dgl", "DGLGraph"):
-        return None
-    members: dict[Hashable, Any] = {"structure": graph._graph}  # immutable: an edit replaces it
-    for view, types in ((graph.nodes, graph.ntypes), (graph.edges, graph.canonical_etypes)):
-        members |= {(t, name): column for t in types for name, column in view[t].data.items()}
-    return members
+    def graph_members(self, graph: Any) -> dict[Hashable, Any] | None:
+        if not is_a(graph, "dgl", "DGLGraph"):
+            return None
+        members: dict[Hashable, Any] = {"structure": graph._graph}  # immutable: an edit replaces it
+        for view, types in ((graph.nodes, graph.ntypes), (graph.edges, graph.canonical_etypes)):
+            members |= {(t, name): column for t in types for name, column in view[t].data.items()}
+        return members
 
 
 def graph_to_dgl(graph: Graph, features: Any) -> Any:

@@ -46,15 +46,14 @@ class GraphBoltGraphs(GraphReader):
             stores.edge_data[edge_type] = {name: column[rows] for name, column in columns.items()}
         return stores
 
-
-def graph_members(graph: Any) -> dict[Hashable, Any] | None:
-    if not is_graph(graph):
-        return None
-    arrays = ("csc_indptr", "indices", "node_type_offset", "type_per_edge")
-    members: dict[Hashable, Any] = {name: getattr(graph, name) for name in arrays}
-    for name in ("node_attributes", "edge_attributes", "node_type_to_id", "edge_type_to_id"):
-        members |= {(name, key): value for key, value in (getattr(graph, name) or {}).items()}
-    return members
+    def graph_members(self, graph: Any) -> dict[Hashable, Any] | None:
+        if not is_graph(graph):
+            return None
+        arrays = ("csc_indptr", "indices", "node_type_offset", "type_per_edge")
+        members: dict[Hashable, Any] = {name: getattr(graph, name) for name in arrays}
+        for name in ("node_attributes", "edge_attributes", "node_type_to_id", "edge_type_to_id"):
+            members |= {(name, key): value for key, value in (getattr(graph, name) or {}).items()}
+        return members
 
 
 def is_graph(graph: Any) -> bool:

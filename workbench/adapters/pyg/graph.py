@@ -61,11 +61,10 @@ class PygGraphs(GraphReader):
         rows, columns, values = matrix.coo()
         return entries_of(rows, columns, values, matrix.sparse_sizes())
 
-
-def graph_members(data: Any) -> dict[Hashable, Any] | None:
-    if not is_a(data, "torch_geometric", "BaseData"):
-        return None
-    return {(store._key, name): value for store in data.stores for name, value in store.items()}
+    def graph_members(self, data: Any) -> dict[Hashable, Any] | None:
+        if not is_a(data, "torch_geometric", "BaseData"):
+            return None
+        return {(store._key, name): value for store in data.stores for name, value in store.items()}
 
 
 def adjacency_entries(adj: Any) -> Entries:
