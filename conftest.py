@@ -3,7 +3,7 @@
 collect_ignore_glob = [
     "workbench/dgl.py",
     "workbench/pyg.py",
-    "workbench/adapters/*/drop_in",
+    "workbench/adapters/*/drop_in*.py",
     "workbench/adapters/torch/serving.py",
     "workbench/adapters/torch/sharing.py",
 ]

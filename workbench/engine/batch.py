@@ -3,6 +3,8 @@
 It can hold a repeated seed and a wrong edge. Only its local ids are always in range.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -15,6 +17,76 @@ from workbench.graph.core import Graph
 from workbench.graph.ids import Direction, EdgeType
 from workbench.graph.index import count_each
 from workbench.graph.sets import EdgeSet
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A node table for every node type of the graph, and the hops from the seeds outward."""
+
+    nodes: Mapping[str, NodeTable]
+    hops: tuple[Mapping[EdgeType, Rows], ...]
+    direction: Direction
+    met: tuple[Mapping[str, int], ...] = ()
+    """Each type's node count after each hop, where the engine has counted it."""
+    walks: Array | None = None
+    """Of walks, the global ids. ``hops[h]`` has a row for each that is not -1 in column ``h``."""
+
+    # What was noticed while someone else's batch was read
+    lists_rows: bool = True
+    """False for a list of edges, in which the rows of a repeated node cannot be told apart."""
+    lists_seeds: bool = True
+    """False where a seed shows only as the end of its edges."""
+    has_edge_data: bool = True
+    """False where it is known that nothing is looked up by the edges' ids."""
+    added_edges: int = 0
+    """How many edges that a transform added were set aside."""
+    flaws: tuple[Diagnostic, ...] = ()
+    """Broken rules of the format, which the reader could get past."""
+    symptoms: tuple[Diagnostic, ...] = ()
+    """Flaws that a fault among the edges would explain. They are reported if none is found."""
+    notes: tuple[Diagnostic, ...] = ()
+    """Other findings, which are always reported."""
+    tensors: tuple[TensorVerdict, ...] = ()
+    """Its features and labels. They are judged at once, since a training step may change them."""
+
+    def map(self, convert: Callable[[Array], Array]) -> Batch:
+        """Return the batch with every array converted, say from the device to the host."""
+
+        def optional(array: Array | None) -> Array | None:
+            return None if array is None else convert(array)
+
+        nodes = {
+            node_type: NodeTable(convert(table.ids), table.num_seeds, optional(table.roots))
+            for node_type, table in self.nodes.items()
+        }
+        hops = tuple(
+            {
+                edge_type: Rows(
+                    convert(r.frontier),
+                    convert(r.indptr),
+                    convert(r.neighbors),
+                    optional(r.edge_ids),
+                )
+                for edge_type, r in hop.items()
+            }
+            for hop in self.hops
+        )
+        return replace(self, nodes=nodes, hops=hops)
+
+    def known_after(self, hop: int, node_type: str) -> int:
+        """Return how many nodes of a type have been met by the end of ``hops[hop]``."""
+        if self.met and hop >= 0:
+            return self.met[hop][node_type]
+        known = self.nodes[node_type].num_seeds
+        for earlier in self.hops[: hop + 1]:
+            for edge_type, rows in earlier.items():
+                ends = zip(
+                    edge_type.ends(self.direction), (rows.frontier, rows.neighbors), strict=True
+                )
+                for end, local_ids in ends:
+                    if end == node_type and len(local_ids):
+                        known = max(known, int(local_ids.max()) + 1)
+        return known
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,76 +147,6 @@ class TensorVerdict:
     """Only some of its rows were compared."""
 
 
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """A node table for every node type of the graph, and the hops from the seeds outward."""
-
-    nodes: Mapping[str, NodeTable]
-    hops: tuple[Mapping[EdgeType, Rows], ...]
-    direction: Direction
-    met: tuple[Mapping[str, int], ...] = ()
-    """Each type's node count after each hop, where the engine has counted it."""
-    walks: Array | None = None
-    """Of walks, the global ids. ``hops[h]`` has a row for each that is not -1 in column ``h``."""
-
-    # What was noticed while someone else's batch was read
-    lists_rows: bool = True
-    """False for a list of edges, in which the rows of a repeated node cannot be told apart."""
-    lists_seeds: bool = True
-    """False where a seed shows only as the end of its edges."""
-    has_edge_data: bool = True
-    """False where it is known that nothing is looked up by the edges' ids."""
-    added_edges: int = 0
-    """How many edges that a transform added were set aside."""
-    flaws: tuple[Diagnostic, ...] = ()
-    """Broken rules of the format, which the reader could get past."""
-    symptoms: tuple[Diagnostic, ...] = ()
-    """Flaws that a fault among the edges would explain. They are reported if none is found."""
-    notes: tuple[Diagnostic, ...] = ()
-    """Other findings, which are always reported."""
-    tensors: tuple[TensorVerdict, ...] = ()
-    """Its features and labels. They are judged at once, since a training step may change them."""
-
-    def map(self, convert: Callable[[Array], Array]) -> "Batch":
-        """Return the batch with every array converted, say from the device to the host."""
-
-        def optional(array: Array | None) -> Array | None:
-            return None if array is None else convert(array)
-
-        nodes = {
-            node_type: NodeTable(convert(table.ids), table.num_seeds, optional(table.roots))
-            for node_type, table in self.nodes.items()
-        }
-        hops = tuple(
-            {
-                edge_type: Rows(
-                    convert(r.frontier),
-                    convert(r.indptr),
-                    convert(r.neighbors),
-                    optional(r.edge_ids),
-                )
-                for edge_type, r in hop.items()
-            }
-            for hop in self.hops
-        )
-        return replace(self, nodes=nodes, hops=hops)
-
-    def known_after(self, hop: int, node_type: str) -> int:
-        """Return how many nodes of a type have been met by the end of ``hops[hop]``."""
-        if self.met and hop >= 0:
-            return self.met[hop][node_type]
-        known = self.nodes[node_type].num_seeds
-        for earlier in self.hops[: hop + 1]:
-            for edge_type, rows in earlier.items():
-                ends = zip(
-                    edge_type.ends(self.direction), (rows.frontier, rows.neighbors), strict=True
-                )
-                for end, local_ids in ends:
-                    if end == node_type and len(local_ids):
-                        known = max(known, int(local_ids.max()) + 1)
-        return known
-
-
 def fits_int32(graph: Graph) -> bool:
     """The kernels copy raw ids into a caller's arrays, so both sides must take the same width."""
     return graph.id_dtype.itemsize < 8 and graph.num_edges < 2**31
@@ -165,6 +167,18 @@ def fill(
     table = xp.full(real.shape, default, dtype=values.dtype)
     table[real] = values[(indptr[:-1, None] + columns)[real]]
     return table
+
+
+def occurrences(values: Array) -> Array:
+    """Return how often each value has stood before.
+
+    >>> occurrences(np.array([7, 3, 7, 7])).tolist()
+    [0, 0, 1, 2]
+    """
+    order = np.argsort(values, kind="stable")
+    counts, in_order = np.empty(len(values), np.int64), values[order]
+    counts[order] = np.arange(len(values)) - np.searchsorted(in_order, in_order)
+    return counts
 
 
 PIECE = 2**21

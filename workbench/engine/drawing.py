@@ -1,6 +1,5 @@
 """The engine's front doors: ``sample``, ``sample_subgraph`` and ``sample_walks``."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -144,7 +143,7 @@ def sample_walks(
     )
     require_drawable(graph, request)
     request = read_request(graph, seeds, known=request, random_state=random_state)
-    return draw_sample(graph, dataclasses.replace(request, fanouts=(1,) * length), backend)
+    return draw_sample(graph, request.but(fanouts=(1,) * length), backend)
 
 
 def draw_sample(graph: Graph, request: Request, backend: str) -> Sample:

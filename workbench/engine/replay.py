@@ -1,4 +1,9 @@
-"""Tell one row's draw in words: step by step, or for one edge that it did not take."""
+"""One row's draw, explained: its picks step by step, and each edge's chance or why it was left.
+
+Each random number is a hash of where it is used, so no other row need be drawn again.
+"""
+
+from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
@@ -17,60 +22,46 @@ from workbench.graph.arrays import Array
 from workbench.graph.ids import EdgeType
 from workbench.graph.randomness import uniform
 
-EXACT_UP_TO = 100
-"""Past this fanout, the race's cut-off hardly varies, and its mean stands in for it."""
-_STEP = 0.1
-"""With many distinct weights, those within this much of each other's logarithm count as one."""
-
-
-def race_chances(weights: Array, asked: Array, fanout: int) -> Array:
-    """Return the chance of each position ``asked``. The weights are above 0, and over a fanout.
-
-    An edge finishes the race at an exponential time, and is taken if fewer than ``fanout`` others
-    have finished by then. That is integrated over time; the error is under a tenth of a percent.
-
-    >>> race_chances(np.array([1.0, 1.0, 2.0]), np.array([0, 2]), 2).round(4).tolist()
-    [0.5833, 0.8333]
-    """
-    logs = np.log(weights)
-    speeds, group, sizes = np.unique(logs, return_inverse=True, return_counts=True)
-    if len(speeds) > 64:
-        _, group, sizes = np.unique(np.round(logs / _STEP), return_inverse=True, return_counts=True)
-        speeds = np.bincount(group, logs) / sizes
-    step = 0.6 / np.sqrt(min(fanout, EXACT_UP_TO) + 3)
-    times = np.arange(-logs.max() - np.log(len(logs)) - 14, 4 - logs.min(), step)  # logarithms too
-    finished = -np.expm1(-_rates(speeds, times))
-    expected = sizes @ finished
-    if fanout > EXACT_UP_TO:
-        cut_off = np.interp(fanout, expected, times)
-        return -np.expm1(-_rates(logs[asked], np.array([cut_off])))[:, 0]
-
-    # The number that have finished has this generating function, which a Fourier transform reads.
-    most = int(fanout + 10 * np.sqrt(fanout) + 20)
-    times, finished = times[expected < most], finished[:, expected < most]
-    points = min(2 * most, len(weights)) + 1 | 1
-    turns = np.exp(-2j * np.pi * np.arange(points // 2 + 1) / points) - 1
-    together = sum(
-        size * np.log(1 + np.outer(p, turns)) for size, p in zip(sizes, finished, strict=True)
-    )
-    chances = []
-    for position, rates in zip(asked, _rates(logs[asked], times), strict=True):
-        others = np.exp(together) / (1 + np.outer(finished[group[position]], turns))
-        has_room = np.fft.irfft(others, points)[:, :fanout].sum(axis=1)
-        chances.append(step * (rates * np.exp(-rates)) @ has_room)
-    return np.clip(chances, 0, 1)
-
-
-def _rates(log_speeds: Array, log_times: Array) -> Array:
-    return np.exp(np.add.outer(log_speeds, log_times).clip(-700, 700))
-
-
 Edge = tuple[EdgeType, int]
+
+
+class Pick(NamedTuple):
+    """Why one edge was picked. ``rolled`` differs from it where Floyd's method met a repeat."""
+
+    reason: str
+    picked: Edge
+    rolled: Edge
+
+
+class Replay(NamedTuple):
+    contest: Contest
+    steps: list[Pick]
+
+
+class Odds(NamedTuple):
+    """How one row drew, for the inspector."""
+
+    summary: str
+    chance: Callable[[int], float | None]
+    """Takes an edge id. None where the edge is not eligible, or has no one chance."""
+    why_not: Callable[[int], str]
+    """Says how the engine came to pass over an eligible edge."""
+    is_rough: bool = False
+
+
+def replay(sample: Sample, hop: int, edge_type: EdgeType, row: int, *, most: int = 64) -> Replay:
+    """Draw one row again, and explain its first ``most`` picks."""
+    contest = Contest(sample.hops[hop][edge_type], row)
+    picks = _picks(contest, most) if contest.rule.fanout else ()
+    steps = [
+        Pick(why, contest.edge_at(picked), contest.edge_at(rolled)) for why, picked, rolled in picks
+    ]
+    return Replay(contest, steps)
 
 
 @dataclass(frozen=True, eq=False)
 class Contest:
-    """A *position* counts the row's eligible edges from 0."""
+    """The edges that compete for one row. A *position* counts the eligible ones from 0."""
 
     hop: Hop
     row: int
@@ -160,27 +151,7 @@ class Contest:
         return chances
 
 
-class Pick(NamedTuple):
-    """Why one edge was picked. ``rolled`` differs from it where Floyd's method met a repeat."""
-
-    reason: str
-    picked: Edge
-    rolled: Edge
-
-
-class Replay(NamedTuple):
-    contest: Contest
-    steps: list[Pick]
-
-
-def replay(sample: Sample, hop: int, edge_type: EdgeType, row: int, *, most: int = 64) -> Replay:
-    """Draw one row again, and explain its first ``most`` picks."""
-    contest = Contest(sample.hops[hop][edge_type], row)
-    picks = _picks(contest, most) if contest.rule.fanout else ()
-    steps = [
-        Pick(why, contest.edge_at(picked), contest.edge_at(rolled)) for why, picked, rolled in picks
-    ]
-    return Replay(contest, steps)
+# In words
 
 
 def _picks(contest: Contest, most: int) -> Iterator[tuple[str, int, int]]:
@@ -261,12 +232,52 @@ def _ties(contest: Contest) -> str:
     return f"ties go to the {'oldest edge' if is_timed else 'edge stored first'}"
 
 
-class Odds(NamedTuple):
-    """How one row drew, for the inspector."""
+# The chance that an edge is among those that a weighted row takes without replacement
 
-    summary: str
-    chance: Callable[[int], float | None]
-    """Takes an edge id. None where the edge is not eligible, or has no one chance."""
-    why_not: Callable[[int], str]
-    """Says how the engine came to pass over an eligible edge."""
-    is_rough: bool = False
+
+EXACT_UP_TO = 100
+"""Past this fanout, the race's cut-off hardly varies, and its mean stands in for it."""
+_STEP = 0.1
+"""With many distinct weights, those within this much of each other's logarithm count as one."""
+
+
+def race_chances(weights: Array, asked: Array, fanout: int) -> Array:
+    """Return the chance of each position ``asked``. The weights are above 0, and over a fanout.
+
+    An edge finishes the race at an exponential time, and is taken if fewer than ``fanout`` others
+    have finished by then. That is integrated over time; the error is under a tenth of a percent.
+
+    >>> race_chances(np.array([1.0, 1.0, 2.0]), np.array([0, 2]), 2).round(4).tolist()
+    [0.5833, 0.8333]
+    """
+    logs = np.log(weights)
+    speeds, group, sizes = np.unique(logs, return_inverse=True, return_counts=True)
+    if len(speeds) > 64:
+        _, group, sizes = np.unique(np.round(logs / _STEP), return_inverse=True, return_counts=True)
+        speeds = np.bincount(group, logs) / sizes
+    step = 0.6 / np.sqrt(min(fanout, EXACT_UP_TO) + 3)
+    times = np.arange(-logs.max() - np.log(len(logs)) - 14, 4 - logs.min(), step)  # logarithms too
+    finished = -np.expm1(-_rates(speeds, times))
+    expected = sizes @ finished
+    if fanout > EXACT_UP_TO:
+        cut_off = np.interp(fanout, expected, times)
+        return -np.expm1(-_rates(logs[asked], np.array([cut_off])))[:, 0]
+
+    # The number that have finished has this generating function, which a Fourier transform reads.
+    most = int(fanout + 10 * np.sqrt(fanout) + 20)
+    times, finished = times[expected < most], finished[:, expected < most]
+    points = min(2 * most, len(weights)) + 1 | 1
+    turns = np.exp(-2j * np.pi * np.arange(points // 2 + 1) / points) - 1
+    together = sum(
+        size * np.log(1 + np.outer(p, turns)) for size, p in zip(sizes, finished, strict=True)
+    )
+    chances = []
+    for position, rates in zip(asked, _rates(logs[asked], times), strict=True):
+        others = np.exp(together) / (1 + np.outer(finished[group[position]], turns))
+        has_room = np.fft.irfft(others, points)[:, :fanout].sum(axis=1)
+        chances.append(step * (rates * np.exp(-rates)) @ has_room)
+    return np.clip(chances, 0, 1)
+
+
+def _rates(log_speeds: Array, log_times: Array) -> Array:
+    return np.exp(np.add.outer(log_speeds, log_times).clip(-700, 700))

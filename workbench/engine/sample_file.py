@@ -37,74 +37,6 @@ from workbench.graph.elements import Nodes
 from workbench.graph.ids import EdgeType, as_id_dtype, outside
 from workbench.graph.sets import EdgeSet, NodeSet
 
-_MARKS = ({"array"}, {"by_edge_type"}, {"fields"})
-_FINDINGS = ("flaws", "symptoms", "notes", "findings")
-
-
-def encode(value: Any, arrays: dict[str, Any]) -> Any:
-    """Return a value that ``json.dumps`` takes. Its arrays are added to ``arrays``."""
-    if isinstance(value, np.ndarray):
-        arrays[name := f"a{len(arrays)}"] = value
-        return {"array": name}
-    if isinstance(value, Convention):
-        return value.name
-    if is_dataclass(value):
-        value = {
-            field.name: getattr(value, field.name)
-            for field in fields(value)
-            if field.metadata != UNSAVED
-        }
-    if isinstance(value, Mapping):
-        if any(isinstance(key, tuple) for key in value):
-            return {"by_edge_type": [[key, encode(item, arrays)] for key, item in value.items()]}
-        encoded = {key: encode(item, arrays) for key, item in value.items()}
-        return {"fields": encoded} if set(value) in _MARKS else encoded
-    return [encode(item, arrays) for item in value] if isinstance(value, list | tuple) else value
-
-
-def decode(value: Any, arrays: Mapping[str, Array]) -> Any:
-    """Undo ``encode``. Tuples come back as lists, and dataclasses as dicts."""
-    match value:
-        case {"array": str(name)} if len(value) == 1:
-            return frozen(arrays[name])
-        case {"by_edge_type": list(items)} if len(value) == 1:
-            return {k if isinstance(k, str) else EdgeType(*k): decode(v, arrays) for k, v in items}
-        case {"fields": dict(items)} if len(value) == 1:
-            return {key: decode(item, arrays) for key, item in items.items()}
-        case dict():
-            return {key: decode(item, arrays) for key, item in value.items()}
-        case list():
-            return [decode(item, arrays) for item in value]
-    return value
-
-
-def request_from(saved: Mapping[str, Any]) -> Request:
-    """Rebuild a decoded request. A field that the file lacks stays unknown."""
-    typed: dict[str, Any] = {
-        "convention": convention(saved["convention"]),
-        "edge_types": tuple(EdgeType(*t) for t in saved["edge_types"]),
-        "fanouts": tuple(saved["fanouts"]),
-        "reverses": {t: EdgeType(*back) for t, back in saved.get("reverses", {}).items()},
-    }
-    for name in ("targets", "negatives", "exclude", "held_out"):
-        typed[name] = {t: (src, dst) for t, (src, dst) in saved.get(name, {}).items()}
-    return Request(**{**saved, **typed, **_findings(saved)})
-
-
-def batch_from(saved: Mapping[str, Any]) -> Batch:
-    typed = {
-        "nodes": {node_type: NodeTable(**table) for node_type, table in saved["nodes"].items()},
-        "hops": tuple({t: Rows(**rows) for t, rows in hop.items()} for hop in saved["hops"]),
-        "met": tuple(saved.get("met", ())),
-        "tensors": tuple(TensorVerdict(**t | _findings(t)) for t in saved.get("tensors", ())),
-    }
-    return Batch(**{**saved, **typed, **_findings(saved)})
-
-
-def _findings(saved: Mapping[str, Any]) -> dict[str, Any]:
-    return {n: tuple(map(Diagnostic.from_dict, saved[n])) for n in _FINDINGS if n in saved}
-
-
 MANIFEST, CHECKSUM = "workbench_sample", "checksum"
 VERSION = 3
 
@@ -214,7 +146,7 @@ def _rebuild(saved: dict[str, Any], given: Graph | None) -> Sample:
         raise refusal(
             "graph-changed", "This sample was drawn from another graph.", argument="graph"
         )
-    request = request_from(saved["request"])
+    request = _request_from(saved["request"])
     if saved["version"] < 3 and saved["backend"] and request.q != 1:
         request = replace(request, q_direction="forward")
     graph = _edgeless(saved, request) if given is None else given.astype(saved["id_dtype"])
@@ -226,7 +158,7 @@ def _rebuild(saved: dict[str, Any], given: Graph | None) -> Sample:
     scope = {name: saved[name] for name in ("checked", "unchecked", "subjects") if name in saved}
     report = Report(findings, **scope)
     backend = None if given is None else saved["backend"]
-    batch = batch_from(saved["batch"])
+    batch = _batch_from(saved["batch"])
     return Sample(graph, request, batch, report, backend, Links(links) if links else None)
 
 
@@ -244,3 +176,74 @@ def _edgeless(saved: dict[str, Any], request: Request) -> Graph:
         EdgeSet(t, (nodes[t.src].count, nodes[t.dst].count), none, none) for t in request.edge_types
     ]
     return Graph(nodes.values(), edges, as_id_dtype(saved["id_dtype"]))
+
+
+# Requests, batches and findings as JSON
+
+
+_MARKS = ({"array"}, {"by_edge_type"}, {"fields"})
+_FINDINGS = ("flaws", "symptoms", "notes", "findings")
+
+
+def encode(value: Any, arrays: dict[str, Any]) -> Any:
+    """Return a value that ``json.dumps`` takes. Its arrays are added to ``arrays``."""
+    if isinstance(value, np.ndarray):
+        arrays[name := f"a{len(arrays)}"] = value
+        return {"array": name}
+    if isinstance(value, Convention):
+        return value.name
+    if is_dataclass(value):
+        value = {
+            field.name: getattr(value, field.name)
+            for field in fields(value)
+            if field.metadata != UNSAVED
+        }
+    if isinstance(value, Mapping):
+        if any(isinstance(key, tuple) for key in value):
+            return {"by_edge_type": [[key, encode(item, arrays)] for key, item in value.items()]}
+        encoded = {key: encode(item, arrays) for key, item in value.items()}
+        return {"fields": encoded} if set(value) in _MARKS else encoded
+    return [encode(item, arrays) for item in value] if isinstance(value, list | tuple) else value
+
+
+def decode(value: Any, arrays: Mapping[str, Array]) -> Any:
+    """Undo ``encode``. Tuples come back as lists, and dataclasses as dicts."""
+    match value:
+        case {"array": str(name)} if len(value) == 1:
+            return frozen(arrays[name])
+        case {"by_edge_type": list(items)} if len(value) == 1:
+            return {k if isinstance(k, str) else EdgeType(*k): decode(v, arrays) for k, v in items}
+        case {"fields": dict(items)} if len(value) == 1:
+            return {key: decode(item, arrays) for key, item in items.items()}
+        case dict():
+            return {key: decode(item, arrays) for key, item in value.items()}
+        case list():
+            return [decode(item, arrays) for item in value]
+    return value
+
+
+def _request_from(saved: Mapping[str, Any]) -> Request:
+    """Rebuild a decoded request. A field that the file lacks stays unknown."""
+    typed: dict[str, Any] = {
+        "convention": convention(saved["convention"]),
+        "edge_types": tuple(EdgeType(*t) for t in saved["edge_types"]),
+        "fanouts": tuple(saved["fanouts"]),
+        "reverses": {t: EdgeType(*back) for t, back in saved.get("reverses", {}).items()},
+    }
+    for name in ("targets", "negatives", "exclude", "held_out"):
+        typed[name] = {t: (src, dst) for t, (src, dst) in saved.get(name, {}).items()}
+    return Request(**{**saved, **typed, **_findings(saved)})
+
+
+def _batch_from(saved: Mapping[str, Any]) -> Batch:
+    typed = {
+        "nodes": {node_type: NodeTable(**table) for node_type, table in saved["nodes"].items()},
+        "hops": tuple({t: Rows(**rows) for t, rows in hop.items()} for hop in saved["hops"]),
+        "met": tuple(saved.get("met", ())),
+        "tensors": tuple(TensorVerdict(**t | _findings(t)) for t in saved.get("tensors", ())),
+    }
+    return Batch(**{**saved, **typed, **_findings(saved)})
+
+
+def _findings(saved: Mapping[str, Any]) -> dict[str, Any]:
+    return {n: tuple(map(Diagnostic.from_dict, saved[n])) for n in _FINDINGS if n in saved}

@@ -1,4 +1,7 @@
-"""The ``Sample`` class."""
+"""What a draw returns: a ``Sample``, its hops, and their blocks.
+
+Every table is derived from the one batch on first use, so none can disagree.
+"""
 
 from __future__ import annotations
 
@@ -23,212 +26,6 @@ from workbench.graph.ids import EdgeType, EdgeTypeName, on_host, pick_edge_type,
 if TYPE_CHECKING:
     from workbench.engine.links import Links
     from workbench.engine.walks import Walked
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Block:
-    """A hop as a layer reads it: messages flow from ``src_nodes`` to ``dst_nodes``.
-
-    Row ``r`` is ``dst_nodes[r]``, with neighbors ``src_nodes[indices[indptr[r]:indptr[r + 1]]]``.
-    Local ids are positions in the sample's node list; ``src_nodes`` is the part met so far.
-    """
-
-    src_nodes: Array
-    dst_nodes: Array
-    dst_indices: Array
-    """The local ids of ``dst_nodes``: ``0..rows-1`` where a hop expands every node so far."""
-    indptr: Array
-    indices: Array
-
-    def __repr__(self) -> str:
-        nodes = f"{len(self.src_nodes):,} -> {plural(len(self.dst_nodes), 'node')}"
-        return f"Block({nodes}, {plural(len(self.indices), 'edge')})"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Hop:
-    """One hop, counted from the seeds. On a typed graph, ``hop[edge_type]`` is one type's part."""
-
-    graph: Graph
-    request: Request
-    batch: Batch
-    number: int
-    """The position in ``sample.hops``."""
-    edge_types: tuple[EdgeType, ...]
-
-    def __getitem__(self, edge_type: EdgeTypeName) -> Hop:
-        return self._parts[pick_edge_type(edge_type, self.edge_types)]
-
-    def __iter__(self) -> Iterator[EdgeType]:
-        return iter(self.edge_types)
-
-    @cached_property
-    def _parts(self) -> dict[EdgeType, Hop]:
-        shared = self.graph, self.request, self.batch, self.number
-        return {edge_type: Hop(*shared, (edge_type,)) for edge_type in self.edge_types}
-
-    @cached_property
-    def edge_type(self) -> EdgeType:
-        return pick_edge_type(None, self.edge_types)
-
-    @property
-    def rows(self) -> Rows:
-        """The hop as the batch stores it, in local ids."""
-        return self.batch.hops[self.number][self.edge_type]
-
-    @property
-    def fanout(self) -> int | None:
-        """The fanout asked for; None where a framework's batch does not say."""
-        return self.request.fanout(self.number, self.edge_type)
-
-    @property
-    def num_edges(self) -> int:
-        return sum(len(self.batch.hops[self.number][t].neighbors) for t in self.edge_types)
-
-    # Flat
-
-    @cached_property
-    def frontier(self) -> Array:
-        """The nodes expanded, one per row."""
-        return self._ids(self.batch.nodes[self._ends[0]].ids[self.rows.frontier])
-
-    @cached_property
-    def roots(self) -> Array | None:
-        """With ``seed_times``, the position of the seed that each row descends from."""
-        roots = self.batch.nodes[self._ends[0]].roots
-        return None if roots is None else frozen(roots[self.rows.frontier])
-
-    @property
-    def src(self) -> Array:
-        return self._oriented(self._centers, self._neighbors)[0]
-
-    @property
-    def dst(self) -> Array:
-        return self._oriented(self._centers, self._neighbors)[1]
-
-    @cached_property
-    def edge_ids(self) -> Array | None:
-        """Each edge's position in ``graph.edges()``; None where a framework's batch has none."""
-        return None if self.rows.edge_ids is None else self._ids(self.rows.edge_ids)
-
-    @cached_property
-    def edge_scales(self) -> Array | None:
-        """A factor for each edge, such that a row's sum is an unbiased mean of all its neighbors.
-
-        Uniform rows, ``labor`` and ``ladies`` have them. For any other draw this is None.
-        """
-        scales = late("engine.schemes:edge_scales")(self)
-        return None if scales is None else frozen(scales)
-
-    @cached_property
-    def block(self) -> Block:
-        rows, node_type = self.rows, self._ends[1]
-        met = self.batch.nodes[node_type].ids[: self.batch.known_after(self.number, node_type)]
-        local = map(self._ids, (rows.frontier, rows.indptr, rows.neighbors))
-        return Block(self._ids(met), self.frontier, *local)
-
-    # Sparse and dense
-
-    @cached_property
-    def sparse_nodes(self) -> SparseNodes:
-        return SparseNodes(self.graph, self._ends[1], self._neighbors, self._real, self._counts)
-
-    @cached_property
-    def sparse_edges(self) -> SparseEdges:
-        ids = self.src, self.dst, self._edge_ids_or_unknown
-        return SparseEdges(self.graph, self.edge_type, *ids, self._real, self._counts)
-
-    @cached_property
-    def nodes(self) -> Nodes:
-        """The neighbors as a ``(rows, fanout)`` table, padded by the convention's rule."""
-        mask = dense_mask(self._counts, self.width)
-        return Nodes(self.graph, self._ends[1], self._dense(self._neighbors, self.default_id), mask)
-
-    @cached_property
-    def edges(self) -> Edges:
-        """The edges as a ``(rows, fanout)`` table. A row's own node stands in its padding too."""
-        neighbors = self.nodes
-        centers = np.broadcast_to(self.frontier[:, None], neighbors.shape)
-        src, dst = self._oriented(centers, neighbors.ids)
-        edge_ids = self._dense(self._edge_ids_or_unknown, -1)
-        return Edges(self.graph, self.edge_type, src, dst, edge_ids, neighbors.mask)
-
-    @cached_property
-    def width(self) -> int:
-        """The columns of the dense table: the fanout, or the longest row if that is longer."""
-        is_of_a_row = self.request.scheme not in (INDUCED, LADIES)
-        return max(int(self._counts.max(initial=0)), (self.fanout or 0) * is_of_a_row)
-
-    @property
-    def cycles(self) -> bool:
-        """Whether a short dense row repeats its neighbors."""
-        return self._padded and self.request.convention.cycles
-
-    @property
-    def default_id(self) -> int:
-        """The id in a dense cell that holds no neighbor."""
-        return self.request.convention.default_id if self._padded else -1
-
-    @property
-    def _padded(self) -> bool:
-        return self.fanout is None or self.request.pads(self.fanout)
-
-    def _dense(self, values: Array, default: int) -> Array:
-        return frozen(fill(values, self.rows.indptr, self.width, self.cycles, default))
-
-    # Parts
-
-    @property
-    def _ends(self) -> tuple[str, str]:
-        return self.edge_type.ends(self.batch.direction)
-
-    @cached_property
-    def _counts(self) -> Array:
-        return self._ids(np.diff(self.rows.indptr))
-
-    @cached_property
-    def _centers(self) -> Array:
-        return frozen(np.repeat(self.frontier, self._counts))
-
-    @cached_property
-    def _neighbors(self) -> Array:
-        return self._ids(self.batch.nodes[self._ends[1]].ids[self.rows.neighbors])
-
-    @property
-    def _real(self) -> Array:
-        return frozen(np.ones(self.num_edges, dtype=bool))
-
-    @property
-    def _edge_ids_or_unknown(self) -> Array:
-        return self._ids(np.full(self.num_edges, -1)) if self.edge_ids is None else self.edge_ids
-
-    def _oriented(self, centers: Array, neighbors: Array) -> tuple[Array, Array]:
-        return (neighbors, centers) if self.batch.direction == "in" else (centers, neighbors)
-
-    def _ids(self, values: Array) -> Array:
-        return shown_ids(values, self.graph)
-
-    def __repr__(self) -> str:
-        drawn = self.batch.hops[self.number]
-        rows = plural(sum(len(drawn[t].frontier) for t in self.edge_types), "row")
-        types = f", {len(self.edge_types)} edge types" if len(self.edge_types) > 1 else ""
-        return f"Hop {self.number + 1}: {rows}, {plural(self.num_edges, 'edge')}{types}"
-
-    def _repr_html_(self) -> str:
-        return late("views.html:hop_html")(self)
-
-
-def shown_ids(values: Array, graph: Graph) -> Array:
-    """Return ids in the graph's dtype, or in int64 where that cannot hold them.
-
-    Draws with replacement can outnumber an int8 graph's edges; their row pointers must not wrap.
-    """
-    if values.itemsize <= graph.id_dtype.itemsize:
-        return frozen(values, graph.id_dtype)
-    limits = np.iinfo(graph.id_dtype)
-    fits = limits.min <= int(values.min(initial=0)) and int(values.max(initial=0)) <= limits.max
-    return frozen(values, graph.id_dtype if fits else np.int64)
-
 
 _HOPS_LISTED = 8
 
@@ -354,7 +151,7 @@ class Sample(ReadOnlyFields):
     def __repr__(self) -> str:
         seeds = plural(sum(table.num_seeds for table in self.batch.nodes.values()), "seed")
         size = f"{plural(self.num_nodes, 'node')}, {plural(self.num_edges, 'edge')}"
-        scheme = f" ({self.scheme})" * (self.scheme in SCHEMES[1:])
+        scheme = f" ({self.scheme})" if self.scheme in SCHEMES[1:] else ""
         lines = [f"Sample like {self.like}{scheme}: {seeds}, {size}"]
         lines += [f"  {hop}" for hop in self.hops[:_HOPS_LISTED]]
         if len(self.hops) > _HOPS_LISTED:
@@ -363,3 +160,208 @@ class Sample(ReadOnlyFields):
 
     def _repr_mimebundle_(self, **_: Any) -> Any:
         return late("views.viewer:display_bundle")(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Hop:
+    """One hop, counted from the seeds. On a typed graph, ``hop[edge_type]`` is one type's part."""
+
+    graph: Graph
+    request: Request
+    batch: Batch
+    number: int
+    """The position in ``sample.hops``."""
+    edge_types: tuple[EdgeType, ...]
+
+    def __getitem__(self, edge_type: EdgeTypeName) -> Hop:
+        return self._parts[pick_edge_type(edge_type, self.edge_types)]
+
+    def __iter__(self) -> Iterator[EdgeType]:
+        return iter(self.edge_types)
+
+    @cached_property
+    def _parts(self) -> dict[EdgeType, Hop]:
+        shared = self.graph, self.request, self.batch, self.number
+        return {edge_type: Hop(*shared, (edge_type,)) for edge_type in self.edge_types}
+
+    @cached_property
+    def edge_type(self) -> EdgeType:
+        return pick_edge_type(None, self.edge_types)
+
+    @property
+    def rows(self) -> Rows:
+        """The hop as the batch stores it, in local ids."""
+        return self.batch.hops[self.number][self.edge_type]
+
+    @property
+    def fanout(self) -> int | None:
+        """The fanout asked for; None where a framework's batch does not say."""
+        return self.request.fanout(self.number, self.edge_type)
+
+    @property
+    def num_edges(self) -> int:
+        return sum(len(self.batch.hops[self.number][t].neighbors) for t in self.edge_types)
+
+    # Flat
+
+    @cached_property
+    def frontier(self) -> Array:
+        """The nodes expanded, one per row."""
+        return self._ids(self.batch.nodes[self._ends[0]].ids[self.rows.frontier])
+
+    @cached_property
+    def roots(self) -> Array | None:
+        """With ``seed_times``, the position of the seed that each row descends from."""
+        roots = self.batch.nodes[self._ends[0]].roots
+        return None if roots is None else frozen(roots[self.rows.frontier])
+
+    @property
+    def src(self) -> Array:
+        return self._oriented(self._centers, self._neighbors)[0]
+
+    @property
+    def dst(self) -> Array:
+        return self._oriented(self._centers, self._neighbors)[1]
+
+    @cached_property
+    def edge_ids(self) -> Array | None:
+        """Each edge's position in ``graph.edges()``; None where a framework's batch has none."""
+        return None if self.rows.edge_ids is None else self._ids(self.rows.edge_ids)
+
+    @cached_property
+    def edge_scales(self) -> Array | None:
+        """A factor for each edge, such that a row's sum is an unbiased mean of all its neighbors.
+
+        Uniform rows, ``labor`` and ``ladies`` have them. For any other draw this is None.
+        """
+        scales = late("engine.schemes:edge_scales")(self)
+        return None if scales is None else frozen(scales)
+
+    @cached_property
+    def block(self) -> Block:
+        rows, node_type = self.rows, self._ends[1]
+        met = self.batch.nodes[node_type].ids[: self.batch.known_after(self.number, node_type)]
+        local = map(self._ids, (rows.frontier, rows.indptr, rows.neighbors))
+        return Block(self._ids(met), self.frontier, *local)
+
+    # Sparse and dense
+
+    @cached_property
+    def sparse_nodes(self) -> SparseNodes:
+        return SparseNodes(self.graph, self._ends[1], self._neighbors, self._real, self._counts)
+
+    @cached_property
+    def sparse_edges(self) -> SparseEdges:
+        ids = self.src, self.dst, self._edge_ids_or_unknown
+        return SparseEdges(self.graph, self.edge_type, *ids, self._real, self._counts)
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        """The neighbors as a ``(rows, fanout)`` table, padded by the convention's rule."""
+        mask = dense_mask(self._counts, self.width)
+        return Nodes(self.graph, self._ends[1], self._dense(self._neighbors, self.default_id), mask)
+
+    @cached_property
+    def edges(self) -> Edges:
+        """The edges as a ``(rows, fanout)`` table. A row's own node stands in its padding too."""
+        neighbors = self.nodes
+        centers = np.broadcast_to(self.frontier[:, None], neighbors.shape)
+        src, dst = self._oriented(centers, neighbors.ids)
+        edge_ids = self._dense(self._edge_ids_or_unknown, -1)
+        return Edges(self.graph, self.edge_type, src, dst, edge_ids, neighbors.mask)
+
+    @cached_property
+    def width(self) -> int:
+        """The columns of the dense table: the fanout, or the longest row if that is longer."""
+        fanout = None if self.request.scheme in (INDUCED, LADIES) else self.fanout  # not a row's
+        return max(int(self._counts.max(initial=0)), fanout or 0)
+
+    @property
+    def cycles(self) -> bool:
+        """Whether a short dense row repeats its neighbors."""
+        return self._padded and self.request.convention.cycles
+
+    @property
+    def default_id(self) -> int:
+        """The id in a dense cell that holds no neighbor."""
+        return self.request.convention.default_id if self._padded else -1
+
+    @property
+    def _padded(self) -> bool:
+        return self.fanout is None or self.request.pads(self.fanout)
+
+    def _dense(self, values: Array, default: int) -> Array:
+        return frozen(fill(values, self.rows.indptr, self.width, self.cycles, default))
+
+    # Parts
+
+    @property
+    def _ends(self) -> tuple[str, str]:
+        return self.edge_type.ends(self.batch.direction)
+
+    @cached_property
+    def _counts(self) -> Array:
+        return self._ids(np.diff(self.rows.indptr))
+
+    @cached_property
+    def _centers(self) -> Array:
+        return frozen(np.repeat(self.frontier, self._counts))
+
+    @cached_property
+    def _neighbors(self) -> Array:
+        return self._ids(self.batch.nodes[self._ends[1]].ids[self.rows.neighbors])
+
+    @property
+    def _real(self) -> Array:
+        return frozen(np.ones(self.num_edges, dtype=bool))
+
+    @property
+    def _edge_ids_or_unknown(self) -> Array:
+        return self._ids(np.full(self.num_edges, -1)) if self.edge_ids is None else self.edge_ids
+
+    def _oriented(self, centers: Array, neighbors: Array) -> tuple[Array, Array]:
+        return (neighbors, centers) if self.batch.direction == "in" else (centers, neighbors)
+
+    def _ids(self, values: Array) -> Array:
+        return shown_ids(values, self.graph)
+
+    def __repr__(self) -> str:
+        drawn = self.batch.hops[self.number]
+        rows = plural(sum(len(drawn[t].frontier) for t in self.edge_types), "row")
+        types = f", {len(self.edge_types)} edge types" if len(self.edge_types) > 1 else ""
+        return f"Hop {self.number + 1}: {rows}, {plural(self.num_edges, 'edge')}{types}"
+
+    def _repr_html_(self) -> str:
+        return late("views.html:hop_html")(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Block:
+    """A hop as a layer reads it: messages flow from ``src_nodes`` to ``dst_nodes``.
+
+    Row ``r`` is ``dst_nodes[r]``, with neighbors ``src_nodes[indices[indptr[r]:indptr[r + 1]]]``.
+    Local ids are positions in the sample's node list; ``src_nodes`` is the part met so far.
+    """
+
+    src_nodes: Array
+    dst_nodes: Array
+    dst_indices: Array
+    """The local ids of ``dst_nodes``: ``0..rows-1`` where a hop expands every node so far."""
+    indptr: Array
+    indices: Array
+
+    def __repr__(self) -> str:
+        nodes = f"{len(self.src_nodes):,} -> {plural(len(self.dst_nodes), 'node')}"
+        return f"Block({nodes}, {plural(len(self.indices), 'edge')})"
+
+
+def shown_ids(values: Array, graph: Graph) -> Array:
+    """Return ids in the graph's dtype, or in int64 where that cannot hold them.
+
+    Draws with replacement can outnumber an int8 graph's edges; their row pointers must not wrap.
+    """
+    if values.itemsize <= graph.id_dtype.itemsize:
+        return frozen(values, graph.id_dtype)
+    limits = np.iinfo(graph.id_dtype)
+    fits = limits.min <= int(values.min(initial=0)) and int(values.max(initial=0)) <= limits.max
+    return frozen(values, graph.id_dtype if fits else np.int64)

@@ -1,7 +1,10 @@
-"""The ways to draw other than a fanout for each row. ``table`` lists them."""
+"""The schemes that the engine draws, which ``BY_NAME`` lists at the end, and what each takes.
+
+Rows are drawn by ``hop_loop``, and walks by ``walks``. The three here look at all of a hop's
+eligible edges, and keep some of them.
+"""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +12,7 @@ import numpy as np
 from workbench.engine.backends.arrays import ArrayBackend, Numbering, race_keys, require_hop_fits
 from workbench.engine.backends.dispatch import NUMPY
 from workbench.engine.batch import Batch, NodeTable, Rows
-from workbench.engine.hop_loop import Frontiers, Pool, draw
+from workbench.engine.hop_loop import Centers, Pool, draw
 from workbench.engine.replay import EXACT_UP_TO, Odds, race_chances
 from workbench.engine.request import ALL, INDUCED, LABOR, LADIES, ROWS, WALKS, Request
 from workbench.engine.samples import Hop
@@ -21,7 +24,7 @@ from workbench.graph.ids import EdgeType
 from workbench.graph.randomness import Purpose, stream, uniform
 
 
-class Offer(NamedTuple):
+class _Offer(NamedTuple):
     """Every eligible edge of one hop along one edge type, row after row."""
 
     request: Request
@@ -38,11 +41,15 @@ class Offer(NamedTuple):
     def fanout(self) -> int:
         return self.request.hops[self.hop][self.edge_type]
 
+    @property
+    def far(self) -> str:
+        """The neighbors' node type."""
+        return self.edge_type.ends(self.request.direction)[1]
+
     def rolls(self, nodes: Array) -> Array:
         """Return each node's one random number in this hop. All rows and edge types share it."""
         types = sorted({end for t in self.request.edge_types for end in (t.src, t.dst)})
-        kind = types.index(self.edge_type.ends(self.request.direction)[1])
-        key = stream(self.request.random_state, Purpose.LAYER, self.hop, kind)
+        key = stream(self.request.random_state, Purpose.LAYER, self.hop, types.index(self.far))
         return uniform(key, nodes, np.zeros(1, np.int64))
 
     def place_of(self, row: int, edge_id: int) -> int | None:
@@ -50,40 +57,79 @@ class Offer(NamedTuple):
         return int(found[0]) if len(found) else None
 
 
-def offer_to(pool: Pool, hop: int, nodes: Array, roots: Array | None) -> Offer:
+def _offer_to(pool: Pool, hop: int, nodes: Array, roots: Array | None) -> _Offer:
     eligible = pool.filter.eligible(nodes.astype(np.int64), roots)
     require_hop_fits(int(eligible.counts.sum()))
     rows, positions = cells(pointers(eligible.counts))
     slots, index = eligible.slots(rows, positions), eligible.index
     edges = rows, index.neighbors[slots].astype(np.int64), index.edge_ids[slots].astype(np.int64)
     inherited = None if roots is None else roots[rows]
-    return Offer(pool.request, hop, pool.edges.type, eligible.counts, *edges, inherited)
+    return _Offer(pool.request, hop, pool.edges.type, eligible.counts, *edges, inherited)
 
 
-def offer_of(hop: Hop) -> Offer:
+def _offer_of(hop: Hop) -> _Offer:
     """Return again what a hop chose from."""
     pool = Pool((hop.graph.edge_sets[hop.edge_type],), hop.request, NUMPY)
-    return offer_to(pool, hop.number, hop.frontier, hop.roots)
+    return _offer_to(pool, hop.number, hop.frontier, hop.roots)
 
 
-def draw_thinned(graph: Graph, request: Request, keep: Callable[[Offer], Array]) -> Batch:
+def _draw_thinned(graph: Graph, request: Request, keep: Callable[[_Offer], Array]) -> Batch:
     """Run the engine's hop loop, with ``keep`` marking the edges that each hop takes."""
 
     def expand(
-        pool: Pool, hop: int, frontiers: Frontiers, tables: Mapping[str, Numbering]
+        pool: Pool, hop: int, centers: Centers, tables: Mapping[str, Numbering]
     ) -> dict[EdgeType, Rows]:
-        near, far = pool.edges.type.ends(request.direction)
-        centers = tables[near]
-        frontier = np.arange(len(centers))[frontiers[near]]
-        roots = None if centers.roots is None else centers.roots[frontier]
-        offer = offer_to(pool, hop, centers.ids[frontier], roots)
-        kept = keep(offer)
-        indptr = pointers(np.bincount(offer.rows[kept], minlength=len(frontier)))
+        offer = _offer_to(pool, hop, centers.ids, centers.roots)
+        kept, table = keep(offer), tables[offer.far]
+        indptr = pointers(np.bincount(offer.rows[kept], minlength=len(centers.ids)))
         inherited = None if offer.roots is None else offer.roots[kept]
-        neighbors = tables[far].add(offer.neighbors[kept], inherited)
-        return {pool.edges.type: Rows(frontier, indptr, neighbors, offer.edge_ids[kept])}
+        neighbors = table.add(offer.neighbors[kept], inherited)
+        return {offer.edge_type: Rows(centers.local_ids, indptr, neighbors, offer.edge_ids[kept])}
 
     return draw(graph, request, NUMPY, expand)
+
+
+# Induced subgraphs: every eligible edge among some nodes
+
+
+def _draw_induced(graph: Graph, request: Request, backend: ArrayBackend) -> Batch:
+    """The nodes are drawn in rows, as in ShaDow, or given. The subgraph is then listed outward from
+    the seeds, each node once. So it has one hop more than fanouts: that of the farthest nodes.
+    """
+    members = draw(graph, request.but(scheme=ROWS), backend).nodes
+    every_edge = dict.fromkeys(graph.edge_types, ALL)
+    fanouts = (every_edge,) * (len(request.fanouts) + 1)
+    return _draw_thinned(
+        graph,
+        request.but(fanouts=fanouts),
+        lambda offer: holds(members[offer.far], offer.neighbors, offer.roots),
+    )
+
+
+def holds(table: NodeTable, nodes: Array, roots: Array | None) -> Array:
+    """Whether the table has each node; where seeds have their own copies, under that root."""
+    if table.roots is None or roots is None:
+        return np.isin(nodes, table.ids)
+    return np.isin(pair_keys(roots, nodes, 2**32), pair_keys(table.roots, table.ids, 2**32))
+
+
+def _induced_odds(hop: Hop, row: int) -> Odds:
+    return Odds(
+        "as a row takes every edge within the subgraph",
+        lambda _: None,
+        lambda _: "Its node is not in the subgraph.",
+    )
+
+
+# LABOR-0 (Balin and Çatalyürek, 2023): rows share one random number for each neighbor
+
+
+def _labor_keeps(offer: _Offer) -> Array:
+    """A row with ``d`` eligible edges takes those whose neighbor rolled at most ``fanout / d``.
+
+    It gets its fanout on average, and since rows favor the same neighbors, a layer has fewer nodes.
+    """
+    return offer.rolls(offer.neighbors) <= row_chances(offer.counts, offer.fanout)[offer.rows]
 
 
 def row_chances(counts: Array, fanout: int) -> Array:
@@ -91,18 +137,14 @@ def row_chances(counts: Array, fanout: int) -> Array:
     return np.ones(len(counts)) if fanout == ALL else (fanout / counts.clip(1)).clip(max=1)
 
 
-def _labor_keeps(offer: Offer) -> Array:
-    return offer.rolls(offer.neighbors) <= row_chances(offer.counts, offer.fanout)[offer.rows]
-
-
 def _labor_scales(hop: Hop) -> Array | None:
-    offer, taken = offer_of(hop), np.diff(hop.rows.indptr)
+    offer, taken = _offer_of(hop), np.diff(hop.rows.indptr)
     expected = np.repeat(offer.counts * row_chances(offer.counts, offer.fanout), taken)
     return 1 / expected if expected.all() else None
 
 
 def _labor_odds(hop: Hop, row: int) -> Odds:
-    offer = offer_of(hop)
+    offer = _offer_of(hop)
     chance = float(row_chances(offer.counts, offer.fanout)[row])
     limit = f"{offer.fanout}/{offer.counts[row]}" if chance < 1 else "1"
 
@@ -117,8 +159,16 @@ def _labor_odds(hop: Hop, row: int) -> Odds:
     )
 
 
-class LayerRace(NamedTuple):
-    """The race among the nodes that a hop's rows can reach."""
+# LADIES (Zou et al., 2019): a budget of nodes for each layer, drawn by importance
+
+
+class _LayerRace(NamedTuple):
+    """The race among the nodes that a hop's rows can reach. Every edge to a winner is taken.
+
+    A node's importance is the squared norm of its column in the rows' mean-aggregation matrix.
+    The authors' code also adds self-loops, puts the seeds in every layer, expands only the last,
+    and makes each row's scales sum to 1. Here edges are the graph's own, and scales are unbiased.
+    """
 
     node_of: Array
     """For each edge on offer, its node's place in the arrays below."""
@@ -128,8 +178,13 @@ class LayerRace(NamedTuple):
     cut_off: float
     """The time of the first node that came too late."""
 
+    @property
+    def kept(self) -> Array:
+        """For each edge on offer, whether its node is in the layer."""
+        return self.ranks[self.node_of] < self.budget
 
-def run_race(offer: Offer) -> LayerRace:
+
+def _run_race(offer: _Offer) -> _LayerRace:
     nodes, node_of = np.unique(offer.neighbors, return_inverse=True)
     keys = pair_keys(offer.rows, node_of, len(nodes))
     _, firsts, parallel = np.unique(keys, return_index=True, return_counts=True)
@@ -141,12 +196,7 @@ def run_race(offer: Offer) -> LayerRace:
     order = np.argsort(times, kind="stable")
     budget = len(nodes) if offer.fanout == ALL else min(offer.fanout, len(nodes))
     cut_off = times[order[budget]] if budget < len(nodes) else np.inf
-    return LayerRace(node_of, shares, np.argsort(order), budget, cut_off)
-
-
-def _ladies_keeps(offer: Offer) -> Array:
-    layer = run_race(offer)
-    return layer.ranks[layer.node_of] < layer.budget
+    return _LayerRace(node_of, shares, np.argsort(order), budget, cut_off)
 
 
 def _ladies_scales(hop: Hop) -> Array | None:
@@ -154,8 +204,8 @@ def _ladies_scales(hop: Hop) -> Array | None:
 
     The race is run again, so a layer that the engine did not draw has no scales.
     """
-    layer = run_race(offer := offer_of(hop))
-    kept = layer.ranks[layer.node_of] < layer.budget
+    layer = _run_race(offer := _offer_of(hop))
+    kept = layer.kept
     if hop.edge_ids is None or not np.array_equal(offer.edge_ids[kept], hop.edge_ids):
         return None
     chances = -np.expm1(-layer.shares[layer.node_of[kept]] * layer.cut_off)
@@ -163,7 +213,7 @@ def _ladies_scales(hop: Hop) -> Array | None:
 
 
 def _ladies_odds(hop: Hop, row: int) -> Odds:
-    layer = run_race(offer := offer_of(hop))
+    layer = _run_race(offer := _offer_of(hop))
     count = len(layer.shares)
 
     def chance(edge_id: int) -> float | None:
@@ -185,38 +235,14 @@ def _ladies_odds(hop: Hop, row: int) -> Odds:
     return Odds(summary, chance, why_not, layer.budget > EXACT_UP_TO)
 
 
-def draw_induced(graph: Graph, request: Request, backend: ArrayBackend) -> Batch:
-    members = draw(graph, replace(request, scheme=ROWS), backend).nodes
-
-    def is_inside(offer: Offer) -> Array:
-        table = members[offer.edge_type.ends(request.direction)[1]]
-        return holds(table, offer.neighbors, offer.roots)
-
-    every_edge = dict.fromkeys(graph.edge_types, ALL)
-    fanouts = (every_edge,) * (len(request.fanouts) + 1)
-    return draw_thinned(graph, replace(request, fanouts=fanouts), is_inside)
-
-
-def holds(table: NodeTable, nodes: Array, roots: Array | None) -> Array:
-    """Whether the table has each node; where seeds have their own copies, under that root."""
-    if table.roots is None or roots is None:
-        return np.isin(nodes, table.ids)
-    return np.isin(pair_keys(roots, nodes, 2**32), pair_keys(table.roots, table.ids, 2**32))
-
-
-def _induced_odds(hop: Hop, row: int) -> Odds:
-    return Odds(
-        "as a row takes every edge within the subgraph",
-        lambda _: None,
-        lambda _: "Its node is not in the subgraph.",
-    )
+# The table
 
 
 class Scheme(NamedTuple):
     draw: Callable[[Graph, Request, ArrayBackend], Batch | Walked]
     backends: tuple[str, ...]
     odds: Callable[[Hop, int], Odds] | None = None
-    """None for rows, whose draws ``contest`` replays."""
+    """None for rows, whose draws ``replay`` replays."""
     edge_scales: Callable[[Hop], Array | None] = lambda _: None
 
 
@@ -227,15 +253,17 @@ def _row_scales(hop: Hop) -> Array | None:
 
 BY_NAME = {
     ROWS: Scheme(draw, ("numpy", "numba", "cupy"), edge_scales=_row_scales),
-    INDUCED: Scheme(draw_induced, ("numpy", "numba"), _induced_odds),
+    INDUCED: Scheme(_draw_induced, ("numpy", "numba"), _induced_odds),
     LABOR: Scheme(
-        lambda graph, request, _: draw_thinned(graph, request, _labor_keeps),
+        lambda graph, request, _: _draw_thinned(graph, request, _labor_keeps),
         ("numpy",),
         _labor_odds,
         _labor_scales,
     ),
     LADIES: Scheme(
-        lambda graph, request, _: draw_thinned(graph, request, _ladies_keeps),
+        lambda graph, request, _: _draw_thinned(
+            graph, request, lambda offer: _run_race(offer).kept
+        ),
         ("numpy",),
         _ladies_odds,
         _ladies_scales,
@@ -245,10 +273,12 @@ BY_NAME = {
 
 
 def edge_scales(hop: Hop) -> Array | None:
-    scheme, request = BY_NAME.get(hop.request.scheme), hop.request
-    is_known = request.scheme == ROWS or (hop.fanout is not None and not request.unknown_limit)
-    is_known &= request.scheme == ROWS or bool(hop.graph.num_edges) or not hop.num_edges
-    return scheme.edge_scales(hop) if scheme and is_known else None
+    """Return ``hop.edge_scales``. Any scheme but rows must know what the hop chose from."""
+    scheme = hop.request.scheme
+    lacks_edges = hop.num_edges and not hop.graph.num_edges  # a sample file, without its graph
+    if scheme != ROWS and (hop.fanout is None or hop.request.unknown_limit or lacks_edges):
+        return None
+    return BY_NAME[scheme].edge_scales(hop) if scheme in BY_NAME else None
 
 
 def require_drawable(graph: Graph, request: Request) -> None:

@@ -4,6 +4,8 @@ A step rolls for a restart, and then proposes edges until one passes a roll agai
 ``MOST_TRIES`` it weighs the whole row instead, so an extreme ``p`` or ``q`` cannot stall it.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,7 +14,7 @@ import numpy as np
 
 from workbench._forking import cached_property
 from workbench._late import late
-from workbench.engine.backends.arrays import TICKETS, ArrayBackend, Numbering
+from workbench.engine.backends.arrays import ArrayBackend, Numbering, sell_tickets
 from workbench.engine.batch import Batch, NodeTable, Rows
 from workbench.engine.replay import Odds
 from workbench.engine.request import Request
@@ -23,69 +25,16 @@ from workbench.graph.core import Graph
 from workbench.graph.ids import Direction, EdgeType, opposite
 from workbench.graph.randomness import Purpose, below, stream, uniform
 
-
-@dataclass(frozen=True, eq=False)
-class Walked:
-    """Stands for a ``Batch``, which costs more than the walks and so is made on first use."""
-
-    graph: Graph
-    request: Request
-    walks: Array
-    slots: Array
-
-    @cached_property
-    def _batch(self) -> Batch:
-        edges, moved = self.graph.edge_set(), self.slots >= 0
-        edge_ids = np.full(self.slots.shape, -1)
-        edge_ids[moved] = edges.index(self.request.direction).edge_ids[self.slots[moved]]
-        steps = [edges.type] * moved.shape[1]
-        return batch_of(self.graph, steps, self.request.direction, self.walks, moved, edge_ids)
-
-    @property
-    def nodes(self) -> Mapping[str, NodeTable]:
-        return self._batch.nodes
-
-    @property
-    def hops(self) -> tuple[Mapping[EdgeType, Rows], ...]:
-        return self._batch.hops
-
-    def map(self, convert: Callable[[Array], Array]) -> Batch:
-        return self._batch.map(convert)
-
-
-def batch_of(
-    graph: Graph,
-    steps: Sequence[EdgeType],
-    direction: Direction,
-    walks: Array,
-    moved: Array,
-    edge_ids: Array | None,
-) -> Batch:
-    """``moved`` marks the steps that follow an edge. The first node of every walk is a seed."""
-    types = np.array([steps[0].ends(direction)[0], *(t.ends(direction)[1] for t in steps)])
-    local_ids, nodes = np.full(walks.T.shape, -1), {}
-    local_ids[0] = np.arange(len(walks))
-    for node_type, node_set in graph.node_sets.items():
-        seeds = walks[: len(walks) * (node_type == types[0]), 0]
-        later = (walks.T >= 0) & (types == node_type)[:, None]
-        later[0] = False
-        table = Numbering(node_set.count, seeds, None)
-        local_ids[later] = table.add(walks.T[later], None)
-        nodes[node_type] = NodeTable(table.ids, len(seeds))
-
-    hops, met = [], []
-    known = {node_type: table.num_seeds for node_type, table in nodes.items()}
-    for step, edge_type in enumerate(steps):
-        alive, went, reached = walks[:, step] >= 0, moved[:, step], str(types[step + 1])
-        ids = None if edge_ids is None else edge_ids[went, step]
-        rows = Rows(local_ids[step, alive], pointers(went[alive]), local_ids[step + 1, went], ids)
-        known[reached] = max(known[reached], int(rows.neighbors.max(initial=-1)) + 1)
-        hops.append({edge_type: rows})
-        met.append(dict(known))
-    return Batch(nodes, tuple(hops), direction, tuple(met), walks)
-
-
 MOST_TRIES = 24
+
+
+def draw_walks(graph: Graph, request: Request, backend: ArrayBackend) -> Walked:
+    (seeds,), length = request.seeds.values(), len(request.fanouts)
+    require_memory(16 * len(seeds) * (length + 1), f"{len(seeds):,} walks of {length:,} steps")
+    keys = [stream(request.random_state, Purpose.WALK, step) for step in range(length)]
+    walk = late("engine.backends.cpu.backend:walk") if backend.name == "numba" else _walk
+    nodes, slots = walk(terrain_of(graph, request), seeds, keys, request.restart)
+    return Walked(graph, request, nodes, slots)
 
 
 class Terrain(NamedTuple):
@@ -107,13 +56,10 @@ def terrain_of(graph: Graph, request: Request) -> Terrain:
     index, scores, none = edges.index(way), request.scores(edges), frozen(np.empty(0, np.int64))
     indptr = index.indptr if index.listed is None else frozen(pointers(edges.degrees(way)))
 
-    def sell_tickets() -> Array:
+    def sell() -> Array:
         require_memory(40 * edges.count, f"Weighing {edges.count:,} edges")
         weights, rows = np.asarray(scores)[index.edge_ids].astype(float), cells(indptr)[0]
-        heaviest = np.zeros(len(indptr) - 1)
-        np.maximum.at(heaviest, rows, weights)
-        shares = weights / np.where(heaviest > 0, heaviest, 1)[rows]
-        return frozen(pointers(np.ceil(shares * TICKETS).astype(np.int64)))
+        return frozen(sell_tickets(weights, rows, len(indptr) - 1))
 
     def sort_pairs() -> tuple[Array, Array]:
         require_memory(24 * edges.count, f"Sorting {edges.count:,} edges")
@@ -122,21 +68,10 @@ def terrain_of(graph: Graph, request: Request) -> Terrain:
         return frozen(keys), frozen(pointers(edges.degrees(beside)))
 
     biases = min(request.p, 1, request.q) / np.array([request.p, 1, request.q])
-    sold = (
-        none if scores is None else edges.derived(("tickets", request.strategy, way), sell_tickets)
-    )
+    sold = none if scores is None else edges.derived(("tickets", request.strategy, way), sell)
     beside = opposite(way) if request.q_direction == "back" else way
     pairs = (none, none) if biases.min() == 1 else edges.derived(("pairs", beside), sort_pairs)
     return Terrain(indptr, index.neighbors, sold, *pairs, biases)
-
-
-def draw_walks(graph: Graph, request: Request, backend: ArrayBackend) -> Walked:
-    (seeds,), length = request.seeds.values(), len(request.fanouts)
-    require_memory(16 * len(seeds) * (length + 1), f"{len(seeds):,} walks of {length:,} steps")
-    keys = [stream(request.random_state, Purpose.WALK, step) for step in range(length)]
-    walk = late("engine.backends.cpu.backend:walk") if backend.name == "numba" else _walk
-    nodes, slots = walk(terrain_of(graph, request), seeds, keys, request.restart)
-    return Walked(graph, request, nodes, slots)
 
 
 def _walk(terrain: Terrain, seeds: Array, keys: list[int], restart: float) -> tuple[Array, Array]:
@@ -218,3 +153,67 @@ def walk_odds(hop: Hop, row: int) -> Odds:
         lambda edge_id: float(chances[edge_ids == edge_id].sum()),
         lambda _: instead,
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Walked:
+    """Walks as a ``Batch``: a hop for each step, with a row for each walk that has not ended.
+
+    That costs more than the walks, and so is made on first use.
+    """
+
+    graph: Graph
+    request: Request
+    walks: Array
+    slots: Array
+
+    @cached_property
+    def _batch(self) -> Batch:
+        edges, moved = self.graph.edge_set(), self.slots >= 0
+        edge_ids = np.full(self.slots.shape, -1)
+        edge_ids[moved] = edges.index(self.request.direction).edge_ids[self.slots[moved]]
+        steps = [edges.type] * moved.shape[1]
+        return batch_of(self.graph, steps, self.request.direction, self.walks, moved, edge_ids)
+
+    @property
+    def nodes(self) -> Mapping[str, NodeTable]:
+        return self._batch.nodes
+
+    @property
+    def hops(self) -> tuple[Mapping[EdgeType, Rows], ...]:
+        return self._batch.hops
+
+    def map(self, convert: Callable[[Array], Array]) -> Batch:
+        return self._batch.map(convert)
+
+
+def batch_of(
+    graph: Graph,
+    steps: Sequence[EdgeType],
+    direction: Direction,
+    walks: Array,
+    moved: Array,
+    edge_ids: Array | None,
+) -> Batch:
+    """``moved`` marks the steps that follow an edge. The first node of every walk is a seed."""
+    types = np.array([steps[0].ends(direction)[0], *(t.ends(direction)[1] for t in steps)])
+    local_ids, nodes = np.full(walks.T.shape, -1), {}
+    local_ids[0] = np.arange(len(walks))
+    for node_type, node_set in graph.node_sets.items():
+        seeds = walks[: len(walks) * (node_type == types[0]), 0]
+        later = (walks.T >= 0) & (types == node_type)[:, None]
+        later[0] = False
+        table = Numbering(node_set.count, seeds, None)
+        local_ids[later] = table.add(walks.T[later], None)
+        nodes[node_type] = NodeTable(table.ids, len(seeds))
+
+    hops, met = [], []
+    known = {node_type: table.num_seeds for node_type, table in nodes.items()}
+    for step, edge_type in enumerate(steps):
+        alive, went, reached = walks[:, step] >= 0, moved[:, step], str(types[step + 1])
+        ids = None if edge_ids is None else edge_ids[went, step]
+        rows = Rows(local_ids[step, alive], pointers(went[alive]), local_ids[step + 1, went], ids)
+        known[reached] = max(known[reached], int(rows.neighbors.max(initial=-1)) + 1)
+        hops.append({edge_type: rows})
+        met.append(dict(known))
+    return Batch(nodes, tuple(hops), direction, tuple(met), walks)

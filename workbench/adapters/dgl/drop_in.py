@@ -1,7 +1,6 @@
-"""DGL's sampler on the workbench's engine. Importing a module here imports DGL."""
+"""DGL's sampler on the workbench's engine. Importing this module imports DGL."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache, wraps
 from inspect import signature
 from itertools import chain
@@ -47,107 +46,110 @@ from workbench.graph.index import Index
 from workbench.graph.randomness import Purpose, stream
 from workbench.graph.sets import EdgeSet, EdgesFromGpu, NodeSet
 
-_UNCHECKED = (
-    {"node_count_check": False}
-    if "node_count_check" in signature(dgl.create_block).parameters
-    else {}
-)
-"""The engine's local ids are in range, and newer releases can be told so."""
 
+class NeighborSampler(dgl.dataloading.NeighborSampler):  # type: ignore[misc]
+    """DGL's ``NeighborSampler``, with its arguments and its blocks, on the workbench's engine.
 
-class GatheringColumn(Column):  # type: ignore[misc]
-    """When it is first read, it takes our gather, which is faster than torch's."""
+    Its random numbers come from torch's generator and the rank. ``fused`` changes nothing.
+    """
 
-    index: Any
-    storage: Any
+    _rank = 0
 
-    @property
-    def data(self) -> Any:
-        rows = self.index
-        if (
-            isinstance(rows, torch.Tensor)
-            and rows.is_cpu
-            and is_large_gather(self.storage, len(rows))
-        ):
-            self.storage, self.index = gather(self.storage, rows), None
-        return Column.data.fget(self)
+    @wraps(dgl.dataloading.NeighborSampler.__init__)  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._edges = Kept[tuple[Graph, Any]]()
+        self._weighted, self._request = Kept[Graph](), Kept[Request]()
+        _load_kernels(bool(self.replace), self.prob is not None)
 
-    @data.setter
-    def data(self, values: Any) -> None:
-        Column.data.fset(self, values)
-
-    def clone(self) -> "GatheringColumn":
-        return gathering(self)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        """A worker sends it on unread. One that has been read is saved as DGL's own."""
-        return (
-            object.__new__,
-            (GatheringColumn if self.storage is None else Column,),
-            self.__getstate__(),
-        )
-
-
-def gathering(column: Any) -> GatheringColumn:
-    parts = column.storage, column.scheme, column.index, column.device, column.deferred_dtype
-    return GatheringColumn(*parts)
-
-
-def blocks_of(g: Any, batch: Batch) -> list[Any]:
-    """Messages flow to the nodes that were expanded, so out-edges are turned around."""
-    dtype, device, step = g.idtype, g.device, 1 if batch.direction == "in" else -1
-
-    def nodes(counts: Mapping[str, int]) -> list[Any]:
-        """Each gets a copy of the ids, so that an edit of one changes no other."""
-        ids = {t: tensor_of(batch.nodes[t].ids[: counts[t]], dtype) for t in sorted(counts)}
-        return [_frame(g._node_frames[g.get_ntype_id(t)], ids[t].to(device), dgl.NID) for t in ids]
-
-    def columns(rows: Rows) -> tuple[Any, ...]:
-        """Without the last, DGL's kernels that read edge features find no edges."""
-        in_order = torch.arange(len(rows.neighbors), dtype=dtype, device=device)
-        return *(handed_over(a, dtype).to(device) for a in (rows.indptr, rows.neighbors)), in_order
-
-    blocks = []
-    seeds = {name: table.num_seeds for name, table in batch.nodes.items()}
-    for hop, sources, destinations in zip(batch.hops, batch.met, (seeds, *batch.met), strict=False):
-        own_types = dict(sorted((tuple(edge_type)[::step], edge_type) for edge_type in hop))
-        block = _block(
-            {t: columns(hop[own]) for t, own in own_types.items()}, sources, destinations
-        )
-        block._node_frames = nodes(sources) + nodes(destinations)
-        block._edge_frames = [
-            _frame(
-                g._edge_frames[g.get_etype_id(tuple(own))],
-                handed_over(hop[own].edge_ids, dtype).to(device),
-                dgl.EID,
+    def sample_blocks(self, g: Any, seed_nodes: Any, exclude_eids: Any = None) -> Any:
+        with on_torchs_stream(gpu := _gpu_of_graph(g)):
+            graph = self._graph_of(g, gpu)
+            request = self._request_on(graph).but(
+                seeds=batch_seeds(graph, seed_nodes),
+                random_state=stream(next_key(), Purpose.BATCH, current_rank(self._rank)),
+                exclude_ids=_read_edge_ids(graph, exclude_eids),
             )
-            for own in own_types.values()
-        ]
-        blocks.append(block)
-    return blocks[::-1]
+            blocks = _blocks_of(g, draw_batch(graph, request))
+        if self.output_device is not None:
+            blocks = [block.to(self.output_device) for block in blocks]
+        return blocks[0].srcdata[dgl.NID], seed_nodes, blocks
+
+    def assign_lazy_features(self, result: Any) -> Any:
+        """Gather now, as that is faster. From a worker or to a GPU, the loader does better."""
+        if torch.utils.data.get_worker_info() or torch.cuda.is_available():
+            return super().assign_lazy_features(result)
+        blocks = result[-1]
+        wanted = [(blocks[0].srcnodes, blocks[0].srctypes, self.prefetch_node_feats)]
+        wanted += [(blocks[-1].dstnodes, blocks[-1].dsttypes, self.prefetch_labels)]
+        wanted += [(b.edges, b.canonical_etypes, self.prefetch_edge_feats) for b in blocks]
+        for view, types, names in wanted:
+            if names and not isinstance(names, Mapping) and len(types) > 1:
+                return super().assign_lazy_features(result)
+            by_type = names if isinstance(names, Mapping) else {types[0]: names}
+            for kind, listed in by_type.items():
+                for name in listed:
+                    view[kind].data[name]
+        return result
+
+    def _graph_of(self, g: Any, gpu: int | None) -> Graph:
+        """A graph's structure is immutable: an edit replaces it. It is kept, so its id is too."""
+        direction = one_of("edge_dir", self.edge_dir, DIRECTIONS)
+        graph, _ = self._edges.get(
+            (id(g._graph), direction), lambda: (_shared_graph(g, direction, gpu), g._graph)
+        )
+        if not (weights := _weights_in(g, self.prob)):
+            return graph
+        state = graph, *((t, weights_state(column, gpu)) for t, column in weights.items())
+        return self._weighted.get(state, lambda: _weighted(graph, direction, weights))
+
+    def _request_on(self, graph: Graph) -> Request:
+        """Read the settings, which may be changed between batches, whenever they have been."""
+        settings = self.fanouts, self.prob is not None, bool(self.replace), self.edge_dir
+        return self._request.get((graph, repr(settings)), lambda: _read_request(graph, *settings))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker that is spawned belongs to no process group, so it is told its rank."""
+        return {**vars(self), "_rank": current_rank(self._rank)}
 
 
-def _block(
-    columns: Mapping[Any, Any], sources: Mapping[str, int], destinations: Mapping[str, int]
-) -> Any:
-    """Its types stand in sorted order. ``create_block`` alone takes longer than a small draw."""
-    if len(columns) > 1 or len(sources) > 1:
-        edges = {edge_type: ("csc", own) for edge_type, own in columns.items()}
-        return dgl.create_block(edges, dict(sources), dict(destinations), **_UNCHECKED)
-    (((name, relation, _), own),) = columns.items()
-    formats = ["coo", "csr", "csc"]
-    structure = create_unitgraph_from_csr(2, sources[name], destinations[name], *own, formats, True)
-    return DGLBlock(structure, ([name], [name]), [relation])
+def _read_request(
+    graph: Graph, fanouts: Any, is_weighted: bool, replaces: bool, way: str
+) -> Request:
+    strategy = "weighted" if is_weighted else None
+    request = read_request(
+        graph, fanouts=fanouts, like="dgl", strategy=strategy, replace=replaces, direction=way
+    )
+    return request.but(in_index_order=True, rereads_weights=is_weighted)
 
 
-def _frame(whole: Any, ids: Any, id_name: str) -> Any:
-    frame = whole.subframe(ids)
-    frame._columns = {name: gathering(column) for name, column in frame._columns.items()}
-    frame[id_name] = ids
-    return frame
+@cache
+def _load_kernels(replaces: bool, is_weighted: bool) -> None:
+    """Draw once in this process. Else every worker of every epoch would load the kernels anew."""
+    for dtype in (torch.int64, torch.int32):
+        ends = torch.zeros(LARGE_FOR_LOADER, dtype=dtype, device="cpu")
+        graph = _shared_graph(dgl.graph((ends, ends)), "in", None)
+        graph = _weighted(graph, "in", {}) if is_weighted else graph
+        warm_up(graph, _read_request(graph, [2], is_weighted, replaces, "in"))
 
 
-def weights_in(g: Any, name: str | None) -> dict[Any, Any]:
+def _read_edge_ids(graph: Graph, given: Any) -> dict[EdgeType, Array]:
+    by_type = given if isinstance(given, Mapping) else {} if given is None else {None: given}
+    found = {}
+    for name, listed in by_type.items():
+        edges, stays = graph.edge_set(name), graph.gpu is not None and is_ids_on(graph.gpu, listed)
+        ids = shared(listed, graph.gpu) if stays else read_ids(listed, "exclude_eids").values
+        if len(bad := outside(ids, edges.count)):
+            message = f"exclude_eids holds {int(ids[bad[0]])}, but there are {edges.count:,} edges."
+            raise refusal("id-out-of-range", message, argument="exclude_eids")
+        found[edges.type] = ids
+    return found
+
+
+# A ``DGLGraph`` as a ``Graph`` that shares its memory and its index
+
+
+def _weights_in(g: Any, name: str | None) -> dict[Any, Any]:
     """Return the column of that name for each edge type that has one."""
     if name is None:
         return {}
@@ -163,7 +165,7 @@ def weights_in(g: Any, name: str | None) -> dict[Any, Any]:
     )
 
 
-def gpu_of_graph(g: Any) -> int | None:
+def _gpu_of_graph(g: Any) -> int | None:
     """Return the GPU that the graph is drawn on, having seen that it is a graph."""
     if not isinstance(g, dgl.DGLGraph) or g.is_block:
         message = f"The graph is a {type(g).__name__}, but must be a DGLGraph."
@@ -171,7 +173,10 @@ def gpu_of_graph(g: Any) -> int | None:
     return gpu_of(g)
 
 
-def shared_graph(g: Any, direction: Direction, gpu: int | None) -> Graph:
+def _shared_graph(g: Any, direction: Direction, gpu: int | None) -> Graph:
+    """A sampler first sees its graph in a worker, which may live for one epoch. So nothing is
+    sorted here: DGL's ``DataLoader`` has built the index before it forked.
+    """
     if not {"csc", "csr"} <= {*chain(*g.formats().values())}:
         g = g.formats(["coo", "csr", "csc"])
     nodes = [NodeSet(name, g.num_nodes(name)) for name in g.ntypes]
@@ -179,7 +184,7 @@ def shared_graph(g: Any, direction: Direction, gpu: int | None) -> Graph:
     return Graph(nodes, map(EdgesFromGpu.of, edges), np.dtype(dtype_name(g.idtype)))
 
 
-def weighted(graph: Graph, direction: Direction, weights: dict[Any, Any]) -> Graph:
+def _weighted(graph: Graph, direction: Direction, weights: dict[Any, Any]) -> Graph:
     """Return the same edges and index, with DGL's own tensors for their weights."""
     edge_sets = []
     for edges in (edges.in_place for edges in graph.edge_sets.values()):
@@ -212,101 +217,94 @@ def _by_id(values: Array, ids: Array) -> Array:
     return frozen(placed)
 
 
-class NeighborSampler(dgl.dataloading.NeighborSampler):  # type: ignore[misc]
-    """DGL's ``NeighborSampler``, with its arguments and its blocks, on the workbench's engine.
-
-    Its random numbers come from torch's generator and the rank. ``fused`` changes nothing.
-    """
-
-    _rank = 0
-
-    @wraps(dgl.dataloading.NeighborSampler.__init__)  # type: ignore[misc]
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._edges = Kept[tuple[Graph, Any]]()
-        self._weighted, self._request = Kept[Graph](), Kept[Request]()
-        _load_kernels(bool(self.replace), self.prob is not None)
-
-    def sample_blocks(self, g: Any, seed_nodes: Any, exclude_eids: Any = None) -> Any:
-        with on_torchs_stream(gpu := gpu_of_graph(g)):
-            graph = self._graph_of(g, gpu)
-            request = self._request_on(graph).but(
-                seeds=batch_seeds(graph, seed_nodes),
-                random_state=stream(next_key(), Purpose.BATCH, current_rank(self._rank)),
-                exclude_ids=_read_edge_ids(graph, exclude_eids),
-            )
-            blocks = blocks_of(g, draw_batch(graph, request))
-        if self.output_device is not None:
-            blocks = [block.to(self.output_device) for block in blocks]
-        return blocks[0].srcdata[dgl.NID], seed_nodes, blocks
-
-    def assign_lazy_features(self, result: Any) -> Any:
-        """Gather now, as that is faster. From a worker or to a GPU, the loader does better."""
-        if torch.utils.data.get_worker_info() or torch.cuda.is_available():
-            return super().assign_lazy_features(result)
-        blocks = result[-1]
-        wanted = [(blocks[0].srcnodes, blocks[0].srctypes, self.prefetch_node_feats)]
-        wanted += [(blocks[-1].dstnodes, blocks[-1].dsttypes, self.prefetch_labels)]
-        wanted += [(b.edges, b.canonical_etypes, self.prefetch_edge_feats) for b in blocks]
-        for view, types, names in wanted:
-            if names and not isinstance(names, Mapping) and len(types) > 1:
-                return super().assign_lazy_features(result)
-            for kind, listed in (
-                names if isinstance(names, Mapping) else {types[0]: names}
-            ).items():
-                for name in listed:
-                    view[kind].data[name]
-        return result
-
-    def _graph_of(self, g: Any, gpu: int | None) -> Graph:
-        """A graph's structure is immutable: an edit replaces it. It is kept, so its id is too."""
-        direction = one_of("edge_dir", self.edge_dir, DIRECTIONS)
-        graph, _ = self._edges.get(
-            (id(g._graph), direction), lambda: (shared_graph(g, direction, gpu), g._graph)
-        )
-        if not (weights := weights_in(g, self.prob)):
-            return graph
-        state = graph, *((t, weights_state(column, gpu)) for t, column in weights.items())
-        return self._weighted.get(state, lambda: weighted(graph, direction, weights))
-
-    def _request_on(self, graph: Graph) -> Request:
-        """Read the settings, which may be changed between batches, whenever they have been."""
-        settings = self.fanouts, self.prob is not None, bool(self.replace), self.edge_dir
-        return self._request.get((graph, repr(settings)), lambda: _read_request(graph, *settings))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A worker that is spawned belongs to no process group, so it is told its rank."""
-        return {**vars(self), "_rank": current_rank(self._rank)}
+# A draw as DGL's blocks, which hold the graph's features lazily, as DGL's own do
 
 
-def _read_request(
-    graph: Graph, fanouts: Any, is_weighted: bool, replaces: bool, way: str
-) -> Request:
-    strategy = "weighted" if is_weighted else None
-    request = read_request(
-        graph, fanouts=fanouts, like="dgl", strategy=strategy, replace=replaces, direction=way
-    )
-    return replace(request, in_index_order=True, rereads_weights=is_weighted)
+_UNCHECKED = (
+    {"node_count_check": False}
+    if "node_count_check" in signature(dgl.create_block).parameters
+    else {}
+)
+"""The engine's local ids are in range, and newer releases can be told so."""
 
 
-@cache
-def _load_kernels(replaces: bool, is_weighted: bool) -> None:
-    """Draw once in this process. Else every worker of every epoch would load the kernels anew."""
-    for dtype in (torch.int64, torch.int32):
-        ends = torch.zeros(LARGE_FOR_LOADER, dtype=dtype, device="cpu")
-        graph = shared_graph(dgl.graph((ends, ends)), "in", None)
-        graph = weighted(graph, "in", {}) if is_weighted else graph
-        warm_up(graph, _read_request(graph, [2], is_weighted, replaces, "in"))
+def _blocks_of(g: Any, batch: Batch) -> list[Any]:
+    """Messages flow to the nodes that were expanded, so out-edges are turned around."""
+    dtype, device, step = g.idtype, g.device, 1 if batch.direction == "in" else -1
+
+    def nodes(counts: Mapping[str, int]) -> list[Any]:
+        """Each gets a copy of the ids, so that an edit of one changes no other."""
+        ids = {t: tensor_of(batch.nodes[t].ids[: counts[t]], dtype) for t in sorted(counts)}
+        return [_frame(g._node_frames[g.get_ntype_id(t)], ids[t].to(device), dgl.NID) for t in ids]
+
+    def edges(edge_type: EdgeType, rows: Rows) -> Any:
+        ids = handed_over(rows.edge_ids, dtype).to(device)
+        return _frame(g._edge_frames[g.get_etype_id(tuple(edge_type))], ids, dgl.EID)
+
+    def columns(rows: Rows) -> tuple[Any, ...]:
+        """Without the last, DGL's kernels that read edge features find no edges."""
+        in_order = torch.arange(len(rows.neighbors), dtype=dtype, device=device)
+        return *(handed_over(a, dtype).to(device) for a in (rows.indptr, rows.neighbors)), in_order
+
+    blocks = []
+    seeds = {name: table.num_seeds for name, table in batch.nodes.items()}
+    for hop, sources, destinations in zip(batch.hops, batch.met, (seeds, *batch.met), strict=False):
+        own_types = dict(sorted((tuple(edge_type)[::step], edge_type) for edge_type in hop))
+        by_type = {t: columns(hop[own]) for t, own in own_types.items()}
+        block = _block(by_type, sources, destinations)
+        block._node_frames = nodes(sources) + nodes(destinations)
+        block._edge_frames = [edges(own, hop[own]) for own in own_types.values()]
+        blocks.append(block)
+    return blocks[::-1]
 
 
-def _read_edge_ids(graph: Graph, given: Any) -> dict[EdgeType, Array]:
-    by_type = given if isinstance(given, Mapping) else {} if given is None else {None: given}
-    found = {}
-    for name, listed in by_type.items():
-        edges, stays = graph.edge_set(name), graph.gpu is not None and is_ids_on(graph.gpu, listed)
-        ids = shared(listed, graph.gpu) if stays else read_ids(listed, "exclude_eids").values
-        if len(bad := outside(ids, edges.count)):
-            message = f"exclude_eids holds {int(ids[bad[0]])}, but there are {edges.count:,} edges."
-            raise refusal("id-out-of-range", message, argument="exclude_eids")
-        found[edges.type] = ids
-    return found
+def _block(
+    columns: Mapping[Any, Any], sources: Mapping[str, int], destinations: Mapping[str, int]
+) -> Any:
+    """Its types stand in sorted order. ``create_block`` alone takes longer than a small draw."""
+    if len(columns) > 1 or len(sources) > 1:
+        edges = {edge_type: ("csc", own) for edge_type, own in columns.items()}
+        return dgl.create_block(edges, dict(sources), dict(destinations), **_UNCHECKED)
+    (((name, relation, _), own),) = columns.items()
+    formats = ["coo", "csr", "csc"]
+    structure = create_unitgraph_from_csr(2, sources[name], destinations[name], *own, formats, True)
+    return DGLBlock(structure, ([name], [name]), [relation])
+
+
+def _frame(whole: Any, ids: Any, id_name: str) -> Any:
+    frame = whole.subframe(ids)
+    frame._columns = {name: _gathering(column) for name, column in frame._columns.items()}
+    frame[id_name] = ids
+    return frame
+
+
+class _GatheringColumn(Column):  # type: ignore[misc]
+    """When it is first read, it takes our gather, which is faster than torch's."""
+
+    index: Any
+    storage: Any
+
+    @property
+    def data(self) -> Any:
+        rows = self.index
+        is_on_host = isinstance(rows, torch.Tensor) and rows.is_cpu
+        if is_on_host and is_large_gather(self.storage, len(rows)):
+            self.storage, self.index = gather(self.storage, rows), None
+        return Column.data.fget(self)
+
+    @data.setter
+    def data(self, values: Any) -> None:
+        Column.data.fset(self, values)
+
+    def clone(self) -> "_GatheringColumn":
+        return _gathering(self)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A worker sends it on unread. One that has been read is saved as DGL's own."""
+        kind = _GatheringColumn if self.storage is None else Column
+        return object.__new__, (kind,), self.__getstate__()
+
+
+def _gathering(column: Any) -> _GatheringColumn:
+    parts = column.storage, column.scheme, column.index, column.device, column.deferred_dtype
+    return _GatheringColumn(*parts)

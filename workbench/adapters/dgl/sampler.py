@@ -1,4 +1,4 @@
-"""DGL's own sampler for ``check_sampler``. Scripts quote this code: see ``Library``."""
+"""DGL's sampler: the rules that it follows, what it gets wrong, and how to call it."""
 
 from typing import Any
 
@@ -28,6 +28,63 @@ _CONVENTION = Convention(
     lone_type=LONE_TYPE,
     widens_graph_with="on a DGLGraph: graph.long()",
 )
+
+
+# What it gets silently wrong
+
+
+_FUSED = Releases("DGL", "dgl", "1.1.2", "2.3")
+_UNFUSED = Fix("Turn the fused sampler off", "NeighborSampler(..., fused=False)")
+DROP_IN = Fix(
+    "Use DGL's sampler on the workbench's engine", "from workbench.dgl import NeighborSampler"
+)
+_INT64 = {"id_dtype": "int64", "seed_dtype": "int64"}
+
+FUSED_INT32 = KnownBug(
+    _FUSED,
+    lambda graph, request: graph.id_dtype == "int32" and request.sampler.get("fused", True),
+    "On an int32 graph, DGL's fused sampler returns wrong edges from the second batch on.",
+    "Nothing is raised. It is the default sampler; DGL 2 uses it only with no workers and "
+    "two or more threads.",
+    (
+        Fix("Make both int64", "graph, seeds = graph.long(), seeds.long()", _INT64),
+        _UNFUSED,
+        DROP_IN,
+    ),
+)
+_OUT_EDGES = KnownBug(
+    Releases("DGL", "dgl", "1.1", "2.3"),
+    lambda _, request: request.sampler.get("edge_dir", request.direction) == "out",
+    'DGL\'s NeighborSampler(edge_dir="out") returns invalid blocks.',
+    "It builds each block as if in-edges had been drawn.",
+    (Fix("Sample the in-edges of the reversed graph", "graph = dgl.reverse(graph)"), DROP_IN),
+)
+_FUSED_ZERO = KnownBug(
+    _FUSED,
+    lambda _, request: (
+        request.sampler.get("fused", True) and any(0 in hop.values() for hop in request.hops)
+    ),
+    "DGL's fused sampler returns an invalid block for a fanout of 0.",
+    "Nothing is raised.",
+    (_UNFUSED, DROP_IN),
+)
+
+
+_FUSED_NO_EDGES = KnownBug(
+    _FUSED,
+    lambda graph, request: (
+        request.sampler.get("fused", True)
+        and request.seeds
+        and not any(edge_type.dst in request.seeds for edge_type in graph.edge_types)
+    ),
+    "Where no edge type leads to the seeds, DGL's fused sampler leaves them out of the sources.",
+    "Nothing is raised.",
+    (Fix("Add the reverse edge types", "graph = dgl.AddReverse()(graph)"),),
+    explains=("malformed-batch",),
+)
+
+
+# For ``check_sampler``. Scripts quote these functions: see ``Library``.
 
 
 def dgl_sampler(
@@ -61,57 +118,6 @@ def dgl_edges(batch: Any, hop: int) -> list[tuple[int, int]]:
     return [(src_ids[u], dst_ids[v]) for u, v in zip(src, dst, strict=True)]
 
 
-_FUSED = Releases("DGL", "dgl", "1.1.2", "2.3")
-_UNFUSED = Fix("Turn the fused sampler off", "NeighborSampler(..., fused=False)")
-DROP_IN = Fix(
-    "Use DGL's sampler on the workbench's engine", "from workbench.dgl import NeighborSampler"
-)
-_INT64 = {"id_dtype": "int64", "seed_dtype": "int64"}
-
-FUSED_INT32 = KnownBug(
-    _FUSED,
-    lambda graph, request: graph.id_dtype == "int32" and request.sampler.get("fused", True),
-    "On an int32 graph, DGL's fused sampler returns wrong edges from the second batch on.",
-    "Nothing is raised. It is the default sampler; DGL 2 uses it only with no workers and "
-    "two or more threads.",
-    (
-        Fix("Make both int64", "graph, seeds = graph.long(), seeds.long()", _INT64),
-        _UNFUSED,
-        DROP_IN,
-    ),
-)
-OUT_EDGES = KnownBug(
-    Releases("DGL", "dgl", "1.1", "2.3"),
-    lambda _, request: request.sampler.get("edge_dir", request.direction) == "out",
-    'DGL\'s NeighborSampler(edge_dir="out") returns invalid blocks.',
-    "It builds each block as if in-edges had been drawn.",
-    (Fix("Sample the in-edges of the reversed graph", "graph = dgl.reverse(graph)"), DROP_IN),
-)
-FUSED_ZERO = KnownBug(
-    _FUSED,
-    lambda _, request: (
-        request.sampler.get("fused", True) and any(0 in hop.values() for hop in request.hops)
-    ),
-    "DGL's fused sampler returns an invalid block for a fanout of 0.",
-    "Nothing is raised.",
-    (_UNFUSED, DROP_IN),
-)
-
-
-FUSED_NO_EDGES = KnownBug(
-    _FUSED,
-    lambda graph, request: (
-        request.sampler.get("fused", True)
-        and request.seeds
-        and not any(edge_type.dst in request.seeds for edge_type in graph.edge_types)
-    ),
-    "Where no edge type leads to the seeds, DGL's fused sampler leaves them out of the sources.",
-    "Nothing is raised.",
-    (Fix("Add the reverse edge types", "graph = dgl.AddReverse()(graph)"),),
-    explains=("malformed-batch",),
-)
-
-
 _LIBRARY = Library("dgl", "dgl", ("torch", "dgl"), dgl_sampler, dgl_edges, replacement=DROP_IN)
 
-PARTS = [_CONVENTION, FUSED_INT32, OUT_EDGES, FUSED_ZERO, FUSED_NO_EDGES, _LIBRARY]
+PARTS = [_CONVENTION, FUSED_INT32, _OUT_EDGES, _FUSED_ZERO, _FUSED_NO_EDGES, _LIBRARY]

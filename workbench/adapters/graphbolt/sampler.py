@@ -1,4 +1,4 @@
-"""GraphBolt's own sampler for ``check_sampler``. Scripts quote this code: see ``Library``."""
+"""GraphBolt's sampler: the rules that it follows, what it gets wrong, and how to call it."""
 
 from typing import Any
 
@@ -22,6 +22,31 @@ _CONVENTION = Convention(
     excludes_targets_with="datapipe = datapipe.transform("
     "partial(gb.exclude_seed_edges, include_reverse_edges=True))",
 )
+
+
+# What it gets silently wrong
+
+
+_BY_TYPE = "fanouts = [torch.full((len(graph.edge_type_to_id),), k) for k in fanouts]"
+_TYPED = "gb.from_dglgraph(g, is_homogeneous=False)"
+
+_SHARED_FANOUT = KnownBug(
+    Releases("DGL", "dgl", "2.2", "2.3"),
+    lambda _, request: any(map(request.shares_fanout, range(len(request.fanouts)))),
+    "With one fanout for all edge types, GraphBolt gives a few rows another row's edges.",
+    "Nothing is raised.",
+    (Fix("Give each edge type its own fanout", _BY_TYPE),),
+)
+_CROSSED_TIMES = KnownBug(
+    Releases("DGL", "dgl", "2.1", "2.3"),
+    lambda _, request: request.sampler.get("timed_untyped_links"),
+    "On a graph without types, GraphBolt bounds the ends of a link by other links' times.",
+    "It lists the ends pair by pair, but their times column by column.",
+    (Fix("Give the graph and the seeds an edge type", _TYPED),),
+)
+
+
+# For ``check_sampler``. Scripts quote these functions: see ``Library``.
 
 
 def graphbolt_sampler(
@@ -65,25 +90,6 @@ def graphbolt_edges(batch: Any, hop: int) -> list[tuple[int, int]]:
     return list(zip(src.tolist(), dst.tolist(), strict=True))
 
 
-_BY_TYPE = "fanouts = [torch.full((len(graph.edge_type_to_id),), k) for k in fanouts]"
-_TYPED = "gb.from_dglgraph(g, is_homogeneous=False)"
-
-SHARED_FANOUT = KnownBug(
-    Releases("DGL", "dgl", "2.2", "2.3"),
-    lambda _, request: any(map(request.shares_fanout, range(len(request.fanouts)))),
-    "With one fanout for all edge types, GraphBolt gives a few rows another row's edges.",
-    "Nothing is raised.",
-    (Fix("Give each edge type its own fanout", _BY_TYPE),),
-)
-CROSSED_TIMES = KnownBug(
-    Releases("DGL", "dgl", "2.1", "2.3"),
-    lambda _, request: request.sampler.get("timed_untyped_links"),
-    "On a graph without types, GraphBolt bounds the ends of a link by other links' times.",
-    "It lists the ends pair by pair, but their times column by column.",
-    (Fix("Give the graph and the seeds an edge type", _TYPED),),
-)
-
-
 _LIBRARY = Library("graphbolt", "graphbolt", ("torch", "dgl"), graphbolt_sampler, graphbolt_edges)
 
-PARTS = [_CONVENTION, SHARED_FANOUT, CROSSED_TIMES, _LIBRARY]
+PARTS = [_CONVENTION, _SHARED_FANOUT, _CROSSED_TIMES, _LIBRARY]

@@ -1,9 +1,13 @@
-"""PyG's loaders on the workbench's engine. Importing a module here imports PyG."""
+"""PyG's loaders on the workbench's engine. Importing this module imports PyG."""
+
+from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import wraps
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,33 +31,149 @@ from workbench.graph.randomness import Purpose, stream
 from workbench.graph.sets import read_nodes
 
 
-class KeyedPositions(list[int]):
+class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]
+    """What both loaders change in PyG's: where randomness comes from, and the gather."""
+
+    def _use(self, sampler: Any) -> None:
+        self._structure = sampler.structure if isinstance(sampler, EngineSampler) else None
+        self._batches, self._gather = _KeyedBatches(), _Gatherer()
+        self.__dict__["dataset"] = _Positions(self.dataset)  # a DataLoader forbids setting it
+
+    @property
+    def _index_sampler(self) -> Any:
+        if self.batch_sampler is None:
+            return self.sampler
+        self._batches.batches = self.batch_sampler
+        return self._batches
+
+    def __iter__(self) -> Any:
+        self._batches.key = _epoch_key(self)
+        if self._structure and self.num_workers:
+            self._structure.graph()  # so that the workers are forked with the graph as it is now
+        return super().__iter__()
+
+    def collate_fn(self, index: Any) -> Any:
+        with _seeded_by(index):
+            return super().collate_fn(index)
+
+    def filter_fn(self, out: Any) -> Any:
+        if not (self._structure and isinstance(self.data, BaseData)):
+            return super().filter_fn(out)
+        if self.transform_sampler_output:
+            out = self.transform_sampler_output(out)
+
+        def by_pyg(data: Any) -> Any:
+            plain = copy.copy(self)
+            plain.__dict__.update(data=data, transform=None, transform_sampler_output=None)
+            return super(_OnEngine, plain).filter_fn(out)
+
+        batch = self._gather(self.data, out, by_pyg)
+        return batch if self.transform is None else self.transform(batch)
+
+
+class NeighborLoader(_OnEngine, pyg.NeighborLoader):  # type: ignore[misc]
+    """PyG's ``NeighborLoader``, with its arguments and its batches, on the workbench's engine.
+
+    It needs neither pyg-lib nor torch-sparse. ``torch.manual_seed`` fixes an epoch at any number
+    of workers. A wrong ``is_sorted=True`` does no harm.
+    """
+
+    @wraps(pyg.NeighborLoader.__init__)  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        given = _with_our_sampler(pyg.NeighborLoader, args, kwargs)
+        if isinstance(sampler := given["neighbor_sampler"], EngineSampler):
+            given["input_nodes"] = _read_input_nodes(sampler, given["input_nodes"])
+        super().__init__(**given)
+        self._use(sampler)
+        _require_one_each(len(self.dataset), "seeds", given, "input_time")
+
+
+class LinkNeighborLoader(_OnEngine, pyg.LinkNeighborLoader):  # type: ignore[misc]
+    """PyG's ``LinkNeighborLoader`` on the workbench's engine. See ``NeighborLoader``."""
+
+    @wraps(pyg.LinkNeighborLoader.__init__)  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        given = _with_our_sampler(pyg.LinkNeighborLoader, args, kwargs)
+        super().__init__(**given)
+        self._use(given["neighbor_sampler"])
+        links = self.input_data
+        _require_one_each(len(links.row), "links", given, "edge_label", "edge_label_time")
+        if self._structure:  # the links may be of a type that the graph does not have
+            graph, types = self._structure.graph(), links.input_type or (None, None)
+            for ids, name in ((links.row, types[0]), (links.col, types[-1])):
+                read_nodes(ids, graph.node_sets, graph.node_set(name).type, "edge_label_index")
+
+
+def _with_our_sampler(loader: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    """Return all the arguments of PyG's ``loader`` by name. A user's own sampler is kept."""
+    bound = signature(loader.__init__).bind(None, *args, **kwargs)
+    bound.apply_defaults()
+    given = bound.arguments | bound.arguments["kwargs"]
+    del given["self"], given["kwargs"]
+    given["neighbor_sampler"] = given["neighbor_sampler"] or EngineSampler(given)
+    return given
+
+
+def _read_input_nodes(sampler: EngineSampler, given: Any) -> Any:
+    """Check the seeds, and return them as tensors. PyG takes only a tensor for a mask."""
+    is_named = isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], str)
+    name, nodes = given if is_named else (given, None) if isinstance(given, str) else (None, given)
+    graph = sampler.structure.graph()
+    nodes_of_type = graph.node_set(name)
+    if nodes is not None:
+        (ids,) = checked_seeds(graph, {nodes_of_type.type: nodes}, "input_nodes").values()
+        if ids.ndim != 1 or as_array(nodes).ndim != 1:
+            message = f"input_nodes has the shape {as_array(nodes).shape}, but must be flat."
+            raise refusal("invalid-argument", message, argument="input_nodes")
+        if not isinstance(nodes, torch.Tensor):
+            nodes = torch.tensor(as_array(nodes) if as_array(nodes).dtype == np.bool_ else ids)
+    if isinstance(given, str):
+        return given
+    return (nodes_of_type.type, nodes) if sampler.structure.is_typed else nodes
+
+
+def _require_one_each(count: int, things: str, given: dict[str, Any], *names: str) -> None:
+    for name in names:
+        if (column := given[name]) is not None and len(column) != count:
+            message = f"{name} has {len(column):,} values, but there are {count:,} {things}."
+            raise refusal("invalid-argument", message, argument=name)
+
+
+# An epoch is a function of one key, whichever process draws each of its batches
+
+
+class _KeyedPositions(list[int]):
+    """A batch's positions, which carry its key, since they are all that reaches a worker.
+
+    A worker is never told that an epoch has begun, and a persistent one is never seeded again.
+    """
+
     key: int
 
 
 @dataclass
-class KeyedBatches:
+class _KeyedBatches:
     """Wraps a ``BatchSampler``. A persistent iterator keeps it, so ``key`` is set in place."""
 
     batches: Any = None
     key: int = 0
 
-    def __iter__(self) -> Iterator[KeyedPositions]:
+    def __iter__(self) -> Iterator[_KeyedPositions]:
         return _keyed(self.batches, self.key)
 
     def __len__(self) -> int:
         return len(self.batches)
 
 
-def _keyed(batches: Iterable[Any], key: int) -> Iterator[KeyedPositions]:
+def _keyed(batches: Iterable[Any], key: int) -> Iterator[_KeyedPositions]:
     for number, positions in enumerate(batches):
-        keyed = KeyedPositions(map(int, positions))
+        keyed = _KeyedPositions(map(int, positions))
         keyed.key = stream(key, Purpose.BATCH, number)
         yield keyed
 
 
 @dataclass
-class Positions(Sequence[Any]):
+class _Positions(Sequence[Any]):
     """PyG's dataset is a ``range``. This one hands a batch's list on as it is, key and all."""
 
     every: range
@@ -68,7 +188,7 @@ class Positions(Sequence[Any]):
         return len(self.every)
 
 
-def epoch_key(loader: Any) -> int:
+def _epoch_key(loader: Any) -> int:
     """Take the number that torch draws for a new iterator, also where it makes none.
 
     So the generator moves alike with and without persistent workers, and shuffles as under PyG.
@@ -81,9 +201,9 @@ def epoch_key(loader: Any) -> int:
 
 
 @contextmanager
-def seeded_by(positions: Any) -> Iterator[None]:
+def _seeded_by(positions: Any) -> Iterator[None]:
     """Seed torch for one batch, so that its negatives and its transform repeat too."""
-    if not isinstance(positions, KeyedPositions):
+    if not isinstance(positions, _KeyedPositions):
         yield
         return
     generator = torch.default_generator
@@ -95,14 +215,17 @@ def seeded_by(positions: Any) -> Iterator[None]:
         generator.set_state(before)
 
 
-class Roles(NamedTuple):
+# Cut a graph's attributes to a batch, by PyG's rules. What else a batch holds, PyG adds.
+
+
+class _Roles(NamedTuple):
     """The attributes of one store that have a value for each node or edge, and on which axis."""
 
     of_nodes: dict[str, int]
     of_edges: dict[str, int]
 
     @classmethod
-    def of(cls, store: Any) -> "Roles":
+    def of(cls, store: Any) -> _Roles:
         def axes(test: Callable[[str], bool]) -> dict[str, int]:
             names = [name for name in store if name not in _STRUCTURE and test(name)]
             return {name: store._parent().__cat_dim__(name, store[name], store) for name in names}
@@ -115,9 +238,9 @@ _UNCUT = object()
 """Stands in for an attribute while PyG makes the batch."""
 
 
-class Gatherer:
+class _Gatherer:
     def __init__(self) -> None:
-        self._roles: dict[Any, Kept[Roles]] = {}
+        self._roles: dict[Any, Kept[_Roles]] = {}
 
     def __call__(self, data: Any, out: Any, by_pyg: Callable[[Any], Any]) -> Any:
         """``by_pyg`` makes a batch of a graph. It adds, replaces and removes some attributes."""
@@ -128,9 +251,7 @@ class Gatherer:
         for store in data.stores:
             own = batch.stores[0] if store._key is None else batch[store._key]
             left, cut = own._mapping, self._cut(store, out)
-            kept = {
-                name: value for name, value in cut.items() if name in left or name in _STRUCTURE
-            }
+            kept = {k: v for k, v in cut.items() if k in left or k in _STRUCTURE}
             vars(own)["_mapping"] = kept | {k: v for k, v in left.items() if v is not _UNCUT}
             vars(own).pop("_cached_attr", None)  # it has taken the stand-ins for no tensors
         return batch
@@ -140,7 +261,7 @@ class Gatherer:
         if key is None and isinstance(out.node, dict):  # what belongs to a typed graph as a whole
             return values
         shapes = [(name, getattr(value, "shape", type(value))) for name, value in values.items()]
-        roles = self._roles.setdefault(key, Kept()).get(shapes, lambda: Roles.of(store))
+        roles = self._roles.setdefault(key, Kept()).get(shapes, lambda: _Roles.of(store))
         if not isinstance(key, tuple):
             nodes = _of_type(out.node, key)
             values |= {n: _select(values[n], nodes, axis) for n, axis in roles.of_nodes.items()}
@@ -175,10 +296,9 @@ def _select(values: Any, ids: Any, axis: int) -> Any:
 def _stacked(src: Any, dst: Any) -> Any:
     """Our sampler's two are the rows of one tensor already."""
     both = src._base
-    is_whole = (
-        both is not None and both is dst._base and both.shape == (2, len(src)) == (2, len(dst))
-    )
-    if is_whole and (src.storage_offset(), dst.storage_offset()) == (0, len(src)):
+    is_whole = both is not None and both is dst._base and both.shape == (2, len(src))
+    offsets = src.storage_offset(), dst.storage_offset()
+    if is_whole and len(src) == len(dst) and offsets == (0, len(src)):
         return both
     return torch.stack([src, dst])
 
@@ -204,189 +324,3 @@ def _cut_matrix(matrix: Any, src: Any, dst: Any, edge_ids: Any, size: list[int])
         return torch.sparse_coo_tensor(torch.stack([dst, src]), values, shape).coalesce()
     starts = torch.searchsorted(dst, torch.arange(size[0] + 1, device=dst.device))
     return torch.sparse_csr_tensor(starts.to(src.dtype), src, values, shape)
-
-
-class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]
-    """What both loaders change in PyG's: where randomness comes from, and the gather."""
-
-    def _use(self, sampler: Any) -> None:
-        self._structure = sampler.structure if isinstance(sampler, EngineSampler) else None
-        self._batches, self._gather = KeyedBatches(), Gatherer()
-        self.__dict__["dataset"] = Positions(self.dataset)  # a DataLoader forbids setting it
-
-    @property
-    def _index_sampler(self) -> Any:
-        if self.batch_sampler is None:
-            return self.sampler
-        self._batches.batches = self.batch_sampler
-        return self._batches
-
-    def __iter__(self) -> Any:
-        self._batches.key = epoch_key(self)
-        if self._structure and self.num_workers:
-            self._structure.graph()  # so that the workers are forked with the graph as it is now
-        return super().__iter__()
-
-    def collate_fn(self, index: Any) -> Any:
-        with seeded_by(index):
-            return super().collate_fn(index)
-
-    def filter_fn(self, out: Any) -> Any:
-        if not (self._structure and isinstance(self.data, BaseData)):
-            return super().filter_fn(out)
-        if self.transform_sampler_output:
-            out = self.transform_sampler_output(out)
-
-        def by_pyg(data: Any) -> Any:
-            plain = copy.copy(self)
-            plain.__dict__.update(data=data, transform=None, transform_sampler_output=None)
-            return super(_OnEngine, plain).filter_fn(out)
-
-        batch = self._gather(self.data, out, by_pyg)
-        return batch if self.transform is None else self.transform(batch)
-
-
-class NeighborLoader(_OnEngine, pyg.NeighborLoader):  # type: ignore[misc]
-    """PyG's ``NeighborLoader``, with its arguments and its batches, on the workbench's engine.
-
-    It needs neither pyg-lib nor torch-sparse. ``torch.manual_seed`` fixes an epoch at any number
-    of workers. A wrong ``is_sorted=True`` does no harm.
-    """
-
-    def __init__(
-        self,
-        data: Any,
-        num_neighbors: Any,
-        input_nodes: Any = None,
-        input_time: Any = None,
-        replace: bool = False,
-        subgraph_type: Any = "directional",
-        disjoint: bool = False,
-        temporal_strategy: str = "uniform",
-        time_attr: str | None = None,
-        weight_attr: str | None = None,
-        transform: Any = None,
-        transform_sampler_output: Any = None,
-        is_sorted: bool = False,
-        filter_per_worker: bool | None = None,
-        neighbor_sampler: Any = None,
-        directed: bool = True,
-        **kwargs: Any,
-    ) -> None:
-        sampler = neighbor_sampler or EngineSampler(
-            data,
-            num_neighbors,
-            subgraph_type=subgraph_type if directed else "induced",
-            replace=replace,
-            disjoint=disjoint,
-            temporal_strategy=temporal_strategy,
-            time_attr=time_attr,
-            weight_attr=weight_attr,
-            is_sorted=is_sorted,
-            has_workers=bool(kwargs.get("num_workers")),
-        )
-        if isinstance(sampler, EngineSampler):
-            input_nodes = _read_input_nodes(sampler, input_nodes)
-        super().__init__(
-            data,
-            num_neighbors,
-            input_nodes,
-            input_time,
-            time_attr=time_attr,
-            transform=transform,
-            transform_sampler_output=transform_sampler_output,
-            filter_per_worker=filter_per_worker,
-            neighbor_sampler=sampler,
-            **kwargs,
-        )
-        self._use(sampler)
-        _require_one_each(len(self.dataset), "seeds", input_time=input_time)
-
-
-class LinkNeighborLoader(_OnEngine, pyg.LinkNeighborLoader):  # type: ignore[misc]
-    """PyG's ``LinkNeighborLoader`` on the workbench's engine. See ``NeighborLoader``."""
-
-    def __init__(
-        self,
-        data: Any,
-        num_neighbors: Any,
-        edge_label_index: Any = None,
-        edge_label: Any = None,
-        edge_label_time: Any = None,
-        replace: bool = False,
-        subgraph_type: Any = "directional",
-        disjoint: bool = False,
-        temporal_strategy: str = "uniform",
-        neg_sampling: Any = None,
-        neg_sampling_ratio: float | None = None,
-        time_attr: str | None = None,
-        weight_attr: str | None = None,
-        transform: Any = None,
-        transform_sampler_output: Any = None,
-        is_sorted: bool = False,
-        filter_per_worker: bool | None = None,
-        neighbor_sampler: Any = None,
-        directed: bool = True,
-        **kwargs: Any,
-    ) -> None:
-        sampler = neighbor_sampler or EngineSampler(
-            data,
-            num_neighbors,
-            subgraph_type=subgraph_type if directed else "induced",
-            replace=replace,
-            disjoint=disjoint,
-            temporal_strategy=temporal_strategy,
-            time_attr=time_attr,
-            weight_attr=weight_attr,
-            is_sorted=is_sorted,
-            has_workers=bool(kwargs.get("num_workers")),
-        )
-        super().__init__(
-            data,
-            num_neighbors,
-            edge_label_index,
-            edge_label,
-            edge_label_time,
-            neg_sampling=neg_sampling,
-            neg_sampling_ratio=neg_sampling_ratio,
-            time_attr=time_attr,
-            transform=transform,
-            transform_sampler_output=transform_sampler_output,
-            filter_per_worker=filter_per_worker,
-            neighbor_sampler=sampler,
-            **kwargs,
-        )
-        self._use(sampler)
-        given = self.input_data
-        _require_one_each(
-            len(given.row), "links", edge_label=edge_label, edge_label_time=edge_label_time
-        )
-        if self._structure:  # the links may be of a type that the graph does not have
-            graph, types = self._structure.graph(), given.input_type or (None, None)
-            for ids, name in ((given.row, types[0]), (given.col, types[-1])):
-                read_nodes(ids, graph.node_sets, graph.node_set(name).type, "edge_label_index")
-
-
-def _read_input_nodes(sampler: EngineSampler, given: Any) -> Any:
-    """Check the seeds, and return them as tensors. PyG takes only a tensor for a mask."""
-    is_named = isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], str)
-    name, nodes = given if is_named else (given, None) if isinstance(given, str) else (None, given)
-    graph = sampler.structure.graph()
-    nodes_of_type = graph.node_set(name)
-    if nodes is not None:
-        (ids,) = checked_seeds(graph, {nodes_of_type.type: nodes}, "input_nodes").values()
-        if ids.ndim != 1 or as_array(nodes).ndim != 1:
-            message = f"input_nodes has the shape {as_array(nodes).shape}, but must be flat."
-            raise refusal("invalid-argument", message, argument="input_nodes")
-        if not isinstance(nodes, torch.Tensor):
-            nodes = torch.tensor(as_array(nodes) if as_array(nodes).dtype == np.bool_ else ids)
-    if isinstance(given, str):
-        return given
-    return (nodes_of_type.type, nodes) if sampler.structure.is_typed else nodes
-
-
-def _require_one_each(count: int, things: str, **columns: Any) -> None:
-    for name, column in columns.items():
-        if column is not None and len(column) != count:
-            message = f"{name} has {len(column):,} values, but there are {count:,} {things}."
-            raise refusal("invalid-argument", message, argument=name)

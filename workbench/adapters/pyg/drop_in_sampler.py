@@ -1,11 +1,10 @@
 """PyG's ``NeighborSampler`` with another draw. Its links, negatives and outputs stay PyG's."""
 
 import copy
-import dataclasses
 from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from operator import sub
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,41 +46,130 @@ from workbench.graph.sets import EdgeSet, EdgesFromGpu
 from workbench.io.frameworks import state_of
 from workbench.registry import is_a
 
+
+class EngineSampler(NeighborSampler):  # type: ignore[misc]
+    """It keeps PyG's public attributes, and reads those that PyG reads anew for each batch.
+
+    PyG's ``__init__`` is not called, since that would sort the edges a second time. Edge ids are
+    the graph's own, so there is no permutation.
+    """
+
+    sample_direction, keep_orig_edges, perm = "forward", False, None
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        """Take the loader's arguments, by name."""
+        self.structure = structure = _Structure(given)
+        graph = structure.graph()
+        self.data_type = DataType.from_data(given["data"])
+        self.node_types = [*graph.node_types] if structure.is_typed else [None]
+        self.edge_types = [*map(tuple, structure.edge_types)] if structure.is_typed else [None]
+        self.num_nodes = self._as_pyg({t: nodes.count for t, nodes in graph.node_sets.items()})
+        self.node_time, self.edge_time, self.edge_weight = (
+            self._as_pyg(tensors) if tensors else None
+            for tensors in (structure.node_times, structure.edge_times, structure.weights)
+        )
+        for name in "num_neighbors", "replace", "disjoint", "temporal_strategy":
+            setattr(self, name, given[name])
+        self.subgraph_type = SubgraphType(
+            given["subgraph_type"] if given["directed"] else "induced"
+        )
+        one_of("temporal_strategy", self.temporal_strategy, ("uniform", "last"))
+        if self.disjoint and self.subgraph_type == SubgraphType.induced:
+            message = "An induced subgraph cannot be disjoint, or be sampled by time."
+            raise refusal("invalid-argument", message, argument="subgraph_type")
+        self._settings = Kept[Request]()
+        with on_torchs_stream(graph.gpu):
+            warm_up(graph, self._request(graph))
+
+    def sample_from_edges(self, *args: Any, **kwargs: Any) -> Any:
+        """PyG draws negatives on the host, and by time it needs their nodes' times there too."""
+        sampler, times = self, self.structure.node_times
+        if any(getattr(column, "is_cuda", False) for column in times.values()):
+            sampler = copy.copy(self)
+            sampler.node_time = self._as_pyg(self.structure.node_times_on_host)
+        return super(EngineSampler, sampler).sample_from_edges(*args, **kwargs)
+
+    def _sample(self, seed: Any, seed_time: Any = None, **_: Any) -> Any:
+        graph, structure = self.structure.graph(), self.structure
+        with on_torchs_stream(graph.gpu):
+            seeds = batch_seeds(graph, seed)
+            times = self._seed_times(graph, seeds, seed_time) if self.is_temporal else None
+            request = self._request(graph).but(
+                seeds=seeds, seed_times=times, random_state=next_key()
+            )
+            is_induced = self.subgraph_type == SubgraphType.induced
+            drawn = (_draw_induced if is_induced else _draw_edge_lists)(graph, request)
+        fields: dict[str, dict[Any, Any]] = {"row": {}, "col": {}, "edge": {}}
+        fields["node"] = {t: ids for t, (ids, _) in drawn.nodes.items()}
+        if self.disjoint:
+            fields["batch"] = {t: roots for t, (_, roots) in drawn.nodes.items()}
+        for edge_type in structure.edge_types:
+            ends, fields["edge"][edge_type] = drawn.edges[edge_type]
+            fields["row"][edge_type], fields["col"][edge_type] = ends.unbind()
+        if not is_induced:
+            fields["num_sampled_edges"] = {t: drawn.edges_drawn[t] for t in structure.edge_types}
+            fields["num_sampled_nodes"] = {
+                t: [*map(sub, met, [0, *met])] for t, met in drawn.nodes_met.items()
+            }
+        output = HeteroSamplerOutput if structure.is_typed else SamplerOutput
+        return output(**{name: self._as_pyg(by_type) for name, by_type in fields.items()})
+
+    def _request(self, graph: Graph) -> Request:
+        """Read the settings, which may be changed between batches, whenever they have been."""
+        given = self.num_neighbors.get_values(self.edge_types if self.structure.is_typed else None)
+        replace, disjoint = bool(self.replace), bool(self.disjoint)
+        takes_last = self.temporal_strategy == "last"
+
+        def read() -> Request:
+            is_weighted = bool(self.structure.weights)
+            known = read_request(graph, like="pyg", strategy="weighted" if is_weighted else None)
+            has_hops = any(map(len, given.values())) if isinstance(given, dict) else len(given)
+            return known.but(
+                fanouts=tuple(read_fanouts(graph, given, known.convention) if has_hops else ()),
+                replace=replace,
+                disjoint=disjoint,
+                newest_only=self.structure.timed_types if takes_last else (),
+                in_index_order=True,
+                rereads_weights=is_weighted,
+            )
+
+        return self._settings.get((repr(given), replace, disjoint, takes_last), read)
+
+    def _seed_times(self, graph: Graph, seeds: Mapping[str, Array], given: Any) -> Any:
+        if given is None:
+            own = self.structure.node_times
+            if not all(node_type in own for node_type in seeds):
+                raise refusal(
+                    "invalid-times",
+                    "Sampling by time needs a time for each seed, and the seeds' nodes have none.",
+                    fixes=[Fix("Give each seed a time", "NeighborLoader(..., input_time=times)")],
+                    argument="input_time",
+                )
+            times = {t: self.structure.times_of(t) for t in seeds}
+            given = {t: times[t][array_module(times[t]).asarray(ids)] for t, ids in seeds.items()}
+        return read_seed_times(graph, given, seeds)
+
+    def _as_pyg(self, by_type: Mapping[Any, Any]) -> Any:
+        if self.structure.is_typed:
+            return {tuple(t) if isinstance(t, EdgeType) else t: v for t, v in by_type.items()}
+        return by_type[PLAIN_NODE if PLAIN_NODE in by_type else PLAIN_EDGE]
+
+
+# The edges, weights and times that a loader samples by, as a ``Graph``
+
+
 SORTS_STABLY_PAST = 2**15
 """PyG's sort of fewer edges is not stable. It is used for those, so that batches come out equal."""
 
 
-class NamedColumn(NamedTuple):
-    """One of the loader's arguments that name an attribute."""
-
-    argument: str
-    name: str | None
-
-    def among(self, stores: dict[Any, Any]) -> dict[Any, Any]:
-        return {kind: store[self.name] for kind, store in stores.items() if self.name in store}
-
-    def require(self, found: object, data: Any) -> None:
-        if self.name is not None and not found:
-            known = listing(sorted({repr(key) for store in data.stores for key in store}), most=20)
-            message = f"{self.argument} is {self.name!r}, but the graph has {known}."
-            raise refusal("invalid-argument", message, argument=self.argument)
-
-
-class Structure:
+class _Structure:
     """The user's own tensors by type, and the graph that is drawn from.
 
     As in PyG, the edges are read once, but an edit of the weights or of the times is seen.
     """
 
-    def __init__(
-        self,
-        data: Any,
-        weight_attr: str | None,
-        time_attr: str | None,
-        *,
-        is_sorted: bool,
-        may_use_gpu: bool,
-    ) -> None:
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        data, weight_attr, time_attr = given["data"], given["weight_attr"], given["time_attr"]
         if not (is_data(data) or is_pair(data)):
             raise refusal(
                 "invalid-argument",
@@ -96,27 +184,29 @@ class Structure:
         stores = PygGraphs().read_graph(_with_edge_lists(data))
         assert stores
         self.is_typed, self.edge_types = is_typed(data), [*stores.ends]
-        self._presorted = {*stores.ends} if is_sorted else presorted
+        self._presorted = {*stores.ends} if given["is_sorted"] else presorted
         none, first = np.empty(0, np.int64), next(iter(stores.counts), PLAIN_NODE)
         self._counts = stores.counts
         self._ends = stores.ends or {EdgeType(first, "none", first): (none, none)}
+        may_use_gpu = not given.get("num_workers")  # a forked worker cannot
         gpus = {gpu_of(src) for src, _ in self._ends.values() if may_use_gpu and len(src)}
         self.gpu = gpus.pop() if len(gpus) == 1 else None
-        self._read_columns(
-            data, NamedColumn("weight_attr", weight_attr), NamedColumn("time_attr", time_attr)
-        )
+        self._read_columns(data, weight_attr, time_attr)
         self._kept = Kept[Graph]()
 
-    def _read_columns(self, data: Any, weight: NamedColumn, time: NamedColumn) -> None:
+    def _read_columns(self, data: Any, weight: str | None, time: str | None) -> None:
+        def column(name: str | None, stores: dict[Any, Any]) -> dict[Any, Any]:
+            return {kind: store[name] for kind, store in stores.items() if name in store}
+
         nodes, edges = _stores_by_type(data)
-        self.weights = weight.among(edges)
-        self.edge_times, self.node_times = time.among(edges), time.among(nodes)
+        self.weights = column(weight, edges)
+        self.edge_times, self.node_times = column(time, edges), column(time, nodes)
         if self.node_times and not self.is_typed:  # one store holds both kinds
-            (self.edge_times if data.is_node_attr(time.name) else self.node_times).clear()
-        weight.require(self.weights, data)
-        time.require(self.edge_times or self.node_times, data)
+            (self.edge_times if data.is_node_attr(time) else self.node_times).clear()
+        _require_found("weight_attr", weight, self.weights, data)
+        _require_found("time_attr", time, self.edge_times or self.node_times, data)
         if self.edge_times and self.node_times:
-            message = f"time_attr is {time.name!r}, which both nodes and edges have. Rename one."
+            message = f"time_attr is {time!r}, which both nodes and edges have. Rename one."
             raise refusal("invalid-argument", message, argument="time_attr")
 
     @property
@@ -191,6 +281,13 @@ class Structure:
         return edges
 
 
+def _require_found(argument: str, name: str | None, found: object, data: Any) -> None:
+    if name is not None and not found:
+        known = listing(sorted({repr(key) for store in data.stores for key in store}), most=20)
+        message = f"{argument} is {name!r}, but the graph has {known}."
+        raise refusal("invalid-argument", message, argument=argument)
+
+
 def _with_edge_lists(data: Any) -> Any:
     """Spell out an ``adj_t`` that is on a GPU. Any other is read as a sparse matrix is."""
     data = copy.copy(data)
@@ -238,7 +335,10 @@ def _with_columns(features: Any, edges: Any, *names: str | None) -> Any:
     return data
 
 
-def draw_edge_lists(graph: Graph, request: Request) -> EdgeLists:
+# A draw as PyG takes it: for each edge type one list of edges, in tensors of torch's own
+
+
+def _draw_edge_lists(graph: Graph, request: Request) -> EdgeLists:
     dtype = _dtype(graph)
     if graph.gpu is not None:
         drawn = on_gpu(graph).edge_lists(graph, request, partial(empty_on_gpu, graph.gpu, dtype))
@@ -255,7 +355,7 @@ def draw_edge_lists(graph: Graph, request: Request) -> EdgeLists:
     )
 
 
-def draw_induced(graph: Graph, request: Request) -> EdgeLists:
+def _draw_induced(graph: Graph, request: Request) -> EdgeLists:
     """Return every edge among the nodes that are drawn. It has no hops to count."""
     batch, dtype, lists = draw_batch(graph, request), _dtype(graph), {}
     for t, edges in graph.edge_sets.items():
@@ -285,127 +385,3 @@ def _joined(hops: Sequence[Rows], dtype: Any) -> tuple[Any, Any]:
         ends[0, span], ids[span] = rows.neighbors, rows.edge_ids
         ends[1, span] = rows.frontier.repeat(rows.indptr[1:] - rows.indptr[:-1])
     return edge_index, edge_ids
-
-
-class EngineSampler(NeighborSampler):  # type: ignore[misc]
-    """It keeps PyG's public attributes, and reads those that PyG reads anew for each batch.
-
-    PyG's ``__init__`` is not called, since that would sort the edges a second time. Edge ids are
-    the graph's own, so there is no permutation.
-    """
-
-    sample_direction, keep_orig_edges, perm = "forward", False, None
-
-    def __init__(
-        self,
-        data: Any,
-        num_neighbors: Any,
-        *,
-        subgraph_type: Any,
-        replace: bool,
-        disjoint: bool,
-        temporal_strategy: str,
-        time_attr: str | None,
-        weight_attr: str | None,
-        is_sorted: bool,
-        has_workers: bool,
-    ) -> None:
-        """A forked worker cannot use a GPU, so a loader that has workers draws on the CPU."""
-        self.structure = structure = Structure(
-            data, weight_attr, time_attr, is_sorted=is_sorted, may_use_gpu=not has_workers
-        )
-        graph = structure.graph()
-        self.data_type = DataType.from_data(data)
-        self.node_types = [*graph.node_types] if structure.is_typed else [None]
-        self.edge_types = [*map(tuple, structure.edge_types)] if structure.is_typed else [None]
-        self.num_nodes = self._as_pyg({t: nodes.count for t, nodes in graph.node_sets.items()})
-        self.node_time, self.edge_time, self.edge_weight = (
-            self._as_pyg(tensors) if tensors else None
-            for tensors in (structure.node_times, structure.edge_times, structure.weights)
-        )
-        self.num_neighbors, self.replace, self.disjoint = num_neighbors, replace, disjoint
-        self.subgraph_type = SubgraphType(subgraph_type)
-        self.temporal_strategy = one_of("temporal_strategy", temporal_strategy, ("uniform", "last"))
-        if self.disjoint and self.subgraph_type == SubgraphType.induced:
-            message = "An induced subgraph cannot be disjoint, or be sampled by time."
-            raise refusal("invalid-argument", message, argument="subgraph_type")
-        self._settings = Kept[Request]()
-        with on_torchs_stream(graph.gpu):
-            warm_up(graph, self._request(graph))
-
-    def sample_from_edges(self, *args: Any, **kwargs: Any) -> Any:
-        """PyG draws negatives on the host, and by time it needs their nodes' times there too."""
-        sampler, times = self, self.structure.node_times
-        if any(getattr(column, "is_cuda", False) for column in times.values()):
-            sampler = copy.copy(self)
-            sampler.node_time = self._as_pyg(self.structure.node_times_on_host)
-        return super(EngineSampler, sampler).sample_from_edges(*args, **kwargs)
-
-    def _sample(self, seed: Any, seed_time: Any = None, **_: Any) -> Any:
-        graph, structure = self.structure.graph(), self.structure
-        with on_torchs_stream(graph.gpu):
-            seeds = batch_seeds(graph, seed)
-            times = self._seed_times(graph, seeds, seed_time) if self.is_temporal else None
-            request = self._request(graph).but(
-                seeds=seeds, seed_times=times, random_state=next_key()
-            )
-            is_induced = self.subgraph_type == SubgraphType.induced
-            drawn = (draw_induced if is_induced else draw_edge_lists)(graph, request)
-        fields: dict[str, dict[Any, Any]] = {"row": {}, "col": {}, "edge": {}}
-        fields["node"] = {t: ids for t, (ids, _) in drawn.nodes.items()}
-        if self.disjoint:
-            fields["batch"] = {t: roots for t, (_, roots) in drawn.nodes.items()}
-        for edge_type in structure.edge_types:
-            ends, fields["edge"][edge_type] = drawn.edges[edge_type]
-            fields["row"][edge_type], fields["col"][edge_type] = ends.unbind()
-        if not is_induced:
-            fields["num_sampled_edges"] = {t: drawn.edges_drawn[t] for t in structure.edge_types}
-            fields["num_sampled_nodes"] = {
-                t: [*map(sub, met, [0, *met])] for t, met in drawn.nodes_met.items()
-            }
-        output = HeteroSamplerOutput if structure.is_typed else SamplerOutput
-        return output(**{name: self._as_pyg(by_type) for name, by_type in fields.items()})
-
-    def _request(self, graph: Graph) -> Request:
-        """Read the settings, which may be changed between batches, whenever they have been."""
-        given = self.num_neighbors.get_values(self.edge_types if self.structure.is_typed else None)
-        replace, disjoint, takes_last = (
-            bool(self.replace),
-            bool(self.disjoint),
-            self.temporal_strategy == "last",
-        )
-
-        def read() -> Request:
-            is_weighted = bool(self.structure.weights)
-            known = read_request(graph, like="pyg", strategy="weighted" if is_weighted else None)
-            has_hops = any(map(len, given.values())) if isinstance(given, dict) else len(given)
-            return dataclasses.replace(
-                known,
-                fanouts=tuple(read_fanouts(graph, given, known.convention) if has_hops else ()),
-                replace=replace,
-                disjoint=disjoint,
-                newest_only=self.structure.timed_types if takes_last else (),
-                in_index_order=True,
-                rereads_weights=is_weighted,
-            )
-
-        return self._settings.get((repr(given), replace, disjoint, takes_last), read)
-
-    def _seed_times(self, graph: Graph, seeds: Mapping[str, Array], given: Any) -> Any:
-        if given is None:
-            own = self.structure.node_times
-            if not all(node_type in own for node_type in seeds):
-                raise refusal(
-                    "invalid-times",
-                    "Sampling by time needs a time for each seed, and the seeds' nodes have none.",
-                    fixes=[Fix("Give each seed a time", "NeighborLoader(..., input_time=times)")],
-                    argument="input_time",
-                )
-            times = {t: self.structure.times_of(t) for t in seeds}
-            given = {t: times[t][array_module(times[t]).asarray(ids)] for t, ids in seeds.items()}
-        return read_seed_times(graph, given, seeds)
-
-    def _as_pyg(self, by_type: Mapping[Any, Any]) -> Any:
-        if self.structure.is_typed:
-            return {tuple(t) if isinstance(t, EdgeType) else t: v for t, v in by_type.items()}
-        return by_type[PLAIN_NODE if PLAIN_NODE in by_type else PLAIN_EDGE]

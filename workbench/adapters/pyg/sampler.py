@@ -1,6 +1,7 @@
-"""PyG's own sampler for ``check_sampler``. Scripts quote this code: see ``Library``."""
+"""PyG's sampler: the rules that it follows, what it gets wrong, and how to call it."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,86 @@ _CONVENTION = Convention(
     "conv = GCNConv(..., normalize=False)\n"
     "conv(x, batch.edge_index, batch.edge_weight)",
 )
+
+
+# What it gets silently wrong
+
+
+DROP_IN = Fix(
+    "Use PyG's loaders on the workbench's engine",
+    "from workbench.pyg import LinkNeighborLoader, NeighborLoader",
+)
+
+
+def _repeats_seeds(_: Graph, request: Request) -> bool:
+    """With a copy of the graph for each seed, as times bring, a repeat does no harm."""
+    if request.seed_times is not None or request.sampler.get("disjoint"):
+        return False
+    if request.sampler.get("mask"):  # dropping the repeats would only hide that
+        return False
+    repeats = any(len(np.unique(ids)) < len(ids) for ids in request.seeds.values())
+    return repeats and bool(request.sampler.get("pyg_lib", True))
+
+
+def mask_in_batch(
+    graph: Graph, seeds: Mapping[str, Array], request: Request
+) -> Iterator[Diagnostic]:
+    """Without its loader, a mask shows as a batch of many seeds that are all 0 or 1."""
+    is_known = request.given_seeds or "transform" in request.sampler
+    for node_type, ids in () if is_known else seeds.items():
+        if len(ids) >= 8 and ids.max() <= 1 and graph.node_sets[node_type].count > 3:
+            yield finding(
+                "mask-as-ids",
+                f"All {len(ids):,} seeds are the node 0 or 1.",
+                cause="An integer mask as input_nodes gives that: its values are read as ids.",
+                fixes=[MASK_TO_IDS],
+                argument="seeds",
+                node_type=node_type,
+                details={"explains": list(WRONG_EDGES)},
+            )
+
+
+_REPEATED_SEEDS = KnownBug(
+    Releases("pyg-lib", "pyg_lib", "0.4", "0.4"),
+    lambda graph, request: _repeats_seeds(graph, request) and not request.sampler.get("resamples"),
+    "A repeated seed makes pyg-lib shift the local ids of nearly every edge.",
+    "The node list keeps the repeat, but the numbering does not.",
+    (Fix("Drop the repeats", "input_nodes = input_nodes.unique()"), DROP_IN),
+    explains=WRONG_EDGES,
+)
+_RESAMPLED_SEEDS = KnownBug(
+    _REPEATED_SEEDS.releases,
+    lambda graph, request: _repeats_seeds(graph, request) and request.sampler.get("resamples"),
+    "A sampler= that draws with replacement, such as ImbalancedSampler, repeats seeds, and "
+    "pyg-lib then shifts the local ids of nearly every edge.",
+    _REPEATED_SEEDS.cause,
+    (Fix("Give each seed its own subgraph", "NeighborLoader(..., disjoint=True)"), DROP_IN),
+    explains=_REPEATED_SEEDS.explains,
+)
+NUMPY_MASK = KnownBug(
+    Releases("PyG", "torch_geometric", "2.4", "2.8"),
+    lambda _, request: request.seed_dtype == "bool",
+    "PyG reads a NumPy bool mask in input_nodes as the ids 0 and 1.",
+    "Only a torch tensor is taken for a mask.",
+    (Fix("Pass a tensor", "input_nodes = torch.from_numpy(mask)"), DROP_IN),
+)
+
+
+_TWO_WAY_IDS = KnownBug(
+    Releases("PyG", "torch_geometric", "2.7", "2.8"),
+    lambda _, request: request.scheme == "two-way",
+    "BidirectionalNeighborSampler gives its out-edges the e_id and attributes of other edges.",
+    "It maps them back through the order of the in-edges.",
+    (
+        Fix(
+            "Sample the in-edges of an undirected graph",
+            "data = ToUndirected()(data)\nloader = NeighborLoader(data, ...)",
+        ),
+    ),
+)
+
+
+# For ``check_sampler``. Scripts quote these functions: see ``Library``.
 
 
 def pyg_sampler(
@@ -75,81 +156,19 @@ def without_pyg_lib() -> None:
     torch_geometric.typing.WITH_PYG_LIB = False
 
 
-DROP_IN = Fix(
-    "Use PyG's loaders on the workbench's engine",
-    "from workbench.pyg import LinkNeighborLoader, NeighborLoader",
+_MODULES = ("torch", "torch_geometric")
+_PYG_LIB = Library(
+    "pyg", "pyg", (*_MODULES, "pyg_lib"), pyg_sampler, pyg_edges, replacement=DROP_IN
+)
+_TORCH_SPARSE = replace(
+    _PYG_LIB, name="torch_sparse", modules=(*_MODULES, "torch_sparse"), setup=without_pyg_lib
 )
 
 
-def _repeats_seeds(_: Graph, request: Request) -> bool:
-    """With a copy of the graph for each seed, as times bring, a repeat does no harm."""
-    if request.seed_times is not None or request.sampler.get("disjoint"):
-        return False
-    if request.sampler.get("mask"):  # dropping the repeats would only hide that
-        return False
-    repeats = any(len(np.unique(ids)) < len(ids) for ids in request.seeds.values())
-    return repeats and bool(request.sampler.get("pyg_lib", True))
+# The parts that ``RandomLinkSplit`` returns, as pairs with their roles
 
 
-def mask_in_batch(
-    graph: Graph, seeds: Mapping[str, Array], request: Request
-) -> Iterator[Diagnostic]:
-    """Without its loader, a mask shows as a batch of many seeds that are all 0 or 1."""
-    is_known = request.given_seeds or "transform" in request.sampler
-    for node_type, ids in () if is_known else seeds.items():
-        if len(ids) >= 8 and ids.max() <= 1 and graph.node_sets[node_type].count > 3:
-            yield finding(
-                "mask-as-ids",
-                f"All {len(ids):,} seeds are the node 0 or 1.",
-                cause="An integer mask as input_nodes gives that: its values are read as ids.",
-                fixes=[MASK_TO_IDS],
-                argument="seeds",
-                node_type=node_type,
-                details={"explains": list(WRONG_EDGES)},
-            )
-
-
-REPEATED_SEEDS = KnownBug(
-    Releases("pyg-lib", "pyg_lib", "0.4", "0.4"),
-    lambda graph, request: _repeats_seeds(graph, request) and not request.sampler.get("resamples"),
-    "A repeated seed makes pyg-lib shift the local ids of nearly every edge.",
-    "The node list keeps the repeat, but the numbering does not.",
-    (Fix("Drop the repeats", "input_nodes = input_nodes.unique()"), DROP_IN),
-    explains=WRONG_EDGES,
-)
-RESAMPLED_SEEDS = KnownBug(
-    REPEATED_SEEDS.releases,
-    lambda graph, request: _repeats_seeds(graph, request) and request.sampler.get("resamples"),
-    "A sampler= that draws with replacement, such as ImbalancedSampler, repeats seeds, and "
-    "pyg-lib then shifts the local ids of nearly every edge.",
-    REPEATED_SEEDS.cause,
-    (Fix("Give each seed its own subgraph", "NeighborLoader(..., disjoint=True)"), DROP_IN),
-    explains=REPEATED_SEEDS.explains,
-)
-NUMPY_MASK = KnownBug(
-    Releases("PyG", "torch_geometric", "2.4", "2.8"),
-    lambda _, request: request.seed_dtype == "bool",
-    "PyG reads a NumPy bool mask in input_nodes as the ids 0 and 1.",
-    "Only a torch tensor is taken for a mask.",
-    (Fix("Pass a tensor", "input_nodes = torch.from_numpy(mask)"), DROP_IN),
-)
-
-
-TWO_WAY_IDS = KnownBug(
-    Releases("PyG", "torch_geometric", "2.7", "2.8"),
-    lambda _, request: request.scheme == "two-way",
-    "BidirectionalNeighborSampler gives its out-edges the e_id and attributes of other edges.",
-    "It maps them back through the order of the in-edges.",
-    (
-        Fix(
-            "Sample the in-edges of an undirected graph",
-            "data = ToUndirected()(data)\nloader = NeighborLoader(data, ...)",
-        ),
-    ),
-)
-
-
-def read_split(part: Any) -> list[SplitEntry] | None:
+def _read_split(part: Any) -> list[SplitEntry] | None:
     if not is_data(part):
         return None
     stores = part.edge_items() if is_typed(part) else [(None, part.stores[0])]
@@ -171,21 +190,13 @@ def _roles(store: Any) -> Iterator[tuple[Role, Any]]:
             yield "negatives", pairs[:, ~positive]
 
 
-_MODULES = ("torch", "torch_geometric")
-_PYG_LIB = Library(
-    "pyg", "pyg", (*_MODULES, "pyg_lib"), pyg_sampler, pyg_edges, replacement=DROP_IN
-)
-_TORCH_SPARSE = _PYG_LIB._replace(
-    name="torch_sparse", modules=(*_MODULES, "torch_sparse"), setup=without_pyg_lib
-)
-
 PARTS = [
     _CONVENTION,
-    REPEATED_SEEDS,
-    RESAMPLED_SEEDS,
+    _REPEATED_SEEDS,
+    _RESAMPLED_SEEDS,
     NUMPY_MASK,
-    TWO_WAY_IDS,
+    _TWO_WAY_IDS,
     _PYG_LIB,
     _TORCH_SPARSE,
-    SplitReader(read_split),
+    SplitReader(_read_split),
 ]

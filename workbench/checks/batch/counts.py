@@ -18,6 +18,7 @@ from workbench.checks.batch.quotas import (
 )
 from workbench.checks.matching import PairIndex
 from workbench.engine.backends.dispatch import NUMPY
+from workbench.engine.batch import occurrences
 from workbench.engine.hop_loop import Pool
 from workbench.engine.parsing import reorder
 from workbench.engine.request import SCHEMES
@@ -26,7 +27,6 @@ from workbench.findings.report import MAX_EVIDENCE
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.core import spell_edge, spell_node
-from workbench.job.batch.hops import occurrences
 from workbench.job.batch.reading import NO_IDS, malformed
 
 

@@ -10,12 +10,13 @@ import numpy as np
 from workbench._forking import cached_property
 from workbench.checks.batch.context import Audit, HopPart, once
 from workbench.checks.matching import edge_index
+from workbench.engine.batch import occurrences
 from workbench.engine.pairs import union
 from workbench.engine.request import ALL, ROWS, Request
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.sets import EdgeSet
-from workbench.job.batch.hops import EligibleCounts, occurrences
+from workbench.job.batch.hops import EligibleCounts
 from workbench.job.batch.reading import NO_IDS
 
 

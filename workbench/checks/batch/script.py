@@ -19,7 +19,7 @@ from workbench._files import begins_with, replacing
 from workbench.checks.batch.context import Audit, HopPart, explained_codes
 from workbench.checks.batch.edges import same_slip
 from workbench.checks.batch.leaks import reverses_of
-from workbench.engine.batch import Batch, NodeTable, Rows
+from workbench.engine.batch import Batch, NodeTable, Rows, occurrences
 from workbench.engine.pairs import Pairs
 from workbench.engine.samples import Sample
 from workbench.engine.walks import batch_of
@@ -30,7 +30,7 @@ from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, places_in, pointers
 from workbench.graph.core import Graph
 from workbench.graph.ids import EdgeType
-from workbench.job.batch.hops import in_order_met, occurrences
+from workbench.job.batch.hops import in_order_met
 from workbench.job.batch.reading import NO_IDS
 
 Nodes = dict[str, Array]

@@ -1,4 +1,4 @@
-"""One input to a sampler."""
+"""One input to a sampler, and the generated inputs whose every batch is audited."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

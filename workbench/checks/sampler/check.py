@@ -1,27 +1,32 @@
-"""``check_sampler``: its arguments, and the order of its checks."""
+"""``check_sampler``: its arguments, the order of its checks, and its report."""
 
-import dataclasses
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from math import ceil
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from workbench._late import late
 from workbench.checks.sampler.cases import FEATURES, SIMPLEST, Case, ordinary_cases, unusual_cases
-from workbench.checks.sampler.counterexample import Counterexample, sampler_source, write_script
-from workbench.checks.sampler.distributions import count_draws, first_look, shrink_alarm
-from workbench.checks.sampler.libraries import Adapter, adapter
+from workbench.checks.sampler.counterexample import Counterexample, write_script
+from workbench.checks.sampler.distributions import (
+    LENGTH,
+    count_draws,
+    count_walks,
+    first_look,
+    shrink_alarm,
+    walk_cases,
+)
+from workbench.checks.sampler.libraries import Library, library_named
 from workbench.checks.sampler.process import Died, SamplerProcess
 from workbench.checks.sampler.statistics import (
     FALSE_ALARM,
     LEAST_CHANCE,
     POWER,
-    Alarm,
     Tally,
     planned_cases,
     smallest_bias,
@@ -37,202 +42,12 @@ from workbench.checks.sampler.trials import (
     try_bad_seed,
 )
 from workbench.checks.sampler.worker import Job, Returned
-from workbench.engine.parsing import read_method
-from workbench.engine.request import ROWS, WALKS, Request
+from workbench.engine.parsing import is_number, read_method
+from workbench.engine.request import ROWS, WALKS
 from workbench.engine.schemes import require_drawable
-from workbench.engine.walks import step_weights, terrain_of
-from workbench.findings import Diagnostic, Report, finding, one_of, refusal
+from workbench.findings import Diagnostic, Report, one_of, refusal
 from workbench.findings.words import listing
-from workbench.graph.arrays import Array
 from workbench.graph.randomness import read_whole
-
-
-class SamplerReport(Report):
-    """A ``Report`` that also knows how hard it looked."""
-
-    counterexample: Counterexample | None
-
-    def __init__(
-        self,
-        diagnostics: Iterable[Diagnostic],
-        *,
-        checked: Iterable[str],
-        unchecked: Mapping[str, str],
-        tallies: Sequence[Tally],
-        alarm: Alarm | None,
-        counterexample: Counterexample | None,
-        sought: str = "bias and correlation",
-    ) -> None:
-        self._tallies, self.counterexample = tallies, counterexample
-        self._failed = alarm and (alarm.tally, alarm.index)
-        self.smallest_bias = {tally.title: _smallest_bias(tally) for tally in reversed(tallies)}
-        """By degree, fanout and hop: the least factor on one neighbor's chance that 99% of runs
-        would have caught. It holds for every neighbor with a chance of 0.1, or else for all."""
-        super().__init__(diagnostics, checked=[*checked, *self._reach(sought)], unchecked=unchecked)
-
-    def plot(self) -> Any:
-        """Return a matplotlib figure of the observed counts against the expected."""
-        return late("views.plots:plot_counts")(self._tallies, self._failed)
-
-    def _reach(self, sought: str) -> list[str]:
-        """State the bias seen in the hardest case that the promise covers, and on a hub."""
-        likely = [t for t in self._tallies if any((t.chances >= _LIKELY) & (t.chances <= 0.5))]
-        if not likely:
-            return []
-        best = max(likely, key=lambda tally: tally.trials[0])
-        seen = f"{_smallest_bias(best):.2f} times too often ({best.title})"
-        if hubs := [_smallest_bias(t) for t in self._tallies if len(t.hits) >= 200]:
-            seen += f", or {min(hubs):.1f} times on a hub"
-        trials = sum(int(tally.trials[0]) for tally in self._tallies)
-        return [
-            f"{sought} in {trials:,} trials, with a false alarm in at most 1 of "
-            f"{1 / FALSE_ALARM:,.0f} runs. The smallest bias that {POWER:.0%} of runs would see "
-            f"is a neighbor drawn {seen}"
-        ]
-
-    def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *map(repr, filter(None, [self.counterexample]))])
-
-    def _repr_html_(self) -> str:
-        parts = [super()._repr_html_()]
-        if self.counterexample:
-            parts.append(self.counterexample._repr_html_())
-        if self._failed or (self.ok and self._tallies):
-            parts.append(late("views.plots:counts_html")(self._tallies, self._failed))
-        return "".join(parts)
-
-
-_LIKELY = LEAST_CHANCE - 1e-9
-
-
-def _smallest_bias(tally: Tally) -> float:
-    chances = tally.chances[tally.chances > 0]
-    chance = float(np.min(chances[chances >= _LIKELY] if chances.max() >= _LIKELY else chances))
-    return smallest_bias(int(tally.trials[0]), min(chance, 1), tally.event_level)
-
-
-LENGTH, WALKS_PER_CALL, CALLS = 3, 3000, 16
-
-_TWO_WAY = [(0, 1), (0, 2), (1, 2), (1, 3), (1, 4), (3, 4)]
-GRAPHS = [
-    [(0, 1), (1, 2), (1, 3), (3, 1)],  # a dead end
-    [*_TWO_WAY, *((b, a) for a, b in _TWO_WAY)],  # ways back, beside and onward
-    [(0, 0), (0, 1), (0, 1), (0, 2), (1, 0), (2, 0)],  # a self-loop and parallel edges
-    [(0, 1), (0, 3), (1, 2), (1, 3), (1, 4), (2, 0), (3, 3), (4, 4)],  # beside 0 one way only
-]
-
-_SCRIPT = """\
-# {message}
-
-{sampler}
-
-
-if __name__ == "__main__":
-    import workbench as wb
-
-    wb.check_sampler(make_sampler, {options}).raise_for_errors()
-"""
-
-
-def check_walks(
-    trials: Trials, make_sampler: Callable[..., Any], random_state: int
-) -> SamplerReport:
-    request, tallies, failure = trials.request, list[Tally](), None
-    for edges in GRAPHS:
-        centers, neighbors = np.array(edges).T
-        weights, count = 1.0 + np.arange(len(edges)) % 3, int(neighbors.max()) + 1
-        few = Case(
-            centers, neighbors, weights, count, (1,) * LENGTH, ((0, 1),), "int64", random_state
-        )
-        if failure := next(iter(trials.run(few).failures or _count(trials, few, tallies)), None):
-            break
-    checked = [f"{trials.calls:,} calls for walks of {LENGTH} steps"]
-    if failure is None:
-        checked.append("transitions at a dead end, a self-loop, and parallel and one-way edges")
-    example = None
-    if failure:
-        given = {"scheme": "walks", "p": request.p, "q": request.q, "restart": request.restart}
-        given |= {"strategy": request.strategy, "direction": request.direction}
-        given |= {"q_direction": request.q_direction}
-        script = _SCRIPT.format(
-            message=" ".join(failure.finding.message.split()),
-            sampler=sampler_source(make_sampler, trials.process.pickled),
-            options=", ".join(f"{name}={value!r}" for name, value in given.items()),
-        )
-        example = Counterexample(failure, request, script)
-    return SamplerReport(
-        [failure.finding] if failure else [],
-        checked=checked,
-        unchecked={"reruns, bad seeds and large graphs": "walks are checked on small graphs alone"},
-        tallies=tallies,
-        alarm=None,
-        sought="bias",
-        counterexample=example,
-    )
-
-
-def _count(trials: Trials, few: Case, tallies: list[Tally]) -> list[Failure]:
-    seeds, repeats = (0,) * WALKS_PER_CALL, ceil(CALLS * trials.budget)
-    case = Case(**{**vars(few), "calls": (seeds,), "repeats": repeats})
-    batches, failures = trials.run(case)
-    if failures:
-        return failures
-    varies = len(np.unique(np.asarray(batches[0]), axis=0)) > 1
-    if varies and any(np.array_equal(np.asarray(batches[0]), np.asarray(b)) for b in batches[1:]):
-        message = f"Two calls on one sampler gave the very same {WALKS_PER_CALL:,} walks."
-        cause = "Each call of draw must use new random numbers."
-        return [Failure(finding("correlated-draws", message, cause=cause), case, "")]
-    walks = np.concatenate([np.asarray(batch) for batch in batches])
-    for step, chances in enumerate(transitions(case, trials.request), 1):
-        tally = _tally(walks, step, chances)
-        tallies += [tally] * bool(len(tally.hits))
-        if len(tally.hits) and (worst := tally.worst()) is not None:
-            *path, then = tally.labels[worst].tolist()
-            share = tally.hits[worst] / tally.trials[worst]
-            message = (
-                f"After {' → '.join(map(str, path))}, {share:.1%} "
-                f"of {tally.trials[worst]:,} walks {f'went to {then}' if then >= 0 else 'ended'}, "
-                f"but the chance is {tally.chances[worst]:.1%}."
-            )
-            cause = "The chance follows from the strategy, p, q, q_direction and restart given."
-            return [Failure(finding("biased-draws", message, cause=cause, hop=step - 1), case, "")]
-    return []
-
-
-def transitions(case: Case, request: Request) -> Iterator[dict[tuple[int, ...], float]]:
-    """Yield, step by step, the chance of each path from node 0 given all but its last node."""
-    terrain = terrain_of(case.graph(request), request)
-    states: dict[tuple[tuple[int, ...], int], float] = {((0,), -1): 1.0}  # a path, and whence
-    for _ in case.fanouts:
-        following: dict[tuple[tuple[int, ...], int], float] = defaultdict(float)
-        before: dict[tuple[int, ...], float] = defaultdict(float)
-        for (path, whence), chance in states.items():
-            before[path] += chance
-            following[(*path, 0), -1] += chance * request.restart
-            weights = step_weights(terrain, path[-1], whence)
-            onward = chance * (1 - request.restart)
-            following[(*path, -1), -1] += onward * (not weights.sum())
-            for slot, weight in enumerate(weights, terrain.indptr[path[-1]]):
-                following[(*path, int(terrain.neighbors[slot])), path[-1]] += (
-                    onward * weight / weights.sum()
-                )
-        chances: dict[tuple[int, ...], float] = defaultdict(float)
-        for (path, _), chance in following.items():
-            chances[path] += chance / before[path[:-1]]
-        yield chances
-        states = {
-            state: chance for state, chance in following.items() if chance and state[0][-1] >= 0
-        }
-
-
-def _tally(walks: Array, step: int, chances: dict[tuple[int, ...], float]) -> Tally:
-    hits, trials = (Counter(map(tuple, walks[:, :n].tolist())) for n in (step + 1, step))
-    paths = [p for p in sorted({*chances, *hits}) if trials[p[:-1]] and p[-2] >= 0]
-    paths = [p for p in paths if chances[p] or hits[p]]
-    counts = (np.array([table[p[:n]] for p in paths]) for table, n in ((hits, None), (trials, -1)))
-    exact, level = np.array([chances[p] for p in paths]), FALSE_ALARM / len(GRAPHS) / LENGTH
-    return Tally(f"step {step}", "path", np.array(paths), next(counts), next(counts), exact, level)
-
 
 SMALL_GRAPHS = 44
 MOST_BUDGET = 100
@@ -295,8 +110,8 @@ def check_sampler(
         message = 'p, q, q_direction and restart are about walks, but scheme is not "walks".'
         raise refusal("invalid-argument", message, argument="scheme")
     if isinstance(make_sampler, str) and scheme == ROWS:
-        make_sampler = adapter(make_sampler, request.strategy, request.replace, direction)
-        like = like or make_sampler.library.like
+        make_sampler = library_named(make_sampler, request.strategy, request.replace, direction)
+        like = like or make_sampler.like
         request = read_method(like, strategy, replace, direction)
     elif not callable(make_sampler):
         message = (
@@ -305,31 +120,14 @@ def check_sampler(
         raise refusal("invalid-argument", message, argument="make_sampler")
 
     with closing(SamplerProcess(make_sampler)) as process, _progress_bar(progress) as bar:
-        trials = Trials(process, request, float(timeout), float(budget), bar.update)
+        check = _Check(Trials(process, request, float(timeout), float(budget), bar.update), bar)
         if scheme == WALKS:
-            return check_walks(trials, make_sampler, random_state)
-        check = _Check(trials, bar)
-        like = check.meet(like)
-        trials.request = read_method(like, strategy, replace, direction)
-        if not check.failures:
-            check.run(rng)
-    example = None
-    if first := next(iter(check.failures), None):
-        script = write_script(first, trials.request, make_sampler, process.pickled)
-        example = Counterexample(first, trials.request, script)
-    found = [*(failure.finding for failure in check.failures), *check.warnings]
-    if isinstance(make_sampler, Adapter) and (fix := make_sampler.library.replacement):
-        found = [
-            d if fix in d.fixes else dataclasses.replace(d, fixes=(*d.fixes, fix)) for d in found
-        ]
-    return SamplerReport(
-        found,
-        checked=check.checked,
-        unchecked=check.unchecked,
-        tallies=check.tallies,
-        alarm=next((failure.alarm for failure in check.failures if failure.alarm), None),
-        counterexample=example,
-    )
+            check.run_walks(random_state)
+        else:
+            check.trials.request = read_method(check.meet(like), strategy, replace, direction)
+            if not check.failures:
+                check.run(rng)
+    return SamplerReport(check, make_sampler)
 
 
 class _Check:
@@ -379,6 +177,21 @@ class _Check:
         if not self.failures:
             self.rerun(repeated, restart=True)
 
+    def run_walks(self, random_state: int) -> None:
+        trials = self.trials
+        for case in walk_cases(random_state):
+            self.failures = trials.run(case).failures[:1] or count_walks(trials, case, self.tallies)
+            if self.failures:
+                break
+        self.checked.append(f"{trials.calls:,} calls for walks of {LENGTH} steps")
+        if not self.failures:
+            self.checked.append(
+                "transitions at a dead end, a self-loop, and parallel and one-way edges"
+            )
+        self.unchecked["reruns, bad seeds and large graphs"] = (
+            "walks are checked on small graphs alone"
+        )
+
     def audit_batches(self, cases: list[Case]) -> None:
         self.bar.set_description("Auditing batches")
         failures = search(self.trials, cases)
@@ -391,12 +204,11 @@ class _Check:
             self.checked.append("that the highest scores are drawn")
             return
         self.bar.set_description("Counting draws")
-        counted = count_draws(self.trials, experiments, briefly=True)
-        if not (counted.failure or self.failures):
-            counted = count_draws(self.trials, experiments)
-        self.tallies = counted.tallies
-        if counted.failure and (counted.failure.alarm or not self.failures):
-            self.keep(counted.failure)
+        self.tallies, failure = count_draws(self.trials, experiments, briefly=True)
+        if not (failure or self.failures):
+            self.tallies, failure = count_draws(self.trials, experiments)
+        if failure and (failure.alarm or not self.failures):
+            self.keep(failure)
         if self.failures:
             self.unchecked["finer bias and correlation"] = "the count stops at an error"
 
@@ -431,8 +243,8 @@ class _Check:
         self.failures.append(shrink(self.trials, failure))
 
 
-def _require_positive(argument: str, value: object, most: float) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= most:
+def _require_positive(argument: str, value: Any, most: float) -> None:
+    if not (is_number(value) and 0 < value <= most):
         message = f"{argument} is {value!r}, but must be a number above 0, up to {most:,}."
         raise refusal("invalid-argument", message, argument=argument)
 
@@ -445,3 +257,66 @@ def _progress_bar(shown: bool) -> Iterator[Any]:
     with tqdm(desc="Starting: ", total=1, bar_format=layout, leave=False, disable=not shown) as bar:
         yield bar
         bar.total = bar.n  # a notebook keeps an unfinished bar on the screen
+
+
+class SamplerReport(Report):
+    """A ``Report`` that also knows how hard it looked."""
+
+    counterexample: Counterexample | None
+
+    def __init__(self, check: _Check, make_sampler: Callable[..., Any]) -> None:
+        failures, request, tallies = check.failures, check.trials.request, check.tallies
+        alarm = next((failure.alarm for failure in failures if failure.alarm), None)
+        self._tallies, self._failed = tallies, alarm and (alarm.tally, alarm.index)
+        self.counterexample = None
+        if failures:
+            script = write_script(failures[0], request, make_sampler, check.trials.process.pickled)
+            self.counterexample = Counterexample(failures[0], request, script)
+        self.smallest_bias = {tally.title: _smallest_bias(tally) for tally in reversed(tallies)}
+        """By degree, fanout and hop: the least factor on one neighbor's chance that 99% of runs
+        would have caught. It holds for every neighbor with a chance of 0.1, or else for all."""
+        found = [*(failure.finding for failure in failures), *check.warnings]
+        if isinstance(make_sampler, Library) and (fix := make_sampler.replacement):
+            found = [d if fix in d.fixes else replace(d, fixes=(*d.fixes, fix)) for d in found]
+        reach = self._reach("bias" if request.scheme == WALKS else "bias and correlation")
+        super().__init__(found, checked=[*check.checked, *reach], unchecked=check.unchecked)
+
+    def plot(self) -> Any:
+        """Return a matplotlib figure of the observed counts against the expected."""
+        return late("views.plots:plot_counts")(self._tallies, self._failed)
+
+    def _reach(self, sought: str) -> list[str]:
+        """State the bias seen in the hardest case that the promise covers, and on a hub."""
+        likely = [t for t in self._tallies if any((t.chances >= _LIKELY) & (t.chances <= 0.5))]
+        if not likely:
+            return []
+        best = max(likely, key=lambda tally: tally.trials[0])
+        seen = f"{_smallest_bias(best):.2f} times too often ({best.title})"
+        if hubs := [_smallest_bias(t) for t in self._tallies if len(t.hits) >= 200]:
+            seen += f", or {min(hubs):.1f} times on a hub"
+        trials = sum(int(tally.trials[0]) for tally in self._tallies)
+        return [
+            f"{sought} in {trials:,} trials, with a false alarm in at most 1 of "
+            f"{1 / FALSE_ALARM:,.0f} runs. The smallest bias that {POWER:.0%} of runs would see "
+            f"is a neighbor drawn {seen}"
+        ]
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *map(repr, filter(None, [self.counterexample]))])
+
+    def _repr_html_(self) -> str:
+        parts = [super()._repr_html_()]
+        if self.counterexample:
+            parts.append(self.counterexample._repr_html_())
+        if self._failed or (self.ok and self._tallies):
+            parts.append(late("views.plots:counts_html")(self._tallies, self._failed))
+        return "".join(parts)
+
+
+_LIKELY = LEAST_CHANCE - 1e-9
+
+
+def _smallest_bias(tally: Tally) -> float:
+    chances = tally.chances[tally.chances > 0]
+    chance = float(np.min(chances[chances >= _LIKELY] if chances.max() >= _LIKELY else chances))
+    return smallest_bias(int(tally.trials[0]), min(chance, 1), tally.event_level)

@@ -1,4 +1,4 @@
-"""The smallest input on which a sampler was seen to fail."""
+"""The smallest input on which a sampler was seen to fail, and a script that shows it."""
 
 import ast
 import base64
@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from workbench.checks.sampler.cases import STATE_STEP, Case
-from workbench.checks.sampler.libraries import Adapter
+from workbench.checks.sampler.libraries import Library
 from workbench.checks.sampler.statistics import Alarm
 from workbench.checks.sampler.trials import HUNG, Failure
 from workbench.engine.request import WALKS, Request
@@ -116,152 +116,7 @@ def _some(items: list[Any]) -> str:
     return ", ".join(map(str, items[:_MOST_SHOWN])) + more
 
 
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-
-
-class _NoSource(Exception):
-    """The object cannot be told as source."""
-
-
-def sampler_source(make_sampler: Callable[..., Any], pickled: Callable[[], bytes]) -> str:
-    """Return code that defines ``make_sampler``."""
-    writer = _Writer()
-    try:
-        writer.define("make_sampler", make_sampler)
-    except Exception:  # the objects are the user's, and may raise anything when inspected
-        lines = textwrap.wrap(base64.b64encode(pickled()).decode(), 88)
-        return (
-            "import base64\nimport pickle\n\n"
-            "# The sampler has no source to quote, so this is a pickle of it, for Python "
-            f"{sys.version_info.major}.{sys.version_info.minor}.\n"
-            "# Put its definition here before you share the script.\n"
-            'make_sampler = pickle.loads(base64.b64decode("""\n' + "\n".join(lines) + '\n"""))'
-        )
-    return "\n\n\n".join(filter(None, ["\n".join(sorted(writer.imports)), *writer.blocks]))
-
-
-def plain_source(function: Callable[..., Any]) -> str:
-    """Return a function's source without its annotations, so that it needs no imports for them."""
-    tree = ast.parse(inspect.getsource(function))
-    for node in ast.walk(tree):
-        if isinstance(node, ast.arg):
-            node.annotation = None
-        elif isinstance(node, ast.FunctionDef):
-            node.returns = None
-        elif isinstance(node, ast.AnnAssign):
-            node.annotation = ast.Name("list")
-    return ast.unparse(tree)
-
-
-class _Writer:
-    """Collects definitions, each after those that it needs. A closure's cells become globals."""
-
-    def __init__(self) -> None:
-        self.bound: dict[str, object] = {}
-        self.imports: set[str] = set()
-        self.blocks: list[str] = []
-
-    def define(self, name: str, value: Any) -> None:
-        if name in self.bound:
-            if self.bound[name] is not value:
-                raise _NoSource
-            return
-        self.bound[name] = value
-        own_name = getattr(value, "__name__", name)
-        if isinstance(value, ModuleType):
-            if not _is_installed(value):
-                raise _NoSource
-            self.imports.add(f"import {own_name}" + f" as {name}" * (name != own_name))
-        elif home := _installed_home(value):
-            self.imports.add(f"from {home} import {own_name}" + f" as {name}" * (name != own_name))
-        elif own_name == name and (inspect.isfunction(value) or inspect.isclass(value)):
-            self.blocks.append(self._definition(value))
-        else:
-            self.blocks.append(f"{name} = {self._expression(value)}")
-
-    def _expression(self, value: Any) -> str:
-        if isinstance(value, partial):
-            self.define("partial", partial)
-            parts = [*map(self._expression, (value.func, *value.args))]
-            parts += [f"{key}={self._expression(part)}" for key, part in value.keywords.items()]
-            return f"partial({', '.join(parts)})"
-        if inspect.isfunction(value) and value.__name__ == "<lambda>":
-            return self._definition(value)
-        if inspect.isfunction(value) or inspect.isclass(value):
-            self.define(value.__name__, value)
-            return value.__name__
-        if isinstance(value, float) and not math.isfinite(value):
-            return f"float('{value}')"
-        with suppress(ValueError, SyntaxError):
-            if type(copy := ast.literal_eval(repr(value))) is type(value) and copy == value:
-                return repr(value)
-        raise _NoSource
-
-    def _definition(self, value: Any) -> str:
-        try:
-            source = (
-                _lambda_source(value)
-                if value.__name__ == "<lambda>"
-                else textwrap.dedent(inspect.getsource(value))
-            )
-            table = symtable.symtable(source, "<sampler>", "exec")
-        except (OSError, TypeError, SyntaxError) as error:
-            raise _NoSource from error
-        scope = _scope(inspect.unwrap(value))
-        for name in dict.fromkeys(_global_names(table)):
-            if name in scope:
-                self.define(name, scope[name])
-            elif name != value.__name__ and not hasattr(builtins, name):
-                raise _NoSource  # such as a default that was a local of the enclosing function
-        return source.rstrip()
-
-
-def _lambda_source(function: Any) -> str:
-    text = "".join(inspect.findsource(function)[0])
-    code = function.__code__
-    found = [
-        node
-        for node in ast.walk(ast.parse(text))
-        if isinstance(node, ast.Lambda)
-        and node.lineno == code.co_firstlineno
-        and tuple(arg.arg for arg in node.args.args) == code.co_varnames[: code.co_argcount]
-    ]
-    if len(found) != 1:
-        raise _NoSource
-    return ast.unparse(found[0])
-
-
-def _scope(value: Any) -> dict[str, Any]:
-    """Return the names that a function, or the methods of a class, can see."""
-    if inspect.isclass(value):
-        scope = dict(vars(sys.modules.get(value.__module__, builtins)))
-        for method in filter(inspect.isfunction, vars(value).values()):
-            scope |= inspect.getclosurevars(method).nonlocals
-        return scope
-    return value.__globals__ | dict(inspect.getclosurevars(value).nonlocals)
-
-
-def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
-    yield from (s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced())
-    for child in table.get_children():
-        yield from _global_names(child)
-
-
-def _is_installed(module: ModuleType | None) -> bool:
-    name, file = getattr(module, "__name__", "__main__"), getattr(module, "__file__", None)
-    if name.partition(".")[0] in ("workbench", *sys.builtin_module_names):
-        return True
-    return name != "__main__" and bool(file) and str(file).startswith(_INSTALLED)
-
-
-def _installed_home(value: Any) -> str | None:
-    """Return the outermost installed module that offers an object under its own name."""
-    parts = str(getattr(value, "__module__", "")).split(".")
-    for name in (".".join(parts[: depth + 1]) for depth in range(len(parts))):
-        module = sys.modules.get(name)
-        if _is_installed(module) and getattr(module, getattr(value, "__name__", ""), None) is value:
-            return name
-    return None
+# The script: the sampler, then the input and the one check that fails
 
 
 _NOT_AN_EDGE = ("phantom-edge", "local-ids", "reversed-edges")
@@ -331,6 +186,18 @@ def edges(batch, seeds, hop):
     drawn = wb.as_sample(graph, batch, seeds=seeds, fanouts=fanouts, **options).hops[hop]
     return list(zip(drawn.src.tolist(), drawn.dst.tolist()))"""
 
+_WALKS = """\
+# {message}
+
+{sampler}
+
+
+if __name__ == "__main__":
+    import workbench as wb
+
+    wb.check_sampler(make_sampler, {options}).raise_for_errors()
+"""
+
 
 def write_script(
     failure: Failure,
@@ -339,15 +206,20 @@ def write_script(
     pickled: Callable[[], bytes],
 ) -> str:
     """Return the program. All but the sampler is inside one function, where no name can clash."""
-    check = _check(failure, request, isinstance(make_sampler, Adapter))
-    columns, reads_edges = (
-        failure.case.columns(request),
-        "edges(batch" in check or "edges(draw" in check,
-    )
+    if request.scheme == WALKS:
+        names = "scheme", "p", "q", "restart", "strategy", "direction", "q_direction"
+        return _WALKS.format(
+            message=" ".join(failure.finding.message.split()),
+            sampler=sampler_source(make_sampler, pickled),
+            options=", ".join(f"{name}={getattr(request, name)!r}" for name in names),
+        )
+    check = _check(failure, request, isinstance(make_sampler, Library))
+    columns = failure.case.columns(request)
+    reads_edges = "edges(batch" in check or "edges(draw" in check
     notes = [f"{failure.finding.code}: {failure.finding.message}"]
-    if isinstance(make_sampler, Adapter):
+    if isinstance(make_sampler, Library):
         sampler, maker, reader = _quote(make_sampler, "weights" in columns, reads_edges)
-        notes.append(f"Seen with {_versions(make_sampler.library.modules)}.")
+        notes.append(f"Seen with {_versions(make_sampler.modules)}.")
     else:
         sampler, reader = sampler_source(make_sampler, pickled), _READ_EDGES
         maker = "make_sampler(graph, list(fanouts), random_state)"
@@ -368,14 +240,13 @@ def write_script(
     )
 
 
-def _quote(adapter: Adapter, is_weighted: bool, reads_edges: bool) -> tuple[str, str, str]:
+def _quote(library: Library, is_weighted: bool, reads_edges: bool) -> tuple[str, str, str]:
     """Return an adapter's source, the call that makes a sampler, and the reader of its edges."""
-    library = adapter.library
     functions = [library.setup, library.sampler, library.edges if reads_edges else None]
-    blocks = [plain_source(function) for function in functions if function]
+    blocks = [_plain_source(function) for function in functions if function]
     blocks += [f"{library.setup.__name__}()"] if library.setup else []
     weights = "weights" if is_weighted else None
-    arguments = f"src, dst, {weights}, num_nodes, fanouts, {adapter.replace}, random_state"
+    arguments = f"src, dst, {weights}, num_nodes, fanouts, {library.replace}, random_state"
     reader = f"def edges(batch, seeds, hop):\n    return {library.edges.__name__}(batch, hop)"
     return "\n\n\n".join(blocks), f"{library.sampler.__name__}({arguments})", reader
 
@@ -395,7 +266,8 @@ def _check(failure: Failure, request: Request, is_adapter: bool) -> str:
     case, found = failure.case, failure.finding
     if failure.alarm:
         return _count(failure, failure.alarm, request)
-    run = {"state": case.random_state, "calls": "calls" + f" * {case.repeats}" * (case.repeats > 1)}
+    calls = f"calls * {case.repeats}" if case.repeats > 1 else "calls"
+    run = {"state": case.random_state, "calls": calls}
     if found.code == "sampler-crashed":
         watch = "dump_traceback_later(10, exit=True)" if failure.signature == HUNG else "enable()"
         return _CRASH.format(watch=watch, **run)
@@ -404,8 +276,7 @@ def _check(failure: Failure, request: Request, is_adapter: bool) -> str:
         if failure.first_run is not None:  # the script is the second process
             step = -1 if request.direction == "in" else 1
             first = str([[edge[::step] for edge in edges] for edges in failure.first_run])
-        parts = {"hop": found.evidence.hop, "first": first}
-        return _RERUN.format(**run, **parts)
+        return _RERUN.format(**run, hop=found.evidence.hop, first=first)
     if is_adapter and (found.code in _NOT_AN_EDGE or not failure.parts):
         return _EDGES_EXIST.format(**run)
     return _AUDIT.format(**run)
@@ -447,3 +318,152 @@ def _count(failure: Failure, alarm: Alarm, request: Request) -> str:
 def _versions(modules: tuple[str, ...]) -> str:
     names = packages_distributions()
     return ", ".join(f"{names[m][0]} {version(names[m][0])}" for m in modules if m in names)
+
+
+# A user's sampler as source, with everything of theirs that it refers to
+
+
+_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+
+
+class _NoSource(Exception):
+    """The object cannot be told as source."""
+
+
+def sampler_source(make_sampler: Callable[..., Any], pickled: Callable[[], bytes]) -> str:
+    """Return code that defines ``make_sampler``."""
+    writer = _Writer()
+    try:
+        writer.define("make_sampler", make_sampler)
+    except Exception:  # the objects are the user's, and may raise anything when inspected
+        lines = textwrap.wrap(base64.b64encode(pickled()).decode(), 88)
+        return (
+            "import base64\nimport pickle\n\n"
+            "# The sampler has no source to quote, so this is a pickle of it, for Python "
+            f"{sys.version_info.major}.{sys.version_info.minor}.\n"
+            "# Put its definition here before you share the script.\n"
+            'make_sampler = pickle.loads(base64.b64decode("""\n' + "\n".join(lines) + '\n"""))'
+        )
+    return "\n\n\n".join(filter(None, ["\n".join(sorted(writer.imports)), *writer.blocks]))
+
+
+def _plain_source(function: Callable[..., Any]) -> str:
+    """Return a function's source without its annotations, so that it needs no imports for them."""
+    tree = ast.parse(inspect.getsource(function))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.FunctionDef):
+            node.returns = None
+        elif isinstance(node, ast.AnnAssign):
+            node.annotation = ast.Name("list")
+    return ast.unparse(tree)
+
+
+class _Writer:
+    """Collects definitions, each after those that it needs. A closure's cells become globals."""
+
+    def __init__(self) -> None:
+        self.bound: dict[str, object] = {}
+        self.imports: set[str] = set()
+        self.blocks: list[str] = []
+
+    def define(self, name: str, value: Any) -> None:
+        if name in self.bound:
+            if self.bound[name] is not value:
+                raise _NoSource
+            return
+        self.bound[name] = value
+        own_name = getattr(value, "__name__", name)
+        imported = name if name == own_name else f"{own_name} as {name}"
+        if isinstance(value, ModuleType):
+            if not _is_installed(value):
+                raise _NoSource
+            self.imports.add(f"import {imported}")
+        elif home := _installed_home(value):
+            self.imports.add(f"from {home} import {imported}")
+        elif own_name == name and (inspect.isfunction(value) or inspect.isclass(value)):
+            self.blocks.append(self._definition(value))
+        else:
+            self.blocks.append(f"{name} = {self._expression(value)}")
+
+    def _expression(self, value: Any) -> str:
+        if isinstance(value, partial):
+            self.define("partial", partial)
+            parts = [*map(self._expression, (value.func, *value.args))]
+            parts += [f"{key}={self._expression(part)}" for key, part in value.keywords.items()]
+            return f"partial({', '.join(parts)})"
+        if inspect.isfunction(value) and value.__name__ == "<lambda>":
+            return self._definition(value)
+        if inspect.isfunction(value) or inspect.isclass(value):
+            self.define(value.__name__, value)
+            return value.__name__
+        if isinstance(value, float) and not math.isfinite(value):
+            return f"float('{value}')"
+        with suppress(ValueError, SyntaxError):
+            if type(copy := ast.literal_eval(repr(value))) is type(value) and copy == value:
+                return repr(value)
+        raise _NoSource
+
+    def _definition(self, value: Any) -> str:
+        try:
+            read = _lambda_source if value.__name__ == "<lambda>" else inspect.getsource
+            source = textwrap.dedent(read(value))
+            table = symtable.symtable(source, "<sampler>", "exec")
+        except (OSError, TypeError, SyntaxError) as error:
+            raise _NoSource from error
+        scope = _scope(inspect.unwrap(value))
+        for name in dict.fromkeys(_global_names(table)):
+            if name in scope:
+                self.define(name, scope[name])
+            elif name != value.__name__ and not hasattr(builtins, name):
+                raise _NoSource  # such as a default that was a local of the enclosing function
+        return source.rstrip()
+
+
+def _lambda_source(function: Any) -> str:
+    text = "".join(inspect.findsource(function)[0])
+    code = function.__code__
+    found = [
+        node
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.Lambda)
+        and node.lineno == code.co_firstlineno
+        and tuple(arg.arg for arg in node.args.args) == code.co_varnames[: code.co_argcount]
+    ]
+    if len(found) != 1:
+        raise _NoSource
+    return ast.unparse(found[0])
+
+
+def _scope(value: Any) -> dict[str, Any]:
+    """Return the names that a function, or the methods of a class, can see."""
+    if inspect.isclass(value):
+        scope = dict(vars(sys.modules.get(value.__module__, builtins)))
+        for method in filter(inspect.isfunction, vars(value).values()):
+            scope |= inspect.getclosurevars(method).nonlocals
+        return scope
+    return value.__globals__ | dict(inspect.getclosurevars(value).nonlocals)
+
+
+def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
+    yield from (s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced())
+    for child in table.get_children():
+        yield from _global_names(child)
+
+
+def _is_installed(module: ModuleType | None) -> bool:
+    name, file = getattr(module, "__name__", "__main__"), getattr(module, "__file__", None)
+    if name.partition(".")[0] in ("workbench", *sys.builtin_module_names):
+        return True
+    return name != "__main__" and bool(file) and str(file).startswith(_INSTALLED)
+
+
+def _installed_home(value: Any) -> str | None:
+    """Return the outermost installed module that offers an object under its own name."""
+    parts = str(getattr(value, "__module__", "")).split(".")
+    for name in (".".join(parts[: depth + 1]) for depth in range(len(parts))):
+        module = sys.modules.get(name)
+        if _is_installed(module) and getattr(module, getattr(value, "__name__", ""), None) is value:
+            return name
+    return None

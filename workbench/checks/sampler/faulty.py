@@ -63,10 +63,8 @@ def sampler(choose: Callable[..., list[int]], *, miss: int) -> Callable[..., Any
             return neighbors[chosen].tolist()
 
         def draw(seeds: Array) -> list[dict[int, list[int]]]:
-            hops, nodes = (
-                [],
-                read_nodes(seeds, graph.node_sets, graph.node_types[0], "seeds").values.tolist(),
-            )
+            nodes = read_nodes(seeds, graph.node_sets, graph.node_types[0], "seeds").values.tolist()
+            hops = []
             for fanout in fanouts:
                 hops.append({node: row(node, fanout) for node in dict.fromkeys(nodes)})
                 nodes += [neighbor for found in hops[-1].values() for neighbor in found]

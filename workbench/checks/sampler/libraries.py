@@ -1,10 +1,11 @@
 """The samplers that ``check_sampler`` knows by name."""
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any
 
 from workbench.engine.conventions import convention
 from workbench.findings import Fix, one_of, refusal
@@ -15,8 +16,9 @@ from workbench.registry import parts
 Draw = Callable[[Any], Any]
 
 
-class Library(NamedTuple):
-    """How a framework's own sampler is called, and how the edges of one hop are read back.
+@dataclass(frozen=True)
+class Library:
+    """A framework's own sampler as a ``make_sampler``, and how the edges of one hop are read back.
 
     A counterexample's script quotes these functions whole, for a bug report that needs only the
     framework. So they import what they use, and use nothing of the workbench.
@@ -31,30 +33,23 @@ class Library(NamedTuple):
     setup: Callable[[], None] | None = None
     replacement: Fix | None = None
     """The import that puts the workbench's engine in its place."""
-
-
-@dataclass(frozen=True)
-class Adapter:
-    """A ``make_sampler`` for one library. The library is imported where this is unpickled."""
-
-    library: Library
-    replace: bool
+    replace: bool = False
 
     def __call__(self, graph: Graph, fanouts: list[int], random_state: int) -> Draw:
         edges = *graph.edges(), graph.weights, graph.num_nodes
-        return self.library.sampler(*edges, fanouts, self.replace, random_state)
+        return self.sampler(*edges, fanouts, self.replace, random_state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Import while the sampler's process loads, so that the time is not taken for a hang."""
         self.__dict__.update(state)
-        for module in self.library.modules:
+        for module in self.modules:
             import_module(module)
-        if self.library.setup:
-            self.library.setup()
+        if self.setup:
+            self.setup()
 
 
-def adapter(name: str, strategy: str, replace: bool, direction: str | None) -> Adapter:
-    """Return the adapter of that name, if its library is installed and has these options."""
+def library_named(name: str, strategy: str, replace: bool, direction: str | None) -> Library:
+    """Return the sampler of that name, if its library is installed and has these options."""
     known = {library.name: library for library in parts(Library)}
     library = known[one_of("make_sampler", name, known)]
     one_of("strategy", strategy, ("uniform", "weighted"))
@@ -67,4 +62,4 @@ def adapter(name: str, strategy: str, replace: bool, direction: str | None) -> A
             fixes=[Fix(f"Install the workbench in the environment that has {missing[-1]}")],
             argument="make_sampler",
         )
-    return Adapter(library, replace)
+    return dataclasses.replace(library, replace=replace)

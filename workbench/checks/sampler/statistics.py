@@ -1,12 +1,17 @@
-"""The graphs on which draws are counted, and how many rows each gets.
+"""What the counts of ``check_sampler`` rest on: one test, exact laws, and graphs to count on.
+
+Every question is put as a count of independent trials with a known chance, so the p-value is an
+exact binomial tail. Nothing rests on a normal or chi-squared approximation.
 
 An experiment holds many copies of a few *stars*: nodes of one degree with the same neighbors in
 the same order. One call thus yields hundreds of rows of one law, with no seed repeated.
 """
 
+from __future__ import annotations
+
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import combinations, combinations_with_replacement
@@ -22,6 +27,9 @@ from workbench.checks.sampler.cases import Case
 from workbench.checks.sampler.worker import HopRows
 from workbench.engine.request import Request
 from workbench.graph.arrays import Array, pair_keys
+
+# The test, and its power
+
 
 POWER = 0.99
 """A bias counts as visible if it is caught in this share of runs."""
@@ -52,10 +60,8 @@ def accepted(trials: int, chance: float, level: float) -> tuple[int, int]:
         return bool(p_values(hits, trials, chance) > level)
 
     middle = round(trials * chance)
-    fewest = bisect_left(range(middle), True, key=passes)
-    return fewest, middle + bisect_left(
-        range(middle + 1, trials + 1), True, key=lambda h: not passes(h)
-    )
+    above = bisect_left(range(middle + 1, trials + 1), True, key=lambda hits: not passes(hits))
+    return bisect_left(range(middle), True, key=passes), middle + above
 
 
 def smallest_bias(trials: int, chance: float, level: float) -> float:
@@ -70,12 +76,76 @@ def smallest_bias(trials: int, chance: float, level: float) -> float:
     return float(bdtri(most, trials, 1 - POWER)) / chance if most < trials else np.inf
 
 
-def trials_to_see(bias: float, chance: float, level: float) -> int:
+def _trials_to_see(bias: float, chance: float, level: float) -> int:
     """Return how many trials catch ``chance`` multiplied by ``bias`` with ``POWER``."""
     trials = 1000
     while (seen := smallest_bias(trials, chance, level)) > bias:
         trials = ceil(trials * min(max(((seen - 1) / (bias - 1)) ** 1.8, 1.005), 100))
     return trials
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Event ``i`` came up in ``hits[i]`` of ``trials[i]`` trials, and has ``chances[i]``."""
+
+    title: str
+    axis: str
+    labels: Array
+    hits: Array
+    trials: Array
+    chances: Array
+    level: float
+    """The chance of a false alarm that the events share equally."""
+
+    @property
+    def event_level(self) -> float:
+        return self.level / len(self.hits)
+
+    @cached_property
+    def p_values(self) -> Array:
+        return p_values(self.hits, self.trials, self.chances)
+
+    @cached_property
+    def deviations(self) -> Array:
+        """How many standard deviations each count lies from its expectation."""
+        expected = self.trials * self.chances
+        return abs(self.hits - expected) / np.sqrt(np.maximum(expected * (1 - self.chances), 0.01))
+
+    def accepted(self, event: int) -> tuple[int, int]:
+        """Return the fewest and the most hits that raise no alarm."""
+        return accepted(int(self.trials[event]), float(self.chances[event]), self.event_level)
+
+    def worst(self, among: Array | bool = True) -> int | None:
+        """Return the event that fails by most, if any fails. One that never came up tells most."""
+        failed = np.flatnonzero((self.p_values <= self.event_level) & among)
+        ranked = max(failed, key=lambda i: (self.hits[i] == 0, self.deviations[i]), default=None)
+        return None if ranked is None else int(ranked)
+
+
+class Event(NamedTuple):
+    """What was counted, in words and in code."""
+
+    words: str
+    unit: str
+    code: str
+    """A list with a bool for each trial, from ``calls[call][row]``: a row's sorted positions."""
+
+
+@dataclass(frozen=True, eq=False)
+class Alarm:
+    """A count that chance does not explain."""
+
+    code: str
+    kind: str
+    table: DrawTable
+    tally: Tally
+    index: int
+    event: Event
+    earlier: DrawTable | None = None
+    """The table of another hop that this one moves with."""
+
+
+# The exact distribution of what one row draws
 
 
 MOST_SUBSETS = 500
@@ -199,6 +269,9 @@ class Law:
         return prod(map(comb, self._kinds[1].tolist(), tally))
 
 
+# The experiments, and how many rows each gets
+
+
 FALSE_ALARM = 5e-4
 """The most that a correct sampler's chance of failing a run can be, over all tests together."""
 
@@ -273,7 +346,7 @@ def _rows(star: Star, fanout: int, request: Request, level: float) -> int:
     in_a_row = law.singles * law.trials_per_row
     chance = law.singles[in_a_row >= LEAST_CHANCE - 1e-9].min()
     aim = BIAS - 0.002  # counts are whole, so power wavers a little as the rows are rounded up
-    trials = trials_to_see(aim, min(float(chance), 0.5), level / star.degree)
+    trials = _trials_to_see(aim, min(float(chance), 0.5), level / star.degree)
     return ceil(trials / law.trials_per_row)
 
 
@@ -284,15 +357,15 @@ def _case(rng: Generator, experiment: Experiment, copies: dict[Star, int], calls
     def add_node(neighbors: list[int], scores: list[float]) -> int:
         nonlocal num_nodes
         node, num_nodes = num_nodes, num_nodes + 1
-        edges.extend(
-            (node, node if n < 0 else n, s) for n, s in zip(neighbors, scores, strict=True)
-        )
+        for neighbor, score in zip(neighbors, scores, strict=True):
+            edges.append((node, node if neighbor < 0 else neighbor, score))
         return node
 
     seeds = []
     for star, count in copies.items():
         leaves = rng.permutation(star.degree)[_positions(star)].tolist()
-        leaves[2:3] = [-1] if star.odd else leaves[2:3]
+        if star.odd:
+            leaves[2] = -1  # a self-loop
         scores = np.resize(star.weights, star.degree).tolist()
         for _ in range(count):
             inner = [add_node(leaves, scores) for _ in leaves] if experiment.nested else leaves
@@ -323,6 +396,9 @@ def _case(rng: Generator, experiment: Experiment, copies: dict[Star, int], calls
     )
 
 
+# The rows of many batches, sorted into a table for each hop and law
+
+
 _shared_law = lru_cache(256)(Law)  # a law keeps what it has computed
 
 
@@ -343,7 +419,7 @@ class DrawTable:
     def title(self) -> str:
         return f"degree {self.law.degree}, fanout {self.law.fanout}, hop {self.hop + 1}"
 
-    def by_node(self) -> "DrawTable":
+    def by_node(self) -> DrawTable:
         """Return the table with each call's rows in order of node id."""
         cells = np.arange(len(self.nodes))[:, None], np.argsort(self.nodes, axis=1)
         return replace(self, nodes=self.nodes[cells], drawn=self.drawn[cells])
@@ -373,34 +449,28 @@ def hashed(rows: Array) -> Array:
 
 def tabulate(case: Case, request: Request, batches: Sequence[Sequence[HopRows]]) -> list[DrawTable]:
     """Return the tables of batches that passed the audit, leaving out rows that had no choice."""
-    edges_of = _edges_by_node(case)
+    edges_of, places = (
+        defaultdict[int, list[int]](list),
+        np.zeros(len(case.centers), dtype=np.int64),
+    )
+    for edge, node in enumerate(case.centers.tolist()):
+        places[edge] = len(edges_of[node])
+        edges_of[node].append(edge)
     keys = pair_keys(case.centers, case.neighbors, case.num_nodes)
     keys, first_edges = np.unique(keys, return_index=True)
-    places = np.zeros(len(case.centers), dtype=np.int64)
-    for edges in edges_of.values():
-        places[edges] = np.arange(len(edges))
 
     tables = []
     for hop, fanout in enumerate(case.fanouts):
         for law, members in _laws(case, request, edges_of, fanout):
             found = [_rows_of(batch[hop], members, fanout) for batch in batches]
             if width := min(len(nodes) for nodes, _ in found):
-                nodes, ids = (
-                    np.stack([part[:width] for part in p]) for p in zip(*found, strict=True)
-                )
+                nodes = np.stack([nodes[:width] for nodes, _ in found])
+                ids = np.stack([ids[:width] for _, ids in found])
                 wanted = pair_keys(nodes[..., None], ids, case.num_nodes)
                 drawn = np.sort(places[first_edges[np.searchsorted(keys, wanted)]])
-                tables.append(
-                    DrawTable(law, hop, nodes, drawn, case.neighbors[edges_of[nodes[0, 0]]])
-                )
+                names = case.neighbors[edges_of[nodes[0, 0]]]
+                tables.append(DrawTable(law, hop, nodes, drawn, names))
     return tables
-
-
-def _edges_by_node(case: Case) -> dict[int, list[int]]:
-    edges_of = defaultdict(list)
-    for edge, node in enumerate(case.centers.tolist()):
-        edges_of[node].append(edge)
-    return edges_of
 
 
 def _laws(
@@ -427,72 +497,3 @@ def _laws(
 def _rows_of(hop: HopRows, members: Array, fanout: int) -> tuple[Array, Array]:
     rows = np.flatnonzero(members[hop.frontier] & (np.diff(hop.indptr) == fanout))
     return hop.frontier[rows], hop.neighbors[hop.indptr[rows, None] + np.arange(fanout)]
-
-
-@dataclass(frozen=True, eq=False)
-class Tally:
-    """Event ``i`` came up in ``hits[i]`` of ``trials[i]`` trials, and has ``chances[i]``."""
-
-    title: str
-    axis: str
-    labels: Array
-    hits: Array
-    trials: Array
-    chances: Array
-    level: float
-    """The chance of a false alarm that the events share equally."""
-
-    @property
-    def event_level(self) -> float:
-        return self.level / len(self.hits)
-
-    @cached_property
-    def p_values(self) -> Array:
-        return p_values(self.hits, self.trials, self.chances)
-
-    @cached_property
-    def deviations(self) -> Array:
-        """How many standard deviations each count lies from its expectation."""
-        expected = self.trials * self.chances
-        return abs(self.hits - expected) / np.sqrt(np.maximum(expected * (1 - self.chances), 0.01))
-
-    def accepted(self, event: int) -> tuple[int, int]:
-        """Return the fewest and the most hits that raise no alarm."""
-        return accepted(int(self.trials[event]), float(self.chances[event]), self.event_level)
-
-    def worst(self, among: Array | bool = True) -> int | None:
-        """Return the event that fails by most, if any fails. One that never came up tells most."""
-        failed = np.flatnonzero((self.p_values <= self.event_level) & among)
-        ranked = max(failed, key=lambda i: (self.hits[i] == 0, self.deviations[i]), default=None)
-        return None if ranked is None else int(ranked)
-
-
-class Event(NamedTuple):
-    """What was counted, in words and in code."""
-
-    words: str
-    unit: str
-    code: str
-    """A list with a bool for each trial, from ``calls[call][row]``: a row's sorted positions."""
-
-
-@dataclass(frozen=True, eq=False)
-class Alarm:
-    """A count that chance does not explain."""
-
-    code: str
-    kind: str
-    table: DrawTable
-    tally: Tally
-    index: int
-    event: Event
-    earlier: DrawTable | None = None
-    """The table of another hop that this one moves with."""
-
-
-class Question(NamedTuple):
-    """A tally, and how to describe any one of its events."""
-
-    kind: str
-    tally: Tally
-    describe: Callable[[int], Event]

@@ -1,8 +1,11 @@
-"""The array back end: whole-array operations that run on NumPy and on CuPy.
+"""The array back end: a hop in whole-array operations, which run on NumPy and on CuPy.
 
-With ``choosing`` and ``numbering`` it defines what a draw returns; ``plain_loops`` is the gentler
-way in. A tuned back end overrides the stages or the whole, and must agree with them bit for bit.
+A hop has three stages: find each row's eligible edges, choose positions among them, and give the
+nodes that stand there local ids. ``plain_loops`` is the gentler way in. This module defines what a
+draw returns: a tuned back end overrides the stages or the whole, and must agree bit for bit.
 """
+
+from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -12,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from workbench.engine.batch import Batch
-from workbench.engine.request import Request, are_chances, time_ranks
+from workbench.engine.request import Request, are_chances, row_sizes, time_ranks
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import (
     Array,
@@ -34,9 +37,74 @@ from workbench.graph.randomness import below, uniform
 from workbench.graph.sets import EdgeSet
 
 
+class Drawn(NamedTuple):
+    """Row pointers, and each drawn edge's neighbor and id."""
+
+    indptr: Array
+    neighbors: Array
+    edge_ids: Array
+
+
+class ArrayBackend:
+    """Draws with the array module ``xp``. The ids in its batches have the type ``dtype``."""
+
+    def __init__(self, name: str, xp: Any, dtype: Any = np.int64) -> None:
+        self.name, self.xp, self.dtype = name, xp, dtype
+
+    def draw_at_once(self, graph: Graph, request: Request) -> Batch | None:
+        """Return the whole batch, if this back end has a way that skips the stages."""
+        return None
+
+    def eligible(self, limits: Filter, nodes: Array, roots: Array | None) -> Eligible:
+        """Find the edges that each of ``nodes`` may draw."""
+        return limits.eligible(nodes, roots)
+
+    def draw(self, eligible: Eligible, rule: HopRule) -> Drawn:
+        """Choose positions in every row, then gather the edges that stand there."""
+        require_hop_fits(_edges_touched(eligible, rule), self.xp)
+        counts, positions = choose(eligible, rule)
+        indptr, index = pointers(counts, self.xp), eligible.index
+        slots = eligible.slots(cells(indptr, self.xp)[0], positions)
+        return Drawn(indptr, index.neighbors[slots], index.edge_ids[slots].astype(self.dtype))
+
+    def numbering(self, num_nodes: int, seeds: Array, roots: Array | None) -> Numbering:
+        """Start the node table of one type."""
+        return Numbering(num_nodes, seeds, roots, self.xp)
+
+    def relabel(self, drawn: Drawn, table: Numbering, roots: Array | None) -> Drawn:
+        """Turn the neighbors into local ids of ``table``. Each inherits its row's root."""
+        inherited = None if roots is None else roots[cells(drawn.indptr, self.xp)[0]]
+        return Drawn(drawn.indptr, table.add(drawn.neighbors, inherited), drawn.edge_ids)
+
+    def draw_into(
+        self, table: Numbering, eligible: Eligible, rule: HopRule, roots: Array | None
+    ) -> Drawn:
+        """Draw and relabel, which a tuned back end may overlap."""
+        return self.relabel(self.draw(eligible, rule), table, roots)
+
+    def resident(self, array: Array) -> Array:
+        """Return one of the graph's arrays where this back end reads it, copied at most once."""
+        if self.xp is np or is_on_gpu(array):
+            return array
+        device = self.xp, self.xp.cuda.runtime.getDevice()
+        return copy_of([array], device, lambda: upload(array, self.xp))
+
+    def resident_index(self, index: Index) -> Index:
+        if self.xp is np:
+            return index
+        return Index(*(self.resident(array) for array in vars(index).values() if array is not None))
+
+
+# Stage 1: find each row's eligible edges. Time and exclusion act only here.
+
+
 @dataclass(frozen=True, eq=False)
 class Eligible:
-    """Row ``r`` may draw the *positions* ``0..counts[r]-1``."""
+    """Row ``r`` may draw the *positions* ``0..counts[r]-1``.
+
+    No list of edges is built, so a hub costs no more than a leaf. A row's eligible edges are a run
+    of slots in the index: time shortens the run, and excluded slots are stepped over.
+    """
 
     index: Index
     starts: Array
@@ -53,9 +121,9 @@ class Eligible:
             return slots
         return slots + self.xp.searchsorted(self.gaps, slots, side="right")
 
-    def last(self, count: int) -> "Eligible":
+    def last(self, count: int) -> Eligible:
         """Keep the last so many edges of each row, or all for -1. By time, those are the newest."""
-        kept = self.counts if count < 0 else self.xp.minimum(self.counts, count)
+        kept = row_sizes(self.counts, count)
         return replace(self, starts=self.starts + self.counts - kept, counts=kept)
 
 
@@ -118,26 +186,7 @@ def time_limits(edges: EdgeSet, request: Request) -> Array:
     return xp.concatenate([xp.empty(0, np.int64), *map(limits, by_type)])
 
 
-LN2 = 0.6931471805599453
-SQRT_HALF = 0.7071067811865476
-COEFFICIENTS = tuple(1 / n for n in range(21, 0, -2))
-"""The series of ``atanh(s) / s`` in ``s**2``, highest power first."""
-
-
-def log(x: Array, xp: Any = np) -> Array:
-    """Return the natural logarithm of positive float64 values, to about 1e-15 relative.
-
-    >>> log(np.array([0.5, 1.0])).tolist()
-    [-0.6931471805599453, 0.0]
-    """
-    mantissa, exponent = xp.frexp(x)
-    low = mantissa < SQRT_HALF
-    mantissa, exponent = xp.where(low, mantissa * 2.0, mantissa), exponent - low
-    s = (mantissa - 1.0) / (mantissa + 1.0)  # log(mantissa) = 2 atanh(s), and |s| < 0.172
-    square, series = s * s, xp.zeros_like(s)
-    for coefficient in COEFFICIENTS:
-        series = series * square + coefficient
-    return exponent * LN2 + 2.0 * s * series
+# Stage 2: choose positions among them
 
 
 TICKETS = 2.0**32
@@ -167,10 +216,10 @@ class HopRule:
 
 
 def choose(eligible: Eligible, rule: HopRule) -> tuple[Array, Array]:
-    xp, counts = eligible.xp, eligible.counts
+    """Return how many positions each row got, and the positions, row after row."""
+    xp = eligible.xp
     if rule.scores is None:
-        chooser = _uniform_with_replacement if rule.replaces else _uniform
-        return chooser(counts, rule, xp)
+        return _uniformly(eligible.counts, rule, xp)
     taken, positions = _by_score(eligible, rule.scores, rule)
     if rule.in_index_order:
         rows = cells(pointers(taken, xp), xp)[0]
@@ -178,26 +227,13 @@ def choose(eligible: Eligible, rule: HopRule) -> tuple[Array, Array]:
     return taken, positions
 
 
-def _by_score(eligible: Eligible, by_id: Array, rule: HopRule) -> tuple[Array, Array]:
-    xp, counts = eligible.xp, eligible.counts
-    rows, positions = cells(pointers(counts, xp), xp)
-    edge_ids = eligible.index.edge_ids[eligible.slots(rows, positions)]
-    scores = by_id[edge_ids].astype(xp.float64)
-    if rule.recheck and not are_chances(scores).all():
-        rule.recheck()
+def _uniformly(counts: Array, rule: HopRule, xp: Any) -> tuple[Array, Array]:
+    taken = row_sizes(counts, rule.fanout, rule.replaces)
+    rows, steps = cells(pointers(taken, xp), xp)
     if rule.replaces:
-        return _weighted_with_replacement(counts, rows, scores, rule, xp)
-    keys = -scores if rule.ranks else race_keys(scores, uniform(rule.key, rows, positions), xp)
-    if rule.skips_zero_weights:
-        rows, positions, keys = (array[scores > 0] for array in (rows, positions, keys))
-    return _lowest_keys(len(counts), rows, positions, keys, rule.fanout, xp)
-
-
-def _uniform(counts: Array, rule: HopRule, xp: Any) -> tuple[Array, Array]:
-    """A row with no more edges than the fanout takes them all, in order. The others draw."""
-    taken = counts if rule.fanout < 0 else xp.minimum(counts, rule.fanout)
-    rows, positions = cells(pointers(taken, xp), xp)
-    drawing = taken < counts
+        return taken, below(counts[rows], rule.key, rows, steps)
+    # A row with no more edges than the fanout takes them all, in order. The others draw.
+    positions, drawing = steps, taken < counts
     if rule.fanout > 0 and len(long := xp.flatnonzero(drawing)):
         positions[drawing[rows]] = floyd(counts[long], rule.fanout, rule.key, long, xp)[1].ravel()
     return taken, positions
@@ -226,10 +262,19 @@ def floyd(counts: Array, fanout: int, key: int, rows: Array, xp: Any = np) -> tu
     return rolls, xp.where(taken, last, rolls)
 
 
-def _uniform_with_replacement(counts: Array, rule: HopRule, xp: Any) -> tuple[Array, Array]:
-    taken = (counts > 0) * rule.fanout
-    rows, steps = cells(pointers(taken, xp), xp)
-    return taken, below(counts[rows], rule.key, rows, steps)
+def _by_score(eligible: Eligible, by_id: Array, rule: HopRule) -> tuple[Array, Array]:
+    xp, counts = eligible.xp, eligible.counts
+    rows, positions = cells(pointers(counts, xp), xp)
+    edge_ids = eligible.index.edge_ids[eligible.slots(rows, positions)]
+    scores = by_id[edge_ids].astype(xp.float64)
+    if rule.recheck and not are_chances(scores).all():
+        rule.recheck()
+    if rule.replaces:
+        return _raffle(counts, rows, scores, rule, xp)
+    keys = -scores if rule.ranks else race_keys(scores, uniform(rule.key, rows, positions), xp)
+    if rule.skips_zero_weights:
+        rows, positions, keys = (array[scores > 0] for array in (rows, positions, keys))
+    return _lowest_keys(len(counts), rows, positions, keys, rule.fanout, xp)
 
 
 def race_keys(weights: Array, rolls: Array, xp: Any = np) -> Array:
@@ -251,20 +296,15 @@ def _lowest_keys(
     order = xp.argsort(keys + 0.0, kind="stable")  # + 0.0 makes -0.0 sort as 0.0 on a GPU too
     order = order[xp.argsort(rows[order], kind="stable")]
     indptr = xp.searchsorted(rows, xp.arange(num_rows + 1))
-    if fanout < 0:
-        return xp.diff(indptr), positions[order]
-    places = xp.arange(len(rows)) - indptr[rows]
-    return xp.minimum(xp.diff(indptr), fanout), positions[order[places < fanout]]
+    taken, places = row_sizes(xp.diff(indptr), fanout), xp.arange(len(rows)) - indptr[rows]
+    return taken, positions[order if fanout < 0 else order[places < fanout]]
 
 
-def _weighted_with_replacement(
+def _raffle(
     counts: Array, rows: Array, weights: Array, rule: HopRule, xp: Any
 ) -> tuple[Array, Array]:
-    """Hold a raffle. Tickets are integers, whose running sum is the same in any order of adding."""
-    heaviest = xp.zeros(len(counts))
-    xp.maximum.at(heaviest, rows, weights)
-    shares = weights / xp.where(heaviest > 0, heaviest, 1)[rows]
-    sold = pointers(xp.ceil(shares * TICKETS).astype(xp.int64), xp)
+    """Draw by weight, with replacement: each draw picks one of its row's tickets."""
+    sold = sell_tickets(weights, rows, len(counts), xp)
     indptr = pointers(counts, xp)
     first, totals = sold[indptr[:-1]], xp.diff(sold[indptr])
 
@@ -273,6 +313,42 @@ def _weighted_with_replacement(
     tickets = xp.minimum(below(totals[rows], rule.key, rows, steps), totals[rows] - 1)
     winners = xp.searchsorted(sold, first[rows] + tickets, side="right") - 1
     return taken, winners - indptr[rows]
+
+
+def sell_tickets(weights: Array, rows: Array, num_rows: int, xp: Any = np) -> Array:
+    """Return the running sum of the edges' tickets: integers, so the order of adding is free."""
+    heaviest = xp.zeros(num_rows)
+    xp.maximum.at(heaviest, rows, weights)
+    shares = weights / xp.where(heaviest > 0, heaviest, 1)[rows]
+    return pointers(xp.ceil(shares * TICKETS).astype(xp.int64), xp)
+
+
+LN2 = 0.6931471805599453
+SQRT_HALF = 0.7071067811865476
+COEFFICIENTS = tuple(1 / n for n in range(21, 0, -2))
+"""The series of ``atanh(s) / s`` in ``s**2``, highest power first."""
+
+
+def log(x: Array, xp: Any = np) -> Array:
+    """Return the natural logarithm of positive float64 values, to about 1e-15 relative.
+
+    Library logs differ in the last bit between NumPy, LLVM and CUDA, which would reorder near ties.
+    This one uses only +, -, * and /, each rounded on its own: a port must not fuse them.
+
+    >>> log(np.array([0.5, 1.0])).tolist()
+    [-0.6931471805599453, 0.0]
+    """
+    mantissa, exponent = xp.frexp(x)
+    low = mantissa < SQRT_HALF
+    mantissa, exponent = xp.where(low, mantissa * 2.0, mantissa), exponent - low
+    s = (mantissa - 1.0) / (mantissa + 1.0)  # log(mantissa) = 2 atanh(s), and |s| < 0.172
+    square, series = s * s, xp.zeros_like(s)
+    for coefficient in COEFFICIENTS:
+        series = series * square + coefficient
+    return exponent * LN2 + 2.0 * s * series
+
+
+# Stage 3: give the nodes that were drawn local ids, in order of first appearance
 
 
 class Numbering:
@@ -309,13 +385,37 @@ class Numbering:
         """Say that nothing more will be added, so that any scratch memory can serve again."""
 
 
+# Memory
+
+
+BYTES_PER_DRAW = 96
+"""About what one drawn or weighed edge takes at the peak, temporaries included."""
+
+
+def require_hop_fits(edges: int, xp: Any = np) -> None:
+    """Refuse a hop that would pass the memory limit, before anything of its size is allocated."""
+    size, what = edges * BYTES_PER_DRAW, f"A hop over {edges:,} edges"
+    require_memory(size, what, argument="fanouts", gpu_bytes=gpu_bytes(xp))
+
+
+def _edges_touched(eligible: Eligible, rule: HopRule) -> int:
+    counts = eligible.counts
+    if rule.replaces:  # the sum of the rows might overflow
+        edges = rule.fanout * int((counts > 0).sum())
+    else:
+        edges = int(row_sizes(counts, rule.fanout).sum())
+    if rule.scores is not None:  # every eligible edge is weighed
+        edges = max(edges, int(counts.sum()))
+    return edges
+
+
 Copy = TypeVar("Copy")
 
 _copies: dict[Hashable, Any] = {}
 
 
 def copy_of(originals: Sequence[Any], purpose: Hashable, build: Callable[[], Copy]) -> Copy:
-    """Return what ``build`` makes from ``originals``, calling it only the first time."""
+    """Return what ``build`` makes from ``originals``, once. It goes when any of them does."""
     key = (purpose, *map(id, originals))
     if key not in _copies:
         for original in originals:
@@ -343,82 +443,3 @@ def scores_by_slot(rule: HopRule, index: Index) -> Array:
         return in_slot_order(scores, index)
     empty = array_module(scores).empty
     return copy_of([scores, index.edge_ids], "room", lambda: empty(len(scores), dtype=scores.dtype))
-
-
-BYTES_PER_DRAW = 96
-"""About what one drawn or weighed edge takes at the peak, temporaries included."""
-
-
-class Drawn(NamedTuple):
-    """Row pointers, and each drawn edge's neighbor and id."""
-
-    indptr: Array
-    neighbors: Array
-    edge_ids: Array
-
-
-class ArrayBackend:
-    """Draws with the array module ``xp``. The ids in its batches have the type ``dtype``."""
-
-    def __init__(self, name: str, xp: Any, dtype: Any = np.int64) -> None:
-        self.name, self.xp, self.dtype = name, xp, dtype
-
-    def draw_at_once(self, graph: Graph, request: Request) -> Batch | None:
-        """Return the whole batch, if this back end has a way that skips the stages."""
-        return None
-
-    def eligible(self, limits: Filter, nodes: Array, roots: Array | None) -> Eligible:
-        """Find the edges that each of ``nodes`` may draw."""
-        return limits.eligible(nodes, roots)
-
-    def draw(self, eligible: Eligible, rule: HopRule) -> Drawn:
-        """Choose positions in every row, then gather the edges that stand there."""
-        require_hop_fits(_edges_touched(eligible, rule), self.xp)
-        counts, positions = choose(eligible, rule)
-        indptr, index = pointers(counts, self.xp), eligible.index
-        slots = eligible.slots(cells(indptr, self.xp)[0], positions)
-        return Drawn(indptr, index.neighbors[slots], index.edge_ids[slots].astype(self.dtype))
-
-    def numbering(self, num_nodes: int, seeds: Array, roots: Array | None) -> Numbering:
-        """Start the node table of one type."""
-        return Numbering(num_nodes, seeds, roots, self.xp)
-
-    def relabel(self, drawn: Drawn, table: Numbering, roots: Array | None) -> Drawn:
-        """Turn the neighbors into local ids of ``table``. Each inherits its row's root."""
-        inherited = None if roots is None else roots[cells(drawn.indptr, self.xp)[0]]
-        return Drawn(drawn.indptr, table.add(drawn.neighbors, inherited), drawn.edge_ids)
-
-    def draw_into(
-        self, table: Numbering, eligible: Eligible, rule: HopRule, roots: Array | None
-    ) -> Drawn:
-        """Draw and relabel, which a tuned back end may overlap."""
-        return self.relabel(self.draw(eligible, rule), table, roots)
-
-    def resident(self, array: Array) -> Array:
-        """Return one of the graph's arrays where this back end reads it, copied at most once."""
-        if self.xp is np or is_on_gpu(array):
-            return array
-        device = self.xp, self.xp.cuda.runtime.getDevice()
-        return copy_of([array], device, lambda: upload(array, self.xp))
-
-    def resident_index(self, index: Index) -> Index:
-        if self.xp is np:
-            return index
-        return Index(*(self.resident(array) for array in vars(index).values() if array is not None))
-
-
-def _edges_touched(eligible: Eligible, rule: HopRule) -> int:
-    counts = eligible.counts
-    if rule.replaces:
-        edges = rule.fanout * int((counts > 0).sum())
-    else:
-        edges = int((counts if rule.fanout < 0 else counts.clip(0, rule.fanout)).sum())
-    if rule.scores is not None:  # every eligible edge is weighed
-        edges = max(edges, int(counts.sum()))
-    return edges
-
-
-def require_hop_fits(edges: int, xp: Any = np) -> None:
-    """Refuse a hop that would pass the memory limit, before anything of its size is allocated."""
-    size, what = edges * BYTES_PER_DRAW, f"A hop over {edges:,} edges"
-    require_memory(size, what, argument="fanouts", gpu_bytes=gpu_bytes(xp))

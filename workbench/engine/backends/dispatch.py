@@ -1,4 +1,4 @@
-"""Where a draw runs. Every back end returns exactly the same batch."""
+"""Pick the back end for a draw. Numba and CuPy are imported only once they are picked."""
 
 from collections.abc import Collection
 from contextlib import suppress

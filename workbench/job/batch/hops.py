@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench._forking import cached_property
 from workbench.engine.backends.arrays import bisect
-from workbench.engine.batch import Batch, NodeTable, Rows
+from workbench.engine.batch import Batch, NodeTable, Rows, occurrences
 from workbench.engine.request import Request
 from workbench.findings.limits import require_memory
 from workbench.findings.words import plural
@@ -61,19 +61,6 @@ class NodeLookup:
 def in_order_met(ids: Array) -> Array:
     """Return the distinct ids in order of first appearance."""
     return ids[np.sort(np.unique(ids, return_index=True)[1])]
-
-
-def occurrences(keys: Array) -> Array:
-    """Return how often each key has come before.
-
-    >>> occurrences(np.array([5, 3, 5, 5])).tolist()
-    [0, 0, 1, 2]
-    """
-    order = np.argsort(keys, kind="stable")
-    ordered = keys[order]
-    counts = np.empty(len(keys), np.int64)
-    counts[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
-    return counts
 
 
 def assign_rows(frontier: Array, centers: Array, size: int) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench._forking import cached_property
 from workbench.engine.backends.arrays import copy_of
-from workbench.engine.comparison import occurrences
+from workbench.engine.batch import occurrences
 from workbench.engine.samples import Hop, Sample
 from workbench.findings.words import number
 from workbench.graph.arrays import Array, pair_keys, places_in

@@ -1,6 +1,11 @@
-"""The three stages of a hop, as compiled kernels."""
+"""The Numba back end: the stages of a hop on several threads, and three kernels that stand alone.
+
+Numba recompiles a cached kernel only when that kernel's own file changes. The kernels here call
+those of ``kernels``, so after an edit there, delete the ``__pycache__`` beside it.
+"""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -18,31 +23,18 @@ from workbench.engine.backends.arrays import (
     require_hop_fits,
     scores_by_slot,
 )
+from workbench.engine.backends.cpu import kernels
 from workbench.engine.backends.cpu.kernels import (
     AHEAD,
     DAMAGED,
     below,
-    count_positive,
-    count_taken,
     count_up_to,
-    cut_at_times,
-    discount,
-    find_runs,
     fold,
-    gather,
-    highest,
     inline,
     look_ahead,
     prefetch,
-    race,
-    raffle,
-    reread,
-    sort_rows,
-    step_over,
     u64,
     uniform,
-    with_replacement,
-    without_replacement,
 )
 from workbench.engine.backends.cpu.resources import empty, in_threads
 from workbench.engine.batch import Batch, NodeTable, Rows
@@ -53,12 +45,149 @@ from workbench.graph.core import Graph
 from workbench.graph.jit import kernel
 from workbench.graph.randomness import Purpose, stream
 
+PIECE = 2**15
+"""The edges in one thread's piece of a hop: its results stay in the cache until relabeled."""
+
+WEIGHED_PER_DRAW = 4
+"""About how many edges are weighed in the time that one is drawn and relabeled."""
+
+_NO_GAPS = np.empty(0, np.int64)
+
+
+class NumbaBackend(ArrayBackend):
+    def __init__(self) -> None:
+        super().__init__("numba", np)
+
+    def draw_at_once(self, graph: Graph, request: Request) -> Batch | None:
+        return draw_small(graph, request)
+
+    def eligible(self, limits: Filter, nodes: Array, roots: Array | None) -> Eligible:
+        index, starts, counts = limits.index, empty(len(nodes)), empty(len(nodes))
+        kernels.find_runs(index.indptr, len(index.neighbors), index.rows_of(nodes), starts, counts)
+        ranks, latest = limits.time_ranks, limits.time_limits
+        if ranks is not None and latest is not None and roots is not None:
+            kernels.cut_at_times(in_slot_order(ranks, index), latest, roots, starts, counts)
+        if limits.excluded is not None:
+            kernels.discount(limits.excluded, starts, counts)
+        return Eligible(index, starts, counts, limits.gaps)
+
+    def draw(self, eligible: Eligible, rule: HopRule) -> Drawn:
+        return _Hop(eligible, rule).draw(lambda neighbors: None)
+
+    def numbering(self, num_nodes: int, seeds: Array, roots: Array | None) -> Numbering:
+        seeds = seeds.copy()  # always writable, so each kernel is compiled once
+        if roots is None and num_nodes + len(seeds) <= MOST_DIRECT:
+            return DirectNumbering(num_nodes, seeds)
+        return _HashedNumbering(num_nodes, seeds, roots)
+
+    def relabel(self, drawn: Drawn, table: Numbering, roots: Array | None) -> Drawn:
+        inherited = None if roots is None else np.repeat(roots, np.diff(drawn.indptr))
+        return drawn._replace(neighbors=table.add(drawn.neighbors, inherited))
+
+    def draw_into(
+        self, table: Numbering, eligible: Eligible, rule: HopRule, roots: Array | None
+    ) -> Drawn:
+        """Relabeling must go in order, so this thread does it while the others draw ahead."""
+        if not isinstance(table, DirectNumbering):
+            return super().draw_into(table, eligible, rule, roots)
+        hop = _Hop(eligible, rule)
+        table.reserve(hop.size)
+        return hop.draw(table.relabel)
+
+
+class _Hop:
+    """One draw. Every row's count is known first, so pieces of it can be filled in any order."""
+
+    def __init__(self, eligible: Eligible, rule: HopRule) -> None:
+        self.eligible, self.rule = eligible, rule
+        self.fanout = rule.fanout if rule.fanout >= 0 else np.iinfo(np.int64).max
+        self.gaps = _NO_GAPS if eligible.gaps is None else eligible.gaps
+        self.scores = None if rule.scores is None else scores_by_slot(rule, eligible.index)
+        if self.scores is not None and rule.recheck:
+            self._reread_weights(rule.recheck)
+        self.indptr = self._count()
+        self.size = int(self.indptr[-1])
+        require_hop_fits(self.size)
+
+    def draw(self, finish: Callable[[Array], None]) -> Drawn:
+        """Draw every piece, and hand each one's neighbors to ``finish``, in order."""
+        index, indptr = self.eligible.index, self.indptr
+        neighbors, edge_ids = empty(self.size), empty(self.size)
+
+        def fill(rows: slice) -> None:
+            self._choose(rows, edge_ids)
+            span = slice(indptr[rows.start], indptr[rows.stop])
+            kernels.gather(index.neighbors, index.edge_ids, neighbors[span], edge_ids[span])
+
+        def then(rows: slice) -> None:
+            finish(neighbors[indptr[rows.start] : indptr[rows.stop]])
+
+        work = indptr
+        if self.scores is not None:
+            work = work + pointers(self.eligible.counts) // WEIGHED_PER_DRAW
+        in_threads(_pieces(work) if self.size else [], fill, then)
+        return Drawn(indptr, neighbors, edge_ids)
+
+    def _reread_weights(self, refuse: Callable[[], object]) -> None:
+        starts, counts = self.eligible.starts, self.eligible.counts
+        arrays: Any = self.rule.scores, self.eligible.index.edge_ids, self.scores, self.gaps
+
+        def check(rows: slice) -> None:
+            if not kernels.reread(starts[rows], counts[rows], *arrays):
+                refuse()
+
+        in_threads(_pieces(pointers(counts) // WEIGHED_PER_DRAW), check)
+
+    def _count(self) -> Array:
+        rule, starts, counts = self.rule, self.eligible.starts, self.eligible.counts
+        if self.scores is not None and rule.skips_zero_weights:
+            enough, positive = 1 if rule.replaces else self.fanout, empty(len(counts))
+            kernels.count_positive(self.scores, self.gaps, starts, counts, enough, positive)
+            counts = positive
+        if rule.replaces:  # before the sum can overflow
+            require_hop_fits(rule.fanout * int(np.count_nonzero(counts)))
+        indptr = empty(len(counts) + 1)
+        kernels.count_taken(counts, self.fanout, rule.replaces, indptr)
+        return indptr
+
+    def _choose(self, rows: slice, chosen: Array) -> None:
+        rule, starts, counts = self.rule, self.eligible.starts[rows], self.eligible.counts[rows]
+        indptr = self.indptr[rows.start : rows.stop + 1]
+        piece = starts, counts, indptr, rows.start, np.uint64(rule.key), chosen
+        if self.scores is None and rule.replaces:
+            kernels.with_replacement(*piece)
+        elif self.scores is None:
+            kernels.without_replacement(*piece, self.fanout)
+        elif rule.replaces:
+            kernels.raffle(*piece, self.scores, self.gaps)
+        elif rule.ranks:
+            kernels.highest(starts, counts, indptr, chosen, self.scores, self.gaps)
+        else:
+            kernels.race(*piece, self.scores, self.gaps)
+        if self.scores is not None and rule.in_index_order:
+            kernels.sort_rows(indptr, chosen)
+        if len(self.gaps):
+            kernels.step_over(self.gaps, starts, indptr, chosen)
+
+
+def _pieces(work: Array) -> list[slice]:
+    """Split rows into runs of about equal work, given its running sum."""
+    rows = len(work) - 1
+    if work[-1] <= PIECE:
+        return [slice(0, rows)]
+    bounds = np.searchsorted(work, np.arange(0, work[-1], PIECE)).tolist()
+    return [slice(*ends) for ends in pairwise(dict.fromkeys([*bounds, rows]))]
+
+
+# Node tables that relabel in one pass: by direct address where that fits, else by hashing
+
+
 MOST_DIRECT = 2**27
 """The most nodes that get a direct table, which takes 4 bytes a node for each thread."""
 
 
 @dataclass
-class NodeMarks:
+class _NodeMarks:
     """A node's mark is ``base`` plus its local id. One below ``base`` is from an earlier batch.
 
     So nothing is cleared between batches, and the same marks serve any graph.
@@ -68,20 +197,19 @@ class NodeMarks:
     base: int = 1
 
 
-_idle: list[NodeMarks] = []
+_idle: list[_NodeMarks] = []
 """Marks that no batch is using. An interrupted batch never hands its own back."""
 
 
-def borrow(num_nodes: int) -> NodeMarks:
-    try:
+def _borrow(num_nodes: int) -> _NodeMarks:
+    with suppress(IndexError):
         found = _idle.pop()  # atomic, so there is no lock for a fork to inherit
-    except IndexError:
-        return NodeMarks(np.zeros(num_nodes, np.uint32))
-    fits = len(found.marks) >= num_nodes and found.base < 2**31
-    return found if fits else NodeMarks(np.zeros(num_nodes, np.uint32))
+        if len(found.marks) >= num_nodes and found.base < 2**31:
+            return found
+    return _NodeMarks(np.zeros(num_nodes, np.uint32))
 
 
-def give_back(borrowed: NodeMarks, used: int) -> None:
+def _give_back(borrowed: _NodeMarks, used: int) -> None:
     borrowed.base += used
     _idle.append(borrowed)
 
@@ -91,8 +219,8 @@ class DirectNumbering(Numbering):
 
     def __init__(self, num_nodes: int, seeds: Array) -> None:
         super().__init__(num_nodes, seeds, None)
-        self._room, self._borrowed = seeds, borrow(num_nodes + 1)
-        mark_seeds(self._borrowed.marks, self._borrowed.base, seeds)
+        self._room, self._borrowed = seeds, _borrow(num_nodes + 1)
+        _mark_seeds(self._borrowed.marks, self._borrowed.base, seeds)
 
     def reserve(self, more: int) -> None:
         """Make room to add that many ids, in any number of calls."""
@@ -110,21 +238,21 @@ class DirectNumbering(Numbering):
     def relabel(self, ids: Array) -> None:
         """Replace ids, for which room is reserved, by local ids."""
         marks, base = self._borrowed.marks[: max(self.num_nodes, 1)], self._borrowed.base
-        self.ids = self._room[: relabel_directly(marks, base, self._room, len(self), ids)]
+        self.ids = self._room[: _relabel_directly(marks, base, self._room, len(self), ids)]
 
     def close(self) -> None:
-        give_back(self._borrowed, len(self))
+        _give_back(self._borrowed, len(self))
         del self._borrowed
 
 
 @kernel
-def mark_seeds(marks: Array, base: int, seeds: Array) -> None:
+def _mark_seeds(marks: Array, base: int, seeds: Array) -> None:
     for local in range(len(seeds) - 1, -1, -1):  # backward, so a repeated seed keeps its first
         marks[seeds[local]] = base + local
 
 
 @kernel
-def relabel_directly(marks: Array, base: int, nodes: Array, count: int, ids: Array) -> int:
+def _relabel_directly(marks: Array, base: int, nodes: Array, count: int, ids: Array) -> int:
     """Whether a node is new is a coin toss, so it is never branched on. Return the new count."""
     for at in range(len(ids)):
         look_ahead(marks, ids, at)
@@ -138,7 +266,7 @@ def relabel_directly(marks: Array, base: int, nodes: Array, count: int, ids: Arr
     return count
 
 
-class HashedNumbering(Numbering):
+class _HashedNumbering(Numbering):
     """Looks a node, or a (root, node) pair, up in a hash table of local ids."""
 
     def add(self, ids: Array, roots: Array | None) -> Array:
@@ -180,12 +308,18 @@ def _relabel_by_hash(cells: Array, nodes: Array, roots: Array, known: int, local
     return count
 
 
+# A small uniform draw of one edge type
+
+
 MOST_EDGES = 2**16
 """A draw that may have more is worth sharing among threads."""
 
 
 def draw_small(graph: Graph, request: Request) -> Batch | None:
-    """Return the batch, if the request is plain and small enough."""
+    """Return the batch, if the request is plain and small enough.
+
+    It takes one call of a kernel. Stage by stage, Python would take longer than the draw.
+    """
     is_plain = request.strategy == "uniform" and not (request.replace or request.has_copies)
     is_plain &= request.expands != "cells" and not (request.excluded or request.exclude_ids)
     if not (is_plain and len(graph.edge_types) == len(graph.node_types) == len(request.seeds) == 1):
@@ -203,38 +337,27 @@ def draw_small(graph: Graph, request: Request) -> Batch | None:
         return None
 
     ids, indptr = np.empty(most_nodes + 1, np.int64), np.empty(most_rows + len(fanouts), np.int64)
-    drawn, borrowed = np.empty((2, most_edges), np.int64), borrow(num_nodes + 1)
+    drawn, borrowed = np.empty((2, most_edges), np.int64), _borrow(num_nodes + 1)
     ids[: len(seeds)], key = seeds, np.uint64(stream(request.random_state, Purpose.NEIGHBORS))
-    in_graph = (
-        index.indptr,
-        index.neighbors,
-        index.edge_ids,
-        borrowed.marks[:num_nodes],
-        borrowed.base,
-    )
+    arrays, marks = (index.indptr, index.neighbors, index.edge_ids), borrowed.marks[:num_nodes]
     rule = np.array(fanouts, np.int64), request.expands == "new", key
-    sizes = _draw(*in_graph, *rule, len(seeds), ids, indptr, drawn).tolist()
+    sizes = _draw(arrays, marks, borrowed.base, *rule, len(seeds), ids, indptr, drawn).tolist()
     count = sizes[-1][3]
-    give_back(borrowed, count)
+    _give_back(borrowed, count)
 
     hops, local_ids, row, edge = [], np.arange(count), 0, 0
     for first, last, size, _ in sizes:
-        pointers, own = (
-            indptr[row : (row := row + last - first + 1)],
-            drawn[:, edge : (edge := edge + size)],
-        )
-        hops.append({edges.type: Rows(local_ids[first:last], pointers, own[0], own[1])})
+        starts, own = indptr[row : row + last - first + 1], drawn[:, edge : edge + size]
+        row, edge = row + len(starts), edge + size
+        hops.append({edges.type: Rows(local_ids[first:last], starts, own[0], own[1])})
     met = tuple({node_type: known} for *_, known in sizes)
-    return Batch(
-        {node_type: NodeTable(ids[:count], len(seeds))}, tuple(hops), request.direction, met
-    )
+    nodes = {node_type: NodeTable(ids[:count], len(seeds))}
+    return Batch(nodes, tuple(hops), request.direction, met)
 
 
 @kernel
 def _draw(
-    index_pointers: Array,
-    index_neighbors: Array,
-    index_edge_ids: Array,
+    index: tuple[Array, Array, Array],
     marks: Array,
     base: int,
     fanouts: Array,
@@ -246,157 +369,26 @@ def _draw(
     drawn: Array,
 ) -> Array:
     """Return for each hop its first and last row, its edges, and the count of nodes after it."""
+    index_pointers, index_neighbors, index_edge_ids = index
     sizes, first, row, edge = np.empty((len(fanouts), 4), np.int64), 0, 0, 0
-    mark_seeds(marks, base, ids[:count])
+    _mark_seeds(marks, base, ids[:count])
     for hop, fanout in enumerate(fanouts):
         last, rows = count, count - first
         starts, counts = np.empty(rows, np.int64), np.empty(rows, np.int64)
         indptr = pointers[row : row + rows + 1]
-        find_runs(index_pointers, len(index_neighbors), ids[first:last], starts, counts)
-        count_taken(counts, fanout, False, indptr)
+        kernels.find_runs(index_pointers, len(index_neighbors), ids[first:last], starts, counts)
+        kernels.count_taken(counts, fanout, False, indptr)
         size, hop_key = indptr[-1], fold(fold(key, hop), 0)
         neighbors, edge_ids = drawn[0, edge : edge + size], drawn[1, edge : edge + size]
-        without_replacement(starts, counts, indptr, 0, hop_key, edge_ids, fanout)
-        gather(index_neighbors, index_edge_ids, neighbors, edge_ids)
-        count = relabel_directly(marks, base, ids, count, neighbors)
+        kernels.without_replacement(starts, counts, indptr, 0, hop_key, edge_ids, fanout)
+        kernels.gather(index_neighbors, index_edge_ids, neighbors, edge_ids)
+        count = _relabel_directly(marks, base, ids, count, neighbors)
         sizes[hop] = first, last, size, count
         first, row, edge = last if only_new else 0, row + rows + 1, edge + size
     return sizes
 
 
-PIECE = 2**15
-"""The edges in one thread's piece of a hop: its results stay in the cache until relabeled."""
-
-WEIGHED_PER_DRAW = 4
-"""About how many edges are weighed in the time that one is drawn and relabeled."""
-
-_NO_GAPS = np.empty(0, np.int64)
-
-
-class NumbaBackend(ArrayBackend):
-    def __init__(self) -> None:
-        super().__init__("numba", np)
-
-    def draw_at_once(self, graph: Graph, request: Request) -> Batch | None:
-        return draw_small(graph, request)
-
-    def eligible(self, limits: Filter, nodes: Array, roots: Array | None) -> Eligible:
-        index, starts, counts = limits.index, empty(len(nodes)), empty(len(nodes))
-        find_runs(index.indptr, len(index.neighbors), index.rows_of(nodes), starts, counts)
-        ranks, latest = limits.time_ranks, limits.time_limits
-        if ranks is not None and latest is not None and roots is not None:
-            cut_at_times(in_slot_order(ranks, index), latest, roots, starts, counts)
-        if limits.excluded is not None:
-            discount(limits.excluded, starts, counts)
-        return Eligible(index, starts, counts, limits.gaps)
-
-    def draw(self, eligible: Eligible, rule: HopRule) -> Drawn:
-        hop = _Hop(eligible, rule)
-        return hop.draw(lambda neighbors: None)
-
-    def numbering(self, num_nodes: int, seeds: Array, roots: Array | None) -> Numbering:
-        seeds = seeds.copy()  # always writable, so each kernel is compiled once
-        if roots is None and num_nodes + len(seeds) <= MOST_DIRECT:
-            return DirectNumbering(num_nodes, seeds)
-        return HashedNumbering(num_nodes, seeds, roots)
-
-    def relabel(self, drawn: Drawn, table: Numbering, roots: Array | None) -> Drawn:
-        inherited = None if roots is None else np.repeat(roots, np.diff(drawn.indptr))
-        return drawn._replace(neighbors=table.add(drawn.neighbors, inherited))
-
-    def draw_into(
-        self, table: Numbering, eligible: Eligible, rule: HopRule, roots: Array | None
-    ) -> Drawn:
-        """Relabeling must go in order, so this thread does it while the others draw ahead."""
-        if not isinstance(table, DirectNumbering):
-            return super().draw_into(table, eligible, rule, roots)
-        hop = _Hop(eligible, rule)
-        table.reserve(hop.size)
-        return hop.draw(table.relabel)
-
-
-class _Hop:
-    """One draw. Every row's count is known first, so pieces of it can be filled in any order."""
-
-    def __init__(self, eligible: Eligible, rule: HopRule) -> None:
-        self.eligible, self.rule = eligible, rule
-        self.fanout = rule.fanout if rule.fanout >= 0 else np.iinfo(np.int64).max
-        self.gaps = _NO_GAPS if eligible.gaps is None else eligible.gaps
-        self.scores = None if rule.scores is None else scores_by_slot(rule, eligible.index)
-        if self.scores is not None and rule.recheck:
-            self._reread_weights(rule.recheck)
-        self.indptr = self._count()
-        self.size = int(self.indptr[-1])
-        require_hop_fits(self.size)
-
-    def draw(self, finish: Callable[[Array], None]) -> Drawn:
-        """Draw every piece, and hand each one's neighbors to ``finish``, in order."""
-        index, indptr = self.eligible.index, self.indptr
-        neighbors, edge_ids = empty(self.size), empty(self.size)
-
-        def fill(rows: slice) -> None:
-            self._choose(rows, edge_ids)
-            span = slice(indptr[rows.start], indptr[rows.stop])
-            gather(index.neighbors, index.edge_ids, neighbors[span], edge_ids[span])
-
-        def then(rows: slice) -> None:
-            finish(neighbors[indptr[rows.start] : indptr[rows.stop]])
-
-        work = indptr
-        if self.scores is not None:
-            work = work + pointers(self.eligible.counts) // WEIGHED_PER_DRAW
-        in_threads(_pieces(work) if self.size else [], fill, then)
-        return Drawn(indptr, neighbors, edge_ids)
-
-    def _reread_weights(self, refuse: Callable[[], object]) -> None:
-        starts, counts = self.eligible.starts, self.eligible.counts
-        arrays: Any = self.rule.scores, self.eligible.index.edge_ids, self.scores, self.gaps
-
-        def check(rows: slice) -> None:
-            if not reread(starts[rows], counts[rows], *arrays):
-                refuse()
-
-        in_threads(_pieces(pointers(counts) // WEIGHED_PER_DRAW), check, lambda _: None)
-
-    def _count(self) -> Array:
-        rule, starts, counts = self.rule, self.eligible.starts, self.eligible.counts
-        if self.scores is not None and rule.skips_zero_weights:
-            enough, positive = 1 if rule.replaces else self.fanout, empty(len(counts))
-            count_positive(self.scores, self.gaps, starts, counts, enough, positive)
-            counts = positive
-        if rule.replaces:  # before the sum can overflow
-            require_hop_fits(rule.fanout * int(np.count_nonzero(counts)))
-        indptr = empty(len(counts) + 1)
-        count_taken(counts, self.fanout, rule.replaces, indptr)
-        return indptr
-
-    def _choose(self, rows: slice, chosen: Array) -> None:
-        rule, starts, counts = self.rule, self.eligible.starts[rows], self.eligible.counts[rows]
-        indptr = self.indptr[rows.start : rows.stop + 1]
-        piece = starts, counts, indptr, rows.start, np.uint64(rule.key), chosen
-        if self.scores is None and rule.replaces:
-            with_replacement(*piece)
-        elif self.scores is None:
-            without_replacement(*piece, self.fanout)
-        elif rule.replaces:
-            raffle(*piece, self.scores, self.gaps)
-        elif rule.ranks:
-            highest(starts, counts, indptr, chosen, self.scores, self.gaps)
-        else:
-            race(*piece, self.scores, self.gaps)
-        if self.scores is not None and rule.in_index_order:
-            sort_rows(indptr, chosen)
-        if len(self.gaps):
-            step_over(self.gaps, starts, indptr, chosen)
-
-
-def _pieces(work: Array) -> list[slice]:
-    """Split rows into runs of about equal work, given its running sum."""
-    rows = len(work) - 1
-    if work[-1] <= PIECE:
-        return [slice(0, rows)]
-    bounds = np.searchsorted(work, np.arange(0, work[-1], PIECE)).tolist()
-    return [slice(*ends) for ends in pairwise(dict.fromkeys([*bounds, rows]))]
+# Walks. Many step together, so their cache misses overlap.
 
 
 TOGETHER = 128
@@ -413,27 +405,17 @@ def walk(terrain: Terrain, seeds: Array, keys: list[int], restart: float) -> tup
     nodes[:, 0] = seeds
 
     def work(start: int) -> None:
-        _walk(*terrain, steps, restart, start, min(start + PIECE_WALKS, count), nodes, slots)
+        _walk(tuple(terrain), steps, restart, start, min(start + PIECE_WALKS, count), nodes, slots)
 
-    in_threads(range(0, count, PIECE_WALKS), work, lambda _: None)
+    in_threads(range(0, count, PIECE_WALKS), work)
     return nodes, slots
 
 
 @kernel
 def _walk(
-    indptr: Array,
-    neighbors: Array,
-    sold: Array,
-    pairs: Array,
-    pair_pointers: Array,
-    biases: Array,
-    keys: Array,
-    restart: float,
-    start: int,
-    stop: int,
-    nodes: Array,
-    slots: Array,
+    terrain: Any, keys: Array, restart: float, start: int, stop: int, nodes: Array, slots: Array
 ) -> None:
+    indptr, neighbors, sold, pairs, pair_pointers, biases = terrain
     rule = pair_pointers, pairs, biases
     for first in range(start, stop, TOGETHER):
         last = min(first + TOGETHER, stop)
@@ -501,6 +483,9 @@ def _biased(
     return low + int(np.searchsorted(sums, uniform(key, 2 * MOST_TRIES + 1) * total))
 
 
+# Rows of a feature matrix. Asking for them ahead is faster than torch's gather.
+
+
 BYTES_AHEAD, CACHE_LINE = 6400, 64
 PIECE_BYTES, MOST_PIECES = 2**21, 16
 
@@ -509,7 +494,7 @@ def take_rows(matrix: Array, ids: Array, out: Array) -> None:
     """Fill ``out`` with ``matrix[ids]``. Both matrices are contiguous, and of one dtype."""
     step = max(PIECE_BYTES // matrix.strides[0], len(ids) // MOST_PIECES) + 1
     pieces = [slice(start, start + step) for start in range(0, len(ids), step)]
-    in_threads(pieces, lambda rows: _take(matrix, ids[rows], out[rows]), lambda _: None)
+    in_threads(pieces, lambda rows: _take(matrix, ids[rows], out[rows]))
 
 
 @kernel

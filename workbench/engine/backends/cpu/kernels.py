@@ -1,7 +1,8 @@
-"""What the kernels share: ``counters`` and ``logarithm`` for one number, and memory hints.
+"""The kernels of a hop, which choose slots of the index just as ``arrays`` chooses positions.
 
-Numba recompiles a cached kernel only when that kernel's own file changes. After an edit here,
-delete the ``__pycache__`` beside it.
+One that chooses takes a piece of the hop: the ``starts``, ``counts`` and ``indptr`` of some rows,
+of which ``first_row`` is the first. ``slots`` is the whole hop's. A store's arrays are not read
+when it opens, so whatever is used as an address is checked here.
 """
 
 from typing import Any, cast
@@ -78,7 +79,7 @@ def count_up_to(values: Array, low: int, high: int, limit: int) -> int:
 
 
 @inline
-def whole_vectors(count: int) -> int:
+def _whole_vectors(count: int) -> int:
     """Round a loop's length up, where doing a few items too many beats doing the last singly."""
     return (count + 7) & -8
 
@@ -112,6 +113,9 @@ def look_ahead(array: Array, places: Array, at: int) -> None:
             prefetch(array, places[coming])
     if at + AHEAD < len(places):
         prefetch(array, places[u64(at + AHEAD)])
+
+
+# Read the index: find each row's run of slots, and gather the slots chosen
 
 
 @kernel
@@ -184,6 +188,9 @@ def gather(all_neighbors: Array, all_edge_ids: Array, neighbors: Array, slots: A
         look_ahead(all_edge_ids, slots, at)
         slot = u64(slots[at])
         neighbors[at], slots[at] = all_neighbors[slot], all_edge_ids[slot]
+
+
+# Choose uniformly
 
 
 LANES = 64
@@ -261,61 +268,7 @@ def _floyd_in_lanes(
                 slots[u64(at + step)] = start + chosen[step, lane]
 
 
-FEW_TO_SELECT = 32
-"""Up to this many keys are ranked all against all, in vector registers and with no branch."""
-
-
-@inline
-def scratch(longest: int) -> tuple[Array, Array]:
-    """Return ``keys`` and ``positions`` for rows of up to that many keys."""
-    return np.zeros(longest + FEW_TO_SELECT), np.empty(longest + FEW_TO_SELECT, np.int64)
-
-
-@inline
-def select(keys: Array, positions: Array, count: int, start: int, out: Array) -> None:
-    """Fill ``out`` with ``start`` plus the positions of the lowest of ``keys[:count]``."""
-    if count > FEW_TO_SELECT:
-        _by_heap(keys, positions, count, start, out)
-        return
-    for spare in range(count, whole_vectors(count)):
-        keys[spare] = np.inf
-    for place in range(count):
-        key, rank = keys[place], 0
-        for other in range(whole_vectors(count)):
-            rank += _after(key, place, keys[other], other)
-        positions[FEW_TO_SELECT + rank] = positions[place]
-    for step in range(len(out)):
-        out[step] = start + positions[FEW_TO_SELECT + step]
-
-
-@kernel
-def _by_heap(keys: Array, positions: Array, count: int, start: int, out: Array) -> None:
-    """Keep the best so far at the front of the arrays, as a heap with the worst on top."""
-    taken = len(out)
-    for place in range(taken // 2 - 1, -1, -1):
-        _sink(keys, positions, taken, place, keys[place], positions[place])
-    for place in range(taken, count):
-        if keys[place] < keys[0]:
-            _sink(keys, positions, taken, 0, keys[place], positions[place])
-    for size in range(taken - 1, -1, -1):
-        out[size] = start + positions[0]
-        _sink(keys, positions, size, 0, keys[size], positions[size])
-
-
-@inline
-def _sink(keys: Array, positions: Array, size: int, place: int, key: float, position: int) -> None:
-    while 2 * place + 1 < size:
-        child, right = 2 * place + 1, min(2 * place + 2, size - 1)
-        child += _after(keys[right], positions[right], keys[child], positions[child])
-        if _after(key, position, keys[child], positions[child]):
-            break
-        keys[place], positions[place], place = keys[child], positions[child], child
-    keys[place], positions[place] = key, position
-
-
-@inline
-def _after(key: float, position: int, other_key: float, other_position: int) -> bool:
-    return (key > other_key) | (key == other_key) & (position > other_position)
+# Choose by score. ``scores`` stands in the order of the index, so a row's are one run of memory.
 
 
 ROWS_AHEAD = 4
@@ -358,7 +311,7 @@ def highest(
     starts: Array, counts: Array, indptr: Array, slots: Array, scores: Array, gaps: Array
 ) -> None:
     """A score below all of a row's last few cannot win. In a row by time, that is nearly all."""
-    keys, positions = scratch(_longest(counts))
+    keys, positions = _scratch(_longest(counts))
     for row in range(len(starts)):
         count, out = counts[row], slots[indptr[row] : indptr[row + 1]]
         if not len(out):
@@ -371,7 +324,7 @@ def highest(
             score = keys[position]
             keys[u64(kept)], positions[u64(kept)] = -score, position
             kept += score >= least
-        select(keys, positions, kept, starts[row], out)
+        _select(keys, positions, kept, starts[row], out)
 
 
 @kernel
@@ -389,7 +342,7 @@ def race(
 
     ``-log(roll) >= 1 - roll``, which rules out most edges with no logarithm.
     """
-    keys, positions = scratch(_longest(counts))
+    keys, positions = _scratch(_longest(counts))
     weights, rolls, speeds = np.empty(len(keys)), np.empty(len(keys)), np.ones(len(keys))
     for row in range(len(starts)):
         count, out = counts[row], slots[indptr[row] : indptr[row + 1]]
@@ -397,7 +350,7 @@ def race(
             continue
         _read_row(scores, gaps, starts, counts, row, weights)
         row_key = fold(key, first_row + row)
-        for position in range(whole_vectors(count)):
+        for position in range(_whole_vectors(count)):
             rolls[position] = uniform(row_key, position)
 
         hoped = len(out) + 2.5 * np.sqrt(len(out)) + 2  # about this many finish by the deadline
@@ -412,7 +365,7 @@ def race(
             for runner in range(runners):
                 at = u64(positions[runner])
                 keys[runner], speeds[runner] = rolls[at], weights[at]
-            for runner in range(whole_vectors(runners)):
+            for runner in range(_whole_vectors(runners)):
                 keys[runner] = _race_key(speeds[runner], keys[runner])
             finished = 0
             for runner in range(runners):
@@ -424,7 +377,7 @@ def race(
             if keys[runner] > LATE and speeds[runner] > 0:
                 distance = -log(rolls[positions[runner]])
                 keys[runner] = np.sqrt(distance / (speeds[runner] * LATE)) * LATE
-        select(keys, positions, runners, starts[row], out)
+        _select(keys, positions, runners, starts[row], out)
 
 
 @inline
@@ -500,3 +453,63 @@ def _longest(counts: Array) -> int:
     for row in range(len(counts)):
         longest = max(longest, counts[row])
     return longest
+
+
+FEW_TO_SELECT = 32
+"""Up to this many keys are ranked all against all, in vector registers and with no branch."""
+
+
+@inline
+def _scratch(longest: int) -> tuple[Array, Array]:
+    """Return ``keys`` and ``positions`` for rows of up to that many keys."""
+    return np.zeros(longest + FEW_TO_SELECT), np.empty(longest + FEW_TO_SELECT, np.int64)
+
+
+@inline
+def _select(keys: Array, positions: Array, count: int, start: int, out: Array) -> None:
+    """Fill ``out`` with ``start`` plus the positions of the lowest of ``keys[:count]``.
+
+    The lowest comes first, and ties go to the one that stands earlier.
+    """
+    if count > FEW_TO_SELECT:
+        _by_heap(keys, positions, count, start, out)
+        return
+    for spare in range(count, _whole_vectors(count)):
+        keys[spare] = np.inf
+    for place in range(count):
+        key, rank = keys[place], 0
+        for other in range(_whole_vectors(count)):
+            rank += _after(key, place, keys[other], other)
+        positions[FEW_TO_SELECT + rank] = positions[place]
+    for step in range(len(out)):
+        out[step] = start + positions[FEW_TO_SELECT + step]
+
+
+@kernel
+def _by_heap(keys: Array, positions: Array, count: int, start: int, out: Array) -> None:
+    """Keep the best so far at the front of the arrays, as a heap with the worst on top."""
+    taken = len(out)
+    for place in range(taken // 2 - 1, -1, -1):
+        _sink(keys, positions, taken, place, keys[place], positions[place])
+    for place in range(taken, count):
+        if keys[place] < keys[0]:
+            _sink(keys, positions, taken, 0, keys[place], positions[place])
+    for size in range(taken - 1, -1, -1):
+        out[size] = start + positions[0]
+        _sink(keys, positions, size, 0, keys[size], positions[size])
+
+
+@inline
+def _sink(keys: Array, positions: Array, size: int, place: int, key: float, position: int) -> None:
+    while 2 * place + 1 < size:
+        child, right = 2 * place + 1, min(2 * place + 2, size - 1)
+        child += _after(keys[right], positions[right], keys[child], positions[child])
+        if _after(key, position, keys[child], positions[child]):
+            break
+        keys[place], positions[place], place = keys[child], positions[child], child
+    keys[place], positions[place] = key, position
+
+
+@inline
+def _after(key: float, position: int, other_key: float, other_position: int) -> bool:
+    return (key > other_key) | (key == other_key) & (position > other_position)

@@ -1,4 +1,4 @@
-"""Run the pieces of a hop on several threads.
+"""The threads that run the pieces of a hop, and the memory for its large arrays.
 
 The kernels release the GIL, so Python's own threads do. Numba's ``parallel=True`` is not used:
 without TBB, one of its layers aborts in a forked worker and the other when two threads call it.
@@ -41,7 +41,9 @@ if hasattr(os, "register_at_fork"):  # a child inherits the pool, but none of it
 
 
 def in_threads(
-    pieces: Sequence[Piece], work: Callable[[Piece], None], then: Callable[[Piece], None]
+    pieces: Sequence[Piece],
+    work: Callable[[Piece], None],
+    then: Callable[[Piece], None] = lambda _: None,
 ) -> None:
     """Call ``work`` on each piece in any thread, and ``then`` on each in order, in this thread.
 
@@ -91,6 +93,8 @@ LEAST_BYTES = 2**16
 class Buffers:
     """Lends arrays of up to ``most_bytes``. Buffers come in powers of two, and ``idle`` wait.
 
+    A buffer is used again once nothing refers to it. The allocator would hand it back to the
+    system, and a batch would spend a fifth of its time on page faults, or half if it has features.
     A ``deque`` is atomic, so there is no lock for a fork to inherit.
     """
 

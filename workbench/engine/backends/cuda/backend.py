@@ -1,4 +1,6 @@
-"""Find the plan that fits a request, run it, and copy the batch out of its buffers."""
+"""The CUDA back end: find the plan that fits a request, run it, and copy the batch out of it."""
+
+from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -36,6 +38,135 @@ from workbench.graph.core import Graph
 from workbench.graph.ids import EdgeType, as_array
 from workbench.graph.randomness import Purpose, stream
 
+MOST_PLANS = 8
+"""A graph keeps the plans that were used last."""
+PER_THREAD_STREAM = 2
+"""CUDA's handle for a stream that is another in each thread."""
+
+
+class CudaBackend(ArrayBackend):
+    """Draws in the graph's id dtype, so that torch can take the arrays as they are."""
+
+    def __init__(self, xp: Any, graph: Graph) -> None:
+        super().__init__("cupy", xp, np.int32 if fits_int32(graph) else np.int64)
+
+    def draw_at_once(self, graph: Graph, request: Request) -> Batch | None:
+        """Padding that is expanded and fanouts that types share are left to the array path."""
+        if request.expands == "cells" or any(map(request.shares_fanout, range(len(request.hops)))):
+            return None
+        with self._drawn(graph, request) as hops:
+            plan, groups = hops.plan, [*_node_groups(hops)]
+            for step in (step for hop in hops.steps for step in hop.values()):
+                rows, size = plan[step.rows.last] - plan[step.rows.first], plan[step.size]
+                groups += [(step.frontier, rows)], [(step.indptr, rows + 1)]
+                groups += [(step.neighbors, size)], [(step.edge_ids, size)]
+            take = iter(plan.copy_out(groups, self._empty)).__next__
+            seeds, *met = ({t: plan[size] for t, size in sizes.items()} for sizes in hops.met)
+        nodes = {
+            t: NodeTable(take(), seeds[t], take() if request.has_copies else None) for t in seeds
+        }
+        drawn = [{t: Rows(take(), take(), take(), take()) for t in hop} for hop in hops.steps]
+        return Batch(nodes, tuple(drawn), request.direction, tuple(met))
+
+    def edge_lists(
+        self, graph: Graph, request: Request, empty: Callable[[int], tuple[Any, int]]
+    ) -> EdgeLists:
+        """Draw into the caller's arrays, all flat. ``empty`` returns one, and its address."""
+        with self._drawn(graph, request) as hops:
+            plan, groups, sizes = hops.plan, [*_node_groups(hops)], {}
+            for t in graph.edge_types:
+                steps = [(hop[t], plan[hop[t].size]) for hop in hops.steps]
+                groups.append(
+                    [(s.neighbors, n) for s, n in steps] + [(s.centers, n) for s, n in steps]
+                )
+                groups.append([(step.edge_ids, n) for step, n in steps])
+                sizes[t] = [n for _, n in steps]
+            take = iter(plan.copy_out(groups, empty)).__next__
+            met = {t: [plan[counts[t]] for counts in hops.met] for t in hops.tables}
+        nodes = {t: (take(), take() if request.has_copies else None) for t in met}
+        return EdgeLists(nodes, {t: (take(), take()) for t in sizes}, met, sizes)
+
+    def _empty(self, length: int) -> tuple[Array, int]:
+        array = self.xp.empty(length, dtype=self.dtype)
+        return array, array.data.ptr
+
+    @contextmanager
+    def _drawn(self, graph: Graph, request: Request) -> Iterator[_Hops]:
+        """While a plan is in use it is out of the graph's hands, so no two threads share one."""
+        with self.xp.cuda.Device(graph.gpu):
+            given = self._given(graph, request)
+            plans: dict[Hashable, _Hops] = copy_of([graph], "plans", dict)
+            shape = self._place(), _rules(request), *given.rooms.items()
+            if hops := plans.pop(shape, None):
+                hops.plan.replay(given)
+            else:
+                hops = _Hops(self, graph, request, given)
+            hops.plan.read_sizes()
+            if hops.plan[hops.plan.fault]:
+                _refuse_faults(graph, request)
+            yield hops
+            if hops.plan.is_replayable:
+                plans[shape] = hops
+                for oldest in [*plans][:-MOST_PLANS]:
+                    plans.pop(oldest, None)
+
+    def _place(self) -> Hashable:
+        """A plan serves one stream, whose order keeps a draw behind the copy of the one before."""
+        handle = self.xp.cuda.get_current_stream().ptr
+        thread = threading.get_ident() if handle == PER_THREAD_STREAM else None
+        return self.xp.cuda.runtime.getDevice(), handle, thread
+
+    def _given(self, graph: Graph, request: Request) -> Given:
+        key = stream(request.random_state, Purpose.NEIGHBORS)
+        numbers: dict[Hashable, int] = {"key": key - (key >> 63 << 64)}  # the same bits, signed
+        arrays: dict[Hashable, Array] = {}
+        first_root = 0
+        for node_type, seeds in in_place(request.seeds).items():
+            arrays["seeds", node_type], numbers["root", node_type] = seeds, first_root
+            first_root += len(seeds)
+        if request.seed_times is not None or request.excluded or request.exclude_ids:
+            for edge_type in dict.fromkeys(t for hop in request.hops for t in hop):
+                limits = Pool((graph.edge_sets[edge_type].in_place,), request, self).filter
+                if limits.time_limits is not None:
+                    arrays["time limits", edge_type] = limits.time_limits
+                if limits.excluded is not None:
+                    arrays["excluded", edge_type] = limits.excluded
+        return Given(numbers, arrays)
+
+
+def _rules(request: Request) -> Hashable:
+    """Return all that a plan reads of a request, beside what it is ``Given``."""
+    return (
+        request.convention.name,
+        request.expands,
+        request.direction,
+        request.strategy,
+        request.replace,
+        request.has_copies,
+        request.newest_only,
+        request.in_index_order,
+        request.rereads_weights,
+        *(tuple(hop.items()) for hop in request.hops),
+    )
+
+
+def _node_groups(hops: _Hops) -> Iterator[list[Piece]]:
+    for table in hops.tables.values():
+        for buffer in (table.ids, table.roots):
+            if buffer is not None:
+                yield [(buffer, hops.plan[table.count])]
+
+
+def _refuse_faults(graph: Graph, request: Request) -> None:
+    """The device has only seen that something is wrong. The host's own checks say what."""
+    dict(request.seeds)
+    for edges in graph.edge_sets.values() if request.rereads_weights else ():
+        require_valid_weights(edges.in_place, request)
+
+
+# The loop of ``hop_loop`` as launches. Of each size it knows only a bound.
+
+
 BUFFER_SHARE = 1 / 32
 """The share of the GPU's memory that one plan may set aside before it knows a batch's size."""
 NODES_PER_ENTRY = 16
@@ -45,7 +176,7 @@ MOST_ENTRIES = 2**31 - 1
 
 
 @dataclass
-class TableBuffers:
+class _TableBuffers:
     """The node table of one type, as ``numbering.cuh`` has it."""
 
     num_nodes: int
@@ -56,16 +187,16 @@ class TableBuffers:
     has_marks: bool = False
 
 
-class Frontier(NamedTuple):
+class _Frontier(NamedTuple):
     first: Size
     last: Size
     most: int
 
 
-class StepBuffers(NamedTuple):
+class _StepBuffers(NamedTuple):
     """The buffers of one hop along one edge type."""
 
-    rows: Frontier
+    rows: _Frontier
     size: Size
     frontier: Array
     indptr: Array
@@ -74,7 +205,7 @@ class StepBuffers(NamedTuple):
     edge_ids: Array
 
 
-class Hops:
+class _Hops:
     """Making it plans a draw, and thereby starts the first. It says where each result will lie."""
 
     def __init__(self, backend: ArrayBackend, graph: Graph, request: Request, given: Given) -> None:
@@ -83,11 +214,11 @@ class Hops:
         self._spare_edges = int(BUFFER_SHARE * (gpu_bytes(plan.xp) or 0)) // BYTES_PER_DRAW
         self._sums = plan.empty(MOST_BLOCKS, np.int64)
         self.tables = tables = {t: self._seed_table(graph, t, request) for t in graph.node_types}
-        self.steps: list[dict[EdgeType, StepBuffers]] = []
+        self.steps: list[dict[EdgeType, _StepBuffers]] = []
         self.met = [{t: table.count for t, table in tables.items()}]
         """Each type's node count at the start, and after each hop."""
 
-        frontiers = {t: Frontier(plan.zero, size, size.most) for t, size in self.met[0].items()}
+        frontiers = {t: _Frontier(plan.zero, size, size.most) for t, size in self.met[0].items()}
         for hop, fanouts in enumerate(request.hops):
             steps, drawn = {}, dict.fromkeys(tables, 0)
             for edge_type in fanouts:
@@ -98,11 +229,11 @@ class Hops:
             self.steps.append(steps)
             self.met.append({t: table.count for t, table in tables.items()})
             for t, count in self.met[-1].items():
-                new = Frontier(self.met[-2][t], count, min(drawn[t], count.most))
-                every = Frontier(plan.zero, count, count.most)
+                new = _Frontier(self.met[-2][t], count, min(drawn[t], count.most))
+                every = _Frontier(plan.zero, count, count.most)
                 frontiers[t] = new if request.expands == "new" else every
 
-    def _step(self, pool: Pool, hop: int, frontier: Frontier) -> StepBuffers:
+    def _step(self, pool: Pool, hop: int, frontier: _Frontier) -> _StepBuffers:
         """Find the rows and count their edges; choose positions; gather and relabel."""
         plan, rule, most = self.plan, rule_for(pool, hop), frontier.most
         own_ids, indptr = plan.empty(most), plan.empty(most + 1)
@@ -127,9 +258,9 @@ class Hops:
                 self._choose(rule, most, size.most, rows, drawn)
             neighbor_type = pool.edges.type.ends(pool.request.direction)[1]
             self._relabel(self.tables[neighbor_type], size.most, rows, drawn)
-        return StepBuffers(frontier, size, own_ids, indptr, **arrays)
+        return _StepBuffers(frontier, size, own_ids, indptr, **arrays)
 
-    def _rows(self, pool: Pool, hop: int, rule: HopRule, span: Frontier, /, **out: Array) -> Any:
+    def _rows(self, pool: Pool, hop: int, rule: HopRule, span: _Frontier, /, **out: Array) -> Any:
         """Fill in the struct of ``rows.cuh``, and go on with the kernels for its dtypes."""
         plan, request, edge_type = self.plan, pool.request, pool.edges.type
         centers, index = self.tables[edge_type.ends(request.direction)[0]], plan.keep(pool.index)
@@ -196,7 +327,7 @@ class Hops:
 
     # Node tables
 
-    def _seed_table(self, graph: Graph, node_type: str, request: Request) -> TableBuffers:
+    def _seed_table(self, graph: Graph, node_type: str, request: Request) -> _TableBuffers:
         plan, num_nodes = self.plan, graph.node_sets[node_type].count
         count = plan.given.get(("seeds", node_type), plan.zero)
         ids, roots = plan.empty(count.most), plan.empty(count.most) if request.has_copies else None
@@ -207,9 +338,9 @@ class Hops:
                 plan.given["root", node_type],
             )
             plan.launch("enter_seeds", count.most, filled, seeds, count, first_root, plan.fault)
-        return TableBuffers(num_nodes, count, ids, roots, filled)
+        return _TableBuffers(num_nodes, count, ids, roots, filled)
 
-    def _relabel(self, table: TableBuffers, most_edges: int, *structs: Any) -> None:
+    def _relabel(self, table: _TableBuffers, most_edges: int, *structs: Any) -> None:
         plan, known = self.plan, table.count
         _require_countable(most := known.most + most_edges)
         if table.roots is None:
@@ -222,7 +353,7 @@ class Hops:
         plan.launch("number_new", most_edges, *shared, known, self._sums, table.count)
         plan.launch("relabel", most_edges, *shared)
 
-    def _grow(self, table: TableBuffers, room: int) -> None:
+    def _grow(self, table: _TableBuffers, room: int) -> None:
         plan, smaller = self.plan, table.struct
         is_direct = table.roots is None and table.num_nodes <= NODES_PER_ENTRY * room
         num_cells = table.num_nodes if is_direct else 1 << (3 * room // 2).bit_length()
@@ -251,130 +382,7 @@ def _require_countable(count: int) -> None:
         )
 
 
-MOST_PLANS = 8
-"""A graph keeps the plans that were used last."""
-PER_THREAD_STREAM = 2
-"""CUDA's handle for a stream that is another in each thread."""
-
-
-class CudaBackend(ArrayBackend):
-    """Draws in the graph's id dtype, so that torch can take the arrays as they are."""
-
-    def __init__(self, xp: Any, graph: Graph) -> None:
-        super().__init__("cupy", xp, np.int32 if fits_int32(graph) else np.int64)
-
-    def draw_at_once(self, graph: Graph, request: Request) -> Batch | None:
-        """Padding that is expanded and fanouts that types share are left to the array path."""
-        if request.expands == "cells" or any(map(request.shares_fanout, range(len(request.hops)))):
-            return None
-        with self._drawn(graph, request) as hops:
-            plan, groups = hops.plan, [*_node_groups(hops)]
-            for step in (step for hop in hops.steps for step in hop.values()):
-                rows, size = plan[step.rows.last] - plan[step.rows.first], plan[step.size]
-                groups += [(step.frontier, rows)], [(step.indptr, rows + 1)]
-                groups += [(step.neighbors, size)], [(step.edge_ids, size)]
-            take = iter(plan.copy_out(groups, self._empty)).__next__
-            seeds, *met = ({t: plan[size] for t, size in sizes.items()} for sizes in hops.met)
-        nodes = {
-            t: NodeTable(take(), seeds[t], take() if request.has_copies else None) for t in seeds
-        }
-        drawn = [{t: Rows(take(), take(), take(), take()) for t in hop} for hop in hops.steps]
-        return Batch(nodes, tuple(drawn), request.direction, tuple(met))
-
-    def edge_lists(
-        self, graph: Graph, request: Request, empty: Callable[[int], tuple[Any, int]]
-    ) -> EdgeLists:
-        """Draw into the caller's arrays, all flat. ``empty`` returns one, and its address."""
-        with self._drawn(graph, request) as hops:
-            plan, groups, sizes = hops.plan, [*_node_groups(hops)], {}
-            for t in graph.edge_types:
-                steps = [(hop[t], plan[hop[t].size]) for hop in hops.steps]
-                groups.append(
-                    [(s.neighbors, n) for s, n in steps] + [(s.centers, n) for s, n in steps]
-                )
-                groups.append([(step.edge_ids, n) for step, n in steps])
-                sizes[t] = [n for _, n in steps]
-            take = iter(plan.copy_out(groups, empty)).__next__
-            met = {t: [plan[counts[t]] for counts in hops.met] for t in hops.tables}
-        nodes = {t: (take(), take() if request.has_copies else None) for t in met}
-        return EdgeLists(nodes, {t: (take(), take()) for t in sizes}, met, sizes)
-
-    def _empty(self, length: int) -> tuple[Array, int]:
-        array = self.xp.empty(length, dtype=self.dtype)
-        return array, array.data.ptr
-
-    @contextmanager
-    def _drawn(self, graph: Graph, request: Request) -> Iterator[Hops]:
-        """While a plan is in use it is out of the graph's hands, so no two threads share one."""
-        with self.xp.cuda.Device(graph.gpu):
-            given = self._given(graph, request)
-            plans: dict[Hashable, Hops] = copy_of([graph], "plans", dict)
-            shape = self._place(), _rules(request), *given.rooms.items()
-            if hops := plans.pop(shape, None):
-                hops.plan.replay(given)
-            else:
-                hops = Hops(self, graph, request, given)
-            hops.plan.read_sizes()
-            if hops.plan[hops.plan.fault]:
-                _refuse_faults(graph, request)
-            yield hops
-            if hops.plan.is_replayable:
-                plans[shape] = hops
-                for oldest in [*plans][:-MOST_PLANS]:
-                    plans.pop(oldest, None)
-
-    def _place(self) -> Hashable:
-        """A plan serves one stream, whose order keeps a draw behind the copy of the one before."""
-        handle = self.xp.cuda.get_current_stream().ptr
-        thread = threading.get_ident() if handle == PER_THREAD_STREAM else None
-        return self.xp.cuda.runtime.getDevice(), handle, thread
-
-    def _given(self, graph: Graph, request: Request) -> Given:
-        key = stream(request.random_state, Purpose.NEIGHBORS)
-        numbers: dict[Hashable, int] = {"key": key - (key >> 63 << 64)}  # the same bits, signed
-        arrays: dict[Hashable, Array] = {}
-        first_root = 0
-        for node_type, seeds in in_place(request.seeds).items():
-            arrays["seeds", node_type], numbers["root", node_type] = seeds, first_root
-            first_root += len(seeds)
-        if request.seed_times is not None or request.excluded or request.exclude_ids:
-            for edge_type in dict.fromkeys(t for hop in request.hops for t in hop):
-                limits = Pool((graph.edge_sets[edge_type].in_place,), request, self).filter
-                if limits.time_limits is not None:
-                    arrays["time limits", edge_type] = limits.time_limits
-                if limits.excluded is not None:
-                    arrays["excluded", edge_type] = limits.excluded
-        return Given(numbers, arrays)
-
-
-def _rules(request: Request) -> Hashable:
-    """Return all that a plan reads of a request, beside what it is ``Given``."""
-    return (
-        request.convention.name,
-        request.expands,
-        request.direction,
-        request.strategy,
-        request.replace,
-        request.has_copies,
-        request.newest_only,
-        request.in_index_order,
-        request.rereads_weights,
-        *(tuple(hop.items()) for hop in request.hops),
-    )
-
-
-def _node_groups(hops: Hops) -> Iterator[list[Piece]]:
-    for table in hops.tables.values():
-        for buffer in (table.ids, table.roots):
-            if buffer is not None:
-                yield [(buffer, hops.plan[table.count])]
-
-
-def _refuse_faults(graph: Graph, request: Request) -> None:
-    """The device has only seen that something is wrong. The host's own checks say what."""
-    dict(request.seeds)
-    for edges in graph.edge_sets.values() if request.rereads_weights else ():
-        require_valid_weights(edges.in_place, request)
+# Hold the kernels to NumPy on this very GPU, driver and compiler, before they draw for anyone
 
 
 NODES, EDGES = 200, 3000

@@ -1,6 +1,6 @@
-// What the kernels share: loops, counters.py and logarithm.py for one number, and running sums.
+// What the kernels share: loops, one random number, one logarithm, and running sums.
 //
-// program.py puts the constants and the types Id, Node, Edge, Rank and Score before this text.
+// plan.py puts the constants and the types Id, Node, Edge, Rank and Score before this text.
 // Every size is read from the device's memory, so a launch is the same for every batch.
 
 typedef long long i64;

@@ -1,5 +1,5 @@
 // One hop along one edge type: find each row's eligible edges, count what it takes, and choose
-// positions uniformly. program.py fills in the structs by the names of their fields.
+// positions uniformly. plan.py fills in the structs by the names of their fields.
 
 struct Rows {
   // The frontier is the local ids *first to *last - 1 of a node table
@@ -15,14 +15,14 @@ struct Rows {
   const i64* listed;
   i64 num_listed;  // -1 where every node is a row
 
-  // What is eligible, as in eligibility.py
+  // What is eligible, as in arrays.py
   const Rank* time_ranks;
   const i64* time_limits;
   const i64* excluded;
   const i64* num_excluded;
   i64 newest_only;
 
-  // How a row chooses, as in choosing.py
+  // How a row chooses, as in arrays.py
   i64 fanout;
   i64 replaces;
   i64 ranks;
