@@ -37,7 +37,7 @@ def measure(reader, path):
     import pandas  # noqa: F401 (pyarrow imports it on first use)
 
     from workbench import load
-    from workbench.io.files import reporting_to
+    from workbench._progress import reporting_to
 
     process, done = psutil.Process(), threading.Event()
     sizes = [process.memory_info().rss]

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import workbench as wb
+from workbench import _progress
 from workbench.graph import arrays, index
 
 
@@ -54,7 +55,7 @@ def test_building_makes_no_temporary_as_large_as_the_graph(monkeypatch):
 def test_only_a_large_build_shows_progress(monkeypatch, capsys):
     wb.Graph.from_edges(range(99), range(99)).neighbors(0)
     assert not capsys.readouterr().err
-    monkeypatch.setattr(arrays, "SHOWN_FROM", 99)
+    monkeypatch.setattr(_progress, "SHOWN_FROM", 99)
     wb.Graph.from_edges(range(99), range(99)).neighbors(0)
     shown = capsys.readouterr().err
     assert "Copying edges" in shown and "Indexing edges" in shown

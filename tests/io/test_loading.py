@@ -16,7 +16,7 @@ import scipy.sparse
 import workbench as wb
 from tests.io.support import columns, pairs, warnings_of
 from tests.support import refused
-from workbench.io import files
+from workbench import _progress
 
 SRC, DST = [5, 7, 7], [7, 9, 5]
 ROWS = list(zip(SRC, DST, strict=True))
@@ -187,13 +187,13 @@ def test_the_memory_limit_stops_a_file_that_unpacks_too_large(read, monkeypatch,
 
 def test_only_a_long_load_shows_progress(read, monkeypatch, capsys):
     content = "".join(f"{i} {i + 1}\n" for i in range(50_000))
-    monkeypatch.setattr(files, "QUIET_SECONDS", 3600)
+    monkeypatch.setattr(_progress, "QUIET_SECONDS", 3600)
     read(content)
     assert not capsys.readouterr().err
-    monkeypatch.setattr(files, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
     read(content)
     assert "edges.csv" in capsys.readouterr().err
     shares = []
-    with files.reporting_to(lambda name, share: shares.append(share)):
+    with _progress.reporting_to(lambda name, share: shares.append(share)):
         read(content)
     assert any(0 < share < 1 for share in shares) and not capsys.readouterr().err

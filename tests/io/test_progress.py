@@ -1,7 +1,7 @@
 import pytest
 from tqdm import auto, notebook
 
-from workbench.io import files
+from workbench import _progress
 
 
 @pytest.fixture
@@ -14,20 +14,20 @@ def bars(monkeypatch):
         shown.append(bar.container)
         return bar
 
-    monkeypatch.setattr(files, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
     monkeypatch.setattr(auto, "tqdm", make)
     return shown
 
 
 def test_a_job_that_needs_fewer_steps_than_planned_leaves_no_bar(bars):
-    with files.meter("Auditing", 13, "step") as advance:
+    with _progress.meter("Auditing", 13, "step") as advance:
         advance(11)
     [box] = bars
     assert box.comm is None and box.children[1].bar_style != "danger"
 
 
 def test_a_job_that_fails_leaves_its_bar_in_red(bars):
-    with pytest.raises(KeyError), files.meter("Auditing", 13, "step") as advance:
+    with pytest.raises(KeyError), _progress.meter("Auditing", 13, "step") as advance:
         advance(11)
         raise KeyError
     [box] = bars

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench._progress import progress
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import (
     CHUNK,
@@ -17,7 +18,6 @@ from workbench.graph.arrays import (
     gpu_bytes,
     pair_keys,
     pointers,
-    progress,
 )
 
 COMPILED_FROM = 10_000_000

@@ -9,6 +9,7 @@ from unicodedata import normalize
 import numpy as np
 
 from workbench._forking import cached_property
+from workbench._progress import progress
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, refusal
 from workbench.findings.limits import require_memory
 from workbench.findings.words import listing, plural
@@ -23,7 +24,6 @@ from workbench.graph.arrays import (
     is_gpu_vector,
     pair_keys,
     pointers,
-    progress,
     wait_for,
 )
 from workbench.graph.attributes import Attributes, read_column, read_times
@@ -346,7 +346,7 @@ def _copy_on_gpu(src: Array, dst: Array, weights: Any, times: Any, dtype: Any) -
     return (
         src.astype(dtype),
         dst.astype(dtype),
-        None if weights is None else weights.astype(_weight_dtype(weights)),
+        None if weights is None else weights.astype(weight_dtype(weights)),
         None if times is None else times.astype(times.dtype.kind + "8"),
     )
 
@@ -421,10 +421,10 @@ def _read_weights(values: Any, count: int) -> Array:
             f"weights is {weights.dtype} of shape {weights.shape}, but needs one number an edge.",
             argument="weights",
         )
-    return frozen(weights, _weight_dtype(weights))
+    return frozen(weights, weight_dtype(weights))
 
 
-def _weight_dtype(weights: Array) -> Any:
+def weight_dtype(weights: Array) -> Any:
     return np.float32 if weights.dtype == np.float32 else np.float64
 
 

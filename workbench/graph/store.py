@@ -26,9 +26,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from workbench._files import MALFORMED, MOST_DEPTH, parse_json, replacing
+from workbench._progress import progress
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
 from workbench.findings.limits import memory_limit
-from workbench.graph.arrays import Array, Deferred, OnFirstUse, chunks, frozen, progress
+from workbench.graph.arrays import Array, Deferred, OnFirstUse, chunks, frozen
 from workbench.graph.attributes import Attributes, parse_date
 from workbench.graph.core import Graph
 from workbench.graph.ids import DIRECTIONS, Direction, EdgeType, as_id_dtype, outside

@@ -1,4 +1,8 @@
-"""Edge tables and node tables, in files or in memory, as one graph."""
+"""Edge tables and node tables, in files or in memory, as one graph.
+
+Each table becomes ``EdgeRows`` or ``NodeRows``, which still carry the source's own node ids.
+``assemble`` then numbers each type's nodes ``0..n-1`` and makes the ``Graph``.
+"""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,6 +40,7 @@ from workbench.io.table import (
     two_kinds,
 )
 from workbench.io.values import (
+    as_attribute,
     as_integers,
     composed,
     every,
@@ -50,6 +55,12 @@ from workbench.io.values import (
 )
 
 MOST_EDGE_TYPES = 20_000
+
+
+_MOST_CANDIDATES = 12
+
+
+_EMPTY = {"f": np.nan, "O": "", "M": "NaT"}
 
 
 @dataclass(frozen=True)
@@ -74,32 +85,89 @@ class EdgeRows:
         )
 
 
+@dataclass(frozen=True)
+class NodeRows:
+    """The nodes of one type that a source lists, in its order."""
+
+    keys: Cells
+    data: dict[str, Array] = field(default_factory=dict)
+    names: Array | None = None
+    """The name of each key, where the keys only number the names."""
+
+
+def read_edge_list(table: Table, options: Options, listed: NodeRows | None = None) -> Loaded:
+    """Return the graph of one table of edges, and of the nodes that its source has ``listed``."""
+    return _read_tables({None: table}, options, {PLAIN_NODE: listed} if listed else {})
+
+
+def read_typed_lists(sources: Mapping[Any, Any], options: Options) -> Loaded:
+    """Return the graph of ``{(src_type, relation, dst_type): table}``."""
+    tables: dict[EdgeType | None, Table] = {}
+    for key, source in sources.items():
+        if not (isinstance(key, tuple) and len(key) == 3):
+            message = f"The key {key!r} must be (src_type, relation, dst_type)."
+            raise refusal("invalid-argument", message, argument="source")
+        tables[EdgeType(*map(str, key))] = read_table(source, options)
+    return _read_tables(tables, options, {})
+
+
+def _read_tables(
+    tables: Mapping[EdgeType | None, Table], options: Options, nodes: dict[str, NodeRows]
+) -> Loaded:
+    edges: dict[EdgeType, EdgeRows] = {}
+    for edge_type, table in tables.items():
+        found = read_edge_rows(table, options, edge_type)
+        if table.from_text and not table.num_rows and options.nodes is None and len(tables) == 1:
+            raise unreadable(Path(table.origin), "has a header, but no rows.")
+        if repeated := found.keys() & edges.keys():
+            message = f"Two tables hold edges of the type {repeated.pop()}."
+            raise refusal("invalid-argument", message, argument="edge_type")
+        edges |= found
+        if table.sizes and options.nodes is None:
+            nodes |= _stated_nodes(table, found)
+
+    notes = [note for table in tables.values() for note in table.notes]
+    columns = end_columns(edges)
+    for node_type, source in _node_sources(options.nodes, list(columns)).items():
+        used = pa.chunked_array([pc.unique(joined(columns.get(node_type, [])))])
+        table = _read_node_table(source, used, options)
+        read = partial(_listed_nodes, table, options, used)
+        nodes[node_type] = skipping_bad_rows(table, options, read)
+        notes += table.notes
+    return assemble(edges, nodes).noting(*notes)
+
+
+# Edges
+
+
 def read_edge_rows(
     table: Table, options: Options, edge_type: EdgeType | None = None
 ) -> dict[EdgeType, EdgeRows]:
     """Give each column its meaning. What was decided goes in the table's notes."""
-    return skipping_bad_rows(table, options, partial(_read, table, options, edge_type))
+    return skipping_bad_rows(table, options, partial(_edge_rows, table, options, edge_type))
 
 
-def _read(table: Table, options: Options, edge_type: EdgeType | None) -> dict[EdgeType, EdgeRows]:
+def _edge_rows(
+    table: Table, options: Options, edge_type: EdgeType | None
+) -> dict[EdgeType, EdgeRows]:
     roles = find_roles(table, options)
     src, dst = (read_keys(table, roles[end], end) for end in ("src", "dst"))
     require_first_edge(table, options, src, dst)
     refuse_footer(table, options, [src, dst])
     weights = read_weights(table, roles["weight"]) if "weight" in roles else None
-    times = _read_times(table, roles, options)
+    times = _read_times(table, roles, options) if "time" in roles else None
     undirected, spent = table.undirected, set(roles.values())
     for position, name in enumerate(table.header or ()):
-        if position not in spent and (marks := _gephi_marks(name, table.columns[position])):
-            undirected = to_numpy(marks[0])
+        marks = None if position in spent else _gephi_marks(name, table.columns[position])
+        if marks is not None:
+            undirected = marks
             spent.add(position)
         elif position == 0 and is_index(name):
             spent.add(position)
     rest = [position for position in range(len(table.columns)) if position not in spent]
     rows = EdgeRows(src, dst, weights, times, read_attributes(table, rest), undirected)
 
-    if edge_type is None:
-        edge_type = _edge_type(table, roles)
+    edge_type = edge_type or _edge_type(table, roles)
     if not table.ends_first or table.from_text:
         table.notes += [_describe(table, roles, list(rows.data), edge_type)]
         table.notes += doubts(table, options, src, dst)
@@ -109,9 +177,7 @@ def _read(table: Table, options: Options, edge_type: EdgeType | None) -> dict[Ed
 def _read_times(table: Table, roles: Roles, options: Options) -> Array | None:
     """A column that is merely called ``time`` stays an attribute if it holds none."""
     try:
-        return (
-            read_time_column(table, roles["time"], options.day_first) if "time" in roles else None
-        )
+        return read_time_column(table, roles["time"], options.day_first)
     except WorkbenchError as error:
         are_few = isinstance(error, BadRows) and error.flags.mean() <= 0.5
         if options.time is not None or (are_few and options.skip_bad_rows):
@@ -125,13 +191,13 @@ def _read_times(table: Table, roles: Roles, options: Options) -> Array | None:
         return None
 
 
-def _gephi_marks(name: str, cells: Cells) -> list[Cells]:
+def _gephi_marks(name: str, cells: Cells) -> Array | None:
     """Return which rows are undirected, if this is Gephi's ``Type`` column."""
     if flat(name) != "type" or cells.type != pa.string() or not len(cells):
-        return []
+        return None
     words = pc.ascii_lower(cells)
     known = every(pc.is_in(words, pa.array(["directed", "undirected", "mutual", ""])))
-    return [pc.is_in(words, pa.array(["undirected", "mutual"]))] if known else []
+    return to_numpy(pc.is_in(words, pa.array(["undirected", "mutual"]))) if known else None
 
 
 def _edge_type(table: Table, roles: Roles) -> EdgeType:
@@ -161,10 +227,11 @@ def _by_type(
             "too-large",
             f"{table.origin} has {len(groups):,} edge types, past the limit of "
             f"{MOST_EDGE_TYPES:,}.",
-            fixes=[Fix("Keep the column as an attribute", "edge_type=False", {"edge_type": False})],
+            fixes=[as_attribute("edge_type")],
             argument="edge_type",
         )
-    rows = replace(rows, src=_one_chunk(rows.src), dst=_one_chunk(rows.dst))
+    src, dst = (pa.chunked_array([ends.combine_chunks()]) for ends in (rows.src, rows.dst))
+    rows = replace(rows, src=src, dst=dst)  # or take() would join the chunks every time
     members = [group.values.to_numpy() for group in groups["row_list"]]
     for group in np.argsort([member[0] for member in members]).tolist():
         names = (
@@ -172,10 +239,6 @@ def _by_type(
             for part, default in zip(parts, usual, strict=True)
         )
         yield EdgeType(*names), rows.take(members[group])
-
-
-def _one_chunk(cells: Cells) -> Cells:
-    return pa.chunked_array([cells.combine_chunks()])  # take() would join the chunks every time
 
 
 def _describe(table: Table, roles: Roles, kept: list[str], edge_type: EdgeType) -> Diagnostic:
@@ -199,23 +262,71 @@ def _describe(table: Table, roles: Roles, kept: list[str], edge_type: EdgeType) 
     return finding("read-as", message, cause=" ".join(causes), fixes=fixes, details=dict(roles))
 
 
-_MOST_CANDIDATES = 12
+# Nodes
 
 
-@dataclass(frozen=True)
-class NodeRows:
-    """The nodes of one type that a source lists, in its order."""
+def _stated_nodes(table: Table, edges: Mapping[EdgeType, EdgeRows]) -> dict[str, NodeRows]:
+    """Return the nodes ``1..n`` that a header counts, where the edges' ids agree with it."""
+    require_memory(32 * sum(table.sizes), f"A graph of {plural(max(table.sizes), 'node')}")
+    sizes = dict(zip(("left", "right"), table.sizes, strict=True))
+    nodes = {}
+    for node_type, columns in end_columns(edges).items():
+        ids, count = joined(columns), sizes.get(node_type, max(table.sizes))
+        if ids.type == pa.int64() and pc.min(ids).as_py() >= 1 and pc.max(ids).as_py() <= count:
+            nodes[node_type] = NodeRows(pa.chunked_array([np.arange(1, count + 1)]))
+    return nodes
 
-    keys: Cells
-    data: dict[str, Array] = field(default_factory=dict)
-    names: Array | None = None
-    """The name of each key, where the keys only number the names."""
+
+def _node_sources(given: Any, node_types: list[str]) -> dict[str, Any]:
+    """Return the node tables by type. A dict of columns is one table, not a dict of tables."""
+    if given is None:
+        return {}
+    if isinstance(given, Mapping) and given.keys() & set(node_types):
+        is_table = (
+            isinstance(v, str | os.PathLike | Mapping) or hasattr(v, "columns")
+            for v in given.values()
+        )
+        if all(is_table):
+            return {str(node_type): source for node_type, source in given.items()}
+    if len(node_types) > 1:
+        raise refusal(
+            "ambiguous-type",
+            f"nodes must say which node type it lists: {listing(map(repr, node_types), 'or')}.",
+            fixes=[Fix("Give the tables by type", f"nodes={{{node_types[0]!r}: table}}")],
+            argument="nodes",
+        )
+    return {pick_node_type(None, node_types): given}
+
+
+def _read_node_table(source: Any, used: Cells, options: Options) -> Table:
+    """The edges settle a doubt about the first line: it is a row if it names one of their nodes."""
+    table = read_table(source, options.for_nodes(), of_nodes=True)
+    if not table.from_text or not table.num_rows:
+        return table
+    first_line = table.header or [str(column[0].as_py()) for column in table.columns]
+    is_node = _shared(pa.chunked_array([[first_line[0]]]), used) > 0
+    if table.header and is_node:
+        return read_table(source, options.for_nodes(header=False), of_nodes=True)
+    repeats = (pc.index(c[1:], c[0]).as_py() >= 0 for c in table.columns)
+    all_text = all(c.type == pa.string() and not c[0].as_py()[-1:].isdigit() for c in table.columns)
+    is_words = not table.header and all_text and not _shared(pa.chunked_array([first_line]), used)
+    if is_words and not any(repeats):
+        return read_table(source, options.for_nodes(header=True), of_nodes=True)
+    return table
+
+
+def _listed_nodes(table: Table, options: Options, used: Cells) -> NodeRows:
+    position = _find_key(table, options.node_id, used)
+    refuse_footer(table, options, [read_keys(table, position, "node_id")], used)
+    return read_node_rows(table, position)
 
 
 def read_node_rows(table: Table, position: int) -> NodeRows:
     """Return the table's nodes, whose ids are in the column at ``position``."""
     keys = read_keys(table, position, "node_id")
-    if (row := first_repeat(composed(keys) if table.from_text else keys)) >= 0:
+    names = composed(keys) if table.from_text else keys
+    if pc.count_distinct(names).as_py() < len(names):
+        row = first(pc.not_equal(pc.index_in(names, names), pa.array(range(len(names)))))
         raise table.refuse(
             "ambiguous-file",
             row,
@@ -228,20 +339,7 @@ def read_node_rows(table: Table, position: int) -> NodeRows:
     return NodeRows(keys, read_attributes(table, rest))
 
 
-def first_repeat(keys: Cells) -> int:
-    """Return the first row whose key an earlier row has, or -1."""
-    if pc.count_distinct(keys).as_py() == len(keys):
-        return -1
-    return first(pc.not_equal(pc.index_in(keys, keys), pa.array(range(len(keys)))))
-
-
-def shared(keys: Cells, used: Cells) -> int:
-    """Count the ids in ``used`` that are among ``keys``."""
-    both = composed(joined([keys, used]))
-    return pc.sum(pc.is_in(both[len(keys) :], both[: len(keys)]), min_count=0).as_py()
-
-
-def find_key(table: Table, node_id: Pick, used: Cells) -> int:
+def _find_key(table: Table, node_id: Pick, used: Cells) -> int:
     """Return the column of ids: the one named, else the one that holds most of the ids ``used``."""
     if not table.columns:
         raise refusal("invalid-argument", "nodes has no column.", argument="nodes")
@@ -285,7 +383,16 @@ def _score(table: Table, position: int, used: Cells, *, unique: bool) -> int:
         )
     except WorkbenchError:
         return 0
-    return 0 if unique and pc.count_distinct(keys).as_py() < len(keys) else shared(keys, used)
+    return 0 if unique and pc.count_distinct(keys).as_py() < len(keys) else _shared(keys, used)
+
+
+def _shared(keys: Cells, used: Cells) -> int:
+    """Count the ids in ``used`` that are among ``keys``."""
+    both = composed(joined([keys, used]))
+    return pc.sum(pc.is_in(both[len(keys) :], both[: len(keys)]), min_count=0).as_py()
+
+
+# Numbering
 
 
 class NumberedNodes(NamedTuple):
@@ -298,7 +405,46 @@ class NumberedNodes(NamedTuple):
     """Each node's row in the source's list. A row past its end is an id that only edges use."""
 
 
-def number(columns: Sequence[Cells], listed: Cells | None = None) -> NumberedNodes:
+def assemble(edges: Mapping[EdgeType, EdgeRows], nodes: Mapping[str, NodeRows]) -> Loaded:
+    """Number each type's nodes, and say what that did."""
+    columns = end_columns(edges)
+    node_types = list(dict.fromkeys([*columns, *nodes]))
+    node_sets, ends, notes = {}, {}, list[Diagnostic]()
+    for node_type in node_types:
+        listed = nodes.get(node_type)
+        numbering = _number(columns.get(node_type, []), listed and listed.keys)
+        node_sets[node_type] = _node_set(node_type, numbering, listed)
+        ends[node_type] = iter(numbering.ends)
+        kind = "node" if len(node_types) == 1 else f"{node_type} node"
+        notes += _notes(node_sets[node_type], kind, numbering, listed)
+
+    edge_sets = [
+        EdgeSet(
+            edge_type,
+            (node_sets[edge_type.src].count, node_sets[edge_type.dst].count),
+            frozen(next(ends[edge_type.src])),
+            frozen(next(ends[edge_type.dst])),
+            _own(rows.weights),
+            None if rows.times is None else read_times(rows.times, len(rows.times), "time"),
+            Attributes({name: _own(column) for name, column in rows.data.items()}),
+        )
+        for edge_type, rows in edges.items()
+    ]
+    graph = Graph(node_sets.values(), edge_sets, np.dtype(np.int64), notes)
+    masks = {t: np.broadcast_to(rows.undirected, len(rows.src)) for t, rows in edges.items()}
+    return Loaded(graph, masks if any(mask.any() for mask in masks.values()) else False)
+
+
+def end_columns(edges: Mapping[EdgeType, EdgeRows]) -> dict[str, list[Cells]]:
+    """Return each node type's columns of edge ends: source before destination, type by type."""
+    columns: dict[str, list[Cells]] = {}
+    for edge_type, rows in edges.items():
+        columns.setdefault(edge_type.src, []).append(rows.src)
+        columns.setdefault(edge_type.dst, []).append(rows.dst)
+    return columns
+
+
+def _number(columns: Sequence[Cells], listed: Cells | None = None) -> NumberedNodes:
     """Number the nodes of one type, from its columns of edge ends and its list of nodes."""
     listed = joined([]) if listed is None else listed
     everything = joined([listed, *columns])
@@ -354,53 +500,6 @@ def _own_ids(names: Cells) -> Array | None:
     return ids if not len(ids) or (ids.min() == 0 and ids.max() == len(ids) - 1) else None
 
 
-_EMPTY = {"f": np.nan, "O": "", "M": "NaT"}
-
-
-def end_columns(edges: Mapping[EdgeType, EdgeRows]) -> dict[str, list[Cells]]:
-    """Return each node type's columns of edge ends: source before destination, type by type."""
-    columns: dict[str, list[Cells]] = {}
-    for edge_type, rows in edges.items():
-        columns.setdefault(edge_type.src, []).append(rows.src)
-        columns.setdefault(edge_type.dst, []).append(rows.dst)
-    return columns
-
-
-def assemble(edges: Mapping[EdgeType, EdgeRows], nodes: Mapping[str, NodeRows]) -> Loaded:
-    """Number each type's nodes, and say what that did."""
-    columns = end_columns(edges)
-    node_types = list(dict.fromkeys([*columns, *nodes]))
-    node_sets, ends, notes = {}, {}, list[Diagnostic]()
-    for node_type in node_types:
-        listed = nodes.get(node_type)
-        numbering = number(columns.get(node_type, []), listed and listed.keys)
-        node_sets[node_type] = _node_set(node_type, numbering, listed)
-        ends[node_type] = iter(numbering.ends)
-        kind = "node" if len(node_types) == 1 else f"{node_type} node"
-        notes += _notes(node_sets[node_type], kind, numbering, listed)
-
-    edge_sets = [
-        EdgeSet(
-            edge_type,
-            (node_sets[edge_type.src].count, node_sets[edge_type.dst].count),
-            frozen(next(ends[edge_type.src])),
-            frozen(next(ends[edge_type.dst])),
-            None if rows.weights is None else _own(rows.weights),
-            None if rows.times is None else read_times(rows.times, len(rows.times), "time"),
-            Attributes({name: _own(column) for name, column in rows.data.items()}),
-        )
-        for edge_type, rows in edges.items()
-    ]
-    graph = Graph(node_sets.values(), edge_sets, np.dtype(np.int64), notes)
-    masks = {t: np.broadcast_to(rows.undirected, len(rows.src)) for t, rows in edges.items()}
-    return Loaded(graph, masks if any(mask.any() for mask in masks.values()) else False)
-
-
-def _own(column: Array) -> Array:
-    """Arrow lends out a DataFrame's own memory, which its owner may change later."""
-    return frozen(column if column.flags.owndata else column.copy())
-
-
 def _node_set(node_type: str, numbering: NumberedNodes, listed: NodeRows | None) -> NodeSet:
     names, data = numbering.names, {}
     if listed is not None:
@@ -410,9 +509,12 @@ def _node_set(node_type: str, numbering: NumberedNodes, listed: NodeRows | None)
         for name, column in listed.data.items():
             empty = -1 if name == label and column.dtype.kind == "i" else 0
             data[name] = frozen(take(column, numbering.order, _EMPTY.get(column.dtype.kind, empty)))
-    return NodeSet(
-        node_type, numbering.count, None if names is None else _own(names), Attributes(data)
-    )
+    return NodeSet(node_type, numbering.count, _own(names), Attributes(data))
+
+
+def _own(column: Any) -> Any:
+    """Arrow lends out a DataFrame's own memory, which its owner may change later."""
+    return None if column is None else frozen(column if column.flags.owndata else column.copy())
 
 
 def _notes(
@@ -421,7 +523,8 @@ def _notes(
     if nodes.names is not None:
         ends = nodes.names if nodes.count <= 3 else nodes.names[[0, 1, -1]]
         names = [repr(name) for name in ends.tolist()]
-        names[2:2] = ["…"] if nodes.count > 3 else []
+        if nodes.count > 3:
+            names.insert(2, "…")
         lookup = "" if kind == "node" else f", node_type={nodes.type!r}"
         yield finding(
             "renumbered",
@@ -440,105 +543,3 @@ def _notes(
             node_type=nodes.type,
             nodes=dangling,
         )
-
-
-def read_edge_list(table: Table, options: Options, listed: NodeRows | None = None) -> Loaded:
-    """Return the graph of one table of edges, and of the nodes that its source has ``listed``."""
-    return _read_tables({None: table}, options, {PLAIN_NODE: listed} if listed else {})
-
-
-def read_typed_lists(sources: Mapping[Any, Any], options: Options) -> Loaded:
-    """Return the graph of ``{(src_type, relation, dst_type): table}``."""
-    tables: dict[EdgeType | None, Table] = {}
-    for key, source in sources.items():
-        if not (isinstance(key, tuple) and len(key) == 3):
-            message = f"The key {key!r} must be (src_type, relation, dst_type)."
-            raise refusal("invalid-argument", message, argument="source")
-        tables[EdgeType(*map(str, key))] = read_table(source, options)
-    return _read_tables(tables, options, {})
-
-
-def _read_tables(
-    tables: Mapping[EdgeType | None, Table], options: Options, nodes: dict[str, NodeRows]
-) -> Loaded:
-    edges: dict[EdgeType, EdgeRows] = {}
-    for edge_type, table in tables.items():
-        found = read_edge_rows(table, options, edge_type)
-        if table.from_text and not table.num_rows and options.nodes is None and len(tables) == 1:
-            raise unreadable(Path(table.origin), "has a header, but no rows.")
-        if repeated := found.keys() & edges.keys():
-            message = f"Two tables hold edges of the type {repeated.pop()}."
-            raise refusal("invalid-argument", message, argument="edge_type")
-        edges |= found
-        if table.sizes and options.nodes is None:
-            nodes |= _stated_nodes(table, found)
-
-    notes = [note for table in tables.values() for note in table.notes]
-    columns = end_columns(edges)
-    for node_type, source in _node_sources(options.nodes, list(columns)).items():
-        used = pa.chunked_array([pc.unique(joined(columns.get(node_type, [])))])
-        table = _read_node_table(source, used, options)
-        nodes[node_type] = skipping_bad_rows(
-            table, options, partial(_listed_nodes, table, options, used)
-        )
-        notes += table.notes
-    return assemble(edges, nodes).noting(*notes)
-
-
-def _listed_nodes(table: Table, options: Options, used: Cells) -> NodeRows:
-    position = find_key(table, options.node_id, used)
-    refuse_footer(table, options, [read_keys(table, position, "node_id")], used)
-    return read_node_rows(table, position)
-
-
-def _stated_nodes(table: Table, edges: Mapping[EdgeType, EdgeRows]) -> dict[str, NodeRows]:
-    """Return the nodes ``1..n`` that a header counts, where the edges' ids agree with it."""
-    require_memory(32 * sum(table.sizes), f"A graph of {plural(max(table.sizes), 'node')}")
-    sizes = dict(zip(("left", "right"), table.sizes, strict=True))
-    nodes = {}
-    for node_type, columns in end_columns(edges).items():
-        ids, count = joined(columns), sizes.get(node_type, max(table.sizes))
-        if ids.type == pa.int64() and pc.min(ids).as_py() >= 1 and pc.max(ids).as_py() <= count:
-            nodes[node_type] = NodeRows(pa.chunked_array([np.arange(1, count + 1)]))
-    return nodes
-
-
-def _node_sources(given: Any, node_types: list[str]) -> dict[str, Any]:
-    """Return the node tables by type. A dict of columns is one table, not a dict of tables."""
-    if given is None:
-        return {}
-    if isinstance(given, Mapping) and given.keys() & set(node_types):
-        is_table = (
-            isinstance(v, str | os.PathLike | Mapping) or hasattr(v, "columns")
-            for v in given.values()
-        )
-        if all(is_table):
-            return {str(node_type): source for node_type, source in given.items()}
-    if len(node_types) > 1:
-        raise refusal(
-            "ambiguous-type",
-            f"nodes must say which node type it lists: {listing(map(repr, node_types), 'or')}.",
-            fixes=[Fix("Give the tables by type", f"nodes={{{node_types[0]!r}: table}}")],
-            argument="nodes",
-        )
-    return {pick_node_type(None, node_types): given}
-
-
-def _read_node_table(source: Any, used: Cells, options: Options) -> Table:
-    """The edges settle a doubt about the first line: it is a row if it names one of their nodes."""
-    table = read_table(source, options.for_nodes(), of_nodes=True)
-    if not table.from_text or not table.num_rows:
-        return table
-    first_line = table.header or [str(column[0].as_py()) for column in table.columns]
-    is_node = shared(pa.chunked_array([[first_line[0]]]), used) > 0
-    if table.header and is_node:
-        return read_table(source, options.for_nodes(header=False), of_nodes=True)
-    repeats = (pc.index(c[1:], c[0]).as_py() >= 0 for c in table.columns)
-    all_text = all(c.type == pa.string() and not c[0].as_py()[-1:].isdigit() for c in table.columns)
-    if not table.header and all_text and not shared(pa.chunked_array([first_line]), used):
-        return (
-            table
-            if any(repeats)
-            else read_table(source, options.for_nodes(header=True), of_nodes=True)
-        )
-    return table

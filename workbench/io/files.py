@@ -1,4 +1,8 @@
-"""Open a file whatever its compression, and turn a parser's complaint into a finding."""
+"""Files: which format a path holds, and its bytes or text whatever the compression.
+
+The contents decide the format, since many graph files have no usual name. Whatever goes wrong on
+the way, a parser's complaint included, becomes a finding about the file.
+"""
 
 import bz2
 import codecs
@@ -7,12 +11,10 @@ import io
 import lzma
 import os
 import re
-import time
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
@@ -20,6 +22,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from workbench._progress import meter
 from workbench.findings import Fix, SourceLine, WorkbenchError, refusal
 from workbench.findings.limits import require_memory
 from workbench.findings.words import listing
@@ -27,192 +30,7 @@ from workbench.graph.store import is_store
 from workbench.io.examples import EXAMPLES
 from workbench.io.options import option_fix
 
-QUIET_SECONDS = 1.0
-
-Listener = Callable[[str, float], None]
-"""Takes a file's name and the share of it that has been read."""
-
-_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
-
-
-@contextmanager
-def reporting_to(listener: Listener) -> Iterator[None]:
-    """Send progress to ``listener``, in place of a bar."""
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
-
-
-@contextmanager
-def meter(name: str, total: int, unit: str = "B") -> Iterator[Callable[[int], None]]:
-    """Yield a function that takes how many of ``total`` units are done."""
-    start, listener = time.monotonic(), _listener.get()
-    bar: Any = None
-
-    def advance(done: int) -> None:
-        nonlocal bar
-        if time.monotonic() - start < QUIET_SECONDS or (bar is None and done >= total):
-            return
-        if listener:
-            listener(name, min(done / max(total, 1), 1))
-        elif bar is None:  # made this late because in a notebook it is a widget
-            from tqdm.auto import tqdm
-
-            options = {"unit": unit, "unit_scale": total >= 1000, "leave": False}
-            bar = stack.enter_context(tqdm(desc=name, initial=done, total=total, **options))
-        else:
-            bar.update(max(done - bar.n, 0))
-
-    with ExitStack() as stack:
-        yield advance
-        if bar is not None:  # in a notebook, a bar that closes short of its total stays, in red
-            advance(total)
-
-
-def metered(name: str, items: Sequence[Any], unit: str = "lines") -> Iterator[Any]:
-    """Yield a file's lines or other parts, showing progress through them."""
-    with meter(name, len(items), unit) as advance:
-        for done, item in enumerate(items):
-            advance(done)
-            yield item
-
-
-ZIP = b"PK\x03\x04"
-ENCODINGS = {"utf-8": "UTF-8", "cp1252": "Windows-1252", "utf-16": "UTF-16"}
-"""The usual ones, which a refusal and the preview offer."""
-
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
-    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 9)},
-    b"\xfd7zXZ\x00": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda raw: io.BufferedReader(pa.CompressedInputStream(raw, "zstd")),
-}
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
-_CHUNK = 2**22
-
-
-class _MeteredFile(io.FileIO):
-    advance: Callable[[int], None]
-
-    def readinto(self, buffer: Any) -> int | None:
-        self.advance(self.tell())
-        return super().readinto(buffer)
-
-
-def unreadable(
-    path: Path, problem: str, *, line: int | None = None, text: str = "", **parts: Any
-) -> WorkbenchError:
-    """Make the error for a file; ``problem`` follows its name, and its line if there is one."""
-    where = path.name if line is None else f"Line {line:,} of {path.name}"
-    source = None if line is None else SourceLine(str(path), line, text[:200])
-    return refusal("unreadable-file", f"{where} {problem}", source=source, **parts)
-
-
-def pickle_refusal(path: Path, problem: str = "is a pickle") -> WorkbenchError:
-    """Make the error for a file that only unpickling would read."""
-    return unreadable(
-        path,
-        f"{problem}, and pickles are never loaded.",
-        cause="Unpickling runs whatever code the file's author put in it.",
-        fixes=[Fix("If you trust it, open it yourself and pass the object", "wb.load(obj)")],
-    )
-
-
-@contextmanager
-def parsing(path: Path, format_name: str) -> Iterator[None]:
-    """Blame the file for whatever a library raises on it: parsers raise every kind of error."""
-    try:
-        yield
-    except (WorkbenchError, MemoryError):
-        raise
-    except Exception as error:
-        line = getattr(error, "lineno", None) or getattr(error, "position", [None])[0]
-        detail = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
-        raise unreadable(path, f"is not valid {format_name}: {detail[:300]}.", line=line) from error
-
-
-@contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """Yield the file's bytes, decompressed. Its first bytes tell how, not its name."""
-    try:
-        with ExitStack() as stack:
-            file = stack.enter_context(_MeteredFile(path))
-            file.advance = stack.enter_context(meter(path.name, path.stat().st_size))
-            raw = io.BufferedReader(file, 2**16)
-            start = raw.peek(8)
-            if start.startswith(ZIP):
-                archive = stack.enter_context(zipfile.ZipFile(raw))
-                yield stack.enter_context(archive.open(_only_member(path, archive)))
-            else:
-                found = (o for magic, o in _DECOMPRESSORS.items() if start.startswith(magic))
-                yield stack.enter_context(next(found, lambda plain: plain)(raw))
-    except _DAMAGE as error:
-        if isinstance(error, OSError) and error.strerror:
-            raise unreadable(path, f"cannot be opened: {error.strerror}.") from error
-        raise unreadable(path, f"is cut off or damaged: {str(error).rstrip('.')}.") from error
-
-
-def _only_member(path: Path, archive: zipfile.ZipFile) -> str:
-    names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
-    if any(name.endswith("data.pkl") for name in names):
-        raise pickle_refusal(path, "was written by torch.save, which pickles")
-    if "[Content_Types].xml" in names or "content.xml" in names:
-        fix = Fix("Save it as .xlsx or CSV, or read it with pandas", "wb.load(pd.read_excel(path))")
-        raise unreadable(path, "is an office document, but no .xlsx workbook.", fixes=[fix])
-    if len(names) != 1:
-        raise unreadable(path, f"is an archive of {listing(names)}: unpack it, and open one.")
-    return names[0]
-
-
-@contextmanager
-def open_text(path: Path, encoding: str | None = None, errors: str = "strict") -> Iterator[IO[str]]:
-    """Yield the file's text, with plain newlines."""
-    is_utf8 = codecs.lookup(encoding or "utf-8").name == "utf-8"
-    with open_bytes(path) as stream:
-        try:
-            yield io.TextIOWrapper(stream, "utf-8-sig" if is_utf8 else encoding, errors)
-        except UnicodeError as error:
-            near = getattr(error, "object", b"")[max(getattr(error, "start", 0) - 20, 0) :][:30]
-            shown = " ".join(near.decode(errors="replace").split())
-            problem = f"is not {encoding or 'UTF-8'} text{f', near {shown!r}' * bool(near)}."
-            raise encoding_refusal(path, problem, encoding) from error
-
-
-def encoding_refusal(path: Path, problem: str, tried: str | None) -> WorkbenchError:
-    fixes = [
-        option_fix(f"Read it as {label}", encoding=name)
-        for name, label in ENCODINGS.items()
-        if name != codecs.lookup(tried or "utf-8").name
-    ]
-    cause = "Excel writes plain CSV as Windows-1252, and Unicode text as UTF-16."
-    return unreadable(path, problem, cause=cause, fixes=fixes, argument="encoding")
-
-
-def read_whole(path: Path, stream: IO[Any], swell: int) -> Any:
-    """Read all of a stream that parsing will make ``swell`` times larger, if that fits."""
-    require_memory(swell * path.stat().st_size, f"Reading {path.name}")
-    chunks, size = [stream.read(0)], 0
-    while chunk := stream.read(_CHUNK):
-        chunks.append(chunk)
-        require_memory(swell * (size := size + len(chunk)), f"Reading {path.name}")
-    return chunks[0][:0].join(chunks)
-
-
-def read_lines(
-    path: Path, encoding: str | None, *, swell: int, comments: str
-) -> Iterator[tuple[int, str]]:
-    """Yield each line with its number, but for blank ones and those that begin with a mark."""
-    with open_text(path, encoding) as stream:
-        text = read_whole(path, stream, swell)
-    number, done = 1, 0
-    with meter(path.name, len(text)) as advance:
-        for line in re.finditer(rf"(?m)^[^\S\n]*+[^\s{re.escape(comments)}].*", text):
-            number += text.count("\n", done, line.start())
-            advance(done := line.start())
-            yield number, line[0]
+# Formats
 
 
 _MAGIC = {b"PAR1": "parquet", b"ARROW1": "feather", b"\x93NUMPY": "npy"}
@@ -287,7 +105,7 @@ def format_of(path: Path, encoding: str | None = None) -> str:
     with open_text(path, encoding, "replace") as stream:  # XML may name an encoding of its own
         text = stream.read(2**16)
     if re.search("[\0-\x08]", text):
-        raise encoding_refusal(path, f"is binary, or is not {encoding or 'UTF-8'} text.", encoding)
+        raise _encoding_refusal(path, f"is binary, or is not {encoding or 'UTF-8'} text.", encoding)
     name = next((name for name, opening in OPENINGS.items() if re.match(opening, text)), None)
     if name in ("markup", "a Git LFS pointer", "DOT"):
         what = "XML or HTML, but neither GraphML nor GEXF" if name == "markup" else name
@@ -309,18 +127,6 @@ def parquet_parts(folder: Path) -> list[Path]:
     return sorted(folder.glob("part[-.]*.parquet"), key=lambda part: (len(part.name), part.name))
 
 
-def no_graph_in(folder: Path) -> Exception:
-    """Make the error for a folder in no known layout."""
-    names = sorted(entry.name for entry in folder.iterdir() if not entry.name.startswith("."))
-    return refusal(
-        "unreadable-file",
-        f"{folder.resolve().name} is a folder, but not of OGB, GraphLearn, KONECT or Parquet.",
-        cause=f"Open one of its files: {listing(names, 'or', most=8)}."
-        if names
-        else "It is empty.",
-    )
-
-
 def file_options_of(format_name: str) -> tuple[str, ...]:
     """Return those of ``FILE_OPTIONS`` that a format takes."""
     if format_name in ("delimited", "a folder"):
@@ -328,3 +134,146 @@ def file_options_of(format_name: str) -> tuple[str, ...]:
     if format_name == "xlsx":
         return "sheet", "comment"
     return () if format_name in _BINARY else ("encoding",)
+
+
+# Bytes and text
+
+
+_ZIP = b"PK\x03\x04"
+ENCODINGS = {"utf-8": "UTF-8", "cp1252": "Windows-1252", "utf-16": "UTF-16"}
+"""The usual ones, which a refusal and the preview offer."""
+
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh91AY": bz2.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 9)},
+    b"\xfd7zXZ\x00": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda raw: io.BufferedReader(pa.CompressedInputStream(raw, "zstd")),
+}
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
+_CHUNK = 2**22
+
+
+class _MeteredFile(io.FileIO):
+    advance: Callable[[int], None]
+
+    def readinto(self, buffer: Any) -> int | None:
+        self.advance(self.tell())
+        return super().readinto(buffer)
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """Yield the file's bytes, decompressed. Its first bytes tell how, not its name."""
+    try:
+        with ExitStack() as stack:
+            file = stack.enter_context(_MeteredFile(path))
+            file.advance = stack.enter_context(meter(path.name, path.stat().st_size))
+            raw = io.BufferedReader(file, 2**16)
+            start = raw.peek(8)
+            if start.startswith(_ZIP):
+                archive = stack.enter_context(zipfile.ZipFile(raw))
+                yield stack.enter_context(archive.open(_only_member(path, archive)))
+            else:
+                found = (o for magic, o in _DECOMPRESSORS.items() if start.startswith(magic))
+                yield stack.enter_context(next(found, lambda plain: plain)(raw))
+    except _DAMAGE as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise unreadable(path, f"cannot be opened: {error.strerror}.") from error
+        raise unreadable(path, f"is cut off or damaged: {str(error).rstrip('.')}.") from error
+
+
+def _only_member(path: Path, archive: zipfile.ZipFile) -> str:
+    names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+    if any(name.endswith("data.pkl") for name in names):
+        raise pickle_refusal(path, "was written by torch.save, which pickles")
+    if "[Content_Types].xml" in names or "content.xml" in names:
+        fix = Fix("Save it as .xlsx or CSV, or read it with pandas", "wb.load(pd.read_excel(path))")
+        raise unreadable(path, "is an office document, but no .xlsx workbook.", fixes=[fix])
+    if len(names) != 1:
+        raise unreadable(path, f"is an archive of {listing(names)}: unpack it, and open one.")
+    return names[0]
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None = None, errors: str = "strict") -> Iterator[IO[str]]:
+    """Yield the file's text, with plain newlines."""
+    is_utf8 = codecs.lookup(encoding or "utf-8").name == "utf-8"
+    with open_bytes(path) as stream:
+        try:
+            yield io.TextIOWrapper(stream, "utf-8-sig" if is_utf8 else encoding, errors)
+        except UnicodeError as error:
+            near = getattr(error, "object", b"")[max(getattr(error, "start", 0) - 20, 0) :][:30]
+            shown = " ".join(near.decode(errors="replace").split())
+            place = f", near {shown!r}" if near else ""
+            problem = f"is not {encoding or 'UTF-8'} text{place}."
+            raise _encoding_refusal(path, problem, encoding) from error
+
+
+def read_whole(path: Path, stream: IO[Any], swell: int) -> Any:
+    """Read all of a stream that parsing will make ``swell`` times larger, if that fits."""
+    require_memory(swell * path.stat().st_size, f"Reading {path.name}")
+    chunks, size = [stream.read(0)], 0
+    while chunk := stream.read(_CHUNK):
+        chunks.append(chunk)
+        require_memory(swell * (size := size + len(chunk)), f"Reading {path.name}")
+    return chunks[0][:0].join(chunks)
+
+
+def read_lines(
+    path: Path, encoding: str | None, *, swell: int, comments: str
+) -> Iterator[tuple[int, str]]:
+    """Yield each line with its number, but for blank ones and those that begin with a mark."""
+    with open_text(path, encoding) as stream:
+        text = read_whole(path, stream, swell)
+    number, done = 1, 0
+    with meter(path.name, len(text)) as advance:
+        for line in re.finditer(rf"(?m)^[^\S\n]*+[^\s{re.escape(comments)}].*", text):
+            number += text.count("\n", done, line.start())
+            advance(done := line.start())
+            yield number, line[0]
+
+
+# Refusals
+
+
+def unreadable(
+    path: Path, problem: str, *, line: int | None = None, text: str = "", **parts: Any
+) -> WorkbenchError:
+    """Make the error for a file; ``problem`` follows its name, and its line if there is one."""
+    where = path.name if line is None else f"Line {line:,} of {path.name}"
+    source = None if line is None else SourceLine(str(path), line, text[:200])
+    return refusal("unreadable-file", f"{where} {problem}", source=source, **parts)
+
+
+@contextmanager
+def parsing(path: Path, format_name: str) -> Iterator[None]:
+    """Blame the file for whatever a library raises on it: parsers raise every kind of error."""
+    try:
+        yield
+    except (WorkbenchError, MemoryError):
+        raise
+    except Exception as error:
+        line = getattr(error, "lineno", None) or getattr(error, "position", [None])[0]
+        detail = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise unreadable(path, f"is not valid {format_name}: {detail[:300]}.", line=line) from error
+
+
+def pickle_refusal(path: Path, problem: str = "is a pickle") -> WorkbenchError:
+    """Make the error for a file that only unpickling would read."""
+    return unreadable(
+        path,
+        f"{problem}, and pickles are never loaded.",
+        cause="Unpickling runs whatever code the file's author put in it.",
+        fixes=[Fix("If you trust it, open it yourself and pass the object", "wb.load(obj)")],
+    )
+
+
+def _encoding_refusal(path: Path, problem: str, tried: str | None) -> WorkbenchError:
+    fixes = [
+        option_fix(f"Read it as {label}", encoding=name)
+        for name, label in ENCODINGS.items()
+        if name != codecs.lookup(tried or "utf-8").name
+    ]
+    cause = "Excel writes plain CSV as Windows-1252, and Unicode text as UTF-16."
+    return unreadable(path, problem, cause=cause, fixes=fixes, argument="encoding")

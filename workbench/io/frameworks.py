@@ -1,4 +1,8 @@
-"""A framework's graph as a ``Graph``, with its own node ids, edge ids and id dtype."""
+"""A framework's graph or sparse matrix as a ``Graph``, with its own node ids, edge ids and dtype.
+
+Each framework has a ``GraphReader``. ``converted`` converts a graph once for all its batches, and
+again only when it has changed.
+"""
 
 import sys
 import weakref
@@ -18,74 +22,15 @@ from workbench.graph.ids import PLAIN_EDGE, EdgeType, as_array, dtype_name
 from workbench.graph.randomness import GOLDEN, MULTIPLIERS
 from workbench.registry import is_a, parts
 
-RECTANGULAR = EdgeType("row", "edge", "column")
-"""The edge type of a matrix that is not square."""
-
-
-class Entries(NamedTuple):
-    """What a sparse matrix stores, in its own order, with repeats and explicit zeros."""
-
-    rows: Array
-    columns: Array
-    values: Array | None
-    shape: tuple[int, ...]
-
-
-def sparse_entries(matrix: Any) -> Entries | None:
-    """Return the entries of a sparse matrix of scipy or of a framework; None for anything else."""
-    if is_a(matrix, "scipy.sparse"):
-        return scipy_entries(matrix)
-    return next(filter(None, (reader.read_matrix(matrix) for reader in parts(GraphReader))), None)
-
-
-def scipy_entries(matrix: Any) -> Entries:
-    require_two_axes(matrix.ndim, matrix.shape)
-    coo = matrix.tocoo()
-    return Entries(coo.row.astype(np.int64), coo.col.astype(np.int64), coo.data, coo.shape)
-
-
-def require_two_axes(axes: int, shape: Any) -> None:
-    if axes != 2:
-        message = f"The matrix has shape {tuple(shape)}, but a graph needs two sparse axes."
-        raise refusal("invalid-argument", message, argument="source")
-
-
-def entries_of(rows: Any, columns: Any, values: Any, shape: Any) -> Entries:
-    values = None if values is None else as_array(values)
-    return Entries(as_array(rows), as_array(columns), values, tuple(map(int, shape)))
-
-
-def matrix_graph(
-    rows: Array, columns: Array, values: Array | None, shape: tuple[int, ...], **node_options: Any
-) -> Graph:
-    """Return the graph of a matrix. Real values are weights; a rectangle has two node types."""
-    height, width = shape
-    require_matrix_fits(height, width, len(rows))
-    edge_type = PLAIN_EDGE if height == width else RECTANGULAR
-    weights = data = None
-    if values is not None and values.ndim == 1 and values.dtype.kind in "iuf":
-        weights = values
-    elif values is not None and values.dtype.kind == "c":
-        data = {edge_type: {"real": values.real, "imag": values.imag}}
-    elif values is not None and values.ndim > 1:
-        data = {edge_type: {"values": values}}
-    return Graph.from_edges(
-        {edge_type: (rows, columns)},
-        num_nodes={edge_type.src: height, edge_type.dst: width},
-        weights=weights,
-        edge_data=data,
-        **node_options,
-    )
-
-
-def require_matrix_fits(height: int, width: int, entries: int) -> None:
-    """Refuse a matrix by its stated size, before any of it is read."""
-    what = f"A {height:,} × {width:,} matrix with {entries:,} entries"
-    require_memory(16 * max(height, width) + 48 * entries, what)
-
-
 WEIGHT_NAMES = ("weight", "edge_weight", "weights")
 TIME_NAMES = ("time", "edge_time", "timestamp")
+
+
+_CHANCE_NAMES = ("w", "prob", "p")
+"""What a framework's users call the weights that they sample by, besides the usual names."""
+
+_RECTANGULAR = EdgeType("row", "edge", "column")
+"""The edge type of a matrix that is not square."""
 
 
 Tensors = dict[str, Any]
@@ -99,6 +44,15 @@ class Stores:
     ends: dict[EdgeType, tuple[Any, Any]] = field(default_factory=dict)
     node_data: dict[str, Tensors] = field(default_factory=dict)
     edge_data: dict[EdgeType, Tensors] = field(default_factory=dict)
+
+
+class Entries(NamedTuple):
+    """What a sparse matrix stores, in its own order, with repeats and explicit zeros."""
+
+    rows: Array
+    columns: Array
+    values: Array | None
+    shape: tuple[int, ...]
 
 
 class GraphReader:
@@ -157,10 +111,6 @@ def to_graph(
     )
 
 
-def shape_of(column: Any) -> tuple[int, ...]:
-    return (len(column),) if isinstance(column, list) else tuple(getattr(column, "shape", ()))
-
-
 def build_graph(stores: Stores, features: bool, weight: Any, time: Any) -> Graph:
     weights = _take_role(stores.edge_data, "weight", weight, WEIGHT_NAMES)
     on_edges = any(time in columns for columns in stores.edge_data.values())
@@ -173,21 +123,16 @@ def build_graph(stores: Stores, features: bool, weight: Any, time: Any) -> Graph
     else:
         times = _take_role(stores.edge_data, "time", time, TIME_NAMES)
 
-    def kept(data: Mapping[Any, Tensors]) -> dict[Any, Tensors]:
-        return {
-            key: {
-                n: dense_numpy(c) for n, c in columns.items() if features or len(shape_of(c)) == 1
-            }
-            for key, columns in data.items()
-        }
+    def kept(columns: Tensors) -> Tensors:
+        return {n: dense_numpy(c) for n, c in columns.items() if features or len(shape_of(c)) == 1}
 
     return Graph.from_edges(
         stores.ends,
         num_nodes=stores.counts,
         weights=weights,
         times=times,
-        node_data=kept(stores.node_data),
-        edge_data=kept(stores.edge_data),
+        node_data={node_type: kept(data) for node_type, data in stores.node_data.items()},
+        edge_data={edge_type: kept(data) for edge_type, data in stores.edge_data.items()},
     )
 
 
@@ -214,6 +159,10 @@ def _flat(column: Any) -> Array:
     return values[:, 0] if values.shape[1:] == (1,) else values
 
 
+def shape_of(column: Any) -> tuple[int, ...]:
+    return (len(column),) if isinstance(column, list) else tuple(getattr(column, "shape", ()))
+
+
 def unwrapped(tensor: Any) -> Any:
     """PyG's ``EdgeIndex`` and its rows have no memory of their own."""
     return tensor.as_tensor() if hasattr(tensor, "as_tensor") else tensor
@@ -227,8 +176,63 @@ def dense_numpy(column: Any) -> Array:
     return as_array(column)
 
 
-CHANCE_NAMES = ("w", "prob", "p")
-"""What a framework's users call the weights that they sample by, besides the usual names."""
+# Sparse matrices, whose rows are sources
+
+
+def sparse_entries(matrix: Any) -> Entries | None:
+    """Return the entries of a sparse matrix of scipy or of a framework; None for anything else."""
+    if is_a(matrix, "scipy.sparse"):
+        return scipy_entries(matrix)
+    return next(filter(None, (reader.read_matrix(matrix) for reader in parts(GraphReader))), None)
+
+
+def scipy_entries(matrix: Any) -> Entries:
+    require_two_axes(matrix.ndim, matrix.shape)
+    coo = matrix.tocoo()
+    return Entries(coo.row.astype(np.int64), coo.col.astype(np.int64), coo.data, coo.shape)
+
+
+def require_two_axes(axes: int, shape: Any) -> None:
+    if axes != 2:
+        message = f"The matrix has shape {tuple(shape)}, but a graph needs two sparse axes."
+        raise refusal("invalid-argument", message, argument="source")
+
+
+def entries_of(rows: Any, columns: Any, values: Any, shape: Any) -> Entries:
+    values = None if values is None else as_array(values)
+    return Entries(as_array(rows), as_array(columns), values, tuple(map(int, shape)))
+
+
+def matrix_graph(
+    rows: Array, columns: Array, values: Array | None, shape: tuple[int, ...], **node_options: Any
+) -> Graph:
+    """Return the graph of a matrix. Real values are weights; a rectangle has two node types."""
+    height, width = shape
+    require_matrix_fits(height, width, len(rows))
+    edge_type = PLAIN_EDGE if height == width else _RECTANGULAR
+    weights = data = None
+    if values is not None and values.ndim == 1 and values.dtype.kind in "iuf":
+        weights = values
+    elif values is not None and values.dtype.kind == "c":
+        data = {edge_type: {"real": values.real, "imag": values.imag}}
+    elif values is not None and values.ndim > 1:
+        data = {edge_type: {"values": values}}
+    return Graph.from_edges(
+        {edge_type: (rows, columns)},
+        num_nodes={edge_type.src: height, edge_type.dst: width},
+        weights=weights,
+        edge_data=data,
+        **node_options,
+    )
+
+
+def require_matrix_fits(height: int, width: int, entries: int) -> None:
+    """Refuse a matrix by its stated size, before any of it is read."""
+    what = f"A {height:,} × {width:,} matrix with {entries:,} entries"
+    require_memory(16 * max(height, width) + 48 * entries, what)
+
+
+# Converting once
 
 
 @dataclass
@@ -257,6 +261,20 @@ def converted(obj: Any, *, weight: str | None = None, time: str | bool | None = 
     if (weight, time) not in graphs:
         graphs[weight, time] = to_graph(obj, features=False, weight=weight, time=time)
     return graphs[weight, time]
+
+
+def converted_for(source: Any, strategy: Any) -> Graph:
+    """Convert a graph. Only its loader knows which attributes it samples by, so try the usual."""
+    graph = converted(source)
+    if graph is source:
+        return graph
+    sets, weight, time = graph.edge_sets.values(), None, None
+    if strategy == "weighted" and all(edges.weights is None for edges in sets):
+        weight = next((n for n in _CHANCE_NAMES if any(n in edges.data for edges in sets)), None)
+    if all(edges.times is None for edges in sets):
+        columns = [nodes.data for nodes in graph.node_sets.values()]
+        time = next((name for name in TIME_NAMES if any(name in c for c in columns)), None)
+    return converted(source, weight=weight, time=time) if weight or time else graph
 
 
 def was_edited(obj: Any) -> bool:
@@ -313,17 +331,3 @@ def _digest_in_place(tensor: Any) -> int:
         mixed = (mixed ^ mixed >> 32) * multiplier
         total = total + (mixed ^ mixed >> 29).sum()
     return int(total)
-
-
-def converted_for(source: Any, strategy: Any) -> Graph:
-    """Convert a graph. Only its loader knows which attributes it samples by, so try the usual."""
-    graph = converted(source)
-    if graph is source:
-        return graph
-    sets, weight, time = graph.edge_sets.values(), None, None
-    if strategy == "weighted" and all(edges.weights is None for edges in sets):
-        weight = next((n for n in CHANCE_NAMES if any(n in edges.data for edges in sets)), None)
-    if all(edges.times is None for edges in sets):
-        columns = [nodes.data for nodes in graph.node_sets.values()]
-        time = next((name for name in TIME_NAMES if any(name in c for c in columns)), None)
-    return converted(source, weight=weight, time=time) if weight or time else graph

@@ -1,16 +1,18 @@
-"""GraphML and GML, parsed by networkx.
+"""GraphML, GML and GEXF.
 
-On its own, networkx would reorder the edges, merge an undirected pair that is stored both ways,
-and refuse repeated or mixed edges. So it is given each file as a directed multigraph whose edges
-carry their row numbers, and what the file said about direction is kept aside.
+networkx parses the first two. On its own it would reorder the edges, merge an undirected pair that
+is stored both ways, and refuse repeated or mixed edges. So it is given each file as a directed
+multigraph whose edges carry their row numbers, and the file's directions are kept aside.
+
+GEXF is read here, in every version that Gephi has written: networkx takes only strict files of 1.1
+and 1.2. An ``<edge>`` is one edge. Of what changes over time, the first value is read.
 """
 
 import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,22 +20,15 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from workbench.findings import finding
+from workbench._progress import meter, metered
+from workbench.findings import Diagnostic, finding
 from workbench.findings.words import listing, plural
-from workbench.io.files import (
-    meter,
-    metered,
-    open_bytes,
-    open_text,
-    parsing,
-    read_whole,
-    unreadable,
-)
+from workbench.io.files import open_bytes, open_text, parsing, read_whole, unreadable
 from workbench.io.options import Loaded, Options
 from workbench.io.records import Record, Records, read_records, without
 from workbench.io.table import require_defaults
 
-SWELL = 30
+_SWELL = 30
 """About how much larger than its text a graph is while networkx holds it."""
 
 _GRAPHML = "http://graphml.graphdrawing.org/xmlns"
@@ -46,24 +41,45 @@ _GML_TOKEN = re.compile(
 def read_graphml(path: Path, options: Options) -> Loaded:
     import networkx as nx
 
-    root, graph = parse_xml(path, options, "GraphML", _GRAPHML)
+    root, graph = _parse_xml(path, options, "GraphML", _GRAPHML)
     for node in graph.findall(".//{*}node[{*}graph]"):  # networkx would drop a group's members
         for group in node.findall("{*}graph"):
             graph.extend([*group.findall("{*}node"), *group.findall("{*}edge")])
             node.remove(group)
         node.attrib.pop("yfiles.foldertype", None)
     usual = "false" if graph.get("edgedefault") == "undirected" else "true"
-    edges = _numbered_edges(graph)
+    edges = graph.findall(".//{*}edge")
+    for row, edge in enumerate(edges):
+        edge.set("id", str(row))
     undirected = [edge.attrib.pop("directed", usual).lower() in ("false", "0") for edge in edges]
     graph.set("edgedefault", "directed")
-    with parsing(path, "GraphML"), _counted_ids(path, graph) as as_id:
+    declared, seen = [node.get("id") for node in graph.iterfind(".//{*}node")], count()
+
+    def as_id(text: str | None) -> str:
+        advance(next(seen))
+        if text is None:
+            raise ValueError("a node has no id, or an edge lacks an end")
+        return text
+
+    with (
+        parsing(path, "GraphML"),
+        meter(path.name, len(declared) + 2 * len(edges), "ids") as advance,
+        warnings.catch_warnings(action="ignore"),
+    ):
         defaults = [_defaults(path, root, graph, kind) for kind in ("node", "edge")]
-        parsed = nx.read_graphml(_as_file(root), as_id, force_multigraph=True)
+        file = io.BytesIO(ElementTree.tostring(root))
+        parsed = nx.read_graphml(file, as_id, force_multigraph=True)
     for items, usual_data in zip((parsed.nodes, parsed.edges), defaults, strict=True):
         for *_, data in items(data=True) if usual_data else ():
             data |= {name: value for name, value in usual_data.items() if name not in data}
-    rows = [(u, v, int(key), data) for u, v, key, data in parsed.edges(keys=True, data=True)]
-    return read_records(_records(path, graph, parsed, rows, undirected), options)
+    ordered = sorted(parsed.edges(keys=True, data=True), key=lambda edge: int(edge[2]))
+    if len(ordered) != len(edges):
+        raise unreadable(path, f"has {len(edges):,} edges, but only {len(ordered):,} can be read.")
+    known = set(declared)
+    nodes = [(node, data) for node, data in parsed.nodes(data=True) if node in known]
+    rows = [(u, v, data) for u, v, _, data in ordered]
+    records = Records(path.name, nodes, rows, np.array(undirected, dtype=bool), ids_are_text=True)
+    return read_records(records, options)
 
 
 def _defaults(path: Path, root: Any, graph: Any, kind: str) -> Record:
@@ -80,10 +96,10 @@ def _defaults(path: Path, root: Any, graph: Any, kind: str) -> Record:
     return dict(reader.decode_data_elements(reader.find_graphml_keys(root)[0], holder))
 
 
-def parse_xml(path: Path, options: Options, format_name: str, namespace: str) -> tuple[Any, Any]:
+def _parse_xml(path: Path, options: Options, format_name: str, namespace: str) -> tuple[Any, Any]:
     """Return the document, moved into ``namespace``, and its one graph."""
     with open_text(path, options.encoding) if options.encoding else open_bytes(path) as stream:
-        data = read_whole(path, stream, SWELL)
+        data = read_whole(path, stream, _SWELL)
     with parsing(path, format_name):
         root = ElementTree.fromstring(data.lstrip())
     own = root.tag.rpartition("}")[0]
@@ -93,45 +109,6 @@ def parse_xml(path: Path, options: Options, format_name: str, namespace: str) ->
     if len(graphs := root.findall("{*}graph")) != 1:
         raise unreadable(path, f"holds {len(graphs)} graphs, but must hold one.")
     return root, graphs[0]
-
-
-def _numbered_edges(graph: Any) -> list[Any]:
-    edges = graph.findall(".//{*}edge")
-    for row, edge in enumerate(edges):
-        edge.set("id", str(row))
-    return edges
-
-
-@contextmanager
-def _counted_ids(path: Path, graph: Any) -> Iterator[Callable[[str | None], str]]:
-    """Yield a ``node_type`` for networkx that shows its progress, and quiet its warnings."""
-    total, seen = len(graph.findall(".//{*}node")) + 2 * len(graph.findall(".//{*}edge")), count()
-
-    def as_id(text: str | None) -> str:
-        advance(next(seen))
-        if text is None:
-            raise ValueError("a node has no id, or an edge lacks an end")
-        return text
-
-    with meter(path.name, total, "ids") as advance, warnings.catch_warnings(action="ignore"):
-        yield as_id
-
-
-def _as_file(root: Any) -> io.BytesIO:
-    return io.BytesIO(ElementTree.tostring(root))
-
-
-def _records(
-    path: Path, graph: Any, parsed: Any, rows: list[Any], undirected: list[bool]
-) -> Records:
-    if len(rows) != len(undirected):
-        raise unreadable(
-            path, f"has {len(undirected):,} edges, but only {len(rows):,} can be read."
-        )
-    declared = {node.get("id") for node in graph.iterfind(".//{*}node")}
-    nodes = [(node, data) for node, data in parsed.nodes(data=True) if node in declared]
-    edges = [(u, v, data) for u, v, _, data in sorted(rows, key=lambda row: row[2])]
-    return Records(path.name, nodes, edges, np.array(undirected, dtype=bool), ids_are_text=True)
 
 
 def read_gml(path: Path, options: Options) -> Loaded:
@@ -154,7 +131,7 @@ def read_gml(path: Path, options: Options) -> Loaded:
         return token[0].replace("\n", " ") if token[0][0] == '"' else ""
 
     with open_text(path, options.encoding) as stream:
-        text = _GML_TOKEN.sub(rewrite, read_whole(path, stream, SWELL))
+        text = _GML_TOKEN.sub(rewrite, read_whole(path, stream, _SWELL))
     text = re.sub(r"\n\s{100,}", "\n", text)  # networkx is slow even on a blank line
     with parsing(path, "GML"):
         parsed = nx.parse_gml(metered(path.name, text.split("\n")), label=None)
@@ -165,7 +142,10 @@ def read_gml(path: Path, options: Options) -> Loaded:
     return read_records(records.named_by("label"), options)
 
 
-_NAMESPACE = "gexf"
+# GEXF
+
+
+_GEXF = "gexf"
 _WHOLE = ("integer", "long", "short", "byte", "biginteger")
 _REAL = ("float", "double", "bigdecimal")
 _TIMES = ("start", "end", "timestamp")
@@ -178,10 +158,10 @@ class _Attribute(NamedTuple):
 
 
 def read_gexf(path: Path, options: Options) -> Loaded:
-    graph = parse_xml(path, options, "GEXF", _NAMESPACE)[1]
+    graph = _parse_xml(path, options, "GEXF", _GEXF)[1]
     usual = graph.get("defaultedgetype", "undirected")
     with parsing(path, "GEXF"):
-        of_nodes, of_edges = _Reader(graph, "node"), _Reader(graph, "edge")
+        of_nodes, of_edges = _GexfReader(graph, "node"), _GexfReader(graph, "edge")
         for reader in (of_nodes, of_edges):
             require_defaults(path.name, reader.defaults.values(), _all(graph, reader.kind))
         nodes = {_need(node, "id"): of_nodes.read(node) for node in _all(graph, "node")}
@@ -195,26 +175,12 @@ def read_gexf(path: Path, options: Options) -> Loaded:
     # Version 1.0 shortens the kinds: dir is directed, and sim (simple) and dou (double) are not.
     kinds = [edge.get("type", usual).lower() for edge in _all(graph, "edge")]
     undirected = np.array([not kind.startswith("dir") for kind in kinds], dtype=bool)
-    notes = [
-        finding(
-            "not-read",
-            f"In {path.name}, only the first of several values over time was read for "
-            + listing(
-                f"{name} ({plural(count, reader.kind)})" for name, count in reader.changing.items()
-            )
-            + ".",
-            severity="warning" if reader is of_edges else "note",
-            cause="Each <edge> is one edge, however often it comes and goes."
-            * (reader is of_edges),
-        )
-        for reader in (of_edges, of_nodes)
-        if reader.changing
-    ]
+    notes = [reader.note(path) for reader in (of_edges, of_nodes) if reader.changing]
     records = Records(path.name, list(nodes.items()), edges, undirected, ids_are_text=True)
     return read_records(records, options).noting(*notes)
 
 
-class _Reader:
+class _GexfReader:
     """Reads the attributes of nodes, or of edges. ``changing`` counts those with several values."""
 
     def __init__(self, graph: Any, kind: str) -> None:
@@ -231,16 +197,22 @@ class _Reader:
         self.defaults = {a.title: _value(a.default, a.type) for a in declared if a.default}
 
     def read(self, element: Any) -> dict[str, Any]:
-        data = self.defaults | {
-            name: element.get(name)
-            for name in ("label", "kind", "pid", "cardinal")
-            if element.get(name)
-        }
+        own = {name: element.get(name) for name in ("label", "kind", "pid", "cardinal")}
+        data = self.defaults | {name: value for name, value in own.items() if value}
         if self.kind == "node" and data.get("label") == element.get("id"):
             del data["label"]
         if element.get("weight"):
             data["weight"] = float(element.get("weight"))
         return without(data | self._times(element) | self._values(element), "networkx_key")
+
+    def note(self, path: Path) -> Diagnostic:
+        which = listing(f"{name} ({plural(n, self.kind)})" for name, n in self.changing.items())
+        message = f"In {path.name}, only the first of several values over time was read"
+        message += f" for {which}."
+        if self.kind == "node":
+            return finding("not-read", message, severity="note")
+        cause = "Each <edge> is one edge, however often it comes and goes."
+        return finding("not-read", message, severity="warning", cause=cause)
 
     def _values(self, element: Any) -> dict[str, Any]:
         values: dict[str, list[Any]] = {}
@@ -259,7 +231,8 @@ class _Reader:
         periods = [spell.attrib for spell in spells]
         periods += [{"timestamp": time} for time in _items(element.get("timestamps", ""))]
         periods += _intervals(element.get("intervals", ""))
-        self.changing.update(["spells"] * (len(periods) > 1))
+        if len(periods) > 1:
+            self.changing["spells"] += 1
         given = {**element.attrib, **min(periods, key=_start, default={})}
         times = {name: given.get(name, given.get(f"{name}open")) for name in _TIMES}
         return {name: _time(time) for name, time in times.items() if time}
@@ -272,7 +245,7 @@ def _title(attribute: Any) -> str:
 
 
 def _all(graph: Any, tag: str) -> list[Any]:
-    return graph.findall(f".//{{{_NAMESPACE}}}{tag}")
+    return graph.findall(f".//{{{_GEXF}}}{tag}")
 
 
 def _need(element: Any, name: str) -> str:
@@ -300,9 +273,8 @@ def _value(text: str, kind: str) -> Any:
     if kind in _WHOLE + _REAL:
         if not text.strip():
             return None
-        return (
-            int(text) if kind in _WHOLE and text.strip().lstrip("+-").isdecimal() else float(text)
-        )
+        is_whole = kind in _WHOLE and text.strip().lstrip("+-").isdecimal()
+        return int(text) if is_whole else float(text)
     return text.strip().lower() in ("true", "1") if kind == "boolean" else text
 
 

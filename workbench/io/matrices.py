@@ -1,4 +1,8 @@
-"""Matrix Market and ``.npy`` files, and arrays in memory."""
+"""Graphs that come as matrices: arrays in memory, ``.npy``, ``.npz``, Matrix Market and OGB.
+
+An ``.npz`` archive holds a scipy matrix, the ``adj_*`` layout, or edges beside their attributes.
+The ``raw`` folder of an Open Graph Benchmark data set has one headerless CSV for each array.
+"""
 
 import io
 import math
@@ -12,7 +16,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from workbench.findings import Diagnostic, Fix, finding, refusal
+from workbench.findings import Fix, finding, refusal
 from workbench.findings.limits import require_memory
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, pointers
@@ -35,49 +39,11 @@ from workbench.io.sources import table_of_array
 from workbench.io.table import ROLE_WORDS, flat, named_ends, table_of
 from workbench.io.values import read_attributes
 
-PICKLED = "holds Python objects, which NumPy pickles"
+_PICKLED = "holds Python objects, which NumPy pickles"
 
 
-def read_matrix_market(path: Path, options: Options) -> Loaded:
-    """Row ``i`` of the file is node ``i - 1``. A symmetric matrix is undirected."""
-    from scipy.io import mminfo, mmread
-    from scipy.sparse import coo_array
-
-    options.allow("a Matrix Market file")
-    with open_text(path, options.encoding) as stream:
-        text = read_whole(path, stream, 4).lstrip("% \t\n")  # Network Repository writes one %
-    banner, _, body = text.partition("\n")
-    if not banner.lower().startswith("matrixmarket"):
-        raise unreadable(path, "does not begin with %%MatrixMarket.", line=1, text=banner)
-    kind = banner.lower().split()[1:]
-    body = _plain_numbers(path, body)
-    if "integer" in kind and re.search("[.eE]", body):  # scipy would cut 1.5 to 1
-        kind[kind.index("integer")] = "real"
-    data = f"%%MatrixMarket {' '.join(kind)}\n{body}\n".encode()
-    with parsing(path, "Matrix Market"):
-        height, width, entries = mminfo(io.BytesIO(data))[:3]
-        require_matrix_fits(height, width, entries)
-        triangle = kind[1] == "coordinate" and kind[-1] == "symmetric"
-        data = data.replace(b"symmetric", b"general", 1) if triangle else data
-        rows, columns, values, shape = scipy_entries(
-            coo_array(mmread(io.BytesIO(data), spmatrix=False))
-        )
-    graph = matrix_graph(rows, columns, None if "pattern" in kind else values, shape)
-    return Loaded(graph, triangle)
-
-
-def _plain_numbers(path: Path, body: str) -> str:
-    """Spell Fortran's exponents and decimal commas as scipy does. It stops at either, silently."""
-    body = re.sub("%.*", "", body)
-    if "D" in body or "d" in body or "," in body:
-        body = body.translate(str.maketrans("Dd,", "ee."))
-    body = re.sub(r"([-+])(?<=[\d.].)", r"e\1", body)  # Fortran drops the letter past 1e99
-    for word in re.finditer(r"[^\d\s.eE+-]+", body):
-        if word[0].lower() not in ("inf", "infinity", "nan"):
-            line = body.count("\n", 0, word.start())
-            text = body.split("\n", line + 1)[line]
-            raise unreadable(path, f"has {word[0][:20]!r} in a number.", line=line + 2, text=text)
-    return body
+_EDGE_INDEX = ("edge_index", "edges", "edge_list", "edgelist")
+_OF_NODES = ("x", "y", "feat", "features", "label", "labels")
 
 
 def read_array(origin: str, array: Array, options: Options) -> Loaded:
@@ -101,21 +67,21 @@ def read_array(origin: str, array: Array, options: Options) -> Loaded:
             ],
             argument="src",
         )
-    return keeping_dtype(read_edge_list(table_of_array(origin, array), options), array)
+    return _keeping_dtype(read_edge_list(table_of_array(origin, array), options), array)
 
 
-def keeping_dtype(reading: Loaded, ids: Array) -> Loaded:
+def _keeping_dtype(reading: Loaded, ids: Array) -> Loaded:
     """An int32 ``edge_index`` gives an int32 graph, as it would in its framework."""
     return reading._replace(graph=reading.graph.astype("int32")) if ids.dtype == "i4" else reading
 
 
 def read_npy(path: Path, options: Options) -> Loaded:
-    if (array := read_plain_array(path, partial(open_bytes, path))) is None:
-        raise pickle_refusal(path, PICKLED)
+    if (array := _read_plain_array(path, partial(open_bytes, path))) is None:
+        raise pickle_refusal(path, _PICKLED)
     return read_array(path.name, array, options)
 
 
-def read_plain_array(path: Path, opener: Callable[[], Any]) -> Array | None:
+def _read_plain_array(path: Path, opener: Callable[[], Any]) -> Array | None:
     """Return an array unless it is pickled. Its header is read first, for its size."""
     npy = np.lib.format
     with opener() as stream, parsing(path, "NumPy data"):
@@ -128,8 +94,51 @@ def read_plain_array(path: Path, opener: Callable[[], Any]) -> Array | None:
         return npy.read_array(stream, allow_pickle=False)
 
 
-_EDGE_INDEX = ("edge_index", "edges", "edge_list", "edgelist")
-_OF_NODES = ("x", "y", "feat", "features", "label", "labels")
+# Matrix Market
+
+
+def read_matrix_market(path: Path, options: Options) -> Loaded:
+    """Row ``i`` of the file is node ``i - 1``. A symmetric matrix is undirected."""
+    from scipy.io import mminfo, mmread
+    from scipy.sparse import coo_array
+
+    options.allow("a Matrix Market file")
+    with open_text(path, options.encoding) as stream:
+        text = read_whole(path, stream, 4).lstrip("% \t\n")  # Network Repository writes one %
+    banner, _, body = text.partition("\n")
+    if not banner.lower().startswith("matrixmarket"):
+        raise unreadable(path, "does not begin with %%MatrixMarket.", line=1, text=banner)
+    kind = banner.lower().split()[1:]
+    body = _plain_numbers(path, body)
+    if "integer" in kind and re.search("[.eE]", body):  # scipy would cut 1.5 to 1
+        kind[kind.index("integer")] = "real"
+    data = f"%%MatrixMarket {' '.join(kind)}\n{body}\n".encode()
+    with parsing(path, "Matrix Market"):
+        height, width, entries = mminfo(io.BytesIO(data))[:3]
+        require_matrix_fits(height, width, entries)
+        triangle = kind[1] == "coordinate" and kind[-1] == "symmetric"
+        data = data.replace(b"symmetric", b"general", 1) if triangle else data
+        matrix = coo_array(mmread(io.BytesIO(data), spmatrix=False))
+        rows, columns, values, shape = scipy_entries(matrix)
+    graph = matrix_graph(rows, columns, None if "pattern" in kind else values, shape)
+    return Loaded(graph, triangle)
+
+
+def _plain_numbers(path: Path, body: str) -> str:
+    """Spell Fortran's exponents and decimal commas as scipy does. It stops at either, silently."""
+    body = re.sub("%.*", "", body)
+    if "D" in body or "d" in body or "," in body:
+        body = body.translate(str.maketrans("Dd,", "ee."))
+    body = re.sub(r"([-+])(?<=[\d.].)", r"e\1", body)  # Fortran drops the letter past 1e99
+    for word in re.finditer(r"[^\d\s.eE+-]+", body):
+        if word[0].lower() not in ("inf", "infinity", "nan"):
+            line = body.count("\n", 0, word.start())
+            text = body.split("\n", line + 1)[line]
+            raise unreadable(path, f"has {word[0][:20]!r} in a number.", line=line + 2, text=text)
+    return body
+
+
+# NumPy archives
 
 
 def read_npz(path: Path, options: Options) -> Loaded:
@@ -145,15 +154,18 @@ def read_npz(path: Path, options: Options) -> Loaded:
     elif ends := _pop_ends(path, arrays, options):
         reading = _read_edges(path, ends, arrays, options)
     elif pickled:
-        raise pickle_refusal(path, PICKLED)
+        raise pickle_refusal(path, _PICKLED)
     elif len(arrays) == 1:
         reading = read_array(path.name, arrays.popitem()[1], options)
     else:
         cause = "Edges are edge_index, src and dst, adj_*, or a matrix from scipy's save_npz."
         raise unreadable(path, f"holds {listing(map(repr, arrays))}, but no edges.", cause=cause)
-    notes = [_left_out(pickled, "pickles are never loaded")] if pickled else []
-    if arrays:
-        notes.append(_left_out(list(arrays), "they have no row for each node or edge"))
+    reasons = "pickles are never loaded", "they have no row for each node or edge"
+    notes = (
+        finding("read-as", f"Left out the arrays {listing(map(repr, names))}: {reason}.")
+        for names, reason in zip((pickled, arrays), reasons, strict=True)
+        if names
+    )
     return reading.noting(*notes)
 
 
@@ -162,15 +174,11 @@ def _read_arrays(path: Path) -> tuple[dict[str, Array], list[str]]:
     with parsing(path, "NumPy data"), zipfile.ZipFile(path) as archive:
         require_memory(2 * sum(m.file_size for m in archive.infolist()), f"Reading {path.name}")
         found = {
-            member.removesuffix(".npy"): read_plain_array(path, partial(archive.open, member))
+            member.removesuffix(".npy"): _read_plain_array(path, partial(archive.open, member))
             for member in archive.namelist()
         }
     arrays = {name: array for name, array in found.items() if array is not None}
     return arrays, [name for name in found if name not in arrays]
-
-
-def _left_out(names: list[str], reason: str) -> Diagnostic:
-    return finding("read-as", f"Left out the arrays {listing(map(repr, names))}: {reason}.")
 
 
 def _pop_matrix(path: Path, arrays: dict[str, Array], prefix: str) -> Any:
@@ -255,17 +263,15 @@ def _read_edges(
     listed = None
     if counts:
         require_memory(32 * counts[0], f"A graph of {plural(counts[0], 'node')}")
-        data = {
-            name: read_column(rows, counts[0], name)
-            for name, rows in _pop_rows(arrays, counts[0]).items()
-        }
+        of_nodes = _pop_rows(arrays, counts[0])
+        data = {name: read_column(rows, counts[0], name) for name, rows in of_nodes.items()}
         listed = NodeRows(pa.chunked_array([np.arange(counts[0])]), data)
     table = table_of(path.name, (columns | pop_edge_rows(list(arrays))).items())
     table.ends_first = True
-    return keeping_dtype(read_edge_list(table, options, listed), ids)
+    return _keeping_dtype(read_edge_list(table, options, listed), ids)
 
 
-_NAMES = {"feat": "features"}
+# Open Graph Benchmark
 
 
 def raw_folder(folder: Path) -> Path | None:
@@ -278,8 +284,7 @@ def read_ogb(folder: Path, options: Options) -> Loaded:
     """A data set of many graphs, whose ids each start at 0, becomes their disjoint union."""
     options.allow("an OGB folder", "weight", "time")
     if by_type := _file(folder, "num-node-dict"):
-        table = read_delimited(by_type, Options(header=True))
-        counted = read_attributes(table, range(len(table.columns)))
+        counted = _read_csv(by_type, header=True)
         sizes = {node_type: _whole(by_type, size) for node_type, size in counted.items()}
         places = {
             EdgeType(*place.name.split("___", 2)): place
@@ -330,10 +335,13 @@ def _whole(path: Path, values: Array) -> Array:
     return values
 
 
+def _read_csv(path: Path, *, header: bool) -> dict[str, Array]:
+    table = read_delimited(path, Options(header=header))
+    return read_attributes(table, range(len(table.columns)))
+
+
 def _matrix(path: Path) -> Array:
-    table = read_delimited(path, Options(header=False))
-    columns = list(read_attributes(table, range(len(table.columns))).values())
-    values = np.column_stack(columns)
+    values = np.column_stack([*_read_csv(path, header=False).values()])
     return values.astype(np.float32) if values.dtype.kind == "f" and values.shape[1] > 1 else values
 
 
@@ -358,7 +366,7 @@ def _columns(folder: Path, owner: str, rows: int) -> Iterator[tuple[str, Array]]
         name, values = path.name[len(owner) + 1 :].partition(".")[0], _matrix(path)
         if len(values) != rows:
             raise unreadable(path, f"has {len(values):,} rows for {plural(rows, owner)}.")
-        yield (
-            _NAMES.get(name, name),
-            values if name == "feat" or values.shape[1] > 1 else values[:, 0],
-        )
+        if name == "feat":
+            yield "features", values
+        else:
+            yield name, values if values.shape[1] > 1 else values[:, 0]

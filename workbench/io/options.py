@@ -1,4 +1,8 @@
-"""What ``load`` was asked for, and what a reader hands back."""
+"""What ``load`` was asked for, and what a reader hands back.
+
+A reader of tables applies ``weight=`` and ``time=`` to columns. One that builds a ``Graph`` by
+itself calls ``promote``.
+"""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, NamedTuple
@@ -10,7 +14,7 @@ from workbench.findings.words import listing
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.attributes import Attributes, read_times
 from workbench.graph.core import Graph
-from workbench.graph.sets import EdgeSet
+from workbench.graph.sets import EdgeSet, weight_dtype
 
 Pick = str | int | bool | None
 """A column: its name, its position from 0, False for none, or None to go by the header."""
@@ -78,9 +82,8 @@ class Options:
     def forbid(self, what: str, *names: str) -> None:
         for name in names:
             if getattr(self, name) is not None:
-                raise refusal(
-                    "invalid-argument", f"{name} does not apply to {what}.", argument=name
-                )
+                message = f"{name} does not apply to {what}."
+                raise refusal("invalid-argument", message, argument=name)
 
     def for_nodes(self, header: bool | None = None) -> "Options":
         """Return the options that hold for the table of nodes as well."""
@@ -149,7 +152,7 @@ def _promoted(edges: EdgeSet, weight: Pick, time: Pick) -> EdgeSet:
         if column.ndim > 1 or column.dtype.kind not in "biuf":
             message = f"weight is {weight!r}, which does not hold one number an edge."
             raise refusal("invalid-weights", message, argument="weight")
-        weights = frozen(column, np.float32 if column.dtype == np.float32 else np.float64)
+        weights = frozen(column, weight_dtype(column))
     if (column := columns.get(str(time))) is not None:
         times = read_times(column, edges.count, "time")
     rest = Attributes({name: c for name, c in edges.data.items() if name not in columns})

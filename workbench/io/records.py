@@ -1,4 +1,8 @@
-"""Nodes and edges that each come with a dict of attributes, as networkx and JSON hold them."""
+"""Graphs whose nodes and edges each come with a dict of attributes.
+
+networkx's graphs and edge lists, node-link JSON (networkx, d3, Cytoscape) and Pajek's ``.net`` all
+become ``Records``, which ``read_records`` reads as a table of edges and a table of nodes.
+"""
 
 import ast
 import json
@@ -53,22 +57,10 @@ class Records:
             return self
         counted = list(names) in [list(range(start, start + len(names))) for start in (0, 1)]
         nodes = [
-            (
-                names[node],
-                without(data, attribute) if counted else {"id": node, **without(data, attribute)},
-            )
+            (names[node], ({} if counted else {"id": node}) | without(data, attribute))
             for node, data in self.nodes
         ]
         return replace(self, nodes=nodes, edges=[(names[u], names[v], d) for u, v, d in self.edges])
-
-
-def without(record: Record, *keys: str) -> dict[Any, Any]:
-    return {key: value for key, value in record.items() if key not in keys}
-
-
-def read_networkx(graph: Any, options: Options) -> Loaded:
-    nodes, edges = list(graph.nodes(data=True)), list(graph.edges(data=True))
-    return read_records(Records("the graph", nodes, edges, not graph.is_directed()), options)
 
 
 def read_records(records: Records, options: Options) -> Loaded:
@@ -95,9 +87,8 @@ def read_records(records: Records, options: Options) -> Loaded:
 
     nodes = {}
     if listed and len(node_types := end_columns(edges)) == 1:
-        node_table = table_of_records(
-            records.origin, {"": keys[:listed]}, [data for _, data in records.nodes]
-        )
+        node_data = [data for _, data in records.nodes]
+        node_table = table_of_records(records.origin, {"": keys[:listed]}, node_data)
         nodes = {next(iter(node_types)): replace(read_node_rows(node_table, 0), names=names)}
     return assemble(edges, nodes).noting(*table.notes)
 
@@ -115,6 +106,36 @@ def _keys(ids: list[Any]) -> tuple[Cells, Array | None]:
     return pa.chunked_array([keys], pa.int64()), np.fromiter(numbers, object, len(numbers))
 
 
+def without(record: Record, *keys: str) -> dict[Any, Any]:
+    return {key: value for key, value in record.items() if key not in keys}
+
+
+# networkx
+
+
+def read_networkx(graph: Any, options: Options) -> Loaded:
+    nodes, edges = list(graph.nodes(data=True)), list(graph.edges(data=True))
+    return read_records(Records("the graph", nodes, edges, not graph.is_directed()), options)
+
+
+def read_networkx_list(path: Path, options: Options) -> Loaded:
+    """Read ``0 1 {'weight': 4}``, as ``networkx.write_edgelist`` writes by default."""
+    edges = []
+    for number, line in read_lines(path, options.encoding, swell=40, comments="#"):
+        try:
+            src, dst, data = re.split(r"[\s,;]+", line.strip(), maxsplit=2)
+            plain = re.sub(r"\bnp\.\w+\(([^()]*)\)", r"\1", data)
+            edges.append((src, dst, {} if data == "{}" else dict(ast.literal_eval(plain))))
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):  # or too deep
+            problem = "is not two nodes and a dict of plain values."
+            fix = Fix("Write the file without dicts", "nx.write_edgelist(G, path, data=False)")
+            raise unreadable(path, problem, line=number, text=line, fixes=[fix]) from None
+    return read_records(Records(path.name, [], edges, False, ids_are_text=True), options)
+
+
+# Node-link JSON
+
+
 _LINKS = ("links", "edges", "adjacency")
 
 
@@ -128,10 +149,10 @@ def read_json(path: Path, options: Options) -> Loaded:
     with open_text(path, options.encoding) as stream:
         text = read_whole(path, stream, 20)
     with parsing(path, "JSON"):
-        by_line = re.match(r"\s*\{.*\}[ \t]*\n\s*\{", text)
-        data: Any = (
-            [*map(json.loads, filter(str.strip, text.split("\n")))] if by_line else json.loads(text)
-        )
+        if re.match(r"\s*\{.*\}[ \t]*\n\s*\{", text):  # one object a line
+            data: Any = [json.loads(line) for line in text.split("\n") if line.strip()]
+        else:
+            data = json.loads(text)
     if isinstance(data, dict) and is_node_link(data.get("graph")):
         data = data["graph"]
     with parsing(path, "node-link JSON"):
@@ -233,19 +254,7 @@ def _as_int(name: Any) -> Any:
     return int(name) if isinstance(name, str) and name.isdecimal() else name
 
 
-def read_networkx_list(path: Path, options: Options) -> Loaded:
-    """Read ``0 1 {'weight': 4}``, as ``networkx.write_edgelist`` writes by default."""
-    edges = []
-    for number, line in read_lines(path, options.encoding, swell=40, comments="#"):
-        try:
-            src, dst, data = re.split(r"[\s,;]+", line.strip(), maxsplit=2)
-            plain = re.sub(r"\bnp\.\w+\(([^()]*)\)", r"\1", data)
-            edges.append((src, dst, {} if data == "{}" else dict(ast.literal_eval(plain))))
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):  # or too deep
-            problem = "is not two nodes and a dict of plain values."
-            fix = Fix("Write the file without dicts", "nx.write_edgelist(G, path, data=False)")
-            raise unreadable(path, problem, line=number, text=line, fixes=[fix]) from None
-    return read_records(Records(path.name, [], edges, False, ids_are_text=True), options)
+# Pajek
 
 
 _SECTIONS = ("*network", "*vertices", "*arcs", "*edges", "*arcslist", "*edgeslist", "*matrix")
@@ -253,6 +262,11 @@ _NUMBER = re.compile(r"[-+]?(\d++[.,]?\d*+|[.,]\d++)([eE][-+]?\d++)?")
 
 
 def read_pajek(path: Path, options: Options) -> Loaded:
+    """Read numbered vertices, then sections of arcs (directed) and edges (undirected).
+
+    networkx's parser gives all sections the direction of the first, merges vertices that share a
+    label, and skips what it cannot read.
+    """
     network, notes = _Network(), []
     for number, line in read_lines(path, options.encoding, swell=60, comments="%#"):
         if not (cells := split(line, SPACES)):
@@ -275,12 +289,11 @@ def read_pajek(path: Path, options: Options) -> Loaded:
     if network.rows_left:
         raise unreadable(path, f"ends {plural(network.rows_left, 'row')} short of its matrix.")
 
-    if timed := sum("times" in data for _, _, data in network.edges):
-        message = (
-            f"The periods of {plural(timed, 'edge')} in {path.name} were kept as text, in 'times'."
-        )
-        fixes = [option_fix("Take each one's start for its time", time="start")]
-        notes += [finding("not-read", message, fixes=fixes)] * (options.time is None)
+    if options.time is None and (timed := sum("times" in data for _, _, data in network.edges)):
+        edges = plural(timed, "edge")
+        message = f"The periods of {edges} in {path.name} were kept as text, in 'times'."
+        fix = option_fix("Take each one's start for its time", time="start")
+        notes.append(finding("not-read", message, fixes=[fix]))
     if network.relations and options.edge_type is None:
         message = f"The relations in {path.name} were kept as the attribute 'relation'."
         fix = option_fix("Make them edge types", edge_type="relation")

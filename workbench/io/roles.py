@@ -1,7 +1,12 @@
-"""Which column is which: by keyword, else by header, and by place only where that is safe."""
+"""Which column is which: by keyword, else by header, and by place only where that is safe.
+
+Much that is no edge list passes for one: what NumPy and pandas write without a header, a header
+that looks like an edge, a row of totals. Each is refused or warned of, with a fix for each reading.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,97 +32,6 @@ from workbench.io.table import (
 )
 from workbench.io.values import composed, every, first, joined, matches, to_numpy
 
-_TOO_MANY_FOR_CHANCE = 5
-_TOO_LONG_FOR_A_ROW = 2**15
-_FRACTION = r"^[-+]?\d*[.,]\d*[1-9]"
-
-
-class OtherLayout(NamedTuple):
-    problem: str
-    """Follows the file's name."""
-    fix: Fix
-    likely: bool = True
-    """False where far more edge lists look so than files in that layout."""
-
-
-def other_layout(table: Table, free: list[int]) -> OtherLayout | None:
-    """Return another way to read a text table whose ``free`` columns have no role yet."""
-    if not table.from_text or len(free) < 3 or table.num_rows < 2:
-        return None
-    return _edge_index(table, free) or _row_numbers(table, free) or _times_first(table, free)
-
-
-def refuse_long_edge_index(path: Path, lines: Sequence[str]) -> None:
-    """Refuse it by its first lines: a table with a column for each edge takes minutes to read."""
-    rows = [line for line in lines if line.strip() and not line.startswith("#")]
-    if not 0 < len(rows) <= 2 or len(rows[0]) < _TOO_LONG_FOR_A_ROW:
-        return
-    if all(re.fullmatch(r"[\d.e+ \t,;|]+", row) for row in rows):
-        message = f"{path.name} has rows of thousands of numbers, as an edge_index does."
-        raise refusal("ambiguous-file", message, fixes=[_by_columns(rows[0])])
-
-
-def _edge_index(table: Table, free: list[int]) -> OtherLayout | None:
-    """A row of sources over a row of destinations, and maybe rows of weights and times."""
-    if table.num_rows >= len(free) or len(free) < len(table.columns):
-        return None
-    rows = [[str(cell) for cell in cells[:2].to_pylist()] for cells in table.columns[:100]]
-    if not all(_is_whole(cell) for row in rows for cell in row):
-        return None
-    line = source.text if (source := table.locate(0)) else ""
-    problem = f"has {table.num_rows} rows of {len(free):,} values, as an edge_index does"
-    return OtherLayout(problem, _by_columns(line, table.num_rows))
-
-
-def _is_whole(cell: str) -> bool:
-    return bool(re.fullmatch(r"\d+(\.\d*)?(e\+\d+)?", cell)) and float(cell).is_integer()
-
-
-def _by_columns(line: str, rows: int = 2) -> Fix:
-    delimiter = next((f", delimiter={mark!r}" for mark in ",;|" if mark in line), "")
-    dtype = "" if "." in line or rows > 2 else ", dtype=int"
-    array = f"np.loadtxt(source{delimiter}{dtype})"
-    call = f"wb.load({array})" if rows == 2 else f"wb.load({array}.T, src=0, dst=1)"
-    return Fix("Read each column as an edge", call)
-
-
-def _row_numbers(table: Table, free: list[int]) -> OtherLayout | None:
-    index, src, dst = (table.columns[position] for position in free[:3])
-    if free[0] or not _counts_from(0, index):
-        return None
-    if pc.any(matches(dst[:1000].cast(pa.string()), _FRACTION)).as_py():
-        return None
-    is_path = _counts_from(1, src[:-1])  # 0 1, 1 2, 2 3: the commonest made-up graph
-    return OtherLayout(
-        "counts its rows in column 0, as the index that pandas writes does",
-        option_fix("Skip the row numbers", src=free[1], dst=free[2]),
-        src.type == dst.type and (not is_path or _are_alike(src, dst)),
-    )
-
-
-def _times_first(table: Table, free: list[int]) -> OtherLayout | None:
-    times, src, dst = (table.columns[position] for position in free[:3])
-    if table.num_rows < _TOO_MANY_FOR_CHANCE or {times.type, src.type, dst.type} != {pa.int64()}:
-        return None
-    head = to_numpy(times[:1000])
-    if (head[1:] <= head[:-1]).any() or not _are_alike(src, dst):
-        return None
-    problem = f"only rises in column {free[0]}, as a row number or a time does"
-    return OtherLayout(problem, option_fix("Take the next two columns", src=free[1], dst=free[2]))
-
-
-def _are_alike(src: Cells, dst: Cells) -> bool:
-    """Whether two columns share most of their values, as the ends of edges do."""
-    sources, targets = ({*cells[:1000].to_pylist()} for cells in (src, dst))
-    return 2 * len(sources & targets) > len(sources | targets)
-
-
-def _counts_from(start: int, cells: Cells) -> bool:
-    if cells.type != pa.int64() or cells[-1].as_py() != start + len(cells) - 1:
-        return False
-    return np.array_equal(to_numpy(cells), np.arange(start, start + len(cells)))
-
-
 Roles = dict[str, int]
 """The position of the column that plays each role."""
 
@@ -130,8 +44,8 @@ def find_roles(table: Table, options: Options) -> Roles:
         raise _no_edge_list(table, f"it has {plural(len(table.columns), 'column')}, not two")
     given = {role: getattr(options, role) for role in ROLES}
     roles = {r: table.find(v, r) for r, v in given.items() if v is not None and v is not False}
-    for role, other in ((r, o) for r in roles for o in roles if r < o and roles[r] == roles[o]):
-        if {role, other} != {"time", "weight"}:
+    for role, other in product(roles, roles):
+        if role < other and roles[role] == roles[other] and {role, other} != {"time", "weight"}:
             message = f"{role} and {other} both name {table.called(roles[role])}."
             raise refusal("invalid-argument", message, argument=role)
 
@@ -193,7 +107,10 @@ def _placed_ends(table: Table, roles: Roles) -> Roles:
 def _require_plain_rows(table: Table, free: list[int]) -> None:
     """Refuse unnamed columns that look like anything but edges; warn where it may be chance."""
     pair = free[0], free[1]
-    if other := other_layout(table, free):
+    other = None
+    if table.from_text and len(free) >= 3 and table.num_rows >= 2:
+        other = _edge_index(table, free) or _row_numbers(table, free) or _times_first(table, free)
+    if other:
         if other.likely:
             raise _ambiguous(table, other.problem, pair, more=[other.fix])
         message = f"{table.origin} was read as edges from column 0 to 1, but {other.problem}."
@@ -205,9 +122,8 @@ def _require_plain_rows(table: Table, free: list[int]) -> None:
         if text[1]:
             triple = {"src": free[0], "edge_type": free[1], "dst": free[2]}
             fixes = [option_fix("Read them as head, relation and tail", **triple)]
-        raise _ambiguous(
-            table, "has no header, and its ends could be any two columns", pair, more=fixes
-        )
+        problem = "has no header, and its ends could be any two columns"
+        raise _ambiguous(table, problem, pair, more=fixes)
     if len(free) > _WIDEST_UNNAMED:
         raise _ambiguous(table, f"has {len(free):,} columns and no header, as features do", pair)
     if len(free) == table.num_rows > 2 and all(_is_numeric(table.columns[p]) for p in free):
@@ -246,35 +162,30 @@ def _is_numeric(cells: Cells) -> bool:
 
 
 def _ambiguous(
-    table: Table, problem: str, *pairs: tuple[int, int], more: list[Fix] | None = None
+    table: Table, problem: str, *pairs: tuple[int, int], more: Sequence[Fix] = ()
 ) -> WorkbenchError:
-    fixes = [
-        option_fix(
-            f"Read edges from {table.called(src)} to {table.called(dst)}",
-            src=table.pick(src),
-            dst=table.pick(dst),
-        )
-        for src, dst in pairs
-    ]
+    fixes = [*_other_sheets(table), *more]
+    for src, dst in pairs:
+        label = f"Read edges from {table.called(src)} to {table.called(dst)}"
+        fixes.append(option_fix(label, src=table.pick(src), dst=table.pick(dst)))
     return refusal(
         "ambiguous-file",
         f"{_subject(table)} {problem}.",
         cause="If it is an edge list, src and dst say which columns are the ends.",
-        fixes=[*_other_sheets(table), *(more or ()), *fixes],
+        fixes=fixes,
         argument="src",
         source=table.locate(0),
     )
 
 
 def _no_edge_list(table: Table, reason: str) -> WorkbenchError:
-    return refusal(
-        "unreadable-file",
-        f"{_subject(table)} is not an edge list: {reason}.",
-        cause="An edge list has a source and a destination on each line. A table of nodes goes "
-        "in nodes=." + " If the cells were not told apart, pass sep=." * ("sep" in table.read_with),
-        fixes=_other_sheets(table),
-        source=table.locate(0),
-    )
+    message = f"{_subject(table)} is not an edge list: {reason}."
+    cause = "An edge list has a source and a destination on each line."
+    cause += " A table of nodes goes in nodes=."
+    if "sep" in table.read_with:
+        cause += " If the cells were not told apart, pass sep=."
+    fixes = _other_sheets(table)
+    return refusal("unreadable-file", message, cause=cause, fixes=fixes, source=table.locate(0))
 
 
 def _other_sheets(table: Table) -> list[Fix]:
@@ -283,6 +194,98 @@ def _other_sheets(table: Table) -> list[Fix]:
 
 def _subject(table: Table) -> str:
     return table.origin.replace("the ", "The ", 1) if table.origin[:4] == "the " else table.origin
+
+
+# What NumPy and pandas write without a header
+
+
+_TOO_MANY_FOR_CHANCE = 5
+_TOO_LONG_FOR_A_ROW = 2**15
+_FRACTION = r"^[-+]?\d*[.,]\d*[1-9]"
+
+
+class _OtherLayout(NamedTuple):
+    """Another way to read a text table that has no header."""
+
+    problem: str
+    """Follows the file's name."""
+    fix: Fix
+    likely: bool = True
+    """False where far more edge lists look so than files in that layout."""
+
+
+def refuse_long_edge_index(path: Path, lines: Sequence[str]) -> None:
+    """Refuse it by its first lines: a table with a column for each edge takes minutes to read."""
+    rows = [line for line in lines if line.strip() and not line.startswith("#")]
+    if not 0 < len(rows) <= 2 or len(rows[0]) < _TOO_LONG_FOR_A_ROW:
+        return
+    if all(re.fullmatch(r"[\d.e+ \t,;|]+", row) for row in rows):
+        message = f"{path.name} has rows of thousands of numbers, as an edge_index does."
+        raise refusal("ambiguous-file", message, fixes=[_by_columns(rows[0])])
+
+
+def _edge_index(table: Table, free: list[int]) -> _OtherLayout | None:
+    """A row of sources over a row of destinations, and maybe rows of weights and times."""
+    if table.num_rows >= len(free) or len(free) < len(table.columns):
+        return None
+    rows = [[str(cell) for cell in cells[:2].to_pylist()] for cells in table.columns[:100]]
+    if not all(_is_whole(cell) for row in rows for cell in row):
+        return None
+    line = source.text if (source := table.locate(0)) else ""
+    problem = f"has {table.num_rows} rows of {len(free):,} values, as an edge_index does"
+    return _OtherLayout(problem, _by_columns(line, table.num_rows))
+
+
+def _is_whole(cell: str) -> bool:
+    return bool(re.fullmatch(r"\d+(\.\d*)?(e\+\d+)?", cell)) and float(cell).is_integer()
+
+
+def _by_columns(line: str, rows: int = 2) -> Fix:
+    delimiter = next((f", delimiter={mark!r}" for mark in ",;|" if mark in line), "")
+    dtype = "" if "." in line or rows > 2 else ", dtype=int"
+    array = f"np.loadtxt(source{delimiter}{dtype})"
+    call = f"wb.load({array})" if rows == 2 else f"wb.load({array}.T, src=0, dst=1)"
+    return Fix("Read each column as an edge", call)
+
+
+def _row_numbers(table: Table, free: list[int]) -> _OtherLayout | None:
+    index, src, dst = (table.columns[position] for position in free[:3])
+    if free[0] or not _counts_from(0, index):
+        return None
+    if pc.any(matches(dst[:1000].cast(pa.string()), _FRACTION)).as_py():
+        return None
+    is_path = _counts_from(1, src[:-1])  # 0 1, 1 2, 2 3: the commonest made-up graph
+    return _OtherLayout(
+        "counts its rows in column 0, as the index that pandas writes does",
+        option_fix("Skip the row numbers", src=free[1], dst=free[2]),
+        src.type == dst.type and (not is_path or _are_alike(src, dst)),
+    )
+
+
+def _times_first(table: Table, free: list[int]) -> _OtherLayout | None:
+    times, src, dst = (table.columns[position] for position in free[:3])
+    if table.num_rows < _TOO_MANY_FOR_CHANCE or {times.type, src.type, dst.type} != {pa.int64()}:
+        return None
+    head = to_numpy(times[:1000])
+    if (head[1:] <= head[:-1]).any() or not _are_alike(src, dst):
+        return None
+    problem = f"only rises in column {free[0]}, as a row number or a time does"
+    return _OtherLayout(problem, option_fix("Take the next two columns", src=free[1], dst=free[2]))
+
+
+def _are_alike(src: Cells, dst: Cells) -> bool:
+    """Whether two columns share most of their values, as the ends of edges do."""
+    sources, targets = ({*cells[:1000].to_pylist()} for cells in (src, dst))
+    return 2 * len(sources & targets) > len(sources | targets)
+
+
+def _counts_from(start: int, cells: Cells) -> bool:
+    if cells.type != pa.int64() or cells[-1].as_py() != start + len(cells) - 1:
+        return False
+    return np.array_equal(to_numpy(cells), np.arange(start, start + len(cells)))
+
+
+# A first row or an id that may be no data
 
 
 def require_first_edge(table: Table, options: Options, src: Cells, dst: Cells) -> None:
@@ -295,6 +298,26 @@ def require_first_edge(table: Table, options: Options, src: Cells, dst: Cells) -
         ]
         problem = f"could be an edge or a header: {reason}."
         raise table.refuse("ambiguous-file", 0, problem, fixes=fixes, argument="header")
+
+
+def _like_a_header(src: Cells, dst: Cells) -> str | None:
+    if (ends := joined([src, dst])).type == pa.string():
+        top = joined([src[:2], dst[:2]]).cast(pa.string())
+        if every(matches(top, r"\d")) or first(pc.ascii_is_decimal(top[::2])) >= 0:
+            return None  # a number is no column's name, nor is n1 above n3
+        ends = composed(ends)
+        uses = pc.is_in(ends, pa.array([ends[0].as_py(), ends[len(src)].as_py()]))
+        copies = pc.and_(pc.equal(src, src[0]), pc.equal(dst, dst[0]))  # joined files repeat it
+        if pc.sum(uses).as_py() == 2 * pc.sum(copies).as_py() < len(ends):
+            return "its names appear in no other row"
+    elif (src[0].as_py(), dst[0].as_py()) == (0, 1):
+        if pc.min(joined([src[1:], dst[1:]])).as_py() > 2:
+            return "no other row has such small ids, and pandas heads unnamed columns so"
+    elif dst[0].as_py() == len(dst) - 1:
+        largest = pc.max(joined([src[1:], dst[1:]])).as_py()
+        if src[0].as_py() in (largest, largest + 1):
+            return "it also counts the nodes and the edges under it"
+    return None
 
 
 def doubts(table: Table, options: Options, src: Cells, dst: Cells) -> Iterator[Diagnostic]:
@@ -330,24 +353,7 @@ def doubts(table: Table, options: Options, src: Cells, dst: Cells) -> Iterator[D
             )
 
 
-def _like_a_header(src: Cells, dst: Cells) -> str | None:
-    if (ends := joined([src, dst])).type == pa.string():
-        top = joined([src[:2], dst[:2]]).cast(pa.string())
-        if every(matches(top, r"\d")) or first(pc.ascii_is_decimal(top[::2])) >= 0:
-            return None  # a number is no column's name, nor is n1 above n3
-        ends = composed(ends)
-        uses = pc.is_in(ends, pa.array([ends[0].as_py(), ends[len(src)].as_py()]))
-        copies = pc.and_(pc.equal(src, src[0]), pc.equal(dst, dst[0]))  # joined files repeat it
-        if pc.sum(uses).as_py() == 2 * pc.sum(copies).as_py() < len(ends):
-            return "its names appear in no other row"
-    elif (src[0].as_py(), dst[0].as_py()) == (0, 1):
-        if pc.min(joined([src[1:], dst[1:]])).as_py() > 2:
-            return "no other row has such small ids, and pandas heads unnamed columns so"
-    elif dst[0].as_py() == len(dst) - 1:
-        largest = pc.max(joined([src[1:], dst[1:]])).as_py()
-        if src[0].as_py() in (largest, largest + 1):
-            return "it also counts the nodes and the edges under it"
-    return None
+# A row of totals
 
 
 _TOTAL = r"(?i)^(.* )?((sub)?tota(l|ls|le|al)|all|sum|summe|gesamt(ergebnis|summe)?)( général)?:?$"

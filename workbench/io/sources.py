@@ -1,4 +1,7 @@
-"""Whatever holds rows, as a ``Table``: a text file, Parquet, a DataFrame, an array, a list."""
+"""Whatever holds rows, as a ``Table``: text, Excel, Parquet, a DataFrame, an array or a list.
+
+``preview`` reads only the first rows of a file, and says what ``load`` would make of its columns.
+"""
 
 import csv
 import io
@@ -16,6 +19,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from workbench._progress import meter
 from workbench.findings import Fix, WorkbenchError, finding, refusal
 from workbench.findings.limits import require_memory
 from workbench.findings.words import listing, plural
@@ -26,7 +30,6 @@ from workbench.io.delimited import read_delimited
 from workbench.io.files import (
     existing,
     format_of,
-    meter,
     open_bytes,
     parquet_parts,
     parsing,
@@ -38,119 +41,7 @@ from workbench.io.roles import Roles, find_roles
 from workbench.io.table import Table, flat, named_ends, require_cells, table_of, table_of_records
 from workbench.registry import is_a
 
-_EDGE_SHEETS, _NODE_SHEETS = ("edges", "links", "edgelist"), ("nodes", "vertices")
-_PREVIEW_ROWS = 1000
-_BREAK = "\u2028"
-"""Stands for a line break in a cell, so that a line's number is its row's."""
-
-
-def sheet_names(path: Path) -> list[str]:
-    with _opened(path) as book:
-        return [sheet.title for sheet in book.worksheets]
-
-
-def read_workbook(path: Path, options: Options, *, of_nodes: bool, preview: bool) -> Table:
-    """Read the sheet that is asked for, or is called Edges (or Nodes), or is the first in use."""
-    with _opened(path) as book:
-        sheets = sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
-        used = [sheet.title for sheet in sheets if any(map(any, _rows(path, sheet)))]
-        tops = {title: islice(_rows(path, book[title]), 100) for title in used}
-        wide = [t for t in used if any(sum(map(bool, row)) > 1 for row in tops[t])]
-        called = [t for t in used if flat(t) in (_NODE_SHEETS if of_nodes else _EDGE_SHEETS)]
-        names = [sheet.title for sheet in book.worksheets]
-        name = (
-            [*called, *(() if of_nodes else wide), *used, *names][0]
-            if options.sheet is None
-            else _find(path, names, options.sheet)
-        )
-        rows = [*islice(_rows(path, book[name]), _PREVIEW_ROWS if preview else None)]
-    _require_computed(path, name, rows)
-    text = _as_csv(rows)
-    table = read_delimited(path, replace(options, sep=","), text=lambda: io.StringIO(text))
-    table.read_with = {"sheet": name}
-    table.columns = [
-        pc.replace_substring(cells, _BREAK, "\n") if cells.type == pa.string() else cells
-        for cells in table.columns
-    ]
-    if options.sheet is None and (others := [other for other in used if other != name]):
-        message = (
-            f"Read the sheet {name!r} of {path.name}, and not {listing(map(repr, others), 'or')}."
-        )
-        fixes = [option_fix(f"Read {other!r}", sheet=other) for other in others[:5] if not of_nodes]
-        severity: Any = "note" if called else "warning"
-        table.notes.append(finding("read-as", message, severity=severity, fixes=fixes))
-    return table
-
-
-def _require_computed(path: Path, name: str, rows: list[list[str]]) -> None:
-    """A program that writes formulas need not compute them, and their cells then read as blank."""
-    if all(map(all, rows)) and all(rows):
-        return
-    with _opened(path, values=False) as book:
-        formulas = _rows(path, book[name])
-        results = [
-            (number, row[column])
-            for number, (row, written) in enumerate(zip(rows, formulas, strict=False), 1)
-            for column, cell in enumerate(written)
-            if cell.startswith("=")
-        ]
-    if results and not any(result for _, result in results):
-        fix = Fix("Open it in a spreadsheet program, and save it")
-        raise unreadable(
-            path, "has a formula that was never computed.", line=results[0][0], fixes=[fix]
-        )
-
-
-@contextmanager
-def _opened(path: Path, *, values: bool = True) -> Iterator[Any]:
-    from openpyxl import load_workbook
-
-    with parsing(path, "Excel"), path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
-        require_memory(4 * size, f"Reading {path.name}")
-        with closing(load_workbook(file, read_only=True, data_only=values)) as book:
-            yield book
-
-
-def _find(path: Path, names: list[str], wanted: str | int) -> str:
-    for position, name in enumerate(names):
-        if wanted == position or (isinstance(wanted, str) and wanted.casefold() == name.casefold()):
-            return name
-    message = f"sheet is {wanted!r}, but {path.name} has {listing(map(repr, names), most=12)}."
-    raise refusal("invalid-argument", message, argument="sheet")
-
-
-def _rows(path: Path, sheet: Any) -> Iterator[list[str]]:
-    """openpyxl fills in every cell above and to the left of one that is in use."""
-    sheet.reset_dimensions()  # some programs state a wrong size, which would cut the table off
-    cells = checked = 0
-    for row in sheet.iter_rows(values_only=True):
-        if (cells := cells + max(len(row), 3)) > checked + 2**16:
-            cause = f"A cell of the sheet {sheet.title!r} may stand far from its table."
-            require_cells(path.name, checked := cells, path.stat().st_size // 8, cause)
-        yield ["" if value is None else _spell(value) for value in row]
-
-
-def _spell(value: Any) -> str:
-    """Excel keeps 15 digits. A longer number is spelled as it shows it, which no id may be."""
-    if type(value) in (int, float) and abs(value) >= 1e15:
-        return f"{value:.15E}"
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return str(value).replace("\r", "").replace("\n", _BREAK)
-
-
-def _as_csv(rows: list[list[str]]) -> str:
-    """Write the columns that hold anything, wherever on the sheet the table stands."""
-    filled = sorted({column for row in rows for column, cell in enumerate(row) if cell})
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [row[column] if column < len(row) else "" for column in filled] for row in rows
-    )
-    return text.getvalue()
-
-
-TABLE_FORMATS = ("delimited", "xlsx", "parquet", "feather")
+_TABLE_FORMATS = ("delimited", "xlsx", "parquet", "feather")
 
 _BY_HEADER = Options()
 
@@ -166,7 +57,7 @@ def read_table(
         case "delimited":
             return read_delimited(path, options, preview=preview)
         case "xlsx":
-            return read_workbook(path, options, of_nodes=of_nodes, preview=preview)
+            return _read_workbook(path, options, of_nodes=of_nodes, preview=preview)
         case "parquet":
             return _read_parquet(path, preview)
         case "feather":
@@ -176,6 +67,63 @@ def read_table(
                 return _from_arrow(path.name, rows)
         case other:
             raise unreadable(path, f"is {other}, but a table is needed here.")
+
+
+@dataclass(frozen=True)
+class Preview:
+    picks: list[str | int]
+    """What picks each column in ``load``: its name, or its position where it has none."""
+    rows: list[list[str]]
+    roles: Roles
+    """Empty where ``load`` would refuse to say which columns are the ends."""
+    header: bool | None
+    """Whether a text table was read with a header; None for a format that names its columns."""
+    undirected: bool
+    read_with: dict[str, Any] = field(default_factory=dict)
+    """The encoding, the separator or the sheet, by its keyword of ``load``."""
+    sheets: list[str] = field(default_factory=list)
+    has_dates: bool = False
+
+    def as_loaded(self, graph: Graph) -> "Preview":
+        """Return it with the roles that were taken: a late row may have kept the times out."""
+        details = (note.evidence.details for note in graph.notes if note.code == "read-as")
+        roles = next((found for found in details if "src" in found), self.roles)
+        is_reversed = any(note.code == "reverses-added" for note in graph.notes)
+        return replace(self, roles=dict(roles), undirected=self.undirected or is_reversed)
+
+
+def preview(path: Path, options: Options, rows: int = 5) -> Preview | None:
+    """Return the start of a table, reading little of it; None for any other format."""
+    if (kind := format_of(path, options.encoding)) not in _TABLE_FORMATS:
+        return None
+    text = {"encoding": options.encoding or "utf-8"} if kind == "delimited" else {}
+    sheets = []
+    if kind == "xlsx":
+        with _opened(path) as book:
+            sheets = [sheet.title for sheet in book.worksheets]
+    try:
+        table = read_table(path, replace(options, skip_bad_rows=True), preview=True)
+    except WorkbenchError:  # another encoding, separator or sheet may yet read it
+        return Preview([], [], {}, False if text or sheets else None, False, text, sheets)
+    try:
+        roles = find_roles(table, options)
+    except WorkbenchError:
+        roles = {}
+    columns = [column[:rows].to_pylist() for column in table.columns]
+    return Preview(
+        [table.pick(position) for position in range(len(columns))],
+        [["" if v is None else str(v) for v in row] for row in zip(*columns, strict=True)],
+        roles,
+        table.header is not None if table.from_text else None,
+        table.undirected is True,
+        text | table.read_with,
+        sheets,
+        "time" in roles
+        and any(re.match(r"\d\d?([-/.])\d\d?\1", str(v)) for v in columns[roles["time"]]),
+    )
+
+
+# Parquet and objects in memory
 
 
 def _read_parquet(path: Path, preview: bool) -> Table:
@@ -210,10 +158,8 @@ def _from_arrow(origin: str, rows: Any) -> Table:
     names: list[Any] = rows.schema.names
     if names == [str(position) for position in range(len(names))]:
         names = list(range(len(names)))
-    columns = sorted(
-        zip(names, rows.columns, strict=True), key=lambda c: c[0] != "__index_level_0__"
-    )
-    return table_of(origin, columns)
+    columns = zip(names, rows.columns, strict=True)
+    return table_of(origin, sorted(columns, key=lambda column: column[0] != "__index_level_0__"))
 
 
 def _table_in_memory(source: Any, of_nodes: bool) -> Table:
@@ -226,9 +172,7 @@ def _table_in_memory(source: Any, of_nodes: bool) -> Table:
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
         return _from_arrow("the table", pa.table(source))
     if isinstance(source, Mapping) and all(isinstance(name, str) for name in source):
-        if all(
-            hasattr(column, "__len__") and not isinstance(column, str) for column in source.values()
-        ):
+        if _are_sequences(source.values()):
             return _table_of_dict(source)
     elif hasattr(source, "__array__"):
         array = as_array(source)
@@ -239,7 +183,7 @@ def _table_in_memory(source: Any, of_nodes: bool) -> Table:
         items = list(source)
         if all(isinstance(item, Mapping) for item in items) and items:
             return table_of_records("the list", {}, items)
-        if all(hasattr(item, "__len__") and not isinstance(item, str) for item in items):
+        if _are_sequences(items):
             return _table_of_sequences(source, items)
         if of_nodes:
             return table_of("the list", [(0, items)])
@@ -251,6 +195,10 @@ def _table_in_memory(source: Any, of_nodes: bool) -> Table:
         "a graph of networkx, DGL or PyG.",
         argument="nodes" if of_nodes else "source",
     )
+
+
+def _are_sequences(items: Iterable[Any]) -> bool:
+    return all(hasattr(item, "__len__") and not isinstance(item, str) for item in items)
 
 
 def _table_of_dict(columns: Mapping[str, Any]) -> Table:
@@ -308,52 +256,109 @@ def table_of_array(origin: str, array: Array) -> Table:
     return table
 
 
-@dataclass(frozen=True)
-class Preview:
-    picks: list[str | int]
-    """What picks each column in ``load``: its name, or its position where it has none."""
-    rows: list[list[str]]
-    roles: Roles
-    """Empty where ``load`` would refuse to say which columns are the ends."""
-    header: bool | None
-    """Whether a text table was read with a header; None for a format that names its columns."""
-    undirected: bool
-    read_with: dict[str, Any] = field(default_factory=dict)
-    """The encoding, the separator or the sheet, by its keyword of ``load``."""
-    sheets: list[str] = field(default_factory=list)
-    has_dates: bool = False
-
-    def as_loaded(self, graph: Graph) -> "Preview":
-        """Return it with the roles that were taken: a late row may have kept the times out."""
-        details = (note.evidence.details for note in graph.notes if note.code == "read-as")
-        roles = next((found for found in details if "src" in found), self.roles)
-        is_reversed = any(note.code == "reverses-added" for note in graph.notes)
-        return replace(self, roles=dict(roles), undirected=self.undirected or is_reversed)
+# Excel
 
 
-def preview(path: Path, options: Options, rows: int = 5) -> Preview | None:
-    """Return the start of a table, reading little of it; None for any other format."""
-    if (kind := format_of(path, options.encoding)) not in TABLE_FORMATS:
-        return None
-    text = {"encoding": options.encoding or "utf-8"} if kind == "delimited" else {}
-    sheets = sheet_names(path) if kind == "xlsx" else []
-    try:
-        table = read_table(path, replace(options, skip_bad_rows=True), preview=True)
-    except WorkbenchError:  # another encoding, separator or sheet may yet read it
-        return Preview([], [], {}, False if text or sheets else None, False, text, sheets)
-    try:
-        roles = find_roles(table, options)
-    except WorkbenchError:
-        roles = {}
-    columns = [column[:rows].to_pylist() for column in table.columns]
-    return Preview(
-        [table.pick(position) for position in range(len(columns))],
-        [["" if v is None else str(v) for v in row] for row in zip(*columns, strict=True)],
-        roles,
-        table.header is not None if table.from_text else None,
-        table.undirected is True,
-        text | table.read_with,
-        sheets,
-        "time" in roles
-        and any(re.match(r"\d\d?([-/.])\d\d?\1", str(v)) for v in columns[roles["time"]]),
+_EDGE_SHEETS, _NODE_SHEETS = ("edges", "links", "edgelist"), ("nodes", "vertices")
+_PREVIEW_ROWS = 1000
+_BREAK = "\u2028"
+"""Stands for a line break in a cell, so that a line's number is its row's."""
+
+
+def _read_workbook(path: Path, options: Options, *, of_nodes: bool, preview: bool) -> Table:
+    """Read the sheet that is asked for, or is called Edges (or Nodes), or is the first in use.
+
+    openpyxl reads its cells, which are then taken as the CSV that they would be.
+    """
+    with _opened(path) as book:
+        sheets = sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
+        used = [sheet.title for sheet in sheets if any(map(any, _rows(path, sheet)))]
+        tops = {title: islice(_rows(path, book[title]), 100) for title in used}
+        wide = [t for t in used if any(sum(map(bool, row)) > 1 for row in tops[t])]
+        called = [t for t in used if flat(t) in (_NODE_SHEETS if of_nodes else _EDGE_SHEETS)]
+        names = [sheet.title for sheet in book.worksheets]
+        likeliest = [*called, *(() if of_nodes else wide), *used, *names]
+        name = likeliest[0] if options.sheet is None else _find(path, names, options.sheet)
+        rows = [*islice(_rows(path, book[name]), _PREVIEW_ROWS if preview else None)]
+    _require_computed(path, name, rows)
+    text = _as_csv(rows)
+    table = read_delimited(path, replace(options, sep=","), text=lambda: io.StringIO(text))
+    table.read_with = {"sheet": name}
+    table.columns = [
+        pc.replace_substring(cells, _BREAK, "\n") if cells.type == pa.string() else cells
+        for cells in table.columns
+    ]
+    if options.sheet is None and (others := [other for other in used if other != name]):
+        unread = listing(map(repr, others), "or")
+        message = f"Read the sheet {name!r} of {path.name}, and not {unread}."
+        fixes = [option_fix(f"Read {other!r}", sheet=other) for other in others[:5] if not of_nodes]
+        severity: Any = "note" if called else "warning"
+        table.notes.append(finding("read-as", message, severity=severity, fixes=fixes))
+    return table
+
+
+def _require_computed(path: Path, name: str, rows: list[list[str]]) -> None:
+    """A program that writes formulas need not compute them, and their cells then read as blank."""
+    if all(map(all, rows)) and all(rows):
+        return
+    with _opened(path, values=False) as book:
+        formulas = _rows(path, book[name])
+        results = [
+            (number, row[column])
+            for number, (row, written) in enumerate(zip(rows, formulas, strict=False), 1)
+            for column, cell in enumerate(written)
+            if cell.startswith("=")
+        ]
+    if results and not any(result for _, result in results):
+        fix = Fix("Open it in a spreadsheet program, and save it")
+        problem = "has a formula that was never computed."
+        raise unreadable(path, problem, line=results[0][0], fixes=[fix])
+
+
+@contextmanager
+def _opened(path: Path, *, values: bool = True) -> Iterator[Any]:
+    from openpyxl import load_workbook
+
+    with parsing(path, "Excel"), path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+        require_memory(4 * size, f"Reading {path.name}")
+        with closing(load_workbook(file, read_only=True, data_only=values)) as book:
+            yield book
+
+
+def _find(path: Path, names: list[str], wanted: str | int) -> str:
+    for position, name in enumerate(names):
+        if wanted == position or (isinstance(wanted, str) and wanted.casefold() == name.casefold()):
+            return name
+    message = f"sheet is {wanted!r}, but {path.name} has {listing(map(repr, names), most=12)}."
+    raise refusal("invalid-argument", message, argument="sheet")
+
+
+def _rows(path: Path, sheet: Any) -> Iterator[list[str]]:
+    """openpyxl fills in every cell above and to the left of one that is in use."""
+    sheet.reset_dimensions()  # some programs state a wrong size, which would cut the table off
+    cells = checked = 0
+    for row in sheet.iter_rows(values_only=True):
+        if (cells := cells + max(len(row), 3)) > checked + 2**16:
+            cause = f"A cell of the sheet {sheet.title!r} may stand far from its table."
+            require_cells(path.name, checked := cells, path.stat().st_size // 8, cause)
+        yield ["" if value is None else _spell(value) for value in row]
+
+
+def _spell(value: Any) -> str:
+    """Excel keeps 15 digits. A longer number is spelled as it shows it, which no id may be."""
+    if type(value) in (int, float) and abs(value) >= 1e15:
+        return f"{value:.15E}"
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).replace("\r", "").replace("\n", _BREAK)
+
+
+def _as_csv(rows: list[list[str]]) -> str:
+    """Write the columns that hold anything, wherever on the sheet the table stands."""
+    filled = sorted({column for row in rows for column, cell in enumerate(row) if cell})
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [row[column] if column < len(row) else "" for column in filled] for row in rows
     )
+    return text.getvalue()

@@ -1,4 +1,8 @@
-"""From cells to numbers and attributes. Whatever a number would change stays text."""
+"""From a column's cells to ids, numbers, times and attributes.
+
+No digit is lost and no date is guessed: whatever a number would change stays text, and an id never
+passes through a float.
+"""
 
 import re
 import unicodedata
@@ -96,7 +100,122 @@ def to_numpy(cells: Cells) -> Array:
     return cells.to_numpy(zero_copy_only=False)
 
 
-def read_numbers(table: Table, position: int, argument: str) -> Cells:
+def _is_numeric(kind: Any) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
+
+
+def _as_text(cells: Cells) -> Cells:
+    try:
+        return cells.cast(pa.string())
+    except pa.ArrowException:  # lists, structs and raw bytes
+        values = [None if value is None else str(value) for value in cells.to_pylist()]
+        return pa.chunked_array([values], pa.string())
+
+
+# Ids
+
+
+_WHOLE_FLOAT = r"^-?\d+([.,]0+|\.\d+e\+\d\d)$"
+"""How pandas, a spreadsheet and ``np.savetxt`` write an id that has been a float."""
+_R_NUMBER = r"^(0|-?[1-9]\d*|\d(\.\d+)?e\+\d\d)$"
+"""R writes 100000 as 1e+05, among ids that it writes in full."""
+_SPREADSHEET_FLOAT = r"^\d[.,]\d+E\+\d\d$"
+
+
+def read_keys(table: Table, position: int, argument: str) -> Cells:
+    """Return the ids in a column, or refuse a row that has none."""
+    cells, called = table.columns[position], table.called(position)
+    missing = pc.is_null(cells, nan_is_null=True)
+    if cells.type == pa.string():
+        missing = pc.or_kleene(missing, pc.equal(cells, ""))
+    if (row := first(missing)) >= 0:
+        problem = f"has no id in {called}."
+        raise table.refuse("unreadable-file", row, problem, bad=missing, argument=argument)
+
+    if pa.types.is_floating(cells.type):
+        return pa.chunked_array([read_ids(to_numpy(cells), argument).values])
+    if pa.types.is_integer(cells.type) or pa.types.is_decimal(cells.type):
+        try:
+            return cells.cast(pa.int64())
+        except pa.ArrowInvalid:  # past 2**63, so they are names
+            return cells.cast(pa.string())
+    if pa.types.is_nested(cells.type) or pa.types.is_boolean(cells.type):
+        problem = f"has {cells.type} in {called}, but an id is a whole number or text."
+        raise table.refuse("id-not-integer", 0, problem, argument=argument)
+    if "binary" in str(cells.type):
+        names = [value.decode(errors="backslashreplace") for value in cells.to_pylist()]
+        return pa.chunked_array([names], pa.string())
+    text = cells.cast(pa.string())
+    return _without_floats(table, position, text, argument) if table.from_text else text
+
+
+def _without_floats(table: Table, position: int, text: Cells, argument: str) -> Cells:
+    """Read ``7.0`` as 7 where a whole column is written so, unless digits may be lost already."""
+    rounded = first(matches(text, _SPREADSHEET_FLOAT))
+
+    def all_match(pattern: str) -> bool:
+        return all(every(matches(part, pattern)) for part in (text[:_HEAD], text))
+
+    if rounded < 0 and (
+        all_match(_WHOLE_FLOAT) or (all_match(_R_NUMBER) and first(matches(text, "e")) >= 0)
+    ):
+        spellings = pc.unique(text)
+        numbers = [Decimal(spelling.replace(",", ".")) for spelling in spellings.to_pylist()]
+        if any(number != int(number) for number in numbers):
+            return text
+        unsafe = [s for s, number in zip(spellings, numbers, strict=True) if abs(number) >= 2**53]
+        if not unsafe:
+            integers = pa.chunked_array([[int(number) for number in numbers]], pa.int64())
+            return integers.take(pc.index_in(text, spellings))
+        rounded = pc.index(text, unsafe[0]).as_py()
+    if rounded >= 0:
+        raise table.refuse(
+            "id-precision-loss",
+            rounded,
+            f"has the id {text[rounded].as_py()} in {table.called(position)}.",
+            cause="It has been a float, so its last digits may be lost. Spreadsheets do this.",
+            fixes=[Fix("Export the ids again, as text or as integers")],
+            argument=argument,
+        )
+    return text
+
+
+def composed(cells: Cells) -> Cells:
+    """Return text in the composed form (NFC): the same object, if it was so already.
+
+    Unicode writes ``é`` as one character or as two. Nobody can see which, so both name one node.
+    """
+    if cells.type != pa.string():
+        return cells
+    accented = pc.unique(cells.filter(pc.invert(pc.string_is_ascii(cells)))).to_pylist()
+    if not (old := [text for text in accented if not unicodedata.is_normalized("NFC", text)]):
+        return cells
+    new = pa.array([unicodedata.normalize("NFC", text) for text in old])
+    return pc.coalesce(new.take(pc.index_in(cells, pa.array(old))), cells)
+
+
+def one_spelling(cells: Cells, listed: Cells) -> Cells:
+    """Give each name one spelling: the one ``listed``, else its only one, else the composed one."""
+    forms, listed_forms = composed(cells), composed(listed)
+    if forms is cells and listed_forms is listed:
+        return cells
+    counts = pc.value_counts(composed(pc.unique(cells)))
+    twofold = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    spelled = pc.if_else(pc.is_in(forms, twofold), forms, cells)
+    spelled = pc.coalesce(listed.take(pc.index_in(forms, listed_forms)), spelled)
+    return pc.if_else(pc.is_in(cells, listed), cells, spelled)
+
+
+# Numbers
+
+
+def read_weights(table: Table, position: int) -> Array:
+    """Return one float for each row: NaN where there is no value."""
+    cells = _read_numbers(table, position, "weight")
+    return to_numpy(cells if cells.type == pa.float32() else cells.cast(pa.float64(), safe=False))
+
+
+def _read_numbers(table: Table, position: int, argument: str) -> Cells:
     """Return a column as integers or floats, with nulls where it has no value, or refuse it."""
     cells = table.columns[position]
     if _is_numeric(cells.type):
@@ -123,9 +242,10 @@ def read_numbers(table: Table, position: int, argument: str) -> Cells:
         neither = first(words := pc.invert(pc.or_(point, comma)).fill_null(False))
         row = neither if neither >= 0 else max(first(pc.invert(point)), first(pc.invert(comma)))
         problem = "is not a number" if neither >= 0 else "has another decimal mark than the rest"
-        problem += f" with decimal={table.decimal!r}" * bool(table.decimal)
+        if table.decimal:
+            problem += f" with decimal={table.decimal!r}"
         problem = f"has {text[row].as_py()!r} in {table.called(position)}, which {problem}."
-        bad, fixes = words if neither >= 0 else None, [_as_attribute(argument)]
+        bad, fixes = words if neither >= 0 else None, [as_attribute(argument)]
         raise table.refuse("unreadable-file", row, problem, bad=bad, fixes=fixes, argument=argument)
     integers = as_integers(plain)
     return plain.cast(pa.float64()) if integers is None else integers
@@ -143,19 +263,89 @@ def _either_mark(
         row,
         f"has {text[row].as_py()} in {table.called(position)}, where the {_MARKS[mark]} could mark "
         "decimals or thousands.",
-        fixes=[*fixes, _as_attribute(argument)],
+        fixes=[*fixes, as_attribute(argument)],
         argument=argument,
     )
 
 
-def _as_attribute(argument: str) -> Fix:
+def as_attribute(argument: str) -> Fix:
     return Fix("Keep the column as an attribute", f"{argument}=False", {argument: False})
 
 
-def read_weights(table: Table, position: int) -> Array:
-    """Return one float for each row: NaN where there is no value."""
-    cells = read_numbers(table, position, "weight")
-    return to_numpy(cells if cells.type == pa.float32() else cells.cast(pa.float64(), safe=False))
+def _may_group_by_points(text: Cells) -> bool:
+    """Whether each number has three digits after its point, but for some that have no point."""
+    is_whole = matches(text, r"^-?\d{1,3}$")
+    grouped = pc.or_(is_whole, matches(text, r"^-?[1-9]\d{0,2}\.\d{3}$"))
+    return every(grouped) and bool(pc.any(is_whole).as_py())
+
+
+# Times
+
+
+_ISO = Fix("Write the dates year first, as 2024-01-31, or parse them and load the DataFrame")
+_EITHER_ORDER = [
+    option_fix("The day comes first", day_first=True),
+    option_fix("The month comes first", day_first=False),
+]
+
+
+def read_time_column(table: Table, position: int, day_first: bool | None = None) -> Array:
+    """Return one time for each row. Dates with a time zone become UTC."""
+    cells = table.columns[position]
+    is_text = cells.type == pa.string()
+    missing = pc.is_null(cells, nan_is_null=True)
+    if is_text:
+        missing = pc.or_(missing, pc.is_in(cells, _MISSING_CELLS))
+    if (row := first(missing)) >= 0:
+        problem = f"has no time in {table.called(position)}."
+        raise table.refuse("invalid-times", row, problem, bad=missing, argument="time")
+    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+        return to_numpy(cells)
+    if is_text and not every(matches(cells[:1], r"^\s*[-+]?[\d, ]*\.?[\d,]*([eE][-+]?\d+)?\s*$")):
+        return _read_dates(table, position, cells, day_first)
+    return to_numpy(_read_numbers(table, position, "time"))
+
+
+def _read_dates(table: Table, position: int, cells: Cells, day_first: bool | None) -> Array:
+    import pandas as pd
+
+    text = pd.Series(to_numpy(cells)).str.strip()
+    formats = _formats(text[0], day_first)
+    tried = [pd.to_datetime(text, format=f, utc=True, errors="coerce") for f in formats]
+    readings = [dates.dt.tz_localize(None).to_numpy() for dates in tried if dates.notna().all()]
+    if readings and (readings[0] == readings[-1]).all():
+        return readings[0]
+    if readings:
+        code, row = "ambiguous-file", int((readings[0] != readings[-1]).argmax())
+        problem, bad, fixes = "could have the day first or the month", None, _EITHER_ORDER
+    else:
+        bad = min((dates.isna().to_numpy() for dates in tried), key=lambda flags: flags.sum())
+        code, row, fixes = "invalid-times", int(bad.argmax()), [_ISO]
+        form = "a form that the whole column shares"
+        if day_first is not None:
+            form += f", with the {'day' if day_first else 'month'} first"
+        problem = f"is no number, and no date in {form}"
+    problem = f"has {text[row]!r} in {table.called(position)}, which {problem}."
+    raise table.refuse(code, row, problem, bad=bad, fixes=fixes, argument="time")
+
+
+def _formats(date: str, day_first: bool | None) -> list[str]:
+    """Return the formats that a column which begins with this date may have."""
+    from pandas.tseries.api import guess_datetime_format
+
+    if date[:4].isdecimal() and date[4:5] == "-":
+        return ["ISO8601"]
+    orders = (False,) if date[:4].isdecimal() else (False, True)
+    with warnings.catch_warnings(action="ignore"):  # pandas warns when it overrules dayfirst
+        guesses = [guess_datetime_format(date, dayfirst=order) for order in orders]
+    formats = [guess for guess in dict.fromkeys(guesses) if guess and "%Y" in guess]
+    if day_first is not None:
+        order = r"%d\1%m" if day_first else r"%m\1%d"
+        formats = [re.sub(r"^%[dm](\W+)%[dm]", order, guess) for guess in formats]
+    return formats or ["ISO8601"]
+
+
+# Attributes
 
 
 def read_attributes(table: Table, positions: Sequence[int]) -> dict[str, Array]:
@@ -217,182 +407,11 @@ def _matching(columns: dict[int, Cells], pattern: str, quantifier: Any = np.all)
 
 def _numbers_or_text(table: Table, position: int) -> Cells:
     try:
-        return read_numbers(table.unlocated(), position, "weight")
+        return _read_numbers(table.unlocated(), position, "weight")
     except WorkbenchError as error:
         if "ambiguous-file" in error.report.codes:
             message = f"Kept {table.called(position)} as text: a mark in its numbers could stand"
             message += " for decimals or for thousands."
-            fixes = [fix for fix in error.report[0].fixes if fix != _as_attribute("weight")]
+            fixes = [fix for fix in error.report[0].fixes if fix != as_attribute("weight")]
             table.notes.append(finding("read-as", message, severity="warning", fixes=fixes))
         return table.columns[position]
-
-
-def _may_group_by_points(text: Cells) -> bool:
-    """Whether each number has three digits after its point, but for some that have no point."""
-    is_whole = matches(text, r"^-?\d{1,3}$")
-    grouped = pc.or_(is_whole, matches(text, r"^-?[1-9]\d{0,2}\.\d{3}$"))
-    return every(grouped) and bool(pc.any(is_whole).as_py())
-
-
-def _is_numeric(kind: Any) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
-
-
-def _as_text(cells: Cells) -> Cells:
-    try:
-        return cells.cast(pa.string())
-    except pa.ArrowException:  # lists, structs and raw bytes
-        values = [None if value is None else str(value) for value in cells.to_pylist()]
-        return pa.chunked_array([values], pa.string())
-
-
-_ISO = Fix("Write the dates year first, as 2024-01-31, or parse them and load the DataFrame")
-_EITHER_ORDER = [
-    option_fix("The day comes first", day_first=True),
-    option_fix("The month comes first", day_first=False),
-]
-
-
-def read_time_column(table: Table, position: int, day_first: bool | None = None) -> Array:
-    """Return one time for each row. Dates with a time zone become UTC."""
-    cells = table.columns[position]
-    is_text = cells.type == pa.string()
-    missing = pc.is_null(cells, nan_is_null=True)
-    if is_text:
-        missing = pc.or_(missing, pc.is_in(cells, pa.array(MISSING)))
-    if (row := first(missing)) >= 0:
-        problem = f"has no time in {table.called(position)}."
-        raise table.refuse("invalid-times", row, problem, bad=missing, argument="time")
-    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
-        return to_numpy(cells)
-    if is_text and not every(matches(cells[:1], r"^\s*[-+]?[\d, ]*\.?[\d,]*([eE][-+]?\d+)?\s*$")):
-        return _read_dates(table, position, cells, day_first)
-    return to_numpy(read_numbers(table, position, "time"))
-
-
-def _read_dates(table: Table, position: int, cells: Cells, day_first: bool | None) -> Array:
-    import pandas as pd
-
-    text = pd.Series(to_numpy(cells)).str.strip()
-    formats = _formats(text[0], day_first)
-    tried = [pd.to_datetime(text, format=f, utc=True, errors="coerce") for f in formats]
-    readings = [dates.dt.tz_localize(None).to_numpy() for dates in tried if dates.notna().all()]
-    if readings and (readings[0] == readings[-1]).all():
-        return readings[0]
-    if readings:
-        code, row = "ambiguous-file", int((readings[0] != readings[-1]).argmax())
-        problem, bad, fixes = "could have the day first or the month", None, _EITHER_ORDER
-    else:
-        bad = min((dates.isna().to_numpy() for dates in tried), key=lambda flags: flags.sum())
-        code, row, fixes = "invalid-times", int(bad.argmax()), [_ISO]
-        form = "a form that the whole column shares"
-        if day_first is not None:
-            form += f", with the {'day' if day_first else 'month'} first"
-        problem = f"is no number, and no date in {form}"
-    problem = f"has {text[row]!r} in {table.called(position)}, which {problem}."
-    raise table.refuse(code, row, problem, bad=bad, fixes=fixes, argument="time")
-
-
-def _formats(date: str, day_first: bool | None) -> list[str]:
-    """Return the formats that a column which begins with this date may have."""
-    from pandas.tseries.api import guess_datetime_format
-
-    if date[:4].isdecimal() and date[4:5] == "-":
-        return ["ISO8601"]
-    orders = (False,) if date[:4].isdecimal() else (False, True)
-    with warnings.catch_warnings(action="ignore"):  # pandas warns when it overrules dayfirst
-        guesses = [guess_datetime_format(date, dayfirst=order) for order in orders]
-    formats = [guess for guess in dict.fromkeys(guesses) if guess and "%Y" in guess]
-    if day_first is not None:
-        order = r"%d\1%m" if day_first else r"%m\1%d"
-        formats = [re.sub(r"^%[dm](\W+)%[dm]", order, guess) for guess in formats]
-    return formats or ["ISO8601"]
-
-
-_WHOLE_FLOAT = r"^-?\d+([.,]0+|\.\d+e\+\d\d)$"
-"""How pandas, a spreadsheet and ``np.savetxt`` write an id that has been a float."""
-_R_NUMBER = r"^(0|-?[1-9]\d*|\d(\.\d+)?e\+\d\d)$"
-"""R writes 100000 as 1e+05, among ids that it writes in full."""
-_SPREADSHEET_FLOAT = r"^\d[.,]\d+E\+\d\d$"
-
-
-def read_keys(table: Table, position: int, argument: str) -> Cells:
-    """Return the ids in a column, or refuse a row that has none."""
-    cells, called = table.columns[position], table.called(position)
-    missing = pc.is_null(cells, nan_is_null=True)
-    if cells.type == pa.string():
-        missing = pc.or_kleene(missing, pc.equal(cells, ""))
-    if (row := first(missing)) >= 0:
-        raise table.refuse(
-            "unreadable-file", row, f"has no id in {called}.", bad=missing, argument=argument
-        )
-
-    if pa.types.is_floating(cells.type):
-        return pa.chunked_array([read_ids(to_numpy(cells), argument).values])
-    if pa.types.is_integer(cells.type) or pa.types.is_decimal(cells.type):
-        try:
-            return cells.cast(pa.int64())
-        except pa.ArrowInvalid:  # past 2**63, so they are names
-            return cells.cast(pa.string())
-    if pa.types.is_nested(cells.type) or pa.types.is_boolean(cells.type):
-        problem = f"has {cells.type} in {called}, but an id is a whole number or text."
-        raise table.refuse("id-not-integer", 0, problem, argument=argument)
-    if "binary" in str(cells.type):
-        names = [value.decode(errors="backslashreplace") for value in cells.to_pylist()]
-        return pa.chunked_array([names], pa.string())
-    text = cells.cast(pa.string())
-    return _without_floats(table, position, text, argument) if table.from_text else text
-
-
-def _without_floats(table: Table, position: int, text: Cells, argument: str) -> Cells:
-    """Read ``7.0`` as 7 where a whole column is written so, unless digits may be lost already."""
-    rounded = first(matches(text, _SPREADSHEET_FLOAT))
-
-    def all_match(pattern: str) -> bool:
-        return all(every(matches(part, pattern)) for part in (text[:16], text))
-
-    if rounded < 0 and (
-        all_match(_WHOLE_FLOAT) or (all_match(_R_NUMBER) and first(matches(text, "e")) >= 0)
-    ):
-        spellings = pc.unique(text)
-        numbers = [Decimal(spelling.replace(",", ".")) for spelling in spellings.to_pylist()]
-        if any(number != int(number) for number in numbers):
-            return text
-        unsafe = [s for s, number in zip(spellings, numbers, strict=True) if abs(number) >= 2**53]
-        if not unsafe:
-            integers = pa.chunked_array([[int(number) for number in numbers]], pa.int64())
-            return integers.take(pc.index_in(text, spellings))
-        rounded = pc.index(text, unsafe[0]).as_py()
-    if rounded >= 0:
-        raise table.refuse(
-            "id-precision-loss",
-            rounded,
-            f"has the id {text[rounded].as_py()} in {table.called(position)}.",
-            cause="It has been a float, so its last digits may be lost. Spreadsheets do this.",
-            fixes=[Fix("Export the ids again, as text or as integers")],
-            argument=argument,
-        )
-    return text
-
-
-def composed(cells: Cells) -> Cells:
-    """Return text in the composed form (NFC): the same object, if it was so already."""
-    if cells.type != pa.string():
-        return cells
-    accented = pc.unique(cells.filter(pc.invert(pc.string_is_ascii(cells)))).to_pylist()
-    if not (old := [text for text in accented if not unicodedata.is_normalized("NFC", text)]):
-        return cells
-    new = pa.array([unicodedata.normalize("NFC", text) for text in old])
-    return pc.coalesce(new.take(pc.index_in(cells, pa.array(old))), cells)
-
-
-def one_spelling(cells: Cells, listed: Cells) -> Cells:
-    """Give each name one spelling: the one ``listed``, else its only one, else the composed one."""
-    forms, listed_forms = composed(cells), composed(listed)
-    if forms is cells and listed_forms is listed:
-        return cells
-    counts = pc.value_counts(composed(pc.unique(cells)))
-    twofold = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
-    spelled = pc.if_else(pc.is_in(forms, twofold), forms, cells)
-    spelled = pc.coalesce(listed.take(pc.index_in(forms, listed_forms)), spelled)
-    return pc.if_else(pc.is_in(cells, listed), cells, spelled)

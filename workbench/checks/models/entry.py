@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from workbench._progress import meter
 from workbench.checks.batch.audit import unread
 from workbench.checks.batch.table import MISREADINGS
 from workbench.checks.loaders.entry import loader_crash
@@ -30,7 +31,6 @@ from workbench.findings import Report, WorkbenchError
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.graph.randomness import read_whole
-from workbench.io.files import meter
 
 BATCHES = 10
 HOPS, BORDER, MEMORY = "the hops", "dependence on the batch", "memory of a batch"

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench._progress import meter
 from workbench.checks.loaders.reference import reference_for, require_iterable, training_loader
 from workbench.checks.models.border import draw_pair
 from workbench.checks.models.caches import check_memory, make_ready
@@ -27,7 +28,6 @@ from workbench.findings import Fix, Report, WorkbenchError, refusal
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, places_in
 from workbench.graph.randomness import read_whole
-from workbench.io.files import meter
 from workbench.job.batch.reading import unsupported
 from workbench.pipeline.profile import read_settings
 from workbench.registry import ask

@@ -7,6 +7,7 @@ from itertools import islice
 from time import perf_counter
 from typing import Any
 
+from workbench._progress import meter
 from workbench.checks.loaders.following import length_of
 from workbench.checks.loaders.reference import require_iterable, training_loader
 from workbench.checks.loaders.watching import Watcher
@@ -16,7 +17,6 @@ from workbench.checks.models.probing import random_state_borrowed
 from workbench.checks.timing.result import Lap, LoaderTimes
 from workbench.findings import WorkbenchError, refusal
 from workbench.graph.randomness import read_whole
-from workbench.io.files import meter
 from workbench.io.frameworks import members_of
 from workbench.job.batch.plan import unwrapped
 from workbench.pipeline.pipeline import Pipeline

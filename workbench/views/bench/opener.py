@@ -15,10 +15,11 @@ import anywidget
 import ipywidgets as widgets
 
 from workbench._files import replacing
+from workbench._progress import reporting_to
 from workbench.findings import Fix, Report, WorkbenchError, one_of, refusal
 from workbench.findings.words import byte_size, plural
 from workbench.graph.core import Graph
-from workbench.io.files import ENCODINGS, existing, reporting_to
+from workbench.io.files import ENCODINGS, existing
 from workbench.io.load import load
 from workbench.io.options import Options
 from workbench.io.sources import Preview, preview
