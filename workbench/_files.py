@@ -1,4 +1,8 @@
-"""What the readers of our own files share: stores, samples and settings."""
+"""Our own files: stores, samples and settings.
+
+Every save goes through ``replacing``, which writes beside the file and then takes its place. Their
+readers share ``parse_json`` and ``MALFORMED``.
+"""
 
 import hashlib
 import json
@@ -28,25 +32,6 @@ MALFORMED = (
     ValueError,
 )
 """What Python raises where a file holds one kind of value in place of another."""
-
-
-def parse_json(text: bytes) -> Any:
-    """As ``json.loads``, but text that is nested too deeply is a ``ValueError`` as well.
-
-    >>> parse_json(b"[" * 99 + b"]" * 99)
-    Traceback (most recent call last):
-    ValueError: it is nested more than 64 levels deep
-    """
-    too_deep = ValueError(f"it is nested more than {MOST_DEPTH} levels deep")
-    try:
-        level = [parsed := json.loads(text)]
-    except RecursionError:
-        raise too_deep from None
-    for _ in range(MOST_DEPTH):
-        nests = (v.values() if type(v) is dict else v for v in level if type(v) in (dict, list))
-        if not (level := [item for nest in nests for item in nest]):
-            return parsed
-    raise too_deep
 
 
 class SaveError(WorkbenchError, OSError):
@@ -146,3 +131,22 @@ def _remove_leftovers(folder: Path) -> None:
         with suppress(OSError, ValueError):
             if not psutil.pid_exists(int(leftover.name.split("-")[1])):
                 leftover.unlink()
+
+
+def parse_json(text: bytes) -> Any:
+    """As ``json.loads``, but text that is nested too deeply is a ``ValueError`` as well.
+
+    >>> parse_json(b"[" * 99 + b"]" * 99)
+    Traceback (most recent call last):
+    ValueError: it is nested more than 64 levels deep
+    """
+    too_deep = ValueError(f"it is nested more than {MOST_DEPTH} levels deep")
+    try:
+        level = [parsed := json.loads(text)]
+    except RecursionError:
+        raise too_deep from None
+    for _ in range(MOST_DEPTH):
+        nests = (v.values() if type(v) is dict else v for v in level if type(v) in (dict, list))
+        if not (level := [item for nest in nests for item in nest]):
+            return parsed
+    raise too_deep

@@ -1,4 +1,7 @@
-"""Reads the command line. Each command imports what it needs, so that none waits for another's."""
+"""The ``workbench`` command. By itself, it opens JupyterLab on a notebook that runs itself.
+
+Each command imports what it needs, so that none waits for another's.
+"""
 
 import argparse
 import io
@@ -7,7 +10,7 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from importlib import import_module, metadata
 from itertools import count
@@ -17,7 +20,7 @@ from urllib.parse import quote
 
 import workbench as wb
 from workbench.findings import refusal
-from workbench.findings.words import listing
+from workbench.findings.words import listing, plural
 
 USAGE = """\
 workbench [FILE] [JupyterLab options]
@@ -87,7 +90,6 @@ def _parser() -> argparse.ArgumentParser:
 
 def _lessons(folder: Path, solutions: bool) -> int:
     from workbench.course import copy_lessons
-    from workbench.findings.words import listing, plural
 
     copied, kept = copy_lessons(folder, solutions=solutions)
     print(f"Copied {plural(len(copied), 'file')} to {folder}.")
@@ -106,120 +108,7 @@ def _explain(log: str, script: Path | None, as_json: bool) -> int:
     return 0 if len(report) else 1
 
 
-def _doctor() -> int:
-
-    sections = examine()
-    print(render(sections))
-    return int(any(line.faulty for lines in sections.values() for line in lines))
-
-
-DISTRIBUTION = "sampling-workbench"
-FRAMEWORKS = ("torch", "dgl", "torch-geometric", "pyg-lib", "torch-sparse", "mindspore")
-EXTENSIONS = {
-    DISTRIBUTION: DISTRIBUTION,
-    "anywidget": "anywidget",
-    "@jupyter-widgets/jupyterlab-manager": "jupyterlab_widgets",
-}
-"""Each JupyterLab extension that is needed, and the distribution that installs it."""
-
-
-class Line(NamedTuple):
-    name: str
-    state: str
-    faulty: bool = False
-
-
-def examine() -> dict[str, list[Line]]:
-    """Return the lines of each section. A section that cannot be examined says why."""
-    sections: dict[str, Callable[[], Iterator[Line]]] = {
-        "System": _system,
-        "Libraries": _libraries,
-        "Frameworks (optional)": _frameworks,
-        "Back ends": _backends,
-        "JupyterLab extensions": _extensions,
-    }
-    found: dict[str, list[Line]] = {}
-    for title, lines in sections.items():
-        try:
-            found[title] = list(lines())
-        except Exception as error:  # a broken install is what this command is for
-            found[title] = [Line("cannot be examined", repr(error), faulty=True)]
-    return found
-
-
-def render(sections: dict[str, list[Line]]) -> str:
-    """Lay the sections out as plain text, to paste into a bug report."""
-    every = [line for lines in sections.values() for line in lines]
-    width = max(len(line.name) for line in every)
-    text = []
-    for title, lines in sections.items():
-        rows = [
-            f"{'!' if faulty else ' '} {name:{width}}  {state}" for name, state, faulty in lines
-        ]
-        text.append("\n".join([title, *rows]))
-    faulty = any(line.faulty for line in every)
-    return "\n\n".join([*text, "Fix the lines marked !" if faulty else "Everything is in order."])
-
-
-def _system() -> Iterator[Line]:
-    yield Line("workbench", f"{wb.__version__} in {Path(wb.__file__).parent}")
-    yield Line("Python", f"{platform.python_version()} at {sys.executable}")
-    yield Line("platform", platform.platform())
-
-
-def _libraries() -> Iterator[Line]:
-    for requirement in metadata.requires(DISTRIBUTION) or ():
-        if "extra ==" not in requirement:
-            name = re.split(r"[^\w.-]", requirement)[0]
-            version = _version(name)
-            yield Line(name, version or f"missing: pip install {name}", faulty=not version)
-
-
-def _frameworks() -> Iterator[Line]:
-    for name in (*FRAMEWORKS, "distributed", "notebook"):
-        yield Line(name, _version(name) or "not installed")
-
-
-def _backends() -> Iterator[Line]:
-    from workbench.engine.backends import BACKENDS, pick_backend
-
-    graph = wb.Graph.from_edges([0], [1])
-    for name in (name for name in BACKENDS if name != "auto"):
-        try:
-            pick_backend(name, graph)
-        except wb.WorkbenchError as error:
-            reason = error.report[0].message.partition(": ")[2].rstrip(".")
-            is_absent = name == "cupy" and error.__cause__ is not None  # no CuPy, or no GPU
-            yield Line(name, f"unavailable: {reason}", faulty=not is_absent)
-        except Exception as error:  # for want of a compiler, or of a newer driver
-            yield Line(name, f"is there, but cannot run a kernel: {error}", faulty=True)
-        else:
-            tried = ": small draws on the GPU equal NumPy's" if name == "cupy" else ""
-            yield Line(name, f"available{tried}")
-
-
-def _extensions() -> Iterator[Line]:
-    from jupyter_core.paths import jupyter_path
-    from jupyterlab.commands import get_app_dir
-    from jupyterlab_server.config import get_page_config
-
-    app_dir: Any = get_app_dir
-    page = get_page_config(jupyter_path("labextensions"), str(Path(app_dir(), "settings")))
-    installed = {extension["name"] for extension in page["federated_extensions"]}
-    for name, distribution in EXTENSIONS.items():
-        if name not in installed:
-            yield Line(name, f"missing: install {distribution} again, beside JupyterLab", True)
-        elif name in page["disabledExtensions"]:
-            yield Line(name, f"disabled: jupyter labextension enable {name}", True)
-        else:
-            yield Line(name, "active")
-
-
-def _version(distribution: str) -> str | None:
-    try:
-        return metadata.version(distribution)
-    except metadata.PackageNotFoundError:
-        return None
+# workbench [FILE]
 
 
 class Starter(NamedTuple):
@@ -227,55 +116,6 @@ class Starter(NamedTuple):
 
     path: Path
     code: str | None = None
-
-
-def starter_in(folder: Path, source: Path | str | None) -> Starter:
-    """Return a notebook that shows a graph file or an example: an earlier one, or else a new one.
-
-    An existing file is never written to.
-    """
-    argument = _spelled_from(folder, source) if isinstance(source, Path) else source
-    call = f"wb.Workbench({'' if argument is None else _literal(argument)})"
-    code = f"import workbench as wb\n\nbench = {call}\nbench"
-    words = re.findall(r"\w+", Path(source or "").name.partition(".")[0], re.ASCII)
-    stem = "-".join(["workbench", *words])[:60]
-    names = (f"{stem}-{number}.ipynb" if number > 1 else f"{stem}.ipynb" for number in count(1))
-    paths = (folder / name for name in names)
-    path = next(path for path in paths if not os.path.lexists(path) or _has_cell(path, code))
-    if not path.exists():
-        _write_notebook(path, code)
-    return Starter(path, code)
-
-
-def _spelled_from(folder: Path, path: Path) -> str:
-    """The leading ./ keeps a name from being read as an example's, or as a home folder."""
-    if path.is_relative_to(folder):
-        return f"./{path.relative_to(folder).as_posix()}"
-    return path.as_posix()
-
-
-def _literal(text: str) -> str:
-    """Quote as the plugin does, so that a notebook which it made is reopened too."""
-    return json.dumps(text, ensure_ascii=False) if text.isprintable() else repr(text)
-
-
-def _has_cell(path: Path, code: str) -> bool:
-    nbformat: Any = import_module("nbformat")
-    try:
-        cells = nbformat.read(path, as_version=4).cells
-        return any(cell.cell_type == "code" and cell.source == code for cell in cells)
-    except Exception:  # whatever it is, it is not ours
-        return False
-
-
-def _write_notebook(path: Path, code: str) -> None:
-    nbformat: Any = import_module("nbformat")
-    kernel = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
-    cell = nbformat.v4.new_code_cell(code, id="workbench")
-    with path.open("x", encoding="utf-8") as file:
-        nbformat.write(
-            nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": kernel}), file
-        )
 
 
 class Launch(NamedTuple):
@@ -350,14 +190,164 @@ def _find(name: str) -> Path | str:
         return name
     beside = [str(path) for path in Path(name).parent.glob("*")]
     near = get_close_matches(name, [*COMMANDS, *EXAMPLES, *beside], n=1)
-    raise refusal(
-        "unreadable-file",
-        f"There is no file, example or command {name!r}.",
-        cause=f"Did you mean {near[0]!r}?"
-        if near
-        else f"The examples are {listing(EXAMPLES, most=9)}.",
-    )
+    examples = f"The examples are {listing(EXAMPLES, most=9)}."
+    hint = f"Did you mean {near[0]!r}?" if near else examples
+    raise refusal("unreadable-file", f"There is no file, example or command {name!r}.", cause=hint)
 
 
 def _absolute(name: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(name)))
+
+
+def starter_in(folder: Path, source: Path | str | None) -> Starter:
+    """Return a notebook that shows a graph file or an example: an earlier one, or else a new one.
+
+    An existing file is never written to.
+    """
+    argument = _spelled_from(folder, source) if isinstance(source, Path) else source
+    call = f"wb.Workbench({'' if argument is None else _literal(argument)})"
+    code = f"import workbench as wb\n\nbench = {call}\nbench"
+    words = re.findall(r"\w+", Path(source or "").name.partition(".")[0], re.ASCII)
+    stem = "-".join(["workbench", *words])[:60]
+    names = (f"{stem}-{number}.ipynb" if number > 1 else f"{stem}.ipynb" for number in count(1))
+    paths = (folder / name for name in names)
+    path = next(path for path in paths if not os.path.lexists(path) or _has_cell(path, code))
+    if not path.exists():
+        _write_notebook(path, code)
+    return Starter(path, code)
+
+
+def _spelled_from(folder: Path, path: Path) -> str:
+    """The leading ./ keeps a name from being read as an example's, or as a home folder."""
+    if path.is_relative_to(folder):
+        return f"./{path.relative_to(folder).as_posix()}"
+    return path.as_posix()
+
+
+def _literal(text: str) -> str:
+    """Quote as the plugin does, so that a notebook which it made is reopened too."""
+    return json.dumps(text, ensure_ascii=False) if text.isprintable() else repr(text)
+
+
+def _has_cell(path: Path, code: str) -> bool:
+    nbformat: Any = import_module("nbformat")
+    try:
+        cells = nbformat.read(path, as_version=4).cells
+        return any(cell.cell_type == "code" and cell.source == code for cell in cells)
+    except Exception:  # whatever it is, it is not ours
+        return False
+
+
+def _write_notebook(path: Path, code: str) -> None:
+    nbformat: Any = import_module("nbformat")
+    kernel = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
+    cell = nbformat.v4.new_code_cell(code, id="workbench")
+    notebook = nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": kernel})
+    with path.open("x", encoding="utf-8") as file:
+        nbformat.write(notebook, file)
+
+
+# workbench doctor
+
+
+DISTRIBUTION = "sampling-workbench"
+FRAMEWORKS = ("torch", "dgl", "torch-geometric", "pyg-lib", "torch-sparse", "mindspore")
+EXTENSIONS = {
+    DISTRIBUTION: DISTRIBUTION,
+    "anywidget": "anywidget",
+    "@jupyter-widgets/jupyterlab-manager": "jupyterlab_widgets",
+}
+"""Each JupyterLab extension that is needed, and the distribution that installs it."""
+
+
+class Line(NamedTuple):
+    name: str
+    state: str
+    faulty: bool = False
+
+
+def _doctor() -> int:
+    """Print what is installed, as plain text to paste into a bug report."""
+    examiners = {
+        "System": _system,
+        "Libraries": _libraries,
+        "Frameworks (optional)": _frameworks,
+        "Back ends": _backends,
+        "JupyterLab extensions": _extensions,
+    }
+    sections = {}
+    for title, examine in examiners.items():
+        try:
+            sections[title] = list(examine())
+        except Exception as error:  # a broken install is what this command is for
+            sections[title] = [Line("cannot be examined", repr(error), faulty=True)]
+    every = [line for lines in sections.values() for line in lines]
+    width, is_faulty = max(len(line.name) for line in every), any(line.faulty for line in every)
+    for title, lines in sections.items():
+        print(title)
+        for name, state, faulty in lines:
+            print(f"{'!' if faulty else ' '} {name:{width}}  {state}")
+        print()
+    print("Fix the lines marked !" if is_faulty else "Everything is in order.")
+    return int(is_faulty)
+
+
+def _system() -> Iterator[Line]:
+    yield Line("workbench", f"{wb.__version__} in {Path(wb.__file__).parent}")
+    yield Line("Python", f"{platform.python_version()} at {sys.executable}")
+    yield Line("platform", platform.platform())
+
+
+def _libraries() -> Iterator[Line]:
+    for requirement in metadata.requires(DISTRIBUTION) or ():
+        if "extra ==" not in requirement:
+            name = re.split(r"[^\w.-]", requirement)[0]
+            version = _version(name)
+            yield Line(name, version or f"missing: pip install {name}", faulty=not version)
+
+
+def _frameworks() -> Iterator[Line]:
+    for name in (*FRAMEWORKS, "distributed", "notebook"):
+        yield Line(name, _version(name) or "not installed")
+
+
+def _backends() -> Iterator[Line]:
+    from workbench.engine.backends import BACKENDS, pick_backend
+
+    graph = wb.Graph.from_edges([0], [1])
+    for name in (name for name in BACKENDS if name != "auto"):
+        try:
+            pick_backend(name, graph)
+        except wb.WorkbenchError as error:
+            reason = error.report[0].message.partition(": ")[2].rstrip(".")
+            is_absent = name == "cupy" and error.__cause__ is not None  # no CuPy, or no GPU
+            yield Line(name, f"unavailable: {reason}", faulty=not is_absent)
+        except Exception as error:  # for want of a compiler, or of a newer driver
+            yield Line(name, f"is there, but cannot run a kernel: {error}", faulty=True)
+        else:
+            tried = ": small draws on the GPU equal NumPy's" if name == "cupy" else ""
+            yield Line(name, f"available{tried}")
+
+
+def _extensions() -> Iterator[Line]:
+    from jupyter_core.paths import jupyter_path
+    from jupyterlab.commands import get_app_dir
+    from jupyterlab_server.config import get_page_config
+
+    app_dir: Any = get_app_dir
+    page = get_page_config(jupyter_path("labextensions"), str(Path(app_dir(), "settings")))
+    installed = {extension["name"] for extension in page["federated_extensions"]}
+    for name, distribution in EXTENSIONS.items():
+        if name not in installed:
+            yield Line(name, f"missing: install {distribution} again, beside JupyterLab", True)
+        elif name in page["disabledExtensions"]:
+            yield Line(name, f"disabled: jupyter labextension enable {name}", True)
+        else:
+            yield Line(name, "active")
+
+
+def _version(distribution: str) -> str | None:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None

@@ -1,4 +1,7 @@
-"""Named columns of data on nodes or edges, grouped the way GraphLearn groups them."""
+"""Columns of data on nodes or edges: attributes, grouped as GraphLearn groups them, and times.
+
+Times are integers, floats or dates, and are compared exactly whatever their dtypes.
+"""
 
 import math
 import re
@@ -10,7 +13,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.findings import Fix, refusal
+from workbench.findings import Fix, WorkbenchError, refusal
 from workbench.findings.limits import require_memory
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, Outline, frozen, read_in, read_only
@@ -23,49 +26,14 @@ _GROUP_DTYPES = {"int": np.int64, "float": np.float32, "string": object}
 _GROUP_BYTES = {"int": 8, "float": 4, "string": 96}
 
 
-def read_column(values: Any, length: int, argument: str) -> Array:
-    """Return a private, read-only copy of ``length`` rows. Text is kept as Python strings."""
-    column = np.array(as_array(values))
-    if column.ndim == 0 or len(column) != length:
-        raise refusal(
-            "invalid-argument",
-            f"{argument} has shape {column.shape}, but needs {plural(length, 'row')}.",
-            argument=argument,
-        )
-    if column.dtype.kind in "SUT":
-        column = np.array(column.tolist(), dtype=object)
-    return frozen(column)
+Use = Literal["features", "labels", "masks", "times", "ids"]
 
-
-def take(column: Array, ids: Array, default: object) -> Array:
-    """Return ``column[ids]``, with ``default`` wherever an id names no row, as padding does."""
-    real = (ids >= 0) & (ids < len(column))
-    if real.all():
-        return column[ids]
-    values = np.full(ids.shape + column.shape[1:], default, dtype=column.dtype)
-    values[real] = column[ids[real]]
-    return values
-
-
-def _as_text(values: Array) -> Array:
-    """Python's strings are shared. NumPy's would each take the room of the longest."""
-    if values.dtype != object:
-        return values.astype(str)
-    return np.frompyfunc(lambda v: v.decode() if isinstance(v, bytes) else str(v), 1, 1)(values)
-
-
-def _require_int64(name: str, values: Array) -> None:
-    if (largest := int(values.max(initial=0))) >= 2**63:
-        raise refusal(
-            "id-overflow",
-            f"The column {name!r} holds {largest}, which does not fit the int64 of int_attrs.",
-            fixes=[
-                Fix(
-                    "Read the column in its own dtype",
-                    f"graph.node_data[{name!r}][ids]  # or edge_data",
-                )
-            ],
-        )
+_NAMES: dict[Use, str] = {
+    "masks": r"(.*_)?masks?(_.*)?|is_(train|val|valid|test)|split",
+    "labels": r"y|y_.*|.*_y|(.*_)?(labels?|targets?)|class(es)?",
+    "times": r"t|ts|(.*_)?(times?|timestamps?|dates?|year)",
+    "ids": r"n_id|e_id|_id|_type",
+}
 
 
 class Attributes(Mapping[str, Array]):
@@ -132,8 +100,8 @@ class Attributes(Mapping[str, Array]):
             values = take(self[name], ids, "" if group == "string" else 0)
             if group == "string":
                 values = _as_text(values)
-            elif values.dtype == np.uint64:
-                _require_int64(name, values)
+            elif values.dtype == np.uint64 and (largest := int(values.max(initial=0))) >= 2**63:
+                raise _overflow(name, largest)
             table[..., start : (start := start + width)] = values.reshape(*ids.shape, width)
         return frozen(table)
 
@@ -159,6 +127,54 @@ class Attributes(Mapping[str, Array]):
 
 def _unpickled(columns: dict[str, Array]) -> Attributes:
     return Attributes(read_only(columns))
+
+
+def _as_text(values: Array) -> Array:
+    """Python's strings are shared. NumPy's would each take the room of the longest."""
+    if values.dtype != object:
+        return values.astype(str)
+    return np.frompyfunc(lambda v: v.decode() if isinstance(v, bytes) else str(v), 1, 1)(values)
+
+
+def _overflow(name: str, largest: int) -> WorkbenchError:
+    message = f"The column {name!r} holds {largest}, which does not fit the int64 of int_attrs."
+    fix = Fix("Read the column in its own dtype", f"graph.node_data[{name!r}][ids]  # or edge_data")
+    return refusal("id-overflow", message, fixes=[fix])
+
+
+def read_column(values: Any, length: int, argument: str) -> Array:
+    """Return a private, read-only copy of ``length`` rows. Text is kept as Python strings."""
+    column = np.array(as_array(values))
+    if column.ndim == 0 or len(column) != length:
+        message = f"{argument} has shape {column.shape}, but needs {plural(length, 'row')}."
+        raise refusal("invalid-argument", message, argument=argument)
+    if column.dtype.kind in "SUT":
+        column = np.array(column.tolist(), dtype=object)
+    return frozen(column)
+
+
+def take(column: Array, ids: Array, default: object) -> Array:
+    """Return ``column[ids]``, with ``default`` wherever an id names no row, as padding does."""
+    real = (ids >= 0) & (ids < len(column))
+    if real.all():
+        return column[ids]
+    values = np.full(ids.shape + column.shape[1:], default, dtype=column.dtype)
+    values[real] = column[ids[real]]
+    return values
+
+
+@lru_cache
+def use_of(name: str) -> Use:
+    """Return what a tensor on nodes or edges is for, going by the name that people give it.
+
+    >>> [use_of(name) for name in ("x", "age", "y", "train_mask", "edge_time")]
+    ['features', 'features', 'labels', 'masks', 'times']
+    """
+    uses = (use for use, names in _NAMES.items() if re.fullmatch(names, name.lower()))
+    return next(uses, "features")
+
+
+# Times
 
 
 def read_times(values: Any, length: int, argument: str) -> Array:
@@ -252,23 +268,3 @@ def just_before(times: Array) -> Array:
     if times.dtype.kind == "M":
         return times - np.ones(1, times.dtype.str.replace("M8", "m8"))
     return np.nextafter(times, -np.inf) if times.dtype.kind == "f" else times - 1
-
-
-Use = Literal["features", "labels", "masks", "times", "ids"]
-
-_NAMES: dict[Use, str] = {
-    "masks": r"(.*_)?masks?(_.*)?|is_(train|val|valid|test)|split",
-    "labels": r"y|y_.*|.*_y|(.*_)?(labels?|targets?)|class(es)?",
-    "times": r"t|ts|(.*_)?(times?|timestamps?|dates?|year)",
-    "ids": r"n_id|e_id|_id|_type",
-}
-
-
-@lru_cache
-def use_of(name: str) -> Use:
-    """
-    >>> [use_of(name) for name in ("x", "age", "y", "train_mask", "edge_time")]
-    ['features', 'features', 'labels', 'masks', 'times']
-    """
-    uses = (use for use, names in _NAMES.items() if re.fullmatch(names, name.lower()))
-    return next(uses, "features")

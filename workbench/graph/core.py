@@ -1,4 +1,4 @@
-"""The ``Graph`` class."""
+"""The ``Graph`` class, its fingerprint, and how a message spells its nodes and edges."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from workbench.findings import Diagnostic, Report, one_of, refusal
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.attributes import Attributes
-from workbench.graph.elements import Edges, Nodes
+from workbench.graph.elements import Edges, Nodes, Traversal
 from workbench.graph.ids import (
     DIRECTIONS,
     PLAIN_EDGE,
@@ -29,7 +29,6 @@ from workbench.graph.ids import (
     pick_node_type,
     require_fit,
 )
-from workbench.graph.randomness import Traversal
 from workbench.graph.sets import EdgeSet, NodeSet, build, merge, read_nodes, require_edges_fit
 
 if TYPE_CHECKING:

@@ -1,8 +1,12 @@
-"""``Nodes`` and ``Edges``: arrays of ids that look their attributes up on first use."""
+"""``Nodes`` and ``Edges``: arrays of ids that look their attributes up on first use.
+
+``SparseNodes`` and ``SparseEdges`` hold rows of unequal length, flat and with no padding. A
+``Traversal`` is one epoch over a graph's nodes or edges, in batches.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -11,15 +15,22 @@ import numpy as np
 
 from workbench._forking import cached_property
 from workbench._late import late
-from workbench.findings import refusal
+from workbench.findings import one_of, refusal
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import Array, ReadOnlyFields, cells, frozen, pointers
 from workbench.graph.attributes import no_time, take
 from workbench.graph.ids import EdgeType
+from workbench.graph.randomness import Purpose, below, permutation, read_whole, stream
 from workbench.graph.sets import EdgeSet, NodeSet
 
 if TYPE_CHECKING:
     from workbench.graph.core import Graph
+
+
+Item = TypeVar("Item")
+
+
+_ORDERS = ("by_order", "shuffle", "random")
 
 
 class Elements(ReadOnlyFields):
@@ -96,7 +107,6 @@ class Nodes(Elements):
 
     def to_sparse(self) -> SparseNodes:
         """Return the same rows without their padding."""
-
         real = self._select(self.mask)
         return SparseNodes(self.graph, self.type, real.ids, real.mask, self._counts())
 
@@ -141,13 +151,13 @@ class Edges(Elements):
 
     def to_sparse(self) -> SparseEdges:
         """Return the same rows without their padding."""
+        real = self._select(self.mask)
+        ids = real.src_ids, real.dst_ids, real.edge_ids
+        return SparseEdges(self.graph, self.type, *ids, real.mask, self._counts())
 
-        return SparseEdges(self.graph, self.type, *self._arrays(self.mask), self._counts())
-
-    def _arrays(self, key: Any) -> tuple[Array, Array, Array, Array]:
+    def _select(self, key: Any) -> Edges:
         arrays = (self.src_ids, self.dst_ids, self.edge_ids, self.mask)
-        src, dst, edge_ids, mask = (frozen(array[key]) for array in arrays)
-        return src, dst, edge_ids, mask
+        return Edges(self.graph, self.type, *(frozen(array[key]) for array in arrays))
 
     def __repr__(self) -> str:
         heading = f"{type(self).__name__} {self.shape} {self.src_ids.dtype}"
@@ -155,20 +165,12 @@ class Edges(Elements):
         return "\n".join([heading, *parts])
 
 
-Row = TypeVar("Row")
-
-
-def dense_mask(counts: Array, width: int) -> Array:
-    """Return which cells of a ``(rows, width)`` table are real, if it is small enough to build."""
-    require_memory(32 * len(counts) * width, f"A dense table of shape {(len(counts), width)}")
-    return frozen(np.arange(width) < counts[:, None])
-
-
-class Ragged(Generic[Row]):
+class Ragged(Generic[Item]):
     """The row structure that both sparse classes share."""
 
     offsets: Array
     """Each row's count, as in GraphLearn: not a prefix sum."""
+    _select: Callable[[Any], Item]
 
     @cached_property
     def indices(self) -> Array:
@@ -180,21 +182,24 @@ class Ragged(Generic[Row]):
         """The number of rows, and the length of the longest."""
         return len(self.offsets), int(self.offsets.max(initial=0))
 
-    def __iter__(self) -> Iterator[Row]:
-        return (self._row(slice(*span)) for span in pairwise(pointers(self.offsets)))
+    def __iter__(self) -> Iterator[Item]:
+        return (self._select(slice(*span)) for span in pairwise(pointers(self.offsets)))
 
-    def next(self) -> Row:
+    def next(self) -> Item:
         """Return the next row, as ``next()`` does. A ``for`` loop always starts from the first."""
         return next(self._cursor)
 
     __next__ = next
 
     @cached_property
-    def _cursor(self) -> Iterator[Row]:
+    def _cursor(self) -> Iterator[Item]:
         return iter(self)
 
-    def _row(self, span: slice) -> Row:
-        raise NotImplementedError
+    def _counts(self) -> Array:
+        return self.offsets
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\noffsets {self.offsets}"
 
     def _dense_mask(self, width: int | None) -> Array:
         longest = self.dense_shape[1]
@@ -202,12 +207,6 @@ class Ragged(Generic[Row]):
             message = f"width is {width}, but the longest row has {longest} values."
             raise refusal("invalid-argument", message, argument="width")
         return dense_mask(self.offsets, longest if width is None else width)
-
-
-def _padded(values: Array, mask: Array) -> Array:
-    table = np.full(mask.shape, -1, dtype=values.dtype)
-    table[mask] = values
-    return frozen(table)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -220,15 +219,6 @@ class SparseNodes(Ragged[Nodes], Nodes):
         """Return the rows padded with -1 to ``width``, by default the longest row's."""
         mask = self._dense_mask(width)
         return Nodes(self.graph, self.type, _padded(self.ids, mask), mask)
-
-    def _counts(self) -> Array:
-        return self.offsets
-
-    def _row(self, span: slice) -> Nodes:
-        return self._select(span)
-
-    def __repr__(self) -> str:
-        return f"{super().__repr__()}\noffsets {self.offsets}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -243,11 +233,51 @@ class SparseEdges(Ragged[Edges], Edges):
         src, dst, ids = (_padded(a, mask) for a in (self.src_ids, self.dst_ids, self.edge_ids))
         return Edges(self.graph, self.type, src, dst, ids, mask)
 
-    def _counts(self) -> Array:
-        return self.offsets
 
-    def _row(self, span: slice) -> Edges:
-        return Edges(self.graph, self.type, *self._arrays(span))
+def dense_mask(counts: Array, width: int) -> Array:
+    """Return which cells of a ``(rows, width)`` table are real, if it is small enough to build."""
+    require_memory(32 * len(counts) * width, f"A dense table of shape {(len(counts), width)}")
+    return frozen(np.arange(width) < counts[:, None])
+
+
+def _padded(values: Array, mask: Array) -> Array:
+    table = np.full(mask.shape, -1, dtype=values.dtype)
+    table[mask] = values
+    return frozen(table)
+
+
+@dataclass
+class Traversal(Generic[Item]):
+    """Batches of ``Nodes`` or ``Edges``. Every loop over it is the same epoch, from the start."""
+
+    count: int
+    size: int
+    order: str
+    random_state: int
+    view: Callable[[Array], Item]
+
+    def __post_init__(self) -> None:
+        self.size = read_whole(self.size, "size", least=1)
+        self.order = one_of("order", self.order, _ORDERS)
+        self.random_state = read_whole(self.random_state, "random_state")
+        self._cursor: Iterator[Item] | None = None
+
+    def __len__(self) -> int:
+        return -(-self.count // self.size)
+
+    def __iter__(self) -> Iterator[Item]:
+        key = stream(self.random_state, Purpose.ORDER)
+        shuffled = permutation(self.count, key) if self.order == "shuffle" else None
+        for start in range(0, self.count, self.size):
+            ids = np.arange(start, min(start + self.size, self.count))
+            if self.order == "random":
+                ids = below(self.count, key, ids, np.zeros_like(ids))
+            yield self.view(ids if shuffled is None else shuffled[ids])
+
+    def __next__(self) -> Item:
+        if self._cursor is None:
+            self._cursor = iter(self)
+        return next(self._cursor)
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()}\noffsets {self.offsets}"
+        return f"Traversal({len(self):,} batches of {self.size:,}, order={self.order!r})"

@@ -1,4 +1,7 @@
-"""Compile a function with Numba. Importing this module loads Numba."""
+"""Compiling with Numba, and the one compiled loop of a graph: the counting sort that indexes it.
+
+Importing this module loads Numba.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -37,7 +40,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-BLOCK = 4096
+_BLOCK = 4096
 
 
 @kernel
@@ -48,9 +51,9 @@ def place(
 
     Each kind of random access has its own short loop, in which many can be in flight at once.
     """
-    slots = np.empty(BLOCK, np.uint64)
-    for first in range(0, len(ids), BLOCK):
-        block = ids[first : first + BLOCK]
+    slots = np.empty(_BLOCK, np.uint64)
+    for first in range(0, len(ids), _BLOCK):
+        block = ids[first : first + _BLOCK]
         for at, edge in enumerate(block):
             slots[at] = free[centers[edge]]
             free[centers[edge]] += 1

@@ -5,15 +5,13 @@ is always the same, so every back end agrees at any thread count and one row can
 Saved work depends on these numbers: golden vectors pin them.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from enum import IntEnum
 from numbers import Integral
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
-from workbench.findings import one_of, refusal
+from workbench.findings import refusal
 from workbench.graph.arrays import Array
 
 # The increment and the two multipliers of SplitMix64.
@@ -36,14 +34,10 @@ class Purpose(IntEnum):
 
 def read_whole(value: object, argument: str, least: int = 0) -> int:
     """Return an option such as a random state or a batch size, checked."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= _MASK
-    ):
-        message = f"{argument} is {value!r}, but must be a whole number from {least} up."
-        raise refusal("invalid-argument", message, argument=argument)
-    return int(value)
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= _MASK:
+        return int(value)
+    message = f"{argument} is {value!r}, but must be a whole number from {least} up."
+    raise refusal("invalid-argument", message, argument=argument)
 
 
 def stream(random_state: int, purpose: Purpose, *place: int) -> int:
@@ -80,45 +74,3 @@ def below(bounds: Any, key: int, rows: Array, slots: Array) -> Array:
 def permutation(count: int, key: int) -> Array:
     """Return ``0..count-1`` in a random order."""
     return np.argsort(_fold(np.uint64(key), np.arange(count)), kind="stable")
-
-
-Item = TypeVar("Item")
-
-ORDERS = ("by_order", "shuffle", "random")
-
-
-@dataclass
-class Traversal(Generic[Item]):
-    """Batches of ``Nodes`` or ``Edges``. Every loop over it is the same epoch, from the start."""
-
-    count: int
-    size: int
-    order: str
-    random_state: int
-    view: Callable[[Array], Item]
-
-    def __post_init__(self) -> None:
-        self.size = read_whole(self.size, "size", least=1)
-        self.order = one_of("order", self.order, ORDERS)
-        self.random_state = read_whole(self.random_state, "random_state")
-        self._cursor: Iterator[Item] | None = None
-
-    def __len__(self) -> int:
-        return -(-self.count // self.size)
-
-    def __iter__(self) -> Iterator[Item]:
-        key = stream(self.random_state, Purpose.ORDER)
-        shuffled = permutation(self.count, key) if self.order == "shuffle" else None
-        for start in range(0, self.count, self.size):
-            ids = np.arange(start, min(start + self.size, self.count))
-            if self.order == "random":
-                ids = below(self.count, key, ids, np.zeros_like(ids))
-            yield self.view(ids if shuffled is None else shuffled[ids])
-
-    def __next__(self) -> Item:
-        if self._cursor is None:
-            self._cursor = iter(self)
-        return next(self._cursor)
-
-    def __repr__(self) -> str:
-        return f"Traversal({len(self):,} batches of {self.size:,}, order={self.order!r})"

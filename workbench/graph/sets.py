@@ -1,9 +1,13 @@
-"""What a graph stores: one ``NodeSet`` per node type and one ``EdgeSet`` per edge type."""
+"""What a graph stores: one ``NodeSet`` per node type and one ``EdgeSet`` per edge type.
+
+``read_nodes`` checks that ids name nodes of a set, ``build`` makes the sets from a caller's arrays,
+and ``merge`` makes a typed graph's sets into one of each.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 from unicodedata import normalize
 
 import numpy as np
@@ -33,6 +37,7 @@ from workbench.graph.ids import (
     Direction,
     EdgeType,
     Ids,
+    Type,
     as_array,
     as_id_dtype,
     id_range,
@@ -46,6 +51,8 @@ from workbench.graph.ids import (
 from workbench.graph.index import Index, build_index, count_each, is_sparse
 
 Derived = TypeVar("Derived")
+
+_ONE_BASED = "They would fit as 1-based ids."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -232,8 +239,7 @@ class EdgesFromGpu(EdgeSet):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It travels as edges on the host, since it may arrive where there is no GPU."""
-        state: Any = {one.name: getattr(self, one.name) for one in fields(self)} | {"cache": {}}
-        return object.__new__, (EdgeSet,), state
+        return object.__new__, (EdgeSet,), self.__getstate__()
 
 
 def ends_at(edges: EdgeSet, ids: Array) -> tuple[Array, Array]:
@@ -241,20 +247,75 @@ def ends_at(edges: EdgeSet, ids: Array) -> tuple[Array, Array]:
     return edges.src.take(ids, mode="clip"), edges.dst.take(ids, mode="clip")
 
 
-Type = TypeVar("Type")
-Columns = tuple[Array, Array, Array | None, Array | None]
+def read_nodes(values: Any, sets: Mapping[str, NodeSet], node_type: str, argument: str) -> Ids:
+    """Read ids of one node type. The range is checked before any cast; the values are int64."""
+    nodes = sets[node_type]
+    plain = len(sets) == 1
+
+    def fix(label: str, code: str, ids: Array, as_type: str = node_type) -> Fix:
+        settings = {"seeds": ids.tolist() if plain else {as_type: ids.tolist()}}
+        return Fix(label, code, settings if argument == "seeds" else {})
+
+    def by_name(names: Array) -> Iterator[Fix]:
+        if nodes.names is not None and names.ndim == 1 and (found := nodes.find(names)).min() >= 0:
+            yield fix("Read them as node names", f"{argument} = graph.ids_of({argument})", found)
+
+    try:
+        ids = read_ids(values, argument)
+    except WorkbenchError as error:
+        names = np.atleast_1d(as_array(values))
+        if names.dtype.kind == "U" and (lookups := tuple(by_name(names))):
+            named = replace(error.report[0], cause="These are node names.", fixes=lookups)
+            raise WorkbenchError(Report([named])) from None
+        raise
+    rows = outside(ids.values, nodes.count)
+    if not len(rows):
+        return replace(ids, values=ids.values.astype(np.int64))
+
+    code, causes, fixes = "id-out-of-range", [], [*by_name(ids.values)]
+    if fixes:
+        causes.append("Every one is a node's name; the graph numbers its nodes from 0.")
+    if _are_one_based(ids.values, nodes.count):
+        causes.append(_ONE_BASED)
+        line = f"{argument} = np.asarray({argument}) - 1"
+        fixes.append(fix("Count from 0", line, ids.values - 1))
+    for other in sets.values():
+        if not len(outside(ids.values, other.count)):
+            code = "wrong-node-type"
+            causes.append(f"They would fit the node type {other.type!r}.")
+            line = f"{argument} = {{{other.type!r}: ids}}"
+            fixes.append(fix(f"Use them as {other.type} ids", line, ids.values, other.type))
+    if argument == "seeds" and len(kept := np.delete(ids.values, rows)):
+        line = f"seeds = [s for s in seeds if 0 <= s < {nodes.count}]"
+        fixes.append(fix("Leave them out", line, kept))
+    owner = "the graph" if plain else f"the node type {node_type!r}"
+    raise refusal(
+        code,
+        f"{argument} holds {listing(ids.values[rows])}, but {owner} has {id_range(nodes.count)}.",
+        cause=" ".join(causes),
+        fixes=fixes,
+        argument=argument,
+        node_type=node_type,
+        rows=rows,
+        nodes=ids.values[rows],
+    )
+
+
+def _are_one_based(ids: Array, count: int) -> bool:
+    return int(ids.min()) >= 1 and int(ids.max()) == count
+
+
+# From a caller's arrays
+
+
+_Columns = tuple[Array, Array, Array | None, Array | None]
 """The two ends of some edges, their weights and their times."""
 
 
-class Parts(NamedTuple):
-    node_sets: list[NodeSet]
-    edge_sets: list[EdgeSet]
-    id_dtype: np.dtype[Any]
-    notes: list[Diagnostic]
-
-
-def build(src: Any, dst: Any, id_dtype: Any, **options: Any) -> Parts:
-    """Check the arguments of ``Graph.from_edges``, and copy them into node and edge sets."""
+def build(
+    src: Any, dst: Any, id_dtype: Any, **options: Any
+) -> tuple[list[NodeSet], list[EdgeSet], np.dtype[Any], list[Diagnostic]]:
+    """Check the arguments of ``Graph.from_edges``, and copy them into those of ``Graph``."""
     typed = isinstance(src, Mapping)
     ends = _read_ends(src, dst)
     node_types = [end for edge_type in ends for end in (edge_type.src, edge_type.dst)]
@@ -300,7 +361,7 @@ def build(src: Any, dst: Any, id_dtype: Any, **options: Any) -> Parts:
         columns_of = _copy_on_gpu if _stay_on_gpu(sources, targets, weight, time) else _copy_to_host
         copied = columns_of(sources.values, targets.values, weight, time, compact_dtype(max(shape)))
         edges.append(EdgesFromGpu.of(EdgeSet(e, shape, *copied, data)))
-    return Parts(list(nodes.values()), edges, dtype, [n for ids in columns for n in ids.notes])
+    return list(nodes.values()), edges, dtype, [n for ids in columns for n in ids.notes]
 
 
 def require_edges_fit(dtype: np.dtype[Any], count: int) -> None:
@@ -310,11 +371,8 @@ def require_edges_fit(dtype: np.dtype[Any], count: int) -> None:
 
 def _read_ends(src: Any, dst: Any) -> dict[EdgeType, tuple[Ids, Ids]]:
     if isinstance(src, Mapping) != (dst is None) or (dst is None and not src):
-        raise refusal(
-            "invalid-argument",
-            "Pass src and dst, or one dict {(src_type, relation, dst_type): (src, dst)}.",
-            argument="dst",
-        )
+        message = "Pass src and dst, or one dict {(src_type, relation, dst_type): (src, dst)}."
+        raise refusal("invalid-argument", message, argument="dst")
     ends = {}
     for key, pair in (src if dst is None else {PLAIN_EDGE: (src, dst)}).items():
         if not (isinstance(key, tuple) and len(key) == 3 and len(pair) == 2):
@@ -342,7 +400,7 @@ def _stay_on_gpu(src: Ids, dst: Ids, weights: Any, times: Any) -> bool:
     )
 
 
-def _copy_on_gpu(src: Array, dst: Array, weights: Any, times: Any, dtype: Any) -> Columns:
+def _copy_on_gpu(src: Array, dst: Array, weights: Any, times: Any, dtype: Any) -> _Columns:
     return (
         src.astype(dtype),
         dst.astype(dtype),
@@ -351,7 +409,7 @@ def _copy_on_gpu(src: Array, dst: Array, weights: Any, times: Any, dtype: Any) -
     )
 
 
-def _copy_to_host(src: Array, dst: Array, weights: Any, times: Any, dtype: Any) -> Columns:
+def _copy_to_host(src: Array, dst: Array, weights: Any, times: Any, dtype: Any) -> _Columns:
     count = len(src)
     sources, targets = np.empty(count, dtype), np.empty(count, dtype)
     with progress("Copying edges", count, "edge") as advance:
@@ -393,15 +451,9 @@ def _count_nodes(
     for argument, ids in columns:
         if len(rows := outside(ids, size)):
             ids = on_host(ids)
-            raise refusal(
-                "id-out-of-range",
-                f"{argument} holds {listing(ids[rows])}, but the graph has {id_range(size)}.",
-                cause="They would fit as 1-based ids."
-                if ids.min() > 0 and ids.max() == size
-                else "",
-                argument=argument,
-                edge_ids=rows,
-            )
+            message = f"{argument} holds {listing(ids[rows])}, but the graph has {id_range(size)}."
+            cause = _ONE_BASED if _are_one_based(ids, size) else ""
+            raise refusal("id-out-of-range", message, cause=cause, argument=argument, edge_ids=rows)
     return size
 
 
@@ -416,16 +468,17 @@ def _read_names(values: Any, count: int) -> Array:
 def _read_weights(values: Any, count: int) -> Array:
     weights = read_column(values, count, "weights")
     if count and (weights.ndim != 1 or weights.dtype.kind not in "biuf"):
-        raise refusal(
-            "invalid-weights",
-            f"weights is {weights.dtype} of shape {weights.shape}, but needs one number an edge.",
-            argument="weights",
-        )
+        found = f"{weights.dtype} of shape {weights.shape}"
+        message = f"weights is {found}, but needs one number an edge."
+        raise refusal("invalid-weights", message, argument="weights")
     return frozen(weights, weight_dtype(weights))
 
 
 def weight_dtype(weights: Array) -> Any:
     return np.float32 if weights.dtype == np.float32 else np.float64
+
+
+# All types as one
 
 
 def merge(node_sets: Sequence[NodeSet], edge_sets: Sequence[EdgeSet]) -> tuple[NodeSet, EdgeSet]:
@@ -436,7 +489,7 @@ def merge(node_sets: Sequence[NodeSet], edge_sets: Sequence[EdgeSet]) -> tuple[N
     src = np.concatenate([e.src.astype(stored) + start_of[e.type.src] for e in edge_sets])
     dst = np.concatenate([e.dst.astype(stored) + start_of[e.type.dst] for e in edge_sets])
     return (
-        NodeSet(PLAIN_NODE, total, _names(node_sets), _data(node_sets, "node_type")),
+        NodeSet(PLAIN_NODE, total, _merged_names(node_sets), _merged_data(node_sets, "node_type")),
         EdgeSet(
             PLAIN_EDGE,
             (total, total),
@@ -444,7 +497,7 @@ def merge(node_sets: Sequence[NodeSet], edge_sets: Sequence[EdgeSet]) -> tuple[N
             frozen(dst),
             joined([edges.weights for edges in edge_sets]),
             joined([edges.times for edges in edge_sets]),
-            _data(edge_sets, "edge_type"),
+            _merged_data(edge_sets, "edge_type"),
         ),
     )
 
@@ -457,7 +510,7 @@ def joined(columns: Sequence[Array | None]) -> Array | None:
     return frozen(np.concatenate(present))
 
 
-def _names(node_sets: Sequence[NodeSet]) -> Array | None:
+def _merged_names(node_sets: Sequence[NodeSet]) -> Array | None:
     if len(node_sets) == 1:
         return node_sets[0].names
     names = [
@@ -468,63 +521,8 @@ def _names(node_sets: Sequence[NodeSet]) -> Array | None:
     return frozen(np.array(names, dtype=object))
 
 
-def _data(sets: Sequence[NodeSet] | Sequence[EdgeSet], type_column: str) -> Attributes:
+def _merged_data(sets: Sequence[NodeSet] | Sequence[EdgeSet], type_column: str) -> Attributes:
     columns = {name: joined([s.data.get(name) for s in sets]) for name in sets[0].data}
     if len(sets) > 1:
         columns[type_column] = frozen(np.repeat(np.arange(len(sets)), [s.count for s in sets]))
     return Attributes({name: column for name, column in columns.items() if column is not None})
-
-
-def read_nodes(values: Any, sets: Mapping[str, NodeSet], node_type: str, argument: str) -> Ids:
-    """Read ids of one node type. The range is checked before any cast; the values are int64."""
-    nodes = sets[node_type]
-    plain = len(sets) == 1
-
-    def fix(label: str, code: str, ids: Array, as_type: str = node_type) -> Fix:
-        settings = {"seeds": ids.tolist() if plain else {as_type: ids.tolist()}}
-        return Fix(label, code, settings if argument == "seeds" else {})
-
-    def by_name(names: Array) -> Iterator[Fix]:
-        if nodes.names is not None and names.ndim == 1 and (found := nodes.find(names)).min() >= 0:
-            yield fix("Read them as node names", f"{argument} = graph.ids_of({argument})", found)
-
-    try:
-        ids = read_ids(values, argument)
-    except WorkbenchError as error:
-        names = np.atleast_1d(as_array(values))
-        if names.dtype.kind == "U" and (lookups := tuple(by_name(names))):
-            named = replace(error.report[0], cause="These are node names.", fixes=lookups)
-            raise WorkbenchError(Report([named])) from None
-        raise
-    rows = outside(ids.values, nodes.count)
-    if not len(rows):
-        return replace(ids, values=ids.values.astype(np.int64))
-
-    code, causes, fixes = "id-out-of-range", [], [*by_name(ids.values)]
-    if fixes:
-        causes.append("Every one is a node's name; the graph numbers its nodes from 0.")
-    if int(ids.values.min()) >= 1 and int(ids.values.max()) == nodes.count:
-        causes.append("They would fit as 1-based ids.")
-        fixes.append(
-            fix("Count from 0", f"{argument} = np.asarray({argument}) - 1", ids.values - 1)
-        )
-    for other in sets.values():
-        if not len(outside(ids.values, other.count)):
-            code = "wrong-node-type"
-            causes.append(f"They would fit the node type {other.type!r}.")
-            line = f"{argument} = {{{other.type!r}: ids}}"
-            fixes.append(fix(f"Use them as {other.type} ids", line, ids.values, other.type))
-    if argument == "seeds" and len(kept := np.delete(ids.values, rows)):
-        line = f"seeds = [s for s in seeds if 0 <= s < {nodes.count}]"
-        fixes.append(fix("Leave them out", line, kept))
-    owner = "the graph" if plain else f"the node type {node_type!r}"
-    raise refusal(
-        code,
-        f"{argument} holds {listing(ids.values[rows])}, but {owner} has {id_range(nodes.count)}.",
-        cause=" ".join(causes),
-        fixes=fixes,
-        argument=argument,
-        node_type=node_type,
-        rows=rows,
-        nodes=ids.values[rows],
-    )

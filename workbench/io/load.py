@@ -18,10 +18,9 @@ from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, frozen, pair_keys
 from workbench.graph.attributes import Attributes
 from workbench.graph.core import Graph
-from workbench.graph.ids import EdgeType, as_array, as_id_dtype
+from workbench.graph.ids import EdgeType, as_array, as_id_dtype, reverse_of
 from workbench.graph.sets import EdgeSet
 from workbench.graph.store import read_store
-from workbench.graph.survey import reverse_of
 from workbench.io.edge_lists import read_edge_list, read_typed_lists
 from workbench.io.files import existing, file_options_of, format_of, unreadable
 from workbench.io.frameworks import build_graph, matrix_graph, sparse_entries, stores_of

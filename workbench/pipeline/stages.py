@@ -24,9 +24,9 @@ from workbench.findings import Diagnostic, Report, SourceLine, WorkbenchError, f
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.core import Graph
-from workbench.graph.elements import Edges, Nodes
+from workbench.graph.elements import Edges, Nodes, Traversal
 from workbench.graph.ids import PLAIN_NODE, as_array, read_ids
-from workbench.graph.randomness import Purpose, Traversal, permutation, stream
+from workbench.graph.randomness import Purpose, permutation, stream
 from workbench.pipeline.rows import Columns, Row, cast_row, pick, read_row, stack
 from workbench.pipeline.streams import Stream
 from workbench.registry import is_a

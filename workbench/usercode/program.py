@@ -1,8 +1,12 @@
-"""The user's side of a traceback: its statements, and where each value in them came from."""
+"""The user's side of a traceback: its frames, its statements, and where each value came from.
+
+Nothing of the user's is run: a variable is read without calling a property or a ``__getattr__``.
+"""
 
 import ast
 import inspect
 import linecache
+import os
 import re
 import sys
 from collections import ChainMap
@@ -17,7 +21,7 @@ from workbench._forking import cached_property
 from workbench.registry import packages
 from workbench.usercode.syntax import Names, Script, Spot, is_parameter
 
-PACKAGE = __file__.removesuffix("program.py")[: -len("usercode/")]
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 """The folder of the workbench itself."""
 
 _LIBRARY = r"""
@@ -27,8 +31,14 @@ _LIBRARY = r"""
 """
 
 
+_HOLDERS = ("_buffers", "_parameters", "_modules", "_store", "_mapping")
+"""Where torch's ``Module`` and PyG's ``Data`` keep their attributes."""
+
+
 @dataclass(frozen=True)
 class Frame:
+    """One frame, in the same form whether its error was raised here or pasted."""
+
     file: str
     line: int
     function: str
@@ -66,65 +76,6 @@ class Traceback:
 
     def passes_through(self, folder: str) -> bool:
         return any(f"/{folder}/" in f"/{frame.path}" for frame in self.library_frames)
-
-
-def is_library(path: str) -> bool:
-    pattern = _LIBRARY.format(packages="|".join(sorted(packages())))
-    return path.startswith(PACKAGE) or bool(re.search(pattern, path.replace("\\", "/"), re.VERBOSE))
-
-
-def live_frame(frame: FrameType, line: int, marked: str = "") -> Frame:
-    """Describe a frame of this process, with its variables and its source."""
-    file, variables = frame.f_code.co_filename, ChainMap(dict(frame.f_locals), frame.f_globals)
-    text, source = linecache.getline(file, line).strip(), "".join(linecache.getlines(file))
-    return Frame(file, line, frame.f_code.co_name, text, marked, variables, source)
-
-
-def shown_name(file: str) -> str:
-    """Name a notebook's cell as its tracebacks do, and leave a file's path alone."""
-    shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
-    label = shell and shell.compile.format_code_name(file)
-    return " ".join(label) if label else file
-
-
-_HOLDERS = ("_buffers", "_parameters", "_modules", "_store", "_mapping")
-"""Where torch's ``Module`` and PyG's ``Data`` keep their attributes."""
-
-
-def look_up(node: ast.AST, variables: Mapping[str, Any]) -> Any:
-    """Return the value of ``name``, ``name.attribute``, ``name[key]`` or a literal; else None."""
-    match node:
-        case ast.Name(name):
-            return variables.get(name)
-        case ast.Attribute(owner, name):
-            return attribute(look_up(owner, variables), name)
-        case ast.Subscript(owner, index):
-            items, key = look_up(owner, variables), look_up(index, variables)
-            if type(items) in (list, tuple):
-                items = dict(enumerate(items))
-            return items.get(key) if type(items) is dict and type(key) in (int, str) else None
-    try:
-        return ast.literal_eval(node)
-    except (ValueError, TypeError):
-        return None
-
-
-def attribute(owner: Any, name: str) -> Any:
-    """Return what an object stores under a name, or None."""
-    if type(owner) is dict:
-        return owner.get(name)
-    holders = (inspect.getattr_static(owner, holder, None) for holder in _HOLDERS)
-    for holder in holders:
-        if holder is not None and (found := attribute(holder, name)) is not None:
-            return found
-    found = inspect.getattr_static(owner, name, None)
-    return None if inspect.isdatadescriptor(found) else found
-
-
-def name_of(variables: Mapping[str, Any], fits: Callable[[Any], bool]) -> str | None:
-    """Return the first variable whose value fits. IPython's ``_`` and ``_7`` do not count."""
-    names = [name for name in variables if not name.startswith("_") and fits(variables[name])]
-    return names[0] if names else None
 
 
 class Program:
@@ -182,7 +133,8 @@ class Program:
             if not shown and (same or frame.file.startswith("<")):
                 return statement_at(script, frame.line + 1 - script.first_line, frame.marked)
         for text in (frame.text, frame.text.partition("\n")[0]):
-            fragment = Script(frame.file, text + " ..." * text.endswith(":"), first_line=frame.line)
+            whole = f"{text} ..." if text.endswith(":") else text
+            fragment = Script(frame.file, whole, first_line=frame.line)
             if fragment.spots:
                 return fragment.spots[0]
         return None
@@ -197,7 +149,7 @@ class Program:
         for statement, frame in self.calls.items():
             same = self.names(statement.script) is self.names(spot.script)
             if same and spot.function == statement.function:
-                return look_up(spot.node, frame.variables)
+                return _look_up(spot.node, frame.variables)
         return None
 
     # Names
@@ -327,3 +279,61 @@ def statement_at(script: Script, line: int, marked: str) -> Spot | None:
 
 def _squeezed(line: str) -> str:
     return "".join(line.split()).replace("'", '"')
+
+
+# Frames and their variables
+
+
+def is_library(path: str) -> bool:
+    pattern = _LIBRARY.format(packages="|".join(sorted(packages())))
+    return path.startswith(PACKAGE) or bool(re.search(pattern, path.replace("\\", "/"), re.VERBOSE))
+
+
+def live_frame(frame: FrameType, line: int, marked: str = "") -> Frame:
+    """Describe a frame of this process, with its variables and its source."""
+    file, variables = frame.f_code.co_filename, ChainMap(dict(frame.f_locals), frame.f_globals)
+    text, source = linecache.getline(file, line).strip(), "".join(linecache.getlines(file))
+    return Frame(file, line, frame.f_code.co_name, text, marked, variables, source)
+
+
+def shown_name(file: str) -> str:
+    """Name a notebook's cell as its tracebacks do, and leave a file's path alone."""
+    shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
+    label = shell and shell.compile.format_code_name(file)
+    return " ".join(label) if label else file
+
+
+def _look_up(node: ast.AST, variables: Mapping[str, Any]) -> Any:
+    """Return the value of ``name``, ``name.attribute``, ``name[key]`` or a literal; else None."""
+    match node:
+        case ast.Name(name):
+            return variables.get(name)
+        case ast.Attribute(owner, name):
+            return attribute(_look_up(owner, variables), name)
+        case ast.Subscript(owner, index):
+            items, key = _look_up(owner, variables), _look_up(index, variables)
+            if type(items) in (list, tuple):
+                items = dict(enumerate(items))
+            return items.get(key) if type(items) is dict and type(key) in (int, str) else None
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError):
+        return None
+
+
+def attribute(owner: Any, name: str) -> Any:
+    """Return what an object stores under a name, or None."""
+    if type(owner) is dict:
+        return owner.get(name)
+    holders = (inspect.getattr_static(owner, holder, None) for holder in _HOLDERS)
+    for holder in holders:
+        if holder is not None and (found := attribute(holder, name)) is not None:
+            return found
+    found = inspect.getattr_static(owner, name, None)
+    return None if inspect.isdatadescriptor(found) else found
+
+
+def name_of(variables: Mapping[str, Any], fits: Callable[[Any], bool]) -> str | None:
+    """Return the first variable whose value fits. IPython's ``_`` and ``_7`` do not count."""
+    names = [name for name in variables if not name.startswith("_") and fits(variables[name])]
+    return names[0] if names else None

@@ -95,9 +95,8 @@ class Spot:
     def _tops(self) -> list[Any]:
         if not (self.is_a(ast.stmt) and (hasattr(self.node, "body") or self.is_a(ast.Match))):
             return [self.node]
-        return [
-            n for n in ast.iter_child_nodes(self.node) if isinstance(n, ast.expr | ast.withitem)
-        ]
+        children = ast.iter_child_nodes(self.node)
+        return [child for child in children if isinstance(child, ast.expr | ast.withitem)]
 
     @property
     def statement(self) -> Spot:
@@ -137,9 +136,8 @@ class Spot:
         """Return the text with parts replaced, its later lines dedented as far as the first."""
         (position, end), pieces = self.span, []
         indent = re.compile(f"\n[ \t]{{0,{self.statement.node.col_offset}}}")
-        for (start, stop), new in sorted(
-            [*((s.span, t) for s, t in changes.items()), ((end, end), "")]
-        ):
+        edits = [(spot.span, new) for spot, new in changes.items()]
+        for (start, stop), new in sorted([*edits, ((end, end), "")]):
             pieces += [indent.sub("\n", self.script.bytes[position:start].decode()), new]
             position = stop
         return "".join(pieces)
@@ -192,9 +190,8 @@ def read_scripts(script: str | PathLike[str]) -> list[Script]:
         text = Path(script).read_text(encoding="utf-8-sig", errors="replace")
         if Path(script).suffix != ".ipynb":
             return [Script(str(script), text)]
-        cells = [
-            "".join(c["source"]) for c in json.loads(text)["cells"] if c["cell_type"] == "code"
-        ]
+        listed = json.loads(text)["cells"]
+        cells = ["".join(cell["source"]) for cell in listed if cell["cell_type"] == "code"]
     except (OSError, ValueError, LookupError, TypeError) as error:
         message = f"The script {str(script)!r} cannot be read: {error}."
         raise refusal("unreadable-file", message, argument="script") from None
@@ -230,7 +227,7 @@ def _as_pasted(text: str) -> tuple[str, int]:
 
 
 class Names:
-    """An index of a script, or of a notebook's cells in the order they ran."""
+    """What the names of a script stand for, or of a notebook's cells in the order they ran."""
 
     def __init__(self, scripts: list[Script]) -> None:
         self._order = {script: number for number, script in enumerate(scripts)}
@@ -287,6 +284,9 @@ def is_parameter(name: Spot) -> bool:
     return any(isinstance(arg, ast.arg) and arg.arg == name.text for arg in arguments)
 
 
+# Chains of operations on a dataset, such as ds.shuffle(0).batch(32)
+
+
 BATCHING = {"batch", "padded_batch", "bucket_batch_by_length"}
 STAGES = BATCHING | {
     *("shuffle", "map", "flat_map", "filter", "repeat", "skip", "take"),
@@ -304,9 +304,8 @@ def start_of(chain: Spot) -> Spot:
 
 def end_of(stage: Spot) -> Spot:
     """Return the whole chain that a stage is part of."""
-    return [stage, *(call for call in stage.around(ast.Call) if start_of(call) == start_of(stage))][
-        -1
-    ]
+    longer = [call for call in stage.around(ast.Call) if start_of(call) == start_of(stage)]
+    return longer[-1] if longer else stage
 
 
 def missing_assignment(call: Spot) -> str | None:

@@ -1,4 +1,8 @@
-"""A ``DGLGraph``, and DGL's sparse matrix."""
+"""DGL's graphs, read and written.
+
+A ``DGLGraph`` and DGL's sparse matrix are read. A graph is written as a ``DGLGraph``, and a sample
+as blocks.
+"""
 
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -9,10 +13,11 @@ from workbench.engine import Sample
 from workbench.engine.batch import Batch, Rows
 from workbench.engine.request import INDUCED
 from workbench.exports import (
+    NO_ROWS,
     Features,
+    Subgraph,
     as_tensors,
     centers_of,
-    drawn_edges,
     edge_columns,
     id_tensor,
     is_plain,
@@ -21,14 +26,16 @@ from workbench.exports import (
     require,
 )
 from workbench.findings import Fix, refusal
+from workbench.graph.arrays import Array
 from workbench.graph.core import Graph
-from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE, EdgeType, as_array
-from workbench.graph.survey import reverse_of
-from workbench.io.frameworks import Entries, GraphReader, Stores, entries_of
+from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE, EdgeType, as_array, reverse_of
+from workbench.io.frameworks import Entries, GraphReader, Stores, Tensors, entries_of
 from workbench.registry import is_a
 
 LONE_TYPE = EdgeType("_N", "_E", "_N")
 """What DGL calls the types of a plain graph."""
+_ID = "_ID"
+"""Where a subgraph keeps its ids in the graph: ``dgl.NID`` and ``dgl.EID``."""
 
 
 class DglGraphs(GraphReader):
@@ -75,58 +82,38 @@ class DglGraphs(GraphReader):
 def graph_to_dgl(graph: Graph, features: Any) -> Any:
     """An int32 graph stays int32. The narrower dtypes, which DGL lacks, become int32."""
     chosen = read_features(graph, features)
-    dgl, dtype = require("dgl", "to_dgl"), _dtype(graph)
-    result = dgl.heterograph(
-        {
-            _triple(graph, edge_type): (id_tensor(edges.src, dtype), id_tensor(edges.dst, dtype))
-            for edge_type, edges in graph.edge_sets.items()
-        },
-        {_name(graph, node_type): nodes.count for node_type, nodes in graph.node_sets.items()},
-    )
-    for node_type, nodes in graph.node_sets.items():
-        columns = node_columns(nodes, np.arange(nodes.count), "feat", chosen.get(node_type))
-        result.nodes[_name(graph, node_type)].data.update(as_tensors(columns))
-    for edge_type, edges in graph.edge_sets.items():
-        columns = edge_columns(edges, np.arange(edges.count), "weight")
-        result.edges[_triple(graph, edge_type)].data.update(as_tensors(columns))
-    return result
+    require("dgl", "to_dgl")
+    return _heterograph(Subgraph.whole(graph), chosen, with_ids=False)
 
 
 def sample_to_dgl(sample: Sample, features: Any) -> Any:
     """Return one block for each hop, outermost first; each one's output is the next one's input."""
     chosen = read_features(sample.graph, features)
     require("dgl", "to_dgl")
-    if sample.scheme == INDUCED:
-        return _subgraph(sample, chosen)
+    if sample.scheme == INDUCED:  # one graph with the seeds first, as ShaDowKHopSampler gives
+        return _heterograph(Subgraph.drawn(sample), chosen, with_ids=True)
     batch = sample.batch
     sizes = [_nodes_before(batch, hop) for hop in range(len(batch.hops) + 1)]
     hops = enumerate(batch.hops)
     return [_block(sample, rows, sizes[hop + 1], sizes[hop], chosen) for hop, rows in hops][::-1]
 
 
-def _subgraph(sample: Sample, chosen: Features) -> Any:
-    """Return one graph with the seeds first, as ``ShaDowKHopSampler`` does."""
+def _heterograph(subgraph: Subgraph, chosen: Features, *, with_ids: bool) -> Any:
     import dgl
 
-    graph, dtype, edges = sample.graph, _dtype(sample.graph), drawn_edges(sample)
+    graph, nodes, edges = subgraph
+    dtype = _dtype(graph)
+    ends = {t: (id_tensor(e.src, dtype), id_tensor(e.dst, dtype)) for t, e in edges.items()}
     result = dgl.heterograph(
-        {
-            _triple(graph, t): (id_tensor(e.src, dtype), id_tensor(e.dst, dtype))
-            for t, e in edges.items()
-        },
-        {_name(graph, t): len(table.ids) for t, table in sample.batch.nodes.items()},
+        {_triple(graph, edge_type): pair for edge_type, pair in ends.items()},
+        {_name(graph, node_type): len(ids) for node_type, ids in nodes.items()},
     )
-    for node_type, table in sample.batch.nodes.items():
-        columns = node_columns(graph.node_set(node_type), table.ids, "feat", chosen.get(node_type))
-        result.nodes[_name(graph, node_type)].data.update(
-            {**as_tensors(columns), dgl.NID: id_tensor(table.ids, dtype)}
-        )
-    for edge_type, drawn in edges.items():
-        if drawn.ids is not None:
-            tensors = as_tensors(edge_columns(graph.edge_set(edge_type), drawn.ids, "weight"))
-            result.edges[_triple(graph, edge_type)].data.update(
-                {**tensors, dgl.EID: id_tensor(drawn.ids, dtype)}
-            )
+    for node_type, ids in nodes.items():
+        tensors = _node_data(graph, node_type, ids, chosen, with_ids=with_ids)
+        result.nodes[_name(graph, node_type)].data.update(tensors)
+    for edge_type, listed in edges.items():
+        tensors = _edge_data(graph, edge_type, listed.ids, with_ids=with_ids)
+        result.edges[_triple(graph, edge_type)].data.update(tensors)
     return result
 
 
@@ -149,8 +136,8 @@ def _block(
     """Messages flow to the nodes that were expanded, so out-edges are turned around."""
     import dgl
 
-    graph, dtype, empty = sample.graph, _dtype(sample.graph), np.empty(0, np.int64)
-    drawn = {t: hop.get(t, Rows(empty, np.zeros(1, int), empty, empty)) for t in graph.edge_types}
+    graph, dtype = sample.graph, _dtype(sample.graph)
+    drawn = {t: hop.get(t, NO_ROWS) for t in graph.edge_types}
     turned = sample.batch.direction == "out"
     triples = {t: _triple(graph, reverse_of(t) if turned and t.src != t.dst else t) for t in drawn}
     block = dgl.create_block(
@@ -162,19 +149,26 @@ def _block(
         num_dst_nodes={_name(graph, node_type): count for node_type, count in dst.items()},
     )
     for node_type, table in sample.batch.nodes.items():
-        ids = table.ids[: src[node_type]]
-        columns = node_columns(graph.node_set(node_type), ids, "feat", chosen.get(node_type))
-        tensors = as_tensors(columns)
-        tensors[dgl.NID] = id_tensor(ids, dtype)
+        tensors = _node_data(graph, node_type, table.ids[: src[node_type]], chosen, with_ids=True)
         block.srcnodes[_name(graph, node_type)].data.update(tensors)
         prefixes = {name: tensor[: dst[node_type]] for name, tensor in tensors.items()}
         block.dstnodes[_name(graph, node_type)].data.update(prefixes)
     for edge_type, rows in drawn.items():
-        if rows.edge_ids is not None:
-            tensors = as_tensors(edge_columns(graph.edge_set(edge_type), rows.edge_ids, "weight"))
-            tensors[dgl.EID] = id_tensor(rows.edge_ids, dtype)
-            block.edges[triples[edge_type]].data.update(tensors)
+        tensors = _edge_data(graph, edge_type, rows.edge_ids, with_ids=True)
+        block.edges[triples[edge_type]].data.update(tensors)
     return block
+
+
+def _node_data(graph: Graph, name: str, ids: Array, chosen: Features, *, with_ids: bool) -> Tensors:
+    tensors = as_tensors(node_columns(graph.node_set(name), ids, "feat", chosen.get(name)))
+    return tensors | {_ID: id_tensor(ids, _dtype(graph))} if with_ids else tensors
+
+
+def _edge_data(graph: Graph, name: EdgeType, ids: Array | None, *, with_ids: bool) -> Tensors:
+    tensors = as_tensors(edge_columns(graph.edge_set(name), ids, "weight"))
+    if with_ids and ids is not None:
+        tensors[_ID] = id_tensor(ids, _dtype(graph))
+    return tensors
 
 
 def _dtype(graph: Graph) -> np.dtype[Any]:
@@ -182,8 +176,8 @@ def _dtype(graph: Graph) -> np.dtype[Any]:
 
 
 def _name(graph: Graph, node_type: str) -> str:
-    return "_N" if is_plain(graph) else node_type
+    return LONE_TYPE.src if is_plain(graph) else node_type
 
 
 def _triple(graph: Graph, edge_type: EdgeType) -> tuple[str, ...]:
-    return ("_N", "_E", "_N") if is_plain(graph) else tuple(edge_type)
+    return tuple(LONE_TYPE if is_plain(graph) else edge_type)

@@ -1,6 +1,10 @@
-"""PyG's ``Data``, ``HeteroData`` and ``TemporalData``, and torch-sparse's matrix."""
+"""PyG's graphs, read and written.
 
-from collections.abc import Hashable, Mapping
+``Data``, ``HeteroData``, ``TemporalData`` and torch-sparse's matrix are read. A graph is written as
+``Data`` or ``HeteroData``, and a sample as PyG's loaders yield one.
+"""
+
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -10,9 +14,8 @@ from workbench.adapters.torch.graph import tensor_entries
 from workbench.engine import Sample
 from workbench.engine.links import Targets
 from workbench.exports import (
-    EdgeList,
+    Subgraph,
     as_tensors,
-    drawn_edges,
     edge_columns,
     id_tensor,
     is_plain,
@@ -20,7 +23,6 @@ from workbench.exports import (
     read_features,
     require,
 )
-from workbench.graph.arrays import Array
 from workbench.graph.core import Graph
 from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE, EdgeType
 from workbench.io.frameworks import (
@@ -33,18 +35,6 @@ from workbench.io.frameworks import (
     sparse_entries,
 )
 from workbench.registry import is_a
-
-
-def is_data(obj: Any) -> bool:
-    return is_a(obj, "torch_geometric", "Data", "HeteroData")
-
-
-def is_typed(data: Any) -> bool:
-    return is_a(data, "torch_geometric", "HeteroData")
-
-
-def is_events(obj: Any) -> bool:
-    return is_a(obj, "torch_geometric", "TemporalData")
 
 
 class PygGraphs(GraphReader):
@@ -65,6 +55,18 @@ class PygGraphs(GraphReader):
         if not is_a(data, "torch_geometric", "BaseData"):
             return None
         return {(store._key, name): value for store in data.stores for name, value in store.items()}
+
+
+def is_data(obj: Any) -> bool:
+    return is_a(obj, "torch_geometric", "Data", "HeteroData")
+
+
+def is_typed(data: Any) -> bool:
+    return is_a(data, "torch_geometric", "HeteroData")
+
+
+def is_events(obj: Any) -> bool:
+    return is_a(obj, "torch_geometric", "TemporalData")
 
 
 def adjacency_entries(adj: Any) -> Entries:
@@ -106,9 +108,8 @@ def _read_data(data: Any) -> Stores:
 def _read_events(data: Any) -> Stores:
     columns = {"time" if name == "t" else name: value for name, value in data.to_dict().items()}
     ends = columns.pop("src"), columns.pop("dst")
-    return Stores(
-        ends={PLAIN_EDGE: ends}, edge_data={PLAIN_EDGE: _with_rows(columns, len(ends[0]))}
-    )
+    edge_data = {PLAIN_EDGE: _with_rows(columns, len(ends[0]))}
+    return Stores(ends={PLAIN_EDGE: ends}, edge_data=edge_data)
 
 
 def _with_rows(columns: Tensors, count: int) -> Tensors:
@@ -119,17 +120,18 @@ def _holds_classes(column: Any) -> bool:
     return shape_of(column)[1:] in ((), (1,)) and "int" in str(getattr(column, "dtype", ""))
 
 
+# Writing
+
+
 def graph_to_pyg(graph: Graph, features: Any) -> Any:
     """Ids are int64 whatever the graph's dtype, since PyG's layers take no other."""
-    nodes = {node_type: np.arange(nodes.count) for node_type, nodes in graph.node_sets.items()}
-    edges = {t: EdgeList(e.src, e.dst, np.arange(e.count)) for t, e in graph.edge_sets.items()}
-    return _data(graph, nodes, edges, features)
+    return _data(Subgraph.whole(graph), features)
 
 
 def sample_to_pyg(sample: Sample, features: Any) -> Any:
     """Return one subgraph in local ids, with ``n_id``, ``e_id`` and the seeds first."""
-    batch, edges = sample.batch, drawn_edges(sample)
-    data = _data(sample.graph, {t: table.ids for t, table in batch.nodes.items()}, edges, features)
+    batch, subgraph = sample.batch, Subgraph.drawn(sample)
+    data = _data(subgraph, features)
     for node_type, table in batch.nodes.items():
         store = _store(data, sample.graph, node_type)
         met = [batch.known_after(hop, node_type) for hop in range(-1, len(batch.hops))]
@@ -138,7 +140,7 @@ def sample_to_pyg(sample: Sample, features: Any) -> Any:
             store.batch_size = table.num_seeds
         if table.roots is not None:
             store.batch = id_tensor(table.roots)
-    for edge_type, drawn in edges.items():
+    for edge_type, drawn in subgraph.edges.items():
         store = _store(data, sample.graph, edge_type)
         store.num_sampled_edges = list(drawn.per_hop)
         if drawn.ids is not None:
@@ -157,9 +159,8 @@ def _add_links(store: Any, targets: Targets) -> None:
     store.edge_label = id_tensor(np.arange(len(src)) < len(targets.src_index), np.float32)
 
 
-def _data(
-    graph: Graph, nodes: Mapping[str, Array], edges: Mapping[EdgeType, EdgeList], features: Any
-) -> Any:
+def _data(subgraph: Subgraph, features: Any) -> Any:
+    graph, nodes, edges = subgraph
     chosen = read_features(graph, features)
     classes = require("torch_geometric", "to_pyg").data
     data = classes.Data() if is_plain(graph) else classes.HeteroData()
@@ -178,10 +179,8 @@ def _data(
         columns = edge_columns(graph.edge_set(edge_type), drawn.ids, "edge_weight")
         for name, tensor in as_tensors(columns).items():
             # Data keeps both kinds in one store, and edge_label means a link's target there.
-            shared = is_plain(graph) and name in node_names
-            store["edge_attr" if name == "features" else f"edge_{name}" if shared else name] = (
-                tensor
-            )
+            key = f"edge_{name}" if is_plain(graph) and name in node_names else name
+            store["edge_attr" if name == "features" else key] = tensor
         store.edge_index = id_tensor(np.stack([drawn.src, drawn.dst]))
     return data
 

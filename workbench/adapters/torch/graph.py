@@ -1,4 +1,8 @@
-"""The entries of a sparse tensor, in any of torch's layouts."""
+"""torch's sparse tensors, read in any layout, and a sample written as tensors.
+
+Those lie on the device that drew the sample. From a GPU they share its memory, through DLPack. From
+the CPU they are copies, since the sample's own arrays are read-only and a tensor cannot be.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -16,6 +20,8 @@ from workbench.findings.words import plural
 from workbench.graph.arrays import Array, cells
 from workbench.graph.ids import EdgeType, EdgeTypeName, as_array, pick_edge_type, pick_node_type
 from workbench.io.frameworks import Entries, GraphReader, entries_of, require_two_axes
+
+Tensor = Any
 
 
 class SparseTensors(GraphReader):
@@ -40,9 +46,6 @@ def tensor_entries(matrix: Any) -> Entries:
 def _expand(pointers: Any) -> Array:
     indptr = as_array(pointers)
     return cells(indptr)[0].astype(indptr.dtype)
-
-
-Tensor = Any
 
 
 @dataclass(frozen=True, eq=False, repr=False)
