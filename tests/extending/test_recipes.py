@@ -13,7 +13,7 @@ from tests.checks.batch.support import clean, only
 from workbench import registry
 from workbench.checks.batch import table
 from workbench.engine.replay import replay
-from workbench.engine.strategies import STRATEGIES, Strategy
+from workbench.engine.request import STRATEGIES, Strategy
 from workbench.findings import finding
 from workbench.io import files, load
 from workbench.io.options import Loaded

@@ -10,6 +10,7 @@ import numpy as np
 from workbench.checks.batch.leaks import false_negative_finding, routes
 from workbench.checks.matching import PairIndex
 from workbench.engine import pairs as edge_sets
+from workbench.engine.conventions import convention_of
 from workbench.engine.pairs import (
     Pairs,
     Role,
@@ -26,7 +27,6 @@ from workbench.graph.core import Graph, spell_pair
 from workbench.graph.elements import Edges
 from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE, EdgeType, pick_edge_type, read_ids
 from workbench.io.frameworks import converted
-from workbench.registry import convention_of
 
 
 @dataclass

@@ -18,7 +18,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, FuncFormatter, PercentFormatter
 
 from workbench.checks.models.sweep_result import Sweep, mean_and_sem
-from workbench.checks.sampler.tallies import Tally
+from workbench.checks.sampler.statistics import Tally
 from workbench.checks.timing.result import LoaderTimes
 from workbench.findings.words import byte_size, duration
 from workbench.graph.arrays import Array

@@ -11,8 +11,8 @@ import ipywidgets
 import traitlets
 from IPython.core.getipython import get_ipython
 
-from workbench.engine import Sample
 from workbench.engine.comparison import Comparison
+from workbench.engine.samples import Sample
 from workbench.views.figure import picture
 from workbench.views.scene.diagram import seed_number
 from workbench.views.scene.types import Extras, Message

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.engine import Sample
 from workbench.engine.batch import Batch, Rows
 from workbench.engine.request import INDUCED
+from workbench.engine.samples import Sample
 from workbench.exports import (
     NO_ROWS,
     Features,

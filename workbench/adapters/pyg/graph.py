@@ -11,8 +11,8 @@ import numpy as np
 
 from workbench.adapters.pyg.stores import is_pair, structure_of
 from workbench.adapters.torch.graph import tensor_entries
-from workbench.engine import Sample
 from workbench.engine.links import Targets
+from workbench.engine.samples import Sample
 from workbench.exports import (
     Subgraph,
     as_tensors,

@@ -6,9 +6,9 @@ from typing import Any
 from workbench.checks.batch.schemes import audit_visits
 from workbench.checks.batch.table import REST, examine
 from workbench.checks.tensors import judge_tensors
-from workbench.engine import Sample
 from workbench.engine.batch import TensorVerdict
 from workbench.engine.request import Request
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Report, WorkbenchError
 from workbench.graph.core import Graph
 from workbench.io.frameworks import converted_for

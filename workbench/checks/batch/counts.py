@@ -17,9 +17,9 @@ from workbench.checks.batch.quotas import (
     row_counts_of,
 )
 from workbench.checks.matching import PairIndex
-from workbench.engine.backends import NUMPY
-from workbench.engine.fanouts import reorder
-from workbench.engine.pools import Pool
+from workbench.engine.backends.dispatch import NUMPY
+from workbench.engine.hop_loop import Pool
+from workbench.engine.parsing import reorder
 from workbench.engine.request import SCHEMES
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.findings.report import MAX_EVIDENCE

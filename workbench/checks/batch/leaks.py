@@ -9,9 +9,8 @@ import numpy as np
 from workbench.checks.batch.context import Audit, FaultyEdges, HopPart, Unchecked, once
 from workbench.checks.batch.quotas import Quota, drawn_quotas
 from workbench.checks.matching import PairIndex, edge_index
-from workbench.engine.fanouts import ALL
 from workbench.engine.pairs import Pairs, count_pairs
-from workbench.engine.request import INDUCED
+from workbench.engine.request import ALL, INDUCED
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, cells, pointers

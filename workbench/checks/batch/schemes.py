@@ -7,10 +7,9 @@ import numpy as np
 
 from workbench.checks.batch.context import Audit, HopPart, Unchecked
 from workbench.checks.batch.quotas import Offered, offered
-from workbench.engine.fanouts import ALL
 from workbench.engine.parsing import read_request
-from workbench.engine.schemes.labor import row_chances
-from workbench.engine.schemes.subgraphs import holds
+from workbench.engine.request import ALL
+from workbench.engine.schemes import holds, row_chances
 from workbench.findings import Diagnostic, Fix, Report, finding
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, pair_keys

@@ -19,10 +19,10 @@ from workbench._files import begins_with, replacing
 from workbench.checks.batch.context import Audit, HopPart, explained_codes
 from workbench.checks.batch.edges import same_slip
 from workbench.checks.batch.leaks import reverses_of
-from workbench.engine import Sample
 from workbench.engine.batch import Batch, NodeTable, Rows
 from workbench.engine.pairs import Pairs
-from workbench.engine.schemes.walked import batch_of
+from workbench.engine.samples import Sample
+from workbench.engine.walks import batch_of
 from workbench.findings import Diagnostic, Evidence, Report
 from workbench.findings.catalogue import CATALOGUE
 from workbench.findings.report import MAX_EVIDENCE

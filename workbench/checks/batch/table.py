@@ -40,11 +40,11 @@ from workbench.checks.batch.schemes import (
     unfinished_walks,
 )
 from workbench.checks.batch.script import write_script
-from workbench.engine import Sample
 from workbench.engine.batch import TensorVerdict
 from workbench.engine.known_bugs import WRONG_EDGES, known_bugs
 from workbench.engine.pairs import count_pairs
 from workbench.engine.request import INDUCED, LABOR, LADIES, OTHER_SCHEMES, ROWS, SCHEMES, WALKS
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Report
 from workbench.findings.words import listing
 

@@ -9,9 +9,9 @@ import numpy as np
 from workbench.checks.batch.leaks import false_negative_finding
 from workbench.checks.batch.table import REST, scope_of, usable
 from workbench.checks.loaders.reach import Reach
-from workbench.engine import Sample
 from workbench.engine.batch import TensorVerdict
 from workbench.engine.pairs import count_pairs
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Report
 from workbench.findings.words import plural
 from workbench.graph.attributes import Use, use_of

@@ -10,10 +10,9 @@ import numpy as np
 from workbench.checks.batch.audit import to_examine
 from workbench.checks.batch.context import explained_codes
 from workbench.checks.batch.table import examine
-from workbench.engine import Sample
-from workbench.engine.fanouts import Fanout
 from workbench.engine.parsing import read_method, read_request
-from workbench.engine.request import INDUCED, WALKS, Request
+from workbench.engine.request import INDUCED, WALKS, Fanout, Request
+from workbench.engine.samples import Sample
 from workbench.findings import Fix, refusal
 from workbench.graph.arrays import pair_keys
 from workbench.graph.core import Graph

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from workbench.engine import Sample
 from workbench.engine.batch import Batch
+from workbench.engine.conventions import convention_of
 from workbench.engine.known_bugs import versions_in_use
 from workbench.engine.parsing import read_method, read_request, read_seed_times
 from workbench.engine.request import INDUCED, ROWS, WALKS, Request
+from workbench.engine.samples import Sample
 from workbench.findings import Fix, Report, WorkbenchError
 from workbench.graph.arrays import Array, frozen
 from workbench.graph.core import Graph
@@ -29,7 +30,7 @@ from workbench.job.batch.reading import (
     row_pointers,
     unsupported,
 )
-from workbench.registry import Framework, ask, convention_of, frameworks
+from workbench.registry import Framework, ask, frameworks
 
 
 def read_sample(sample: Sample, graph: Graph, request: Request) -> Reading:

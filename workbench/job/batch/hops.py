@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench._forking import cached_property
+from workbench.engine.backends.arrays import bisect
 from workbench.engine.batch import Batch, NodeTable, Rows
-from workbench.engine.eligibility import bisect
 from workbench.engine.request import Request
 from workbench.findings.limits import require_memory
 from workbench.findings.words import plural

@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.engine.backends.numbering import Numbering
-from workbench.engine.batch import Batch, NodeTable, Rows
-from workbench.engine.fanouts import ALL
-from workbench.engine.hop import Hop
-from workbench.engine.padding import fill
-from workbench.engine.pools import competing
-from workbench.engine.request import WALKS, Request
-from workbench.engine.schemes.walked import batch_of
+from workbench.engine.backends.arrays import Numbering
+from workbench.engine.batch import Batch, NodeTable, Rows, fill
+from workbench.engine.hop_loop import competing
+from workbench.engine.request import ALL, WALKS, Request
+from workbench.engine.samples import Hop
+from workbench.engine.walks import batch_of
 from workbench.findings import Diagnostic, Fix, finding, refusal
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, pointers

@@ -16,10 +16,10 @@ from workbench.checks.models.predictions import Predictions
 from workbench.checks.models.probing import ModelError, Prober, probing
 from workbench.checks.models.task import Task, settle_task
 from workbench.checks.models.verdict import explained
-from workbench.engine import Sample
 from workbench.engine.conventions import Convention, convention, conventions
-from workbench.engine.fanouts import reorder
+from workbench.engine.parsing import reorder
 from workbench.engine.request import INDUCED, SCHEMES
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, refusal
 from workbench.findings.words import listing
 from workbench.graph.core import Graph, spell_node

@@ -6,13 +6,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from workbench.engine.chances import EXACT_UP_TO
-from workbench.engine.contest import Contest
-from workbench.engine.hop import Hop
-from workbench.engine.replay import replay, why_not
+from workbench.engine.replay import EXACT_UP_TO, Contest, Odds, replay, why_not
 from workbench.engine.request import INDUCED, LABOR, LADIES, ROWS
-from workbench.engine.schemes.table import BY_NAME
-from workbench.engine.schemes.thinning import Odds
+from workbench.engine.samples import Hop
+from workbench.engine.schemes import BY_NAME
 from workbench.findings import WorkbenchError
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
