@@ -182,10 +182,11 @@ class _Blocks:
             ragged = True
             return "skip"
 
+        delimiter = self.layout.delimiter
         parsed = read_csv(
             pa.py_buffer(data),
             ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
-            ParseOptions(self.layout.delimiter, newlines_in_values=True, invalid_row_handler=skip),
+            ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip),
             ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
         # A stray quote may have swallowed rows.
