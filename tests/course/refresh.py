@@ -10,7 +10,7 @@ from nbclient import NotebookClient
 from PIL import Image
 
 from workbench.course.copying import NOTEBOOKS
-from workbench.views.viewer import OWN_OUTPUT
+from workbench.views.widgets import OWN_OUTPUT
 
 LESSONS = sorted(NOTEBOOKS.glob("*.ipynb"))
 WIDGET = "application/vnd.jupyter.widget-view+json"

@@ -1,4 +1,7 @@
-"""A graph's own display: its size, its types and attributes, its degrees and its findings."""
+"""Static HTML for a graph, for nodes, edges and hops, for a sparse matrix, and for a pipeline.
+
+Styles are inline, and suit a light page and a dark one.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
@@ -20,6 +23,23 @@ from workbench.pipeline.steps import Column, Step, Trace
 from workbench.views.palette import HOPS, SEVERITIES
 from workbench.views.scene.window import type_label
 
+
+def no_math(style: str, *parts: str) -> str:
+    """Return a box in which a dollar sign starts no formula."""
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(parts)}</div>'
+
+
+def _box(style: str, *parts: str) -> str:
+    return f'<div style="{style}">{"".join(parts)}</div>'
+
+
+def _text(text: str, style: str) -> str:
+    return text and _box(style, escape(text))
+
+
+# A graph
+
+
 SURVEYED_EDGES = 3_000_000
 """The survey sorts every edge, so a larger graph is displayed without it until it is asked for."""
 
@@ -32,44 +52,38 @@ _COLORS = {"warning": "#c27c0e", "note": "#7a8494"}
 
 
 def graph_html(graph: Graph) -> str:
-    """Return static HTML, with inline styles that suit a light page and a dark one."""
+    """Return its size, its types and attributes, its degrees and its findings."""
     surveyed = graph.num_edges <= SURVEYED_EDGES or "report" in vars(graph)
     findings = list(graph.report if surveyed else graph.notes)
     parts = [_heading(graph), _types(graph)]
     for found in findings:
         if found.code == "degree-distribution":
             charts = (_histogram(way, spread) for way, spread in found.evidence.details.items())
-            parts.append(_div("".join(charts), "display:flex;flex-wrap:wrap;gap:8px 36px"))
+            parts.append(_box("display:flex;flex-wrap:wrap;gap:8px 36px", *charts))
     parts.append(_findings(found for found in findings if found.code != "degree-distribution"))
     if not surveyed:
         hint = "graph.report surveys the degrees, self-loops, repeated edges and isolated nodes."
-        parts.append(_div(hint, _QUIET))
+        parts.append(_text(hint, _QUIET))
     style = "display:grid;gap:12px;max-width:820px;font-size:13px;line-height:1.5;padding:4px 0"
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(parts)}</div>'
+    return no_math(style, *parts)
 
 
-def _div(markup: str, style: str = "") -> str:
-    return markup and f'<div style="{style}">{markup}</div>'
-
-
-def _grid(cells: Iterable[str], columns: str, gap: int) -> str:
+def _grid(cells: Sequence[str], columns: str, gap: int) -> str:
     style = f"display:grid;grid-template-columns:{columns};gap:{gap}px 16px;overflow-wrap:anywhere"
-    return _div("".join(cells), style)
+    return _box(style, *cells) if cells else ""
 
 
 def _heading(graph: Graph) -> str:
     size = f"{plural(graph.num_nodes, 'node')}, {plural(graph.num_edges, 'edge')}"
     dtype = f'<span style="{_QUIET};margin-left:12px">{graph.id_dtype} ids</span>'
-    return _div(f'<span style="font-size:15px;font-weight:600">{size}</span>{dtype}')
+    return _box("", f'<span style="font-size:15px;font-weight:600">{size}</span>{dtype}')
 
 
 def _types(graph: Graph) -> str:
     plain = len(graph.node_types) == len(graph.edge_types) == 1
     rows = []
-    for noun, sets in (
-        ("node", [*graph.node_sets.values()]),
-        ("edge", [*graph.edge_sets.values()]),
-    ):
+    by_noun = {"node": [*graph.node_sets.values()], "edge": [*graph.edge_sets.values()]}
+    for noun, sets in by_noun.items():
         for members in sets[:_MOST_TYPES]:
             is_nodes = isinstance(members.type, str)
             name = str(members.type) if is_nodes else " → ".join(members.type)
@@ -78,13 +92,11 @@ def _types(graph: Graph) -> str:
             total = sum(members.count for members in rest)
             rows.append((plural(len(rest), f"more {noun} type"), f"{total:,}", ""))
     styles = ("font-weight:500", "text-align:right;font-variant-numeric:tabular-nums", _QUIET)
-    cells = (
-        _div(escape(text) or " ", style)
-        for row in rows
-        for text, style in zip(row, styles, strict=True)
-    )
+    cells = [
+        _text(text or " ", style) for row in rows for text, style in zip(row, styles, strict=True)
+    ]
     table = _grid(cells, "fit-content(45%) max-content 1fr", 2)
-    return _div(table, f"border-top:{_RULE};border-bottom:{_RULE};padding:8px 0")
+    return _box(f"border-top:{_RULE};border-bottom:{_RULE};padding:8px 0", table)
 
 
 def _contents(members: NodeSet | EdgeSet) -> str:
@@ -111,15 +123,15 @@ def _histogram(way: str, spread: Mapping[str, Any]) -> str:
         height = max(round(_BAR_HEIGHT * (count / max(counts)) ** 0.5), 2) if count else 0
         bar = f"height:{height}px;margin:0 1px;border-radius:2px 2px 0 0;background:{_BAR}"
         label = str(low) if low < 1024 else f"{low >> 10}k" if bits <= 20 else f"{low >> 20}M"
-        axis = _div(label, f"{_QUIET};border-top:{_RULE};font-size:10px;text-align:center")
+        axis = _text(label, f"{_QUIET};border-top:{_RULE};font-size:10px;text-align:center")
         bars.append(
             f'<div title="{plural(count, "node")} of {way}-degree {degrees}" style="width:24px">'
             f'<div style="{bar}"></div>{axis}</div>'
         )
     summary = f"{spread['least']:,} to {spread['most']:,}, median {spread['median']:,.10g}"
     caption = f'{way.capitalize()}-degree <span style="{_QUIET}">{summary}</span>'
-    chart = _div("".join(bars), "display:flex;align-items:flex-end;margin-top:4px")
-    return _div(_div(caption) + chart)
+    chart = _box("display:flex;align-items:flex-end;margin-top:4px", *bars)
+    return _box("", _box("", caption), chart)
 
 
 def _findings(findings: Iterable[Diagnostic]) -> str:
@@ -128,8 +140,12 @@ def _findings(findings: Iterable[Diagnostic]) -> str:
         text = escape(found.message)
         if found.severity != "note" or found.code == "read-as":
             text += f' <span style="{_QUIET}">{escape(found.cause)}</span>'
-        cells += [_div(found.code, f"color:{_COLORS[found.severity]};font-weight:600"), _div(text)]
+        code = _text(found.code, f"color:{_COLORS[found.severity]};font-weight:600")
+        cells += [code, _box("", text)]
     return _grid(cells, "max-content 1fr", 3)
+
+
+# Nodes, edges and hops: a corner of the table, with its padding hatched
 
 
 MAX_ROWS, MAX_COLUMNS = 10, 12
@@ -186,7 +202,10 @@ def hop_html(hop: Hop) -> str:
         nodes = [f"node {node}" for node in part.frontier[:MAX_ROWS]]
         table = elements_html(part.nodes if small else part.sparse_nodes, nodes)
         parts.append(f'<div><div style="opacity:.72">{escape(title)}</div>{table}</div>')
-    return f'<div style="display:flex;flex-wrap:wrap;gap:8px 32px">{"".join(parts)}</div>'
+    return _box("display:flex;flex-wrap:wrap;gap:8px 32px", *parts)
+
+
+# A matrix three ways, dense, COO and CSR, with a selection lit in each
 
 
 MAX_SIDE = 8
@@ -217,7 +236,7 @@ def matrix_html(coo: Any, selection: Selection | None) -> str | None:
     if coo.ndim <= 2:
         matrix = coo if coo.ndim == 2 else coo.reshape(1, coo.shape[0])
         parts.append(_forms("Result" if parts else "SparseMatrix", matrix, None, coo.shape))
-    return f'<div style="font-size:13px;line-height:1.5">{"".join(parts)}</div>' if parts else None
+    return _box("font-size:13px;line-height:1.5", *parts) if parts else None
 
 
 def _forms(title: str, coo: Any, selection: Selection | None, shape: Any = None) -> str:
@@ -240,14 +259,11 @@ def _forms(title: str, coo: Any, selection: Selection | None, shape: Any = None)
     height, width = coo.shape
     index_dtype = compact_dtype(max(*coo.shape, coo.nnz))
     index, value = index_dtype.itemsize, coo.data.itemsize
+    csr_size = (height + 1) * index + coo.nnz * (index + value)
     panes = [
         _pane("Dense", height * width * value, _dense(coo, rows, columns, kept, selection)),
         _pane("COO", coo.nnz * (2 * index + value), _matrix_grid(triples)),
-        _pane(
-            "CSR",
-            (height + 1) * index + coo.nnz * (index + value),
-            _pointers(coo, rows, selection) + _matrix_grid(pairs),
-        ),
+        _pane("CSR", csr_size, _pointers(coo, rows, selection) + _matrix_grid(pairs)),
     ]
     facts = [f"{shape or coo.shape} {coo.dtype}", plural(coo.nnz, "stored value")]
     facts.append(f"sizes with {index_dtype} indices")
@@ -269,7 +285,9 @@ def _with_gaps(shown: list[int], items: Sequence[Any], size: int, gap: Any = _GA
     """Return the items, with ``gap`` wherever the positions ``shown`` skip some."""
     spaced = []
     for place, (before, position) in enumerate(pairwise([-1, *shown, size])):
-        spaced += [gap] * (position - before > 1) + list(items[place : place + 1])
+        if position - before > 1:
+            spaced.append(gap)
+        spaced += items[place : place + 1]
     return spaced
 
 
@@ -339,8 +357,12 @@ def _matrix_grid(lines: list[list[Cell]]) -> str:
     return f'<div style="{style};margin-top:4px;font:12px/1.6 monospace">{cells}</div>'
 
 
+# A pipeline
+
+
 _CHANGED = f"var(--jp-content-link-color,{HOPS[1]})"
 _WIRE = "rgba(128,128,128,.55)"
+_STEM = f"margin-left:23px;border-left:2px solid {_WIRE}"
 _MONO = "font-family:var(--jp-code-font-family,monospace);font-size:12px"
 _SMALL = "opacity:.7;font-size:11.5px"
 _MAIN_WIDTH = "width:320px;max-width:100%"
@@ -357,10 +379,8 @@ def trace_html(trace: Trace) -> str:
 
 def steps_html(steps: Sequence[Step]) -> str:
     """Return the stages as cards that flow downward, with their branches dangling to the right."""
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto;line-height:1.45">'
-        f"{_Diagram(steps).flow([step for step in steps if step.role == 'main'][-1])}</div>"
-    )
+    last = [step for step in steps if step.role == "main"][-1]
+    return no_math("overflow-x:auto;line-height:1.45", _Diagram(steps).flow(last))
 
 
 class _Diagram:
@@ -385,13 +405,9 @@ class _Diagram:
             for other in self.numbers
             if other.role != "main" and step in other.inputs
         ]
-        stem = _box(f"flex:1;margin-left:23px;border-left:2px solid {_WIRE}")
         feeds = any(step in other.inputs for other in self.numbers if other.role == "main")
-        card = _box(
-            "display:flex;flex-direction:column;min-width:0",
-            self._card(step),
-            stem if feeds else "",
-        )
+        stem = _box(f"flex:1;{_STEM}") if feeds else ""
+        card = _box("display:flex;flex-direction:column;min-width:0", self._card(step), stem)
         beside = _box("display:flex;flex-direction:column;gap:6px;min-width:0", *branches)
         return _box("display:flex;max-width:100%", card, beside)
 
@@ -439,7 +455,7 @@ def _join(flows: Sequence[str]) -> str:
     """Set several inputs side by side, and run their stems together under the first."""
     if len(flows) == 1:
         return flows[0]
-    stem = _box(f"height:10px;margin-left:23px;border-left:2px solid {_WIRE}")
+    stem = _box(f"height:10px;{_STEM}")
     bar = f"border-top:2px solid {_WIRE}"
     lanes = [_box("", _box("padding-right:16px", flow), stem) for flow in flows]
     bars = [f"margin-left:23px;{bar}", *[bar] * (len(flows) - 2), f"width:25px;{bar}"]
@@ -449,13 +465,5 @@ def _join(flows: Sequence[str]) -> str:
 
 def _arrow() -> str:
     sides = "border-left:5px solid transparent;border-right:5px solid transparent"
-    shaft = _box(f"height:9px;margin-left:23px;border-left:2px solid {_WIRE}")
+    shaft = _box(f"height:9px;{_STEM}")
     return shaft + _box(f"width:0;margin-left:19px;{sides};border-top:6px solid {_WIRE}")
-
-
-def _box(style: str, *parts: str) -> str:
-    return f'<div style="{style}">{"".join(parts)}</div>'
-
-
-def _text(text: str, style: str) -> str:
-    return text and _box(style, escape(text))

@@ -20,10 +20,11 @@ from workbench.views.bench.settings import (
     spell_seeds,
     spell_targets,
 )
-from workbench.views.scene.window import View, clip
+from workbench.views.scene.window import View, clip, type_number
 from workbench.views.screen import Side, build_screen, paging_of, show_evidence
 
 _STATIC = Path(__file__).with_name("static")
+_LONGEST_VALUE, _MOST_HOPS = 120, 12
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -42,7 +43,6 @@ _PAGE = """<!doctype html>
 
 
 is_page = begins_with(_PAGE[: _PAGE.index(": {name}")].encode())
-_LONGEST_VALUE, _MOST_HOPS = 120, 12
 
 
 def write_page(sample: Sample, path: str | PathLike[str]) -> None:
@@ -73,10 +73,9 @@ def write_screen(
     """Write one window for each hop and edge type: at its findings, or else its first rows."""
     paging, opening = paging_of(sides, View()), View()
     views = {
-        (hop.number, number): View(hop.number, number)
-        for sample in paging.samples
-        for hop in sample.hops[:_MOST_HOPS]
-        for number in map(sample.graph.edge_types.index, hop)
+        (hop.number, type_number(hop)): View(hop.number, type_number(hop))
+        for hop in paging.all_parts
+        if hop.number < _MOST_HOPS
     }
     if (last := sides[-1]).sample and not last.stale:
         for diagnostic in reversed(last.sample.report.diagnostics):  # the worst has the last word

@@ -4,12 +4,10 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import anywidget
-import ipywidgets
 import traitlets
-from IPython.core.getipython import get_ipython
 
 from workbench.engine import Sample
 from workbench.engine.comparison import Comparison
@@ -31,73 +29,11 @@ from workbench.views.screen import (
     show_evidence,
     with_seed,
 )
-
-OWN_OUTPUT = "application/vnd.sampling-workbench+json"
-"""Marks an output for the JupyterLab plugin, which shows its picture once its kernel is gone."""
-
-
-class _Run(NamedTuple):
-    number: int
-    closers: list[Callable[[], None]]
-
-
-_last_runs: dict[str, _Run] = {}
-
-
-def close_all(widget: Any) -> None:
-    """Close a widget with its children, layout and style, which ``close`` alone leaves open."""
-    parts = [
-        *getattr(widget, "children", ()),
-        *(getattr(widget, n, None) for n in ("layout", "style")),
-    ]
-    for part in parts:
-        if isinstance(part, ipywidgets.Widget):
-            close_all(part)
-    if widget.comm is not None:
-        widget.close()
-
-
-def running_cell() -> str | None:
-    """Return what tells the cell now running from others; None in a widget's callback."""
-    request = _request()
-    code = request.get("content", {}).get("code")
-    return code and (request.get("metadata", {}).get("cellId") or code)
-
-
-def is_in_callback() -> bool:
-    """Whether the kernel is answering something done on the screen."""
-    return "comm_id" in _request().get("content", {})
-
-
-def _request() -> dict[str, Any]:
-    shell: Any = get_ipython()
-    return shell.kernel.get_parent() if hasattr(shell, "kernel") else {}
-
-
-def owned_by_cell(close: Callable[[], None]) -> None:
-    """Call ``close`` when a later run of the cell now running displays a widget in its place."""
-    if not (cell := running_cell()):
-        return
-    shell: Any = get_ipython()
-    count = shell.displayhook.prompt_count
-    last = _last_runs.setdefault(cell, _Run(count, []))
-    if last.number != count:
-        _last_runs[cell] = _Run(count, [])
-        for closer in last.closers:
-            closer()
-        _forget_output(shell, last.number)
-    _last_runs[cell].closers.append(close)
-
-
-def _forget_output(shell: Any, count: int) -> None:
-    """IPython keeps every result in ``Out``, which would keep a graph for each run of the cell."""
-    results = shell.history_manager.output_hist
-    if type(results.get(count)).__module__.startswith("workbench."):
-        del results[count]
-        for names in (shell.user_ns, shell.user_ns_hidden):
-            names.pop(f"_{count}", None)
-    getattr(shell.history_manager, "outputs", {}).pop(count, None)  # the picture, since IPython 9
-
+from workbench.views.widgets import (
+    OWN_OUTPUT,
+    close_all,
+    owned_by_cell,
+)
 
 STATIC = Path(__file__).with_name("static")
 
@@ -136,7 +72,8 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
         node_type, node = self.view.pinned or ("", -1)
         if not any(node_type in nodes and node in nodes[node_type].ids for nodes in tables):
             self.view = replace(self.view, pinned=None, pinned_row=None, pinned_copy=None)
-            self.view = replace(self.view, asked="") if node_type else self.view
+            if node_type:
+                self.view = replace(self.view, asked="")
         self.view = replace(self.view, sought="", difference=None)
         self._redraw()
 
@@ -149,8 +86,7 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
             self.screen = {**screen, **self._extras, **said}
 
     def show_node(self, node_type: str, node: int) -> None:
-        paging = paging_of(self.sides, self.view)
-        self.view = at_node(paging, node_type, node)
+        self.view = at_node(paging_of(self.sides, self.view), node_type, node)
         self._redraw()
 
     def handle(self, message: Message) -> None:
@@ -185,13 +121,7 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
                 return replace(view, folds=tuple((dict(view.folds) | {path: is_open}).items()))
             case {"type": "pin", "pin": [node_type, node, row, *copy]}, sample:
                 local_id = next(iter(copy), None)
-                view = replace(
-                    view,
-                    pinned=(node_type, int(node)),
-                    pinned_row=row,
-                    pinned_copy=local_id,
-                    asked="",
-                )
+                view = view.pin(node_type, int(node), row, local_id)
                 if row is None or local_id is None or sample is None or len(self.sides) > 1:
                     return view
                 return with_seed(view, seed_number(sample, node_type, local_id))
@@ -201,18 +131,14 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
                 which, hop, position = difference_at(pair[0], pair[1], at % count)
                 view = go_to(paging, pair[which], hop, *hop.rows.cell_of(position))
                 return replace(view, difference=at % count)
-            case {"type": "evidence", "finding": place}, Sample() as sample if place < len(
-                side.report
-            ):
-                is_its_own = any(side.report[place] is found for found in sample.report)
-                return show_evidence(paging, sample, side.report[place]) if is_its_own else view
+            case {"type": "evidence", "finding": at}, Sample() as sample if at < len(side.report):
+                is_its_own = any(side.report[at] is found for found in sample.report)
+                return show_evidence(paging, sample, side.report[at]) if is_its_own else view
             case {"type": "point", "picture": picture, "x": x, "y": y}, Sample() as sample:
                 return at_point(paging, sample, picture, x, y)
             case {"type": "cell", "row": row, "column": column}, Sample() as sample:
-                there = Paging((sample,), View(message["hop"], message["edgeType"])).lead
-                return (
-                    go_to(paging, sample, there, row, column) if row < len(there.frontier) else view
-                )
+                hop = Paging((sample,), View(message["hop"], message["edgeType"])).lead
+                return go_to(paging, sample, hop, row, column) if row < len(hop.frontier) else view
         return None
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""One display of a workbench: the controls above the panes."""
+"""One display of a workbench: the controls and their drawers, above the panes."""
 
 from functools import partial
 from pathlib import Path
@@ -12,57 +12,27 @@ from workbench.findings.words import plural
 from workbench.graph import Graph
 from workbench.io.examples import EXAMPLES
 from workbench.views.bench.batches import LoaderBatches
-from workbench.views.bench.controls import Controls, button, group, row
+from workbench.views.bench.controls import Controls
 from workbench.views.bench.drawer import Keeper, RecentWork
 from workbench.views.bench.model import BenchState, Workbench
 from workbench.views.bench.opener import Opener
 from workbench.views.bench.saving import is_saved_work
 from workbench.views.bench.settings import NAMES, complete_seeds, parse_node, with_seed
 from workbench.views.bench.source import Source, loaded_source
-from workbench.views.scene.types import Extras, Message
+from workbench.views.scene.types import Extras, Message, NoticeBar
 from workbench.views.scene.window import View
 from workbench.views.screen import Side
-from workbench.views.viewer import Viewer, close_all
+from workbench.views.viewer import Viewer
+from workbench.views.widgets import (
+    Panel,
+    button,
+    group,
+    row,
+    set_visible,
+)
 
 
-class ExplainBox(widgets.VBox):  # type: ignore[misc]
-    """A traceback, the script if there is one, and their explanation, kept up to date."""
-
-    def __init__(self) -> None:
-        self.traceback = _text_area("Paste a traceback, or a whole log")
-        self.script = _text_area(
-            "Optional: paste the script or give its path, to have the line found"
-        )
-        self.report: Report | None = None
-        self._answer = widgets.HTML()
-        self._inputs = widgets.HBox([self.traceback, self.script], layout={"flex_flow": "row wrap"})
-        super().__init__([self._inputs, self._answer])
-        for area in self._inputs.children:
-            area.observe(self._explain, "value")
-
-    def _explain(self, _: Any) -> None:
-        text, script = self.traceback.value, self.script.value
-        try:
-            self.report = (
-                explain(text, script=script.strip(" \t") or None) if text.strip() else None
-            )
-        except WorkbenchError as error:  # the script cannot be read, but the traceback still can
-            self.report = explain(text)
-            self.report.unchecked["the script"] = error.report[0].message.rstrip(".")
-        self._answer.value = "" if self.report is None else self.report._repr_html_()
-
-    def close(self) -> None:
-        for part in (*self.children, self.layout):
-            close_all(part)
-        super().close()
-
-
-def _text_area(placeholder: str) -> Any:
-    layout = {"flex": "1 1 320px", "width": "auto"}
-    return widgets.Textarea(placeholder=placeholder, rows=8, layout=layout)
-
-
-class Console(widgets.VBox):  # type: ignore[misc]
+class Console(Panel):
     """Follows a workbench until it is closed."""
 
     def __init__(self, bench: Workbench, state: BenchState) -> None:
@@ -119,7 +89,6 @@ class Console(widgets.VBox):  # type: ignore[misc]
     def close(self) -> None:
         if self in self._state.displays:
             self._state.displays.remove(self)
-            close_all(self)
         super().close()
 
     def __repr__(self) -> str:
@@ -140,23 +109,16 @@ class Console(widgets.VBox):  # type: ignore[misc]
         self.graphs.options = (*own, *((name, name) for name in EXAMPLES))
         self.graphs.value = self._source.example or ""
         self.compare.value = state.pinned is not None
-        self.links.value |= any(
-            v is not None for v in (bench.targets, bench.seed_times, bench.exclude)
-        )
+        if any(value is not None for value in (bench.targets, bench.seed_times, bench.exclude)):
+            self.links.value = True
         self._showing = False
         graph, notice = bench.graph, state.notice or self._recent.notice()
         self.size.value = f"{plural(graph.num_nodes, 'node')}, {plural(graph.num_edges, 'edge')}"
-        extras: Extras = {
-            "code": code,
-            "notice": None,
-            "strip": state.batches.strip() if state.batches else None,
-        }
+        bar = None
         if notice:
-            extras["notice"] = {
-                "text": notice.text,
-                "fix": notice.fix.label if notice.fix else None,
-            }
-        self.viewer.show(state.sides, extras)
+            bar = NoticeBar(text=notice.text, fix=notice.fix.label if notice.fix else None)
+        strip = state.batches.strip() if state.batches else None
+        self.viewer.show(state.sides, Extras(code=code, notice=bar, strip=strip))
 
     def _follow_source(self) -> None:
         """Keep the preview in step with the graph, and open it on any doubt."""
@@ -174,10 +136,8 @@ class Console(widgets.VBox):  # type: ignore[misc]
 
     def _drawer(self, label: str, tooltip: str, drawer: Any) -> Any:
         toggle = widgets.ToggleButton(description=label, tooltip=tooltip)
-        drawer.add_class("wb-drawer").layout.display = "none"
-        toggle.observe(
-            lambda c: setattr(drawer.layout, "display", None if c["new"] else "none"), "value"
-        )
+        set_visible(drawer.add_class("wb-drawer"), False)
+        toggle.observe(lambda change: set_visible(drawer, change["new"]), "value")
         return toggle
 
     def _describe(self, _: Any = None) -> None:
@@ -209,10 +169,8 @@ class Console(widgets.VBox):  # type: ignore[misc]
         bench, state = self._bench, self._state
         match dict(message):
             case {"type": "fix", "code": code, "label": label}:  # a second click finds it gone
-                fixes = [
-                    f for d in bench.report if d.code == code for f in d.fixes if f.label == label
-                ]
-                for fix in fixes[:1]:
+                fixes = [fix for found in bench.report if found.code == code for fix in found.fixes]
+                if fix := next((fix for fix in fixes if fix.label == label), None):
                     if fix.settings.keys() <= set(NAMES):
                         bench.apply(fix)
                     else:
@@ -252,3 +210,31 @@ class Console(widgets.VBox):  # type: ignore[misc]
             return
         if self._bench.find_seed(node, node_type=node_type):
             self.viewer.show_node(node_type, node)
+
+
+class ExplainBox(Panel):
+    """A traceback, the script if there is one, and their explanation, kept up to date."""
+
+    def __init__(self) -> None:
+        layout = {"flex": "1 1 320px", "width": "auto"}
+        self.traceback, self.script = areas = [
+            widgets.Textarea(placeholder=hint, rows=8, layout=layout)
+            for hint in (
+                "Paste a traceback, or a whole log",
+                "Optional: paste the script or give its path, to have the line found",
+            )
+        ]
+        self.report: Report | None = None
+        self._answer = widgets.HTML()
+        super().__init__([widgets.HBox(areas, layout={"flex_flow": "row wrap"}), self._answer])
+        for area in areas:
+            area.observe(self._explain, "value")
+
+    def _explain(self, _: Any) -> None:
+        text, script = self.traceback.value, self.script.value.strip(" \t") or None
+        try:
+            self.report = explain(text, script=script) if text.strip() else None
+        except WorkbenchError as error:  # the script cannot be read, but the traceback still can
+            self.report = explain(text)
+            self.report.unchecked["the script"] = error.report[0].message.rstrip(".")
+        self._answer.value = "" if self.report is None else self.report._repr_html_()

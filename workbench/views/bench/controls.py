@@ -25,86 +25,14 @@ from workbench.views.bench.settings import (
     spell_targets,
     spell_times,
 )
-from workbench.views.viewer import close_all
+from workbench.views.widgets import (
+    button,
+    close_all,
+    set_visible,
+)
 
 MAX_BOXES = 6
-
-
-class FanoutBoxes(widgets.HBox):  # type: ignore[misc]
-    """Calls ``on_hops`` with the framework's list, or ``on_text`` with what was typed for it."""
-
-    def __init__(
-        self, on_hops: Callable[[list[int]], None], on_text: Callable[[str], None]
-    ) -> None:
-        self._on_hops = on_hops
-        self._boxes = widgets.HBox()
-        self._add = widgets.Button(description="+", tooltip="Add a hop")
-        self._remove = widgets.Button(description="−", tooltip="Remove the last hop")
-        self._list = widgets.Text(continuous_update=False, tooltip="The list as you would type it")
-        super().__init__(
-            [widgets.Label("Fanouts"), self._boxes, self._add, self._remove, self._list]
-        )
-        for widget, name in ((self, "fanouts"), (self._add, "square"), (self._remove, "square")):
-            widget.add_class(f"wb-{name}")
-        self._list.add_class("wb-code-box")
-        self._add.on_click(lambda _: self._changed([*self._hops(), 2]))
-        self._remove.on_click(lambda _: self._changed(self._hops()[:-1]))
-        self._list.observe(lambda change: on_text(change["new"]), "value")
-
-    def show(self, fanouts: Any, rules: Convention, *, may_be_empty: bool) -> None:
-        """Show a setting. Fanouts by edge type, or invalid ones, stand in the list alone."""
-        self._rules = rules
-        numbers = isinstance(fanouts, list) and all(type(k) is int for k in fanouts)
-        hops = reorder(fanouts, rules) if numbers and len(fanouts) <= MAX_BOXES else []
-        boxes = list(self._boxes.children)
-        self._boxes.children = boxes[: len(hops)] + [
-            self._box(n) for n in range(len(boxes), len(hops))
-        ]
-        for spare in boxes[len(hops) :]:
-            close_all(spare)
-        for box, fanout in zip(self._boxes.children, hops, strict=True):
-            box.value = fanout
-        self._add.disabled = not numbers or len(fanouts) >= MAX_BOXES
-        self._remove.disabled = len(hops) <= (0 if may_be_empty else 1)
-        self._list.description = "as a list" if rules.name == "default" else f"in {rules.title}"
-        self._list.value = repr(fanouts)
-        self._list.layout.width = (
-            f"calc({min(len(self._list.value), 60) + len(self._list.description)}ch + 36px)"
-        )
-
-    def _box(self, hop: int) -> Any:
-        box = widgets.IntText(description=f"hop {hop + 1}", tooltip="-1 takes every edge")
-        box.add_class("wb-number").add_class(f"wb-hop-{hop % 5 + 1}")
-        box.observe(lambda _: self._changed(self._hops()), "value")
-        return box
-
-    def _hops(self) -> list[int]:
-        return [box.value for box in self._boxes.children]
-
-    def _changed(self, hops: list[int]) -> None:
-        self._on_hops(reorder(hops, self._rules))
-
-
-_EXCLUDES = [
-    ("as usual", None),
-    ("nothing", "none"),
-    ("targets", "self"),
-    ("both ways", "reverse"),
-]
-
-
-def button(label: str, tooltip: str, action: Callable[[], object]) -> Any:
-    made = widgets.Button(description=label, tooltip=tooltip)
-    made.on_click(lambda _: action())
-    return made
-
-
-def group(*children: Any, name: str = "group") -> Any:
-    return widgets.HBox(children).add_class(f"wb-{name}")
-
-
-def row(*children: Any) -> Any:
-    return group(*children, name="row")
+_EXCLUDES = {"as usual": None, "nothing": "none", "targets": "self", "both ways": "reverse"}
 
 
 class Controls:
@@ -114,25 +42,18 @@ class Controls:
         self._bench, self._refuse, self._showing = bench, refuse, False
         self.like = self._menu("Like", "like")
         self.scheme = self._menu("Scheme", "scheme")
-        self.walk = {
-            "length": self._number("Length", "length"),
-            **{
-                name: self._bind(widgets.FloatText(description=label).add_class("wb-number"), name)
-                for name, label in (("p", "p"), ("q", "q"), ("restart", "Restart"))
-            },
-        }
+        self.walk = {"length": self._number("Length", "length")}
+        for label in ("p", "q", "Restart"):
+            self.walk[label.lower()] = self._number(label, label.lower(), widgets.FloatText)
         self.backend = self._menu("Back end", "backend")
         self.strategy = self._menu("Strategy", "strategy")
         self.id_dtype = self._menu("Graph ids", "id_dtype")
         self.seed_dtype = self._menu("Seed ids", "seed_dtype")
         self.exclude = self._menu("Exclude", "exclude")
         self.direction = self._menu("Follow", "direction", self._unless_usual("direction"))
-        self.replace = self._bind(
-            widgets.Checkbox(description="replace", indent=False),
-            "replace",
-            self._unless_usual("replace"),
-        )
-        self.seeds = self._text("Seeds", "seeds", lambda text: parse_seeds(bench.graph, text))
+        checkbox = widgets.Checkbox(description="replace", indent=False)
+        self.replace = self._bind(checkbox, "replace", self._unless_usual("replace"))
+        self.seeds = self._text("Seeds", "seeds", lambda t: parse_seeds(bench.graph, t))
         self.targets = self._text(
             "Link targets", "targets", lambda t: parse_targets(bench.graph, t)
         )
@@ -164,7 +85,7 @@ class Controls:
         _offer(self.id_dtype, _same(ID_DTYPES), bench.id_dtype)
         _offer(self.seed_dtype, [("list", None), *_same(SEED_DTYPES)], bench.seed_dtype)
         _offer(self.direction, _same(DIRECTIONS), bench.direction or self._usual("direction"))
-        _offer(self.exclude, _EXCLUDES, bench.exclude, "given edges")
+        _offer(self.exclude, [*_EXCLUDES.items()], bench.exclude, "given edges")
         alias = rules.aliases.get(str(bench.strategy))
         strategy = STRATEGIES.get(alias.strategy if alias else str(bench.strategy))
         self.replace.disabled = bool(strategy and strategy.ranks) or are_walks
@@ -179,25 +100,18 @@ class Controls:
         self.seed_times.value = spell_times(bench.seed_times)
         self.seed_times.placeholder = "no bound"
         self.fanouts.show(bench.fanouts, rules, may_be_empty=bench.scheme == INDUCED)
-        for box, value in (
-            (self.negatives, bench.negatives),
-            (self.random_state, bench.random_state),
-        ):
-            box.value = value if isinstance(value, int) else 0
-        for name, box in self.walk.items():
-            box.value = (
-                value if isinstance(value := getattr(bench, name), type(box.value) | int) else 0
-            )
+        numbers = {"negatives": self.negatives, "random_state": self.random_state, **self.walk}
+        for name, box in numbers.items():
+            value = getattr(bench, name)
+            box.value = value if isinstance(value, type(box.value) | int) else 0
         self.seeds.disabled = self.random.disabled = self.seed_dtype.disabled = linked
         timed = any(edges.times is not None for edges in graph.edge_sets.values())
-        for widget, visible in (
-            (self.fanouts, not are_walks),
-            *((box, are_walks) for box in self.walk.values()),
-            (self.seed_times, timed or bench.seed_times is not None),
-            (self.negatives, linked),
-            (self.exclude, linked or not isinstance(bench.exclude, str | None)),
-        ):
-            widget.layout.display = None if visible else "none"
+        set_visible(self.fanouts, not are_walks)
+        for box in self.walk.values():
+            set_visible(box, are_walks)
+        set_visible(self.seed_times, timed or bench.seed_times is not None)
+        set_visible(self.negatives, linked)
+        set_visible(self.exclude, linked or not isinstance(bench.exclude, str | None))
 
     @property
     def _rules(self) -> Convention:
@@ -226,9 +140,7 @@ class Controls:
         else:
             setattr(self._bench, name, value)
 
-    def _bind(
-        self, widget: Any, name: str, read: Callable[[Any], Any] = lambda value: value
-    ) -> Any:
+    def _bind(self, widget: Any, name: str, read: Callable[[Any], Any]) -> Any:
         widget.observe(lambda change: self._set(name, lambda: read(change["new"])), "value")
         return widget
 
@@ -240,8 +152,8 @@ class Controls:
         box = widgets.Text(description=label, continuous_update=False)
         return self._bind(box.add_class("wb-code-box").add_class(f"wb-{name}"), name, read)
 
-    def _number(self, label: str, name: str) -> Any:
-        return self._bind(widgets.IntText(description=label).add_class("wb-number"), name)
+    def _number(self, label: str, name: str, kind: Any = widgets.IntText) -> Any:
+        return self._bind(kind(description=label).add_class("wb-number"), name, lambda n: n)
 
     def _resample(self) -> None:
         self._bench.random_state = self.random_state.value + 1
@@ -271,3 +183,53 @@ def _offer(menu: Any, options: list[tuple[str, Any]], value: Any, label: str | N
     if menu.options != boxed:
         menu.options = boxed
     menu.value = [value]
+
+
+class FanoutBoxes(widgets.HBox):  # type: ignore[misc]
+    """Calls ``on_hops`` with the framework's list, or ``on_text`` with what was typed for it."""
+
+    def __init__(
+        self, on_hops: Callable[[list[int]], None], on_text: Callable[[str], None]
+    ) -> None:
+        self._on_hops = on_hops
+        self._boxes = widgets.HBox()
+        self._add = button("+", "Add a hop", lambda: self._changed([*self._hops(), 2]))
+        self._remove = button("−", "Remove the last hop", lambda: self._changed(self._hops()[:-1]))
+        self._list = widgets.Text(continuous_update=False, tooltip="The list as you would type it")
+        label = widgets.Label("Fanouts")
+        super().__init__([label, self._boxes, self._add, self._remove, self._list])
+        for widget, name in ((self, "fanouts"), (self._add, "square"), (self._remove, "square")):
+            widget.add_class(f"wb-{name}")
+        self._list.add_class("wb-code-box")
+        self._list.observe(lambda change: on_text(change["new"]), "value")
+
+    def show(self, fanouts: Any, rules: Convention, *, may_be_empty: bool) -> None:
+        """Show a setting. Fanouts by edge type, or invalid ones, stand in the list alone."""
+        self._rules = rules
+        numbers = isinstance(fanouts, list) and all(type(k) is int for k in fanouts)
+        hops = reorder(fanouts, rules) if numbers and len(fanouts) <= MAX_BOXES else []
+        boxes = list(self._boxes.children)
+        boxes += map(self._box, range(len(boxes), len(hops)))
+        self._boxes.children = boxes[: len(hops)]
+        for spare in boxes[len(hops) :]:
+            close_all(spare)
+        for box, fanout in zip(self._boxes.children, hops, strict=True):
+            box.value = fanout
+        self._add.disabled = not numbers or len(fanouts) >= MAX_BOXES
+        self._remove.disabled = len(hops) <= (0 if may_be_empty else 1)
+        self._list.description = "as a list" if rules.name == "default" else f"in {rules.title}"
+        self._list.value = repr(fanouts)
+        characters = min(len(self._list.value), 60) + len(self._list.description)
+        self._list.layout.width = f"calc({characters}ch + 36px)"
+
+    def _box(self, hop: int) -> Any:
+        box = widgets.IntText(description=f"hop {hop + 1}", tooltip="-1 takes every edge")
+        box.add_class("wb-number").add_class(f"wb-hop-{hop % 5 + 1}")
+        box.observe(lambda _: self._changed(self._hops()), "value")
+        return box
+
+    def _hops(self) -> list[int]:
+        return [box.value for box in self._boxes.children]
+
+    def _changed(self, hops: list[int]) -> None:
+        self._on_hops(reorder(hops, self._rules))

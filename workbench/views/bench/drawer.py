@@ -1,4 +1,8 @@
-"""The Save, Restore and Export buttons, and the drawer that they share."""
+"""Save, Restore and Export, and the recent work that is kept without being asked.
+
+Work done on the screen is kept as it changes, so that a restart or Run All loses none of it. Each
+run of a cell, and each graph or work opened in it, gets a new file: none is ever saved over.
+"""
 
 import errno
 import hashlib
@@ -18,16 +22,29 @@ from workbench._reading import MALFORMED, parse_json
 from workbench._writing import replacing
 from workbench.findings import Fix, WorkbenchError
 from workbench.views.bench import saving
-from workbench.views.bench.controls import button, row
 from workbench.views.bench.model import BenchState, Notice, Workbench
 from workbench.views.bench.saving import is_settings_file
-from workbench.views.bench.settings import NAMES, Settings
 from workbench.views.bench.source import RECENT, free_path, full_path
 from workbench.views.page import is_page
-from workbench.views.viewer import is_in_callback, running_cell
+from workbench.views.widgets import (
+    button,
+    is_in_callback,
+    on_enter,
+    row,
+    running_cell,
+    set_visible,
+)
 
 MOST_KEPT = 10
 """For each cell."""
+
+
+_TOOLTIPS = {
+    "Save": "Write the graph's place and the settings to a file",
+    "Restore": "Go back to saved or recent work",
+    "Export": "Write this screen as a page that needs no kernel",
+}
+_USUAL_NAMES = {"Save": Path("work.json"), "Export": Path("sample.html")}
 
 
 class RecentWork:
@@ -39,7 +56,7 @@ class RecentWork:
         self._bench, self._state, self._folder = bench, state, full_path(RECENT)
         self._given = None if state.source.example or state.source.path else state.source
         """A graph from memory is not copied: the cell makes it again."""
-        self._seen = state.source, self._settings()
+        self._seen = state.source, self._bench._settings()
         self._file: tuple[int, Path] | None = None
         last = None if state.batches else next(iter(self.files()), None)
         self.offer = last if last and not saving.holds(last, self._describe()) else None
@@ -61,17 +78,12 @@ class RecentWork:
     def follow(self) -> None:
         """Keep what is changed on the screen. What a cell changes, running it brings back."""
         state, before = self._state, self._seen
-        source, settings = self._seen = state.source, self._settings()
-        is_new = source is not before[0] or settings != before[1]
-        state.has_screen_work |= is_new and is_in_callback()
+        source, settings = self._seen = state.source, self._bench._settings()
+        if (source is before[0] and settings == before[1]) or not is_in_callback():
+            return
+        state.has_screen_work = True
         can_return = source.example or source.path or source is self._given
-        if (
-            is_new
-            and can_return
-            and is_in_callback()
-            and not state.batches
-            and source.problem is None
-        ):
+        if can_return and not state.batches and source.problem is None:
             try:
                 self._write(state.work)
             except OSError as error:
@@ -84,7 +96,7 @@ class RecentWork:
         if not self._folder.is_dir():
             self._folder.mkdir()
             (self._folder / ".gitignore").write_text("*\n")
-        with replacing(self._file[1], "recent work", saving.is_settings_file) as file:
+        with replacing(self._file[1], "recent work", is_settings_file) as file:
             file.write(saving.as_json(self._describe()))
         for old in self._all_files()[MOST_KEPT:]:
             if old != self.offer:
@@ -93,11 +105,8 @@ class RecentWork:
     def _all_files(self) -> list[Path]:
         return sorted(self._folder.glob(f"{self._cell}-*.json"), reverse=True)
 
-    def _settings(self) -> Settings:
-        return {name: getattr(self._bench, name) for name in NAMES}
-
     def _describe(self) -> dict[str, Any]:
-        return saving.describe(self._state.source, self._settings(), self._folder)
+        return saving.describe(self._state.source, self._bench._settings(), self._folder)
 
 
 def graph_name(path: Path) -> str | None:
@@ -117,14 +126,6 @@ def graph_name(path: Path) -> str | None:
 def describe_work(path: Path) -> str:
     when = datetime.fromtimestamp(path.stat().st_mtime)
     return f"{graph_name(path) or 'your graph'}, {when.day} {when:%b %H:%M}"
-
-
-_TOOLTIPS = {
-    "Save": "Write the graph's place and the settings to a file",
-    "Restore": "Go back to saved or recent work",
-    "Export": "Write this screen as a page that needs no kernel",
-}
-_USUAL_NAMES = {"Save": Path("work.json"), "Export": Path("sample.html")}
 
 
 class Keeper(widgets.VBox):  # type: ignore[misc]
@@ -149,11 +150,11 @@ class Keeper(widgets.VBox):  # type: ignore[misc]
         self.confirm, self.status = widgets.Button(), widgets.HTML()
         self.replace = button("Replace it", "What it holds now is lost", self._replace)
         super().__init__([row(self.path, self.saved, self.confirm, self.status, self.replace)])
-        self.add_class("wb-drawer").layout.display = "none"
+        set_visible(self.add_class("wb-drawer"), False)
         for name, toggle in self.toggles.items():
             toggle.observe(partial(self._toggled, name), "value")
         self.confirm.on_click(self._run)
-        self.path.on_msg(self._submitted)
+        on_enter(self.path, self._run)
         self.path.observe(lambda _: self._say(""), "value")
 
     def follow(self) -> None:
@@ -164,25 +165,20 @@ class Keeper(widgets.VBox):  # type: ignore[misc]
             if self._action in _USUAL_NAMES:
                 self._offer_name()
 
-    def _submitted(self, _: Any, content: dict[str, Any], buffers: Any) -> None:
-        if content.get("event") == "submit":
-            self._run()
-
     def _toggled(self, action: str, change: Any) -> None:
         if not change["new"]:
-            self.layout.display = "none" if action == self._action else self.layout.display
+            if action == self._action:
+                set_visible(self, False)
             return
         self._action, self.layout.display = action, None
         self._say("")
         for other in self.toggles.keys() - {action}:
             self.toggles[other].value = False
         is_restoring = action == "Restore"
-        self.path.layout.display = "none" if is_restoring else None
-        self.saved.layout.display = None if is_restoring else "none"
-        self.confirm.description, self.confirm.disabled = (
-            f"{action} {'it' if is_restoring else 'here'}",
-            False,
-        )
+        set_visible(self.path, not is_restoring)
+        set_visible(self.saved, is_restoring)
+        self.confirm.description = f"{action} {'it' if is_restoring else 'here'}"
+        self.confirm.disabled = False
         if is_restoring:
             self._list_work()
         else:
@@ -196,9 +192,8 @@ class Keeper(widgets.VBox):  # type: ignore[misc]
             self.path.value = str(self._offered)
 
     def _list_work(self) -> None:
-        saved = sorted(
-            filter(is_settings_file, Path().glob("*.json")), key=lambda p: -p.stat().st_mtime
-        )
+        saved = [*filter(is_settings_file, Path().glob("*.json"))]
+        saved.sort(key=lambda path: -path.stat().st_mtime)
         self.saved.options = [
             *((f"{path.name} · {describe_work(path)}", path) for path in saved),
             *((f"recent · {describe_work(path)}", path) for path in self._recent.files()),
@@ -214,7 +209,7 @@ class Keeper(widgets.VBox):  # type: ignore[misc]
             self._offer_name()
         if other := self._other_work(path := self._typed()):
             self._say(f"{path} already holds {other}.", "wb-refused")
-            self.replace.layout.display = None
+            set_visible(self.replace, True)
         else:
             self._write(path)
 
@@ -270,4 +265,4 @@ class Keeper(widgets.VBox):  # type: ignore[misc]
 
     def _say(self, text: str, tone: str = "wb-quiet") -> None:
         self.status.value = f'<span role="status" class="{tone}">{escape(text)}</span>'
-        self.replace.layout.display = "none"
+        set_visible(self.replace, False)

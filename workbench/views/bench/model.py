@@ -1,8 +1,12 @@
-"""The ``Workbench`` class. It holds no widget: each display of it builds its own."""
+"""The ``Workbench`` class: settings as traits, and the state that its displays follow.
+
+It holds no widget. Each display of it builds its own.
+"""
 
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple, Protocol, Self
 from weakref import WeakKeyDictionary
@@ -29,61 +33,16 @@ from workbench.graph.spelling import spell_node
 from workbench.job.batch.tensors import stored_in
 from workbench.views.bench import saving
 from workbench.views.bench.batches import LoaderBatches, is_loader
-from workbench.views.bench.saving import read_again, script, start_from
+from workbench.views.bench.saving import read_again, start_from
+from workbench.views.bench.script import script
 from workbench.views.bench.settings import NAMES, Settings, draw, plain, same_sample, settings_of
 from workbench.views.bench.source import Source, full_path, open_source, telling_seeds
 from workbench.views.screen import Side
-
-_EXPANDS = {
-    "all": "expands every node met so far",
-    "new": "expands only new nodes",
-    "cells": "expands every cell, padding too",
-}
 
 
 class Notice(NamedTuple):
     text: str
     fix: Fix | None
-
-
-def like_notice(old: Convention, new: Convention, fanouts: Any) -> Notice | None:
-    """Return the differences between two conventions, and the list that gives the old hops."""
-    before, after = _habits(old), _habits(new)
-    changes = [habit for habit, was in zip(after, before, strict=True) if habit != was]
-    text = f"Unlike {old.title}, {new.title} {listing(changes, most=12)}." if changes else ""
-    if isinstance(fanouts, list) and (hops := reorder(fanouts, new)) != reorder(fanouts, old):
-        same = reorder(reorder(fanouts, old), new)
-        text += f" Hop 1 now draws {hops[0]}, not {hops[-1]}."
-        return Notice(text, Fix(f"Use {same} for the old hops", "", {"fanouts": same}))
-    return Notice(text, None) if text else None
-
-
-def redraw_notice(batch: Sample) -> Notice | None:
-    """Say so where the engine cannot draw by the rule that a loader's batch was drawn by."""
-    request, tables = batch.request, batch.batch.nodes.values()
-    if request.seed_times is None and any(table.roots is not None for table in tables):
-        why = "The loader gives each seed a subgraph of its own, and the engine draws one for all."
-    elif request.scheme not in SCHEMES:
-        why = "The engine lacks this loader's scheme, and draws by the settings above."
-    elif not request.fanouts and request.scheme != INDUCED:
-        why = "The loader's fanouts are unknown, and the engine draws with those above."
-    else:
-        return None
-    return Notice(f"{why} So a difference between A and B need not be a fault.", None)
-
-
-def _habits(rules: Convention) -> list[str]:
-    return [
-        f"gives the seeds the {'last' if rules.outermost_first else 'first'} fanout",
-        f"follows {rules.direction}-edges",
-        _EXPANDS[rules.expands],
-        f"draws {'with' if rules.replace else 'without'} replacement",
-        f"pads with {'repeats and ' * rules.cycles}id {rules.default_id}",
-        f"{'refuses' if rules.dtype_error else 'takes'} seeds of another dtype",
-        f"{'may draw' if rules.includes_seed_time else 'leaves out'} an edge at the seed's time",
-        f"{'keeps' if rules.keeps_targets else 'leaves out'} a link batch's targets",
-        f"{'may draw' if rules.fills_with_zero_weights else 'skips'} edges of weight 0",
-    ]
 
 
 class Display(Protocol):
@@ -113,11 +72,9 @@ class BenchState:
     def sides(self) -> list[Side]:
         if self.pinned is None:
             return [self.current]
-        a, b = (
-            ("the loader's batch", "the workbench's engine")
-            if self.batches
-            else ("pinned", "current")
-        )
+        a, b = "pinned", "current"
+        if self.batches:
+            a, b = "the loader's batch", "the workbench's engine"
         return [self.pinned._replace(title=f"A · {a}"), self.current._replace(title=f"B · {b}")]
 
     def show(self, side: Side, *, keeps_text: bool = False) -> None:
@@ -126,9 +83,8 @@ class BenchState:
 
     def refuse(self, report: Report, *, typed: bool = False) -> None:
         """Show an error over the last good sample."""
-        self.show(
-            Side(self.current.sample, Report([*report, *self.notes]), stale=True), keeps_text=typed
-        )
+        stale = Side(self.current.sample, Report([*report, *self.notes]), stale=True)
+        self.show(stale, keeps_text=typed)
 
     def changed(self) -> None:
         for display in self.displays:
@@ -382,11 +338,9 @@ class Workbench(traitlets.HasTraits):
         if self._held:
             return
         self._state.notice = None
-        if change["name"] == "like" and all(
-            str(change[k]) in conventions() for k in ("old", "new")
-        ):
-            old, new = convention(change["old"]), convention(change["new"])
-            self._state.notice = like_notice(old, new, self.fanouts)
+        if change["name"] == "like":
+            old, new = (conventions().get(str(change[when])) for when in ("old", "new"))
+            self._state.notice = like_notice(old, new, self.fanouts) if old and new else None
         self._draw()
 
     def _set(self, settings: Mapping[str, Any]) -> None:
@@ -502,14 +456,8 @@ class Workbench(traitlets.HasTraits):
 
     def _foreign_batch(self) -> Sample | None:
         """Return the batch on the screen, if it was given and the settings would not draw it."""
-        given = self._given
-        if (
-            given
-            and given.backend
-            and same_sample(lambda: draw(self.graph, self._settings()), given)
-        ):
-            return None
-        return given
+        given, again = self._given, partial(draw, self.graph, self._settings())
+        return None if given and given.backend and same_sample(again, given) else given
 
     def _draw(self) -> None:
         state, self._given = self._state, None
@@ -531,7 +479,8 @@ class Workbench(traitlets.HasTraits):
         return f"Workbench({self._state.source.name}, {self.id_dtype} ids)\n{shown}"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from workbench.views.viewer import owned_by_cell, widget_bundle
+        from workbench.views.viewer import widget_bundle
+        from workbench.views.widgets import owned_by_cell
 
         console = self.widget()
         owned_by_cell(console.close)
@@ -543,3 +492,50 @@ def _dtype_of(seeds: Any) -> str | None:
     first = next(iter(seeds.values()), None) if isinstance(seeds, Mapping) else seeds
     name = dtype_name(getattr(first, "dtype", ""))
     return name if name.startswith(("int", "float")) else None
+
+
+_EXPANDS = {
+    "all": "expands every node met so far",
+    "new": "expands only new nodes",
+    "cells": "expands every cell, padding too",
+}
+
+
+def like_notice(old: Convention, new: Convention, fanouts: Any) -> Notice | None:
+    """Return the differences between two conventions, and the list that gives the old hops."""
+    before, after = _habits(old), _habits(new)
+    changes = [habit for habit, was in zip(after, before, strict=True) if habit != was]
+    text = f"Unlike {old.title}, {new.title} {listing(changes, most=12)}." if changes else ""
+    if isinstance(fanouts, list) and (hops := reorder(fanouts, new)) != reorder(fanouts, old):
+        same = reorder(reorder(fanouts, old), new)
+        text += f" Hop 1 now draws {hops[0]}, not {hops[-1]}."
+        return Notice(text, Fix(f"Use {same} for the old hops", "", {"fanouts": same}))
+    return Notice(text, None) if text else None
+
+
+def _habits(rules: Convention) -> list[str]:
+    return [
+        f"gives the seeds the {'last' if rules.outermost_first else 'first'} fanout",
+        f"follows {rules.direction}-edges",
+        _EXPANDS[rules.expands],
+        f"draws {'with' if rules.replace else 'without'} replacement",
+        f"pads with {'repeats and ' if rules.cycles else ''}id {rules.default_id}",
+        f"{'refuses' if rules.dtype_error else 'takes'} seeds of another dtype",
+        f"{'may draw' if rules.includes_seed_time else 'leaves out'} an edge at the seed's time",
+        f"{'keeps' if rules.keeps_targets else 'leaves out'} a link batch's targets",
+        f"{'may draw' if rules.fills_with_zero_weights else 'skips'} edges of weight 0",
+    ]
+
+
+def redraw_notice(batch: Sample) -> Notice | None:
+    """Say so where the engine cannot draw by the rule that a loader's batch was drawn by."""
+    request, tables = batch.request, batch.batch.nodes.values()
+    if request.seed_times is None and any(table.roots is not None for table in tables):
+        why = "The loader gives each seed a subgraph of its own, and the engine draws one for all."
+    elif request.scheme not in SCHEMES:
+        why = "The engine lacks this loader's scheme, and draws by the settings above."
+    elif not request.fanouts and request.scheme != INDUCED:
+        why = "The loader's fanouts are unknown, and the engine draws with those above."
+    else:
+        return None
+    return Notice(f"{why} So a difference between A and B need not be a fault.", None)

@@ -1,4 +1,8 @@
-"""A workbench's settings: the keywords of one call of ``sample`` or ``sample_links``, as typed."""
+"""A workbench's settings: the keywords of one call of ``sample`` or ``sample_links``, as typed.
+
+``parse_*`` and ``spell_*`` go between a setting and the text in its box, where nodes are typed as
+the panes name them.
+"""
 
 import ast
 import json
@@ -136,20 +140,6 @@ def settings_of(drawn: Sample) -> dict[str, Any]:
     return found
 
 
-def saved_settings(saved: Settings, version: int) -> dict[str, Any]:
-    """Return the settings of a file. An earlier default is kept where the draw depends on it."""
-    given = {**ALL_DEFAULTS, **saved}
-    if unknown := given.keys() - {*NAMES}:
-        raise ValueError(f"{min(unknown)!r} is no setting")
-    settings = {name: given[name] for name in NAMES}
-    if version < 3:
-        has_negatives = settings["targets"] is not None and settings["negatives"]
-        settings["strict"] = settings["strict"] or (False if has_negatives else None)
-        if settings["scheme"] == WALKS and settings["q"] != 1:
-            settings["q_direction"] = "forward"
-    return settings
-
-
 def with_seed(drawn: Sample, node_type: str, node: int, local_id: int | None) -> dict[str, Any]:
     """Return the settings that add a seed. It gets the time of the seed that it was drawn for."""
     request, is_typed = drawn.request, len(drawn.graph.node_types) > 1
@@ -161,9 +151,8 @@ def with_seed(drawn: Sample, node_type: str, node: int, local_id: int | None) ->
     if times:
         roots = drawn.batch.nodes[node_type].roots
         every = [time for listed in times.values() for time in listed]
-        times.setdefault(node_type, []).append(
-            every[0 if roots is None or local_id is None else roots[local_id]]
-        )
+        root = 0 if roots is None or local_id is None else roots[local_id]
+        times.setdefault(node_type, []).append(every[root])
         changes["seed_times"] = times
     return {name: value if is_typed else value[node_type] for name, value in changes.items()}
 
@@ -191,9 +180,12 @@ def plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         dated = getattr(getattr(value, "dtype", None), "kind", "") == "M"
         return (np.asarray(value).astype(str) if dated else value).tolist()
-    return (
-        [plain(item) for item in value] if isinstance(value, list | tuple | range | set) else value
-    )
+    if isinstance(value, list | tuple | range | set):
+        return [plain(item) for item in value]
+    return value
+
+
+# The text in a box
 
 
 MAX_SHOWN = 4000
@@ -280,9 +272,8 @@ def _type_of(graph: Graph, field: str, usual: str, is_told: bool) -> str:
     if not owners or (is_told and usual in owners):
         return usual
     if len(owners) > 1:
-        message = (
-            f"{field} names a node of the types {listing(owners)}. Write {owners[0]}: {field}."
-        )
+        advice = f"Write {owners[0]}: {field}."
+        message = f"{field} names a node of the types {listing(owners)}. {advice}"
         raise refusal("wrong-node-type", message, argument="seeds")
     return owners[0]
 
@@ -331,11 +322,10 @@ def parse_targets(graph: Graph, text: str) -> Any:
 
 
 def spell_targets(graph: Graph, targets: Any) -> str:
+    by_type = targets if isinstance(targets, Mapping) else {None: targets}
     fields = []
     with suppress(ValueError, TypeError):  # malformed targets are a finding, not a crash
-        for name, (src, dst) in (
-            targets if isinstance(targets, Mapping) else {None: targets}
-        ).items():
+        for name, (src, dst) in by_type.items():
             t = graph.edge_set(name).type
             pairs = zip(src[:MAX_SHOWN], dst, strict=False)
             links = [f"{_name(graph, t.src, a)} > {_name(graph, t.dst, b)}" for a, b in pairs]
@@ -451,5 +441,6 @@ def _number(word: str) -> Any:
 
 def _name(graph: Graph, node_type: str, node: Any) -> str:
     names = graph.node_sets[node_type].names if node_type in graph.node_sets else None
-    is_named = names is not None and type(node) is int and 0 <= node < len(names)
-    return _quoted(str(names[node] if names is not None and is_named else node))
+    if names is not None and type(node) is int and 0 <= node < len(names):
+        node = names[node]
+    return _quoted(str(node))

@@ -1,4 +1,7 @@
-"""Where a workbench's graph came from, so that a script or a saved file can get it again."""
+"""Where a workbench's graph came from, so that a script or a saved file can get it again.
+
+The screen keeps its own files beside the notebook, so that they move and are shared with it.
+"""
 
 import os
 from collections.abc import Mapping
@@ -23,24 +26,6 @@ FILES = "workbench-files"
 """Uploads, and the copies of graphs and batches that a script loads."""
 RECENT = ".workbench"
 """The settings as they were last left on the screen."""
-
-
-def full_path(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(path)))
-
-
-def near_path(path: str | os.PathLike[str]) -> str:
-    """Spell a path from the working folder, if it lies there."""
-    here, given = Path.cwd(), Path(path)
-    return str(given.relative_to(here) if given.is_relative_to(here) else path)
-
-
-def free_path(path: Path) -> Path:
-    """Return ``path``, or the first of ``name-2``, ``name-3`` and so on that is not taken."""
-    found, number = path, 1
-    while os.path.lexists(found):
-        found = path.with_stem(f"{path.stem}-{(number := number + 1)}")
-    return found
 
 
 MOST_VERIFIED_BYTES = 2**28
@@ -139,3 +124,21 @@ def telling_seeds(graph: Graph, direction: Direction) -> Any:
     picks += [*np.flatnonzero(degrees == 2)[1:2], *by_degree[1:3]]
     seeds = list(dict.fromkeys(map(int, picks)))[:3]
     return seeds if len(graph.node_types) == 1 else {edges.type.ends(direction)[0]: seeds}
+
+
+def full_path(path: str | PathLike[str]) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def near_path(path: str | PathLike[str]) -> str:
+    """Spell a path from the working folder, if it lies there."""
+    here, given = Path.cwd(), Path(path)
+    return str(given.relative_to(here) if given.is_relative_to(here) else path)
+
+
+def free_path(path: Path) -> Path:
+    """Return ``path``, or the first of ``name-2``, ``name-3`` and so on that is not taken."""
+    found, number = path, 1
+    while os.path.lexists(found):
+        found = path.with_stem(f"{path.stem}-{(number := number + 1)}")
+    return found

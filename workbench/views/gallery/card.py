@@ -1,4 +1,7 @@
-"""One entry of the gallery. What a card shows as code is the code that computed it."""
+"""One card of the gallery, and its HTML, whose inline styles suit both themes.
+
+What a card shows as code is the code that computed it.
+"""
 
 import inspect
 import linecache
@@ -14,6 +17,7 @@ from urllib.parse import quote
 import numpy as np
 
 from workbench.findings import Report, WorkbenchError
+from workbench.views.html import no_math
 from workbench.views.palette import HOPS, SEVERITIES
 
 Shown = Iterator[Any]
@@ -100,11 +104,10 @@ def story_html(bug: Bug) -> str:
 def side_html(side: str, code: str, other: str) -> str:
     """Return a side's heading and code, with the lines marked that the other side lacks."""
     color, shared = SIDES[side], set(other.splitlines())
-    mark = f"background:{color}2b"
-    lines = "".join(
-        f'<span style="display:block;{mark * (line not in shared)}">{escape(line) or " "}</span>'
-        for line in code.splitlines()
-    )
+    lines = ""
+    for line in code.splitlines():
+        mark = "" if line in shared else f"background:{color}2b"
+        lines += f'<span style="display:block;{mark}">{escape(line) or " "}</span>'
     heading = f"color:{color};font-weight:600;border-bottom:2px solid {color}"
     return text_html(f'<div style="{heading}">{side}</div><pre style="{_CODE}">{lines}</pre>')
 
@@ -139,8 +142,7 @@ def still_html(bug: Bug, broken: Outcome, fixed: Outcome) -> str:
 
 
 def text_html(body: str) -> str:
-    style = "font-size:13px;line-height:1.5;overflow-x:auto;contain:inline-size"
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{body}</div>'
+    return no_math("font-size:13px;line-height:1.5;overflow-x:auto;contain:inline-size", body)
 
 
 def _folded(title: str, code: str) -> str:

@@ -1,4 +1,4 @@
-"""Leaks in link prediction: the score looks wonderful, and nothing is raised."""
+"""The gallery's bugs in splits, link batches and models."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,8 @@ import numpy as np
 import workbench as wb
 from workbench.graph.arrays import Array
 from workbench.views.gallery.card import Bug, Shown
+
+# Leaks in link prediction: the score looks wonderful, and nothing is raised
 
 BUYS, REV_BUYS = ("user", "buys", "item"), ("item", "rev_buys", "user")
 
@@ -179,6 +181,9 @@ LEAKS = (
         """,
     ),
 )
+
+
+# Where the model meets the batch. A few lines of NumPy stand in for the model.
 
 
 GRAPH = wb.Graph.from_edges(*wb.example("karate").edges(), node_data={"y": np.arange(34) % 5})

@@ -22,12 +22,18 @@ from workbench.views.gallery.card import (
 )
 from workbench.views.gallery.sampling_bugs import LIVE, LOUD, SILENT
 from workbench.views.gallery.training_bugs import LEAKS, MODELS
-from workbench.views.viewer import OWN_OUTPUT, Viewer, close_all, owned_by_cell
+from workbench.views.viewer import Viewer
+from workbench.views.widgets import (
+    OWN_OUTPUT,
+    Panel,
+    close_all,
+    owned_by_cell,
+)
 
 BUGS = {bug.name: bug for bug in (*LOUD, *SILENT, *LIVE, *LEAKS, *MODELS)}
 
 
-class Gallery(widgets.VBox):  # type: ignore[misc]
+class Gallery(Panel):
     """Pick a known bug, and see it broken and fixed side by side. No framework is needed.
 
     Attributes:
@@ -96,11 +102,6 @@ class Gallery(widgets.VBox):  # type: ignore[misc]
         old, self._sides.children = self._sides.children, sides
         for side in old:
             close_all(side)
-
-    def close(self) -> None:
-        for part in (*self.children, self.layout) if self.comm else ():
-            close_all(part)
-        super().close()
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         owned_by_cell(self.close)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -59,6 +59,11 @@ class View:
     difference: int | None = None
     sought: str = ""
     match: int = 0
+
+    def pin(self, node_type: str, node: int, row: int | None, local_id: int | None) -> "View":
+        """Return the view with another node in the inspector."""
+        pinned = node_type, node
+        return replace(self, pinned=pinned, pinned_row=row, pinned_copy=local_id, asked="")
 
 
 MAX_ATTRIBUTES = 12
@@ -186,15 +191,15 @@ class Paging:
     view: View
 
     @cached_property
-    def _all_parts(self) -> list[Hop]:
+    def all_parts(self) -> list[Hop]:
         return [whole[t] for sample in self.samples for whole in sample.hops for t in whole]
 
     @cached_property
     def lead(self) -> Hop:
         """The hop and edge type in view, in the first sample that has them."""
-        numbers = {part.number for part in self._all_parts}
+        numbers = {part.number for part in self.all_parts}
         number = self.view.hop if self.view.hop in numbers else max(numbers)
-        parts = [part for part in self._all_parts if part.number == number]
+        parts = [part for part in self.all_parts if part.number == number]
         asked = (part for part in parts if type_number(part) == self.view.edge_type)
         return next(asked, max(parts, key=lambda p: (p.num_edges > 0, len(p.rows.frontier))))
 
@@ -250,7 +255,7 @@ class Paging:
         return page_at(self.view.row, size, self._total_lines)
 
     def toolbar(self, prefers_tree: bool = False) -> Toolbar:
-        lead, parts = self.lead, self._all_parts
+        lead, parts = self.lead, self.all_parts
         types = {type_number(p): type_label(p.edge_type) for p in parts if p.number == lead.number}
         is_large = prefers_tree or any(sample.num_edges > FEW_EDGES for sample in self.samples)
         return {
