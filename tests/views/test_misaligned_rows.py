@@ -28,4 +28,4 @@ def test_two_swapped_rows(tmp_path):
     assert [cell["flags"] for cell in cells] == [["error"], [], ["error"]]
     assert cells[2]["title"].endswith("x holds the row of node 1")
     assert not marks.draw(hop, 0, 2, as_line=True)["flags"]
-    assert "x holds the row of node 3" in inspector(window, marks)["facts"]
+    assert "x holds the row of node 3" in inspector(marks)["facts"]

@@ -1,4 +1,7 @@
-"""The panes as a matplotlib figure, drawn from the same scene as the widget."""
+"""The panes as a matplotlib figure, drawn from the same scene as the widget.
+
+The axes' units are pixels, from the top left.
+"""
 
 import base64
 import io
@@ -21,13 +24,65 @@ from workbench.graph.types import EdgeTypeName
 from workbench.views.palette import FAINT, FILLS, INK, QUIET, SEVERITIES, hop_color
 from workbench.views.scene.marks import Marks
 from workbench.views.scene.types import Diagram, Mark, Scene, Stroke
-from workbench.views.scene.window import View, Window, clip, spell
+from workbench.views.scene.window import View, Window, clip, spell, type_number
 from workbench.views.screen import Side, paging_of, scene_of
 
-WIDTH, LINE = 1100, 18
+WIDTH, LINE, _PIXELS_PER_INCH = 1100, 18, 96
 _ROW, _CHARACTER = 24, 6.7
 _GRAPH, _DENSE, _SPARSE = (14, 380), (420, 340), (786, 300)  # each pane's left edge and width
 _ROUNDING = (7, 1, 4)
+_AnyMark = Mapping[str, Any]
+
+
+class SampleFigure(Figure):
+    """A figure that displays itself in a notebook, with no pyplot state to leak."""
+
+    def _repr_png_(self) -> bytes:
+        with warnings.catch_warnings():  # a name's script may be missing from the font
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            self.savefig(buffer := io.BytesIO(), format="png", dpi=_PIXELS_PER_INCH)
+        return buffer.getvalue()
+
+
+def plot_sample(sample: Sample, hop: int, edge_type: EdgeTypeName | None) -> Figure:
+    if not -len(sample.hops) <= hop < len(sample.hops):
+        message = f"hop is {hop}, but the sample's hops are 0 to {len(sample.hops) - 1}."
+        raise refusal("invalid-argument", message, argument="hop")
+    whole = sample.hops[hop]
+    number = None if edge_type is None else type_number(whole[edge_type])
+    return _figure([Side(sample, sample.report)], View(whole.number, number))
+
+
+def picture(sides: Sequence[Side], view: View) -> str:
+    """Return the PNG that a widget's output carries, in base64. A palette keeps notebooks small."""
+    from PIL import Image
+
+    image = Image.open(io.BytesIO(_figure(sides, view)._repr_png_())).convert("RGB")
+    small = image.quantize(128, method=Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    small.save(buffer := io.BytesIO(), format="png")
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def _figure(sides: Sequence[Side], view: View) -> SampleFigure:
+    view = replace(view, pane="rows", line_length=44)
+    figure = SampleFigure(facecolor="white", dpi=_PIXELS_PER_INCH)
+    axes = figure.add_axes((0, 0, 1, 1))
+    sketch, y, paging = Sketch(axes), 6.0, paging_of(sides, view)
+    samples = [side.sample for side in sides if side.sample is not None and not side.stale]
+    if len(samples) == 2:
+        y = sketch.paragraph(y, compare(*samples).verdict, color=INK, weight="bold") + 8
+    for name, side in zip("ab", sides, strict=False):
+        if side.sample is not None and paging.part_of(side.sample) is not None:
+            other = next((s for s in samples if s is not side.sample), None)
+            title = f"{side.title}  " if side.title else ""
+            title += "Stale graph" if side.stale else "Graph"
+            scene = scene_of(Marks(Window(side.sample, view, paging), name, other))
+            y = sketch.scene(scene, y, title)
+        y = sketch.findings(y, side.report) + 6
+    figure.set_size_inches(WIDTH / _PIXELS_PER_INCH, y / _PIXELS_PER_INCH)
+    axes.set(xlim=(0, WIDTH), ylim=(y, 0))
+    axes.set_axis_off()
+    return figure
 
 
 @dataclass(frozen=True)
@@ -39,6 +94,22 @@ class Sketch:
         style = {"fontsize": 8.5, "color": INK, "va": "center", **style}
         self.axes.text(x, y, text, parse_math=False, usetex=False, **style)
 
+    def paragraph(self, y: float, text: str, **style: Any) -> float:
+        for line in textwrap.wrap(text, 135, max_lines=4):
+            self.text(14, y + LINE / 2, line, **style)
+            y += LINE
+        return y
+
+    def findings(self, y: float, report: Report) -> float:
+        for found in report.diagnostics[:4]:
+            text = f"{found.severity} {found.code}: {found.message}"
+            y = self.paragraph(y, text, color=SEVERITIES[found.severity], weight="bold")
+            said = f" {quote[0]} says: {quote[1]}" if (quote := found.evidence.quote) else ""
+            y = self.paragraph(y, found.cause + said, color=QUIET)
+        if len(report) > 4:
+            y = self.paragraph(y, f"and {len(report) - 4} more", color=QUIET)
+        return y
+
     def scene(self, scene: Scene, top: float, title: str) -> float:
         """Draw the panes below ``top``, and return where they end."""
         diagram, dense, sparse = scene["diagram"], scene["dense"], scene["sparse"]
@@ -49,14 +120,10 @@ class Sketch:
         )
         bottom = max(ends) + 12
         arrays = [f"{table['name']} {table['shape']} {table['dtype']}" for table in (dense, sparse)]
+        dense_footer = "; ".join(filter(None, [dense["footer"], dense["aside"]]))
         for (left, width), name, detail, footer in (
             (_GRAPH, title, diagram["summary"], diagram["footer"]),
-            (
-                _DENSE,
-                "Dense",
-                arrays[0],
-                "; ".join(filter(None, [dense["footer"], dense["aside"]])),
-            ),
+            (_DENSE, "Dense", arrays[0], dense_footer),
             (_SPARSE, "Sparse", arrays[1], sparse["footer"]),
         ):
             self.text(left, top + 10, name, weight="bold", fontsize=9.5)
@@ -66,40 +133,22 @@ class Sketch:
         return bottom + LINE
 
     def _box(
-        self,
-        x: float,
-        y: float,
-        width: float,
-        height: float,
-        label: str,
-        mark: Mapping[str, Any],
-        hop: int,
+        self, x: float, y: float, size: tuple[float, float], label: str, mark: _AnyMark, hop: int
     ) -> None:
         """Draw a node or a cell, centered on ``y``."""
-        flags, kind = mark.get("flags", ()), mark.get("kind")
-        color, faint = hop_color(hop), kind in ("ghost", "barred") or "padding" in flags
-        solid, alarm = kind == "node" and not faint, _alarm(mark)
-        self.axes.add_artist(
-            FancyBboxPatch(
-                (x, y - height / 2),
-                width,
-                height,
-                boxstyle=f"round,pad=0,rounding_size={_ROUNDING[mark.get('shape', 2) % 3]}",
-                facecolor="white"
-                if faint
-                else hop_color(hop, FILLS)
-                if solid
-                else to_rgba(color, 0.16),
-                edgecolor=alarm or (FAINT if faint else "none"),
-                hatch="////" if "padding" in flags else None,
-                linewidth=1.2 if alarm else 0.7,
-            )
-        )
-        ink = "white" if solid else QUIET if faint else INK
-        text = clip(label, max(int((width - 3) / _CHARACTER), 2))
-        self.text(
-            x + width / 2, y + 0.5, text, color=ink, ha="center", family="monospace", fontsize=8
-        )
+        is_padding, alarm = "padding" in mark.get("flags", ()), _alarm(mark)
+        fill: Any = to_rgba(hop_color(hop), 0.16)
+        ink, outline = INK, "none"
+        if is_padding or mark.get("kind") in ("ghost", "barred"):
+            fill, ink, outline = "white", QUIET, FAINT
+        elif mark.get("kind") == "node":
+            fill, ink = hop_color(hop, FILLS), "white"
+        shape = f"round,pad=0,rounding_size={_ROUNDING[mark.get('shape', 2) % 3]}"
+        paint: dict[str, Any] = {"facecolor": fill, "edgecolor": alarm or outline}
+        paint |= {"hatch": "////" if is_padding else None, "linewidth": 1.2 if alarm else 0.7}
+        self.axes.add_artist(FancyBboxPatch((x, y - size[1] / 2), *size, shape, **paint))
+        text, middle = clip(label, max(int((size[0] - 3) / _CHARACTER), 2)), x + size[0] / 2
+        self.text(middle, y + 0.5, text, color=ink, ha="center", family="monospace", fontsize=8)
 
     def _diagram(self, diagram: Diagram, top: float) -> float:
         (left, room), columns = _GRAPH, diagram["columns"]
@@ -107,20 +156,14 @@ class Sketch:
         width = min(_width(labels), room / len(columns) * 0.6)
         step = (room - max(width, 76)) / max(len(columns) - 1, 1)
         for number, column in enumerate(columns):
-            x = left + number * step
-            self.text(
-                x,
-                top - 16,
-                f"hop {number}" if number else "seeds",
-                color=hop_color(number),
-                weight="bold",
-            )
+            x, heading = left + number * step, f"hop {number}" if number else "seeds"
+            self.text(x, top - 16, heading, color=hop_color(number), weight="bold")
             for mark in column:
                 y = top + (mark["y"] + 0.3) * LINE
                 if mark["kind"] == "note":
                     self.text(x + 2, y, mark["label"], color=QUIET, fontsize=7.5)
                     continue
-                self._box(x, y, width, 15, mark["label"], mark, mark["hop"])
+                self._box(x, y, (width, 15), mark["label"], mark, mark["hop"])
                 if mark.get("note"):
                     self.text(x + width + 4, y, mark["note"], color=QUIET, fontsize=7)
         for number, lines in enumerate(diagram["gaps"]):
@@ -149,35 +192,17 @@ class Sketch:
         (left, room), rows, dense = _DENSE, scene["rows"], scene["dense"]
         nodes, values = [*map(spell, rows["nodes"])], [*map(spell, dense["values"])]
         count, heading = len(rows["columns"]), min(_width(nodes), 84)
-        first, width = (
-            left + 38 + heading,
-            min(_width(values) + 4, (room - 38 - heading) / max(count, 1) - 2),
-        )
+        width = min(_width(values) + 4, (room - 38 - heading) / max(count, 1) - 2)
+        starts = [left + 38 + heading + place * (width + 2) for place in range(count)]
         self.text(left, top - 16, "row   node", color=QUIET)
-        for place, column in enumerate(rows["columns"]):
-            self.text(
-                first + place * (width + 2) + width / 2,
-                top - 16,
-                str(column),
-                color=QUIET,
-                ha="center",
-            )
+        for x, column in zip(starts, rows["columns"], strict=True):
+            self.text(x + width / 2, top - 16, str(column), color=QUIET, ha="center")
         for r, (mark, cells) in enumerate(zip(rows["marks"], rows["cells"], strict=True)):
-            y = top + 6 + r * _ROW
+            y, node = top + 6 + r * _ROW, {**mark, "kind": "node", "shape": 0}
             self.text(left, y, str(rows["lines"][r]), color=QUIET)
-            self._box(
-                left + 28,
-                y,
-                heading,
-                15,
-                nodes[r],
-                {**mark, "kind": "node", "shape": 0},
-                mark["hop"],
-            )
+            self._box(left + 28, y, (heading, 15), nodes[r], node, mark["hop"])
             for c, cell in enumerate(cells):
-                self._box(
-                    first + c * (width + 2), y, width, 21, values[r * count + c], cell, dense["hop"]
-                )
+                self._box(starts[c], y, (width, 21), values[r * count + c], cell, dense["hop"])
         return top + len(nodes) * _ROW
 
     def _sparse(self, scene: Scene, y: float) -> float:
@@ -188,10 +213,8 @@ class Sketch:
             for column, cell in zip(rows["columns"], cells, strict=True)
             if "padding" not in cell["flags"]
         ]
-        counts = [
-            (r, str(count), Mark(keys=[], lights=[], flags=[]))
-            for r, count in enumerate(sparse["offsets"])
-        ]
+        bare = Mark(keys=[], lights=[], flags=[])
+        counts = [(r, str(count), bare) for r, count in enumerate(sparse["offsets"])]
         values = [
             (r, spell(v), cell) for (r, _, cell), v in zip(real, sparse["values"], strict=True)
         ]
@@ -206,17 +229,13 @@ class Sketch:
         """Write values on wrapping lines, with a gap between rows."""
         left, room = _SPARSE
         self.text(left, y, name, color=QUIET)
-        x, y, width, last = (
-            float(left),
-            y + 19,
-            min(_width([text for _, text, _ in items]), 96),
-            None,
-        )
+        width = min(_width([text for _, text, _ in items]), 96)
+        x, y, last = float(left), y + 19, None
         for row, text, mark in items:
             x += 7 if last not in (None, row) else 0
             if x + width > left + room:
                 x, y = left, y + _ROW - 2
-            self._box(x, y, width, 19, text, mark, hop)
+            self._box(x, y, (width, 19), text, mark, hop)
             x, last = x + width + 1, row
         return y + _ROW + 2
 
@@ -225,81 +244,6 @@ def _width(labels: list[str]) -> float:
     return max(max(map(len, labels), default=0) * _CHARACTER + 10, 26)
 
 
-def _alarm(mark: Mapping[str, Any]) -> str | None:
+def _alarm(mark: _AnyMark) -> str | None:
     colors = {**SEVERITIES, "differs": INK, "moved": QUIET}
     return next((color for flag, color in colors.items() if flag in mark.get("flags", ())), None)
-
-
-_PIXELS_PER_INCH = 96
-
-
-class SampleFigure(Figure):
-    """A figure that displays itself in a notebook, with no pyplot state to leak."""
-
-    def _repr_png_(self) -> bytes:
-        with warnings.catch_warnings():  # a name's script may be missing from the font
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            self.savefig(buffer := io.BytesIO(), format="png", dpi=_PIXELS_PER_INCH)
-        return buffer.getvalue()
-
-
-def plot_sample(sample: Sample, hop: int, edge_type: EdgeTypeName | None) -> Figure:
-    if not -len(sample.hops) <= hop < len(sample.hops):
-        message = f"hop is {hop}, but the sample's hops are 0 to {len(sample.hops) - 1}."
-        raise refusal("invalid-argument", message, argument="hop")
-    whole = sample.hops[hop]
-    number = (
-        None if edge_type is None else sample.graph.edge_types.index(whole[edge_type].edge_type)
-    )
-    return _figure([Side(sample, sample.report)], View(whole.number, number))
-
-
-def picture(sides: Sequence[Side], view: View) -> str:
-    """Return the PNG that a widget's output carries, in base64. A palette keeps notebooks small."""
-    from PIL import Image
-
-    image = Image.open(io.BytesIO(_figure(sides, view)._repr_png_())).convert("RGB")
-    small = image.quantize(128, method=Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
-    small.save(buffer := io.BytesIO(), format="png")
-    return base64.b64encode(buffer.getvalue()).decode()
-
-
-def _figure(sides: Sequence[Side], view: View) -> SampleFigure:
-    view = replace(view, pane="rows", line_length=44)
-    figure = SampleFigure(facecolor="white", dpi=_PIXELS_PER_INCH)
-    axes = figure.add_axes((0, 0, 1, 1))
-    sketch, y, paging = Sketch(axes), 6.0, paging_of(sides, view)
-    samples = [side.sample for side in sides if side.sample is not None and not side.stale]
-    if len(samples) == 2:
-        y = _paragraph(sketch, y, compare(*samples).verdict, color=INK, weight="bold") + 8
-    for name, side in zip("ab", sides, strict=False):
-        if side.sample is not None and paging.part_of(side.sample) is not None:
-            other = next((s for s in samples if s is not side.sample), None)
-            title = f"{side.title}  " if side.title else ""
-            title += "Stale graph" if side.stale else "Graph"
-            scene = scene_of(Marks(Window(side.sample, view, paging), name, other))
-            y = sketch.scene(scene, y, title)
-        y = _findings(sketch, y, side.report) + 6
-    figure.set_size_inches(WIDTH / _PIXELS_PER_INCH, y / _PIXELS_PER_INCH)
-    axes.set(xlim=(0, WIDTH), ylim=(y, 0))
-    axes.set_axis_off()
-    return figure
-
-
-def _findings(sketch: Sketch, y: float, report: Report) -> float:
-    for diagnostic in report.diagnostics[:4]:
-        text = f"{diagnostic.severity} {diagnostic.code}: {diagnostic.message}"
-        y = _paragraph(sketch, y, text, color=SEVERITIES[diagnostic.severity], weight="bold")
-        quote = diagnostic.evidence.quote
-        said = f" {quote[0]} says: {quote[1]}" if quote else ""
-        y = _paragraph(sketch, y, diagnostic.cause + said, color=QUIET)
-    return (
-        _paragraph(sketch, y, f"and {len(report) - 4} more", color=QUIET) if len(report) > 4 else y
-    )
-
-
-def _paragraph(sketch: Sketch, y: float, text: str, **style: Any) -> float:
-    for line in textwrap.wrap(text, 135, max_lines=4):
-        sketch.text(14, y + LINE / 2, line, **style)
-        y += LINE
-    return y

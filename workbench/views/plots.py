@@ -1,7 +1,9 @@
-"""The notebook form of a measurement: its table, and its figure under it."""
+"""The figures of measurements: a profile, a sweep, a loader's times, and a sampler's counts.
 
-import base64
-import io
+Color means the hop in a profile, the setting in a sweep (the darker, the more edges), and the stage
+in a loader's times.
+"""
+
 import textwrap
 from base64 import b64encode
 from collections.abc import Sequence
@@ -24,33 +26,57 @@ from workbench.findings.words import byte_size, duration
 from workbench.graph.arrays import Array
 from workbench.pipeline.profile import Cost, Profile
 from workbench.pipeline.stopwatch import STAGES
+from workbench.views.html import no_math
 from workbench.views.palette import HOPS, hop_color
-
-
-def fanouts_label(fanouts: Any) -> str:
-    return textwrap.fill(textwrap.shorten(str(fanouts), 70, placeholder="…"), 28)
 
 
 def result_html(
     title: str, table: Sequence[list[str]], figure: Figure, alt: str, remarks: Sequence[str] = ()
 ) -> str:
-    """The first row of the ``table`` is its heading."""
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=150)
+    """Return a table, whose first row is its heading, with the figure under it."""
     heading, *rows = table
 
     def line(cells: list[str], tag: str) -> str:
         return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
 
     said = "".join(f'<div style="margin-bottom:8px">{escape(text)}</div>' for text in remarks)
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore" style="max-width:960px;font-size:13px">'
-        f'<div style="font-weight:600">{escape(title)}</div>'
-        f'<table style="margin:6px 0 10px"><thead>{line(heading, "th")}</thead>'
-        f"<tbody>{''.join(line(row, 'td') for row in rows)}</tbody></table>{said}"
-        f'<img alt="{escape(alt)}" style="width:100%;border-radius:6px" '
-        f'src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"></div>'
+    return no_math(
+        "max-width:960px;font-size:13px",
+        f'<div style="font-weight:600">{escape(title)}</div>',
+        f'<table style="margin:6px 0 10px"><thead>{line(heading, "th")}</thead>',
+        f"<tbody>{''.join(line(row, 'td') for row in rows)}</tbody></table>{said}",
+        _image(_png(figure, dpi=150), alt, "width:100%;border-radius:6px"),
     )
+
+
+def fanouts_label(fanouts: Any) -> str:
+    return textwrap.fill(textwrap.shorten(str(fanouts), 70, placeholder="…"), 28)
+
+
+def _png(figure: Figure, **options: Any) -> bytes:
+    figure.savefig(buffer := BytesIO(), format="png", **options)
+    return buffer.getvalue()
+
+
+def _image(png: bytes, alt: str, style: str) -> str:
+    data = b64encode(png).decode()
+    return f'<img alt="{escape(alt)}" style="{style}" src="data:image/png;base64,{data}">'
+
+
+def _dress(panel: Axes, title: str, xlabel: str = "") -> None:
+    panel.set_title(title, loc="left", fontsize=10, fontweight="bold")
+    panel.set_xlabel(xlabel, fontsize=8.5)
+    panel.spines[["top", "right"]].set_visible(False)
+    panel.tick_params(labelsize=8.5)
+
+
+def _count_along_x(panel: Axes, end: float) -> None:
+    panel.set_xlim(0, end)
+    panel.locator_params(axis="x", nbins=5, integer=True)
+    panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+# A profile
 
 
 _NEUTRAL = "#9aa3b0"
@@ -61,7 +87,7 @@ def plot_profile(profile: Profile) -> Figure:
     """Return five panels with a bar for each setting, and one of how often nodes are loaded."""
     costs, rows = profile.costs, [cost.summary() for cost in profile.costs]
     figure = Figure(figsize=(10.5, 2 * max(2.1, 0.9 + 0.4 * len(costs))), layout="constrained")
-    (nodes, edges, padding), (loaded, unseen, hubs) = axes = figure.subplots(
+    (nodes, edges, padding), (loaded, unseen, hubs) = figure.subplots(
         2, 3, gridspec_kw={"hspace": 0.1, "wspace": 0.05}
     )
     hops = max(cost.edges.shape[1] for cost in costs)
@@ -85,13 +111,9 @@ def plot_profile(profile: Profile) -> Figure:
     _bars(unseen, "Nodes never reached", np.c_[column("never reached")], labels, [_NEUTRAL])
     _hubs(hubs, costs)
 
-    for panel in axes.flat:
-        panel.spines[["top", "right"]].set_visible(False)
-        panel.tick_params(labelsize=8.5)
+    labels = [fanouts_label(cost.fanouts) for cost in costs]
     for panel in (nodes, loaded):
-        panel.set_yticks(
-            range(len(costs)), [fanouts_label(c.fanouts) for c in costs], parse_math=False
-        )
+        panel.set_yticks(range(len(costs)), labels, parse_math=False)
     names = ["seeds", *(f"hop {hop + 1}" for hop in range(hops))]
     keys = [Patch(color=color) for color in (hop_color(0), *colors)]
     figure.legend(keys, names, loc="outside upper right", ncols=hops + 1, frameon=False, fontsize=9)
@@ -114,12 +136,9 @@ def _bars(
         panel.barh(row, sizes, 0.6, np.cumsum(sizes) - sizes, **paint)
         end = float(np.sum(sizes)), row
         panel.annotate(label, end, (4, 0), textcoords="offset points", va="center", fontsize=8.5)
-    panel.set_xlim(0, 1.5 * max(1, *(float(np.sum(sizes)) for sizes in parts)))
-    panel.set_ylim(len(labels) - 0.4, -0.6)
-    panel.set_yticks([])
-    panel.locator_params(axis="x", nbins=5, integer=True)
-    panel.xaxis.set_major_formatter(EngFormatter(sep=""))
-    panel.set_title(title, loc="left", fontsize=10, fontweight="bold")
+    _count_along_x(panel, 1.5 * max(1, *(float(np.sum(sizes)) for sizes in parts)))
+    panel.set(ylim=(len(labels) - 0.4, -0.6), yticks=[])
+    _dress(panel, title)
 
 
 def _hubs(panel: Axes, costs: Sequence[Cost]) -> None:
@@ -127,16 +146,16 @@ def _hubs(panel: Axes, costs: Sequence[Cost]) -> None:
     for cost, dashes, shade in zip(costs, cycle(_DASHES), shades):
         visits = np.sort(np.concatenate([*cost.visits.values()]))[::-1]
         ranks = np.unique(np.geomspace(1, len(visits), 300).round().astype(int))
-        shares = visits[ranks - 1] / len(cost.nodes)
-        panel.plot(
-            ranks, shares, linestyle=dashes, color=str(shade), label=fanouts_label(cost.fanouts)
-        )
+        shares, label = visits[ranks - 1] / len(cost.nodes), fanouts_label(cost.fanouts)
+        panel.plot(ranks, shares, linestyle=dashes, color=str(shade), label=label)
     panel.set(xscale="log", ylim=(0, 1.05))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
-    panel.set_xlabel("nodes, the hubs first", fontsize=8.5)
-    panel.set_title("Batches that hold each node", loc="left", fontsize=10, weight="bold")
+    _dress(panel, "Batches that hold each node", "nodes, the hubs first")
     for text in panel.legend(frameon=False, fontsize=8).get_texts():
         text.set_parse_math(False)
+
+
+# A sweep
 
 
 def plot_sweep(sweep: Sweep) -> Figure:
@@ -147,15 +166,10 @@ def plot_sweep(sweep: Sweep) -> Figure:
     _against_cost(errors, sweep, "error", colors)
     _against_cost(flips, sweep, "flips", colors)
     _by_degree(degrees, sweep, colors)
-    titles = (
-        "Distance from exact outputs",
-        "Seeds whose class flips",
-        "Distance by the seed's degree",
-    )
-    for panel, title in zip(axes, titles, strict=True):
-        panel.set_title(title, loc="left", fontsize=10, fontweight="bold")
-        panel.spines[["top", "right"]].set_visible(False)
-        panel.tick_params(labelsize=8.5)
+    _dress(errors, "Distance from exact outputs", "edges in a batch")
+    _dress(flips, "Seeds whose class flips", "edges in a batch")
+    _dress(degrees, "Distance by the seed's degree", "neighbors of the seed")
+    for panel in axes:
         panel.yaxis.set_major_formatter(PercentFormatter(1))
         top = max(panel.get_ylim()[1], 0.01)
         panel.set_ylim(-0.03 * top, top)
@@ -168,14 +182,9 @@ def plot_sweep(sweep: Sweep) -> Figure:
 def _against_cost(panel: Axes, sweep: Sweep, measure: str, colors: Sequence[Any]) -> None:
     for setting, row, color in zip(sweep.settings, sweep.rows(), colors, strict=True):
         label = fanouts_label(setting.fanouts) if measure == "error" else None
-        bar = row[f"{measure}_sem"]
-        panel.errorbar(
-            row["edges"], row[measure], bar, fmt="o", color=color, capsize=3, label=label
-        )
-    panel.set_xlim(0, 1.08 * max(1, *(setting.edges for setting in sweep.settings)))
-    panel.locator_params(axis="x", nbins=5, integer=True)
-    panel.xaxis.set_major_formatter(EngFormatter(sep=""))
-    panel.set_xlabel("edges in a batch", fontsize=8.5)
+        point = row["edges"], row[measure], row[f"{measure}_sem"]
+        panel.errorbar(*point, fmt="o", color=color, capsize=3, label=label)
+    _count_along_x(panel, 1.08 * max(1, *(setting.edges for setting in sweep.settings)))
 
 
 def _by_degree(panel: Axes, sweep: Sweep, colors: Sequence[Any]) -> None:
@@ -189,8 +198,10 @@ def _by_degree(panel: Axes, sweep: Sweep, colors: Sequence[Any]) -> None:
         panel.errorbar(range(len(members)), means, bars, fmt="o-", color=color, markersize=3)
     spans = [(sweep.degrees[m].min(), sweep.degrees[m].max()) for m in members]
     labels = [str(low) if low == high else f"{low}\N{EN DASH}{high}" for low, high in spans]
-    panel.set_xticks(range(len(members)), labels, rotation=30 * (max(map(len, labels)) > 5))
-    panel.set_xlabel("neighbors of the seed", fontsize=8.5)
+    panel.set_xticks(range(len(members)), labels, rotation=30 if max(map(len, labels)) > 5 else 0)
+
+
+# A loader's times
 
 
 _COLORS = dict(
@@ -200,12 +211,12 @@ _COLORS = dict(
 
 def plot_times(times: LoaderTimes) -> Figure:
     figure = Figure(figsize=(10.5, 2.6), layout="constrained")
-    mean, each = panels = figure.subplots(1, 2, gridspec_kw={"wspace": 0.06})
+    mean, each = figure.subplots(1, 2, gridspec_kw={"wspace": 0.06})
     stages, seconds = [*times.seconds], np.array([*times.seconds.values()])
     bars = mean.barh(stages, seconds * 1e3, height=0.6, color=[_COLORS[s] for s in stages])
     mean.bar_label(bars, [*map(duration, seconds)], padding=4, fontsize=8.5)
     mean.set(xlim=(0, 1.18e3 * seconds.max() or 1), ylim=(max(len(stages), 3) - 0.5, -0.5))
-    mean.set_xlabel("milliseconds", fontsize=8.5)
+    _dress(mean, "The mean batch", "milliseconds")
     for label in mean.get_yticklabels():
         label.set_fontweight("bold" if label.get_text() == times.bottleneck else "normal")
 
@@ -216,13 +227,12 @@ def plot_times(times: LoaderTimes) -> Figure:
         below = below + heights
     each.set(xlim=(0.3, max(len(numbers), 5) + 0.7), ylim=(0, 1.05 * below.max() or 1))
     each.locator_params(axis="x", integer=True)
-    each.set_xlabel("batch", fontsize=8.5)
+    _dress(each, "Batch by batch", "batch")
     each.set_ylabel("milliseconds", fontsize=8.5)
-    for panel, title in zip(panels, ("The mean batch", "Batch by batch"), strict=True):
-        panel.set_title(title, loc="left", fontsize=10, fontweight="bold")
-        panel.spines[["top", "right"]].set_visible(False)
-        panel.tick_params(labelsize=8.5)
     return figure
+
+
+# Observed against expected: the counts behind a check_sampler report
 
 
 Failed = tuple[Tally, int] | None
@@ -260,23 +270,16 @@ def plot_counts(tallies: Sequence[Tally], failed: Failed) -> Figure:
 
 def counts_html(tallies: Sequence[Tally], failed: Failed) -> str:
     """Return the plot as an image tag."""
-    data = b64encode(_png(plot_counts(tallies, failed), dpi=200)).decode()
+    png = _png(plot_counts(tallies, failed), dpi=200, transparent=True)
     style = "display:block;width:760px;max-width:100%;margin-top:8px"
-    return (
-        f'<img alt="Observed against expected" style="{style}" src="data:image/png;base64,{data}">'
-    )
+    return _image(png, "Observed against expected", style)
 
 
 class _Figure(Figure):
     """Shows itself in a notebook that has never imported pyplot."""
 
     def _repr_png_(self) -> bytes:
-        return _png(self, dpi=100)
-
-
-def _png(figure: Figure, dpi: int) -> bytes:
-    figure.savefig(buffer := BytesIO(), format="png", dpi=dpi, transparent=True)
-    return buffer.getvalue()
+        return _png(self, dpi=100, transparent=True)
 
 
 def _observed_bars(axes: Axes, tally: Tally, worst: int) -> None:
@@ -290,30 +293,14 @@ def _observed_bars(axes: Axes, tally: Tally, worst: int) -> None:
         (~is_off, _FINE, "", "observed"),
         (is_off, _OFF, "//", "observed, too far off"),
     ):
+        paint: dict[str, Any] = {"color": color, "hatch": hatch, "edgecolor": "#fff6"}
         if chosen.any():
-            axes.bar(
-                places[chosen],
-                shares[chosen],
-                0.5,
-                color=color,
-                hatch=hatch,
-                edgecolor="#fff6",
-                linewidth=0,
-                label=label,
-            )
+            axes.bar(places[chosen], shares[chosen], 0.5, linewidth=0, label=label, **paint)
     axes.bar(places, high - low, 0.76, low, color=_INK, alpha=0.22, zorder=0, label="within chance")
     axes.hlines(tally.chances[shown], places - 0.38, places + 0.38, color=_INK, label="expected")
+    font: dict[str, Any] = {"ha": "center", "color": _OFF, "size": 9, "weight": "bold"}
     for place, share in zip(places[is_off], shares[is_off], strict=True):
-        axes.annotate(
-            f"{share:.1%}",
-            (place, share),
-            (0, 3),
-            textcoords="offset points",
-            ha="center",
-            color=_OFF,
-            size=9,
-            weight="bold",
-        )
+        axes.annotate(f"{share:.1%}", (place, share), (0, 3), textcoords="offset points", **font)
 
     axes.set_xticks(places, [" ".join(map(str, np.ravel(tally.labels[event]))) for event in shown])
     window = f" ({len(shown)} of {len(tally.hits):,} shown)" if len(shown) < len(tally.hits) else ""
@@ -331,25 +318,11 @@ def _points(axes: Axes, tallies: Sequence[Tally]) -> None:
     bounds = np.concatenate([_bounds(tally) for tally in tallies])[expected > 0]
     expected = expected[expected > 0]
     _, once = np.unique(np.column_stack([expected, bounds]), axis=0, return_index=True)
-    axes.vlines(
-        expected[once],
-        *(bounds[once].T / expected[once]),
-        color=_INK,
-        alpha=0.22,
-        linewidth=5,
-        label="within chance",
-    )
+    ranges = expected[once], *(bounds[once].T / expected[once])
+    axes.vlines(*ranges, color=_INK, alpha=0.22, linewidth=5, label="within chance")
     axes.axhline(1, color=_INK, linewidth=0.8, label="expected")
-    axes.scatter(
-        expected,
-        hits / expected,
-        9,
-        color=_FINE,
-        alpha=0.7,
-        linewidths=0,
-        zorder=3,
-        label="one neighbor",
-    )
+    dots: dict[str, Any] = {"color": _FINE, "alpha": 0.7, "linewidths": 0, "zorder": 3}
+    axes.scatter(expected, hits / expected, 9, label="one neighbor", **dots)
     axes.set(xscale="log", xlabel="draws expected of the neighbor", ylabel="observed / expected")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     axes.set_ylim(0, min(axes.get_ylim()[1], max(2, 1.1 * (hits / expected).max())))

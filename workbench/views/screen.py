@@ -1,4 +1,7 @@
-"""Everything the panes show, as the browser receives it: scenes, findings and a comparison."""
+"""Everything the panes show, as the browser receives it, and the ways to move the window.
+
+A screen holds a scene and the findings of each side, and the banner of a comparison.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
@@ -33,94 +36,12 @@ from workbench.views.scene.window import (
     View,
     Window,
     clip,
+    ends,
     node_named,
     page_at,
+    parts_of,
     type_number,
 )
-
-__all__ = ["Scene", "View", "build_scene", "scene_of"]
-
-
-def build_scene(
-    sample: Sample, view: View, *, other: Sample | None = None, side: str = "a"
-) -> Scene:
-    """Return the scene of ``view``. What the ``other`` sample lacks is marked as a difference."""
-    return scene_of(Marks(Window(sample, view), side, other))
-
-
-def scene_of(marks: Marks, predictions: Predictions | None = None) -> Scene:
-    window = marks.window
-    dense, sparse = tables(window, marks)
-    toolbar = window.paging.toolbar(prefers_tree=predictions is not None)
-    shows_tree = toolbar["pane"] == "tree" and window.sample.walks is None
-    return {
-        "toolbar": toolbar,
-        "overview": overview(window, marks),
-        "diagram": diagram(window, marks),
-        "tree": seed_tree(marks, predictions) if shows_tree else None,
-        "walks": walk_table(marks),
-        "rows": table_rows(window, marks),
-        "dense": dense,
-        "sparse": sparse,
-        "links": link_table(marks, predictions),
-        "inspector": inspector(window, marks),
-    }
-
-
-PAGE = 6
-
-
-def count_differences(a: Sample, b: Sample) -> list[int]:
-    return [sum(len(part.positions) for part in side.values()) for side in differences(a, b)]
-
-
-def difference_at(a: Sample, b: Sample, number: int) -> tuple[int, Hop, int]:
-    """Return the side, the hop and the position of a difference. They go hop by hop, A first."""
-    sides = differences(a, b)
-    for (hop, edge_type), side in sorted((key, n) for n, own in enumerate(sides) for key in own):
-        positions = sides[side][hop, edge_type].positions
-        if number < len(positions):
-            return side, (a, b)[side].hops[hop][edge_type], int(positions[number])
-        number -= len(positions)
-    raise IndexError(number)
-
-
-def shown_comparison(*both: Marks) -> ShownComparison:
-    a, b = (marks.window.sample for marks in both)
-    comparison, counts, asked = (
-        compare(a, b),
-        count_differences(a, b),
-        both[0].window.view.difference,
-    )
-    current = asked if asked is not None and asked < sum(counts) else None
-    page = page_at(current or 0, PAGE, sum(counts))
-
-    def chip(number: int) -> Chip:
-        side, hop, position = difference_at(a, b, number)
-        marks = both[side]
-        return {
-            **marks.draw(hop, *hop.rows.cell_of(position)),
-            "click": {"type": "difference", "number": number},
-            "label": f"{'AB'[side]}, hop {hop.number + 1}, {marks.spell_draw(hop, position)}",
-            "details": marks.difference(hop, position)[1][0],
-            "status": "drawn" if number == current else "",
-        }
-
-    summary = f"Hop by hop, only A has {plural(counts[0], 'edge')}, and only B has {counts[1]:,}."
-    moved = sum(
-        int((part.elsewhere >= 0).sum()) for side in differences(a, b) for part in side.values()
-    )
-    if moved:
-        summary += f" The other side holds {moved:,} of them in another hop, or fewer times."
-    return {
-        "verdict": comparison.verdict,
-        "facts": [(fact.name, fact.a, fact.b) for fact in comparison.facts],
-        "summary": summary if sum(counts) else "",
-        "count": sum(counts),
-        "current": current,
-        "differences": [chip(number) for number in range(page["start"], page["stop"])],
-    }
-
 
 MAX_FINDINGS = 30
 
@@ -157,16 +78,12 @@ def build_screen(
         shown.append(own := _side(side, name, settable if side is sides[-1] else ()))
         if side.sample is None:
             continue
-        other = pair[name == "a"] if pair else None
-        marks = Marks(
-            Window(side.sample, view, paging), name, other, None if side.stale else side.report
-        )
-        every_marks.append(marks)
+        other, report = pair[name == "a"] if pair else None, None if side.stale else side.report
+        every_marks.append(marks := Marks(Window(side.sample, view, paging), name, other, report))
         if paging.part_of(side.sample) is None:
-            along = f" along {paging.lead.edge_type.relation}" * (
-                paging.lead.number < len(side.sample.hops)
-            )
-            own["absent"] = f"This sample has no hop {paging.lead.number + 1}{along}."
+            lead, depth = paging.lead, len(side.sample.hops)
+            along = f" along {lead.edge_type.relation}" if lead.number < depth else ""
+            own["absent"] = f"This sample has no hop {lead.number + 1}{along}."
         else:
             own["scene"] = scene_of(marks, side.predictions)
     screen: Screen = {
@@ -181,6 +98,28 @@ def build_screen(
     return _as_bytes(screen)
 
 
+def build_scene(sample: Sample, view: View) -> Scene:
+    return scene_of(Marks(Window(sample, view), "a", None))
+
+
+def scene_of(marks: Marks, predictions: Predictions | None = None) -> Scene:
+    dense, sparse = tables(marks)
+    toolbar = marks.window.paging.toolbar(prefers_tree=predictions is not None)
+    shows_tree = toolbar["pane"] == "tree" and marks.sample.walks is None
+    return {
+        "toolbar": toolbar,
+        "overview": overview(marks),
+        "diagram": diagram(marks),
+        "tree": seed_tree(marks, predictions) if shows_tree else None,
+        "walks": walk_table(marks),
+        "rows": table_rows(marks),
+        "dense": dense,
+        "sparse": sparse,
+        "links": link_table(marks, predictions),
+        "inspector": inspector(marks),
+    }
+
+
 def _side(side: Side, name: str, settable: Collection[str]) -> ShownSide:
     listed, left = side.report.diagnostics[:MAX_FINDINGS], len(side.report) - MAX_FINDINGS
     return {
@@ -193,7 +132,7 @@ def _side(side: Side, name: str, settable: Collection[str]) -> ShownSide:
             for place, found in enumerate(listed)
         ],
         "verdict": f"{side.report._summary()}.",
-        "scope": [f"{left:,} more are in the report."] * (left > 0) + side.report._scope(),
+        "scope": ([f"{left:,} more are in the report."] if left > 0 else []) + side.report._scope(),
     }
 
 
@@ -223,6 +162,62 @@ def _as_bytes(value: Any) -> Any:
     return [_as_bytes(item) for item in value] if isinstance(value, list | tuple) else value
 
 
+# A comparison
+
+
+PAGE = 6
+
+
+def count_differences(a: Sample, b: Sample) -> list[int]:
+    return [sum(len(part.positions) for part in side.values()) for side in differences(a, b)]
+
+
+def difference_at(a: Sample, b: Sample, number: int) -> tuple[int, Hop, int]:
+    """Return the side, the hop and the position of a difference. They go hop by hop, A first."""
+    sides = differences(a, b)
+    for (hop, edge_type), side in sorted((key, n) for n, own in enumerate(sides) for key in own):
+        positions = sides[side][hop, edge_type].positions
+        if number < len(positions):
+            return side, (a, b)[side].hops[hop][edge_type], int(positions[number])
+        number -= len(positions)
+    raise IndexError(number)
+
+
+def shown_comparison(*both: Marks) -> ShownComparison:
+    a, b = (marks.sample for marks in both)
+    comparison, counts = compare(a, b), count_differences(a, b)
+    asked = both[0].window.view.difference
+    current = asked if asked is not None and asked < sum(counts) else None
+    page = page_at(current or 0, PAGE, sum(counts))
+
+    def chip(number: int) -> Chip:
+        side, hop, position = difference_at(a, b, number)
+        marks = both[side]
+        return {
+            **marks.draw(hop, *hop.rows.cell_of(position)),
+            "click": {"type": "difference", "number": number},
+            "label": f"{'AB'[side]}, hop {hop.number + 1}, {marks.spell_draw(hop, position)}",
+            "details": marks.difference(hop, position)[1][0],
+            "status": "drawn" if number == current else "",
+        }
+
+    summary = f"Hop by hop, only A has {plural(counts[0], 'edge')}, and only B has {counts[1]:,}."
+    parts = [part for side in differences(a, b) for part in side.values()]
+    if moved := sum(int((part.elsewhere >= 0).sum()) for part in parts):
+        summary += f" The other side holds {moved:,} of them in another hop, or fewer times."
+    return {
+        "verdict": comparison.verdict,
+        "facts": [(fact.name, fact.a, fact.b) for fact in comparison.facts],
+        "summary": summary if sum(counts) else "",
+        "count": sum(counts),
+        "current": current,
+        "differences": [chip(number) for number in range(page["start"], page["stop"])],
+    }
+
+
+# Moving the window: to a node, a row, a cell, a point of a picture, or a finding's evidence
+
+
 MAX_MATCHES = 500
 
 Place = tuple[Sample, Hop, int, int | None]
@@ -233,12 +228,10 @@ def go_to(paging: Paging, sample: Sample, hop: Hop, row: int, column: int | None
     """Show a row, pin its node, and turn the tree to a seed that leads there."""
     view = replace(paging.view, hop=hop.number, edge_type=type_number(hop))
     line = int(np.argmax(Paging(paging.samples, view).rows_by_line(hop) == row))
-    node_type, local_id = hop.edge_type.ends(hop.batch.direction)[0], int(hop.rows.frontier[row])
-    view = replace(
-        view, row=line, column=column or 0, pinned_row=row, pinned_copy=local_id, asked=""
-    )
+    node_type, local_id = ends(hop)[0], int(hop.rows.frontier[row])
+    view = view.pin(node_type, int(hop.frontier[row]), row, local_id)
     view = with_seed(view, seed_number(sample, node_type, local_id))
-    return replace(view, pinned=(node_type, int(hop.frontier[row])))
+    return replace(view, row=line, column=column or 0)
 
 
 def with_seed(view: View, seed: int) -> View:
@@ -267,9 +260,10 @@ def find(paging: Paging, text: str) -> tuple[View | None, str]:
     match = (paging.view.match + 1) % len(places) if text == paging.view.sought else 0
     sample, hop, row, column = places[match]
     view = replace(go_to(paging, sample, hop, row, column), sought=text, match=match)
-    side = f"{'AB'[paging.samples.index(sample)]}, " * (len(paging.samples) > 1)
+    side = f"{'AB'[paging.samples.index(sample)]}, " if len(paging.samples) > 1 else ""
     what = f"{side}row {row:,}" + ("" if column is None else f", column {column:,}")
-    return view, f"{match + 1:,} of {len(places):,}{'+' * (len(places) >= MAX_MATCHES)}: {what}"
+    more = "+" if len(places) >= MAX_MATCHES else ""
+    return view, f"{match + 1:,} of {len(places):,}{more}: {what}"
 
 
 def at_node(paging: Paging, node_type: str, node: int) -> View:
@@ -279,9 +273,9 @@ def at_node(paging: Paging, node_type: str, node: int) -> View:
 
 def _places(paging: Paging, wanted: Callable[[Sample, str], int]) -> Iterator[Place]:
     """``wanted`` takes a sample and a node type, and returns a global id or -1."""
-    parts = [(s, whole[t]) for s in paging.samples for whole in s.hops for t in whole]
+    parts = [(sample, part) for sample in paging.samples for part in parts_of(sample.hops)]
     for in_cells, (sample, hop) in product((False, True), sorted(parts, key=lambda p: p[1].number)):
-        if (node := wanted(sample, hop.edge_type.ends(hop.batch.direction)[in_cells])) < 0:
+        if (node := wanted(sample, ends(hop)[in_cells])) < 0:
             continue
         found = np.flatnonzero((hop.sparse_nodes.ids if in_cells else hop.frontier) == node)
         for at in found[:MAX_MATCHES].tolist():
@@ -309,10 +303,9 @@ def show_evidence(paging: Paging, sample: Sample, found: Diagnostic) -> View:
     if found.code == "false-negative" and (lines := lines_of_false_negatives(sample)):
         return replace(paging.view, link=next((n for n in lines if n > paging.view.link), lines[0]))
     evidence, in_view = found.evidence, paging.part_of(sample)
-    parts = [whole[t] for whole in sample.hops for t in whole]
-    for hop in sorted(
-        parts, key=lambda p: (evidence.hop not in (None, p.number), p is not in_view)
-    ):
+    parts = parts_of(sample.hops)
+    parts.sort(key=lambda part: (evidence.hop not in (None, part.number), part is not in_view))
+    for hop in parts:
         at = pointed_at(found, hop)
         for position in at.edges[:1].tolist():
             return go_to(paging, sample, hop, *hop.rows.cell_of(position))
@@ -321,7 +314,5 @@ def show_evidence(paging: Paging, sample: Sample, found: Diagnostic) -> View:
         for position in at.neighbors[:1].tolist():
             view = go_to(paging, sample, hop, *hop.rows.cell_of(position))
             node = str(evidence.node_type), int(hop.sparse_nodes.ids[position])
-            return replace(
-                view, pinned=node, pinned_row=None, pinned_copy=int(hop.rows.neighbors[position])
-            )
+            return view.pin(*node, None, int(hop.rows.neighbors[position]))
     return paging.view

@@ -1,16 +1,18 @@
-"""Lay out the diagram: a column of marks for each hop, and the lines between them.
+"""The graph pane: the diagram of the rows in view, one seed's tree, or walks.
 
-A mark's ``y`` counts lines of text from the top; a line joins two marks by their positions.
+The diagram holds the rows in view, their way back to the seeds, and as much of the rest as fits.
+Column 0 holds seeds, and column ``h + 1`` what ``hops[h]`` drew. A node that a later hop expands
+again is carried into the next column, so every line joins neighboring columns.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from workbench._forking import cached_property
 from workbench.checks.models.predictions import Predictions
 from workbench.engine import Sample
 from workbench.engine.backends.copies import copy_of
@@ -31,21 +33,24 @@ from workbench.views.scene.types import (
     WalkStep,
     WalkTable,
 )
-from workbench.views.scene.window import Window
+from workbench.views.scene.window import Window, ends, num_drawn, parts_of, span
 
 MAX_SPOTS = 26
 """The most nodes in a column, unless the tables in view need more."""
 
 
+MOST_HOPS = 12
+
+
 @dataclass(eq=False)
-class TreeNode:
+class Spot:
     """A node in one column."""
 
     node_type: str
     local_id: int
     cell: int | None = None
     """Where every cell is expanded, the row of the next hop that this one becomes."""
-    carried: "TreeNode | None" = None
+    carried: "Spot | None" = None
     branches: list["Branch"] = field(default_factory=list)
 
     @property
@@ -58,21 +63,57 @@ class Branch(NamedTuple):
 
     hop: Hop
     row: int
-    children: dict[int, TreeNode]
+    children: dict[int, Spot]
 
 
 Wanted = dict[tuple[EdgeType, int], set[int]]
 """The cells of one hop that must be shown: columns, by edge type and row."""
 
+Link = tuple[PlacedNode, PlacedNode, Stroke]
+"""A parent, a child in the next column, and the line between them."""
 
-def grow(window: Window) -> list[list[TreeNode]]:
+
+def diagram(marks: Marks) -> Diagram:
+    window, sample = marks.window, marks.sample
+    is_too_deep = len(sample.hops) > MOST_HOPS
+    spots = [[]] if is_too_deep else grow(window)
+    marked = {s: _spot(marks, s, c) for c, column in enumerate(spots) for s in column}
+    columns, gaps = [[marked[spot] for spot in spots[0]]], []
+    for number, (column, following) in enumerate(pairwise(spots)):
+        ghosts = _ghosts_per_row(window, column, following) if number == window.hop.number else 0
+        gaps.append([link for spot in column for link in _links(marks, marked, spot, ghosts)])
+        children = [child for _, child, _ in gaps[-1]] + [marked[spot] for spot in following]
+        columns.append(list({id(child): child for child in children}.values()))
+
+    height = _place(columns, gaps)
+    shown = sum(link["kind"] == "drawn" for gap in gaps for _, _, link in gap)
+    footer = "Gray line: not drawn. Pale node: met before."
+    if shown < sample.num_edges:
+        footer = f"Shows {shown:,} of {plural(sample.num_edges, 'edge')}, around the rows in view"
+    if is_too_deep:
+        footer = f"{len(sample.hops):,} hops are too many to draw"
+    return {
+        "summary": f"{plural(sample.num_nodes, 'node')}, {plural(sample.num_edges, 'edge')}",
+        "direction": sample.batch.direction,
+        "height": height,
+        "columns": columns,
+        "gaps": [[{**line, "start": a["y"], "end": b["y"]} for a, b, line in gap] for gap in gaps],
+        "nodeTypes": marks.legend,
+        "footer": footer,
+    }
+
+
+# What the diagram holds
+
+
+def grow(window: Window) -> list[list[Spot]]:
     """Return the columns of spots, each from top to bottom."""
     wanted, needed = _trace_back(window)
     tables = window.sample.batch.nodes
     seeds = [(t, i) for t, table in tables.items() for i in range(min(table.num_seeds, 13))]
     few = len(seeds) <= 12 and window.sample.num_edges <= 2 * MAX_SPOTS
     first = {spot.identity: spot for spot in needed[0]}
-    for spot in (TreeNode(*seed) for seed in seeds if few):
+    for spot in (Spot(*seed) for seed in seeds if few):
         first.setdefault(spot.identity, spot)
     columns = [sorted(first.values(), key=lambda spot: (spot.node_type, spot.local_id))]
     for hop in range(len(window.sample.hops)):
@@ -80,18 +121,18 @@ def grow(window: Window) -> list[list[TreeNode]]:
     return columns
 
 
-def _trace_back(window: Window) -> tuple[list[Wanted], list[list[TreeNode]]]:
+def _trace_back(window: Window) -> tuple[list[Wanted], list[list[Spot]]]:
     """Return the cells and the spots that lead from the seeds to the rows in view."""
     hops, focus = window.sample.hops, window.hop
     wanted: list[Wanted] = [{} for _ in hops]
-    needed: list[list[TreeNode]] = [[] for _ in range(len(hops) + 1)]
+    needed: list[list[Spot]] = [[] for _ in range(len(hops) + 1)]
     for row in window.rows:
         wanted[focus.number][focus.edge_type, row] = set(window.drawn_columns(row))
         needed[focus.number].append(_spot_of(window, focus, row))
     for number in range(focus.number - 1, -1, -1):
         for spot in needed[number + 1]:
             if _is_carried(window, number, spot):
-                needed[number].append(TreeNode(spot.node_type, spot.local_id))
+                needed[number].append(Spot(spot.node_type, spot.local_id))
             elif origin := _origin(window, number, spot):
                 hop, row, column = origin
                 wanted[number].setdefault((hop.edge_type, row), set()).add(column)
@@ -100,8 +141,8 @@ def _trace_back(window: Window) -> tuple[list[Wanted], list[list[TreeNode]]]:
 
 
 def _next_column(
-    window: Window, number: int, column: list[TreeNode], wanted: Wanted, needed: list[TreeNode]
-) -> list[TreeNode]:
+    window: Window, number: int, column: list[Spot], wanted: Wanted, needed: list[Spot]
+) -> list[Spot]:
     rows = [list(_rows(window, number, spot)) for spot in column]
     carried = [_is_carried(window, number, spot) for spot in column]
     required = {spot.identity for spot in needed}
@@ -121,17 +162,15 @@ def _next_column(
     fits = (c for c in range(MAX_SPOTS, 0, -1) if sum(min(n, c + 1) for n in free) <= room)
     share = 0 if only_needed else next(fits, 0)
 
-    spots: dict[Hashable, TreeNode] = {}
+    spots: dict[Hashable, Spot] = {}
     for spot, spot_rows, is_carried in zip(column, rows, carried, strict=True):
         if is_carried:
-            spot.carried = spots.setdefault(spot.identity, TreeNode(spot.node_type, spot.local_id))
+            spot.carried = spots.setdefault(spot.identity, Spot(spot.node_type, spot.local_id))
         for hop, row in spot_rows:
             columns, width = wanted.get((hop.edge_type, row)), _width(hop, row)
             if not (exact and columns is not None):
-                columns = {
-                    *(columns or ()),
-                    *range(width if width <= share + (share > 0) else share),
-                }
+                shared = range(width if share and width == share + 1 else min(width, share))
+                columns = {*(columns or ()), *shared}
             elif next_rows_are_cells(hop):
                 columns = {*columns, *(c for c in window.columns if c < width)}
             children = {c: child_at(hop, row, c) for c in sorted(columns)}
@@ -142,10 +181,14 @@ def _next_column(
     return list(spots.values())
 
 
-def _rows(window: Window, number: int, spot: TreeNode) -> Iterator[tuple[Hop, int]]:
+def _parts_with(hops: Sequence[Hop], end: int, node_type: str) -> list[Hop]:
+    """Return the parts whose rows (0) or whose neighbors (1) are of this type."""
+    return [part for part in parts_of(hops) if ends(part)[end] == node_type]
+
+
+def _rows(window: Window, number: int, spot: Spot) -> Iterator[tuple[Hop, int]]:
     """Yield the rows of a hop that expand a spot."""
-    whole = window.sample.hops[number]
-    for hop in (whole[t] for t in whole if t.ends(whole.batch.direction)[0] == spot.node_type):
+    for hop in _parts_with([window.sample.hops[number]], 0, spot.node_type):
         if spot.cell is not None:
             yield hop, spot.cell
             continue
@@ -166,26 +209,24 @@ def next_rows_are_cells(hop: Hop) -> bool:
 
 def _width(hop: Hop, row: int) -> int:
     """Return how many children a row has: padding counts where it is expanded."""
-    count = int(hop.rows.indptr[row + 1] - hop.rows.indptr[row])
-    return hop.width if next_rows_are_cells(hop) else count
+    return hop.width if next_rows_are_cells(hop) else num_drawn(hop, row)
 
 
-def child_at(hop: Hop, row: int, column: int) -> TreeNode:
-    node_type = hop.edge_type.ends(hop.batch.direction)[1]
+def child_at(hop: Hop, row: int, column: int) -> Spot:
+    node_type = ends(hop)[1]
     if not next_rows_are_cells(hop):
-        return TreeNode(node_type, int(hop.rows.neighbors[hop.rows.indptr[row] + column]))
+        return Spot(node_type, int(hop.rows.neighbors[hop.rows.indptr[row] + column]))
     rows, cell = next(iter(hop.batch.hops[hop.number + 1].values())), row * hop.width + column
-    return TreeNode(node_type, int(rows.frontier[cell]), cell)
+    return Spot(node_type, int(rows.frontier[cell]), cell)
 
 
-def _spot_of(window: Window, hop: Hop, row: int) -> TreeNode:
+def _spot_of(window: Window, hop: Hop, row: int) -> Spot:
     before = window.sample.hops[hop.number - 1]
     by_cell = hop.number > 0 and any(next_rows_are_cells(before[t]) for t in before)
-    node_type = hop.edge_type.ends(hop.batch.direction)[0]
-    return TreeNode(node_type, int(hop.rows.frontier[row]), row if by_cell else None)
+    return Spot(ends(hop)[0], int(hop.rows.frontier[row]), row if by_cell else None)
 
 
-def _is_carried(window: Window, number: int, spot: TreeNode) -> bool:
+def _is_carried(window: Window, number: int, spot: Spot) -> bool:
     """Whether a node known before ``hops[number]`` is expanded again by the hop after it."""
     batch = window.sample.batch
     if window.sample.request.expands != "all" or number + 1 >= len(batch.hops):
@@ -193,10 +234,9 @@ def _is_carried(window: Window, number: int, spot: TreeNode) -> bool:
     return spot.local_id < batch.known_after(number - 1, spot.node_type)
 
 
-def _origin(window: Window, number: int, spot: TreeNode) -> tuple[Hop, int, int] | None:
+def _origin(window: Window, number: int, spot: Spot) -> tuple[Hop, int, int] | None:
     """Return the hop, row and column that first drew a spot."""
-    whole = window.sample.hops[number]
-    for hop in (whole[t] for t in whole if t.ends(whole.batch.direction)[1] == spot.node_type):
+    for hop in _parts_with([window.sample.hops[number]], 1, spot.node_type):
         if spot.cell is not None:
             return hop, *divmod(spot.cell, hop.width)
         if len(positions := np.flatnonzero(hop.rows.neighbors == spot.local_id)):
@@ -204,125 +244,57 @@ def _origin(window: Window, number: int, spot: TreeNode) -> tuple[Hop, int, int]
     return None
 
 
-MOST_HOPS = 12
-
-Link = tuple[PlacedNode, PlacedNode, Stroke]
-"""A parent, a child in the next column, and the line between them."""
+# Its marks and their places
 
 
-def diagram(window: Window, marks: Marks) -> Diagram:
-    is_too_deep = len(window.sample.hops) > MOST_HOPS
-    spots = [[]] if is_too_deep else grow(window)
-    marked = {s: _spot(marks, s, c) for c, column in enumerate(spots) for s in column}
-    columns, gaps = [[marked[spot] for spot in spots[0]]], []
-    for number, column in enumerate(spots[:-1]):
-        ghosts = (
-            _ghosts_per_row(window, column, spots[number + 1]) if number == window.hop.number else 0
-        )
-        gaps.append(
-            [link for spot in column for link in _links(window, marks, marked, spot, ghosts)]
-        )
-        children = [child for _, child, _ in gaps[-1]] + [marked[s] for s in spots[number + 1]]
-        columns.append(list({id(child): child for child in children}.values()))
-
-    height = _place(columns, gaps)
-    shown = sum(link["kind"] == "drawn" for gap in gaps for _, _, link in gap)
-    sample = window.sample
-    footer = "Gray line: not drawn. Pale node: met before."
-    if shown < sample.num_edges:
-        footer = f"Shows {shown:,} of {plural(sample.num_edges, 'edge')}, around the rows in view"
-    if is_too_deep:
-        footer = f"{len(sample.hops):,} hops are too many to draw"
-    return {
-        "summary": f"{plural(sample.num_nodes, 'node')}, {plural(sample.num_edges, 'edge')}",
-        "direction": sample.batch.direction,
-        "height": height,
-        "columns": columns,
-        "gaps": [[{**line, "start": a["y"], "end": b["y"]} for a, b, line in gap] for gap in gaps],
-        "nodeTypes": marks.legend,
-        "footer": footer,
-    }
-
-
-def _spot(marks: Marks, spot: TreeNode, column: int) -> PlacedNode:
-    node_type, local_id = spot.node_type, spot.local_id
-    node = int(marks.window.sample.batch.nodes[node_type].ids[local_id])
-    in_view = [b for b in spot.branches if b.hop is marks.window.hop]
-    mark = (
-        marks.row(in_view[0].hop, in_view[0].row)
-        if in_view
-        else marks.node(node_type, node, None, local_id)
-    )
+def _spot(marks: Marks, spot: Spot, column: int) -> PlacedNode:
+    node_type, local_id, hop = spot.node_type, spot.local_id, marks.window.hop
+    rows = [branch.row for branch in spot.branches if branch.hop is hop]
+    mark = marks.row(hop, rows[0]) if rows else marks.copy(node_type, local_id)
     mark["keys"].append(marks.spot_key(column, node_type, local_id))
-    label, met = marks.label(node_type, node, local_id), marks.hop_met(node_type, local_id)
-    return {
-        **marks.labeled(mark, node_type, label, "node" if met >= column else "again", met),
-        "y": 0,
-    }
+    return {**marks.met(mark, node_type, local_id, column), "y": 0}
 
 
-def _ghosts_per_row(window: Window, column: list[TreeNode], following: list[TreeNode]) -> int:
+def _ghosts_per_row(window: Window, column: list[Spot], following: list[Spot]) -> int:
     """Return how many faint marks each row in view has room for, after the drawn ones."""
     rows = sum(branch.hop is window.hop for spot in column for branch in spot.branches)
     return min(max(MAX_SPOTS - len(following), 0) // max(rows, 1), 5)
 
 
-def _links(
-    window: Window, marks: Marks, marked: dict[TreeNode, PlacedNode], spot: TreeNode, ghosts: int
-) -> Iterator[Link]:
+def _links(marks: Marks, marked: dict[Spot, PlacedNode], spot: Spot, ghosts: int) -> Iterator[Link]:
     parent = marked[spot]
     if spot.carried:
-        yield (
-            parent,
-            marked[spot.carried],
-            _line(parent["keys"][:1], "carried", "the same node, expanded again"),
-        )
+        stroke = _line(parent["keys"][:1], "carried", "the same node, expanded again")
+        yield parent, marked[spot.carried], stroke
     hidden = 0
-    for branch in spot.branches:
-        hop, row = branch.hop, branch.row
-        count, seen = int(hop.rows.indptr[row + 1] - hop.rows.indptr[row]), Counter[TreeNode]()
-        for column, child in branch.children.items():
-            real = column < count
-            line = (
-                marks.draw(hop, row, column, as_line=True)
-                if real
-                else marks.padding(hop, row, column)
-            )
-            line["keys"].append(marks.row_key(hop, row))
-            if not real:
+    for hop, row, children in spot.branches:
+        count, seen = num_drawn(hop, row), Counter[Spot]()
+        for column, child in children.items():
+            if column < count:
+                line = marks.draw(hop, row, column, as_line=True)
+            else:
+                line = marks.padding(hop, row, column)
                 marked[child]["flags"] += line["flags"]
-                marked[child]["keys"] += line["keys"][:-1]
-            yield (
-                parent,
-                marked[child],
-                {
-                    **line,
-                    "kind": "drawn" if real else "padding",
-                    "start": 0,
-                    "end": 0,
-                    "bend": seen[child],
-                },
-            )
+                marked[child]["keys"] += line["keys"]
+            line["keys"].append(marks.row_key(hop, row))
+            kind: Literal["drawn", "padding"] = "drawn" if column < count else "padding"
+            yield parent, marked[child], Stroke(**line, kind=kind, start=0, end=0, bend=seen[child])
             seen[child] += 1
-        hidden += count - sum(column < count for column in branch.children)
+        hidden += count - sum(column < count for column in children)
     if hidden:
         more = "more " if any(branch.children for branch in spot.branches) else ""
         yield parent, _note(f"{hidden:,} {more}drawn"), _line([], "hidden")
     for branch in spot.branches:
-        if ghosts and branch.hop is window.hop:
+        if ghosts and branch.hop is marks.window.hop:
             yield from ((parent, *ghost) for ghost in _ghosts(marks, branch, ghosts - bool(hidden)))
 
 
 def _ghosts(marks: Marks, branch: Branch, room: int) -> Iterator[tuple[PlacedNode, Stroke]]:
     """Yield faint marks for the edges that were not drawn: first those that could not be."""
-    hop, row = branch.hop, branch.row
-    node_type = hop.edge_type.ends(hop.batch.direction)[1]
-    known = candidates(hop, row, 64)
-    passed = sorted(
-        (c for c in known if c.status != "drawn"), key=lambda c: c.status == "not drawn"
-    )
-    drawn = hop.rows.neighbors if hop.rows.edge_ids is None else hop.rows.edge_ids
-    drawn = drawn[hop.rows.indptr[row] : hop.rows.indptr[row + 1]]
+    hop, row, node_type = branch.hop, branch.row, ends(branch.hop)[1]
+    passed = [c for c in candidates(hop, row, 64) if c.status != "drawn"]
+    passed.sort(key=lambda c: c.status == "not drawn")
+    drawn = (hop.rows.neighbors if hop.rows.edge_ids is None else hop.rows.edge_ids)[span(hop, row)]
     total = (degree(hop, row) or 0) - (len(np.unique(drawn)) if hop.request.replace else len(drawn))
     shown = passed[: max(room if total <= room else room - 1, 0)]
     for ghost in shown:
@@ -341,30 +313,12 @@ def _ghosts(marks: Marks, branch: Branch, room: int) -> Iterator[tuple[PlacedNod
 def _line(
     keys: list[str], kind: Literal["hidden", "carried", "ghost", "barred"], title: str = ""
 ) -> Stroke:
-    return {
-        "keys": keys,
-        "lights": keys,
-        "flags": [],
-        "kind": kind,
-        "title": title,
-        "start": 0,
-        "end": 0,
-        "bend": 0,
-    }
+    return Stroke(keys=keys, lights=keys, flags=[], kind=kind, title=title, start=0, end=0, bend=0)
 
 
 def _note(text: str) -> PlacedNode:
-    return {
-        "keys": [],
-        "lights": [],
-        "flags": [],
-        "kind": "note",
-        "label": text,
-        "note": "",
-        "hop": 0,
-        "shape": 0,
-        "y": 0,
-    }
+    mark = Mark(keys=[], lights=[], flags=[])
+    return PlacedNode(**mark, kind="note", label=text, note="", hop=0, shape=0, y=0)
 
 
 def _place(columns: list[list[PlacedNode]], gaps: list[list[Link]]) -> int:
@@ -394,49 +348,38 @@ def _spread(wishes: Array, height: int) -> Array:
     return level.clip(0, height - len(wishes)) + steps
 
 
+# One seed's tree: every path by which a message reaches the seed
+
+
 MAX_CHILDREN = 25
 OPEN_UP_TO, MOST_TWIGS = 110, 500
 """Branches start open up to the first number of nodes, and cannot be opened past the second."""
 
 
-class Fork(NamedTuple):
-    """A row that expands a node of the tree."""
-
-    hop: Hop
-    row: int
-
-    @property
-    def size(self) -> int:
-        return int(self.hop.rows.indptr[self.row + 1] - self.hop.rows.indptr[self.row])
-
-
-def seed_types(sample: Sample) -> list[str]:
+def _seed_counts(sample: Sample) -> dict[str, int]:
     tables = sample.batch.nodes
-    return [t for t in dict.fromkeys([*sample.request.seeds, *tables]) if tables[t].num_seeds]
+    return {t: tables[t].num_seeds for t in (*sample.request.seeds, *tables) if tables[t].num_seeds}
 
 
 def seed_number(sample: Sample, node_type: str, local_id: int) -> int:
     """Return the number of a seed, or of the seed that first led to another node."""
-    tables, way = sample.batch.nodes, sample.batch.direction
     for whole in reversed(sample.hops):
-        for hop in (whole[t] for t in whole if t.ends(way)[1] == node_type):
+        for hop in _parts_with([whole], 1, node_type):
             is_new = local_id >= sample.batch.known_after(hop.number - 1, node_type)
             if is_new and len(found := np.flatnonzero(hop.rows.neighbors == local_id)):
                 row = hop.rows.cell_of(int(found[0]))[0]
-                node_type, local_id = hop.edge_type.ends(way)[0], int(hop.rows.frontier[row])
+                node_type, local_id = ends(hop)[0], int(hop.rows.frontier[row])
                 break
-    if local_id >= tables[node_type].num_seeds:
+    counts = _seed_counts(sample)
+    if local_id >= counts.get(node_type, 0):
         return 0
-    types = seed_types(sample)
-    return sum(tables[t].num_seeds for t in types[: types.index(node_type)]) + local_id
+    return sum([*counts.values()][: [*counts].index(node_type)]) + local_id
 
 
 def seed_tree(marks: Marks, predictions: Predictions | None) -> SeedTree | None:
-    sample, view = marks.window.sample, marks.window.view
-    counts = {t: sample.batch.nodes[t].num_seeds for t in seed_types(sample)}
-    if not counts:
+    if not (counts := _seed_counts(marks.sample)):
         return None
-    number = local_id = min(max(view.seed, 0), sum(counts.values()) - 1)
+    number = local_id = min(max(marks.window.view.seed, 0), sum(counts.values()) - 1)
     for node_type, count in counts.items():  # noqa: B007
         if local_id < count:
             break
@@ -444,14 +387,12 @@ def seed_tree(marks: Marks, predictions: Predictions | None) -> SeedTree | None:
     if predictions and predictions.node_type != node_type:
         predictions = None
     influence = predictions.influence(local_id) if predictions else {}
-    grower, seed = _Grower(marks, influence), TreeNode(node_type, local_id)
-    root = grower.twig(seed, marks.node(node_type, grower.id_of(seed), None, local_id), 0, "")
+    seed = Spot(node_type, local_id)
+    root = _Grower(marks, influence).twig(seed, marks.copy(node_type, local_id), 0, "")
     footer = "A pale node was met in an earlier hop."
     if predictions:
-        footer = (
-            predictions.why_no_influence
-            or "A node's size is its share of the prediction's gradient, over all its paths."
-        )
+        footer = "A node's size is its share of the prediction's gradient, over all its paths."
+        footer = predictions.why_no_influence or footer
     return {
         "root": root,
         "nodeTypes": marks.legend,
@@ -467,15 +408,9 @@ def seed_tree(marks: Marks, predictions: Predictions | None) -> SeedTree | None:
 def _wrongest(marks: Marks, predictions: Predictions, first: int) -> Iterator[Chip]:
     node_type = predictions.node_type
     for local_id in predictions.wrongest[:8].tolist():
-        node = int(marks.window.sample.batch.nodes[node_type].ids[local_id])
-        changes = {
-            "seed": first + local_id,
-            "folds": (),
-            "hop": 0,
-            "row": local_id,
-            "pinned": (node_type, node),
-            "pinned_copy": local_id,
-        }
+        node = marks.id_of(node_type, local_id)
+        pinned = {"pinned": (node_type, node), "pinned_copy": local_id}
+        changes = {"seed": first + local_id, "folds": (), "hop": 0, "row": local_id, **pinned}
         yield {
             **marks.node(node_type, node),
             "click": {"type": "view", "changes": changes},
@@ -493,42 +428,29 @@ class _Grower:
     made: int = 0
     opened_unasked: int = 0
 
-    @cached_property
-    def _folds(self) -> dict[str, bool]:
-        return dict(self.marks.window.view.folds)
-
-    def id_of(self, node: TreeNode) -> int:
-        return int(self.marks.window.sample.batch.nodes[node.node_type].ids[node.local_id])
-
-    def twig(self, node: TreeNode, mark: Mark, depth: int, path: str, unasked: bool = True) -> Twig:
+    def twig(self, node: Spot, mark: Mark, depth: int, path: str, unasked: bool = True) -> Twig:
         """``unasked`` says that no branch was opened to show it. Only those open by themselves."""
         marks, node_type, local_id = self.marks, node.node_type, node.local_id
-        label, met = (
-            marks.label(node_type, self.id_of(node), local_id),
-            marks.hop_met(node_type, local_id),
-        )
         forks, is_carried = self._forks(node, depth), self._is_carried(node, depth)
-        below = sum(fork.size for fork in forks) + is_carried
-        look = marks.labeled(mark, node_type, label, "node" if met >= depth else "again", met)
+        below = sum(num_drawn(*fork) for fork in forks) + is_carried
+        look = marks.met(mark, node_type, local_id, depth)
         twig: Twig = {**look, "path": path, "below": below, "children": [], "influence": None}
         if node_type in self.influence:
             share = float(self.influence[node_type][local_id])
-            twig["influence"], twig["title"] = (
-                round(share, 5),
-                f"{look['title']}; influence {share:.1%}",
-            )
+            twig["influence"] = round(share, 5)
+            twig["title"] += f"; influence {share:.1%}"
         shown = min(below, MAX_CHILDREN)
         by_default = unasked and self.opened_unasked + shown <= OPEN_UP_TO
-        if not self._folds.get(path, by_default) or self.made + shown > MOST_TWIGS:
+        is_open = dict(marks.window.view.folds).get(path, by_default)
+        if not is_open or self.made + shown > MOST_TWIGS:
             return twig
-        self.made, self.opened_unasked = self.made + shown, self.opened_unasked + shown * by_default
+        self.made += shown
+        self.opened_unasked += shown if by_default else 0
         children = [*self._children(forks)]
         if is_carried:
-            again = marks.node(node_type, self.id_of(node), None, local_id)
-            again["title"], again["flags"] = (
-                f"{label} itself, expanded again",
-                [*again["flags"], "carried"],
-            )
+            again = marks.copy(node_type, local_id)
+            again["title"] = f"{look['label']} itself, expanded again"
+            again["flags"].append("carried")
             children.append((node, again))
         twig["children"] = [
             self.twig(child, own, depth + 1, f"{path}/{n}", by_default)
@@ -538,39 +460,35 @@ class _Grower:
             twig["note"] = f"and {hidden:,} more in the table"
         return twig
 
-    def _children(self, forks: list[Fork]) -> Iterator[tuple[TreeNode, Mark]]:
+    def _children(self, forks: list[tuple[Hop, int]]) -> Iterator[tuple[Spot, Mark]]:
         """Yield the first few, or with a model the most influential."""
         room = MAX_CHILDREN
         for hop, row in forks:
-            neighbors = hop.rows.neighbors[slice(*hop.rows.indptr[row : row + 2])]
-            shares = self.influence.get(hop.edge_type.ends(hop.batch.direction)[1])
-            order = (
-                np.arange(len(neighbors))
-                if shares is None
-                else np.argsort(-shares[neighbors], kind="stable")
-            )
+            order = np.arange(num_drawn(hop, row))
+            if (shares := self.influence.get(ends(hop)[1])) is not None:
+                order = np.argsort(-shares[hop.rows.neighbors[span(hop, row)]], kind="stable")
             for column in order[:room].tolist():
                 yield child_at(hop, row, column), self.marks.draw(hop, row, column)
             room = max(room - len(order), 0)
 
-    def _forks(self, node: TreeNode, depth: int) -> list[Fork]:
-        """Blocks give each depth its own hop. In a subgraph, a node's one row serves them all."""
-        sample, forks = self.marks.window.sample, []
-        is_subgraph = sample.request.expands == "new"
-        hops = sample.hops[: depth + 1] if is_subgraph else sample.hops[depth : depth + 1]
+    def _forks(self, node: Spot, depth: int) -> list[tuple[Hop, int]]:
+        """Return the rows that expand a node.
+
+        Blocks give each depth its own hop. In a subgraph, a node's one row serves them all.
+        """
+        sample, forks = self.marks.sample, []
         if depth >= len(sample.hops):
             return []
-        for whole in hops:
-            for hop in (
-                whole[t] for t in whole if t.ends(whole.batch.direction)[0] == node.node_type
-            ):
-                row = node.cell if node.cell is not None else _first_rows(hop)[node.local_id]
-                forks += [Fork(hop, int(row))] if 0 <= row < len(hop.rows.frontier) else []
+        first = 0 if sample.request.expands == "new" else depth
+        for hop in _parts_with(sample.hops[first : depth + 1], 0, node.node_type):
+            row = node.cell if node.cell is not None else _first_rows(hop)[node.local_id]
+            if 0 <= row < len(hop.rows.frontier):
+                forks.append((hop, int(row)))
         return forks
 
-    def _is_carried(self, node: TreeNode, depth: int) -> bool:
-        expands = self.marks.window.sample.request.expands
-        return expands == "all" and any(fork.size for fork in self._forks(node, depth + 1))
+    def _is_carried(self, node: Spot, depth: int) -> bool:
+        expands_all = self.marks.sample.request.expands == "all"
+        return expands_all and any(num_drawn(*fork) for fork in self._forks(node, depth + 1))
 
 
 def _first_rows(hop: Hop) -> Array:
@@ -578,18 +496,21 @@ def _first_rows(hop: Hop) -> Array:
 
     def build() -> Array:
         frontier = hop.rows.frontier
-        rows = np.full(len(hop.batch.nodes[hop.edge_type.ends(hop.batch.direction)[0]].ids), -1)
+        rows = np.full(len(hop.batch.nodes[ends(hop)[0]].ids), -1)
         rows[frontier[::-1]] = np.arange(len(frontier))[::-1]
         return rows
 
     return copy_of([hop], "first rows", build)
 
 
+# Walks, as lines of nodes
+
+
 STEPS = 5
 
 
 def walk_table(marks: Marks) -> WalkTable | None:
-    sample, in_view = marks.window.sample, marks.window.hop
+    sample, in_view = marks.sample, marks.window.hop
     if (walks := sample.walks) is None:
         return None
     first, length = in_view.number // STEPS * STEPS, len(sample.hops)
@@ -602,33 +523,26 @@ def walk_table(marks: Marks) -> WalkTable | None:
         later = [_arrival(marks, *at, walk) for at in rows if walks[walk, at[0].number + 1] >= 0]
         return [_start(marks, *rows[0]), *later]
 
-    ended = int((walks[:, -1] < 0).sum())
-    return {
-        "first": first,
-        "hop": in_view.number,
-        "numbers": numbers,
-        "walks": [*map(steps, numbers)],
-        "footer": f"{plural(len(walks), 'walk')} of {plural(length, 'step')}"
-        + f"; {ended:,} ended early" * (ended > 0),
-    }
+    footer = f"{plural(len(walks), 'walk')} of {plural(length, 'step')}"
+    if ended := int((walks[:, -1] < 0).sum()):
+        footer += f"; {ended:,} ended early"
+    lines = [*map(steps, numbers)]
+    return WalkTable(first=first, hop=in_view.number, numbers=numbers, walks=lines, footer=footer)
 
 
 def _start(marks: Marks, hop: Hop, row: int) -> WalkStep:
-    node_type = hop.edge_type.ends(hop.batch.direction)[0]
+    node_type = ends(hop)[0]
     label = marks.label(node_type, hop.frontier[row], hop.rows.frontier[row])
     mark = marks.labeled(marks.row(hop, row), node_type, label, "node", hop.number)
     return {"node": {**mark, "click": marks.go_to(hop, row)}, "restarts": False}
 
 
 def _arrival(marks: Marks, hop: Hop, row: int, walk: int) -> WalkStep:
-    node_type, (start, stop) = (
-        hop.edge_type.ends(hop.batch.direction)[1],
-        hop.rows.indptr[row : row + 2],
-    )
+    node_type, restarts = ends(hop)[1], num_drawn(hop, row) == 0
     node = int(np.asarray(hop.batch.walks)[walk, hop.number + 1])
     label = marks.label(node_type, node)
-    if stop > start:
-        mark = marks.labeled(marks.draw(hop, row, 0), node_type, label, "node", hop.number + 1)
-    else:
+    if restarts:
         mark = marks.labeled(marks.node(node_type, node), node_type, label, "again", 0)
-    return {"node": {**mark, "click": marks.go_to(hop, row)}, "restarts": bool(stop == start)}
+    else:
+        mark = marks.labeled(marks.draw(hop, row, 0), node_type, label, "node", hop.number + 1)
+    return {"node": {**mark, "click": marks.go_to(hop, row)}, "restarts": restarts}

@@ -30,6 +30,31 @@ class Negatives(NamedTuple):
     """For each target, the positions of its own; None if they are drawn apart from the targets."""
 
 
+def link_table(marks: Marks, predictions: Predictions | None) -> LinkTable | None:
+    sample = marks.sample
+    if not (targets := sample.request.targets):
+        return None
+    negatives, lines = _sections(sample)
+    page = page_at(marks.window.view.link, PAGE, sum(count for *_, count in lines))
+    rows, first, times = [], 0, target_times(sample)
+    scores = predictions.link_scores if predictions and len(targets) == 1 else None
+    for edge_type, is_target, count in lines:
+        make_row = _target if is_target else _lone_negative
+        for number in range(max(page["start"] - first, 0), min(page["stop"] - first, count)):
+            row = make_row(marks, edge_type, negatives[edge_type], number)
+            if is_target and edge_type in times:
+                row["time"] = spell(times[edge_type][number])
+            if is_target and scores is not None:
+                row["score"] = spell(scores[number])
+            rows.append(row)
+        first += count
+    others = plural(count_pairs(sample.request.negatives), "negative")
+    summary = f"{plural(count_pairs(targets), 'target')}, {others}"
+    if false := sum(int(own.are_false.sum()) for own in negatives.values()):
+        summary += f", of which {false:,} {'is' if false == 1 else 'are'} false"
+    return {"summary": summary, "page": page, "rows": rows}
+
+
 def target_times(sample: Sample) -> dict[EdgeType, Array]:
     """A target has the time of its source, as a seed."""
     request, links = sample.request, sample.links
@@ -45,42 +70,12 @@ def target_times(sample: Sample) -> dict[EdgeType, Array]:
 
 def roles_of(sample: Sample, node_type: str, node: int) -> Iterator[str]:
     for noun, pairs in (("target", sample.request.targets), ("negative", sample.request.negatives)):
-        count = sum(
-            int(
-                (
-                    ((t.src == node_type) & (src == node)) | ((t.dst == node_type) & (dst == node))
-                ).sum()
-            )
-            for t, (src, dst) in pairs.items()
-        )
+        count = 0
+        for t, (src, dst) in pairs.items():
+            is_source = (t.src == node_type) & (src == node)
+            count += int((is_source | ((t.dst == node_type) & (dst == node))).sum())
         if count:
             yield f"an end of {plural(count, noun)}"
-
-
-def link_table(marks: Marks, predictions: Predictions | None) -> LinkTable | None:
-    sample = marks.window.sample
-    if not (targets := sample.request.targets):
-        return None
-    negatives, lines = _sections(sample)
-    page = page_at(marks.window.view.link, PAGE, sum(count for *_, count in lines))
-    rows, first, times = [], 0, target_times(sample)
-    scores = predictions.link_scores if predictions and len(targets) == 1 else None
-    for edge_type, is_target, count in lines:
-        for number in range(max(page["start"] - first, 0), min(page["stop"] - first, count)):
-            row = (_target if is_target else _lone_negative)(
-                marks, edge_type, negatives[edge_type], number
-            )
-            if is_target and edge_type in times:
-                row["time"] = spell(times[edge_type][number])
-            if is_target and scores is not None:
-                row["score"] = spell(scores[number])
-            rows.append(row)
-        first += count
-    others = plural(count_pairs(sample.request.negatives), "negative")
-    summary = f"{plural(count_pairs(targets), 'target')}, {others}"
-    if false := sum(int(own.are_false.sum()) for own in negatives.values()):
-        summary += f", of which {false:,} {'is' if false == 1 else 'are'} false"
-    return {"summary": summary, "page": page, "rows": rows}
 
 
 def lines_of_false_negatives(sample: Sample) -> list[int]:
@@ -112,19 +107,14 @@ def _negatives(sample: Sample, edge_type: EdgeType) -> Negatives:
     keys, false = pair_keys(src, dst, edges.shape[1]), np.zeros(len(src), bool)
     if len(src) and not (len(outside(src, edges.shape[0])) or len(outside(dst, edges.shape[1]))):
         ids = edges.between(src, dst, request.direction)
-        real = [
-            (edges.src[ids], edges.dst[ids]),
-            *(p[edge_type] for p in (request.targets, request.held_out) if edge_type in p),
-        ]
+        real = [own[edge_type] for own in (request.targets, request.held_out) if edge_type in own]
+        real.append((edges.src[ids], edges.dst[ids]))
         false = np.isin(keys, np.concatenate([pair_keys(*pair, edges.shape[1]) for pair in real]))
     each, rest = divmod(len(src), max(len(sources), 1))
     places = np.arange(len(sources) * each)
-    layouts = (
-        () if rest else (places.reshape(len(sources), each), places.reshape(each, len(sources)).T)
-    )
-    return Negatives(
-        src, dst, false, next((at for at in layouts if (src[at] == sources[:, None]).all()), None)
-    )
+    by_target, by_round = places.reshape(len(sources), each), places.reshape(each, len(sources)).T
+    fitting = (at for at in (by_target, by_round) if (src[at] == sources[:, None]).all())
+    return Negatives(src, dst, false, None if rest else next(fitting, None))
 
 
 def _end(marks: Marks, node_type: str, node: int, local_id: int | None = None) -> NodeMark:
@@ -141,41 +131,24 @@ def _negative(mark: NodeMark, is_false: bool) -> NodeMark:
 
 
 def _target(marks: Marks, edge_type: EdgeType, negatives: Negatives, number: int) -> LinkRow:
-    sample = marks.window.sample
+    sample = marks.sample
     src, dst = (ids[number] for ids in sample.request.targets[edge_type])
     own = sample.links[edge_type] if sample.links else None
     places = [] if negatives.of_target is None else negatives.of_target[number].tolist()
-    shown = sorted(enumerate(places), key=lambda pair: not negatives.are_false[pair[1]])[
-        :MAX_NEGATIVES
-    ]
-    return {
-        "role": edge_type.relation if len(sample.graph.edge_types) > 1 else "target",
-        "ends": (
-            _end(marks, edge_type.src, src, own.src_index[number] if own else None),
-            _end(marks, edge_type.dst, dst, own.dst_index[number] if own else None),
-        ),
-        "time": "",
-        "score": "",
-        "note": f"and {len(places) - len(shown):,} more" if len(places) > len(shown) else "",
-        "negatives": [
-            _negative(
-                _end(
-                    marks,
-                    edge_type.dst,
-                    negatives.dst[at],
-                    own.negative_index[number, n] if own else None,
-                ),
-                negatives.are_false[at],
-            )
-            for n, at in sorted(shown)
-        ],
-    }
+    false_first = sorted(enumerate(places), key=lambda pair: not negatives.are_false[pair[1]])
+    shown = []
+    for n, at in sorted(false_first[:MAX_NEGATIVES]):
+        local_id = own.negative_index[number, n] if own else None
+        end = _end(marks, edge_type.dst, negatives.dst[at], local_id)
+        shown.append(_negative(end, negatives.are_false[at]))
+    role = edge_type.relation if len(sample.graph.edge_types) > 1 else "target"
+    source = _end(marks, edge_type.src, src, own.src_index[number] if own else None)
+    target = _end(marks, edge_type.dst, dst, own.dst_index[number] if own else None)
+    note = f"and {len(places) - len(shown):,} more" if len(places) > len(shown) else ""
+    return LinkRow(role=role, ends=(source, target), time="", score="", note=note, negatives=shown)
 
 
 def _lone_negative(marks: Marks, edge_type: EdgeType, negatives: Negatives, number: int) -> LinkRow:
-    src, dst = (
-        _end(marks, edge_type.src, negatives.src[number]),
-        _end(marks, edge_type.dst, negatives.dst[number]),
-    )
-    ends = _negative(src, False), _negative(dst, negatives.are_false[number])
-    return {"role": "negative", "ends": ends, "time": "", "score": "", "note": "", "negatives": []}
+    src = _negative(_end(marks, edge_type.src, negatives.src[number]), False)
+    dst = _negative(_end(marks, edge_type.dst, negatives.dst[number]), negatives.are_false[number])
+    return LinkRow(role="negative", ends=(src, dst), time="", score="", note="", negatives=[])

@@ -1,7 +1,7 @@
 """The keys that link the panes, and the flags that findings and comparisons put on marks."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,67 +15,8 @@ from workbench.graph import Graph
 from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.spelling import spell_node
 from workbench.graph.types import EdgeType
-from workbench.views.scene.types import GoToCell, Mark, NodeMark
-from workbench.views.scene.window import Window, spell, type_number
-
-_NONE = np.empty(0, np.int64)
-
-
-class Pointed(NamedTuple):
-    rows: Array
-    edges: Array
-    """Positions among the hop's edges."""
-    neighbors: Array
-    """Positions whose neighbor has faulty features or labels."""
-    centers: Array
-    """Rows whose own node has."""
-
-
-def pointed_at(found: Diagnostic, hop: Hop) -> Pointed:
-    return copy_of([found, hop], "evidence", lambda: _pointed_at(found.evidence, hop))
-
-
-def _pointed_at(evidence: Evidence, hop: Hop) -> Pointed:
-    center_type, neighbor_type = hop.edge_type.ends(hop.batch.direction)
-    rows, edges = _NONE, _edges(evidence, hop)
-    if evidence.hop == hop.number - 1 and (grown := evidence.details.get("grown_rows")):
-        rows = np.array(grown)  # they expand the padding that the finding is about
-        edges = np.flatnonzero(
-            np.repeat(np.isin(np.arange(len(hop.frontier)), rows), np.diff(hop.rows.indptr))
-        )
-    elif (
-        evidence.hop == hop.number
-        and evidence.edge_type in (None, hop.edge_type)
-        and evidence.node_type in (None, center_type)
-    ):
-        rows = np.array(evidence.rows, np.int64)
-
-    def with_data(node_type: str, local_ids: Array) -> Array:
-        if "tensor" not in evidence.details or evidence.node_type != node_type:
-            return _NONE
-        return np.flatnonzero(np.isin(hop.batch.nodes[node_type].ids, evidence.nodes)[local_ids])
-
-    nodes = with_data(neighbor_type, hop.rows.neighbors), with_data(center_type, hop.rows.frontier)
-    return Pointed(rows[rows < len(hop.rows.frontier)], edges, *nodes)
-
-
-def _edges(evidence: Evidence, hop: Hop) -> Array:
-    if "places" in evidence.details:
-        here = [hop.number, type_number(hop)]
-        return np.array(
-            [at for *place, at in evidence.details["places"] if place == here], np.int64
-        )
-    if evidence.edge_type not in (None, hop.edge_type) or not (evidence.edges or evidence.edge_ids):
-        return _NONE
-    by_id = np.isin(hop.sparse_edges.edge_ids, evidence.edge_ids)
-    if not evidence.edges:
-        return np.flatnonzero(by_id)
-    src, dst = np.array(evidence.edges).T
-    hits = np.isin(pair_keys(hop.src, hop.dst, 2**32), pair_keys(src, dst, 2**32))
-    names_each = len(evidence.edge_ids) == len(evidence.edges) and hop.edge_ids is not None
-    if names_each and hop.request.seed_times is not None:  # the pair's other meetings are history
-        hits &= by_id
-    return np.flatnonzero(hits)
+from workbench.views.scene.types import GoToCell, Mark, NodeKind, NodeMark
+from workbench.views.scene.window import Window, ends, num_drawn, spell, type_number
 
 
 def node_key(node_type: str, node: int) -> str:
@@ -103,8 +44,12 @@ class Marks:
         return "ab".index(self.side)
 
     @property
+    def sample(self) -> Sample:
+        return self.window.sample
+
+    @property
     def graph(self) -> Graph:
-        return self.window.sample.graph
+        return self.sample.graph
 
     @property
     def legend(self) -> list[str]:
@@ -127,14 +72,8 @@ class Marks:
         return f"spot {self.side} {column} {local_id} {node_type}"
 
     def go_to(self, hop: Hop, row: int, column: int | None = None) -> GoToCell:
-        return {
-            "type": "cell",
-            "side": self.side_number,
-            "hop": hop.number,
-            "edgeType": type_number(hop),
-            "row": row,
-            "column": column,
-        }
+        side, at, kind = self.side_number, hop.number, type_number(hop)
+        return GoToCell(type="cell", side=side, hop=at, edgeType=kind, row=row, column=column)
 
     def _place(self, hop: Hop) -> str:
         return f"{hop.number}.{type_number(hop)}"
@@ -151,7 +90,7 @@ class Marks:
 
     def label(self, node_type: str, node: int, local_id: int = -1) -> str:
         if self.window.view.ids_as == "local" and local_id < 0:
-            found = np.flatnonzero(self.window.sample.batch.nodes[node_type].ids == node)
+            found = np.flatnonzero(self.sample.batch.nodes[node_type].ids == node)
             return str(found[0]) if len(found) else "·"
         return spell(self.labels(node_type, np.array([node]), np.array([local_id]))[0])
 
@@ -161,7 +100,7 @@ class Marks:
 
     @cached_property
     def _known(self) -> dict[str, list[int]]:
-        batch = self.window.sample.batch
+        batch = self.sample.batch
         return {
             t: [table.num_seeds, *(batch.known_after(h, t) for h in range(len(batch.hops)))]
             for t, table in batch.nodes.items()
@@ -172,43 +111,37 @@ class Marks:
     ) -> Mark:
         """Return the mark of a node. Clicking it pins the node."""
         key = node_key(node_type, node)
-        has_copies = self.window.sample.batch.nodes[node_type].roots is not None
-        hits = [
-            i
-            for i, d in self.findings
-            if node in d.evidence.nodes
-            and d.evidence.node_type in (None, node_type)
-            and (
-                d.evidence.hop != 0
-                or not d.evidence.rows
-                or not has_copies
-                or local_id in d.evidence.rows
-            )
-        ]
-        mark = self.mark([key], [key], hits)
+        has_copies = self.sample.batch.nodes[node_type].roots is not None
+
+        def is_about(evidence: Evidence) -> bool:
+            if has_copies and evidence.hop == 0 and evidence.rows and local_id not in evidence.rows:
+                return False
+            return node in evidence.nodes and evidence.node_type in (None, node_type)
+
+        mark = self.mark([key], [key], [i for i, d in self.findings if is_about(d.evidence)])
         mark["pin"] = (node_type, str(node), row, local_id)
         if told := self.whose(node_type, node):
             mark["title"] = "; ".join(told)
         return mark
 
-    def labeled(
-        self,
-        mark: Mark,
-        node_type: str,
-        label: str,
-        kind: Literal["node", "again", "ghost", "barred"],
-        hop: int,
-    ) -> NodeMark:
-        shape, title = self.graph.node_types.index(node_type), mark.get("title", label)
-        return {
-            **mark,
-            "label": label,
-            "title": title,
-            "kind": kind,
-            "hop": hop,
-            "shape": shape,
-            "note": "",
-        }
+    def labeled(self, mark: Mark, node_type: str, label: str, kind: NodeKind, hop: int) -> NodeMark:
+        shape = self.graph.node_types.index(node_type)
+        look = NodeMark(**mark, label=label, kind=kind, hop=hop, shape=shape, note="")
+        look.setdefault("title", label)
+        return look
+
+    def met(self, mark: Mark, node_type: str, local_id: int, depth: int) -> NodeMark:
+        """Label a node of the batch that stands ``depth`` hops out: pale if it was met before."""
+        label = self.label(node_type, self.id_of(node_type, local_id), local_id)
+        hop = self.hop_met(node_type, local_id)
+        return self.labeled(mark, node_type, label, "node" if hop >= depth else "again", hop)
+
+    def copy(self, node_type: str, local_id: int) -> Mark:
+        """Return the mark of one copy of a node."""
+        return self.node(node_type, self.id_of(node_type, local_id), None, local_id)
+
+    def id_of(self, node_type: str, local_id: int) -> int:
+        return int(self.sample.batch.nodes[node_type].ids[local_id])
 
     def whose(self, kind: str | EdgeType, item: int | tuple[int, int]) -> list[str]:
         """Say whose row a node or an edge has been given, in each tensor that is misaligned."""
@@ -217,7 +150,7 @@ class Marks:
     @cached_property
     def _owners(self) -> dict[tuple[Any, Any], list[str]]:
         told: dict[tuple[Any, Any], list[str]] = {}
-        for tensor in self.window.sample.batch.tensors:
+        for tensor in self.sample.batch.tensors:
             for evidence in (found.evidence for found in tensor.findings):
                 items, kind = evidence.nodes or evidence.edges, evidence.node_type
                 for item, owner in zip(items, evidence.details.get("owners", ()), strict=False):
@@ -231,19 +164,11 @@ class Marks:
 
     def row(self, hop: Hop, row: int) -> Mark:
         """Return the mark of a row's heading."""
-        node_type, local_id = (
-            hop.edge_type.ends(hop.batch.direction)[0],
-            int(hop.rows.frontier[row]),
-        )
-        mark, key = (
-            self.node(node_type, int(hop.frontier[row]), row, local_id),
-            self.row_key(hop, row),
-        )
+        mark = self.node(ends(hop)[0], int(hop.frontier[row]), row, int(hop.rows.frontier[row]))
+        key = self.row_key(hop, row)
         hits = [i for i, d in self.findings if row in pointed_at(d, hop).rows]
-        return {
-            **mark,
-            **self.mark([*mark["keys"], key], [*mark["lights"], key], hits, mark["flags"]),
-        }
+        mark.update(self.mark([*mark["keys"], key], [*mark["lights"], key], hits, mark["flags"]))
+        return mark
 
     def draw(self, hop: Hop, row: int, column: int, *, as_line: bool = False) -> Mark:
         """Return the mark of one drawn edge. Clicking it pins the neighbor.
@@ -251,10 +176,10 @@ class Marks:
         A cell stands for the edge and the neighbor, but a line for the edge alone.
         """
         batch, rows = hop.batch, hop.rows
-        center_type, neighbor_type = hop.edge_type.ends(batch.direction)
+        center_type, neighbor_type = ends(hop)
         position = int(rows.indptr[row]) + column
         center, local_id = int(hop.frontier[row]), int(rows.neighbors[position])
-        neighbor = int(batch.nodes[neighbor_type].ids[local_id])
+        neighbor = self.id_of(neighbor_type, local_id)
         pair = (neighbor, center) if batch.direction == "in" else (center, neighbor)
         edge_id = -1 if rows.edge_ids is None else int(rows.edge_ids[position])
 
@@ -265,12 +190,11 @@ class Marks:
             self.spot_key(hop.number, center_type, int(rows.frontier[row])),
             self.spot_key(hop.number + 1, neighbor_type, local_id),
         ]
-        pointed = [(i, pointed_at(found, hop)) for i, found in self.findings]
-        hits = [
-            i
-            for i, at in pointed
-            if position in at.edges or (not as_line and position in at.neighbors)
-        ]
+
+        def is_hit(at: Pointed) -> bool:
+            return position in at.edges or (not as_line and position in at.neighbors)
+
+        hits = [i for i, found in self.findings if is_hit(pointed_at(found, hop))]
         flags, lacking = self.difference(hop, position)
         told = [*self.whose(neighbor_type, neighbor), *self.whose(hop.edge_type, pair), *lacking]
         mark = self.mark(keys, lights, hits, flags)
@@ -292,9 +216,8 @@ class Marks:
     def difference(self, hop: Hop, position: int) -> tuple[list[str], list[str]]:
         """Return the flag and the remark of an edge that the other side lacks in this hop."""
         unmatched = self._unmatched.get((hop.number, hop.edge_type))
-        if unmatched is None or not len(
-            found := unmatched.elsewhere[unmatched.positions == position]
-        ):
+        found = _NONE if unmatched is None else unmatched.elsewhere[unmatched.positions == position]
+        if not len(found):
             return [], []
         other = "BA"[self.side_number]
         if found[0] < 0:
@@ -307,16 +230,12 @@ class Marks:
     def _unmatched(self) -> Differences:
         if self.other is None:
             return {}
-        pair = (
-            (self.window.sample, self.other)
-            if self.side == "a"
-            else (self.other, self.window.sample)
-        )
+        pair = (self.sample, self.other) if self.side == "a" else (self.other, self.sample)
         return differences(*pair)[self.side_number]
 
     def padding(self, hop: Hop, row: int, column: int) -> Mark:
         """Return the mark of a dense cell that is no draw. A cycled one lights what it copies."""
-        count = int(hop.rows.indptr[row + 1] - hop.rows.indptr[row])
+        count = num_drawn(hop, row)
         copied = self.draw(hop, row, column % count)["lights"] if count and hop.cycles else []
         hits = [i for i, d in self.findings if d.evidence.cells and row in pointed_at(d, hop).rows]
         own = f"{self.row_key(hop, row)} {column}"
@@ -326,7 +245,7 @@ class Marks:
     @cached_property
     def findings(self) -> list[tuple[int, Diagnostic]]:
         """The findings about this very sample, each after its place in the list."""
-        own = self.window.sample.report
+        own = self.sample.report
         listed = enumerate(own if self.report is None else self.report)
         return [(place, found) for place, found in listed if any(found is one for one in own)]
 
@@ -340,3 +259,62 @@ class Marks:
             "lights": lights,
             "flags": [*dict.fromkeys([*(flags or ()), *sorted(severities)[:1]])],
         }
+
+
+# Where in a hop a finding points. The tables, the pictures and a click on it all ask here.
+
+_NONE = np.empty(0, np.int64)
+
+
+class Pointed(NamedTuple):
+    rows: Array
+    edges: Array
+    """Positions among the hop's edges."""
+    neighbors: Array
+    """Positions whose neighbor has faulty features or labels."""
+    centers: Array
+    """Rows whose own node has."""
+
+
+def pointed_at(found: Diagnostic, hop: Hop) -> Pointed:
+    return copy_of([found, hop], "evidence", lambda: _pointed_at(found.evidence, hop))
+
+
+def _pointed_at(evidence: Evidence, hop: Hop) -> Pointed:
+    center_type, neighbor_type = ends(hop)
+    rows, edges = _NONE, _edges(evidence, hop)
+    if evidence.hop == hop.number - 1 and (grown := evidence.details.get("grown_rows")):
+        rows = np.array(grown)  # they expand the padding that the finding is about
+        is_grown = np.isin(np.arange(len(hop.frontier)), rows)
+        edges = np.flatnonzero(np.repeat(is_grown, np.diff(hop.rows.indptr)))
+    elif (
+        evidence.hop == hop.number
+        and evidence.edge_type in (None, hop.edge_type)
+        and evidence.node_type in (None, center_type)
+    ):
+        rows = np.array(evidence.rows, np.int64)
+
+    def with_data(node_type: str, local_ids: Array) -> Array:
+        if "tensor" not in evidence.details or evidence.node_type != node_type:
+            return _NONE
+        return np.flatnonzero(np.isin(hop.batch.nodes[node_type].ids, evidence.nodes)[local_ids])
+
+    nodes = with_data(neighbor_type, hop.rows.neighbors), with_data(center_type, hop.rows.frontier)
+    return Pointed(rows[rows < len(hop.rows.frontier)], edges, *nodes)
+
+
+def _edges(evidence: Evidence, hop: Hop) -> Array:
+    if "places" in evidence.details:
+        here, places = [hop.number, type_number(hop)], evidence.details["places"]
+        return np.array([at for *place, at in places if place == here], np.int64)
+    if evidence.edge_type not in (None, hop.edge_type) or not (evidence.edges or evidence.edge_ids):
+        return _NONE
+    by_id = np.isin(hop.sparse_edges.edge_ids, evidence.edge_ids)
+    if not evidence.edges:
+        return np.flatnonzero(by_id)
+    src, dst = np.array(evidence.edges).T
+    hits = np.isin(pair_keys(hop.src, hop.dst, 2**32), pair_keys(src, dst, 2**32))
+    names_each = len(evidence.edge_ids) == len(evidence.edges) and hop.edge_ids is not None
+    if names_each and hop.request.seed_times is not None:  # the pair's other meetings are history
+        hits &= by_id
+    return np.flatnonzero(hits)

@@ -1,4 +1,8 @@
-"""The dense and the sparse table of the hop in view. Only the window's cells are looked up."""
+"""The hop in view: its dense and its sparse table, and two pictures of all of it.
+
+Only the window's cells are looked up. The pictures are binned here, once for each hop, so a million
+edges send what a thousand do.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -20,11 +24,12 @@ from workbench.views.scene.types import (
     SparseTable,
     TableRows,
 )
-from workbench.views.scene.window import Window, column_of
+from workbench.views.scene.window import Window, column_of, ends, parts_of
 
 
-def table_rows(window: Window, marks: Marks) -> TableRows:
-    hop, rows, center_type = window.hop, window.rows, window.ends[0]
+def table_rows(marks: Marks) -> TableRows:
+    window = marks.window
+    hop, rows, center_type = window.hop, window.rows, ends(window.hop)[0]
     return {
         "start": window.paging.lines["start"],
         "lines": window.lines,
@@ -46,21 +51,21 @@ def table_rows(window: Window, marks: Marks) -> TableRows:
     }
 
 
-def tables(window: Window, marks: Marks) -> tuple[DenseTable, SparseTable]:
-    hop, shown, other = window.hop, window.shown, marks.other
+def tables(marks: Marks) -> tuple[DenseTable, SparseTable]:
+    window, other = marks.window, marks.other
+    hop, shown = window.hop, window.shown
     values, real, dtype = _cells(window, marks)
     shape, total = (len(window.counts), hop.width), hop.num_edges
     size, offsets = shape[0] * shape[1], shown_ids(window.counts, hop.graph)
     verb = "is" if size - total == 1 else "are"
     stored = f"{byte_size(total * dtype.itemsize + offsets.nbytes)} with offsets; "
+    has_other_ids = other is not None and other.graph.id_dtype != hop.graph.id_dtype
     dense: DenseTable = {
         "hop": hop.number + 1,
         "name": f"{shown.owner}.{shown.member}",
         "shape": str(shape),
         "dtype": dtype.name if dtype.kind in "ifM" else "str",
-        "dtypeDiffers": other is not None
-        and shown.column is None
-        and other.graph.id_dtype != hop.graph.id_dtype,
+        "dtypeDiffers": has_other_ids and shown.column is None,
         "aside": _aside(window),
         "values": column_of(values.ravel()),
         "footer": f"{size - total:,} of {plural(size, 'cell')} {verb} padding",
@@ -81,7 +86,7 @@ def tables(window: Window, marks: Marks) -> tuple[DenseTable, SparseTable]:
 
 def _cells(window: Window, marks: Marks) -> tuple[Array, Array, np.dtype[Any]]:
     """Return the window's dense values, which of them are real, and the table's true dtype."""
-    hop, shown, node_type = window.hop, window.shown, window.ends[1]
+    hop, shown, node_type = window.hop, window.shown, ends(window.hop)[1]
     rows, columns = np.array(window.rows, int), np.array(window.columns, int)
     counts, starts = window.counts[rows, None], hop.rows.indptr[rows, None]
     real = columns < counts
@@ -107,9 +112,12 @@ def _cells(window: Window, marks: Marks) -> tuple[Array, Array, np.dtype[Any]]:
 
 def _aside(window: Window) -> str:
     """Say so when the cells are not the array's own values."""
-    named = window.sample.graph.node_sets[window.ends[1]].names is not None
+    named = window.sample.graph.node_sets[ends(window.hop)[1]].names is not None
     asides = {"name": "shown as names" if named else "", "local": "shown as local ids"}
     return asides.get(window.view.ids_as, "") if window.shown.key == "ids" else ""
+
+
+# The overview: the size of each hop, and the pictures
 
 
 ROW_BINS, COLUMN_BINS, SOURCE_BINS = 44, 32, 128
@@ -126,8 +134,8 @@ class Bins(NamedTuple):
     """The edges in each bin of the block."""
 
 
-def overview(window: Window, marks: Marks) -> Overview:
-    hop, sample = window.hop, window.sample
+def overview(marks: Marks) -> Overview:
+    window, hop, sample = marks.window, marks.window.hop, marks.sample
     rows, sources = len(window.counts), num_sources(hop)
     bins = copy_of([hop], "bins", lambda: _bins(hop))
     size, shown = rows * hop.width, None
@@ -136,7 +144,6 @@ def overview(window: Window, marks: Marks) -> Overview:
     padding = f"{1 - hop.num_edges / size:.0%} padding" if size > hop.num_edges else "no padding"
     if size > hop.num_edges and not 0.01 < hop.num_edges / size < 0.99:
         padding = f"{plural(size - hop.num_edges, 'cell')} of padding"
-    dots = [*_pointed(marks, hop)]
 
     def picture(title: str, caption: str, shades: Array, along: Array | None) -> Picture:
         return {
@@ -146,32 +153,26 @@ def overview(window: Window, marks: Marks) -> Overview:
             "height": shades.shape[0],
             "shades": np.ceil(shades * 255).astype(np.uint8).ravel(),
             "window": shown,
-            "dots": _dots(marks, hop, dots, along, hop.width if along is None else sources),
+            "dots": _dots(marks, hop, along, hop.width if along is None else sources),
         }
 
     has_more = sample.batch.added_edges or sample.request.scheme == "bidirectional"
     aside = ", not counting any that the graph lacks" if has_more else ""
-    aside += f", {len(sample.hops):,} hops" * (len(sample.hops) >= MOST_SIZES)
+    aside += f", {len(sample.hops):,} hops" if len(sample.hops) >= MOST_SIZES else ""
+    block = f"{plural(rows, 'row')} × {plural(sources, 'source')}, {plural(hop.num_edges, 'edge')}"
     density = np.sqrt(bins.sparse / max(bins.sparse.max(initial=0), 1))
     return {
         "summary": f"{plural(sample.num_nodes, 'node')}, {plural(sample.num_edges, 'edge')}{aside}",
         "hop": hop.number + 1,
         "sizes": [*_sizes(marks)],
         "dense": picture("Dense table", f"{rows:,} × {hop.width:,}, {padding}", bins.dense, None),
-        "sparse": picture(
-            "Block",
-            f"{plural(rows, 'row')} × {plural(sources, 'source')}, {plural(hop.num_edges, 'edge')}",
-            density,
-            hop.rows.neighbors,
-        ),
+        "sparse": picture("Block", block, density, hop.rows.neighbors),
     }
 
 
 def num_sources(hop: Hop) -> int:
-    node_type = hop.edge_type.ends(hop.batch.direction)[1]
-    return max(
-        hop.batch.known_after(hop.number, node_type), int(hop.rows.neighbors.max(initial=-1)) + 1
-    )
+    known = hop.batch.known_after(hop.number, ends(hop)[1])
+    return max(known, int(hop.rows.neighbors.max(initial=-1)) + 1)
 
 
 def _bins(hop: Hop) -> Bins:
@@ -181,9 +182,8 @@ def _bins(hop: Hop) -> Bins:
 
     def binned(along: Array, total: int, most: int) -> Array:
         across = min(total, most)
-        places = rows * height // max(count, 1) * across + along.astype(np.int64) * across // max(
-            total, 1
-        )
+        down = rows * height // max(count, 1)
+        places = down * across + along.astype(np.int64) * across // max(total, 1)
         return np.bincount(places, minlength=height * across).reshape(height, across)
 
     def sizes(total: int, bins: int) -> Array:
@@ -195,22 +195,18 @@ def _bins(hop: Hop) -> Bins:
 
 
 def _sizes(marks: Marks) -> Iterator[HopSize]:
-    sample = marks.window.sample
+    sample = marks.sample
     batch, count = sample.batch, len(sample.hops)
     first = max(min(marks.window.hop.number - MOST_SIZES // 2, count - MOST_SIZES), -1)
     met = sum(batch.known_after(first - 1, t) for t in batch.nodes) if first >= 0 else 0
     for number in range(first, min(first + MOST_SIZES, count)):
         before, met = met, sum(batch.known_after(number, node_type) for node_type in batch.nodes)
-        parts = [sample.hops[number][t] for t in sample.hops[number]] if number >= 0 else []
+        parts = parts_of([sample.hops[number]]) if number >= 0 else []
         hits = [
             i for i, d in marks.findings if any(len(at) for p in parts for at in pointed_at(d, p))
         ]
-        size: HopSize = {
-            **marks.mark([], [], hits),
-            "hop": number + 1,
-            "nodes": met - before,
-            "edges": sum(p.num_edges for p in parts),
-        }
+        edges, mark = sum(part.num_edges for part in parts), marks.mark([], [], hits)
+        size = HopSize(**mark, hop=number + 1, nodes=met - before, edges=edges)
         if parts:
             changes = {"hop": number, "edge_type": None, "row": 0, "column": 0, "pinned": None}
             size["click"] = {"type": "view", "changes": changes}
@@ -231,33 +227,17 @@ def _pointed(marks: Marks, hop: Hop) -> Iterator[tuple[int, int, int | None]]:
                 yield place, hop.rows.cell_of(position)[0], position
 
 
-def _dots(
-    marks: Marks,
-    hop: Hop,
-    pointed: list[tuple[int, int, int | None]],
-    along: Array | None,
-    total: int,
-) -> list[Dot]:
+def _dots(marks: Marks, hop: Hop, along: Array | None, total: int) -> list[Dot]:
     """A row's dot stands at the left edge. ``along`` places an edge, if its column does not."""
     dots: dict[tuple[int, int], Dot] = {}
-    for place, row, position in pointed:
-        column = None if position is None else position - int(hop.rows.indptr[row])
-        x = (
-            0.0
-            if column is None
-            else float((column if along is None else along[position]) + 0.5) / total
-        )
-        y = (row + 0.5) / len(hop.rows.frontier)
-        if (spot := (int(x * 40), int(y * 20))) not in dots:
+    for place, row, position in _pointed(marks, hop):
+        x, y, column = 0.0, (row + 0.5) / len(hop.rows.frontier), None
+        if position is not None:
+            column = position - int(hop.rows.indptr[row])
+            x = float((column if along is None else along[position]) + 0.5) / total
+        if (spot := (int(y * 20), int(x * 40))) not in dots:
             mark = marks.mark([], [finding_key(marks.side, place)], [place])
-            title = f"{dict(marks.findings)[place].code}, row {row:,}"
-            dots[spot] = {
-                **mark,
-                "x": round(x, 4),
-                "y": round(y, 4),
-                "title": title,
-                "click": marks.go_to(hop, row, column),
-            }
-    return [dots[spot] for spot in sorted(dots, key=lambda s: s[::-1])][
-        :: len(dots) // MAX_DOTS + 1
-    ]
+            mark["title"] = f"{dict(marks.findings)[place].code}, row {row:,}"
+            mark["click"] = marks.go_to(hop, row, column)
+            dots[spot] = Dot(**mark, x=round(x, 4), y=round(y, 4))
+    return [dots[spot] for spot in sorted(dots)][:: len(dots) // MAX_DOTS + 1]

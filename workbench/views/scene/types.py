@@ -1,9 +1,14 @@
-"""What the browser sends. ``extensions/scene_types.py`` writes these as TypeScript."""
+"""What the browser sends, and what it is sent.
+
+``extensions/scene_types.py`` writes these as TypeScript.
+"""
 
 from typing import Any, Literal, NotRequired, TypedDict
 
 from workbench.findings.catalogue.entry import Severity
 from workbench.graph.arrays import Array
+
+# From the browser
 
 Pin = tuple[str, str, int | None, int | None]
 """A node type, a global id as text, the row to explain, and the local id of that copy."""
@@ -88,6 +93,9 @@ Message = (
 )
 
 
+# To the browser
+
+
 Values = Array | list[str]
 """Numbers travel as bytes in their own dtype, since JSON would round them."""
 
@@ -103,9 +111,12 @@ class Mark(TypedDict):
     click: NotRequired[Message]
 
 
+NodeKind = Literal["node", "again", "ghost", "barred", "note"]
+
+
 class NodeMark(Mark):
     label: str
-    kind: Literal["node", "again", "ghost", "barred", "note"]
+    kind: NodeKind
     hop: int
     shape: int
     note: str
