@@ -1,1 +1,1 @@
-"""``explain``: from a framework's error to its cause, and a fix in the user's own code."""
+"""Explanations of the errors that frameworks raise."""

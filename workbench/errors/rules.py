@@ -1,102 +1,23 @@
-"""``explain``: from a framework's error to its cause, and a fix in the user's own code."""
+"""``explain``: from a framework's error to its cause, and a fix in the user's own code.
 
+A rule is an error's text and a function that explains it. A clue is what that function gets: the
+match, the user's code, and the graphs and batches in the frames, against which a cause is checked.
+"""
+
+import ast
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from workbench.errors.tracebacks import failures_in, failures_of
 from workbench.findings import Diagnostic, Fix, Report, SourceLine, WorkbenchError, finding, refusal
 from workbench.findings.words import listing
-from workbench.graph.arrays import Array
 from workbench.registry import frameworks, packages, parts
 from workbench.usercode.frames import Traceback
 from workbench.usercode.program import Program
 from workbench.usercode.syntax import Script, Spot, read_scripts
-
-
-@dataclass(frozen=True)
-class Clue:
-    framework: str
-    match: re.Match[str]
-    failure: Traceback
-    program: Program
-
-    def get(self, group: str) -> str:
-        """Return what the rule's pattern captured under a name; empty if it has no such part."""
-        return self.match.groupdict().get(group) or ""
-
-    def finding(
-        self,
-        code: str,
-        message: str,
-        cause: str,
-        fixes: Iterable[Fix] = (),
-        *,
-        at: Spot | None = None,
-        **evidence: Any,
-    ) -> Diagnostic:
-        """Make an error that points at a statement: by default, the user's last."""
-        source = None
-        if at := at or self.program.innermost:
-            source = at.source
-        elif frames := self.failure.user_frames:
-            source = SourceLine(frames[-1].file, frames[-1].line, frames[-1].text)
-        quote = self.framework, " ".join(self.match[0].split())
-        evidence |= {"source": source, "quote": quote}
-        return finding(code, message, cause=cause, fixes=fixes, severity="error", **evidence)
-
-    def module(self, spot: Spot | None, name: str) -> str:
-        """Return the name under which the user's code knows a module, as ``th`` for torch."""
-        imports = self.program.names(spot.script).imports if spot else {}
-        return next((alias for alias, full in imports.items() if full == name), name)
-
-    def rewrite(
-        self, label: str, at: Spot, changes: Mapping[Spot, str], before: Iterable[str] = ()
-    ) -> Fix:
-        """Make a fix whose code takes the place of the statement ``at``."""
-        code = "\n".join([*before, at.statement.edited(changes)])
-        if imports := self.program.names(at.script).imports:
-            used = set(re.findall(r"(?<![\w.])(\w+)\.", code)) & packages() - set(imports)
-            code = "".join(f"import {module}\n" for module in sorted(used)) + code
-        return Fix(f"{label}: replace line {at.statement.line}", code)
-
-    def recast(
-        self,
-        label: str,
-        casts: Mapping[Spot, str],
-        changes: Mapping[Spot, str] | None = None,
-        before: Iterable[str] = (),
-    ) -> Fix:
-        """Make a fix that gives operands new values: by assignment, where that is possible."""
-        named = {spot: new for spot, new in casts.items() if self.program.can_assign(spot)}
-        inline = {spot: new for spot, new in casts.items() if spot not in named}
-        lines = [*(f"{spot.text} = {new}" for spot, new in named.items()), *before]
-        return self.rewrite(label, next(iter(casts)), {**inline, **(changes or {})}, lines)
-
-
-class Rule(NamedTuple):
-    pattern: str
-    """A space stands for any white space, line breaks too."""
-    explain: Callable[[Clue], Iterable[Diagnostic]]
-    """Yields nothing where the code shows that this is another error with the same words."""
-    through: str = ""
-    """For common words, a library's folder that the frames must pass through, if any are shown."""
-
-    def match(self, failure: Traceback) -> re.Match[str] | None:
-        if self.through and failure.frames and not failure.passes_through(self.through):
-            return None
-        return re.search(self.pattern.replace(" ", r"\s*"), failure.message)
-
-
-def quoted(name: Spot | str | None, otherwise: str = "") -> str:
-    """Spell a variable or a short expression in a message."""
-    text = name.text if isinstance(name, Spot) else name
-    return f"`{text}`" if text and len(text) <= 48 and "\n" not in text else otherwise
-
 
 ID, SIZE = r"(?P<id>-?\d+)", r"(?P<size>\d+)"
 RAGGED_CAUSE = (
@@ -105,30 +26,8 @@ RAGGED_CAUSE = (
 )
 
 
-class Errors(NamedTuple):
-    """What ``explain`` knows of one framework."""
-
-    rules: Sequence[Rule]
-    """The first that fits is taken."""
-    row_counts: Callable[[Any], "list[RowCounts] | None"] = lambda _: None
-    """The sizes of one of its batches or graphs. Nothing in it is changed."""
-
-
-class Unrecognized(Report):
-    """The answer to an error that no rule knows. It has no findings."""
-
-    def _summary(self) -> str:
-        return "This error is not recognized"
-
-    def _scope(self) -> list[str]:
-        titles = listing(
-            [framework.title for framework in frameworks() if framework.each(Errors)], most=9
-        )
-        known = f"Known are errors of {titles} about ids, datasets, batches and sparse tensors."
-        return [known, *super()._scope()]
-
-    def __repr__(self) -> str:
-        return "\n".join([f"{self._summary()}.", *self._scope()])
+MOST_ITEMS = 16
+"""A longer list is not searched for a batch."""
 
 
 def explain(error: BaseException | str, *, script: str | PathLike[str] | None = None) -> Report:
@@ -176,15 +75,25 @@ def _diagnose(failure: Traceback, scripts: list[Script]) -> list[Diagnostic]:
     program = Program(failure, scripts)
     for framework in frameworks():
         for rule in (rule for known in framework.each(Errors) for rule in known.rules):
-            match = rule.match(failure)
-            clue = match and Clue(framework.title, match, failure, program)
-            if clue and (found := list(rule.explain(clue))):
-                return found
+            for match in rule.matches(failure):
+                if found := list(rule.explain(Clue(framework.title, match, failure, program))):
+                    return found
     return []
 
 
-MOST_ITEMS = 16
-"""A longer list is not searched for a batch."""
+class Unrecognized(Report):
+    """The answer to an error that no rule knows. It has no findings."""
+
+    def _summary(self) -> str:
+        return "This error is not recognized"
+
+    def _scope(self) -> list[str]:
+        titles = listing([f.title for f in frameworks() if f.each(Errors)], most=9)
+        known = f"Known are errors of {titles} about ids, datasets, batches and sparse tensors."
+        return [known, *super()._scope()]
+
+    def __repr__(self) -> str:
+        return "\n".join([f"{self._summary()}.", *self._scope()])
 
 
 class RowCounts(NamedTuple):
@@ -202,7 +111,7 @@ class RowCounts(NamedTuple):
     """The variable of the user's last frame that holds it, if one does."""
 
     def describe(self, count: int) -> str:
-        kind, level = f"{self.node_type} " * bool(self.node_type), self.levels.index(count)
+        kind, level = f"{self.node_type} " if self.node_type else "", self.levels.index(count)
         if not self.is_batch:
             return f"the whole graph's {kind}nodes"
         if level == len(self.levels) - 1 > 0:
@@ -212,50 +121,139 @@ class RowCounts(NamedTuple):
         return f"the {kind}sources of " + ("the first block" if level == 0 else f"blocks[{level}]")
 
 
-def live_objects(failure: Traceback) -> Iterator[tuple[str, Any]]:
-    """Yield each value once, the innermost frame's first, after its name in the user's last."""
-    last = failure.user_frames[-1].variables if failure.user_frames else {}
-    names = {id(value): name for name, value in last.items() if not name.startswith("_")}
-    seen: set[int] = set()
-    for frame in failure.frames[::-1]:
-        queue = [*frame.variables.values()]
-        for value in queue:
-            if id(value) not in seen:
-                seen.add(id(value))
-                yield names.get(id(value), ""), value
-                if type(value) in (list, tuple) and len(value) <= MOST_ITEMS:
+@dataclass(frozen=True)
+class Clue:
+    framework: str
+    match: re.Match[str]
+    failure: Traceback
+    program: Program
+
+    def get(self, group: str) -> str:
+        """Return what the rule's pattern captured under a name; empty if it has no such part."""
+        return self.match.groupdict().get(group) or ""
+
+    def number(self, group: str) -> int | None:
+        return int(self.get(group)) if self.get(group) else None
+
+    def last(self, kind: Any = ast.expr) -> list[Spot]:
+        """Return the expressions of a kind in the user's last statement, outermost first."""
+        return self.program.innermost.within(kind) if self.program.innermost else []
+
+    @property
+    def spots(self) -> list[Spot]:
+        """All of the user's code."""
+        return [spot for script in self.program.scripts for spot in script.spots]
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the exception itself is at hand, and not only its text."""
+        return any(frame.variables for frame in self.failure.frames)
+
+    @property
+    def variables(self) -> Mapping[str, Any]:
+        """Those of the user's last frame."""
+        return self.failure.user_frames[-1].variables if self.failure.user_frames else {}
+
+    def live_objects(self) -> list[Any]:
+        """Return each value that the frames hold once, the innermost frame's first."""
+        found: dict[int, Any] = {}
+        for frame in self.failure.frames[::-1]:
+            queue = [*frame.variables.values()]
+            for value in queue:
+                is_short_list = type(value) in (list, tuple) and len(value) <= MOST_ITEMS
+                if is_short_list and id(value) not in found:
                     queue += value
+                found[id(value)] = value
+        return [*found.values()]
+
+    def live_counts(self) -> list[RowCounts]:
+        """Return the sizes of the graphs and batches among those."""
+        names = {id(v): name for name, v in self.variables.items() if not name.startswith("_")}
+        return [
+            counts._replace(name=names.get(id(value), ""))
+            for value in self.live_objects()
+            for known in parts(Errors)
+            for counts in known.row_counts(value) or ()
+        ]
+
+    def finding(
+        self,
+        code: str,
+        message: str,
+        cause: str,
+        fixes: Iterable[Fix] = (),
+        *,
+        at: Spot | None = None,
+        **evidence: Any,
+    ) -> Diagnostic:
+        """Make an error that points at a statement: by default, the user's last."""
+        source = None
+        if at := at or self.program.innermost:
+            source = at.source
+        elif frames := self.failure.user_frames:
+            source = SourceLine(frames[-1].file, frames[-1].line, frames[-1].text)
+        quote = self.framework, " ".join(self.match[0].split())
+        evidence |= {"source": source, "quote": quote}
+        return finding(code, message, cause=cause, fixes=fixes, severity="error", **evidence)
+
+    def module(self, spot: Spot | None, name: str) -> str:
+        """Return the name under which the user's code knows a module, as ``th`` for torch."""
+        imports = self.program.names(spot.script).imports if spot else {}
+        return next((alias for alias, full in imports.items() if full == name), name)
+
+    def rewrite(
+        self, label: str, at: Spot, changes: Mapping[Spot, str], before: Iterable[str] = ()
+    ) -> Fix:
+        """Make a fix whose code takes the place of the statement ``at``."""
+        code = "\n".join([*before, at.statement.edited(changes)])
+        if imports := self.program.names(at.script).imports:
+            used = set(re.findall(r"(?<![\w.])(\w+)\.", code)) & packages() - set(imports)
+            code = "".join(f"import {module}\n" for module in sorted(used)) + code
+        return Fix(f"{label}: replace line {at.statement.line}", code)
+
+    def substitute(self, label: str, spot: Spot, code: str) -> Fix:
+        return self.rewrite(label, spot, {spot: code})
+
+    def recast(
+        self,
+        label: str,
+        casts: Mapping[Spot, str],
+        changes: Mapping[Spot, str] | None = None,
+        before: Iterable[str] = (),
+    ) -> Fix:
+        """Make a fix that gives operands new values: by assignment, where that is possible."""
+        named = {spot: new for spot, new in casts.items() if self.program.can_assign(spot)}
+        inline = {spot: new for spot, new in casts.items() if spot not in named}
+        lines = [*(f"{spot.text} = {new}" for spot, new in named.items()), *before]
+        return self.rewrite(label, next(iter(casts)), {**inline, **(changes or {})}, lines)
 
 
-def live_counts(failure: Traceback) -> list[RowCounts]:
-    def counts_of(value: Any) -> list[RowCounts]:
-        return next(filter(None, (known.row_counts(value) for known in parts(Errors))), [])
+class Rule(NamedTuple):
+    patterns: str | Sequence[str]
+    """One, or several to try in turn. A space stands for any white space, line breaks too."""
+    explain: Callable[[Clue], Iterable[Diagnostic]]
+    """Yields nothing where the code shows that this is another error with the same words."""
+    through: str = ""
+    """For common words, a library's folder that the frames must pass through, if any are shown."""
 
-    return [
-        c._replace(name=name) for name, value in live_objects(failure) for c in counts_of(value)
-    ]
-
-
-def is_about_graphs(clue: Clue) -> bool:
-    """Whether a graph framework shows in the frames or the script. torch alone is none."""
-    packages = {f.package.partition(".")[0] for f in frameworks() if f.convention}
-    texts = [script.text for script in clue.program.scripts]
-    texts += [frame.text for frame in clue.failure.frames]
-    words = [*packages, ".batch_size]", "edge_index", "blocks["]
-    is_written = any(word in text for word in words for text in texts)
-    return is_written or any(map(clue.failure.passes_through, packages))
+    def matches(self, failure: Traceback) -> Iterator[re.Match[str]]:
+        if self.through and failure.frames and not failure.passes_through(self.through):
+            return
+        for pattern in [self.patterns] if isinstance(self.patterns, str) else self.patterns:
+            if match := re.search(pattern.replace(" ", r"\s*"), failure.message):
+                yield match
 
 
-def offset_of(
-    ids: Array, node_type: str, counts: Mapping[str, int]
-) -> tuple[int, list[str]] | None:
-    """Return the shift that puts ids into their type's range, if it is the size of other types."""
-    if not len(ids) or ids.max() < counts[node_type]:
-        return None
-    others = [name for name in counts if name != node_type]
-    before = [*counts][: [*counts].index(node_type)]
-    for types in (before, others, *([name] for name in others)):
-        offset = sum(counts[name] for name in types)
-        if offset and np.all((ids >= offset) & (ids < offset + counts[node_type])):
-            return offset, types
-    return None
+class Errors(NamedTuple):
+    """What ``explain`` knows of one framework."""
+
+    rules: Sequence[Rule]
+    """The first that fits is taken."""
+    row_counts: Callable[[Any], list[RowCounts] | None] = lambda _: None
+    """The sizes of one of its batches or graphs. Nothing in it is changed."""
+
+
+def quoted(name: Spot | str | None, otherwise: str = "") -> str:
+    """Spell a variable or a short expression in a message."""
+    text = name.text if isinstance(name, Spot) else name
+    return f"`{text}`" if text and len(text) <= 48 and "\n" not in text else otherwise

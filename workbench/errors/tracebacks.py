@@ -1,4 +1,8 @@
-"""Read tracebacks out of text that a terminal, a logger or a web page has been through."""
+"""Read tracebacks out of an exception, or out of text.
+
+Nothing in an exception's frames is called or changed. The text may have been through a terminal,
+a logger or a web page.
+"""
 
 import html
 import linecache
@@ -32,6 +36,28 @@ _ARROW = re.compile(r"^-*> *(\d+) (.*)", re.MULTILINE)
 _NUMBERED = re.compile(r"^(?:-*>)? *(?:\d+(?: .*)?|\(\.\.\.\).*)$", re.MULTILINE)
 _UNDERLINE = re.compile(r"(?:^|\s)[~^]*\^[~^]*\s*$")
 _NESTED = re.compile(r"(Original|Python Call Stack:[\s-]*)\s*$")
+
+
+def failures_of(error: BaseException) -> Iterator[Traceback]:
+    """Yield the exception, and those that it groups or was raised from."""
+    pending = [error]
+    for current in pending:
+        inner = read_failure("".join(traceback.format_exception_only(current)))
+        live = (frame for frame, _ in traceback.walk_tb(current.__traceback__))
+        frames = map(_frame, live, traceback.extract_tb(current.__traceback__))
+        yield Traceback(inner.message, (*frames, *inner.frames))
+        earlier = current.__cause__ if current.__suppress_context__ else current.__context__
+        grouped = current.exceptions if isinstance(current, BaseExceptionGroup) else ()
+        for other in (earlier, *grouped):
+            if other is not None and not any(other is seen for seen in pending):
+                pending.append(other)
+
+
+def _frame(frame: FrameType, at: traceback.FrameSummary) -> Frame:
+    number, marked = at.lineno or 0, ""
+    if at.end_lineno == number:
+        marked = linecache.getline(at.filename, number).encode()[at.colno : at.end_colno].decode()
+    return live_frame(frame, number, marked)
 
 
 def failures_in(text: str) -> Iterator[Traceback]:
@@ -103,25 +129,3 @@ def _unwrap(text: str) -> str:
     if width not in _TERMINAL_WIDTHS and (count < 3 or width < 40):
         return text
     return "".join(line if len(line) == width else f"{line}\n" for line in lines)
-
-
-def failures_of(error: BaseException) -> Iterator[Traceback]:
-    """Yield the exception, and those that it groups or was raised from."""
-    pending = [error]
-    for current in pending:
-        inner = read_failure("".join(traceback.format_exception_only(current)))
-        live = (frame for frame, _ in traceback.walk_tb(current.__traceback__))
-        frames = map(_frame, live, traceback.extract_tb(current.__traceback__))
-        yield Traceback(inner.message, (*frames, *inner.frames))
-        earlier = current.__cause__ if current.__suppress_context__ else current.__context__
-        grouped = current.exceptions if isinstance(current, BaseExceptionGroup) else ()
-        for other in (earlier, *grouped):
-            if other is not None and not any(other is seen for seen in pending):
-                pending.append(other)
-
-
-def _frame(frame: FrameType, at: traceback.FrameSummary) -> Frame:
-    number, marked = at.lineno or 0, ""
-    if at.end_lineno == number:
-        marked = linecache.getline(at.filename, number).encode()[at.colno : at.end_colno].decode()
-    return live_frame(frame, number, marked)

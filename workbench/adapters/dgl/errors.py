@@ -26,6 +26,9 @@ from workbench.registry import is_a
 from workbench.usercode.syntax import Spot, first_call
 from workbench.usercode.values import attribute, name_of
 
+# Ids whose dtype is not the graph's. GraphBolt shares the wording.
+
+
 CASTS = {"int32": "int", "int64": "long"}
 _MASK = " They are a mask, which a cast would turn into the ids 0 and 1."
 _FUSED = r"NeighborSampler|MultiLayer(Full)?NeighborSampler"
@@ -84,20 +87,16 @@ def _operands(clue: Clue) -> Operands | None:
     entered = {frame.function for frame in clue.failure.library_frames}
     if not entered or entered & {"__next__", "__iter__", "next", "_worker_loop"}:
         return _loader(clue) or direct_call(clue)
-    may_be_loader = (
-        any("sample" in function for function in entered)
-        or (
-            any(map(is_dgl_loader, clue.program.inputs))
-            and clue.get("argument").startswith("nodes")
-        )
-        or not clue.program.statements
-    )
+    is_sampling = any("sample" in function for function in entered)
+    has_loader = any(map(is_dgl_loader, clue.program.inputs))
+    is_about_seeds = has_loader and clue.get("argument").startswith("nodes")
+    may_be_loader = is_sampling or is_about_seeds or not clue.program.statements
     return direct_call(clue) or (_loader(clue) if may_be_loader else None)
 
 
 def _loader(clue: Clue) -> Operands | None:
     call = next(filter(is_dgl_loader, clue.program.inputs), None)
-    everywhere = [s for script in clue.program.scripts for s in script.spots if is_dgl_loader(s)]
+    everywhere = [*filter(is_dgl_loader, clue.spots)]
     if not (call := call or (everywhere[0] if len(everywhere) == 1 else None)):
         return None
     graph, ids = call.argument(0, "graph", "g"), call.argument(1, "indices", "nids", "eids")
@@ -108,7 +107,7 @@ def _loader(clue: Clue) -> Operands | None:
 def direct_call(clue: Clue) -> Operands | None:
     """Read ``graph.method(ids)``, ``dgl.function(graph, ids)`` or a sampler's ``sample``."""
     entered = {frame.function.removeprefix("node_") for frame in clue.failure.library_frames}
-    for call in clue.program.innermost.within(ast.Call) if clue.program.innermost else ():
+    for call in clue.last(ast.Call):
         if call.called.removeprefix("node_") not in entered:
             continue
         owner, by_sampler = call.receiver, call.called in ("sample", "sample_blocks")
@@ -130,9 +129,8 @@ def _names_by_value(clue: Clue, given: str) -> tuple[str | None, str | None]:
     loaders = [v for v in loaders if dtype_of(attribute(v, "indices")) == given][:1]
     inside += [attribute(loader, name) for loader in loaders for name in ("graph", "indices")]
     indices: list[Any] = [numbers(attribute(loader, "indices")) for loader in loaders]
-    variables = clue.failure.user_frames[-1].variables if clue.failure.user_frames else {}
 
-    def is_graph(value: Any) -> bool:
+    def is_its_graph(value: Any) -> bool:
         return is_a(value, "dgl", "DGLGraph") and any(value is other for other in inside)
 
     def is_ids(value: Any) -> bool:
@@ -140,7 +138,7 @@ def _names_by_value(clue: Clue, given: str) -> tuple[str | None, str | None]:
             return False
         return any(value is v for v in inside) or any(np.array_equal(array, i) for i in indices)
 
-    return name_of(variables, is_graph), name_of(variables, is_ids)
+    return name_of(clue.variables, is_its_graph), name_of(clue.variables, is_ids)
 
 
 def _why_int64(clue: Clue, ids: Spot) -> str:
@@ -191,7 +189,7 @@ def to_ids(clue: Clue, dtype: str) -> str:
     cast = f".{CASTS[dtype]}()" if dtype in CASTS else f".to(torch.{dtype})"
     if clue.get("given") != "bool":
         return cast
-    return ".nonzero().flatten()" + cast * (dtype != "int64")
+    return ".nonzero().flatten()" + ("" if dtype == "int64" else cast)
 
 
 def with_mask_step(clue: Clue, label: str) -> str:
@@ -213,10 +211,9 @@ def cast_code(clue: Clue, ids: Spot, dtype: str) -> str:
 def _sketches(clue: Clue, graph: str, ids: str) -> list[Fix]:
     """The same fixes, where the line that makes the loader is not known."""
     when = ", before the loader is made"
-    widen = [f"{graph} = {graph}.long()"] * (clue.get("wanted") == "int32")
-    widen += [f"{ids} = torch.as_tensor({ids}){to_ids(clue, 'int64')}"] * (
-        clue.get("given") != "int64"
-    )
+    widen = [f"{graph} = {graph}.long()"] if clue.get("wanted") == "int32" else []
+    if clue.get("given") != "int64":
+        widen.append(f"{ids} = torch.as_tensor({ids}){to_ids(clue, 'int64')}")
     fixes = [Fix(with_mask_step(clue, f"Use int64 for both{when}"), "\n".join(widen))]
     if clue.get("wanted") == "int32":
         code = f"{ids} = torch.as_tensor({ids}){to_ids(clue, 'int32')}"
@@ -231,6 +228,9 @@ def is_dgl_loader(spot: Spot) -> bool:
     return bool(named and spot.argument(2, "graph_sampler", "block_sampler"))
 
 
+# Where a model meets the blocks
+
+
 _NEED_ONE_NODE_SET = ("appnpconv", "chebconv", "gatedgraphconv", "gcn2conv", "sgconv", "tagconv")
 
 
@@ -238,29 +238,27 @@ def row_counts(value: Any) -> list[RowCounts] | None:
     if is_a(value, "dgl", "MiniBatch") and value.sampled_subgraphs:
         value = copy.copy(value).blocks
     if is_graph(value) and not value.is_block:
-        types = value.ntypes
-        return [
-            RowCounts((value.num_nodes(t),), t * (len(types) > 1), is_batch=False) for t in types
-        ]
+        names = _type_names(value.ntypes)
+        return [RowCounts((value.num_nodes(t),), name, is_batch=False) for t, name in names]
     blocks = value if type(value) in (list, tuple) else [value]
     if not blocks or not all(is_graph(block) and block.is_block for block in blocks):
         return None
     blocks = sorted(blocks, key=lambda block: -block.num_src_nodes())  # even if they were reversed
-    types = blocks[0].srctypes
-    return [
-        RowCounts(
-            (*(block.num_src_nodes(t) for block in blocks), blocks[-1].num_dst_nodes(t)),
-            t * (len(types) > 1),
-            is_layered=True,
-        )
-        for t in types
-    ]
+
+    def levels(t: str) -> tuple[int, ...]:
+        return *(block.num_src_nodes(t) for block in blocks), blocks[-1].num_dst_nodes(t)
+
+    names = _type_names(blocks[0].srctypes)
+    return [RowCounts(levels(t), name, is_layered=True) for t, name in names]
+
+
+def _type_names(types: list[str]) -> list[tuple[str, str]]:
+    """Pair each node type with its name in a message, where a lone type has none."""
+    return [(t, t if len(types) > 1 else "") for t in types]
 
 
 def unsuitable_layer(clue: Clue) -> Iterator[Diagnostic]:
-    layers = [
-        frame for frame in clue.failure.library_frames if "dgl/nn/pytorch/conv/" in frame.path
-    ]
+    layers = [f for f in clue.failure.library_frames if "dgl/nn/pytorch/conv/" in f.path]
     if not layers:
         return
     variables, module = layers[0].variables, PurePosixPath(layers[0].path).stem
@@ -303,24 +301,11 @@ def typed_offset(clue: Clue) -> Iterator[Diagnostic]:
         yield found
 
 
-_FEATURES = (
-    r"Expect number of features to match number of nodes \(len\(u\)\)\. "
-    r"Got (?P<first>\d+)(?P<given>) and (?P<second>\d+) instead"
-)
-_MODEL_RULES = (
-    *(Rule(pattern, unsuitable_layer) for pattern in (*ROW_PATTERNS, _FEATURES)),
-    Rule(r"HeteroNodeDataView has multiple node types", unsuitable_layer),
-    Rule(r"Graph is not homogeneous|not a homogeneous graph", unsuitable_layer),
-    Rule(r"(Node|Edge) type name must be specified if there are more", unsuitable_layer),
-    Rule(_FEATURES, typed_offset),
-    Rule(_FEATURES, row_mismatch),
-    Rule(r"num_workers must be 0 if graph and indices are on CUDA", cuda_in_worker),
-)
+# Graphs and ids
 
 
 def edge_dtypes(clue: Clue) -> Iterator[Diagnostic]:
-    statement = clue.program.innermost
-    call = first_call(statement.within(), "graph") if statement else None
+    call = first_call(clue.last(), "graph")
     pair = call.argument(0, "data") if call else None
     label = "Make both ends int64"
     fix = Fix(label, "dgl.graph((src.long(), dst.long()))")
@@ -329,18 +314,15 @@ def edge_dtypes(clue: Clue) -> Iterator[Diagnostic]:
         fix = clue.rewrite(label, pair, {e: f"{torch}.as_tensor({e.text}).long()" for e in ends})
     code, message = "id-not-integer", f"The edges {quoted(pair)}".strip() + " are not integers."
     if first := clue.get("first"):
-        code = "id-dtype-mismatch"
-        message = (
-            f"The edges' sources are {first}, but their destinations are {clue.get('second')}."
-        )
+        code, second = "id-dtype-mismatch", clue.get("second")
+        message = f"The edges' sources are {first}, but their destinations are {second}."
     cause = "DGL takes a graph's id dtype from its edges: both ends int32, or both int64."
     yield clue.finding(code, message, cause, [fix])
 
 
 def too_few_nodes(clue: Clue) -> Iterator[Diagnostic]:
     size, largest = int(clue.get("size")), int(clue.get("id"))
-    statement, label = clue.program.innermost, f"Make room for {plural(largest + 1, 'node')}"
-    call = first_call(statement.within(), "graph") if statement else None
+    call, label = first_call(clue.last(), "graph"), f"Make room for {plural(largest + 1, 'node')}"
     fix = Fix(label)
     if call and (count := call.argument(99, "num_nodes")):
         fix = clue.rewrite(label, call, {count: str(largest + 1)})
@@ -379,10 +361,8 @@ def zero_in_degree(clue: Clue) -> Iterator[Diagnostic]:
 
 def _layers_graph(clue: Clue) -> Spot | None:
     """A block takes no self-loops, so for one this is the graph that it was sampled from."""
-    calls = clue.program.innermost.within(ast.Call) if clue.program.innermost else []
-    calls = [
-        c for c in calls if len(c.node.args) > 1 and not isinstance(c.node.args[0], ast.Constant)
-    ]
+    calls = [c for c in clue.last(ast.Call) if len(c.node.args) > 1]
+    calls = [c for c in calls if not isinstance(c.node.args[0], ast.Constant)]
     calls = [c for c in calls if not clue.program.is_imported(c.at(c.node.func)) or not c.called]
     if len({ast.unparse(call.node.args[0]) for call in calls}) != 1:
         return None
@@ -411,13 +391,19 @@ def ids_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
 def method_ids(clue: Clue) -> Spot | None:
     """Return the first argument of the graph's method that the traceback enters."""
     entered = {frame.function.removeprefix("node_") for frame in clue.failure.library_frames}
-    for call in clue.program.innermost.within(ast.Call) if clue.program.innermost else []:
+    for call in clue.last(ast.Call):
         if call.called in entered and call.receiver and not clue.program.is_imported(call.receiver):
             return call.argument(0)
     return None
 
 
-RULES = (
+_FEATURES = (
+    r"Expect number of features to match number of nodes \(len\(u\)\)\. "
+    r"Got (?P<first>\d+)(?P<given>) and (?P<second>\d+) instead"
+)
+
+
+_RULES = (
     Rule(
         r"""Expect argument "?(?P<argument>\S.{0,200}?)"? to have data type (torch\.)?"""
         r"(?P<wanted>\w+)\. But got (torch\.)?(?P<given>\w+)\.?",
@@ -429,11 +415,14 @@ RULES = (
         edge_dtypes,
     ),
     Rule(r"There are 0-in-degree nodes in the graph", zero_in_degree),
-    *_MODEL_RULES,
-    Rule(
-        r"number of nodes of node type \S+ must be larger than the max ID",
-        typed_offset,
-    ),
+    Rule((*ROW_PATTERNS, _FEATURES), unsuitable_layer),
+    Rule(r"HeteroNodeDataView has multiple node types", unsuitable_layer),
+    Rule(r"Graph is not homogeneous|not a homogeneous graph", unsuitable_layer),
+    Rule(r"(Node|Edge) type name must be specified if there are more", unsuitable_layer),
+    Rule(_FEATURES, typed_offset),
+    Rule(_FEATURES, row_mismatch),
+    Rule(r"num_workers must be 0 if graph and indices are on CUDA", cuda_in_worker),
+    Rule(r"number of nodes of node type \S+ must be larger than the max ID", typed_offset),
     Rule(rf"must be larger than the max ID in the data, but got {SIZE} and {ID}", too_few_nodes),
     Rule(rf"expect row ID {ID} to be less than number of rows {SIZE}", ids_out_of_range),
     Rule(
@@ -441,4 +430,4 @@ RULES = (
     ),
     Rule(r"Must specify node type when the graph is not homogeneous", untyped_seeds),
 )
-ERRORS = Errors(RULES, row_counts)
+ERRORS = Errors(_RULES, row_counts)

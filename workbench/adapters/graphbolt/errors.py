@@ -16,14 +16,19 @@ from workbench.adapters.graphbolt.seeds import transposed_links
 from workbench.adapters.torch.index_errors import out_of_range
 from workbench.errors.rules import Clue, Errors, Rule
 from workbench.findings import Diagnostic, Fix
-from workbench.usercode.syntax import first_call
+from workbench.usercode.syntax import Spot, first_call
+
+
+def _items(clue: Clue) -> Spot | None:
+    """Return what the user's ``ItemSet`` was made of."""
+    made = first_call(clue.program.inputs, "ItemSet")
+    return made and made.argument(0, "items")
 
 
 def graphbolt_dtype(clue: Clue) -> Iterator[Diagnostic]:
     wanted, given = clue.get("wanted"), clue.get("given")
     call = direct_call(clue)
-    items = None if call else first_call(clue.program.inputs, "ItemSet")
-    ids = call.ids if call else items and items.argument(0, "items")
+    ids = call.ids if call else _items(clue)
     label = with_mask_step(clue, f"Make the seeds {wanted}")
     fix = Fix(label, f"seeds = seeds{to_ids(clue, wanted)}")
     if ids and wanted in CASTS:
@@ -41,30 +46,24 @@ def graphbolt_dtype(clue: Clue) -> Iterator[Diagnostic]:
 
 
 def seeds_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
-    items = first_call(clue.program.inputs, "ItemSet")
-    yield out_of_range(clue, method_ids(clue) or (items and items.argument(0, "items")))
+    yield out_of_range(clue, method_ids(clue) or _items(clue))
 
 
 def transposed(clue: Clue) -> Iterator[Diagnostic]:
     """``ItemSet`` does not say which sizes differ, so there the exception must show them."""
-    shapes = [(2, int(clue.get("count")))] if clue.get("count") else []
+    shapes: list[tuple[int, ...]] = [(2, int(clue.get("count")))] if clue.get("count") else []
     for frame in clue.failure.library_frames:
-        items = frame.variables.get("items")
-        shapes += (
-            [tuple(getattr(item, "shape", ())) for item in items[:1]]
-            if type(items) is tuple
-            else []
-        )
+        if type(items := frame.variables.get("items")) is tuple and items:
+            shapes.append(tuple(getattr(items[0], "shape", ())))
     if shape := next((s for s in shapes if len(s) == 2 and s[0] == 2 < s[1]), None):
         parts = transposed_links(shape[1])
-        made = first_call(clue.program.inputs, "ItemSet")
-        if seeds := made and made.argument(0, "items"):
+        if seeds := _items(clue):
             seeds = seeds.at(seeds.node.elts[0]) if seeds.is_a(ast.Tuple) else seeds
-            parts["fixes"] = [clue.rewrite("Transpose them", seeds, {seeds: f"{seeds.operand}.T"})]
+            parts["fixes"] = [clue.substitute("Transpose them", seeds, f"{seeds.operand}.T")]
         yield clue.finding("invalid-argument", **parts, at=seeds, argument="seeds")
 
 
-RULES = (
+_RULES = (
     Rule(r"shape N\*2 is supported [\w\s,]{0,50}torch\.Size\(\[2, (?P<count>\d+)\]\)", transposed),
     Rule(r"Size mismatch between items", transposed),
     Rule(
@@ -77,4 +76,4 @@ RULES = (
         seeds_out_of_range,
     ),
 )
-ERRORS = Errors(RULES)
+ERRORS = Errors(_RULES)

@@ -1,4 +1,7 @@
-"""The errors of MindSpore that ``explain`` knows."""
+"""The errors of MindSpore that ``explain`` knows.
+
+The hardest is "not a tree": a dataset has two consumers, and the traceback shows neither.
+"""
 
 import ast
 import re
@@ -16,6 +19,7 @@ from workbench.usercode.syntax import Spot, first_call
 from workbench.usercode.values import attribute, name_of
 
 _REMEMBERED = "A dataset remembers every stage made from it, even one that is gone"
+_OWN_SOURCE = Fix("Give each consumer a source of its own, or use split()")
 _RERUN = "In a notebook, run again from the line that makes the source."
 
 
@@ -45,13 +49,12 @@ def _is_batched(clue: Clue) -> bool:
 
 def _discarded(clue: Clue, stage: Spot, effect: str = "") -> Diagnostic:
     dataset = start_of(stage)
-    cause = (
-        f"{stage.called}() returns a new dataset, and leaves {quoted(dataset, 'its input')} as is. "
-    )
+    name = quoted(dataset, "its input")
+    cause = f"{stage.called}() returns a new dataset, and leaves {name} as is. "
     cause += effect or f"{_REMEMBERED}, so the next stage, or sink mode, is a second consumer."
     fix = Fix("Keep the result")
     if assignment := missing_assignment(stage):
-        fix = clue.rewrite(fix.label, stage, {stage: assignment})
+        fix = clue.substitute(fix.label, stage, assignment)
     return clue.finding(
         "discarded-stage",
         f"The result of {quoted(stage, f'{stage.called}()')} {_place(stage)} is thrown away.",
@@ -79,11 +82,9 @@ def _forks(clue: Clue) -> Iterator[Diagnostic]:
 
 def _fork(clue: Clue, target: Spot, uses: list[tuple[Spot, Spot]]) -> Diagnostic:
     last = uses[-1][1]
-    consumers = list(
-        dict.fromkeys(f"{quoted(stage, stage.called)} {_place(stage)}" for _, stage in uses)
-    )
+    consumers = dict.fromkeys(f"{quoted(stage, stage.called)} {_place(stage)}" for _, stage in uses)
     message = f"{quoted(target)} is consumed more than once, by {listing(consumers)}."
-    fix = Fix("Give each consumer a source of its own, or use split()")
+    fix = _OWN_SOURCE
     if fresh := _rebuilt(clue, uses[-1][0]):
         changes = {use: fresh for use, _ in uses[1:] if use.statement == last.statement}
         fix = clue.rewrite("Give this consumer a source of its own", last, changes)
@@ -115,30 +116,23 @@ def _from_objects(clue: Clue) -> Diagnostic:
     """MindSpore fails on a copy of the dataset, which holds the same weak references."""
     frames = clue.failure.frames
     references = _consumers(frames[-1].variables.get("self")) if frames else []
-    variables = clue.failure.user_frames[-1].variables if clue.failure.user_frames else {}
-    name = name_of(variables, lambda v: any(a is b for a in _consumers(v) for b in references))
+    held = {*map(id, references)}
+    name = name_of(clue.variables, lambda value: bool(held & {*map(id, _consumers(value))}))
     subject, dataset = quoted(name, "A dataset"), name or "ds"
-    keep = Fix(
-        "Look for a stage whose result is not kept, and keep it",
-        f"{dataset} = {dataset}.batch(...)",
-    )
-    fresh = Fix("Give each consumer a source of its own, or use split()")
-    hint = "Pass the script to have the line found."
+    code = f"{dataset} = {dataset}.batch(...)"
+    keep = Fix("Look for a stage whose result is not kept, and keep it", code)
+    cause, hint = f"{_REMEMBERED}.", "Pass the script to have the line found."
     if any(reference() is None for reference in references):
         message = f"{subject} has a stage that was made and thrown away."
-        return clue.finding(
-            "discarded-stage", message, f"{_REMEMBERED}. {hint}", [keep], argument=name
-        )
+        return clue.finding("discarded-stage", message, f"{cause} {hint}", [keep], argument=name)
     if references:
         kinds = listing(type(reference()).__name__ for reference in references)
         message = f"{subject} has more than one consumer: {kinds}."
-        return clue.finding(
-            "multiple-consumers", message, f"{_REMEMBERED}.", [fresh], argument=name
-        )
-    cause = f"{_REMEMBERED}. The usual one is a .batch() that is not assigned; others are a cell "
-    cause += f"run twice, and zip or + of a dataset with itself. {hint}"
+        return clue.finding("multiple-consumers", message, cause, [_OWN_SOURCE], argument=name)
+    cause += " The usual one is a .batch() that is not assigned; others are a cell run twice, and "
+    cause += f"zip or + of a dataset with itself. {hint}"
     message = "A dataset has two consumers, and the traceback shows neither."
-    return clue.finding("multiple-consumers", message, cause, [keep, fresh])
+    return clue.finding("multiple-consumers", message, cause, [keep, _OWN_SOURCE])
 
 
 def _consumers(dataset: Any) -> list[weakref.ref[Any]]:
@@ -146,14 +140,16 @@ def _consumers(dataset: Any) -> list[weakref.ref[Any]]:
     return [item for item in found or () if isinstance(item, weakref.ref)]
 
 
+# Rows and sources
+
+
 def ragged(clue: Clue) -> Iterator[Diagnostic]:
     batch, label = first_call(clue.program.inputs, "batch"), "Pad the rows to the longest, with 0"
     fix = Fix(label, "dataset = dataset.padded_batch(batch_size, pad_info={})")
     if batch and batch.receiver:
-        padded = re.sub(
-            r"(?s)(.*)\.batch\(", r"\1.padded_batch(", batch.with_keyword("pad_info", "{}")
-        )
-        fix = clue.rewrite(label, batch, {batch: padded})
+        call = batch.with_keyword("pad_info", "{}")
+        padded = re.sub(r"(?s)(.*)\.batch\(", r"\1.padded_batch(", call)
+        fix = clue.substitute(label, batch, padded)
     shapes = f"({clue.get('first')}) and ({clue.get('second')})"
     yield clue.finding(
         "ragged-batch",
@@ -172,7 +168,7 @@ def column_count(clue: Clue) -> Iterator[Diagnostic]:
     if names and names.is_a(ast.List | ast.Tuple):
         old = [names.at(name).text for name in names.node.elts]
         new = [*old, *(f'"column_{n}"' for n in range(named, given))][:given]
-        fix = clue.rewrite(label, names, {names: f"[{', '.join(new)}]"})
+        fix = clue.substitute(label, names, f"[{', '.join(new)}]")
     yield clue.finding(
         "column-mismatch",
         f"column_names has {plural(named, 'name')}, but a row has {plural(given, 'value')}.",
@@ -208,7 +204,7 @@ def source_raised(clue: Clue) -> Iterator[Diagnostic]:
     yield clue.finding("stage-failed", f"The dataset's own code raised {error}", cause, [fix])
 
 
-RULES = (
+_RULES = (
     Rule(
         r"Cannot batch tensors with different shapes in column (?P<column>\d+)\. First element had "
         r"shape <(?P<first>[\d,]*)> and this element had shape <(?P<second>[\d,]*)>",
@@ -228,4 +224,4 @@ RULES = (
     Rule(r"The data pipeline is not a tree( \(i\.e\.,? one node has 2 consumers\))?", not_a_tree),
     Rule(r"(?<=Error:)[^\n]{0,300}?(?i:shape|\bdim|\brank)[^\n]{0,200}", unbatched, "mindspore"),
 )
-ERRORS = Errors(RULES)
+ERRORS = Errors(_RULES)

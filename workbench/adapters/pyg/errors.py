@@ -8,8 +8,8 @@ from typing import Any
 
 from workbench.adapters.pyg.bugs import DROP_IN
 from workbench.adapters.pyg.graphs import is_data, is_typed
-from workbench.adapters.torch.errors import OUT_OF_RANGE
 from workbench.adapters.torch.index_errors import (
+    OUT_OF_RANGE,
     ROW_PATTERNS,
     not_integer,
     numbered_across_types,
@@ -17,12 +17,16 @@ from workbench.adapters.torch.index_errors import (
     row_mismatch,
 )
 from workbench.adapters.torch.values import is_tensor, numbers
-from workbench.errors.rules import ID, SIZE, Clue, Errors, RowCounts, Rule, live_objects, quoted
+from workbench.errors.rules import ID, SIZE, Clue, Errors, RowCounts, Rule, quoted
 from workbench.findings import Diagnostic, Fix
 from workbench.registry import is_a
 from workbench.usercode.syntax import Spot, first_call
 
+_INSTALL = Fix("Install pyg-lib", "conda install -c conda-forge pyg-lib")
 _TAKE_BOTH_SIDES = "SAGEConv, GraphConv, GINConv and GATConv(add_self_loops=False)"
+
+
+# Where a model meets a batch
 
 
 def _node_count(store: Any) -> int | None:
@@ -45,33 +49,25 @@ def row_counts(data: Any) -> list[RowCounts] | None:
 
 
 def _live_data(clue: Clue) -> list[Any]:
-    return [value for _, value in live_objects(clue.failure) if is_data(value)]
-
-
-def _is_live(clue: Clue) -> bool:
-    return any(frame.variables for frame in clue.failure.frames)
+    return [*filter(is_data, clue.live_objects())]
 
 
 def cached_layer(clue: Clue) -> Iterator[Diagnostic]:
     """The cache must hold the id or the number of rows that the error quotes."""
-    spots = [spot for script in clue.program.scripts for spot in script.spots]
-    made = [
-        spot
-        for spot in spots
-        if spot.called and (flag := spot.argument(99, "cached")) and flag.text == "True"
-    ]
-    modules = [v for _, v in live_objects(clue.failure) if is_a(v, "torch", "Module")]
+    flags = {spot: spot.argument(99, "cached") for spot in clue.spots if spot.called}
+    made = [spot for spot, flag in flags.items() if flag and flag.text == "True"]
+    modules = [v for v in clue.live_objects() if is_a(v, "torch", "Module")]
     layers = [layer for module in modules for layer in module.modules() if _is_quoted(clue, layer)]
     if layers:
         name = type(layers[0]).__name__
-    elif made and not _is_live(clue) and clue.failure.passes_through("torch_geometric/nn"):
+    elif made and not clue.is_live and clue.failure.passes_through("torch_geometric/nn"):
         name = made[0].called
     else:
         return
     at, label = first_call(made, name), "Turn the cache off"
     fix = Fix(f"{label} in every layer", f"{name}(..., cached=False)")
     if at and len(made) == 1:
-        fix = clue.rewrite(label, at, {at: at.with_keyword("cached", "False")})
+        fix = clue.substitute(label, at, at.with_keyword("cached", "False"))
     yield clue.finding(
         "cached-graph",
         f"A {name} has cached=True, so it uses the first graph that it saw for every batch.",
@@ -97,17 +93,15 @@ def links_on_node_loader(clue: Clue) -> Iterator[Diagnostic]:
     """A node loader renumbers ``edge_index``, and passes ``edge_label_index`` on as it is."""
     if not any("edge_label_index" in spot.text for spot in clue.program.inputs):
         return
-    if _is_live(clue):
+    if clue.is_live:
         batches = [d for d in _live_data(clue) if any("batch_size" in s for s in d.node_stores)]
         stores = [store for batch in batches for store in batch.edge_stores]
         links = [numbers(store.get("edge_label_index")) for store in stores]
-        quoted = int(clue.get("id")) if clue.get("id") else None
-        is_so = any(ids is not None and (quoted is None or quoted in ids) for ids in links)
+        node = clue.number("id")
+        is_so: object = any(ids is not None and (node is None or node in ids) for ids in links)
     else:
-        spots = [spot for script in clue.program.scripts for spot in script.spots]
-        is_so = bool(
-            first_call(spots, "NeighborLoader") and not first_call(spots, r"Link\w*Loader")
-        )
+        spots = clue.spots
+        is_so = first_call(spots, "NeighborLoader") and not first_call(spots, r"Link\w*Loader")
     if is_so:
         code = (
             "LinkNeighborLoader(data, num_neighbors, edge_label_index=data.edge_label_index, "
@@ -138,14 +132,14 @@ def typed_offset(clue: Clue) -> Iterator[Diagnostic]:
 
 def no_hop_counts(clue: Clue) -> Iterator[Diagnostic]:
     stores = [store for data in _live_data(clue) for store in data.stores]
-    if _is_live(clue) and not any("input_id" in store for store in stores):
+    if clue.is_live and not any("input_id" in store for store in stores):
         return  # it is no loader's batch at all
     yield clue.finding(
         "backend-unavailable",
         f"The batch has no {clue.get('name')}, which only pyg-lib counts.",
         "PyG samples with torch-sparse where pyg-lib cannot be imported, and for an induced "
         "subgraph. It does not say that it fell back.",
-        [Fix("Install pyg-lib", "conda install -c conda-forge pyg-lib")],
+        [_INSTALL],
     )
 
 
@@ -186,35 +180,18 @@ def not_typed(clue: Clue) -> Iterator[Diagnostic]:
     """Only the exception shows that it was a dict which ``propagate`` refused."""
     given = [frame.variables.get("edge_index") for frame in clue.failure.library_frames]
     is_dict = "dict" in clue.match[0] or any(isinstance(edges, dict) for edges in given)
-    is_written = not _is_live(clue) and any("_dict" in f.text for f in clue.failure.user_frames)
+    is_written = not clue.is_live and any("_dict" in f.text for f in clue.failure.user_frames)
     if (is_dict or is_written) and (layer := _layer_in(clue)):
+        code = "model = to_hetero(model, data.metadata())"
         yield clue.finding(
             "unsuitable-layer",
             f"{layer} was given a dict by type, but takes the tensors of one edge type.",
             "The batch is typed, and the model is written for a plain graph.",
-            [
-                Fix(
-                    "Give each edge type its own layers",
-                    "model = to_hetero(model, data.metadata())",
-                ),
-                Fix("Or use HeteroConv or HGTConv"),
-            ],
+            [Fix("Give each edge type its own layers", code), Fix("Or use HeteroConv or HGTConv")],
         )
 
 
-_COUNTS = r"(?P<name>num_sampled_(nodes|edges))"
-_MODEL_RULES = (
-    Rule(rf"(Storage|Data|Batch)' object has no attribute '{_COUNTS}", no_hop_counts),
-    Rule(rf"Tried to collect '{_COUNTS}'", no_hop_counts),
-    Rule(r"'(?P<layer>\w+)' received a tuple of node features as input", not_bipartite),
-    Rule(
-        r"'tuple' object has no attribute '(size|dim|shape|dtype)'|must be Tensor, not tuple",
-        not_bipartite,
-    ),
-    Rule(r"'add_self_loops' attribute set to 'True' on module '(?P<layer>\w+)", typed_self_loops),
-    Rule(r"`MessagePassing\.propagate` only supports integer tensors", not_typed),
-    Rule(r"'dict' object has no attribute '(size|dim)'|must be Tensor, not dict", not_typed),
-)
+# The edge list
 
 
 def edge_index(clue: Clue) -> Spot | None:
@@ -223,8 +200,7 @@ def edge_index(clue: Clue) -> Spot | None:
     if clue.failure.passes_through("torch_geometric/loader") or not program.innermost:
         data = first_call(clue.program.inputs, "Data")
         return data and data.argument(1, "edge_index")
-    calls = program.innermost.within(ast.Call)
-    seconds = [given for call in calls if (given := call.argument(1, "edge_index"))]
+    seconds = [given for call in clue.last(ast.Call) if (given := call.argument(1, "edge_index"))]
     for fits in (lambda s: is_tensor(program.value(s)), lambda s: "edge" in s.text):
         seconds = list(filter(fits, seconds)) or seconds
     return program.outermost(seconds[0]) if len({spot.text for spot in seconds}) == 1 else None
@@ -243,7 +219,7 @@ def transposed(clue: Clue) -> Iterator[Diagnostic]:
     spot, label = edge_index(clue), "If it has one row per edge, transpose it"
     fix = Fix(label, "edge_index = edge_index.t().contiguous()")
     if spot:
-        fix = clue.rewrite(label, spot, {spot: f"{spot.operand}.t().contiguous()"})
+        fix = clue.substitute(label, spot, f"{spot.operand}.t().contiguous()")
     yield clue.finding(
         "invalid-argument",
         f"{quoted(spot, 'The edge_index')} has {clue.get('rows')} rows, but must have 2.",
@@ -260,7 +236,7 @@ def no_sampler(clue: Clue) -> Iterator[Diagnostic]:
         "PyG cannot sample here, because neither pyg-lib nor torch-sparse can be imported.",
         "pip install torch_geometric brings neither, and each must be built for the installed "
         "torch. Prefer pyg-lib: torch-sparse 0.6.18 does not draw uniformly.",
-        [Fix("Install pyg-lib", "conda install -c conda-forge pyg-lib"), DROP_IN],
+        [_INSTALL, DROP_IN],
     )
 
 
@@ -281,7 +257,19 @@ def cached_rows(clue: Clue) -> Iterator[Diagnostic]:
     yield from cached_layer(replace(clue, framework="torch"))
 
 
-RULES = (
+_COUNTS = r"(?P<name>num_sampled_(nodes|edges))"
+
+
+_EDGES_OUT_OF_RANGE = (
+    rf"Found (negative )?indices in 'edge_index' [^(]{{0,60}}\(got {ID}\)"
+    rf"(\. Please ensure [^\[]{{0,120}}\[0, {SIZE}\))?",
+    rf"'edge_index' contains larger indices than the number of nodes \({SIZE}\) "
+    rf"in '\w+' \(found {ID}\)",
+    rf"Encountered invalid 'dim_size' \(got '{SIZE}' but expected >= '\d+'\)",
+    rf"contains larger (source|destination) indices than the number of nodes \({SIZE}\) "
+    rf"of this node type in '\w+' \(found {ID}\)",
+)
+_RULES = (
     Rule(
         r"Expected 'edge_index' to be of integer type \(got 'torch\.(?P<dtype>\w+)'\)",
         float_edge_index,
@@ -292,33 +280,24 @@ RULES = (
         r"Expected 'edge_index' to have size '2' in the first dimension \(got '(?P<rows>\d+)'\)",
         transposed,
     ),
-    Rule(
-        rf"Found (negative )?indices in 'edge_index' [^(]{{0,60}}\(got {ID}\)"
-        rf"(\. Please ensure [^\[]{{0,120}}\[0, {SIZE}\))?",
-        edges_out_of_range,
-    ),
-    Rule(
-        rf"'edge_index' contains larger indices than the number of nodes \({SIZE}\) "
-        rf"in '\w+' \(found {ID}\)",
-        edges_out_of_range,
-    ),
-    Rule(
-        rf"Encountered invalid 'dim_size' \(got '{SIZE}' but expected >= '\d+'\)",
-        edges_out_of_range,
-    ),
-    Rule(
-        rf"contains larger (source|destination) indices than the number of nodes \({SIZE}\) "
-        rf"of this node type in '\w+' \(found {ID}\)",
-        edges_out_of_range,
-    ),
-    *(Rule(pattern, cached_rows) for pattern in ROW_PATTERNS),
+    Rule(_EDGES_OUT_OF_RANGE, edges_out_of_range),
+    Rule(ROW_PATTERNS, cached_rows),
     Rule(
         r"Encountered tensor with size (?P<first>\d+)(?P<given>) in dimension -?\d, "
         r"but expected size (?P<second>\d+)",
         row_mismatch,
     ),
-    *_MODEL_RULES,
-    *(Rule(pattern, torch_out_of_range) for pattern in OUT_OF_RANGE),
+    Rule(rf"(Storage|Data|Batch)' object has no attribute '{_COUNTS}", no_hop_counts),
+    Rule(rf"Tried to collect '{_COUNTS}'", no_hop_counts),
+    Rule(r"'(?P<layer>\w+)' received a tuple of node features as input", not_bipartite),
+    Rule(
+        r"'tuple' object has no attribute '(size|dim|shape|dtype)'|must be Tensor, not tuple",
+        not_bipartite,
+    ),
+    Rule(r"'add_self_loops' attribute set to 'True' on module '(?P<layer>\w+)", typed_self_loops),
+    Rule(r"`MessagePassing\.propagate` only supports integer tensors", not_typed),
+    Rule(r"'dict' object has no attribute '(size|dim)'|must be Tensor, not dict", not_typed),
+    Rule(OUT_OF_RANGE, torch_out_of_range),
     Rule(r"'\w+' requires either 'pyg-lib' or 'torch-sparse'", no_sampler),
 )
-ERRORS = Errors(RULES, row_counts)
+ERRORS = Errors(_RULES, row_counts)

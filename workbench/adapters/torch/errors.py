@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from workbench.adapters.torch import sparse_errors
 from workbench.adapters.torch.index_errors import (
+    OUT_OF_RANGE,
     ROW_PATTERNS,
     index_operand,
     not_integer,
@@ -12,9 +13,12 @@ from workbench.adapters.torch.index_errors import (
     row_mismatch,
 )
 from workbench.adapters.torch.values import dtype_of
-from workbench.errors.rules import ID, RAGGED_CAUSE, SIZE, Clue, Errors, Rule, quoted
+from workbench.errors.rules import RAGGED_CAUSE, Clue, Errors, Rule, quoted
 from workbench.findings import Diagnostic, Fix
 from workbench.usercode.syntax import Spot, first_call
+
+# Features and labels of a dtype that a layer or a loss refuses
+
 
 _DTYPES = {
     "double": "float64",
@@ -37,8 +41,7 @@ def _dtypes(clue: Clue) -> tuple[str, str]:
 
 def _argument_of(clue: Clue, dtype: str) -> Spot | None:
     """Return the one argument in the user's statement whose value has this dtype."""
-    calls = clue.program.innermost.within(ast.Call) if clue.program.innermost else []
-    arguments = [call.at(node) for call in calls for node in call.node.args]
+    arguments = [call.at(node) for call in clue.last(ast.Call) for node in call.node.args]
 
     def dtype_at(spot: Spot) -> str | None:
         sliced = spot.at(spot.node.value) if spot.is_a(ast.Subscript) else spot
@@ -52,11 +55,9 @@ def _mismatch(clue: Clue, otherwise: str, taker: str, cause: str) -> Diagnostic:
     given, wanted = _dtypes(clue)
     spot, label = _argument_of(clue, given), f"Cast it to {wanted}"
     cast = f".{_CASTS.get(wanted, wanted)}()"
-    fix = (
-        clue.rewrite(label, spot, {spot: f"{spot.operand}{cast}"})
-        if spot
-        else Fix(f"{label}, with {cast}")
-    )
+    fix = Fix(f"{label}, with {cast}")
+    if spot:
+        fix = clue.substitute(label, spot, f"{spot.operand}{cast}")
     message = f"{quoted(spot, otherwise)} is {given}, but {taker} {wanted}."
     return clue.finding("data-dtype", message, cause, [fix], at=spot, details={"dtype": given})
 
@@ -95,16 +96,7 @@ def half_overflow(clue: Clue) -> Iterator[Diagnostic]:
     )
 
 
-_DTYPE_RULES = (
-    Rule(rf"mat1 and mat2 must have the same dtype, but got {_GIVEN} and {_WANTED}", feature_dtype),
-    Rule(
-        rf"expected m1 and m2 to have the same dtype, but got: {_GIVEN} != {_WANTED}", feature_dtype
-    ),
-    Rule(r"expected scalar type (?P<wanted>Long) but found (?P<given>\w+)", label_dtype),
-    Rule(rf"Found dtype {_GIVEN} but expected {_WANTED}", target_dtype),
-    Rule(rf"result type {_WANTED} can't be cast to the desired output type {_GIVEN}", binary_dtype),
-    Rule(r"value cannot be converted to type \w+::Half without overflow", half_overflow),
-)
+# Indices, batches and workers
 
 
 def float_index(clue: Clue) -> Iterator[Diagnostic]:
@@ -120,15 +112,13 @@ def ragged(clue: Clue) -> Iterator[Diagnostic]:
     if clue.get("first"):
         rows = f"Rows {clue.get('row')} and {clue.get('other')} of one batch"
         message = f"{rows} have the shapes {clue.get('first')} and {clue.get('second')}."
-    loader, label = (
-        first_call(clue.program.inputs, "DataLoader"),
-        "Keep each batch as a list of rows",
-    )
+    loader = first_call(clue.program.inputs, "DataLoader")
+    label = "Keep each batch as a list of rows"
     fixes = [Fix(label, "DataLoader(..., collate_fn=list)")]
     if loader and loader.argument(99, "collate_fn"):
         loader, fixes = None, []
     elif loader:
-        fixes = [clue.rewrite(label, loader, {loader: loader.with_keyword("collate_fn", "list")})]
+        fixes = [clue.substitute(label, loader, loader.with_keyword("collate_fn", "list"))]
     pad = Fix("Pad in a collate_fn with torch.nn.utils.rnn.pad_sequence, and not with a real id")
     yield clue.finding("ragged-batch", message, RAGGED_CAUSE, [*fixes, pad], at=loader)
 
@@ -168,15 +158,17 @@ def cuda_in_worker(clue: Clue) -> Iterator[Diagnostic]:
         )
 
 
-OUT_OF_RANGE = (
-    rf"index {ID} is out of bounds for dimension \d+ with size {SIZE}",
-    r"index out of range in self",
-    rf"index_select\(\): index contains {ID} that is out of range",
-)
-RULES = (
+_RULES = (
     *sparse_errors.RULES,
-    *_DTYPE_RULES,
-    *(Rule(pattern, row_mismatch) for pattern in ROW_PATTERNS),
+    Rule(rf"mat1 and mat2 must have the same dtype, but got {_GIVEN} and {_WANTED}", feature_dtype),
+    Rule(
+        rf"expected m1 and m2 to have the same dtype, but got: {_GIVEN} != {_WANTED}", feature_dtype
+    ),
+    Rule(r"expected scalar type (?P<wanted>Long) but found (?P<given>\w+)", label_dtype),
+    Rule(rf"Found dtype {_GIVEN} but expected {_WANTED}", target_dtype),
+    Rule(rf"result type {_WANTED} can't be cast to the desired output type {_GIVEN}", binary_dtype),
+    Rule(r"value cannot be converted to type \w+::Half without overflow", half_overflow),
+    Rule(ROW_PATTERNS, row_mismatch),
     Rule(r"Expected more than 1 value per channel when training", one_row),
     Rule(r"Cannot re-initialize CUDA in forked subprocess", cuda_in_worker),
     Rule(r"CUDA error: initialization error", cuda_in_worker),
@@ -185,7 +177,7 @@ RULES = (
         r"Expected tensor for argument #1 'indices' to have [^;]{0,60}; but got torch\.[\w.]+",
         float_index,
     ),
-    *(Rule(pattern, index_out_of_range) for pattern in OUT_OF_RANGE),
+    Rule(OUT_OF_RANGE, index_out_of_range),
     Rule(
         r"stack expects each tensor to be equal size, but got (?P<first>\[[\d,\s]*\]) at entry "
         r"(?P<row>\d+) and (?P<second>\[[\d,\s]*\]) at entry (?P<other>\d+)",
@@ -195,4 +187,4 @@ RULES = (
     Rule(r"Trying to resize storage that is not resizable", ragged_in_worker),
     Rule(r"each element in list of batch should be of equal size", ragged),
 )
-ERRORS = Errors(RULES)
+ERRORS = Errors(_RULES)

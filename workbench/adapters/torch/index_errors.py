@@ -1,4 +1,7 @@
-"""Indices that are not integers, or are out of range. The other frameworks share these."""
+"""Indices that are not integers or are out of range, and tensors whose rows do not match.
+
+Each number in an error is matched to the live batch. The other frameworks share these.
+"""
 
 import ast
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,11 +10,18 @@ from typing import Any
 import numpy as np
 
 from workbench.adapters.torch.values import dtype_of, is_tensor, numbers
-from workbench.errors.rules import Clue, RowCounts, is_about_graphs, live_counts, offset_of, quoted
+from workbench.errors.rules import ID, SIZE, Clue, RowCounts, quoted
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import listing
 from workbench.graph.arrays import Array
+from workbench.registry import frameworks
 from workbench.usercode.syntax import Spot, first_call
+
+OUT_OF_RANGE = (
+    rf"index {ID} is out of bounds for dimension \d+ with size {SIZE}",
+    r"index out of range in self",
+    rf"index_select\(\): index contains {ID} that is out of range",
+)
 
 
 def index_operand(clue: Clue) -> Spot | None:
@@ -48,28 +58,18 @@ def not_integer(clue: Clue, spot: Spot | None, usual_name: str) -> Diagnostic:
     if code == "id-dtype-mismatch":
         cause = "Some layers take int32, but those that scatter do not."
     elif dtype == "float32" and array is not None and np.abs(array).max(initial=0) >= 2**24:
-        code, fixes = (
-            "id-precision-loss",
-            [Fix("Keep the ids in integers from where they are read")],
-        )
+        code = "id-precision-loss"
+        fixes = [Fix("Keep the ids in integers from where they are read")]
         cause = "It holds ids of 2**24 or more, which may be rounded already: a cast is not safe."
     origins = clue.program.origins([spot]) if spot else ()
     made = first_call(origins, "Tensor|FloatTensor")
     if made and (ids := made.argument(0)) and code != "id-dtype-mismatch":
-        torch, spot = clue.module(made, "torch"), made
-        cause = (
-            f"{made.at(made.node.func).text}() always makes float32, which rounds ids from 2**24."
-        )
+        torch, maker, spot = clue.module(made, "torch"), made.at(made.node.func).text, made
+        cause = f"{maker}() always makes float32, which rounds ids from 2**24."
         exact = f"{torch}.as_tensor({ids.text}, dtype={torch}.long)"
-        fixes = [clue.rewrite("Build it as integers", made, {made: exact})]
+        fixes = [clue.substitute("Build it as integers", made, exact)]
     message = f"{subject} is {dtype}, but must be int64." if dtype else f"{subject} is not int64."
     return clue.finding(code, message, cause, fixes, at=spot, argument=usual_name)
-
-
-def _holds_bad_id(ids: Array, quoted_id: str, size: int | None) -> bool:
-    if quoted_id:
-        return bool((ids == int(quoted_id)).any())
-    return size is None or bool(((ids < 0) | (ids >= size)).any())
 
 
 def numbered_across_types(
@@ -93,11 +93,28 @@ def numbered_across_types(
     return None
 
 
+def offset_of(
+    ids: Array, node_type: str, counts: Mapping[str, int]
+) -> tuple[int, list[str]] | None:
+    """Return the shift that puts ids into their type's range, if it is the size of other types."""
+    if not len(ids) or ids.max() < counts[node_type]:
+        return None
+    others = [name for name in counts if name != node_type]
+    before = [*counts][: [*counts].index(node_type)]
+    for types in (before, others, *([name] for name in others)):
+        offset = sum(counts[name] for name in types)
+        if offset and np.all((ids >= offset) & (ids < offset + counts[node_type])):
+            return offset, types
+    return None
+
+
 def out_of_range(clue: Clue, spot: Spot | None) -> Diagnostic:
     ids = numbers(clue.program.value(spot)) if spot else None
-    size = int(clue.get("size")) if clue.get("size") else None
-    if ids is not None and not _holds_bad_id(ids, clue.get("id"), size):
-        spot, ids = None, None  # the index at fault is another one
+    size, node = clue.number("size"), clue.number("id")
+    if ids is not None and (size, node) != (None, None):
+        are_bad = ids == node if node is not None else (ids < 0) | (ids >= size)
+        if not are_bad.any():
+            spot, ids = None, None  # the index at fault is another one
     bad = f"the id {clue.get('id')}" if clue.get("id") else "an id that is out of range"
     name = "" if spot is None or spot.is_a(ast.Constant | ast.List) else quoted(spot)
     message = f"{name} holds {bad}" if name else f"{clue.framework} was given {bad}"
@@ -108,7 +125,7 @@ def out_of_range(clue: Clue, spot: Spot | None) -> Diagnostic:
     cause = "Ids run from 0 to n - 1. Usually a file's own ids were not renumbered, they start at "
     cause += "1, or global ids met a batch's local tensors."
     fixes = [Fix("Renumber the nodes from 0: wb.load does, and keeps the old ids in graph.names")]
-    batches = [c for c in live_counts(clue.failure) if c.is_batch and size in c.levels]
+    batches = [c for c in clue.live_counts() if c.is_batch and size in c.levels]
     if size is not None and batches:
         cause = f"{size:,} is the number of {batches[0].describe(size)}, which a batch numbers "
         cause += "anew from 0. An id from outside the batch met one of its tensors."
@@ -117,12 +134,15 @@ def out_of_range(clue: Clue, spot: Spot | None) -> Diagnostic:
         cause = f"Its values run from {ids.min()} to {ids.max()}. {cause}"
         if spot and ids.min() >= 1 and ids.max() == size and not spot.is_a(ast.List):
             label = "If the ids start at 1, subtract 1"
-            fixes.insert(0, clue.rewrite(label, spot, {spot: f"{spot.operand} - 1"}))
+            fixes.insert(0, clue.substitute(label, spot, f"{spot.operand} - 1"))
     details = {"size": size} if size is not None else {}
-    nodes = [int(clue.get("id"))] if clue.get("id") else []
+    nodes = [] if node is None else [node]
     return clue.finding(
         "id-out-of-range", f"{message}.", cause, fixes, at=spot, nodes=nodes, details=details
     )
+
+
+# Rows that do not match
 
 
 _A, _B = r"(?P<first>\d+)", r"(?P<second>\d+)"
@@ -143,12 +163,11 @@ _CUT = "out[: batch.batch_size], batch.y[: batch.batch_size]"
 
 def row_mismatch(clue: Clue) -> Iterator[Diagnostic]:
     first, second = int(clue.get("first")), int(clue.get("second"))
-    live = live_counts(clue.failure)
+    live = clue.live_counts()
     live.sort(key=lambda c: (-(first in c.levels) - (second in c.levels), -len(c.levels)))
     owners = [next((c for c in live if n in c.levels), None) for n in (first, second)]
-    is_known = (
-        any(owner and owner.is_batch for owner in owners) or "given" in clue.match.groupdict()
-    )
+    is_given = "given" in clue.match.groupdict()
+    is_known = is_given or any(owner and owner.is_batch for owner in owners)
     if first == second or not (is_known or (not live and is_about_graphs(clue))):
         return
     counts = [
@@ -158,11 +177,20 @@ def row_mismatch(clue: Clue) -> Iterator[Diagnostic]:
     message = f"One tensor has {counts[0]}, but the other {counts[1]}."
     if _is_loss(clue):
         message = f"The output has {counts[0]}, but the labels have {counts[1]}."
-    elif "given" in clue.match.groupdict():
+    elif is_given:
         message = f"A tensor of {counts[0]} was given for {counts[1]}."
     cause, fix = _cause(clue, first, second, *owners)
-    details = {"rows": [first, second]}
-    yield clue.finding("row-mismatch", message, cause, [fix], details=details)
+    yield clue.finding("row-mismatch", message, cause, [fix], details={"rows": [first, second]})
+
+
+def is_about_graphs(clue: Clue) -> bool:
+    """Whether a graph framework shows in the frames or the script. torch alone is none."""
+    packages = {f.package.partition(".")[0] for f in frameworks() if f.convention}
+    texts = [script.text for script in clue.program.scripts]
+    texts += [frame.text for frame in clue.failure.frames]
+    words = [*packages, ".batch_size]", "edge_index", "blocks["]
+    is_written = any(word in text for word in words for text in texts)
+    return is_written or any(map(clue.failure.passes_through, packages))
 
 
 def _is_loss(clue: Clue) -> bool:
@@ -179,31 +207,28 @@ def _cause(
     if one is None or other is None:
         cause = "The usual cause: a batch has more nodes than seeds, and a block more sources than "
         cause += "destinations."
-        if not any(frame.variables for frame in clue.failure.frames):
+        if not clue.is_live:
             cause += " Given the exception itself, explain matches these numbers to the batch."
         return cause, Fix("If both should be the seeds' rows, cut them to those", _CUT)
     if one.is_batch != other.is_batch:
-        return "A tensor of the whole graph met one of the batch.", Fix(
-            "Gather it by the batch's node ids",
-            "x[batch.n_id]  # DGL: x[input_nodes], y[output_nodes]",
-        )
+        code = "x[batch.n_id]  # DGL: x[input_nodes], y[output_nodes]"
+        fix = Fix("Gather it by the batch's node ids", code)
+        return "A tensor of the whole graph met one of the batch.", fix
     if one.node_type != other.node_type:
         fix = Fix(f"Take both from {one.node_type}, or both from {other.node_type}")
         return "The two belong to different node types.", fix
     if one is not other:
         return "The two belong to different batches.", Fix("Take both from the same batch")
     if one.is_layered:
-        return _of_blocks(
-            clue, one.levels.index(first), one.levels.index(second), len(one.levels) - 1
-        )
+        levels = one.levels
+        return _of_blocks(clue, levels.index(first), levels.index(second), len(levels) - 1)
     cause = "The model returns a row for every node of the batch, and the seeds are the first."
     return cause, _cut(clue, one)
 
 
 def _cut(clue: Clue, counts: RowCounts) -> Fix:
     """Rewrite the one operand that has a row for every node."""
-    label, statement = "Cut both to the seeds", clue.program.innermost
-    spots = statement.within(ast.Name | ast.Attribute) if statement and counts.name else []
+    label, spots = "Cut both to the seeds", clue.last(ast.Name | ast.Attribute)
     whole = [
         spot
         for spot in spots
@@ -211,10 +236,10 @@ def _cut(clue: Clue, counts: RowCounts) -> Fix:
         and value.shape[:1] == counts.levels[:1]
         and not spot.parent.is_a(ast.Subscript)
     ]
-    if len(whole) != 1:
+    if len(whole) != 1 or not counts.name:
         return Fix(label, _CUT)
     cut = f"{whole[0].operand}[: {counts.name}{counts.seed_count}]"
-    return clue.rewrite(label, whole[0], {whole[0]: cut})
+    return clue.substitute(label, whole[0], cut)
 
 
 def _of_blocks(clue: Clue, first: int, second: int, blocks: int) -> tuple[str, Fix]:
@@ -231,12 +256,10 @@ def _of_blocks(clue: Clue, first: int, second: int, blocks: int) -> tuple[str, F
         return cause, Fix("Gather them for the input nodes", "x = features[input_nodes]")
     if in_layer and first == 0 and second == blocks - 1 > 0:
         cause = "The last block was given the input features. blocks[0] is the outermost hop."
-        return cause, Fix(
-            "Go through the blocks in order", "for layer, block in zip(layers, blocks):"
-        )
+        code = "for layer, block in zip(layers, blocks):"
+        return cause, Fix("Go through the blocks in order", code)
     if abs(first - second) == 1:
         cause = "A layer takes rows for a block's sources, and gives rows for its destinations."
-        return cause, Fix(
-            "The destinations are the first sources", "h_dst = h[: block.num_dst_nodes()]"
-        )
+        code = "h_dst = h[: block.num_dst_nodes()]"
+        return cause, Fix("The destinations are the first sources", code)
     return "The two belong to different blocks.", Fix("Give each layer its own block, in order")

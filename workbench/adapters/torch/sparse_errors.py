@@ -46,8 +46,7 @@ def _to_coo(clue: Clue) -> str:
 
 
 def _sparse_variable(clue: Clue) -> str | None:
-    frames = clue.failure.user_frames
-    variables = frames[-1].variables if frames else {}
+    variables = clue.variables
     only = sum(is_sparse(v) for name, v in variables.items() if not name.startswith("_")) == 1
     return name_of(variables, is_sparse) if only else None
 
@@ -150,15 +149,14 @@ def _index(clue: Clue, matrix: str, dim: int, part: Spot, kind: Kind) -> str:
     anything = f"{clue.module(part, 'torch')}.arange({matrix}.size({dim}){device})[{part.text}]"
     if kind == "slice" or kind == "unknown":
         return anything
-    return {"ids": f"{part.operand}.long()", "mask": f"{part.operand}.nonzero().flatten()"}.get(
-        kind, part.text
-    )
+    if kind == "mask":
+        return f"{part.operand}.nonzero().flatten()"
+    return f"{part.operand}.long()" if kind == "ids" else part.text
 
 
 def _selection(clue: Clue) -> tuple[Spot | None, Spot | None]:
     """Return the tensor and the index of the statement's first ``index_select``."""
-    statement = clue.program.innermost
-    calls = reversed(statement.within(ast.Call)) if statement else ()
+    statement, calls = clue.program.innermost, reversed(clue.last(ast.Call))
     marked = clue.program.calls[statement].marked if statement else ""
     call = first_call(sorted(calls, key=lambda call: call.text != marked), "index_select")
     if call is None:
@@ -173,7 +171,7 @@ def compressed_select(clue: Clue) -> Iterator[Diagnostic]:
     label = "Convert it to COO"
     fix = Fix(label, "matrix.to_sparse_coo().index_select(dim, index)")
     if matrix:
-        fix = clue.rewrite(label, matrix, {matrix: f"{matrix.operand}.to_sparse_coo()"})
+        fix = clue.substitute(label, matrix, f"{matrix.operand}.to_sparse_coo()")
     yield clue.finding(
         "sparse-indexing",
         f"{quoted(matrix, 'The tensor')} is in CSR or CSC layout, which has no index_select.",
@@ -193,7 +191,7 @@ def index_not_long(clue: Clue) -> Iterator[Diagnostic]:
     for what in ways if dtype is None else ["a mask" if dtype == "bool" else "ids"]:
         label = f"If it holds {what}" if dtype is None else "Make it a flat int64 tensor"
         if index:
-            fixes.append(clue.rewrite(label, index, {index: index.operand + ways[what]}))
+            fixes.append(clue.substitute(label, index, index.operand + ways[what]))
         else:
             fixes.append(Fix(label, f"matrix.index_select(dim, index{ways[what]})"))
     found = f"is {dtype} of shape {tuple(value.shape)}" if dtype else "is not"
