@@ -26,7 +26,7 @@ RAGGED_CAUSE = (
 )
 
 
-MOST_ITEMS = 16
+_MOST_ITEMS = 16
 """A longer list is not searched for a batch."""
 
 
@@ -160,7 +160,7 @@ class Clue:
         for frame in self.failure.frames[::-1]:
             queue = [*frame.variables.values()]
             for value in queue:
-                is_short_list = type(value) in (list, tuple) and len(value) <= MOST_ITEMS
+                is_short_list = type(value) in (list, tuple) and len(value) <= _MOST_ITEMS
                 if is_short_list and id(value) not in found:
                     queue += value
                 found[id(value)] = value

@@ -42,7 +42,7 @@ def failures_of(error: BaseException) -> Iterator[Traceback]:
     """Yield the exception, and those that it groups or was raised from."""
     pending = [error]
     for current in pending:
-        inner = read_failure("".join(traceback.format_exception_only(current)))
+        inner = _read_failure("".join(traceback.format_exception_only(current)))
         live = (frame for frame, _ in traceback.walk_tb(current.__traceback__))
         frames = map(_frame, live, traceback.extract_tb(current.__traceback__))
         yield Traceback(inner.message, (*frames, *inner.frames))
@@ -66,10 +66,10 @@ def failures_in(text: str) -> Iterator[Traceback]:
     headings = (match.start() for match in re.finditer(re.escape(_HEADING), text))
     starts = [at for at in headings if not _NESTED.search(text[max(at - 200, 0) : at])]
     parts = (text[start:end] for start, end in pairwise([0, *starts, len(text)]))
-    return map(read_failure, dict.fromkeys(parts))
+    return map(_read_failure, dict.fromkeys(parts))
 
 
-def read_failure(text: str) -> Traceback:
+def _read_failure(text: str) -> Traceback:
     """Separate the frames from the message, so that a line of code is never taken for an error."""
     matches = list(_FRAMES.finditer(text))
     ends = [*(match.start() for match in matches), len(text)]

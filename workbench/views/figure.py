@@ -27,7 +27,7 @@ from workbench.views.scene.types import Diagram, Mark, Scene, Stroke
 from workbench.views.scene.window import View, Window, clip, spell, type_number
 from workbench.views.screen import Side, paging_of, scene_of
 
-WIDTH, LINE, _PIXELS_PER_INCH = 1100, 18, 96
+_WIDTH, _LINE, _PIXELS_PER_INCH = 1100, 18, 96
 _ROW, _CHARACTER = 24, 6.7
 _GRAPH, _DENSE, _SPARSE = (14, 380), (420, 340), (786, 300)  # each pane's left edge and width
 _ROUNDING = (7, 1, 4)
@@ -79,8 +79,8 @@ def _figure(sides: Sequence[Side], view: View) -> SampleFigure:
             scene = scene_of(Marks(Window(side.sample, view, paging), name, other))
             y = sketch.scene(scene, y, title)
         y = sketch.findings(y, side.report) + 6
-    figure.set_size_inches(WIDTH / _PIXELS_PER_INCH, y / _PIXELS_PER_INCH)
-    axes.set(xlim=(0, WIDTH), ylim=(y, 0))
+    figure.set_size_inches(_WIDTH / _PIXELS_PER_INCH, y / _PIXELS_PER_INCH)
+    axes.set(xlim=(0, _WIDTH), ylim=(y, 0))
     axes.set_axis_off()
     return figure
 
@@ -96,8 +96,8 @@ class Sketch:
 
     def paragraph(self, y: float, text: str, **style: Any) -> float:
         for line in textwrap.wrap(text, 135, max_lines=4):
-            self.text(14, y + LINE / 2, line, **style)
-            y += LINE
+            self.text(14, y + _LINE / 2, line, **style)
+            y += _LINE
         return y
 
     def findings(self, y: float, report: Report) -> float:
@@ -130,7 +130,7 @@ class Sketch:
             self.text(left + width, top + 10, detail, color=QUIET, ha="right")
             self.axes.plot([left, left + width], [top + 22] * 2, color=FAINT, linewidth=0.8)
             self.text(left, bottom, footer, color=QUIET, fontsize=7.5)
-        return bottom + LINE
+        return bottom + _LINE
 
     def _box(
         self, x: float, y: float, size: tuple[float, float], label: str, mark: _AnyMark, hop: int
@@ -159,7 +159,7 @@ class Sketch:
             x, heading = left + number * step, f"hop {number}" if number else "seeds"
             self.text(x, top - 16, heading, color=hop_color(number), weight="bold")
             for mark in column:
-                y = top + (mark["y"] + 0.3) * LINE
+                y = top + (mark["y"] + 0.3) * _LINE
                 if mark["kind"] == "note":
                     self.text(x + 2, y, mark["label"], color=QUIET, fontsize=7.5)
                     continue
@@ -169,9 +169,9 @@ class Sketch:
         for number, lines in enumerate(diagram["gaps"]):
             start, end = left + number * step + width, left + (number + 1) * step
             for line in lines:
-                a, b = (top + (y + 0.3) * LINE for y in (line["start"], line["end"]))
+                a, b = (top + (y + 0.3) * _LINE for y in (line["start"], line["end"]))
                 self._line(start, a, end, b, line, number + 1, diagram["direction"])
-        return top + diagram["height"] * LINE
+        return top + diagram["height"] * _LINE
 
     def _line(
         self, x0: float, y0: float, x1: float, y1: float, line: Stroke, hop: int, way: str

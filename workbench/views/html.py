@@ -82,8 +82,8 @@ def _heading(graph: Graph) -> str:
 def _types(graph: Graph) -> str:
     plain = len(graph.node_types) == len(graph.edge_types) == 1
     rows = []
-    by_noun = {"node": [*graph.node_sets.values()], "edge": [*graph.edge_sets.values()]}
-    for noun, sets in by_noun.items():
+    for noun, by_type in (("node", graph.node_sets), ("edge", graph.edge_sets)):
+        sets: list[NodeSet | EdgeSet] = [*by_type.values()]
         for members in sets[:_MOST_TYPES]:
             is_nodes = isinstance(members.type, str)
             name = str(members.type) if is_nodes else " → ".join(members.type)
@@ -148,7 +148,7 @@ def _findings(findings: Iterable[Diagnostic]) -> str:
 # Nodes, edges and hops: a corner of the table, with its padding hatched
 
 
-MAX_ROWS, MAX_COLUMNS = 10, 12
+_MAX_ROWS, _MAX_COLUMNS = 10, 12
 
 _CELL = "padding:2px 8px;text-align:right;font-family:var(--jp-code-font-family,monospace);border:0"
 _REAL = f"{_CELL};background:rgba(0,114,178,.14)"
@@ -163,18 +163,18 @@ def elements_html(elements: Nodes | Edges, headings: list[str] | None = None) ->
     ids = elements.ids if isinstance(elements, Nodes) else elements.src_ids
     if isinstance(elements, SparseNodes | SparseEdges):
         size = elements.dense_shape
-        first: list[Any] = [*islice(elements, MAX_ROWS)]
+        first: list[Any] = [*islice(elements, _MAX_ROWS)]
         rows = [_cells(row, ()) for row in first]
     elif ids.ndim == 1:
         size, rows = (1, len(ids)), [_cells(elements, ())]
     else:
         size = ids.shape[:2]
-        rows = [_cells(elements, (row,)) for row in range(min(len(ids), MAX_ROWS))]
+        rows = [_cells(elements, (row,)) for row in range(min(len(ids), _MAX_ROWS))]
     lines = [
         f'<tr style="background:none"><td style="{_CELL};opacity:.65">{escape(name)}</td>{row}</tr>'
         for name, row in zip(headings or map(str, range(len(rows))), rows, strict=False)
     ]
-    hidden = [(size[0] - MAX_ROWS, "more row"), (size[1] - MAX_COLUMNS, "more column")]
+    hidden = [(size[0] - _MAX_ROWS, "more row"), (size[1] - _MAX_COLUMNS, "more column")]
     rest = ", ".join(plural(count, noun) for count, noun in hidden if count > 0)
     return (
         f"<div><b>{type(elements).__name__}</b> <code>{elements.shape} {ids.dtype}</code>"
@@ -185,7 +185,7 @@ def elements_html(elements: Nodes | Edges, headings: list[str] | None = None) ->
 
 def _cells(elements: Nodes | Edges, row: tuple[int, ...]) -> str:
     arrays = [elements.ids] if isinstance(elements, Nodes) else [elements.src_ids, elements.dst_ids]
-    values = np.stack([array[row][:MAX_COLUMNS] for array in arrays], axis=-1).tolist()
+    values = np.stack([array[row][:_MAX_COLUMNS] for array in arrays], axis=-1).tolist()
     return "".join(
         f'<td style="{_REAL if real else _PADDING}">{" → ".join(map(str, ids))}</td>'
         for ids, real in zip(values, elements.mask[row], strict=False)
@@ -199,7 +199,7 @@ def hop_html(hop: Hop) -> str:
         part = hop[edge_type]
         title = f"{part}" + (f" · {type_label(edge_type)}" if len(hop.edge_types) > 1 else "")
         small = len(part.frontier) * part.width < 10**7
-        nodes = [f"node {node}" for node in part.frontier[:MAX_ROWS]]
+        nodes = [f"node {node}" for node in part.frontier[:_MAX_ROWS]]
         table = elements_html(part.nodes if small else part.sparse_nodes, nodes)
         parts.append(f'<div><div style="opacity:.72">{escape(title)}</div>{table}</div>')
     return _box("display:flex;flex-wrap:wrap;gap:8px 32px", *parts)
@@ -208,8 +208,8 @@ def hop_html(hop: Hop) -> str:
 # A matrix three ways, dense, COO and CSR, with a selection lit in each
 
 
-MAX_SIDE = 8
-MAX_VALUES = 8
+_MAX_SIDE = 8
+_MAX_VALUES = 8
 
 _MATRIX_CELL = "min-width:24px;padding:1px 4px;text-align:right;box-sizing:border-box;"
 _LABEL = "opacity:.6;"
@@ -241,12 +241,12 @@ def matrix_html(coo: Any, selection: Selection | None) -> str | None:
 
 def _forms(title: str, coo: Any, selection: Selection | None, shape: Any = None) -> str:
     kept = np.unique(selection.kept) if selection else np.empty(0, np.int64)
-    featured = kept if len(kept) else np.arange(min(coo.nnz, MAX_VALUES))
+    featured = kept if len(kept) else np.arange(min(coo.nnz, _MAX_VALUES))
     rows, columns = (
-        _window(size, np.unique(along[featured]), MAX_SIDE)
+        _window(size, np.unique(along[featured]), _MAX_SIDE)
         for size, along in zip(coo.shape, coo.coords, strict=True)
     )
-    values = _window(coo.nnz, kept, MAX_VALUES)
+    values = _window(coo.nnz, kept, _MAX_VALUES)
     lit = set(np.intersect1d(kept, values).tolist())
 
     def stored(name: str, array: Array) -> list[Cell]:

@@ -49,7 +49,7 @@ def result_html(
     )
 
 
-def fanouts_label(fanouts: Any) -> str:
+def _fanouts_label(fanouts: Any) -> str:
     return textwrap.fill(textwrap.shorten(str(fanouts), 70, placeholder="…"), 28)
 
 
@@ -111,7 +111,7 @@ def plot_profile(profile: Profile) -> Figure:
     _bars(unseen, "Nodes never reached", np.c_[column("never reached")], labels, [_NEUTRAL])
     _hubs(hubs, costs)
 
-    labels = [fanouts_label(cost.fanouts) for cost in costs]
+    labels = [_fanouts_label(cost.fanouts) for cost in costs]
     for panel in (nodes, loaded):
         panel.set_yticks(range(len(costs)), labels, parse_math=False)
     names = ["seeds", *(f"hop {hop + 1}" for hop in range(hops))]
@@ -146,7 +146,7 @@ def _hubs(panel: Axes, costs: Sequence[Cost]) -> None:
     for cost, dashes, shade in zip(costs, cycle(_DASHES), shades):
         visits = np.sort(np.concatenate([*cost.visits.values()]))[::-1]
         ranks = np.unique(np.geomspace(1, len(visits), 300).round().astype(int))
-        shares, label = visits[ranks - 1] / len(cost.nodes), fanouts_label(cost.fanouts)
+        shares, label = visits[ranks - 1] / len(cost.nodes), _fanouts_label(cost.fanouts)
         panel.plot(ranks, shares, linestyle=dashes, color=str(shade), label=label)
     panel.set(xscale="log", ylim=(0, 1.05))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
@@ -181,7 +181,7 @@ def plot_sweep(sweep: Sweep) -> Figure:
 
 def _against_cost(panel: Axes, sweep: Sweep, measure: str, colors: Sequence[Any]) -> None:
     for setting, row, color in zip(sweep.settings, sweep.rows(), colors, strict=True):
-        label = fanouts_label(setting.fanouts) if measure == "error" else None
+        label = _fanouts_label(setting.fanouts) if measure == "error" else None
         point = row["edges"], row[measure], row[f"{measure}_sem"]
         panel.errorbar(*point, fmt="o", color=color, capsize=3, label=label)
     _count_along_x(panel, 1.08 * max(1, *(setting.edges for setting in sweep.settings)))
@@ -318,8 +318,8 @@ def _points(axes: Axes, tallies: Sequence[Tally]) -> None:
     bounds = np.concatenate([_bounds(tally) for tally in tallies])[expected > 0]
     expected = expected[expected > 0]
     _, once = np.unique(np.column_stack([expected, bounds]), axis=0, return_index=True)
-    ranges = expected[once], *(bounds[once].T / expected[once])
-    axes.vlines(*ranges, color=_INK, alpha=0.22, linewidth=5, label="within chance")
+    due, (low, high) = expected[once], bounds[once].T / expected[once]
+    axes.vlines(due, low, high, color=_INK, alpha=0.22, linewidth=5, label="within chance")
     axes.axhline(1, color=_INK, linewidth=0.8, label="expected")
     dots: dict[str, Any] = {"color": _FINE, "alpha": 0.7, "linewidths": 0, "zorder": 3}
     axes.scatter(expected, hits / expected, 9, label="one neighbor", **dots)

@@ -43,7 +43,7 @@ from workbench.views.scene.window import (
     type_number,
 )
 
-MAX_FINDINGS = 30
+_MAX_FINDINGS = 30
 
 
 class Side(NamedTuple):
@@ -89,7 +89,7 @@ def build_screen(
     screen: Screen = {
         "mode": mode,
         "sides": shown,
-        "comparison": shown_comparison(*every_marks) if pair else None,
+        "comparison": _shown_comparison(*every_marks) if pair else None,
         "sought": view.sought,
         "found": "",
         "missing": "",
@@ -121,7 +121,7 @@ def scene_of(marks: Marks, predictions: Predictions | None = None) -> Scene:
 
 
 def _side(side: Side, name: str, settable: Collection[str]) -> ShownSide:
-    listed, left = side.report.diagnostics[:MAX_FINDINGS], len(side.report) - MAX_FINDINGS
+    listed, left = side.report.diagnostics[:_MAX_FINDINGS], len(side.report) - _MAX_FINDINGS
     return {
         "title": side.title,
         "stale": side.stale,
@@ -165,7 +165,7 @@ def _as_bytes(value: Any) -> Any:
 # A comparison
 
 
-PAGE = 6
+_PAGE = 6
 
 
 def count_differences(a: Sample, b: Sample) -> list[int]:
@@ -183,12 +183,12 @@ def difference_at(a: Sample, b: Sample, number: int) -> tuple[int, Hop, int]:
     raise IndexError(number)
 
 
-def shown_comparison(*both: Marks) -> ShownComparison:
+def _shown_comparison(*both: Marks) -> ShownComparison:
     a, b = (marks.sample for marks in both)
     comparison, counts = compare(a, b), count_differences(a, b)
     asked = both[0].window.view.difference
     current = asked if asked is not None and asked < sum(counts) else None
-    page = page_at(current or 0, PAGE, sum(counts))
+    page = page_at(current or 0, _PAGE, sum(counts))
 
     def chip(number: int) -> Chip:
         side, hop, position = difference_at(a, b, number)
@@ -218,7 +218,7 @@ def shown_comparison(*both: Marks) -> ShownComparison:
 # Moving the window: to a node, a row, a cell, a point of a picture, or a finding's evidence
 
 
-MAX_MATCHES = 500
+_MAX_MATCHES = 500
 
 Place = tuple[Sample, Hop, int, int | None]
 """A sample, one of its parts, a row, and a column or None for the row's heading."""
@@ -254,7 +254,7 @@ def find(paging: Paging, text: str) -> tuple[View | None, str]:
             nodes = (node_named(sample, paging.view.ids_as, node_type, name) for name in names)
             return next((node for node in nodes if node >= 0), -1)
 
-        places = [*islice(_places(paging, named), MAX_MATCHES)]
+        places = [*islice(_places(paging, named), _MAX_MATCHES)]
     if not places:
         return None, ""
     match = (paging.view.match + 1) % len(places) if text == paging.view.sought else 0
@@ -262,7 +262,7 @@ def find(paging: Paging, text: str) -> tuple[View | None, str]:
     view = replace(go_to(paging, sample, hop, row, column), sought=text, match=match)
     side = f"{'AB'[paging.samples.index(sample)]}, " if len(paging.samples) > 1 else ""
     what = f"{side}row {row:,}" + ("" if column is None else f", column {column:,}")
-    more = "+" if len(places) >= MAX_MATCHES else ""
+    more = "+" if len(places) >= _MAX_MATCHES else ""
     return view, f"{match + 1:,} of {len(places):,}{more}: {what}"
 
 
@@ -278,7 +278,7 @@ def _places(paging: Paging, wanted: Callable[[Sample, str], int]) -> Iterator[Pl
         if (node := wanted(sample, ends(hop)[in_cells])) < 0:
             continue
         found = np.flatnonzero((hop.sparse_nodes.ids if in_cells else hop.frontier) == node)
-        for at in found[:MAX_MATCHES].tolist():
+        for at in found[:_MAX_MATCHES].tolist():
             yield (sample, hop, *hop.rows.cell_of(at)) if in_cells else (sample, hop, at, None)
 
 

@@ -35,7 +35,7 @@ from workbench.views.widgets import (
     owned_by_cell,
 )
 
-STATIC = Path(__file__).with_name("static")
+_STATIC = Path(__file__).with_name("static")
 
 
 class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
@@ -44,8 +44,8 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
     An owner that can change the sample passes ``on_action`` and the settings it can change.
     """
 
-    _esm = (STATIC / "widget.js").read_text(encoding="utf-8")
-    _css = (STATIC / "widget.css").read_text(encoding="utf-8")
+    _esm = (_STATIC / "widget.js").read_text(encoding="utf-8")
+    _css = (_STATIC / "widget.css").read_text(encoding="utf-8")
     screen = traitlets.Dict().tag(sync=True)
     output = traitlets.Unicode().tag(sync=True)
     """The id of the widget in whose output this stands, where the plugin keeps its picture."""

@@ -46,7 +46,7 @@ class Operands(NamedTuple):
     sampler: Spot | None = None
 
 
-def dgl_dtype(clue: Clue) -> Iterator[Diagnostic]:
+def _dgl_dtype(clue: Clue) -> Iterator[Diagnostic]:
     wanted, given, argument = clue.get("wanted"), clue.get("given"), clue.get("argument")
     if wanted not in CASTS:
         return
@@ -88,15 +88,15 @@ def _operands(clue: Clue) -> Operands | None:
     if not entered or entered & {"__next__", "__iter__", "next", "_worker_loop"}:
         return _loader(clue) or direct_call(clue)
     is_sampling = any("sample" in function for function in entered)
-    has_loader = any(map(is_dgl_loader, clue.program.inputs))
+    has_loader = any(map(_is_dgl_loader, clue.program.inputs))
     is_about_seeds = has_loader and clue.get("argument").startswith("nodes")
     may_be_loader = is_sampling or is_about_seeds or not clue.program.statements
     return direct_call(clue) or (_loader(clue) if may_be_loader else None)
 
 
 def _loader(clue: Clue) -> Operands | None:
-    call = next(filter(is_dgl_loader, clue.program.inputs), None)
-    everywhere = [*filter(is_dgl_loader, clue.spots)]
+    call = next(filter(_is_dgl_loader, clue.program.inputs), None)
+    everywhere = [*filter(_is_dgl_loader, clue.spots)]
     if not (call := call or (everywhere[0] if len(everywhere) == 1 else None)):
         return None
     graph, ids = call.argument(0, "graph", "g"), call.argument(1, "indices", "nids", "eids")
@@ -222,7 +222,7 @@ def _sketches(clue: Clue, graph: str, ids: str) -> list[Fix]:
     return fixes
 
 
-def is_dgl_loader(spot: Spot) -> bool:
+def _is_dgl_loader(spot: Spot) -> bool:
     """DGL's ``DataLoader(graph, indices, sampler)`` shares its name with torch's and PyG's."""
     named = spot.called and re.fullmatch(r"(Node|Edge|Dist\w*)?DataLoader", spot.called)
     return bool(named and spot.argument(2, "graph_sampler", "block_sampler"))
@@ -234,7 +234,7 @@ def is_dgl_loader(spot: Spot) -> bool:
 _NEED_ONE_NODE_SET = ("appnpconv", "chebconv", "gatedgraphconv", "gcn2conv", "sgconv", "tagconv")
 
 
-def row_counts(value: Any) -> list[RowCounts] | None:
+def _row_counts(value: Any) -> list[RowCounts] | None:
     if is_a(value, "dgl", "MiniBatch") and value.sampled_subgraphs:
         value = copy.copy(value).blocks
     if is_graph(value) and not value.is_block:
@@ -257,7 +257,7 @@ def _type_names(types: list[str]) -> list[tuple[str, str]]:
     return [(t, t if len(types) > 1 else "") for t in types]
 
 
-def unsuitable_layer(clue: Clue) -> Iterator[Diagnostic]:
+def _unsuitable_layer(clue: Clue) -> Iterator[Diagnostic]:
     layers = [f for f in clue.failure.library_frames if "dgl/nn/pytorch/conv/" in f.path]
     if not layers:
         return
@@ -283,7 +283,7 @@ def unsuitable_layer(clue: Clue) -> Iterator[Diagnostic]:
         )
 
 
-def typed_offset(clue: Clue) -> Iterator[Diagnostic]:
+def _typed_offset(clue: Clue) -> Iterator[Diagnostic]:
     """DGL counts a type's nodes by its largest id, so an offset shows once features are set."""
     variables = clue.failure.frames[-1].variables if clue.failure.frames else {}
     counts: dict[str, int] = {}
@@ -304,7 +304,7 @@ def typed_offset(clue: Clue) -> Iterator[Diagnostic]:
 # Graphs and ids
 
 
-def edge_dtypes(clue: Clue) -> Iterator[Diagnostic]:
+def _edge_dtypes(clue: Clue) -> Iterator[Diagnostic]:
     call = first_call(clue.last(), "graph")
     pair = call.argument(0, "data") if call else None
     label = "Make both ends int64"
@@ -320,7 +320,7 @@ def edge_dtypes(clue: Clue) -> Iterator[Diagnostic]:
     yield clue.finding(code, message, cause, [fix])
 
 
-def too_few_nodes(clue: Clue) -> Iterator[Diagnostic]:
+def _too_few_nodes(clue: Clue) -> Iterator[Diagnostic]:
     size, largest = int(clue.get("size")), int(clue.get("id"))
     call, label = first_call(clue.last(), "graph"), f"Make room for {plural(largest + 1, 'node')}"
     fix = Fix(label)
@@ -338,7 +338,7 @@ def too_few_nodes(clue: Clue) -> Iterator[Diagnostic]:
     )
 
 
-def zero_in_degree(clue: Clue) -> Iterator[Diagnostic]:
+def _zero_in_degree(clue: Clue) -> Iterator[Diagnostic]:
     graph = _layers_graph(clue)
     label = "Give every node a self-loop"
     fix = Fix(f"{label}, before any sampling", "graph = dgl.add_self_loop(graph)")
@@ -367,13 +367,13 @@ def _layers_graph(clue: Clue) -> Spot | None:
     if len({ast.unparse(call.node.args[0]) for call in calls}) != 1:
         return None
     graph = calls[0].at(calls[0].node.args[0])
-    if loader := next(filter(is_dgl_loader, clue.program.origins([graph])), None):
+    if loader := next(filter(_is_dgl_loader, clue.program.origins([graph])), None):
         return loader.argument(0, "graph", "g")
     return None if "block" in graph.text or "mfg" in graph.text else clue.program.outermost(graph)
 
 
-def untyped_seeds(clue: Clue) -> Iterator[Diagnostic]:
-    loader = next(filter(is_dgl_loader, clue.program.inputs), None)
+def _untyped_seeds(clue: Clue) -> Iterator[Diagnostic]:
+    loader = next(filter(_is_dgl_loader, clue.program.inputs), None)
     seeds = loader and loader.argument(1, "indices")
     yield clue.finding(
         "ambiguous-type",
@@ -384,7 +384,7 @@ def untyped_seeds(clue: Clue) -> Iterator[Diagnostic]:
     )
 
 
-def ids_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
+def _ids_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
     yield out_of_range(clue, method_ids(clue))
 
 
@@ -407,27 +407,27 @@ _RULES = (
     Rule(
         r"""Expect argument "?(?P<argument>\S.{0,200}?)"? to have data type (torch\.)?"""
         r"(?P<wanted>\w+)\. But got (torch\.)?(?P<given>\w+)\.?",
-        dgl_dtype,
+        _dgl_dtype,
     ),
-    Rule(r"Check failed: aten::IsValidIdArray\((src|dst)\)", edge_dtypes),
+    Rule(r"Check failed: aten::IsValidIdArray\((src|dst)\)", _edge_dtypes),
     Rule(
         r"Expected col to be the same type as row\((?P<first>\w+)\)\. But got (?P<second>\w+)",
-        edge_dtypes,
+        _edge_dtypes,
     ),
-    Rule(r"There are 0-in-degree nodes in the graph", zero_in_degree),
-    Rule((*ROW_PATTERNS, _FEATURES), unsuitable_layer),
-    Rule(r"HeteroNodeDataView has multiple node types", unsuitable_layer),
-    Rule(r"Graph is not homogeneous|not a homogeneous graph", unsuitable_layer),
-    Rule(r"(Node|Edge) type name must be specified if there are more", unsuitable_layer),
-    Rule(_FEATURES, typed_offset),
+    Rule(r"There are 0-in-degree nodes in the graph", _zero_in_degree),
+    Rule((*ROW_PATTERNS, _FEATURES), _unsuitable_layer),
+    Rule(r"HeteroNodeDataView has multiple node types", _unsuitable_layer),
+    Rule(r"Graph is not homogeneous|not a homogeneous graph", _unsuitable_layer),
+    Rule(r"(Node|Edge) type name must be specified if there are more", _unsuitable_layer),
+    Rule(_FEATURES, _typed_offset),
     Rule(_FEATURES, row_mismatch),
     Rule(r"num_workers must be 0 if graph and indices are on CUDA", cuda_in_worker),
-    Rule(r"number of nodes of node type \S+ must be larger than the max ID", typed_offset),
-    Rule(rf"must be larger than the max ID in the data, but got {SIZE} and {ID}", too_few_nodes),
-    Rule(rf"expect row ID {ID} to be less than number of rows {SIZE}", ids_out_of_range),
+    Rule(r"number of nodes of node type \S+ must be larger than the max ID", _typed_offset),
+    Rule(rf"must be larger than the max ID in the data, but got {SIZE} and {ID}", _too_few_nodes),
+    Rule(rf"expect row ID {ID} to be less than number of rows {SIZE}", _ids_out_of_range),
     Rule(
-        rf"(Non-existing node ID|Invalid edge ID|Invalid row index:) {ID}", ids_out_of_range, "dgl"
+        rf"(Non-existing node ID|Invalid edge ID|Invalid row index:) {ID}", _ids_out_of_range, "dgl"
     ),
-    Rule(r"Must specify node type when the graph is not homogeneous", untyped_seeds),
+    Rule(r"Must specify node type when the graph is not homogeneous", _untyped_seeds),
 )
-ERRORS = Errors(_RULES, row_counts)
+ERRORS = Errors(_RULES, _row_counts)

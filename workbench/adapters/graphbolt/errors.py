@@ -25,7 +25,7 @@ def _items(clue: Clue) -> Spot | None:
     return made and made.argument(0, "items")
 
 
-def graphbolt_dtype(clue: Clue) -> Iterator[Diagnostic]:
+def _graphbolt_dtype(clue: Clue) -> Iterator[Diagnostic]:
     wanted, given = clue.get("wanted"), clue.get("given")
     call = direct_call(clue)
     ids = call.ids if call else _items(clue)
@@ -45,11 +45,11 @@ def graphbolt_dtype(clue: Clue) -> Iterator[Diagnostic]:
     )
 
 
-def seeds_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
+def _seeds_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
     yield out_of_range(clue, method_ids(clue) or _items(clue))
 
 
-def transposed(clue: Clue) -> Iterator[Diagnostic]:
+def _transposed(clue: Clue) -> Iterator[Diagnostic]:
     """``ItemSet`` does not say which sizes differ, so there the exception must show them."""
     shapes: list[tuple[int, ...]] = [(2, int(clue.get("count")))] if clue.get("count") else []
     for frame in clue.failure.library_frames:
@@ -64,16 +64,16 @@ def transposed(clue: Clue) -> Iterator[Diagnostic]:
 
 
 _RULES = (
-    Rule(r"shape N\*2 is supported [\w\s,]{0,50}torch\.Size\(\[2, (?P<count>\d+)\]\)", transposed),
-    Rule(r"Size mismatch between items", transposed),
+    Rule(r"shape N\*2 is supported [\w\s,]{0,50}torch\.Size\(\[2, (?P<count>\d+)\]\)", _transposed),
+    Rule(r"Size mismatch between items", _transposed),
     Rule(
         r"Data type of \w+ must be consistent with indices\.dtype\(torch\.(?P<wanted>\w+)\), "
         r"but got torch\.(?P<given>\w+)\.?",
-        graphbolt_dtype,
+        _graphbolt_dtype,
     ),
     Rule(
         r"The seed nodes' IDs should fall within the range of the graph's node IDs",
-        seeds_out_of_range,
+        _seeds_out_of_range,
     ),
 )
 ERRORS = Errors(_RULES)

@@ -23,12 +23,12 @@ _OWN_SOURCE = Fix("Give each consumer a source of its own, or use split()")
 _RERUN = "In a notebook, run again from the line that makes the source."
 
 
-def not_a_tree(clue: Clue) -> Iterator[Diagnostic]:
+def _not_a_tree(clue: Clue) -> Iterator[Diagnostic]:
     discarded = [_discarded(clue, stage) for stage in _discarded_stages(clue)]
     yield from discarded or list(_forks(clue)) or [_from_objects(clue)]
 
 
-def unbatched(clue: Clue) -> Iterator[Diagnostic]:
+def _unbatched(clue: Clue) -> Iterator[Diagnostic]:
     """A network's complaint about a shape is only explained if a batch was thrown away."""
     for stage in _discarded_stages(clue):
         if stage.called in BATCHING and not _is_batched(clue):
@@ -143,7 +143,7 @@ def _consumers(dataset: Any) -> list[weakref.ref[Any]]:
 # Rows and sources
 
 
-def ragged(clue: Clue) -> Iterator[Diagnostic]:
+def _ragged(clue: Clue) -> Iterator[Diagnostic]:
     batch, label = first_call(clue.program.inputs, "batch"), "Pad the rows to the longest, with 0"
     fix = Fix(label, "dataset = dataset.padded_batch(batch_size, pad_info={})")
     if batch and batch.receiver:
@@ -160,7 +160,7 @@ def ragged(clue: Clue) -> Iterator[Diagnostic]:
     )
 
 
-def column_count(clue: Clue) -> Iterator[Diagnostic]:
+def _column_count(clue: Clue) -> Iterator[Diagnostic]:
     named, given = int(clue.get("named")), int(clue.get("given"))
     source = first_call(clue.program.inputs, "GeneratorDataset")
     names, label = source and source.argument(1, "column_names"), f"Name {plural(given, 'column')}"
@@ -179,7 +179,7 @@ def column_count(clue: Clue) -> Iterator[Diagnostic]:
     )
 
 
-def numpy_2(clue: Clue) -> Iterator[Diagnostic]:
+def _numpy_2(clue: Clue) -> Iterator[Diagnostic]:
     yield clue.finding(
         "known-framework-bug",
         "NumPy 2 refuses np.array(x, copy=False) where it has to make a copy.",
@@ -192,7 +192,7 @@ def numpy_2(clue: Clue) -> Iterator[Diagnostic]:
     )
 
 
-def source_raised(clue: Clue) -> Iterator[Diagnostic]:
+def _source_raised(clue: Clue) -> Iterator[Diagnostic]:
     error = " ".join(clue.get("error").split())
     cause = "MindSpore reads the source only on iteration, and wraps whatever it raises."
     statement = clue.program.innermost
@@ -208,20 +208,20 @@ _RULES = (
     Rule(
         r"Cannot batch tensors with different shapes in column (?P<column>\d+)\. First element had "
         r"shape <(?P<first>[\d,]*)> and this element had shape <(?P<second>[\d,]*)>",
-        ragged,
+        _ragged,
     ),
     Rule(
         r"the size of column_names is: (?P<named>\d+) and number of returned NumPy array is: "
         r"(?P<given>\d+)",
-        column_count,
+        _column_count,
     ),
-    Rule(r"Unable to avoid copy( while creating an array as requested)?", numpy_2, "mindspore"),
+    Rule(r"Unable to avoid copy( while creating an array as requested)?", _numpy_2, "mindspore"),
     Rule(
         r"Exception thrown from user defined Python function in dataset"
         r"(?=[\s\S]{0,2000}?(?P<error>\b\w*(Error|Exception):[^\n]{0,300}?)(\n|-----|$))",
-        source_raised,
+        _source_raised,
     ),
-    Rule(r"The data pipeline is not a tree( \(i\.e\.,? one node has 2 consumers\))?", not_a_tree),
-    Rule(r"(?<=Error:)[^\n]{0,300}?(?i:shape|\bdim|\brank)[^\n]{0,200}", unbatched, "mindspore"),
+    Rule(r"The data pipeline is not a tree( \(i\.e\.,? one node has 2 consumers\))?", _not_a_tree),
+    Rule(r"(?<=Error:)[^\n]{0,300}?(?i:shape|\bdim|\brank)[^\n]{0,200}", _unbatched, "mindspore"),
 )
 ERRORS = Errors(_RULES)

@@ -34,7 +34,7 @@ def _node_count(store: Any) -> int | None:
     return store.get("num_nodes") if sized is None else sized.shape[0]
 
 
-def row_counts(data: Any) -> list[RowCounts] | None:
+def _row_counts(data: Any) -> list[RowCounts] | None:
     if not is_data(data):
         return None
     found = []
@@ -52,7 +52,7 @@ def _live_data(clue: Clue) -> list[Any]:
     return [*filter(is_data, clue.live_objects())]
 
 
-def cached_layer(clue: Clue) -> Iterator[Diagnostic]:
+def _cached_layer(clue: Clue) -> Iterator[Diagnostic]:
     """The cache must hold the id or the number of rows that the error quotes."""
     flags = {spot: spot.argument(99, "cached") for spot in clue.spots if spot.called}
     made = [spot for spot, flag in flags.items() if flag and flag.text == "True"]
@@ -89,7 +89,7 @@ def _is_quoted(clue: Clue, layer: Any) -> bool:
     return ids is None or not clue.get("id") or bool((ids == int(clue.get("id"))).any())
 
 
-def links_on_node_loader(clue: Clue) -> Iterator[Diagnostic]:
+def _links_on_node_loader(clue: Clue) -> Iterator[Diagnostic]:
     """A node loader renumbers ``edge_index``, and passes ``edge_label_index`` on as it is."""
     if not any("edge_label_index" in spot.text for spot in clue.program.inputs):
         return
@@ -116,7 +116,7 @@ def links_on_node_loader(clue: Clue) -> Iterator[Diagnostic]:
         )
 
 
-def typed_offset(clue: Clue) -> Iterator[Diagnostic]:
+def _typed_offset(clue: Clue) -> Iterator[Diagnostic]:
     for data in filter(is_typed, _live_data(clue)):
         counts = {s._key: n for s in data.node_stores if (n := _node_count(s)) is not None}
         ends = [
@@ -130,7 +130,7 @@ def typed_offset(clue: Clue) -> Iterator[Diagnostic]:
             return
 
 
-def no_hop_counts(clue: Clue) -> Iterator[Diagnostic]:
+def _no_hop_counts(clue: Clue) -> Iterator[Diagnostic]:
     stores = [store for data in _live_data(clue) for store in data.stores]
     if clue.is_live and not any("input_id" in store for store in stores):
         return  # it is no loader's batch at all
@@ -154,7 +154,7 @@ def _layer_in(clue: Clue) -> str:
     return ""
 
 
-def not_bipartite(clue: Clue) -> Iterator[Diagnostic]:
+def _not_bipartite(clue: Clue) -> Iterator[Diagnostic]:
     if layer := clue.get("layer") or _layer_in(clue):
         yield clue.finding(
             "unsuitable-layer",
@@ -165,7 +165,7 @@ def not_bipartite(clue: Clue) -> Iterator[Diagnostic]:
         )
 
 
-def typed_self_loops(clue: Clue) -> Iterator[Diagnostic]:
+def _typed_self_loops(clue: Clue) -> Iterator[Diagnostic]:
     layer = clue.get("layer")
     fix = Fix("Turn them off", f"{layer}(..., add_self_loops=False)")
     yield clue.finding(
@@ -176,7 +176,7 @@ def typed_self_loops(clue: Clue) -> Iterator[Diagnostic]:
     )
 
 
-def not_typed(clue: Clue) -> Iterator[Diagnostic]:
+def _not_typed(clue: Clue) -> Iterator[Diagnostic]:
     """Only the exception shows that it was a dict which ``propagate`` refused."""
     given = [frame.variables.get("edge_index") for frame in clue.failure.library_frames]
     is_dict = "dict" in clue.match[0] or any(isinstance(edges, dict) for edges in given)
@@ -206,16 +206,16 @@ def edge_index(clue: Clue) -> Spot | None:
     return program.outermost(seconds[0]) if len({spot.text for spot in seconds}) == 1 else None
 
 
-def float_edge_index(clue: Clue) -> Iterator[Diagnostic]:
+def _float_edge_index(clue: Clue) -> Iterator[Diagnostic]:
     yield not_integer(clue, edge_index(clue), "edge_index")
 
 
-def scatter_index(clue: Clue) -> Iterator[Diagnostic]:
+def _scatter_index(clue: Clue) -> Iterator[Diagnostic]:
     if clue.failure.frames:  # alone, these words could be about any index
-        yield from float_edge_index(clue)
+        yield from _float_edge_index(clue)
 
 
-def transposed(clue: Clue) -> Iterator[Diagnostic]:
+def _transposed(clue: Clue) -> Iterator[Diagnostic]:
     spot, label = edge_index(clue), "If it has one row per edge, transpose it"
     fix = Fix(label, "edge_index = edge_index.t().contiguous()")
     if spot:
@@ -230,7 +230,7 @@ def transposed(clue: Clue) -> Iterator[Diagnostic]:
     )
 
 
-def no_sampler(clue: Clue) -> Iterator[Diagnostic]:
+def _no_sampler(clue: Clue) -> Iterator[Diagnostic]:
     yield clue.finding(
         "backend-unavailable",
         "PyG cannot sample here, because neither pyg-lib nor torch-sparse can be imported.",
@@ -240,21 +240,21 @@ def no_sampler(clue: Clue) -> Iterator[Diagnostic]:
     )
 
 
-def edges_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
-    found = [*cached_layer(clue)] or [*typed_offset(clue)]
+def _edges_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
+    found = [*_cached_layer(clue)] or [*_typed_offset(clue)]
     yield from found or [out_of_range(clue, edge_index(clue))]
 
 
-def torch_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
+def _torch_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
     """Where torch complains from inside PyG, the index is the user's edge list."""
     if clue.failure.passes_through("torch_geometric"):
-        yield from edges_out_of_range(replace(clue, framework="torch"))
+        yield from _edges_out_of_range(replace(clue, framework="torch"))
     else:
-        yield from links_on_node_loader(replace(clue, framework="torch"))
+        yield from _links_on_node_loader(replace(clue, framework="torch"))
 
 
-def cached_rows(clue: Clue) -> Iterator[Diagnostic]:
-    yield from cached_layer(replace(clue, framework="torch"))
+def _cached_rows(clue: Clue) -> Iterator[Diagnostic]:
+    yield from _cached_layer(replace(clue, framework="torch"))
 
 
 _COUNTS = r"(?P<name>num_sampled_(nodes|edges))"
@@ -272,32 +272,32 @@ _EDGES_OUT_OF_RANGE = (
 _RULES = (
     Rule(
         r"Expected 'edge_index' to be of integer type \(got 'torch\.(?P<dtype>\w+)'\)",
-        float_edge_index,
+        _float_edge_index,
     ),
-    Rule(r"Input should contain integral values", scatter_index, "torch_geometric"),
-    Rule(r"scatter\(\): Expected dtype \S*int64 for index", scatter_index, "torch_geometric"),
+    Rule(r"Input should contain integral values", _scatter_index, "torch_geometric"),
+    Rule(r"scatter\(\): Expected dtype \S*int64 for index", _scatter_index, "torch_geometric"),
     Rule(
         r"Expected 'edge_index' to have size '2' in the first dimension \(got '(?P<rows>\d+)'\)",
-        transposed,
+        _transposed,
     ),
-    Rule(_EDGES_OUT_OF_RANGE, edges_out_of_range),
-    Rule(ROW_PATTERNS, cached_rows),
+    Rule(_EDGES_OUT_OF_RANGE, _edges_out_of_range),
+    Rule(ROW_PATTERNS, _cached_rows),
     Rule(
         r"Encountered tensor with size (?P<first>\d+)(?P<given>) in dimension -?\d, "
         r"but expected size (?P<second>\d+)",
         row_mismatch,
     ),
-    Rule(rf"(Storage|Data|Batch)' object has no attribute '{_COUNTS}", no_hop_counts),
-    Rule(rf"Tried to collect '{_COUNTS}'", no_hop_counts),
-    Rule(r"'(?P<layer>\w+)' received a tuple of node features as input", not_bipartite),
+    Rule(rf"(Storage|Data|Batch)' object has no attribute '{_COUNTS}", _no_hop_counts),
+    Rule(rf"Tried to collect '{_COUNTS}'", _no_hop_counts),
+    Rule(r"'(?P<layer>\w+)' received a tuple of node features as input", _not_bipartite),
     Rule(
         r"'tuple' object has no attribute '(size|dim|shape|dtype)'|must be Tensor, not tuple",
-        not_bipartite,
+        _not_bipartite,
     ),
-    Rule(r"'add_self_loops' attribute set to 'True' on module '(?P<layer>\w+)", typed_self_loops),
-    Rule(r"`MessagePassing\.propagate` only supports integer tensors", not_typed),
-    Rule(r"'dict' object has no attribute '(size|dim)'|must be Tensor, not dict", not_typed),
-    Rule(OUT_OF_RANGE, torch_out_of_range),
-    Rule(r"'\w+' requires either 'pyg-lib' or 'torch-sparse'", no_sampler),
+    Rule(r"'add_self_loops' attribute set to 'True' on module '(?P<layer>\w+)", _typed_self_loops),
+    Rule(r"`MessagePassing\.propagate` only supports integer tensors", _not_typed),
+    Rule(r"'dict' object has no attribute '(size|dim)'|must be Tensor, not dict", _not_typed),
+    Rule(OUT_OF_RANGE, _torch_out_of_range),
+    Rule(r"'\w+' requires either 'pyg-lib' or 'torch-sparse'", _no_sampler),
 )
-ERRORS = Errors(_RULES, row_counts)
+ERRORS = Errors(_RULES, _row_counts)

@@ -62,14 +62,14 @@ def _mismatch(clue: Clue, otherwise: str, taker: str, cause: str) -> Diagnostic:
     return clue.finding("data-dtype", message, cause, [fix], at=spot, details={"dtype": given})
 
 
-def feature_dtype(clue: Clue) -> Iterator[Diagnostic]:
+def _feature_dtype(clue: Clue) -> Iterator[Diagnostic]:
     cause = "A layer does not cast its input, and its weights are float32 by default."
     if _dtypes(clue)[0] == "float64":
         cause += " NumPy and pandas make float64."
     yield _mismatch(clue, "One matrix of a product", "what it is multiplied by is", cause)
 
 
-def label_dtype(clue: Clue) -> Iterator[Diagnostic]:
+def _label_dtype(clue: Clue) -> Iterator[Diagnostic]:
     """Other functions use the same words of their indices."""
     frames = " ".join(f"{frame.function} {frame.text}" for frame in clue.failure.frames)
     if any(word in frames for word in ("cross_entropy", "nll_loss")):
@@ -77,17 +77,17 @@ def label_dtype(clue: Clue) -> Iterator[Diagnostic]:
         yield _mismatch(clue, "The tensor of labels", "the loss takes", cause)
 
 
-def target_dtype(clue: Clue) -> Iterator[Diagnostic]:
+def _target_dtype(clue: Clue) -> Iterator[Diagnostic]:
     cause = "Regression and binary losses need a target of the output's own dtype."
     yield _mismatch(clue, "The target", "the output is", cause)
 
 
-def binary_dtype(clue: Clue) -> Iterator[Diagnostic]:
+def _binary_dtype(clue: Clue) -> Iterator[Diagnostic]:
     if any("binary_cross_entropy" in frame.function for frame in clue.failure.frames):
-        yield from target_dtype(clue)
+        yield from _target_dtype(clue)
 
 
-def half_overflow(clue: Clue) -> Iterator[Diagnostic]:
+def _half_overflow(clue: Clue) -> Iterator[Diagnostic]:
     yield clue.finding(
         "data-dtype",
         "A constant is too large for float16, whose values end at 65,504.",
@@ -99,15 +99,15 @@ def half_overflow(clue: Clue) -> Iterator[Diagnostic]:
 # Indices, batches and workers
 
 
-def float_index(clue: Clue) -> Iterator[Diagnostic]:
+def _float_index(clue: Clue) -> Iterator[Diagnostic]:
     yield not_integer(clue, index_operand(clue), "index")
 
 
-def index_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
+def _index_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
     yield out_of_range(clue, index_operand(clue))
 
 
-def ragged(clue: Clue) -> Iterator[Diagnostic]:
+def _ragged(clue: Clue) -> Iterator[Diagnostic]:
     message = "Two rows of one batch have different lengths."
     if clue.get("first"):
         rows = f"Rows {clue.get('row')} and {clue.get('other')} of one batch"
@@ -123,13 +123,13 @@ def ragged(clue: Clue) -> Iterator[Diagnostic]:
     yield clue.finding("ragged-batch", message, RAGGED_CAUSE, [*fixes, pad], at=loader)
 
 
-def ragged_in_worker(clue: Clue) -> Iterator[Diagnostic]:
+def _ragged_in_worker(clue: Clue) -> Iterator[Diagnostic]:
     """A worker sizes a batch's shared memory by its rows, and shapes it by the first."""
     if any(frame.path.endswith("/collate.py") for frame in clue.failure.library_frames):
-        yield from ragged(clue)
+        yield from _ragged(clue)
 
 
-def one_row(clue: Clue) -> Iterator[Diagnostic]:
+def _one_row(clue: Clue) -> Iterator[Diagnostic]:
     yield clue.finding(
         "unsuitable-layer",
         "A batch norm was given a single row while training.",
@@ -160,31 +160,36 @@ def cuda_in_worker(clue: Clue) -> Iterator[Diagnostic]:
 
 _RULES = (
     *sparse_errors.RULES,
-    Rule(rf"mat1 and mat2 must have the same dtype, but got {_GIVEN} and {_WANTED}", feature_dtype),
     Rule(
-        rf"expected m1 and m2 to have the same dtype, but got: {_GIVEN} != {_WANTED}", feature_dtype
+        rf"mat1 and mat2 must have the same dtype, but got {_GIVEN} and {_WANTED}", _feature_dtype
     ),
-    Rule(r"expected scalar type (?P<wanted>Long) but found (?P<given>\w+)", label_dtype),
-    Rule(rf"Found dtype {_GIVEN} but expected {_WANTED}", target_dtype),
-    Rule(rf"result type {_WANTED} can't be cast to the desired output type {_GIVEN}", binary_dtype),
-    Rule(r"value cannot be converted to type \w+::Half without overflow", half_overflow),
+    Rule(
+        rf"expected m1 and m2 to have the same dtype, but got: {_GIVEN} != {_WANTED}",
+        _feature_dtype,
+    ),
+    Rule(r"expected scalar type (?P<wanted>Long) but found (?P<given>\w+)", _label_dtype),
+    Rule(rf"Found dtype {_GIVEN} but expected {_WANTED}", _target_dtype),
+    Rule(
+        rf"result type {_WANTED} can't be cast to the desired output type {_GIVEN}", _binary_dtype
+    ),
+    Rule(r"value cannot be converted to type \w+::Half without overflow", _half_overflow),
     Rule(ROW_PATTERNS, row_mismatch),
-    Rule(r"Expected more than 1 value per channel when training", one_row),
+    Rule(r"Expected more than 1 value per channel when training", _one_row),
     Rule(r"Cannot re-initialize CUDA in forked subprocess", cuda_in_worker),
     Rule(r"CUDA error: initialization error", cuda_in_worker),
-    Rule(r"tensors used as indices must be long,( int,)? byte or bool tensors", float_index),
+    Rule(r"tensors used as indices must be long,( int,)? byte or bool tensors", _float_index),
     Rule(
         r"Expected tensor for argument #1 'indices' to have [^;]{0,60}; but got torch\.[\w.]+",
-        float_index,
+        _float_index,
     ),
-    Rule(OUT_OF_RANGE, index_out_of_range),
+    Rule(OUT_OF_RANGE, _index_out_of_range),
     Rule(
         r"stack expects each tensor to be equal size, but got (?P<first>\[[\d,\s]*\]) at entry "
         r"(?P<row>\d+) and (?P<second>\[[\d,\s]*\]) at entry (?P<other>\d+)",
-        ragged,
+        _ragged,
         "torch/utils/data",
     ),
-    Rule(r"Trying to resize storage that is not resizable", ragged_in_worker),
-    Rule(r"each element in list of batch should be of equal size", ragged),
+    Rule(r"Trying to resize storage that is not resizable", _ragged_in_worker),
+    Rule(r"each element in list of batch should be of equal size", _ragged),
 )
 ERRORS = Errors(_RULES)

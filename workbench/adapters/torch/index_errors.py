@@ -78,7 +78,11 @@ def numbered_across_types(
     """``ends`` holds an edge type, the node type of one of its ends, and the ids at that end."""
     for edge_type, node_type, given in ends:
         ids = numbers(given)
-        if ids is not None and node_type in counts and (found := offset_of(ids, node_type, counts)):
+        if (
+            ids is not None
+            and node_type in counts
+            and (found := _offset_of(ids, node_type, counts))
+        ):
             offset, others = found
             return clue.finding(
                 "id-out-of-range",
@@ -93,7 +97,7 @@ def numbered_across_types(
     return None
 
 
-def offset_of(
+def _offset_of(
     ids: Array, node_type: str, counts: Mapping[str, int]
 ) -> tuple[int, list[str]] | None:
     """Return the shift that puts ids into their type's range, if it is the size of other types."""
@@ -168,7 +172,7 @@ def row_mismatch(clue: Clue) -> Iterator[Diagnostic]:
     owners = [next((c for c in live if n in c.levels), None) for n in (first, second)]
     is_given = "given" in clue.match.groupdict()
     is_known = is_given or any(owner and owner.is_batch for owner in owners)
-    if first == second or not (is_known or (not live and is_about_graphs(clue))):
+    if first == second or not (is_known or (not live and _is_about_graphs(clue))):
         return
     counts = [
         f"{n:,} rows" + (f" ({owner.describe(n)})" if owner else "")
@@ -183,7 +187,7 @@ def row_mismatch(clue: Clue) -> Iterator[Diagnostic]:
     yield clue.finding("row-mismatch", message, cause, [fix], details={"rows": [first, second]})
 
 
-def is_about_graphs(clue: Clue) -> bool:
+def _is_about_graphs(clue: Clue) -> bool:
     """Whether a graph framework shows in the frames or the script. torch alone is none."""
     packages = {f.package.partition(".")[0] for f in frameworks() if f.convention}
     texts = [script.text for script in clue.program.scripts]

@@ -14,7 +14,7 @@ Kind = Literal["all", "slice", "number", "int64", "ids", "mask", "unknown"]
 _CELLS = ".to_dense().diagonal()"
 
 
-def subscript(clue: Clue) -> Iterator[Diagnostic]:
+def _subscript(clue: Clue) -> Iterator[Diagnostic]:
     statement = clue.program.innermost
     if statement and not statement.within(ast.Subscript):
         return  # another operation that needs strides
@@ -166,7 +166,7 @@ def _selection(clue: Clue) -> tuple[Spot | None, Spot | None]:
     return call.argument(0, "input"), call.argument(2, "index")
 
 
-def compressed_select(clue: Clue) -> Iterator[Diagnostic]:
+def _compressed_select(clue: Clue) -> Iterator[Diagnostic]:
     matrix, _ = _selection(clue)
     label = "Convert it to COO"
     fix = Fix(label, "matrix.to_sparse_coo().index_select(dim, index)")
@@ -181,7 +181,7 @@ def compressed_select(clue: Clue) -> Iterator[Diagnostic]:
     )
 
 
-def index_not_long(clue: Clue) -> Iterator[Diagnostic]:
+def _index_not_long(clue: Clue) -> Iterator[Diagnostic]:
     _, index = _selection(clue)
     value: Any = clue.program.value(index) if index else None
     dtype = dtype_of(value)
@@ -206,15 +206,15 @@ def index_not_long(clue: Clue) -> Iterator[Diagnostic]:
 
 _BACKEND = r"' with arguments from the '(?P<backend>Sparse\w+)' backend"
 RULES = (
-    Rule(rf"Could not run 'aten::(index\.Tensor|as_strided){_BACKEND}", subscript),
-    Rule(r"Sparse (?P<layout>[CB]S[RC]) tensors do not have strides", subscript),
+    Rule(rf"Could not run 'aten::(index\.Tensor|as_strided){_BACKEND}", _subscript),
+    Rule(r"Sparse (?P<layout>[CB]S[RC]) tensors do not have strides", _subscript),
     Rule(
         r"Could not run 'aten::index_select'"
         r"( with arguments from the 'SparseCsr\w+' backend| (?!\s|with))",
-        compressed_select,
+        _compressed_select,
     ),
     Rule(
         r"index_select\(\) argument index must be 1-D strided \(non-sparse\) long-tensor",
-        index_not_long,
+        _index_not_long,
     ),
 )

@@ -31,7 +31,7 @@ from workbench.views.widgets import (
     set_visible,
 )
 
-MAX_BOXES = 6
+_MAX_BOXES = 6
 _EXCLUDES = {"as usual": None, "nothing": "none", "targets": "self", "both ways": "reverse"}
 
 
@@ -207,7 +207,7 @@ class FanoutBoxes(widgets.HBox):  # type: ignore[misc]
         """Show a setting. Fanouts by edge type, or invalid ones, stand in the list alone."""
         self._rules = rules
         numbers = isinstance(fanouts, list) and all(type(k) is int for k in fanouts)
-        hops = reorder(fanouts, rules) if numbers and len(fanouts) <= MAX_BOXES else []
+        hops = reorder(fanouts, rules) if numbers and len(fanouts) <= _MAX_BOXES else []
         boxes = list(self._boxes.children)
         boxes += map(self._box, range(len(boxes), len(hops)))
         self._boxes.children = boxes[: len(hops)]
@@ -215,7 +215,7 @@ class FanoutBoxes(widgets.HBox):  # type: ignore[misc]
             close_all(spare)
         for box, fanout in zip(self._boxes.children, hops, strict=True):
             box.value = fanout
-        self._add.disabled = not numbers or len(fanouts) >= MAX_BOXES
+        self._add.disabled = not numbers or len(fanouts) >= _MAX_BOXES
         self._remove.disabled = len(hops) <= (0 if may_be_empty else 1)
         self._list.description = "as a list" if rules.name == "default" else f"in {rules.title}"
         self._list.value = repr(fanouts)

@@ -35,7 +35,7 @@ from workbench.views.widgets import (
     set_visible,
 )
 
-MOST_KEPT = 10
+_MOST_KEPT = 10
 """For each cell."""
 
 
@@ -63,16 +63,16 @@ class RecentWork:
 
     def files(self) -> list[Path]:
         """Return those that can be restored, the newest first."""
-        return [path for path in self._all_files() if self._given or graph_name(path)]
+        return [path for path in self._all_files() if self._given or _graph_name(path)]
 
     def notice(self) -> Notice | None:
         if self.offer is None or not self.offer.exists():
             return None
-        text = f"Your last work in this cell was on {describe_work(self.offer)}."
+        text = f"Your last work in this cell was on {_describe_work(self.offer)}."
         return Notice(text, Fix("Bring it back"))
 
     def restore(self, path: Path) -> None:
-        start = saving.restore(full_path(path), None if graph_name(path) else self._given)
+        start = saving.restore(full_path(path), None if _graph_name(path) else self._given)
         self.offer, self._bench.graph = None, start
 
     def follow(self) -> None:
@@ -98,7 +98,7 @@ class RecentWork:
             (self._folder / ".gitignore").write_text("*\n")
         with replacing(self._file[1], "recent work", is_settings_file) as file:
             file.write(saving.as_json(self._describe()))
-        for old in self._all_files()[MOST_KEPT:]:
+        for old in self._all_files()[_MOST_KEPT:]:
             if old != self.offer:
                 old.unlink(missing_ok=True)
 
@@ -109,7 +109,7 @@ class RecentWork:
         return saving.describe(self._state.source, self._bench._settings(), self._folder)
 
 
-def graph_name(path: Path) -> str | None:
+def _graph_name(path: Path) -> str | None:
     """Return the name of the graph that saved work is on; None for one that the cell makes.
 
     A file in another folder goes with that folder's name, since many are called ``edges.csv``.
@@ -123,9 +123,9 @@ def graph_name(path: Path) -> str | None:
     return None
 
 
-def describe_work(path: Path) -> str:
+def _describe_work(path: Path) -> str:
     when = datetime.fromtimestamp(path.stat().st_mtime)
-    return f"{graph_name(path) or 'your graph'}, {when.day} {when:%b %H:%M}"
+    return f"{_graph_name(path) or 'your graph'}, {when.day} {when:%b %H:%M}"
 
 
 class Keeper(widgets.VBox):  # type: ignore[misc]
@@ -195,8 +195,8 @@ class Keeper(widgets.VBox):  # type: ignore[misc]
         saved = [*filter(is_settings_file, Path().glob("*.json"))]
         saved.sort(key=lambda path: -path.stat().st_mtime)
         self.saved.options = [
-            *((f"{path.name} · {describe_work(path)}", path) for path in saved),
-            *((f"recent · {describe_work(path)}", path) for path in self._recent.files()),
+            *((f"{path.name} · {_describe_work(path)}", path) for path in saved),
+            *((f"recent · {_describe_work(path)}", path) for path in self._recent.files()),
         ]
         self.saved.index, self.confirm.disabled = (0, False) if self.saved.options else (None, True)
         self._say("Open takes saved work from any other folder.")
@@ -229,7 +229,7 @@ class Keeper(widgets.VBox):  # type: ignore[misc]
             if self._action == "Export" and is_page(file):
                 return "an exported page"
             if self._action == "Save" and is_settings_file(file) and not self._is_own(path):
-                return f"work on {describe_work(file)}"
+                return f"work on {_describe_work(file)}"
         return ""
 
     def _is_own(self, path: Path) -> bool:

@@ -37,8 +37,14 @@ from workbench.views.widgets import (
     set_visible,
 )
 
-LABELS = {"src": "Source", "dst": "Target", "weight": "Weight", "time": "Time", "edge_type": "Type"}
-FILE_LABELS = {
+_LABELS = {
+    "src": "Source",
+    "dst": "Target",
+    "weight": "Weight",
+    "time": "Time",
+    "edge_type": "Type",
+}
+_FILE_LABELS = {
     "sheet": "Sheet",
     "encoding": "Encoding",
     "sep": "Separator",
@@ -81,7 +87,7 @@ class Opener(Panel):
     ``upload`` is not a child: place it where it fits.
     """
 
-    SETTABLE = (*FILE_LABELS, *LABELS, *_OTHER_LABELS)
+    SETTABLE = (*_FILE_LABELS, *_LABELS, *_OTHER_LABELS)
     """The keywords of ``load`` that have a dropdown, and that ``apply`` takes."""
 
     def __init__(
@@ -95,18 +101,19 @@ class Opener(Panel):
         self._options_by_file: dict[Path, dict[str, Any]] = {}
 
         self.path = widgets.Combobox(
-            placeholder="Path of a graph file, a folder or saved work", layout=control(flex="1 1 0")
+            placeholder="Path of a graph file, a folder or saved work",
+            layout=_control(flex="1 1 0"),
         )
-        self.button = widgets.Button(description="Load", layout=control(width="64px"))
+        self.button = widgets.Button(description="Load", layout=_control(width="64px"))
         self.reset = widgets.Button(
             description="Reset",
             tooltip="Read the file again without your choices",
             disabled=True,
-            layout=control(width="64px"),
+            layout=_control(width="64px"),
         )
         self.upload = Uploader(self._uploaded, on_error)
         self.columns = ColumnPicker(self._load)
-        self._progress = widgets.FloatProgress(max=1, layout=control(display="none"))
+        self._progress = widgets.FloatProgress(max=1, layout=_control(display="none"))
         row = {"grid_gap": "6px", "max_width": "720px"}
         path_row = widgets.HBox([self.path, self._progress, self.button, self.reset], layout=row)
         super().__init__([path_row, self.columns], layout={"grid_gap": "8px"})
@@ -239,25 +246,25 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
 
     def __init__(self, on_change: Callable[[], None]) -> None:
         self.options: dict[str, Any] = {}
-        style, layout = {"description_width": "initial"}, control(max_width="220px")
+        style, layout = {"description_width": "initial"}, _control(max_width="220px")
         self.dropdowns = {
             name: widgets.Dropdown(description=label, style=style, layout=layout)
-            for name, label in (FILE_LABELS | LABELS | _OTHER_LABELS).items()
+            for name, label in (_FILE_LABELS | _LABELS | _OTHER_LABELS).items()
         }
         self.nodes = widgets.Text(
             description="Nodes",
             placeholder="Path of a node table (optional)",
             continuous_update=False,
             style=style,
-            layout=control(width="280px"),
+            layout=_control(width="280px"),
         )
         self._on_change, self._showing = on_change, False
         self._picks: list[str | int] = []
         self._table = widgets.HTML(layout={"margin": "0"})
         wrapping = {"flex_flow": "row wrap", "grid_gap": "6px 14px"}
         menus = [*self.dropdowns.values()]
-        of_file = widgets.HBox([*menus[: len(FILE_LABELS)], self.nodes], layout=wrapping)
-        of_columns = widgets.HBox(menus[len(FILE_LABELS) :], layout=wrapping)
+        of_file = widgets.HBox([*menus[: len(_FILE_LABELS)], self.nodes], layout=wrapping)
+        of_columns = widgets.HBox(menus[len(_FILE_LABELS) :], layout=wrapping)
         choosers = widgets.VBox([of_file, of_columns], layout={"grid_gap": "6px"})
         super().__init__([choosers, self._table], layout={"display": "none", "grid_gap": "8px"})
         for name, chooser in (*self.dropdowns.items(), ("nodes", self.nodes)):
@@ -273,8 +280,8 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
 
         Where only the columns' names may change, the picks go by position until ``show``.
         """
-        taken = [pick for name, pick in settings.items() if name in LABELS and pick is not False]
-        for role in LABELS:
+        taken = [pick for name, pick in settings.items() if name in _LABELS and pick is not False]
+        for role in _LABELS:
             pick = self.options.get(role, False)
             if settings.keys() & {"sep", "sheet"} or (pick is not False and pick in taken):
                 self.options.pop(role, None)
@@ -288,13 +295,13 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
         for role, position in preview.roles.items():  # to pick one end is to accept the other
             if role in self.options or (role in _ENDS and self.options.keys() & _ENDS):
                 self.options[role] = picks[position]
-        chosen = {r: self.options[r] for r in LABELS if self.options.get(r, False) is not False}
+        chosen = {r: self.options[r] for r in _LABELS if self.options.get(r, False) is not False}
         roles = preview.roles or {
             r: picks.index(pick) for r, pick in chosen.items() if pick in picks
         }
         offered = sorted({*range(min(len(picks), _MOST_CHOICES)), *roles.values()})
         columns = [(_column_label(picks[position]), position) for position in offered]
-        for role in LABELS:
+        for role in _LABELS:
             unset = [("none", -1)] if role not in _ENDS else [("choose", -1)] * (role not in roles)
             self._offer(role, [*unset, *columns], roles.get(role, -1))
         usual = {"skip_bad_rows": False, "directed": not preview.undirected}
@@ -331,7 +338,7 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
     def _chosen(self, name: str, change: Any) -> None:
         if self._showing:
             return
-        if name in LABELS:
+        if name in _LABELS:
             self._give(name, change["new"], change["old"])
         elif (value := (change["new"] or None) if name == "nodes" else change["new"][0]) is None:
             self.options.pop(name, None)
@@ -341,7 +348,7 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
 
     def _give(self, role: str, position: int, former: int) -> None:
         """Give a role to a column. The ends swap; any other role that it had is left open."""
-        shown = {other: self.dropdowns[other].value for other in LABELS if other != role}
+        shown = {other: self.dropdowns[other].value for other in _LABELS if other != role}
         for other, held in shown.items():
             if held == position >= 0:
                 self.options.pop(other, None)
@@ -352,7 +359,7 @@ class ColumnPicker(widgets.VBox):  # type: ignore[misc]
         self.options[role] = self._picks[position] if position >= 0 else False
 
 
-def control(**layout: str) -> dict[str, str]:
+def _control(**layout: str) -> dict[str, str]:
     """Return the layout of a compact control, whose height is left to the page."""
     return {"width": "auto", "margin": "0", **layout}
 
@@ -365,7 +372,7 @@ def _preview_html(preview: Preview, roles: Mapping[str, int]) -> str:
     """Return the first rows as a table. A column with a role is always among those shown."""
     width = len(preview.picks)
     shown = sorted({*range(min(width, _MOST_COLUMNS)), *roles.values()})
-    marks = [", ".join(LABELS[r] for r in LABELS if roles.get(r) == p) for p in range(width)]
+    marks = [", ".join(_LABELS[r] for r in _LABELS if roles.get(r) == p) for p in range(width)]
 
     def line(texts: list[str], style: str) -> str:
         cells = (

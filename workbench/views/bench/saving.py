@@ -60,7 +60,7 @@ A name is text. Where the nodes have none, their ids stand there as integers.
 """
 
 
-FORMAT, VERSION = "workbench-settings", 3
+_FORMAT, _VERSION = "workbench-settings", 3
 
 
 def start_from(given: Any) -> Start:
@@ -91,7 +91,7 @@ def is_saved_work(path: Path) -> bool:
 
 def read_again(old: Source, new: Source, settings: Settings) -> Start:
     """Keep the settings when a file is read another way. Seeds that have all left are dropped."""
-    followed, notes = follow_names(new.graph, settings, names_in(old.graph, settings))
+    followed, notes = _follow_names(new.graph, settings, _names_in(old.graph, settings))
     seeds = followed["seeds"]
     if not any(seeds.values() if isinstance(seeds, dict) else [seeds == 0 or seeds]):
         return Start(new, {k: v for k, v in followed.items() if k not in ("seeds", "seed_times")})
@@ -100,7 +100,7 @@ def read_again(old: Source, new: Source, settings: Settings) -> Start:
 
 def is_settings_file(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as file:
-        return f'"{FORMAT}"'.encode() in file.read(200)
+        return f'"{_FORMAT}"'.encode() in file.read(200)
     return False
 
 
@@ -172,11 +172,11 @@ def describe(source: Source, settings: Settings, folder: Path) -> dict[str, Any]
             options["nodes"] = _relative(Path(options["nodes"]), folder)
         graph = {"path": _relative(source.path, folder), "options": options}
     return {
-        "format": FORMAT,
-        "version": VERSION,
+        "format": _FORMAT,
+        "version": _VERSION,
         "graph": graph,
         "settings": encode(settings, {}),
-        "names": names_in(source.graph, settings),
+        "names": _names_in(source.graph, settings),
     }
 
 
@@ -196,13 +196,13 @@ def restore(path: Path, source: Any) -> Start:
 
 
 def _read(saved: dict[str, Any], path: Path, source: Any) -> Start:
-    if saved["format"] != FORMAT:
+    if saved["format"] != _FORMAT:
         raise ValueError(f"its format is {saved['format']!r}")
-    if saved["version"] > VERSION:
-        message = f"{path} has format {saved['version']}; this version reads {VERSION}."
+    if saved["version"] > _VERSION:
+        message = f"{path} has format {saved['version']}; this version reads {_VERSION}."
         raise refusal("unreadable-file", message, cause="Upgrade the workbench to open it.")
     graph, digest = saved["graph"], saved["graph"].get("fingerprint")
-    settings = saved_settings(decode(saved["settings"], {}), saved["version"])
+    settings = _saved_settings(decode(saved["settings"], {}), saved["version"])
     names, options = dict(saved.get("names", {})), dict(graph.get("options", {}))
     if unknown := names.keys() - settings.keys():
         raise ValueError(f"{min(unknown)!r} is no setting")
@@ -222,7 +222,7 @@ def _read(saved: dict[str, Any], path: Path, source: Any) -> Start:
         severity="warning",
         cause="Its nodes, edges, weights or times differ, so the sample may differ too.",
     )
-    followed, notes = follow_names(opened.graph, settings, names)
+    followed, notes = _follow_names(opened.graph, settings, names)
     if digest and fingerprint(opened.graph) != digest:
         return Start(opened, followed, (changed, *notes))
     if "batch" not in saved or followed != settings:
@@ -231,7 +231,7 @@ def _read(saved: dict[str, Any], path: Path, source: Any) -> Start:
     return Start(replace(opened, problem=source_of(batch).problem), settings, shown=batch)
 
 
-def saved_settings(saved: Settings, version: int) -> dict[str, Any]:
+def _saved_settings(saved: Settings, version: int) -> dict[str, Any]:
     """Return the settings of a file. An earlier default is kept where the draw depends on it."""
     given = {**ALL_DEFAULTS, **saved}
     if unknown := given.keys() - {*NAMES}:
@@ -254,7 +254,7 @@ def _relative(path: Path, folder: Path) -> str:
 # Settings hold ids, and a file that gains a row may renumber its nodes. Names carry them over.
 
 
-def names_in(graph: Graph, settings: Settings) -> Names:
+def _names_in(graph: Graph, settings: Settings) -> Names:
     """Return the names of the nodes in the settings. A setting that is faulty is left out."""
 
     def spell(node_type: str, ids: Array) -> list[Any]:
@@ -275,11 +275,11 @@ def names_in(graph: Graph, settings: Settings) -> Names:
     return found
 
 
-def follow_names(
+def _follow_names(
     graph: Graph, settings: Settings, names: Names
 ) -> tuple[dict[str, Any], list[Diagnostic]]:
     """Return the settings with the ids that the names have now, and a warning of any that left."""
-    followed, present, gone = dict(settings), names_in(graph, settings), list[Any]()
+    followed, present, gone = dict(settings), _names_in(graph, settings), list[Any]()
     by_id = False
     for setting, parts in names.items():
         if parts == present.get(setting):

@@ -26,7 +26,7 @@ from workbench.views.bench.source import (
     full_path,
 )
 
-MAX_INLINE_EDGES = 5000
+_MAX_INLINE_EDGES = 5000
 """A larger graph that came from memory is written to a store, which the script loads."""
 
 
@@ -67,7 +67,7 @@ def _replay(batch: Sample) -> list[str]:
     def arrays(hop: Hop) -> tuple[Any, ...]:
         return tuple(ids.tolist() for ids in (hop.src, hop.dst, hop.edge_ids) if ids is not None)
 
-    if batch.num_edges <= MAX_INLINE_EDGES and batch.walks is None:
+    if batch.num_edges <= _MAX_INLINE_EDGES and batch.walks is None:
         hops = [
             arrays(h) if is_plain(graph) and h.edge_types else {t: arrays(h[t]) for t in h}
             for h in batch.hops
@@ -92,7 +92,7 @@ def _graph(source: Source) -> str:
     if source.path:
         return _call("wb.load", _literal(source.path), **source.options)
     names = (name for n in graph.node_sets.values() if n.names is not None for name in n.names)
-    if graph.num_edges > MAX_INLINE_EDGES or any(isinstance(name, tuple) for name in names):
+    if graph.num_edges > _MAX_INLINE_EDGES or any(isinstance(name, tuple) for name in names):
         return f"wb.load({_copy(graph, 'graph.wbg')})  # a copy of the graph in memory"
     sets, nodes = graph.edge_sets, graph.node_sets
     ends = {t: [edges.src.tolist(), edges.dst.tolist()] for t, edges in sets.items()}

@@ -43,7 +43,7 @@ Settings = Mapping[str, Any]
 SEED_DTYPES = (*ID_DTYPES, "float32", "float64")
 """Those on the menu. A sample may bring others, such as ``bool`` for a NumPy mask."""
 
-DEFAULTS = {
+_DEFAULTS = {
     "scheme": ROWS,
     "like": "default",
     "strategy": "uniform",
@@ -54,14 +54,14 @@ DEFAULTS = {
     "random_state": 0,
     "backend": "auto",
 }
-LINK_DEFAULTS = {
+_LINK_DEFAULTS = {
     "negatives": 0,
     "negative_strategy": "uniform",
     "strict": None,
     "reverse_types": None,
 }
 WALK_DEFAULTS = {"length": 4, "p": 1.0, "q": 1.0, "q_direction": "back", "restart": 0.0}
-ALL_DEFAULTS = {**DEFAULTS, **LINK_DEFAULTS, **WALK_DEFAULTS}
+ALL_DEFAULTS = {**_DEFAULTS, **_LINK_DEFAULTS, **WALK_DEFAULTS}
 NAMES = ("seeds", "fanouts", "id_dtype", "seed_dtype", "targets", *ALL_DEFAULTS)
 _OF_WALKS = ("p", "q", "q_direction", "restart", "strategy", "direction", "random_state", "backend")
 
@@ -79,11 +79,11 @@ def draw(graph: Graph, settings: Settings) -> Sample:
 
 def options(settings: Settings) -> dict[str, Any]:
     """Return the keywords of the call that differ from their defaults."""
-    usual: dict[str, Any] = dict(DEFAULTS)
+    usual: dict[str, Any] = dict(_DEFAULTS)
     if settings["scheme"] == WALKS:
         usual = {name: ALL_DEFAULTS[name] for name in _OF_WALKS}
     elif settings["targets"] is not None:
-        usual |= LINK_DEFAULTS
+        usual |= _LINK_DEFAULTS
     elif isinstance(settings["exclude"], str):  # it is about targets, and there are none
         del usual["exclude"]
     return {name: settings[name] for name in usual if repr(settings[name]) != repr(usual[name])}
@@ -188,9 +188,9 @@ def plain(value: Any) -> Any:
 # The text in a box
 
 
-MAX_SHOWN = 4000
+_MAX_SHOWN = 4000
 """The most seeds that a box spells out."""
-MAX_SEARCHED = 1_000_000
+_MAX_SEARCHED = 1_000_000
 """The most names of a type that a completion reads."""
 
 _QUOTED = r'"(?:[^"]|"")*"'
@@ -244,7 +244,7 @@ def complete_seeds(graph: Graph, text: str) -> list[str]:
         for nodes in graph.node_sets.values()
         if begun and told in (None, nodes.type)
         for name in chain(
-            () if nodes.names is None else map(str, nodes.names[:MAX_SEARCHED]), nodes.ids_by_label
+            () if nodes.names is None else map(str, nodes.names[:_MAX_SEARCHED]), nodes.ids_by_label
         )
         if name.lower().startswith(begun)
     )
@@ -292,7 +292,7 @@ def spell_seeds(graph: Graph, seeds: Any) -> str:
     fields = []
     for node_type, ids in by_type.items():
         ids = ids if isinstance(ids, list) else [ids]
-        if len(ids) > MAX_SHOWN:
+        if len(ids) > _MAX_SHOWN:
             return ""
         names = [_name(graph, node_type, node) for node in ids]
         if names and len(graph.node_types) > 1:
@@ -327,7 +327,7 @@ def spell_targets(graph: Graph, targets: Any) -> str:
     with suppress(ValueError, TypeError):  # malformed targets are a finding, not a crash
         for name, (src, dst) in by_type.items():
             t = graph.edge_set(name).type
-            pairs = zip(src[:MAX_SHOWN], dst, strict=False)
+            pairs = zip(src[:_MAX_SHOWN], dst, strict=False)
             links = [f"{_name(graph, t.src, a)} > {_name(graph, t.dst, b)}" for a, b in pairs]
             if links and len(graph.edge_types) > 1:
                 links[0] = f"{t.relation}: {links[0]}"
@@ -345,7 +345,7 @@ def spell_times(times: Any) -> str:
     if isinstance(times, Mapping):
         return ", ".join(map(spell_times, times.values()))
     listed = times if isinstance(times, list) else [] if times is None else [times]
-    return ", ".join(map(str, listed[:MAX_SHOWN]))
+    return ", ".join(map(str, listed[:_MAX_SHOWN]))
 
 
 def parse_fanouts(text: str) -> Any:

@@ -28,7 +28,7 @@ RECENT = ".workbench"
 """The settings as they were last left on the screen."""
 
 
-MOST_VERIFIED_BYTES = 2**28
+_MOST_VERIFIED_BYTES = 2**28
 """A store up to this size is verified whole as the screen opens, which can then show the damage."""
 
 
@@ -96,7 +96,7 @@ def loaded_source(graph: Graph, path: str | PathLike[str], options: Mapping[str,
     file = full_path(path)
     source = Source(graph, path=file, options={**options, **nodes}, name=file.name)
     try:
-        if is_store(file) and file.stat().st_size <= MOST_VERIFIED_BYTES:
+        if is_store(file) and file.stat().st_size <= _MOST_VERIFIED_BYTES:
             read_store(file, verify=True)
     except WorkbenchError as error:
         return replace(source, graph=Graph.from_edges([], []), problem=error.report)

@@ -80,7 +80,7 @@ def _as_card(demonstration: Demonstration, code: str) -> Demonstration:
     return FunctionType(moved, demonstration.__globals__)
 
 
-SIDES = {"Broken": SEVERITIES["error"], "Fixed": HOPS[3]}
+_SIDES = {"Broken": SEVERITIES["error"], "Fixed": HOPS[3]}
 _CODE = (
     "margin:6px 0;padding:8px 10px;border-radius:4px;background:rgba(128,128,128,.1);"
     "font-size:12px;line-height:1.5;white-space:pre-wrap"
@@ -103,7 +103,7 @@ def story_html(bug: Bug) -> str:
 
 def side_html(side: str, code: str, other: str) -> str:
     """Return a side's heading and code, with the lines marked that the other side lacks."""
-    color, shared = SIDES[side], set(other.splitlines())
+    color, shared = _SIDES[side], set(other.splitlines())
     lines = ""
     for line in code.splitlines():
         mark = "" if line in shared else f"background:{color}2b"

@@ -35,11 +35,11 @@ from workbench.views.scene.types import (
 )
 from workbench.views.scene.window import Window, ends, num_drawn, parts_of, span
 
-MAX_SPOTS = 26
+_MAX_SPOTS = 26
 """The most nodes in a column, unless the tables in view need more."""
 
 
-MOST_HOPS = 12
+_MOST_HOPS = 12
 
 
 @dataclass(eq=False)
@@ -75,8 +75,8 @@ Link = tuple[PlacedNode, PlacedNode, Stroke]
 
 def diagram(marks: Marks) -> Diagram:
     window, sample = marks.window, marks.sample
-    is_too_deep = len(sample.hops) > MOST_HOPS
-    spots = [[]] if is_too_deep else grow(window)
+    is_too_deep = len(sample.hops) > _MOST_HOPS
+    spots = [[]] if is_too_deep else _grow(window)
     marked = {s: _spot(marks, s, c) for c, column in enumerate(spots) for s in column}
     columns, gaps = [[marked[spot] for spot in spots[0]]], []
     for number, (column, following) in enumerate(pairwise(spots)):
@@ -106,12 +106,12 @@ def diagram(marks: Marks) -> Diagram:
 # What the diagram holds
 
 
-def grow(window: Window) -> list[list[Spot]]:
+def _grow(window: Window) -> list[list[Spot]]:
     """Return the columns of spots, each from top to bottom."""
     wanted, needed = _trace_back(window)
     tables = window.sample.batch.nodes
     seeds = [(t, i) for t, table in tables.items() for i in range(min(table.num_seeds, 13))]
-    few = len(seeds) <= 12 and window.sample.num_edges <= 2 * MAX_SPOTS
+    few = len(seeds) <= 12 and window.sample.num_edges <= 2 * _MAX_SPOTS
     first = {spot.identity: spot for spot in needed[0]}
     for spot in (Spot(*seed) for seed in seeds if few):
         first.setdefault(spot.identity, spot)
@@ -146,7 +146,7 @@ def _next_column(
     rows = [list(_rows(window, number, spot)) for spot in column]
     carried = [_is_carried(window, number, spot) for spot in column]
     required = {spot.identity for spot in needed}
-    only_needed = number < window.hop.number and window.sample.num_edges > 2 * MAX_SPOTS
+    only_needed = number < window.hop.number and window.sample.num_edges > 2 * _MAX_SPOTS
     if only_needed:
         carried = [c and spot.identity in required for c, spot in zip(carried, column, strict=True)]
 
@@ -158,8 +158,8 @@ def _next_column(
         for hop, row in spot_rows
         if not (exact and (hop.edge_type, row) in wanted)
     ]
-    room = MAX_SPOTS - sum(carried) - sum(map(len, wanted.values()))
-    fits = (c for c in range(MAX_SPOTS, 0, -1) if sum(min(n, c + 1) for n in free) <= room)
+    room = _MAX_SPOTS - sum(carried) - sum(map(len, wanted.values()))
+    fits = (c for c in range(_MAX_SPOTS, 0, -1) if sum(min(n, c + 1) for n in free) <= room)
     share = 0 if only_needed else next(fits, 0)
 
     spots: dict[Hashable, Spot] = {}
@@ -171,9 +171,9 @@ def _next_column(
             if not (exact and columns is not None):
                 shared = range(width if share and width == share + 1 else min(width, share))
                 columns = {*(columns or ()), *shared}
-            elif next_rows_are_cells(hop):
+            elif _next_rows_are_cells(hop):
                 columns = {*columns, *(c for c in window.columns if c < width)}
-            children = {c: child_at(hop, row, c) for c in sorted(columns)}
+            children = {c: _child_at(hop, row, c) for c in sorted(columns)}
             children = {c: spots.setdefault(child.identity, child) for c, child in children.items()}
             spot.branches.append(Branch(hop, row, children))
     for spot in needed:  # a broken batch may expand a node that nothing led to
@@ -197,7 +197,7 @@ def _rows(window: Window, number: int, spot: Spot) -> Iterator[tuple[Hop, int]]:
         yield from ((hop, row) for row in in_view or rows[:2])
 
 
-def next_rows_are_cells(hop: Hop) -> bool:
+def _next_rows_are_cells(hop: Hop) -> bool:
     """Whether the next hop has one row for each cell of this one's dense table."""
     following = hop.batch.hops[hop.number + 1 : hop.number + 2]
     return hop.request.expands == "cells" and any(
@@ -209,12 +209,12 @@ def next_rows_are_cells(hop: Hop) -> bool:
 
 def _width(hop: Hop, row: int) -> int:
     """Return how many children a row has: padding counts where it is expanded."""
-    return hop.width if next_rows_are_cells(hop) else num_drawn(hop, row)
+    return hop.width if _next_rows_are_cells(hop) else num_drawn(hop, row)
 
 
-def child_at(hop: Hop, row: int, column: int) -> Spot:
+def _child_at(hop: Hop, row: int, column: int) -> Spot:
     node_type = ends(hop)[1]
-    if not next_rows_are_cells(hop):
+    if not _next_rows_are_cells(hop):
         return Spot(node_type, int(hop.rows.neighbors[hop.rows.indptr[row] + column]))
     rows, cell = next(iter(hop.batch.hops[hop.number + 1].values())), row * hop.width + column
     return Spot(node_type, int(rows.frontier[cell]), cell)
@@ -222,7 +222,7 @@ def child_at(hop: Hop, row: int, column: int) -> Spot:
 
 def _spot_of(window: Window, hop: Hop, row: int) -> Spot:
     before = window.sample.hops[hop.number - 1]
-    by_cell = hop.number > 0 and any(next_rows_are_cells(before[t]) for t in before)
+    by_cell = hop.number > 0 and any(_next_rows_are_cells(before[t]) for t in before)
     return Spot(ends(hop)[0], int(hop.rows.frontier[row]), row if by_cell else None)
 
 
@@ -258,7 +258,7 @@ def _spot(marks: Marks, spot: Spot, column: int) -> PlacedNode:
 def _ghosts_per_row(window: Window, column: list[Spot], following: list[Spot]) -> int:
     """Return how many faint marks each row in view has room for, after the drawn ones."""
     rows = sum(branch.hop is window.hop for spot in column for branch in spot.branches)
-    return min(max(MAX_SPOTS - len(following), 0) // max(rows, 1), 5)
+    return min(max(_MAX_SPOTS - len(following), 0) // max(rows, 1), 5)
 
 
 def _links(marks: Marks, marked: dict[Spot, PlacedNode], spot: Spot, ghosts: int) -> Iterator[Link]:
@@ -351,8 +351,8 @@ def _spread(wishes: Array, height: int) -> Array:
 # One seed's tree: every path by which a message reaches the seed
 
 
-MAX_CHILDREN = 25
-OPEN_UP_TO, MOST_TWIGS = 110, 500
+_MAX_CHILDREN = 25
+_OPEN_UP_TO, _MOST_TWIGS = 110, 500
 """Branches start open up to the first number of nodes, and cannot be opened past the second."""
 
 
@@ -439,10 +439,10 @@ class _Grower:
             share = float(self.influence[node_type][local_id])
             twig["influence"] = round(share, 5)
             twig["title"] += f"; influence {share:.1%}"
-        shown = min(below, MAX_CHILDREN)
-        by_default = unasked and self.opened_unasked + shown <= OPEN_UP_TO
+        shown = min(below, _MAX_CHILDREN)
+        by_default = unasked and self.opened_unasked + shown <= _OPEN_UP_TO
         is_open = dict(marks.window.view.folds).get(path, by_default)
-        if not is_open or self.made + shown > MOST_TWIGS:
+        if not is_open or self.made + shown > _MOST_TWIGS:
             return twig
         self.made += shown
         self.opened_unasked += shown if by_default else 0
@@ -462,13 +462,13 @@ class _Grower:
 
     def _children(self, forks: list[tuple[Hop, int]]) -> Iterator[tuple[Spot, Mark]]:
         """Yield the first few, or with a model the most influential."""
-        room = MAX_CHILDREN
+        room = _MAX_CHILDREN
         for hop, row in forks:
             order = np.arange(num_drawn(hop, row))
             if (shares := self.influence.get(ends(hop)[1])) is not None:
                 order = np.argsort(-shares[hop.rows.neighbors[span(hop, row)]], kind="stable")
             for column in order[:room].tolist():
-                yield child_at(hop, row, column), self.marks.draw(hop, row, column)
+                yield _child_at(hop, row, column), self.marks.draw(hop, row, column)
             room = max(room - len(order), 0)
 
     def _forks(self, node: Spot, depth: int) -> list[tuple[Hop, int]]:
@@ -506,15 +506,15 @@ def _first_rows(hop: Hop) -> Array:
 # Walks, as lines of nodes
 
 
-STEPS = 5
+_STEPS = 5
 
 
 def walk_table(marks: Marks) -> WalkTable | None:
     sample, in_view = marks.sample, marks.window.hop
     if (walks := sample.walks) is None:
         return None
-    first, length = in_view.number // STEPS * STEPS, len(sample.hops)
-    hops = sample.hops[first : first + STEPS]
+    first, length = in_view.number // _STEPS * _STEPS, len(sample.hops)
+    hops = sample.hops[first : first + _STEPS]
     alive = [np.flatnonzero(walks[:, hop.number] >= 0) for hop in hops]
     numbers = alive[in_view.number - first][marks.window.rows].tolist()
 

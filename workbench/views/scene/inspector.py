@@ -35,7 +35,7 @@ from workbench.views.scene.window import (
     spell,
 )
 
-MAX_CANDIDATES, MAX_PARALLEL = 18, 4
+_MAX_CANDIDATES, _MAX_PARALLEL = 18, 4
 
 
 Status = Literal["drawn", "not drawn", "too late", "excluded", "weight 0"]
@@ -124,30 +124,30 @@ def _row(window: Window, node_type: str, local_id: int) -> tuple[Hop, int] | Non
 
 
 def _with_draw(described: Inspector, marks: Marks, hop: Hop, row: int) -> Inspector:
-    sample, edges, contest = marks.sample, degree(hop, row), contest_of(hop, row)
+    sample, edges, contest = marks.sample, degree(hop, row), _contest_of(hop, row)
     count = num_drawn(hop, row)
     kind = f" of type {hop.edge_type.relation}" if len(hop.graph.edge_types) > 1 else ""
     parts = [] if edges is None else [plural(edges, f"{sample.batch.direction}-edge") + kind]
-    if (in_time := count_in_time(hop, row)) is not None:
-        parts.append(f"{in_time:,} {hop.request.time_bound} time {spell(seed_time(hop, row))}")
+    if (in_time := _count_in_time(hop, row)) is not None:
+        parts.append(f"{in_time:,} {hop.request.time_bound} time {spell(_seed_time(hop, row))}")
     if contest and contest.count != (edges if in_time is None else in_time):
         shared = hop.request.shares_fanout(hop.number)
         parts.append(f"{contest.count:,} eligible{' over all edge types' if shared else ''}")
     parts.append(f"{count:,} drawn")
-    parts += [odds(contest)] if contest and count and sample.backend else []
-    own = scheme_odds(hop, row, sample.backend is not None)
+    parts += [_odds(contest)] if contest and count and sample.backend else []
+    own = _scheme_odds(hop, row, sample.backend is not None)
     parts += [own.summary] if own and sample.backend else []
     summary = f"Hop {hop.number + 1}, row {row}: {', '.join(parts)}."
 
-    listed = candidates(hop, row, MAX_CANDIDATES)
-    if (edges or 0) > len(listed) or len(listed) > MAX_CANDIDATES:
-        listed = sorted(listed, key=lambda c: c.columns[:1] or [count])[:MAX_CANDIDATES]
+    listed = candidates(hop, row, _MAX_CANDIDATES)
+    if (edges or 0) > len(listed) or len(listed) > _MAX_CANDIDATES:
+        listed = sorted(listed, key=lambda c: c.columns[:1] or [count])[:_MAX_CANDIDATES]
     unlisted, whole = (edges or 0) - len(listed), sample.hops[hop.number]
     is_even = contest is None or contest.rule.scores is None or contest.rule.ranks
-    spelled = chances(own or (None if is_even else contest), listed)
+    spelled = _chances(own or (None if is_even else contest), listed)
     can_replay = contest and sample.backend
     steps = replay(sample, hop.number, hop.edge_type, row).steps if can_replay else ()
-    asked, said = answer(marks, hop, row, own or contest)
+    asked, said = _answer(marks, hop, row, own or contest)
 
     def key(edge_type: EdgeType, edge_id: int) -> str:
         return marks.edge_key(whole[edge_type], row, edge_id)
@@ -248,7 +248,7 @@ def ask_about(hop: Hop, row: int, neighbor: int) -> ChangeView:
     return {"type": "view", "changes": {**pinned, "asked": neighbor}}
 
 
-def seed_time(hop: Hop, row: int) -> Any:
+def _seed_time(hop: Hop, row: int) -> Any:
     """Return the time that bounds a row, or None."""
     if hop.request.seed_times is None:
         return None
@@ -259,14 +259,14 @@ def seed_time(hop: Hop, row: int) -> Any:
     return np.concatenate(list(hop.request.seed_times.values()))[hop.roots[row]]
 
 
-def count_in_time(hop: Hop, row: int) -> int | None:
+def _count_in_time(hop: Hop, row: int) -> int | None:
     """Return how many of the node's edges are early enough, if a time bounds the row."""
-    edges, bound = hop.graph.edge_sets[hop.edge_type], seed_time(hop, row)
+    edges, bound = hop.graph.edge_sets[hop.edge_type], _seed_time(hop, row)
     if bound is None or edges.times is None or degree(hop, row) is None:
         return None
     index = edges.index(hop.batch.direction, by_time=True)
     edge_ids = index.edge_ids[slice(*index.spans(hop.frontier[row]))]
-    return int(hop.request.in_time(edges.times[edge_ids], bound).sum())
+    return int(hop.request.in_time(edges.times[edge_ids], np.array([bound])).sum())
 
 
 def _timed(hop: Hop) -> bool:
@@ -284,15 +284,15 @@ def _statuses(hop: Hop, row: int, edge_ids: Array) -> list[Status]:
         centers, neighbors = (dst, src) if request.direction == "in" else (src, dst)
         barred = neighbors[centers == hop.frontier[row]]
         statuses[np.isin(edges.ends(request.direction)[1][edge_ids], barred)] = "excluded"
-    if (bound := seed_time(hop, row)) is not None and edges.times is not None:
-        statuses[~request.in_time(edges.times[edge_ids], bound)] = "too late"
+    if (bound := _seed_time(hop, row)) is not None and edges.times is not None:
+        statuses[~request.in_time(edges.times[edge_ids], np.array([bound]))] = "too late"
     return statuses.tolist()
 
 
 # The odds, and why not
 
 
-def contest_of(hop: Hop, row: int) -> Contest | None:
+def _contest_of(hop: Hop, row: int) -> Contest | None:
     """Return the row's contest, if the rules of its draw are known. It need not be our own draw."""
     request = hop.request
     has_rule = request.scheme == ROWS and not request.unknown_limit and hop.fanout is not None
@@ -307,7 +307,7 @@ def contest_of(hop: Hop, row: int) -> Contest | None:
     return None
 
 
-def scheme_odds(hop: Hop, row: int, is_ours: bool) -> Odds | None:
+def _scheme_odds(hop: Hop, row: int, is_ours: bool) -> Odds | None:
     """Return how a row draws under another scheme than rows, if that is known."""
     request, scheme = hop.request, BY_NAME.get(hop.request.scheme)
     is_known = is_ours or (request.scheme in (LABOR, LADIES) and not request.seed_times)
@@ -318,7 +318,7 @@ def scheme_odds(hop: Hop, row: int, is_ours: bool) -> Odds | None:
     return None
 
 
-def odds(contest: Contest) -> str:
+def _odds(contest: Contest) -> str:
     fanout, count, request = contest.rule.fanout, contest.count, contest.hop.request
     if request.scoring.odds and (contest.rule.replaces or 0 <= fanout < count):
         return request.scoring.odds
@@ -328,7 +328,7 @@ def odds(contest: Contest) -> str:
     return f"each with chance {f'{fanout}/{count}' if 0 <= fanout < count else 1}"
 
 
-def chances(contest: Contest | Odds | None, listed: list[Candidate]) -> list[str]:
+def _chances(contest: Contest | Odds | None, listed: list[Candidate]) -> list[str]:
     """Spell the chance that the row holds each edge. One that is not eligible has none."""
     if contest is None:
         return [""] * len(listed)
@@ -354,7 +354,7 @@ def _percent(chance: float, is_rough: bool) -> str:
     return f"{'about ' if is_rough and 0 < chance < 1 else ''}{digits}%"
 
 
-def answer(
+def _answer(
     marks: Marks, hop: Hop, row: int, contest: Contest | Odds | None
 ) -> tuple[str, list[str]]:
     """Return the name that was asked about, and a sentence for each edge to that node."""
@@ -369,16 +369,16 @@ def answer(
     name, center = marks.label(node_type, node), marks.label(center_type, hop.frontier[row])
     if degree(hop, row) is None:
         return name, ["The graph's other edges are not at hand."]
-    if not (listed := candidates(hop, row, MAX_PARALLEL + 1, node)):
+    if not (listed := candidates(hop, row, _MAX_PARALLEL + 1, node)):
         src, dst = (name, center) if hop.batch.direction == "in" else (center, name)
         kind = f"{hop.edge_type.relation} " if len(hop.graph.edge_types) > 1 else ""
         return name, [f"The graph has no {kind}edge {src} → {dst}."]
     said = [
         f"Edge {candidate.edge_id} {_fate(marks, hop, row, contest, candidate, chance)}"
-        for candidate, chance in zip(listed, chances(contest, listed), strict=True)
+        for candidate, chance in zip(listed, _chances(contest, listed), strict=True)
     ]
-    if len(said) > MAX_PARALLEL:
-        said[MAX_PARALLEL:] = ["More edges join the two."]
+    if len(said) > _MAX_PARALLEL:
+        said[_MAX_PARALLEL:] = ["More edges join the two."]
     return name, said
 
 
@@ -392,7 +392,7 @@ def _fate(
         return f"was drawn, first into column {edge.columns[0]}.{had}"
     if edge.status == "too late":
         time = spell(np.asarray(hop.graph.edge_sets[hop.edge_type].times)[edge.edge_id])
-        bound = f"{hop.request.time_bound} {spell(seed_time(hop, row))}"
+        bound = f"{hop.request.time_bound} {spell(_seed_time(hop, row))}"
         return f"is too late: its time is {time}, and must be {bound}."
     if edge.status == "excluded":
         return "is excluded."

@@ -18,7 +18,7 @@ from workbench.views.scene.marks import Marks
 from workbench.views.scene.types import LinkRow, LinkTable, NodeMark
 from workbench.views.scene.window import page_at, spell
 
-PAGE, MAX_NEGATIVES = 8, 12
+PAGE, _MAX_NEGATIVES = 8, 12
 
 
 class Negatives(NamedTuple):
@@ -137,7 +137,7 @@ def _target(marks: Marks, edge_type: EdgeType, negatives: Negatives, number: int
     places = [] if negatives.of_target is None else negatives.of_target[number].tolist()
     false_first = sorted(enumerate(places), key=lambda pair: not negatives.are_false[pair[1]])
     shown = []
-    for n, at in sorted(false_first[:MAX_NEGATIVES]):
+    for n, at in sorted(false_first[:_MAX_NEGATIVES]):
         local_id = own.negative_index[number, n] if own else None
         end = _end(marks, edge_type.dst, negatives.dst[at], local_id)
         shown.append(_negative(end, negatives.are_false[at]))

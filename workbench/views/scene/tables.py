@@ -120,10 +120,10 @@ def _aside(window: Window) -> str:
 # The overview: the size of each hop, and the pictures
 
 
-ROW_BINS, COLUMN_BINS, SOURCE_BINS = 44, 32, 128
-MAX_DOTS = 40
+ROW_BINS, _COLUMN_BINS, _SOURCE_BINS = 44, 32, 128
+_MAX_DOTS = 40
 
-MOST_SIZES = 5
+_MOST_SIZES = 5
 """How many hops have their size listed, around the one in view."""
 
 
@@ -158,7 +158,7 @@ def overview(marks: Marks) -> Overview:
 
     has_more = sample.batch.added_edges or sample.request.scheme == "bidirectional"
     aside = ", not counting any that the graph lacks" if has_more else ""
-    aside += f", {len(sample.hops):,} hops" if len(sample.hops) >= MOST_SIZES else ""
+    aside += f", {len(sample.hops):,} hops" if len(sample.hops) >= _MOST_SIZES else ""
     block = f"{plural(rows, 'row')} × {plural(sources, 'source')}, {plural(hop.num_edges, 'edge')}"
     density = np.sqrt(bins.sparse / max(bins.sparse.max(initial=0), 1))
     return {
@@ -189,17 +189,17 @@ def _bins(hop: Hop) -> Bins:
     def sizes(total: int, bins: int) -> Array:
         return np.diff([-(-n * total // max(bins, 1)) for n in range(bins + 1)]).astype(float)
 
-    real = binned(columns, width, COLUMN_BINS)
+    real = binned(columns, width, _COLUMN_BINS)
     room = np.outer(sizes(count, height), sizes(width, real.shape[1]))
-    return Bins(real / room, binned(hop.rows.neighbors, sources, SOURCE_BINS))
+    return Bins(real / room, binned(hop.rows.neighbors, sources, _SOURCE_BINS))
 
 
 def _sizes(marks: Marks) -> Iterator[HopSize]:
     sample = marks.sample
     batch, count = sample.batch, len(sample.hops)
-    first = max(min(marks.window.hop.number - MOST_SIZES // 2, count - MOST_SIZES), -1)
+    first = max(min(marks.window.hop.number - _MOST_SIZES // 2, count - _MOST_SIZES), -1)
     met = sum(batch.known_after(first - 1, t) for t in batch.nodes) if first >= 0 else 0
-    for number in range(first, min(first + MOST_SIZES, count)):
+    for number in range(first, min(first + _MOST_SIZES, count)):
         before, met = met, sum(batch.known_after(number, node_type) for node_type in batch.nodes)
         parts = parts_of([sample.hops[number]]) if number >= 0 else []
         hits = [
@@ -217,7 +217,7 @@ def _pointed(marks: Marks, hop: Hop) -> Iterator[tuple[int, int, int | None]]:
     """Yield a finding's place, a row, and a position or None: some of each, spread evenly."""
 
     def some(values: Array) -> list[int]:
-        return values[:: len(values) // MAX_DOTS + 1].tolist()
+        return values[:: len(values) // _MAX_DOTS + 1].tolist()
 
     for place, found in marks.findings:
         if found.severity != "note":
@@ -240,4 +240,4 @@ def _dots(marks: Marks, hop: Hop, along: Array | None, total: int) -> list[Dot]:
             mark["title"] = f"{dict(marks.findings)[place].code}, row {row:,}"
             mark["click"] = marks.go_to(hop, row, column)
             dots[spot] = Dot(**mark, x=round(x, 4), y=round(y, 4))
-    return [dots[spot] for spot in sorted(dots)][:: len(dots) // MAX_DOTS + 1]
+    return [dots[spot] for spot in sorted(dots)][:: len(dots) // _MAX_DOTS + 1]

@@ -26,7 +26,7 @@ from workbench.graph.types import EdgeType
 from workbench.views.scene.types import Pager, Toolbar
 
 MAX_ROWS, MAX_COLUMNS = 12, 16
-FEW_EDGES = 150
+_FEW_EDGES = 150
 """The graph pane starts on the rows in view up to this many edges, and past it on one seed."""
 
 
@@ -77,8 +77,8 @@ class View:
 # What a cell can show, and how a value is spelled
 
 
-MAX_ATTRIBUTES = 12
-MAX_TEXT = 80
+_MAX_ATTRIBUTES = 12
+_MAX_TEXT = 80
 
 
 class Shown(NamedTuple):
@@ -131,7 +131,7 @@ def _columns(owner: str, data: Attributes, weights: Array | None) -> Iterator[Sh
         yield Shown(f"{noun}_labels", f"{noun} labels", owner, "labels", labels.view, "int32", -1)
     for group, dtype in (("int", "int64"), ("float", "float32"), ("string", None)):
         place = 0
-        for name in data.names_in(group)[:MAX_ATTRIBUTES]:  # type: ignore[arg-type]
+        for name in data.names_in(group)[:_MAX_ATTRIBUTES]:  # type: ignore[arg-type]
             column = data.outlines[name]
             width = int(np.prod(column.shape[1:]))
             if width:
@@ -146,7 +146,7 @@ def _first_of_each_row(data: Attributes, name: str) -> Array:
     return data[name].T[(0,) * (data[name].ndim - 1)]
 
 
-def clip(text: str, length: int = MAX_TEXT) -> str:
+def clip(text: str, length: int = _MAX_TEXT) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
@@ -262,7 +262,7 @@ class Paging:
     def toolbar(self, prefers_tree: bool = False) -> Toolbar:
         lead, parts = self.lead, self.all_parts
         types = {type_number(p): type_label(p.edge_type) for p in parts if p.number == lead.number}
-        is_large = prefers_tree or any(sample.num_edges > FEW_EDGES for sample in self.samples)
+        is_large = prefers_tree or any(sample.num_edges > _FEW_EDGES for sample in self.samples)
         numbers = sorted({p.number for p in parts if abs(p.number - lead.number) < 100})
         return {
             "hops": [(n, str(n + 1)) for n in numbers],
