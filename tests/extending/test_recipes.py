@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
-from tests.checks.auditing.support import clean, only
+from tests.checks.batch.support import clean, only
 from workbench import registry
-from workbench.checks.auditing import table
+from workbench.checks.batch import table
 from workbench.engine.replay import replay
-from workbench.engine.strategies import STRATEGIES, Strategy
+from workbench.engine.request import STRATEGIES, Strategy
 from workbench.findings import finding
-from workbench.io import formats, loading
+from workbench.io import files, load
 from workbench.io.options import Loaded
 
 TINY = wb.example("tiny")
@@ -37,7 +37,6 @@ def net(toy):
 
 
 def test_a_frameworks_graph_is_loaded_drawn_and_exported(net):
-    graph = wb.load(net)
     sample = wb.sample(net, [0], [1, 3])
     assert (sample.like, sample.hop_fanouts, set(sample.hops[0].src)) == ("toy", [3, 1], {0})
     assert "Toy 0.9 to 1.0" in sample.report["known-framework-bug"].cause
@@ -103,15 +102,15 @@ def test_a_file_format_is_a_reader_and_two_rows(monkeypatch, tmp_path):
         pairs = re.findall(r"(\d+)->(\d+)", path.read_text())
         return Loaded(wb.Graph.from_edges(*zip(*[map(int, p) for p in pairs], strict=True)))
 
-    monkeypatch.setitem(formats.OPENINGS, "arrows", r"ARROWS\n")
-    monkeypatch.setitem(loading.READERS, "arrows", read_arrows)
+    monkeypatch.setitem(files.OPENINGS, "arrows", r"ARROWS\n")
+    monkeypatch.setitem(load.READERS, "arrows", read_arrows)
     (tmp_path / "graph.txt").write_text("ARROWS\n0->1 1->2")
     assert wb.load(tmp_path / "graph.txt").neighbors(2).tolist() == [1]
 
 
 def test_only_a_frameworks_folder_names_its_classes():
     packages = registry.packages() | {"torch_sparse"}
-    for path in (path for path in SOURCES if "frameworks" not in path.parts):
+    for path in (path for path in SOURCES if "adapters" not in path.parts):
         tested = re.findall(r'is_a\([^,()]+, "(\w+)', path.read_text(encoding="utf-8"))
         assert not packages & set(tested), path
 

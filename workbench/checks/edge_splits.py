@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.checks.auditing.labels import false_negative_finding
-from workbench.checks.auditing.leaks import routes
+from workbench.checks.batch.leaks import false_negative_finding, routes
 from workbench.checks.matching import PairIndex
 from workbench.engine import pairs as edge_sets
+from workbench.engine.conventions import convention_of
 from workbench.engine.pairs import (
     Pairs,
     Role,
@@ -21,14 +21,12 @@ from workbench.engine.pairs import (
 )
 from workbench.findings import Diagnostic, Fix, Report, Severity, finding, refusal
 from workbench.findings.words import listing, plural
-from workbench.graph import Edges, Graph
 from workbench.graph.arrays import Array
-from workbench.graph.ids import read_ids
-from workbench.graph.spelling import spell_pair
-from workbench.graph.times import compare_times, read_times
-from workbench.graph.types import PLAIN_EDGE, PLAIN_NODE, EdgeType, pick_edge_type
-from workbench.io.conversions import converted
-from workbench.registry import convention_of
+from workbench.graph.attributes import compare_times, read_times
+from workbench.graph.core import Graph, spell_pair
+from workbench.graph.elements import Edges
+from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE, EdgeType, pick_edge_type, read_ids
+from workbench.io.frameworks import converted
 
 
 @dataclass

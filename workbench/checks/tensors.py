@@ -11,14 +11,12 @@ from workbench.checks.matching import edge_index
 from workbench.checks.misalignment import Misalignment, find_misalignment
 from workbench.engine.batch import TensorVerdict
 from workbench.findings import Diagnostic, Fix, finding
-from workbench.findings.diagnostic import MAX_EVIDENCE
+from workbench.findings.report import MAX_EVIDENCE
 from workbench.findings.words import plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.ids import outside
-from workbench.graph.spelling import spell_edge, spell_node
-from workbench.graph.types import EdgeType
-from workbench.graph.uses import Use, use_of
+from workbench.graph.attributes import Use, use_of
+from workbench.graph.core import Graph, spell_edge, spell_node
+from workbench.graph.ids import EdgeType, outside
 from workbench.job.batch.tensors import Carried, Lookup, Stored, as_matrix, synonyms_of
 
 

@@ -15,8 +15,7 @@ from workbench.errors.tracebacks import failures_in, failures_of
 from workbench.findings import Diagnostic, Fix, Report, SourceLine, WorkbenchError, finding, refusal
 from workbench.findings.words import listing
 from workbench.registry import frameworks, packages, parts
-from workbench.usercode.frames import Traceback
-from workbench.usercode.program import Program
+from workbench.usercode.program import Program, Traceback
 from workbench.usercode.syntax import Script, Spot, read_scripts
 
 ID, SIZE = r"(?P<id>-?\d+)", r"(?P<size>\d+)"

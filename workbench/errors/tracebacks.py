@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from types import FrameType
 
-from workbench.usercode.frames import Frame, Traceback, live_frame
+from workbench.usercode.program import Frame, Traceback, live_frame
 
 _HEADING = "Traceback (most recent call last)"
 _COLOR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from workbench._late import late
 from workbench.engine.drawing import as_graph
 from workbench.findings import refusal
-from workbench.graph.counters import read_whole
+from workbench.graph.randomness import read_whole
 from workbench.pipeline.rows import read_dtype, read_names, shown
 from workbench.pipeline.stages import (
     Batching,

@@ -14,19 +14,19 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from workbench._late import late
-from workbench.engine import Sample, sample
-from workbench.engine.drawing import as_graph
+from workbench.engine.drawing import as_graph, sample
 from workbench.engine.parsing import read_request
 from workbench.engine.request import Request
-from workbench.engine.schemes.table import require_drawable
+from workbench.engine.samples import Sample
+from workbench.engine.schemes import require_drawable
 from workbench.findings import refusal
 from workbench.findings.words import aligned, byte_size, plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, frozen
-from workbench.graph.counters import read_whole
+from workbench.graph.core import Graph
+from workbench.graph.ids import pick_node_type
+from workbench.graph.randomness import read_whole
 from workbench.graph.sets import NodeSet
 from workbench.graph.store import read_store, store_of
-from workbench.graph.types import pick_node_type
 from workbench.pipeline.stages import batch_state, epoch_order
 from workbench.registry import is_a
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from workbench.findings import Fix, WorkbenchError, refusal
 from workbench.findings.words import listing, plural
-from workbench.graph import Edges, Nodes
 from workbench.graph.arrays import Array
+from workbench.graph.elements import Edges, Nodes
 from workbench.graph.ids import as_array, cast_ids, read_ids
 
 Columns = dict[str, Any]

@@ -18,23 +18,21 @@ from typing import Any
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.engine import Sample, sample
+from workbench.engine.drawing import sample
 from workbench.engine.links import sample_links
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Report, SourceLine, WorkbenchError, finding, refusal
 from workbench.findings.words import plural
-from workbench.graph import Edges, Graph, Nodes
 from workbench.graph.arrays import Array, frozen
-from workbench.graph.counters import Purpose, permutation, stream
-from workbench.graph.ids import as_array, read_ids
-from workbench.graph.traversal import Traversal
-from workbench.graph.types import PLAIN_NODE
+from workbench.graph.core import Graph
+from workbench.graph.elements import Edges, Nodes
+from workbench.graph.ids import PLAIN_NODE, as_array, read_ids
+from workbench.graph.randomness import Purpose, Traversal, permutation, stream
 from workbench.pipeline.rows import Columns, Row, cast_row, pick, read_row, stack
 from workbench.pipeline.streams import Stream
 from workbench.registry import is_a
-from workbench.usercode.frames import PACKAGE, is_library, shown_name
-from workbench.usercode.program import statement_at
-from workbench.usercode.stages import missing_assignment
-from workbench.usercode.syntax import Script
+from workbench.usercode.program import PACKAGE, is_library, shown_name, statement_at
+from workbench.usercode.syntax import Script, missing_assignment
 
 
 @dataclass(eq=False)

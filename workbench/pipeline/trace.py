@@ -11,13 +11,13 @@ import numpy as np
 
 from workbench import registry
 from workbench.engine.conventions import conventions
-from workbench.engine.fanouts import reorder
 from workbench.engine.known_bugs import known_bugs
+from workbench.engine.parsing import reorder
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding, one_of
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
-from workbench.graph.counters import read_whole
-from workbench.graph.lookup import read_nodes
+from workbench.graph.randomness import read_whole
+from workbench.graph.sets import read_nodes
 from workbench.job.batch.plan import Plan, read_loader
 from workbench.pipeline.pipeline import Pipeline, outline
 from workbench.pipeline.rows import Columns, cast_row

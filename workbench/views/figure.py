@@ -17,10 +17,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, PathPatch
 from matplotlib.path import Path
 
-from workbench.engine import Sample
 from workbench.engine.comparison import compare
+from workbench.engine.samples import Sample
 from workbench.findings import Report, refusal
-from workbench.graph.types import EdgeTypeName
+from workbench.graph.ids import EdgeTypeName
 from workbench.views.palette import FAINT, FILLS, INK, QUIET, SEVERITIES, hop_color
 from workbench.views.scene.marks import Marks
 from workbench.views.scene.types import Diagram, Mark, Scene, Stroke

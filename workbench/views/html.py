@@ -10,15 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.engine.hop import Hop
+from workbench.engine.samples import Hop
 from workbench.findings import Diagnostic
 from workbench.findings.words import byte_size, listing, number, plural
-from workbench.graph import Edges, Graph, Nodes, SparseEdges, SparseNodes
-from workbench.graph.arrays import Array, compact_dtype
-from workbench.graph.deferred import outline_of
-from workbench.graph.matrix import Selection
+from workbench.graph.arrays import Array, compact_dtype, outline_of
+from workbench.graph.core import Graph
+from workbench.graph.elements import Edges, Nodes, SparseEdges, SparseNodes
+from workbench.graph.matrix import Selection, Subscript, is_mesh
 from workbench.graph.sets import EdgeSet, NodeSet
-from workbench.graph.subscripts import Subscript, is_mesh
 from workbench.pipeline.steps import Column, Step, Trace
 from workbench.views.palette import HOPS, SEVERITIES
 from workbench.views.scene.window import type_label

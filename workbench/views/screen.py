@@ -11,10 +11,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from workbench.checks.models.predictions import Predictions
-from workbench.engine import Sample
-from workbench.engine.comparison import compare
-from workbench.engine.differences import differences
-from workbench.engine.hop import Hop
+from workbench.engine.comparison import compare, differences
+from workbench.engine.samples import Hop, Sample
 from workbench.findings import Diagnostic, Fix, Report
 from workbench.findings.words import plural
 from workbench.views.scene.diagram import diagram, seed_number, seed_tree, walk_table

@@ -9,8 +9,8 @@ from typing import Any, Literal
 import anywidget
 import traitlets
 
-from workbench.engine import Sample
 from workbench.engine.comparison import Comparison
+from workbench.engine.samples import Sample
 from workbench.views.figure import picture
 from workbench.views.scene.diagram import seed_number
 from workbench.views.scene.types import Extras, Message

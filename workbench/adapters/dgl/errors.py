@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.adapters.dgl.batches import is_graph
-from workbench.adapters.dgl.bugs import FUSED_INT32
+from workbench.adapters.dgl.sampler import FUSED_INT32
 from workbench.adapters.torch.errors import cuda_in_worker
 from workbench.adapters.torch.index_errors import (
     ROW_PATTERNS,
@@ -23,8 +23,8 @@ from workbench.errors.rules import ID, SIZE, Clue, Errors, RowCounts, Rule, quot
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import plural
 from workbench.registry import is_a
+from workbench.usercode.program import attribute, name_of
 from workbench.usercode.syntax import Spot, first_call
-from workbench.usercode.values import attribute, name_of
 
 # Ids whose dtype is not the graph's. GraphBolt shares the wording.
 

@@ -14,9 +14,15 @@ from workbench.errors.rules import RAGGED_CAUSE, Clue, Errors, Rule, quoted
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import listing, plural
 from workbench.registry import is_a
-from workbench.usercode.stages import BATCHING, STAGES, missing_assignment, start_of
-from workbench.usercode.syntax import Spot, first_call
-from workbench.usercode.values import attribute, name_of
+from workbench.usercode.program import attribute, name_of
+from workbench.usercode.syntax import (
+    BATCHING,
+    STAGES,
+    Spot,
+    first_call,
+    missing_assignment,
+    start_of,
+)
 
 _REMEMBERED = "A dataset remembers every stage made from it, even one that is gone"
 _OWN_SOURCE = Fix("Give each consumer a source of its own, or use split()")

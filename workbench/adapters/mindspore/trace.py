@@ -17,10 +17,8 @@ from workbench.pipeline.steps import GONE, Scope, Step, Trace, Tracer
 from workbench.pipeline.streams import Borrowed
 from workbench.pipeline.trace import CHECKED, check_structure
 from workbench.registry import is_a
-from workbench.usercode.frames import Traceback, live_frame
-from workbench.usercode.program import Program
-from workbench.usercode.stages import BATCHING, STAGES, end_of, missing_assignment, start_of
-from workbench.usercode.syntax import Spot
+from workbench.usercode.program import Program, Traceback, live_frame
+from workbench.usercode.syntax import BATCHING, STAGES, Spot, end_of, missing_assignment, start_of
 
 _LONGEST = 100
 """The most steps that a dataset is followed back."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from workbench.adapters.pyg import event_loaders, subgraph_loaders
 from workbench.adapters.pyg.batches import stores_of
-from workbench.adapters.pyg.bugs import NUMPY_MASK
 from workbench.adapters.pyg.edges import positions
+from workbench.adapters.pyg.sampler import NUMPY_MASK
 from workbench.adapters.pyg.settings import read_sampler
 from workbench.adapters.pyg.sorting import unsorted_graph
 from workbench.adapters.pyg.stores import is_pair, structure_of
@@ -17,10 +17,9 @@ from workbench.adapters.torch.order import intended_order
 from workbench.engine.pairs import read_pairs
 from workbench.engine.parsing import read_request
 from workbench.findings import WorkbenchError
-from workbench.graph import Graph
 from workbench.graph.arrays import Array, pair_keys, places_in
-from workbench.graph.ids import as_array
-from workbench.graph.types import PLAIN_NODE
+from workbench.graph.core import Graph
+from workbench.graph.ids import PLAIN_NODE, as_array
 from workbench.job.batch.plan import Epoch, Plan
 from workbench.job.batch.reading import by_type, edge_type_in, node_type_in
 from workbench.job.batch.tensors import Stored, stored_in

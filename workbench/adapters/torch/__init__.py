@@ -1,6 +1,7 @@
 """torch: its tensors, and the ``DataLoader`` that DGL's and PyG's loaders extend."""
 
-from workbench.adapters.torch import copies, errors, gradients, matrices, models, rounding, timing
+from workbench.adapters.torch import copies, errors, gradients, models, rounding, timing
+from workbench.adapters.torch.graph import SparseTensors
 from workbench.adapters.torch.trace import TRACER
 from workbench.registry import Framework
 
@@ -9,8 +10,7 @@ FRAMEWORK = Framework(
     "torch",
     "torch",
     is_base=True,
-    read_matrix=matrices.read_matrix,
-    parts=[errors.ERRORS, TRACER],
+    parts=[errors.ERRORS, TRACER, SparseTensors()],
     time_stages=timing.time_stages,
     read_model=models.read_model,
     rounding_in=rounding.rounding_in,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from workbench.adapters.torch.values import dtype_of, is_tensor, numbers
+from workbench.engine.conventions import Convention
 from workbench.errors.rules import ID, SIZE, Clue, RowCounts, quoted
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import listing
@@ -189,7 +190,7 @@ def row_mismatch(clue: Clue) -> Iterator[Diagnostic]:
 
 def _is_about_graphs(clue: Clue) -> bool:
     """Whether a graph framework shows in the frames or the script. torch alone is none."""
-    packages = {f.package.partition(".")[0] for f in frameworks() if f.convention}
+    packages = {f.package.partition(".")[0] for f in frameworks() if f.each(Convention)}
     texts = [script.text for script in clue.program.scripts]
     texts += [frame.text for frame in clue.failure.frames]
     words = [*packages, ".batch_size]", "edge_index", "blocks["]

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from workbench.checks.auditing.entry import unread
+from workbench.checks.batch.audit import unread
 from workbench.checks.loaders.epochs import check_shares, uneven_ranks
 from workbench.checks.loaders.following import Follower, length_of
 from workbench.checks.loaders.ledger import Ledger
 from workbench.checks.loaders.reference import require_iterable, training_loader
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
-from workbench.graph.counters import read_whole
+from workbench.graph.randomness import read_whole
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.trace import COVERAGE, trace
 

@@ -13,10 +13,10 @@ from workbench.checks.loaders.ledger import Kind, Ledger, kind_of
 from workbench.checks.loaders.reference import require_iterable, training_loader
 from workbench.checks.models.model import Model, read_model
 from workbench.checks.models.observing import ModelWatch
-from workbench.engine import Sample
+from workbench.engine.samples import Sample
 from workbench.findings import Report
-from workbench.graph.counters import read_whole
-from workbench.io.conversions import converted
+from workbench.graph.randomness import read_whole
+from workbench.io.frameworks import converted
 from workbench.pipeline.trace import COVERAGE
 from workbench.registry import ask
 

@@ -16,13 +16,13 @@ from workbench.checks.models.model import Interceptor, Model
 from workbench.checks.models.neighborhoods import Neighborhoods
 from workbench.checks.models.outputs import Outputs, percent, read_outputs
 from workbench.checks.models.tolerance import GROSS, Tolerance
-from workbench.engine import Sample
-from workbench.engine.fanouts import ALL, Fanout
+from workbench.engine.request import ALL, Fanout
+from workbench.engine.samples import Sample
 from workbench.findings import Report, WorkbenchError
 from workbench.findings.limits import memory_limit
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
-from workbench.graph.types import EdgeType
+from workbench.graph.ids import EdgeType
 from workbench.job.batch.redrawing import Edit, Redraw
 from workbench.job.batch.tensors import has_numeric_rows
 from workbench.pipeline.pipeline import Pipeline

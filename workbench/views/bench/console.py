@@ -9,7 +9,7 @@ import ipywidgets as widgets
 from workbench.errors.rules import explain
 from workbench.findings import Report, WorkbenchError
 from workbench.findings.words import plural
-from workbench.graph import Graph
+from workbench.graph.core import Graph
 from workbench.io.examples import EXAMPLES
 from workbench.views.bench.batches import LoaderBatches
 from workbench.views.bench.controls import Controls

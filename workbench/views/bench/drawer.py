@@ -18,8 +18,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from workbench._reading import MALFORMED, parse_json
-from workbench._writing import replacing
+from workbench._files import MALFORMED, parse_json, replacing
 from workbench.findings import Fix, WorkbenchError
 from workbench.views.bench import saving
 from workbench.views.bench.model import BenchState, Notice, Workbench

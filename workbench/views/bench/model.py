@@ -20,16 +20,15 @@ from workbench.checks.models.predictions import Predictions
 from workbench.checks.models.probing import ModelError, Prober, probing
 from workbench.checks.models.task import Task, settle_task
 from workbench.checks.models.verdict import explained
-from workbench.engine import Sample
 from workbench.engine.conventions import Convention, convention, conventions
-from workbench.engine.fanouts import reorder
+from workbench.engine.parsing import reorder
 from workbench.engine.request import INDUCED, SCHEMES
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, refusal
 from workbench.findings.words import listing
-from workbench.graph import Graph
-from workbench.graph.counters import read_whole
+from workbench.graph.core import Graph, spell_node
 from workbench.graph.ids import dtype_name
-from workbench.graph.spelling import spell_node
+from workbench.graph.randomness import read_whole
 from workbench.job.batch.tensors import stored_in
 from workbench.views.bench import saving
 from workbench.views.bench.batches import LoaderBatches, is_loader

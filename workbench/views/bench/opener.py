@@ -17,16 +17,14 @@ from typing import Any
 import anywidget
 import ipywidgets as widgets
 
-from workbench._writing import replacing
+from workbench._files import replacing
 from workbench.findings import Fix, Report, WorkbenchError, one_of, refusal
 from workbench.findings.words import byte_size, plural
-from workbench.graph import Graph
-from workbench.io.files import ENCODINGS
-from workbench.io.formats import existing
-from workbench.io.loading import load
+from workbench.graph.core import Graph
+from workbench.io.files import ENCODINGS, existing, reporting_to
+from workbench.io.load import load
 from workbench.io.options import Options
-from workbench.io.preview import Preview, preview
-from workbench.io.progress import reporting_to
+from workbench.io.sources import Preview, preview
 from workbench.views.bench.source import FILES, free_path, full_path, near_path
 from workbench.views.html import no_math
 from workbench.views.scene.window import clip

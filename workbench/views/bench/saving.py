@@ -21,29 +21,19 @@ from typing import Any
 
 import numpy as np
 
-from workbench._reading import MALFORMED, parse_json
-from workbench._writing import replacing, save_copy
-from workbench.engine import Sample
-from workbench.engine.codec import decode, encode
-from workbench.engine.conventions import DEFAULT
+from workbench._files import MALFORMED, parse_json, replacing, save_copy
+from workbench.engine.conventions import DEFAULT, convention_of
 from workbench.engine.pairs import read_pairs
+from workbench.engine.parsing import read_seeds
 from workbench.engine.request import WALKS
-from workbench.engine.sample_file import is_sample_file, load_sample
-from workbench.engine.seeds import read_seeds
+from workbench.engine.sample_file import decode, encode, is_sample_file, load_sample
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
 from workbench.findings.words import listing, plural
-from workbench.graph import Graph
 from workbench.graph.arrays import Array
-from workbench.graph.fingerprint import fingerprint
-from workbench.graph.types import EdgeType
-from workbench.registry import convention_of
-from workbench.views.bench.settings import (
-    ALL_DEFAULTS,
-    NAMES,
-    WALK_DEFAULTS,
-    Settings,
-    settings_of,
-)
+from workbench.graph.core import Graph, fingerprint
+from workbench.graph.ids import EdgeType
+from workbench.views.bench.settings import ALL_DEFAULTS, NAMES, WALK_DEFAULTS, Settings, settings_of
 from workbench.views.bench.source import (
     Source,
     Start,

@@ -14,12 +14,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from workbench.checks.models.predictions import Predictions
-from workbench.engine import Sample
-from workbench.engine.backends.copies import copy_of
-from workbench.engine.hop import Hop
+from workbench.engine.backends.arrays import copy_of
+from workbench.engine.samples import Hop, Sample
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
-from workbench.graph.types import EdgeType
+from workbench.graph.ids import EdgeType
 from workbench.views.scene.inspector import ask_about, candidates, degree
 from workbench.views.scene.marks import Marks, node_key
 from workbench.views.scene.types import (

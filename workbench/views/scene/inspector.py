@@ -9,18 +9,15 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from workbench.engine.chances import EXACT_UP_TO
-from workbench.engine.contest import Contest
-from workbench.engine.hop import Hop
-from workbench.engine.replay import replay, why_not
+from workbench.engine.replay import EXACT_UP_TO, Contest, Odds, replay, why_not
 from workbench.engine.request import INDUCED, LABOR, LADIES, ROWS
-from workbench.engine.schemes.table import BY_NAME
-from workbench.engine.schemes.thinning import Odds
+from workbench.engine.samples import Hop
+from workbench.engine.schemes import BY_NAME
 from workbench.findings import WorkbenchError
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
+from workbench.graph.ids import EdgeType
 from workbench.graph.sets import NodeSet
-from workbench.graph.types import EdgeType
 from workbench.views.scene.links import roles_of
 from workbench.views.scene.marks import Marks, node_key
 from workbench.views.scene.types import ChangeView, Chip, DrawStep, Inspector

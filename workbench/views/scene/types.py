@@ -5,7 +5,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from workbench.findings.catalogue.entry import Severity
+from workbench.findings.catalogue import Severity
 from workbench.graph.arrays import Array
 
 # From the browser

@@ -13,16 +13,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.engine import Sample
-from workbench.engine.backends.copies import copy_of
-from workbench.engine.differences import occurrences
-from workbench.engine.hop import Hop
+from workbench.engine.backends.arrays import copy_of
+from workbench.engine.comparison import occurrences
+from workbench.engine.samples import Hop, Sample
 from workbench.findings.words import number
 from workbench.graph.arrays import Array, pair_keys, places_in
-from workbench.graph.attributes import Attributes, take
+from workbench.graph.attributes import Attributes, no_time, take
+from workbench.graph.ids import EdgeType
 from workbench.graph.sets import NodeSet
-from workbench.graph.times import no_time
-from workbench.graph.types import EdgeType
 from workbench.views.scene.types import Pager, Toolbar
 
 MAX_ROWS, MAX_COLUMNS = 12, 16
