@@ -1,3 +1,1 @@
 """Explanations of the errors that frameworks raise."""
-
-from workbench.usercode.program import Traceback

@@ -24,7 +24,6 @@ RAGGED_CAUSE = (
     "must be padded or kept apart."
 )
 
-
 _MOST_ITEMS = 16
 """A longer list is not searched for a batch."""
 

@@ -402,7 +402,6 @@ _FEATURES = (
     r"Got (?P<first>\d+)(?P<given>) and (?P<second>\d+) instead"
 )
 
-
 _RULES = (
     Rule(
         r"""Expect argument "?(?P<argument>\S.{0,200}?)"? to have data type (torch\.)?"""

@@ -259,7 +259,6 @@ def _cached_rows(clue: Clue) -> Iterator[Diagnostic]:
 
 _COUNTS = r"(?P<name>num_sampled_(nodes|edges))"
 
-
 _EDGES_OUT_OF_RANGE = (
     rf"Found (negative )?indices in 'edge_index' [^(]{{0,60}}\(got {ID}\)"
     rf"(\. Please ensure [^\[]{{0,120}}\[0, {SIZE}\))?",

@@ -37,7 +37,6 @@ from workbench.views.widgets import (
 _MOST_KEPT = 10
 """For each cell."""
 
-
 _TOOLTIPS = {
     "Save": "Write the graph's place and the settings to a file",
     "Restore": "Go back to saved or recent work",

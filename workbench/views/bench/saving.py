@@ -49,7 +49,6 @@ Names = dict[str, list[list[Any]]]
 A name is text. Where the nodes have none, their ids stand there as integers.
 """
 
-
 _FORMAT, _VERSION = "workbench-settings", 3
 
 

@@ -25,7 +25,6 @@ FILES = "workbench-files"
 RECENT = ".workbench"
 """The settings as they were last left on the screen."""
 
-
 _MOST_VERIFIED_BYTES = 2**28
 """A store up to this size is verified whole as the screen opens, which can then show the damage."""
 

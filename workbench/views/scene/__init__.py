@@ -6,5 +6,3 @@ the exported page and the matplotlib figure all read. ``types`` says what is in 
 Every mark has ``keys``, the things it depicts, and ``lights``, the keys to light while it is
 hovered. So hovering needs no kernel.
 """
-
-from workbench.engine.samples import Sample

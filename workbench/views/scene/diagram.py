@@ -37,19 +37,18 @@ from workbench.views.scene.window import Window, ends, num_drawn, parts_of, span
 _MAX_SPOTS = 26
 """The most nodes in a column, unless the tables in view need more."""
 
-
 _MOST_HOPS = 12
 
 
 @dataclass(eq=False)
-class Spot:
+class TreeNode:
     """A node in one column."""
 
     node_type: str
     local_id: int
     cell: int | None = None
     """Where every cell is expanded, the row of the next hop that this one becomes."""
-    carried: "Spot | None" = None
+    carried: "TreeNode | None" = None
     branches: list["Branch"] = field(default_factory=list)
 
     @property
@@ -62,7 +61,7 @@ class Branch(NamedTuple):
 
     hop: Hop
     row: int
-    children: dict[int, Spot]
+    children: dict[int, TreeNode]
 
 
 Wanted = dict[tuple[EdgeType, int], set[int]]
@@ -105,14 +104,14 @@ def diagram(marks: Marks) -> Diagram:
 # What the diagram holds
 
 
-def _grow(window: Window) -> list[list[Spot]]:
+def _grow(window: Window) -> list[list[TreeNode]]:
     """Return the columns of spots, each from top to bottom."""
     wanted, needed = _trace_back(window)
     tables = window.sample.batch.nodes
     seeds = [(t, i) for t, table in tables.items() for i in range(min(table.num_seeds, 13))]
     few = len(seeds) <= 12 and window.sample.num_edges <= 2 * _MAX_SPOTS
     first = {spot.identity: spot for spot in needed[0]}
-    for spot in (Spot(*seed) for seed in seeds if few):
+    for spot in (TreeNode(*seed) for seed in seeds if few):
         first.setdefault(spot.identity, spot)
     columns = [sorted(first.values(), key=lambda spot: (spot.node_type, spot.local_id))]
     for hop in range(len(window.sample.hops)):
@@ -120,18 +119,18 @@ def _grow(window: Window) -> list[list[Spot]]:
     return columns
 
 
-def _trace_back(window: Window) -> tuple[list[Wanted], list[list[Spot]]]:
+def _trace_back(window: Window) -> tuple[list[Wanted], list[list[TreeNode]]]:
     """Return the cells and the spots that lead from the seeds to the rows in view."""
     hops, focus = window.sample.hops, window.hop
     wanted: list[Wanted] = [{} for _ in hops]
-    needed: list[list[Spot]] = [[] for _ in range(len(hops) + 1)]
+    needed: list[list[TreeNode]] = [[] for _ in range(len(hops) + 1)]
     for row in window.rows:
         wanted[focus.number][focus.edge_type, row] = set(window.drawn_columns(row))
         needed[focus.number].append(_spot_of(window, focus, row))
     for number in range(focus.number - 1, -1, -1):
         for spot in needed[number + 1]:
             if _is_carried(window, number, spot):
-                needed[number].append(Spot(spot.node_type, spot.local_id))
+                needed[number].append(TreeNode(spot.node_type, spot.local_id))
             elif origin := _origin(window, number, spot):
                 hop, row, column = origin
                 wanted[number].setdefault((hop.edge_type, row), set()).add(column)
@@ -140,8 +139,8 @@ def _trace_back(window: Window) -> tuple[list[Wanted], list[list[Spot]]]:
 
 
 def _next_column(
-    window: Window, number: int, column: list[Spot], wanted: Wanted, needed: list[Spot]
-) -> list[Spot]:
+    window: Window, number: int, column: list[TreeNode], wanted: Wanted, needed: list[TreeNode]
+) -> list[TreeNode]:
     rows = [list(_rows(window, number, spot)) for spot in column]
     carried = [_is_carried(window, number, spot) for spot in column]
     required = {spot.identity for spot in needed}
@@ -161,10 +160,10 @@ def _next_column(
     fits = (c for c in range(_MAX_SPOTS, 0, -1) if sum(min(n, c + 1) for n in free) <= room)
     share = 0 if only_needed else next(fits, 0)
 
-    spots: dict[Hashable, Spot] = {}
+    spots: dict[Hashable, TreeNode] = {}
     for spot, spot_rows, is_carried in zip(column, rows, carried, strict=True):
         if is_carried:
-            spot.carried = spots.setdefault(spot.identity, Spot(spot.node_type, spot.local_id))
+            spot.carried = spots.setdefault(spot.identity, TreeNode(spot.node_type, spot.local_id))
         for hop, row in spot_rows:
             columns, width = wanted.get((hop.edge_type, row)), _width(hop, row)
             if not (exact and columns is not None):
@@ -185,7 +184,7 @@ def _parts_with(hops: Sequence[Hop], end: int, node_type: str) -> list[Hop]:
     return [part for part in parts_of(hops) if ends(part)[end] == node_type]
 
 
-def _rows(window: Window, number: int, spot: Spot) -> Iterator[tuple[Hop, int]]:
+def _rows(window: Window, number: int, spot: TreeNode) -> Iterator[tuple[Hop, int]]:
     """Yield the rows of a hop that expand a spot."""
     for hop in _parts_with([window.sample.hops[number]], 0, spot.node_type):
         if spot.cell is not None:
@@ -211,21 +210,21 @@ def _width(hop: Hop, row: int) -> int:
     return hop.width if _next_rows_are_cells(hop) else num_drawn(hop, row)
 
 
-def _child_at(hop: Hop, row: int, column: int) -> Spot:
+def _child_at(hop: Hop, row: int, column: int) -> TreeNode:
     node_type = ends(hop)[1]
     if not _next_rows_are_cells(hop):
-        return Spot(node_type, int(hop.rows.neighbors[hop.rows.indptr[row] + column]))
+        return TreeNode(node_type, int(hop.rows.neighbors[hop.rows.indptr[row] + column]))
     rows, cell = next(iter(hop.batch.hops[hop.number + 1].values())), row * hop.width + column
-    return Spot(node_type, int(rows.frontier[cell]), cell)
+    return TreeNode(node_type, int(rows.frontier[cell]), cell)
 
 
-def _spot_of(window: Window, hop: Hop, row: int) -> Spot:
+def _spot_of(window: Window, hop: Hop, row: int) -> TreeNode:
     before = window.sample.hops[hop.number - 1]
     by_cell = hop.number > 0 and any(_next_rows_are_cells(before[t]) for t in before)
-    return Spot(ends(hop)[0], int(hop.rows.frontier[row]), row if by_cell else None)
+    return TreeNode(ends(hop)[0], int(hop.rows.frontier[row]), row if by_cell else None)
 
 
-def _is_carried(window: Window, number: int, spot: Spot) -> bool:
+def _is_carried(window: Window, number: int, spot: TreeNode) -> bool:
     """Whether a node known before ``hops[number]`` is expanded again by the hop after it."""
     batch = window.sample.batch
     if window.sample.request.expands != "all" or number + 1 >= len(batch.hops):
@@ -233,7 +232,7 @@ def _is_carried(window: Window, number: int, spot: Spot) -> bool:
     return spot.local_id < batch.known_after(number - 1, spot.node_type)
 
 
-def _origin(window: Window, number: int, spot: Spot) -> tuple[Hop, int, int] | None:
+def _origin(window: Window, number: int, spot: TreeNode) -> tuple[Hop, int, int] | None:
     """Return the hop, row and column that first drew a spot."""
     for hop in _parts_with([window.sample.hops[number]], 1, spot.node_type):
         if spot.cell is not None:
@@ -246,7 +245,7 @@ def _origin(window: Window, number: int, spot: Spot) -> tuple[Hop, int, int] | N
 # Its marks and their places
 
 
-def _spot(marks: Marks, spot: Spot, column: int) -> PlacedNode:
+def _spot(marks: Marks, spot: TreeNode, column: int) -> PlacedNode:
     node_type, local_id, hop = spot.node_type, spot.local_id, marks.window.hop
     rows = [branch.row for branch in spot.branches if branch.hop is hop]
     mark = marks.row(hop, rows[0]) if rows else marks.copy(node_type, local_id)
@@ -254,20 +253,22 @@ def _spot(marks: Marks, spot: Spot, column: int) -> PlacedNode:
     return {**marks.met(mark, node_type, local_id, column), "y": 0}
 
 
-def _ghosts_per_row(window: Window, column: list[Spot], following: list[Spot]) -> int:
+def _ghosts_per_row(window: Window, column: list[TreeNode], following: list[TreeNode]) -> int:
     """Return how many faint marks each row in view has room for, after the drawn ones."""
     rows = sum(branch.hop is window.hop for spot in column for branch in spot.branches)
     return min(max(_MAX_SPOTS - len(following), 0) // max(rows, 1), 5)
 
 
-def _links(marks: Marks, marked: dict[Spot, PlacedNode], spot: Spot, ghosts: int) -> Iterator[Link]:
+def _links(
+    marks: Marks, marked: dict[TreeNode, PlacedNode], spot: TreeNode, ghosts: int
+) -> Iterator[Link]:
     parent = marked[spot]
     if spot.carried:
         stroke = _line(parent["keys"][:1], "carried", "the same node, expanded again")
         yield parent, marked[spot.carried], stroke
     hidden = 0
     for hop, row, children in spot.branches:
-        count, seen = num_drawn(hop, row), Counter[Spot]()
+        count, seen = num_drawn(hop, row), Counter[TreeNode]()
         for column, child in children.items():
             if column < count:
                 line = marks.draw(hop, row, column, as_line=True)
@@ -386,7 +387,7 @@ def seed_tree(marks: Marks, predictions: Predictions | None) -> SeedTree | None:
     if predictions and predictions.node_type != node_type:
         predictions = None
     influence = predictions.influence(local_id) if predictions else {}
-    seed = Spot(node_type, local_id)
+    seed = TreeNode(node_type, local_id)
     root = _Grower(marks, influence).twig(seed, marks.copy(node_type, local_id), 0, "")
     footer = "A pale node was met in an earlier hop."
     if predictions:
@@ -427,7 +428,7 @@ class _Grower:
     made: int = 0
     opened_unasked: int = 0
 
-    def twig(self, node: Spot, mark: Mark, depth: int, path: str, unasked: bool = True) -> Twig:
+    def twig(self, node: TreeNode, mark: Mark, depth: int, path: str, unasked: bool = True) -> Twig:
         """``unasked`` says that no branch was opened to show it. Only those open by themselves."""
         marks, node_type, local_id = self.marks, node.node_type, node.local_id
         forks, is_carried = self._forks(node, depth), self._is_carried(node, depth)
@@ -459,7 +460,7 @@ class _Grower:
             twig["note"] = f"and {hidden:,} more in the table"
         return twig
 
-    def _children(self, forks: list[tuple[Hop, int]]) -> Iterator[tuple[Spot, Mark]]:
+    def _children(self, forks: list[tuple[Hop, int]]) -> Iterator[tuple[TreeNode, Mark]]:
         """Yield the first few, or with a model the most influential."""
         room = _MAX_CHILDREN
         for hop, row in forks:
@@ -470,7 +471,7 @@ class _Grower:
                 yield _child_at(hop, row, column), self.marks.draw(hop, row, column)
             room = max(room - len(order), 0)
 
-    def _forks(self, node: Spot, depth: int) -> list[tuple[Hop, int]]:
+    def _forks(self, node: TreeNode, depth: int) -> list[tuple[Hop, int]]:
         """Return the rows that expand a node.
 
         Blocks give each depth its own hop. In a subgraph, a node's one row serves them all.
@@ -485,7 +486,7 @@ class _Grower:
                 forks.append((hop, int(row)))
         return forks
 
-    def _is_carried(self, node: Spot, depth: int) -> bool:
+    def _is_carried(self, node: TreeNode, depth: int) -> bool:
         expands_all = self.marks.sample.request.expands == "all"
         return expands_all and any(num_drawn(*fork) for fork in self._forks(node, depth + 1))
 

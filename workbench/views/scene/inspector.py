@@ -34,7 +34,6 @@ from workbench.views.scene.window import (
 
 _MAX_CANDIDATES, _MAX_PARALLEL = 18, 4
 
-
 Status = Literal["drawn", "not drawn", "too late", "excluded", "weight 0"]
 
 
