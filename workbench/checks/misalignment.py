@@ -5,6 +5,7 @@ misaligned only on evidence that a transform would not give by chance:
 
 - its rows equal those that some other list of ids selects, such as the local ids;
 - its rows are exact copies of other rows, and rows are seldom equal in this tensor;
+- some rows are copies of others, in too many rare values for that to be an accident;
 - it holds a few classes, which agree with the true ones no more often than guesses would.
 """
 
@@ -23,6 +24,7 @@ MOST_EXAMINED = 2048
 MOST_SCANNED = 2**24
 """How many values of the graph's tensor are searched through."""
 NEARLY_ALL = 0.9
+FEW = 0.05
 ENOUGH_BITS = 20
 """Evidence that would arise by chance once in 2**20 times."""
 
@@ -34,6 +36,17 @@ class Misalignment(NamedTuple):
     """The id whose values each of them holds, or -1 if that cannot be told."""
     pattern: str = ""
     """The name of the ids that the tensor was gathered by, or ``shuffled``."""
+    is_partial: bool = False
+    """The other rows that differ were not shown to be anyone's."""
+
+
+def are_few(count: int, total: int) -> bool:
+    """Whether so few rows differ that even a light random transform would have changed more.
+
+    >>> are_few(4, 2100), are_few(400, 2100), are_few(1, 20)
+    (True, False, False)
+    """
+    return count + 2 <= FEW * total  # the margin is for the luck of a small batch
 
 
 def find_misalignment(
@@ -54,14 +67,16 @@ def find_misalignment(
         "ids + 1": ids + 1,
         "ids - 1": ids - 1,
     }
-    for view in (np.asarray, _directions)[: 1 + (values.shape[1] > 2)]:
-        search = _Search(values[rows], rows, ids, stored, view)
+    is_rare, partial = are_few(int(differs.sum()), len(ids)), None
+    for view in (np.asarray, _directions) if values.shape[1] > 2 else (np.asarray,):
+        search = _Search(values[rows], rows, ids, stored, view, is_rare)
         if search.keeps_order or not search.wrong.any():
-            return None
+            break
         found = search.by_other_ids(mistakes) or search.as_copies() or search.as_guesses(seeds)
-        if found:
+        if found and not found.is_partial:
             return found
-    return None
+        partial = partial or found
+    return partial
 
 
 @dataclass(eq=False)
@@ -73,15 +88,20 @@ class _Search:
     ids: Array
     stored: Lookup
     view: Callable[[Array], Array]
+    is_rare: bool
+    """Only a few of the tensor's rows differ."""
 
     def __post_init__(self) -> None:
         self.true_values = self._read(self.ids[self.rows])
         self.got, self.true = self._hashes(self.values), self._hashes(self.true_values)
         spread = np.linspace(0, self.stored.length - 1, min(self.stored.length, 512), dtype=int)
-        self.repeat_chance = _repeat_chance(self._hashes(self._read(spread)))
+        self.typical = self._read(spread)
+        self.repeat_chance = _repeat_chance(self._hashes(self.typical))
         """The chance that two random rows of the graph are equal."""
         self.are_classes = self.repeat_chance > 2 / len(spread) + 0.005
-        self.are_whole = bool((self.true_values % 1 == 0).all()) and self.values.shape[1] < 8
+        is_plain = self.values.shape[1] < 8 or np.count_nonzero(self.typical) < 4 * len(spread)
+        self.are_whole = is_plain and bool((self.true_values % 1 == 0).all())
+        """A row is a few whole numbers, as a count or a one-hot category is."""
         self.are_unique = not (self.are_classes or self.are_whole)
         """No transform could make one row out of another by accident."""
         self.bits = ENOUGH_BITS if self.are_unique else -np.log2(self.repeat_chance)
@@ -101,7 +121,8 @@ class _Search:
         """The rows that differ, but for those that were masked out."""
         wrong = self.got != self.true
         if self.are_unique:
-            return wrong & self.values.any(axis=1)
+            fill = self.values[:, :1] if self.values.shape[1] > 1 else 0
+            return wrong & (self.values != fill).any(axis=1)
         return wrong & (len(np.unique(self.got[wrong])) > 1)
 
     @property
@@ -137,20 +158,46 @@ class _Search:
             places = places_in(hashes, wanted)
             owners = np.where((owners < 0) & (hashes[places] == wanted), ids[places], owners)
             searched += len(ids)
-            if (owners >= 0).all() or self._follows_true_values:
+            if (owners >= 0).all() or (self._follows_true_values and not self.is_rare):
                 break
         found, shuffled = owners >= 0, bool(np.isin(owners, self.ids).all())
         if self.are_unique:
             cut_short = searched < self.stored.length and not self._follows_true_values
             proved = found.mean() >= NEARLY_ALL or (cut_short and found.sum() >= 3)
         else:  # whole numbers may be equal by chance, so they must be shuffled or unrelated
-            unrelated = self.wrong.sum() >= 8 and not self._follows_true_values
+            unrelated = self.wrong.sum() >= 8 and not (self.is_rare or self._follows_true_values)
             as_varied = _repeat_chance(self.got) <= 2 * _repeat_chance(self.true)
-            proved = self._is_permutation or (found.all() and unrelated and as_varied)
-        pattern = "shuffled" if shuffled else ""
-        return (
-            Misalignment(self.rows[self.wrong][found], owners[found], pattern) if proved else None
-        )
+            repeat = 2 * len(np.unique(self.true)) <= len(self.true)
+            renumbered = repeat and _is_remapped(self.got, self.true)
+            is_foreign = found.all() and unrelated and as_varied and not renumbered
+            proved = self._is_permutation or is_foreign
+        rows = self.rows[self.wrong]
+        if proved:
+            return Misalignment(rows[found], owners[found], "shuffled" if shuffled else "")
+        if not found.any():
+            return None
+        # Each pair of a wrong row and a searched one was a chance to be equal by accident.
+        tries = len(rows) * min(searched, self.stored.length)
+        bits = self._surprise(np.flatnonzero(self.wrong)[found]) - np.log2(tries)
+        sure = np.flatnonzero(found)[bits > 0]
+        distinct = np.unique(owners[sure], return_index=True)[1]
+        if bits[bits > 0][distinct].sum() < ENOUGH_BITS:
+            return None
+        return Misalignment(rows[sure], owners[sure], is_partial=True)
+
+    def _surprise(self, positions: Array) -> Array:
+        """Return how rare each row's new values are, in bits. A zero may be due to dropout."""
+        got, true = (self.view(rows[positions]) for rows in (self.values, self.true_values))
+        is_new, typical = (got != true) & (got != 0), self.view(self.typical)
+        bits = np.zeros(len(positions))
+        for column in np.flatnonzero(is_new.any(axis=0))[:256]:
+            usual, values = np.sort(typical[:, column]), got[:, column]
+            counts = usual.searchsorted(values, "right") - usual.searchsorted(values)
+            chances = counts.clip(1) / len(usual)
+            if (usual[1:] != usual[:-1]).all():  # no pair of them is equal
+                chances = np.minimum(chances, 2 / len(usual) ** 2)
+            bits -= np.log2(chances) * is_new[:, column]
+        return bits
 
     def _candidates(self) -> Iterator[Array]:
         """Yield ids to search: the rows at hand, the rest of the batch, and then the graph."""
@@ -204,5 +251,5 @@ def _is_remapped(got: Array, true: Array) -> bool:
 
 def _directions(rows: Array) -> Array:
     """Return rows in a form that scaling each of them, as by normalizing, does not change."""
-    rows = rows.astype(np.float64)
+    rows = np.nan_to_num(rows.astype(np.float64))
     return np.nan_to_num(rows / np.abs(rows).max(axis=1, keepdims=True)).round(3)

@@ -1,6 +1,10 @@
-"""Hold each tensor of a batch to the graph's rows for the same nodes or edges."""
+"""Hold the features, labels and other tensors of a batch to the graph's rows for the same ids.
 
-from collections.abc import Iterable, Iterator
+A tensor may have too few rows, rows of other nodes, a few rows that were overwritten, values that
+are not finite, or a harmful dtype. One that a transform has changed gets at most a note.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,29 +12,46 @@ import numpy as np
 
 from workbench._forking import cached_property
 from workbench.checks.matching import edge_index
-from workbench.checks.misalignment import Misalignment, find_misalignment
+from workbench.checks.misalignment import Misalignment, are_few, find_misalignment
 from workbench.engine.batch import TensorVerdict
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.diagnostic import MAX_EVIDENCE
-from workbench.findings.words import plural
+from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
 from workbench.graph.attributes import Use, use_of
 from workbench.graph.core import Graph, spell_edge, spell_node
 from workbench.graph.ids import EdgeType, outside
 from workbench.job.batch.tensors import Carried, Lookup, Stored, as_matrix, synonyms_of
 
+CHUNK = 2**16
+"""How many values are compared at a time, so that the graph's rows stay in the cache."""
+SPOT_CHECK = 2**17
+"""How many values of a larger tensor a spot check compares."""
+EXCERPT_ROWS, EXCERPT_COLUMNS = 16, 8
 
-def size_of(graph: Graph, kind: str | EdgeType) -> int:
-    return (
-        graph.edge_sets[kind].count if isinstance(kind, EdgeType) else graph.node_sets[kind].count
-    )
 
+def judge_tensors(
+    graph: Graph,
+    tensors: Iterable[Carried],
+    stored: Stored,
+    *,
+    spot_check: bool = False,
+    only_compare: bool = False,
+) -> tuple[TensorVerdict, ...]:
+    """Return one verdict for each name and type. Several blocks may each carry a part of it.
 
-def is_missing(values: Array) -> Array:
-    """Whether each value is not finite, or is the integer that a cast makes of NaN."""
-    if values.dtype in (np.int32, np.int64):
-        return values == np.iinfo(values.dtype).min
-    return ~np.isfinite(values)
+    A ``spot_check`` compares a large tensor in full only if some evenly spaced rows differ.
+    ``only_compare`` leaves out the search for NaN, which reads every value.
+    """
+    verdicts: dict[str, _Verdict] = {}
+    with np.errstate(all="ignore"):
+        for carried in tensors:
+            rows, lookup = TensorRows(graph, carried), stored.find(carried)
+            is_own = carried.of_links or lookup or synonyms_of(carried.name)
+            use = rows.use if is_own else "extras"  # such as a sampler's normalization
+            verdict = verdicts.setdefault(rows.label, _Verdict(use, spot_check, only_compare))
+            verdict.judge(rows, lookup, stored.numbered_by)
+    return tuple(verdict.final(name) for name, verdict in verdicts.items())
 
 
 @dataclass(eq=False)
@@ -69,6 +90,27 @@ class TensorRows:
         listed = carried.ids if carried.ends is None else carried.ends[0]
         return (0 if listed is None else len(listed)) + carried.edges_added
 
+    def size_in(self, graph: Graph) -> int:
+        """Return how many nodes or edges of its type a graph has."""
+        if isinstance(kind := self.carried.type, EdgeType):
+            return graph.edge_sets[kind].count
+        return graph.node_sets[kind].count
+
+    def ids_in(self, numbering: Graph | None) -> Array:
+        """Return each row's number in the stored tensor, or -1 for an edge that cannot be told."""
+        kind, ids, ends = self.carried.type, self.carried.ids, self.carried.ends
+        if ids is not None and (numbering is None or ends is None or self.carried.of_links):
+            return ids
+        assert isinstance(kind, EdgeType)
+        assert ends is not None
+        index = edge_index((numbering or self.graph).edge_sets[kind], "out")
+        places = index.find(*ends)
+        single = np.flatnonzero(places >= 0)
+        single = single[index.copies(places[single]) == 1]
+        ids = np.full(len(places), -1)
+        ids[single] = index.positions(places[single])
+        return ids
+
     def non_finite(self) -> Array:
         """Return the rows with NaN or infinity that matter. A neighbor may well have no label."""
         is_float = self.values.dtype.kind == "f"
@@ -78,7 +120,7 @@ class TensorRows:
         values = values[: self.expected - self.carried.edges_added]
         if is_float and np.isfinite(np.einsum("ij->", values)):  # the quickest pass over them
             return np.empty(0, int)
-        return np.flatnonzero(is_missing(values).any(axis=1))
+        return np.flatnonzero(_is_missing(values).any(axis=1))
 
     def spell(self, row: int) -> str:
         """Name the node or the edge that a row stands for."""
@@ -106,147 +148,129 @@ class TensorRows:
         return parts | {"edge_type": kind, "edges": pairs, "edge_ids": edge_ids}
 
 
-CHUNK = 2**16
-"""How many values are compared at a time, so that the graph's rows stay in the cache."""
-SPOT_CHECK = 2**17
-"""How many values of a larger tensor a spot check compares."""
-EXCERPT_ROWS, EXCERPT_COLUMNS = 16, 8
-
-
-def judge_tensors(
-    graph: Graph,
-    tensors: Iterable[Carried],
-    stored: Stored,
-    *,
-    spot_check: bool = False,
-    only_compare: bool = False,
-) -> tuple[TensorVerdict, ...]:
-    """Return one verdict for each name and type. Several blocks may each carry a part of it.
-
-    A ``spot_check`` compares a large tensor in full only if some evenly spaced rows differ.
-    ``only_compare`` leaves out the search for NaN, which reads every value.
-    """
-    verdicts: dict[str, _Verdict] = {}
-    with np.errstate(all="ignore"):
-        for carried in tensors:
-            rows = TensorRows(graph, carried)
-            is_own = carried.of_links or stored.find(carried) or synonyms_of(carried.name)
-            use = rows.use if is_own else "extras"  # such as a sampler's normalization
-            verdict = verdicts.setdefault(rows.label, _Verdict(use, spot_check))
-            _judge(rows, stored, verdict, only_compare)
-    return tuple(
-        TensorVerdict(
-            name, v.use, v.not_compared, tuple(v.findings.values()), v.excerpt, v.spot_checked
-        )
-        for name, v in verdicts.items()
-    )
-
-
 @dataclass
 class _Verdict:
+    """A ``TensorVerdict`` in the making."""
+
     use: str
     may_spot_check: bool
-    spot_checked: bool = False
+    only_compare: bool
     not_compared: str = ""
+    any_compared: bool = False
+    spot_checked: bool = False
+    is_altered: bool = False
     findings: dict[tuple[str, str], Diagnostic] = field(default_factory=dict)
     excerpt: dict[str, Array] = field(default_factory=dict)
+
+    def final(self, name: str) -> TensorVerdict:
+        return TensorVerdict(
+            name,
+            self.use,
+            self.not_compared,
+            tuple(self.findings.values()),
+            self.excerpt,
+            self.spot_checked,
+            self.any_compared,
+            self.is_altered,
+        )
 
     def add(self, found: Diagnostic, **excerpt: Array) -> None:
         if (found.code, found.severity) not in self.findings:
             self.findings[found.code, found.severity] = found
             self.excerpt = self.excerpt or {name: np.array(a) for name, a in excerpt.items()}
 
+    def judge(self, rows: TensorRows, lookup: Lookup | None, numbering: Graph | None) -> None:
+        if miscount := _miscount(rows, lookup):
+            self.add(miscount, batch=rows.values[:, :1], ids=np.arange(rows.expected))
+            if miscount.severity == "error":
+                return
+        if unusual := _unusual_dtype(rows):
+            self.add(unusual)
+        ids = rows.ids_in(numbering)[: len(rows.values)]
+        known = np.arange(len(ids))
+        if lookup and len(unknown := outside(ids, lookup.length)):
+            known = np.delete(known, unknown)
+        overflowed, of_links = False, rows.carried.of_links
+        if lookup is None and of_links:
+            self.not_compared = "the labels that its links should have are unknown"
+        elif lookup is None:
+            self.not_compared = "the graph has no tensor of that name"
+        elif not of_links and lookup.length != rows.size_in(numbering or rows.graph):
+            self.not_compared, lookup = "the graph's tensor has another number of rows", None
+        elif len(known):
+            overflowed = self._compare(rows, known, ids[known], lookup)
+        if lookup and len(known) < len(ids):
+            self.not_compared = "some edges have no id, and their ends do not tell which they are"
+        if not (overflowed or self.only_compare) and len(bad := rows.non_finite()):
+            shown = bad[np.isin(bad, known)][:EXCERPT_ROWS]
+            true = as_matrix(lookup.read(ids[shown])) if lookup and len(shown) else None
+            some = rows.values[bad[:EXCERPT_ROWS]]
+            columns = np.argsort(~_is_missing(some).any(axis=0), kind="stable")[:EXCERPT_COLUMNS]
+            found = _non_finite(rows, bad, true)
+            self.add(found, batch=some[:, columns], ids=ids[bad[:EXCERPT_ROWS]])
 
-def _judge(rows: TensorRows, stored: Stored, verdict: _Verdict, only_compare: bool) -> None:
-    carried, lookup = rows.carried, stored.find(rows.carried)
-    if miscounted := miscount(rows, lookup):
-        verdict.add(miscounted, batch=rows.values[:, :1], ids=np.arange(rows.expected))
-        if miscounted.severity == "error":
-            return
-    for note in unusual_dtypes(rows):
-        verdict.add(note)
-    ids = _ids_in(stored.numbered_by, rows)[: len(rows.values)]
-    known = np.arange(len(ids))
-    if lookup and len(unknown := outside(ids, lookup.length)):
-        known = np.delete(known, unknown)
-    overflowed = False
-    if lookup is None and carried.of_links:
-        verdict.not_compared = "the labels that its links should have are unknown"
-    elif lookup is None:
-        verdict.not_compared = "the graph has no tensor of that name"
-    elif not carried.of_links and lookup.length != size_of(
-        stored.numbered_by or rows.graph, carried.type
-    ):
-        verdict.not_compared, lookup = "the graph's tensor has another number of rows", None
-    elif len(known):
-        overflowed = _compare(rows, known, ids[known], lookup, verdict)
-    if lookup and len(known) < len(ids):
-        verdict.not_compared = "some edges have no id, and their ends do not tell which they are"
-    if not (overflowed or only_compare) and len(bad := rows.non_finite()):
-        shown = bad[np.isin(bad, known)][:EXCERPT_ROWS]
-        true = as_matrix(lookup.read(ids[shown])) if lookup and len(shown) else None
-        found = non_finite(rows, bad, true)
-        some = rows.values[bad[:EXCERPT_ROWS]]
-        columns = np.argsort(~is_missing(some).any(axis=0), kind="stable")[:EXCERPT_COLUMNS]
-        verdict.add(found, batch=some[:, columns], ids=ids[bad[:EXCERPT_ROWS]])
-
-
-def _ids_in(numbering: Graph | None, rows: TensorRows) -> Array:
-    """Return each row's number in the stored tensor, or -1 for an edge that cannot be told."""
-    carried = rows.carried
-    if carried.ids is not None and (numbering is None or carried.ends is None or carried.of_links):
-        return carried.ids
-    assert isinstance(carried.type, EdgeType)
-    assert carried.ends is not None
-    index = edge_index((numbering or rows.graph).edge_sets[carried.type], "out")
-    places = index.find(*carried.ends)
-    single = np.flatnonzero(places >= 0)
-    single = single[index.copies(places[single]) == 1]
-    ids = np.full(len(places), -1)
-    ids[single] = index.positions(places[single])
-    return ids
-
-
-def _compare(rows: TensorRows, known: Array, ids: Array, lookup: Lookup, verdict: _Verdict) -> bool:
-    """Compare the rows at the positions ``known``. Return whether a cast overflowed."""
-    values = rows.values if len(known) == len(rows.values) else rows.values[known]
-    example = as_matrix(lookup.read(ids[:1]))
-    if values.shape[1] != (width := example.shape[1]):
-        verdict.not_compared = f"a row has {values.shape[1]:,} values, and the graph's {width:,}"
-        if values.shape[1] < width or width == 1:  # else columns were appended, as encodings are
+    def _compare(self, rows: TensorRows, known: Array, ids: Array, lookup: Lookup) -> bool:
+        """Compare the rows at the positions ``known``. Return whether a cast overflowed."""
+        values = rows.values if len(known) == len(rows.values) else rows.values[known]
+        example = as_matrix(lookup.read(ids[:1]))
+        if values.shape[1] != (width := example.shape[1]):
+            self.not_compared = f"a row has {values.shape[1]:,} values, and the graph's {width:,}"
+            if values.shape[1] < width or width == 1:
+                return False
+            values = values[:, :width]  # columns were appended, as encodings are
+        step = values.size // SPOT_CHECK if self.may_spot_check else 1
+        if step > 1 and not _differing(values[::step], ids[::step], lookup).any():
+            self.any_compared = self.spot_checked = True
             return False
-        values = values[:, :width]
-    step = values.size // SPOT_CHECK if verdict.may_spot_check else 1
-    if step > 1 and not _differing(values[::step], ids[::step], lookup).any():
-        verdict.spot_checked = True
-        return False
-    if not (differs := _differing(values, ids, lookup)).any():
-        return False
+        if not (differs := _differing(values, ids, lookup)).any():
+            self.any_compared = True
+            return False
 
-    def report(found: Diagnostic, positions: Array) -> None:
-        some = positions[:EXCERPT_ROWS]
-        true = as_matrix(lookup.read(ids[some]))
-        unequal = values[some] != true
-        shown = np.lexsort((~unequal.any(axis=0), ~unequal[0]))[:EXCERPT_COLUMNS]
-        verdict.add(found, batch=values[some][:, shown], graph=true[:, shown], ids=ids[some])
+        def true_rows(positions: Array) -> Array:
+            return as_matrix(lookup.read(ids[positions]))
 
-    if example.dtype != values.dtype and not _differing(values, ids, lookup, cast=True).any():
+        def report(found: Diagnostic, positions: Array) -> None:
+            self.any_compared = True
+            some = positions[:EXCERPT_ROWS]
+            got, true = values[some], true_rows(some)
+            unequal = got != true
+            shown = np.lexsort((~unequal.any(axis=0), ~unequal[0]))[:EXCERPT_COLUMNS]
+            self.add(found, batch=got[:, shown], graph=true[:, shown], ids=ids[some])
+
         changed = np.flatnonzero(differs)
-        true = as_matrix(lookup.read(ids[changed]))
-        verdict.not_compared = f"it was cast, and equals the graph's only as {values.dtype}"
-        if lossy := lossy_cast(rows, known[changed], values[changed], true):
-            report(lossy[0], changed[lossy[1]])
-        return bool(lossy and lossy[0].severity == "error")
-    carried = rows.carried
-    mistakes = {name: other[known] for name, other in carried.mistaken_ids.items()}
-    wrong = find_misalignment(values, ids, lookup, differs, carried.seeds, mistakes)
-    # Times are often made relative, and masks drawn anew, so only a named mistake counts for those.
-    if wrong and (rows.use not in ("times", "masks") or wrong.pattern not in ("", "shuffled")):
-        count = int(differs.sum())
-        report(misaligned(rows, wrong._replace(rows=known[wrong.rows]), count), wrong.rows)
+        if example.dtype != values.dtype:
+            differs = _differing(values, ids, lookup, cast=True)
+        if not differs.any():
+            self.any_compared = True
+            self.not_compared = f"it was cast, and equals the graph's only as {values.dtype}"
+            if lossy := _lossy_cast(rows, known[changed], values[changed], true_rows(changed)):
+                report(lossy[0], changed[lossy[1]])
+            return bool(lossy and lossy[0].severity == "error")
+
+        changed, seeds = np.flatnonzero(differs), rows.carried.seeds
+        is_rare = are_few(len(changed), len(ids))
+        mistakes = {name: other[known] for name, other in rows.carried.mistaken_ids.items()}
+        wrong = find_misalignment(values, ids, lookup, differs, seeds, mistakes)
+        # Times are often made relative, and masks drawn anew, so only a named mistake counts there.
+        if wrong and (rows.use not in ("times", "masks") or wrong.pattern not in ("", "shuffled")):
+            rest = np.setdiff1d(changed, wrong.rows) if is_rare or wrong.is_partial else changed[:0]
+            count, changed = len(changed) - len(rest), rest
+            report(misaligned(rows, wrong._replace(rows=known[wrong.rows]), count), wrong.rows)
+            if not len(changed):
+                return False
+
+        self.is_altered = True
+        if rows.use == "features" and values.dtype.kind == "f":  # NaN has a finding of its own
+            changed = changed[~_is_missing(values).any(axis=1)[changed]]
+        if is_rare and len(changed) and rows.use != "masks":
+            true = true_rows(changed).astype(values.dtype)
+            if not (_was_tidied(values, changed, true) or _was_masked(rows, values, changed)):
+                report(_altered(rows, known[changed], is_rare=True), changed)
+                return False
+        self.not_compared = "it differs from the graph's, as after a transform"
+        if len(changed) and rows.use in ("features", "labels"):
+            self.add(_altered(rows, known[changed], is_rare=False))
         return False
-    verdict.not_compared = "it differs from the graph's, as after a transform"
-    return False
 
 
 def _differing(values: Array, ids: Array, lookup: Lookup, *, cast: bool = False) -> Array:
@@ -264,84 +288,7 @@ def _differing(values: Array, ids: Array, lookup: Lookup, *, cast: bool = False)
     return differs
 
 
-_ROUNDED_TIMES = "Events that are close in time get one time, so their order is lost."
-_WHOLE_TIMES = Fix("Keep times in int64 from where they are read")
-
-
-def unusual_dtypes(rows: TensorRows) -> Iterator[Diagnostic]:
-    """The model is not at hand and may cast them itself, so most of these are notes."""
-    dtype, name = rows.values.dtype, rows.carried.name
-    evidence = rows.evidence(np.empty(0, int), dtype=dtype.name)
-    if rows.use == "features" and dtype == np.float64:
-        yield finding(
-            "data-dtype",
-            f"{rows.label} is float64, which a float32 model refuses.",
-            severity="note",
-            cause="NumPy and pandas make float64, and torch's layers are float32 by default.",
-            fixes=[Fix("Cast it once, in the graph", f"{name} = {name}.float()")],
-            **evidence,
-        )
-    elif rows.use == "labels" and dtype in (np.int8, np.int16, np.int32):
-        yield finding(
-            "data-dtype",
-            f"{rows.label} is {dtype}, but cross_entropy and nll_loss take int64 classes.",
-            severity="note",
-            fixes=[Fix("Cast it once, in the graph", f"{name} = {name}.long()")],
-            **evidence,
-        )
-    elif rows.use == "times" and dtype == np.float32 and (step := _step(rows.values)) > 1:
-        yield finding(
-            "data-dtype",
-            f"{rows.label} is float32, which rounds times this large to multiples of {step:g}.",
-            cause=_ROUNDED_TIMES,
-            fixes=[_WHOLE_TIMES],
-            **evidence,
-        )
-
-
-def _step(values: Array) -> float:
-    """Return the gap between the largest value and the next that its dtype holds."""
-    return float(np.spacing(np.abs(values).max(initial=0)))
-
-
-def lossy_cast(
-    rows: TensorRows, positions: Array, values: Array, true: Array
-) -> tuple[Diagnostic, Array] | None:
-    """Judge the rows that a cast changed. Return the finding, and which of them it is about."""
-    if values.dtype.kind == "f":
-        overflowed = np.isinf(values) & np.isfinite(true)
-    else:
-        overflowed = (np.abs(values.astype(float) - true) > 1) & (values.dtype != bool)
-    is_whole = true.dtype.kind in "iu"
-    if overflowed.any():
-        harmed, verb, cause = overflowed, "overflowed", f"{values.dtype} cannot hold that value."
-        fix = Fix(f"Keep it in {true.dtype}, or scale it down before the cast")
-    elif rows.use == "times" and (is_whole or np.abs(values - true).max() >= 1):
-        harmed, verb, cause, fix = (
-            np.ones_like(overflowed),
-            "was rounded",
-            _ROUNDED_TIMES,
-            _WHOLE_TIMES,
-        )
-    elif rows.use == "labels" and values.dtype.kind in "iu" and np.isfinite(true).all():
-        harmed, verb, cause = values != true, "was rounded", "A cast to integers drops fractions."
-        fix = Fix(f"Keep it in {true.dtype}")
-    else:
-        return None
-    which = np.flatnonzero(harmed.any(axis=1))
-    row, column = which[0], harmed[which[0]].argmax()
-    found = finding(
-        "data-dtype",
-        f"{rows.label} {verb} in {plural(len(which), 'row')} when it was cast to {values.dtype}: "
-        f"{rows.spell(int(positions[row]))} has {values[row, column].item()} "
-        f"for {true[row, column].item()}.",
-        severity="error" if overflowed.any() else "warning",
-        cause=cause,
-        fixes=[fix],
-        **rows.evidence(positions[which], dtype=values.dtype.name),
-    )
-    return found, which
-
+# Rows that are missing or misplaced
 
 _PATTERNS = {
     "local ids": "They are the graph's first rows: it was indexed by local ids.",
@@ -354,7 +301,7 @@ _PATTERNS = {
 }
 
 
-def miscount(rows: TensorRows, stored: Lookup | None) -> Diagnostic | None:
+def _miscount(rows: TensorRows, stored: Lookup | None) -> Diagnostic | None:
     """Labels may be cut to the seeds. A transform that adds edges need not extend every tensor."""
     carried, count = rows.carried, len(rows.values)
     if count == rows.expected or (rows.use == "labels" and count == carried.seeds > 0):
@@ -373,7 +320,7 @@ def miscount(rows: TensorRows, stored: Lookup | None) -> Diagnostic | None:
             **evidence,
         )
     cause, fix = f"A layer takes row i for {rows.noun} i, so it needs one for each.", _gather(rows)
-    if stored and stored.length == count != (whole := size_of(rows.graph, carried.type)):
+    if stored and stored.length == count != (whole := rows.size_in(rows.graph)):
         cause = (
             f"The graph's own has {plural(count, 'row')} for {plural(whole, rows.noun)}, "
             "so the loader passes it on whole."
@@ -384,8 +331,8 @@ def miscount(rows: TensorRows, stored: Lookup | None) -> Diagnostic | None:
 
 def misaligned(rows: TensorRows, wrong: Misalignment, count: int) -> Diagnostic:
     """``count`` is how many rows differ from the graph's."""
-    whose = f"another {rows.noun}'s" if wrong.owners[0] < 0 else None
-    whose = whose or f"that of {rows.spell_id(int(wrong.owners[0]))}"
+    owner = int(wrong.owners[0])
+    whose = f"another {rows.noun}'s" if owner < 0 else f"that of {rows.spell_id(owner)}"
     evidence = rows.evidence(
         wrong.rows, pattern=wrong.pattern, owners=wrong.owners[:MAX_EVIDENCE].tolist()
     )
@@ -407,7 +354,69 @@ def _gather(rows: TensorRows) -> Fix:
     return Fix(label, rows.carried.gathered_with)
 
 
-def non_finite(rows: TensorRows, bad: Array, true: Array | None) -> Diagnostic:
+# Rows with other values
+
+
+def _was_tidied(values: Array, changed: Array, true: Array) -> bool:
+    """Whether the changed rows were filled in, clipped or normalized, which the rest needed not."""
+    got = values[changed]
+    clipped = true.clip(np.fmin.reduce(values), np.fmax.reduce(values))
+    if ((got == clipped) | _is_missing(true)).all():
+        return True
+    norms = (np.linalg.norm(true.astype(float), order, axis=1, keepdims=True) for order in (1, 2))
+    return true.shape[1] > 1 and any(np.allclose(got, true / norm, rtol=0.01) for norm in norms)
+
+
+def _was_masked(rows: TensorRows, values: Array, changed: Array) -> bool:
+    """Whether the changed rows hold one value that hides every seed, or that is no class."""
+    got, seeds = values[changed], values[: rows.carried.seeds]
+    if rows.use == "labels" and _is_missing(got).all():
+        return True
+    if (got != got[0]).any():
+        return False
+    if changed.max() < len(seeds) and (seeds == got[0]).all():
+        return True
+    others = np.delete(values, changed, axis=0)
+    return rows.use == "labels" and not (others % 1).any() and not np.isin(got[0], others).any()
+
+
+def _altered(rows: TensorRows, changed: Array, *, is_rare: bool) -> Diagnostic:
+    """A transform changes many rows, and is a note. An accident may well change only a few."""
+    share = f"{len(changed):,} of {plural(len(rows.values), 'row')}"
+    message = f"{rows.label} differs from the graph's in {share}"
+    evidence = rows.evidence(changed) | {"count": len(changed)}
+    if not is_rare:
+        return finding(
+            "altered-data",
+            f"{message} of a batch, as after a transform.",
+            severity="note",
+            cause="If none is meant, they were overwritten or gathered from another tensor.",
+            **evidence,
+        )
+    named = [rows.spell(int(row)) for row in changed[:4]]
+    if more := len(changed[4:]):
+        named.append(f"{more:,} more")
+    zeros = "" if rows.values[changed].any() else "They hold only zeros. "
+    return finding(
+        "altered-data",
+        f"{message}: {listing(named)}.",
+        cause=f"{zeros}A transform may be meant, but one seldom changes so few rows.",
+        fixes=[
+            Fix("Find what writes to them: a transform, a cache, or a buffer that is reused"),
+            _gather(rows),
+        ],
+        **evidence,
+    )
+
+
+def _is_missing(values: Array) -> Array:
+    """Whether each value is not finite, or is the integer that a cast makes of NaN."""
+    if values.dtype in (np.int32, np.int64):
+        return values == np.iinfo(values.dtype).min
+    return ~np.isfinite(values)
+
+
+def _non_finite(rows: TensorRows, bad: Array, true: Array | None) -> Diagnostic:
     """``true`` holds the graph's values for the first of the ``bad`` rows, if they are known."""
     values = rows.values[bad]
     kinds = {"NaN": np.isnan(values).any(), "infinity": np.isinf(values).any()}
@@ -415,7 +424,7 @@ def non_finite(rows: TensorRows, bad: Array, true: Array | None) -> Diagnostic:
     held = held or f"{values.min()}, which is NaN cast to an integer,"
     cause = "If it reaches the loss, one such value spoils every weight."
     fix = Fix("Replace those values before training")
-    if true is not None and not is_missing(true).any():
+    if true is not None and not _is_missing(true).any():
         cause += " The graph's rows are finite, so they arose later, as from a division by 0."
         fix = Fix("Find the transform that makes them")
     elif true is not None:
@@ -434,3 +443,66 @@ def non_finite(rows: TensorRows, bad: Array, true: Array | None) -> Diagnostic:
         fixes=[fix],
         **rows.evidence(bad),
     )
+
+
+# Dtypes
+
+_ROUNDED_TIMES = "Events that are close in time get one time, so their order is lost."
+_WHOLE_TIMES = Fix("Keep times in int64 from where they are read")
+
+
+def _unusual_dtype(rows: TensorRows) -> Diagnostic | None:
+    """The model is not at hand and may cast them itself, so most of these are notes."""
+    dtype, name = rows.values.dtype, rows.carried.name
+
+    def found(what: str, fix: Fix, **parts: Any) -> Diagnostic:
+        parts |= rows.evidence(np.empty(0, int), dtype=dtype.name)
+        return finding("data-dtype", f"{rows.label} is {dtype}, {what}.", fixes=[fix], **parts)
+
+    if rows.use == "features" and dtype == np.float64:
+        fix = Fix("Cast it once, in the graph", f"{name} = {name}.float()")
+        cause = "NumPy and pandas make float64, and torch's layers are float32 by default."
+        return found("which a float32 model refuses", fix, severity="note", cause=cause)
+    if rows.use == "labels" and dtype in (np.int8, np.int16, np.int32):
+        fix = Fix("Cast it once, in the graph", f"{name} = {name}.long()")
+        return found("but cross_entropy and nll_loss take int64 classes", fix, severity="note")
+    is_float_time = rows.use == "times" and dtype == np.float32
+    if is_float_time and (step := np.spacing(np.abs(rows.values).max(initial=0))) > 1:
+        what = f"which rounds times this large to multiples of {step:g}"
+        return found(what, _WHOLE_TIMES, cause=_ROUNDED_TIMES)
+    return None
+
+
+def _lossy_cast(
+    rows: TensorRows, positions: Array, values: Array, true: Array
+) -> tuple[Diagnostic, Array] | None:
+    """Judge the rows that a cast changed. Return the finding, and which of them it is about."""
+    if values.dtype.kind == "f":
+        overflowed = np.isinf(values) & np.isfinite(true)
+    else:
+        overflowed = (np.abs(values.astype(float) - true) > 1) & (values.dtype != bool)
+    is_whole = true.dtype.kind in "iu"
+    if overflowed.any():
+        harmed, verb, cause = overflowed, "overflowed", f"{values.dtype} cannot hold that value."
+        fix = Fix(f"Keep it in {true.dtype}, or scale it down before the cast")
+    elif rows.use == "times" and (is_whole or np.abs(values - true).max() >= 1):
+        harmed, verb, cause = np.ones_like(overflowed), "was rounded", _ROUNDED_TIMES
+        fix = _WHOLE_TIMES
+    elif rows.use == "labels" and values.dtype.kind in "iu" and np.isfinite(true).all():
+        harmed, verb, cause = values != true, "was rounded", "A cast to integers drops fractions."
+        fix = Fix(f"Keep it in {true.dtype}")
+    else:
+        return None
+    which = np.flatnonzero(harmed.any(axis=1))
+    row, column = which[0], harmed[which[0]].argmax()
+    found = finding(
+        "data-dtype",
+        f"{rows.label} {verb} in {plural(len(which), 'row')} when it was cast to {values.dtype}: "
+        f"{rows.spell(int(positions[row]))} has {values[row, column].item()} "
+        f"for {true[row, column].item()}.",
+        severity="error" if overflowed.any() else "warning",
+        cause=cause,
+        fixes=[fix],
+        **rows.evidence(positions[which], dtype=values.dtype.name),
+    )
+    return found, which

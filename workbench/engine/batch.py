@@ -69,6 +69,17 @@ class TensorVerdict:
     """A few faulty rows: their ``ids``, and their values in the ``batch`` and in the ``graph``."""
     spot_checked: bool = False
     """Only some of its rows were compared."""
+    any_compared: bool = False
+    """Some rows, columns or leading digits were compared, whatever ``not_compared`` says."""
+    is_altered: bool = False
+    """Some rows are not the graph's and no one else's, as after a transform."""
+
+    @property
+    def coverage(self) -> str:
+        """Whether its values were ``checked``, ``partly`` checked or ``unchecked``."""
+        if not (self.not_compared or self.spot_checked):
+            return "checked"
+        return "partly" if self.any_compared else "unchecked"
 
 
 @dataclass(frozen=True, eq=False)

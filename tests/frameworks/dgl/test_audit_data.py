@@ -128,6 +128,19 @@ def test_graphbolt_rows_of_others(graph):
     assert only("misaligned-data", wb.audit_loader(typed)).evidence.node_type == "user"
 
 
+def test_a_few_overwritten_rows(graph):
+    *_, blocks = batch = next(iter(classic(graph)))
+    blocks[0].srcdata["feat"][100:102] = 0
+    (found,) = wb.audit(graph, batch)
+    assert (found.severity, found.evidence.nodes) == ("warning", tuple(batch[0][100:102].tolist()))
+
+    def overwrite(minibatch):
+        minibatch.node_features["feat"][100:102].normal_()
+        return minibatch
+
+    assert alarms(wb.audit_loader(bolt(graph).transform(overwrite))) == {"altered-data"}
+
+
 def test_graphbolt_against_the_graph_that_it_was_made_from(graph):
     assert WHOLE in repr(wb.audit_loader(bolt(graph), graph=graph))
     assert WHOLE in repr(wb.audit_loader(bolt(graph, edge_ids=False), graph=graph))

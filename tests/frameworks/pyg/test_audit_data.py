@@ -1,5 +1,6 @@
 """The features, labels and other tensors of PyG's batches."""
 
+import itertools
 import subprocess
 import sys
 
@@ -116,9 +117,77 @@ def test_a_transform_is_no_fault_and_is_not_vouched_for(papers, case):
     name, edit = TRANSFORMED[case]
     report = wb.audit_loader(loader_of(papers, **{name: edit}))
     use = "features" if name == "x" else "labels"
-    assert not alarms(report), report
+    assert not alarms(report) and len(report) <= 1, report
     assert "not compared" in report.unchecked[f"the {use} in {name}"]
     assert use not in repr(report).splitlines()[0]
+
+
+def overwriting(name, edit):
+    """Return a transform that edits one tensor of an epoch's second batch."""
+    numbers = itertools.count(1)
+
+    def transform(batch):
+        if next(numbers) == 2:
+            edit(batch[name])
+        return batch
+
+    return transform
+
+
+def wide_loader(data, transform=None):
+    return NeighborLoader(data, [10, 10], torch.arange(240), batch_size=40, transform=transform)
+
+
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [
+        ("x", lambda x: x[50:54].zero_()),
+        ("x", lambda x: x[:4].normal_()),
+        ("y", lambda y: y[:4].add_(1).remainder_(5)),
+        ("edge_attr", lambda rows: rows[50:54].zero_()),
+    ],
+)
+def test_a_few_overwritten_rows_in_one_batch_of_six(papers, name, edit):
+    assert not wb.audit_loader(wide_loader(papers)).codes
+    list(watched := wb.watch(wide_loader(papers, overwriting(name, edit))))
+    for report in (watched.report, wb.audit_loader(wide_loader(papers, overwriting(name, edit)))):
+        (found,) = report
+        assert (found.code, found.severity, found.evidence.count) == ("altered-data", "warning", 4)
+        assert f"Batch 2: {name} differs from the graph's in 4 of" in repr(report).splitlines()[0]
+
+
+def test_the_screen_marks_the_batch_with_overwritten_rows(papers):
+    batches = list(wide_loader(papers))
+    batches[1].x[50:54] = 0
+    list(watched := wb.watch(batches, graph=papers))
+    assert watched.report["altered-data"].evidence.nodes == tuple(batches[1].n_id[50:54].tolist())
+
+    def overwrite(batch):
+        if batch.n_id[0] == 40:
+            batch.x[50:54] = 0
+        return batch
+
+    bench = wb.Workbench(wide_loader(papers, overwrite))
+    assert not bench.report.codes
+    assert bench.next_fault() and bench.batch == 1 and bench.report.codes == {"altered-data"}
+
+
+def test_an_altered_row_hides_no_copies(papers):
+    batch = next(iter(wide_loader(papers)))
+    batch.x[50:53], batch.x[60] = batch.x[70:73], torch.randn(12)
+    report = wb.audit(papers, batch)
+    copies = only("misaligned-data", report).evidence
+    assert (copies.count, copies.details["owners"]) == (3, batch.n_id[70:73].tolist())
+    assert report["altered-data"].evidence.nodes == (batch.n_id[60],)
+
+
+def test_overwritten_rows_of_one_type(two_way_shop):
+    batch = next(iter(NeighborLoader(two_way_shop, [-1, -1], "user", batch_size=60)))
+    assert not wb.audit(two_way_shop, batch).codes
+    batch[BUYS].edge_attr[5] = 0
+    (found,) = wb.audit(two_way_shop, batch)
+    assert (found.severity, found.evidence.edge_type) == ("warning", BUYS)
+    assert found.evidence.edge_ids == (batch[BUYS].e_id[5],)
 
 
 def test_equal_rows_and_labels_cut_to_the_seeds(papers):

@@ -34,7 +34,7 @@ MISREADINGS = ("wrong-graph", "malformed-batch", "reversed-edges", "local-ids")
 """After one of these the batch cannot be trusted to mean what it says, so no other check runs."""
 BY_DESIGN = {"target-leak", "held-out-leak", "false-negative"}
 """A sampler gives these when it does as it is told."""
-OF_TENSORS = {"misaligned-data", "non-finite-data", "data-dtype"}
+OF_TENSORS = {"misaligned-data", "altered-data", "non-finite-data", "data-dtype"}
 REST = "everything else"
 
 

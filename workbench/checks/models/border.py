@@ -123,7 +123,7 @@ def _differ_only_in_negatives(prober: Prober, probe: Probe) -> bool:
     if not prober.redraw.of_links:
         return False
     sample = prober.reference.sample_of(probe.batch, spot_check=True)
-    changed = any("differs" in tensor.not_compared for tensor in sample.batch.tensors)
+    changed = any(tensor.is_altered for tensor in sample.batch.tensors)
     return sample.request.scheme == ROWS and not changed
 
 

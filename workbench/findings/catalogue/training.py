@@ -11,6 +11,13 @@ ENTRIES: tuple[Entry, ...] = (
         "Gather every tensor by the batch's global ids. The finding says whose rows they are.",
     ),
     Entry(
+        "altered-data",
+        "warning",
+        "A few rows of a batch's features or labels differ from the graph's. A note where many "
+        "do, or where they were masked, clipped or normalized, as by a transform.",
+        "If no transform is meant, find what writes to them. The finding names the rows.",
+    ),
+    Entry(
         "non-finite-data",
         "warning",
         "A batch's features, or a seed's label, hold NaN or infinity.",
