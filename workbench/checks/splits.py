@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.checks.auditing.entry import unread
+from workbench.checks.batch.audit import unread
 from workbench.checks.edge_splits import audit_pairs, read_parts
+from workbench.engine.conventions import convention_of
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
@@ -18,7 +19,6 @@ from workbench.graph.ids import PLAIN_NODE, EdgeType, as_array, read_ids
 from workbench.io.frameworks import converted
 from workbench.job.batch.reading import by_type
 from workbench.job.batch.tensors import Stored, as_lookup, as_matrix, stored_in
-from workbench.registry import convention_of
 
 Masks = dict[str, Array]
 """By part. A mask has one column for each of several splits, or just one."""

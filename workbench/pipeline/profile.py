@@ -14,11 +14,11 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from workbench._late import late
-from workbench.engine import Sample, sample
-from workbench.engine.drawing import as_graph
+from workbench.engine.drawing import as_graph, sample
 from workbench.engine.parsing import read_request
 from workbench.engine.request import Request
-from workbench.engine.schemes.table import require_drawable
+from workbench.engine.samples import Sample
+from workbench.engine.schemes import require_drawable
 from workbench.findings import refusal
 from workbench.findings.words import aligned, byte_size, plural
 from workbench.graph.arrays import Array, frozen

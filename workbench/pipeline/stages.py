@@ -18,8 +18,9 @@ from typing import Any
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.engine import Sample, sample
+from workbench.engine.drawing import sample
 from workbench.engine.links import sample_links
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Report, SourceLine, WorkbenchError, finding, refusal
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array, frozen

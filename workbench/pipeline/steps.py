@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench import registry
 from workbench._late import late
-from workbench.engine import Sample
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Report, SourceLine
 from workbench.findings.words import plural
 from workbench.graph.elements import Edges, Nodes

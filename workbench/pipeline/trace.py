@@ -11,8 +11,8 @@ import numpy as np
 
 from workbench import registry
 from workbench.engine.conventions import conventions
-from workbench.engine.fanouts import reorder
 from workbench.engine.known_bugs import known_bugs
+from workbench.engine.parsing import reorder
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding, one_of
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, PathPatch
 from matplotlib.path import Path
 
-from workbench.engine import Sample
 from workbench.engine.comparison import compare
+from workbench.engine.samples import Sample
 from workbench.findings import Report, refusal
 from workbench.graph.ids import EdgeTypeName
 from workbench.views.palette import FAINT, FILLS, INK, QUIET, SEVERITIES, hop_color

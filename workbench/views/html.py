@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.engine.hop import Hop
+from workbench.engine.samples import Hop
 from workbench.findings import Diagnostic
 from workbench.findings.words import byte_size, listing, number, plural
 from workbench.graph.arrays import Array, compact_dtype, outline_of

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from workbench.adapters.pyg.bugs import DROP_IN
 from workbench.adapters.pyg.graph import is_data, is_typed
+from workbench.adapters.pyg.sampler import DROP_IN
 from workbench.adapters.torch.errors import OUT_OF_RANGE
 from workbench.adapters.torch.index_errors import (
     ROW_PATTERNS,

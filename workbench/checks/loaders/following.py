@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from workbench.checks.auditing.causes import with_causes
-from workbench.checks.auditing.entry import unread
+from workbench.checks.batch.audit import unread
+from workbench.checks.batch.context import with_causes
 from workbench.checks.loaders.epochs import Pass, check_pass
 from workbench.checks.loaders.history import History
 from workbench.checks.loaders.ledger import Ledger
 from workbench.checks.loaders.reference import Reference, reference_for
 from workbench.checks.loaders.settings import check_settings
-from workbench.engine import Sample
 from workbench.engine.known_bugs import known_bugs
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
 from workbench.io.frameworks import was_edited
 from workbench.job.batch.plan import Epoch, Plan

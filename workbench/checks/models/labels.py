@@ -13,8 +13,8 @@ from workbench.checks.models.gradients import squared_targets, targets_of
 from workbench.checks.models.verdict import ModelVerdict
 from workbench.checks.splits import TRAINING_SEEDS, masks_in
 from workbench.checks.tensors import TensorRows, misaligned
-from workbench.engine import Sample
 from workbench.engine.request import HAS_NEIGHBORS
+from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Fix, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array, places_in

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from workbench.checks.auditing.table import examine
-from workbench.engine import Sample
+from workbench.checks.batch.table import examine
 from workbench.engine.batch import TensorVerdict
+from workbench.engine.samples import Sample
 from workbench.errors.rules import explain
 from workbench.errors.tracebacks import failures_of
 from workbench.findings import Diagnostic, Fix, Report, SourceLine, finding

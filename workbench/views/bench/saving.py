@@ -23,16 +23,13 @@ from typing import Any
 import numpy as np
 
 from workbench._files import MALFORMED, parse_json, replacing, save_copy
-from workbench.checks.auditing.entry import as_sample
-from workbench.engine import Sample
-from workbench.engine.codec import decode, encode
-from workbench.engine.conventions import DEFAULT
-from workbench.engine.hop import Hop
+from workbench.checks.batch.audit import as_sample
+from workbench.engine.conventions import DEFAULT, convention_of
 from workbench.engine.pairs import read_pairs
-from workbench.engine.parsing import keywords_of
+from workbench.engine.parsing import keywords_of, read_seeds
 from workbench.engine.request import WALKS
-from workbench.engine.sample_file import is_sample_file, load_sample
-from workbench.engine.seeds import read_seeds
+from workbench.engine.sample_file import decode, encode, is_sample_file, load_sample
+from workbench.engine.samples import Hop, Sample
 from workbench.exports import is_plain
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
 from workbench.findings.words import listing, plural
@@ -40,7 +37,6 @@ from workbench.graph.arrays import Array
 from workbench.graph.core import Graph, fingerprint
 from workbench.graph.ids import EdgeType
 from workbench.graph.store import store_of
-from workbench.registry import convention_of
 from workbench.views.bench.settings import (
     WALK_DEFAULTS,
     Settings,

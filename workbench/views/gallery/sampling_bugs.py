@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import coo_array
 
 import workbench as wb
-from workbench.checks.faulty_samplers import by_weight, floyd, one_hop, sampler, times_drawn
+from workbench.checks.sampler.faulty import by_weight, floyd, one_hop, sampler, times_drawn
 from workbench.views.gallery.card import Bug, Shown
 
 

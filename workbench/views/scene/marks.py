@@ -6,10 +6,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.engine import Sample
-from workbench.engine.backends.copies import copy_of
-from workbench.engine.differences import Differences, differences
-from workbench.engine.hop import Hop
+from workbench.engine.backends.arrays import copy_of
+from workbench.engine.comparison import Differences, differences
+from workbench.engine.samples import Hop, Sample
 from workbench.findings import Diagnostic, Evidence, Report
 from workbench.graph.arrays import Array, pair_keys
 from workbench.graph.core import Graph, spell_node

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.engine.backends.copies import copy_of
-from workbench.engine.hop import Hop, shown_ids
+from workbench.engine.backends.arrays import copy_of
+from workbench.engine.samples import Hop, shown_ids
 from workbench.findings.words import byte_size, plural
 from workbench.graph.arrays import Array, cells
 from workbench.views.scene.inspector import degree

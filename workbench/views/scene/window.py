@@ -9,10 +9,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from workbench._forking import cached_property
-from workbench.engine import Sample
-from workbench.engine.backends.copies import copy_of
-from workbench.engine.differences import occurrences
-from workbench.engine.hop import Hop
+from workbench.engine.backends.arrays import copy_of
+from workbench.engine.comparison import occurrences
+from workbench.engine.samples import Hop, Sample
 from workbench.findings.words import number
 from workbench.graph.arrays import Array, pair_keys, places_in
 from workbench.graph.attributes import Attributes, no_time, take
