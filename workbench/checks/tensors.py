@@ -264,7 +264,9 @@ class _Verdict:
             changed = changed[~_is_missing(values).any(axis=1)[changed]]
         if is_rare and len(changed) and rows.use != "masks":
             true = true_rows(changed).astype(values.dtype)
-            if not (_was_tidied(values, changed, true) or _was_masked(rows, values, changed)):
+            is_padding = changed[0] > 0 and not ids[changed[0] :].any()  # as a virtual node is
+            is_meant = _was_tidied(values, changed, true) or _was_masked(rows, values, changed)
+            if not (is_padding or is_meant):
                 report(_altered(rows, known[changed], is_rare=True), changed)
                 return False
         self.not_compared = "it differs from the graph's, as after a transform"
