@@ -28,7 +28,7 @@ from .graph.elements import SparseEdges as SparseEdges
 from .graph.elements import SparseNodes as SparseNodes
 from .graph.matrix import SparseMatrix as SparseMatrix
 from .io.examples import example as example
-from .io.load import load as load
+from .io.readers import load as load
 from .magics import load_ipython_extension as load_ipython_extension
 from .magics import unload_ipython_extension as unload_ipython_extension
 from .pipeline.pipeline import Pipeline as Pipeline

@@ -15,7 +15,7 @@ from workbench.checks.batch import table
 from workbench.engine.replay import replay
 from workbench.engine.request import STRATEGIES, Strategy
 from workbench.findings import finding
-from workbench.io import files, load
+from workbench.io import files, readers
 from workbench.io.options import Loaded
 
 TINY = wb.example("tiny")
@@ -103,7 +103,7 @@ def test_a_file_format_is_a_reader_and_two_rows(monkeypatch, tmp_path):
         return Loaded(wb.Graph.from_edges(*zip(*[map(int, p) for p in pairs], strict=True)))
 
     monkeypatch.setitem(files.OPENINGS, "arrows", r"ARROWS\n")
-    monkeypatch.setitem(load.READERS, "arrows", read_arrows)
+    monkeypatch.setitem(readers.READERS, "arrows", read_arrows)
     (tmp_path / "graph.txt").write_text("ARROWS\n0->1 1->2")
     assert wb.load(tmp_path / "graph.txt").neighbors(2).tolist() == [1]
 

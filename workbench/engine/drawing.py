@@ -159,6 +159,6 @@ def as_graph(source: Any, like: str | None = None) -> tuple[Graph, str | None]:
     """Load what is not a ``Graph`` yet. Left out, ``like`` follows a framework's own object."""
     if isinstance(source, Graph):
         return source, like
-    from workbench.io.load import load
+    from workbench.io.readers import load
 
     return load(source), like or convention_of(source)

@@ -82,7 +82,7 @@ _opened: WeakKeyDictionary[Graph, Reader] = WeakKeyDictionary()
 def write_store(graph: Graph, path: str | PathLike[str]) -> None:
     """Write ``graph`` to one file. An earlier store there stays whole until the new one is."""
     with replacing(path, "a graph store", is_store) as file:
-        writer = _Writer(file)
+        writer = Writer(file)
         if reader := _opened.get(graph._cast_from or graph):
             reader.verify()  # or the copy would give good checksums to damage done since first use
         writer.manifest |= {
@@ -166,7 +166,7 @@ def _damaged(path: Path, reason: str) -> WorkbenchError:
 # The manifest
 
 
-def _write_nodes(nodes: NodeSet, writer: _Writer) -> dict[str, Any]:
+def _write_nodes(nodes: NodeSet, writer: Writer) -> dict[str, Any]:
     return {
         "type": nodes.type,
         "count": nodes.count,
@@ -175,7 +175,7 @@ def _write_nodes(nodes: NodeSet, writer: _Writer) -> dict[str, Any]:
     }
 
 
-def _write_edges(edges: EdgeSet, writer: _Writer) -> dict[str, Any]:
+def _write_edges(edges: EdgeSet, writer: Writer) -> dict[str, Any]:
     arrays = {"src": edges.src, "dst": edges.dst, "weights": edges.weights, "times": edges.times}
     return {
         "type": edges.type,
@@ -315,7 +315,7 @@ def _digest(edge_ids: Array, src: Array, dst: Array) -> int:
 # The file
 
 
-class _Writer:
+class Writer:
     """Appends arrays to a new file. Their entries go wherever the caller likes in ``manifest``."""
 
     def __init__(self, file: BinaryIO) -> None:

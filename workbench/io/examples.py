@@ -58,7 +58,7 @@ def _shop() -> Graph:
 def _from_networkx(generator: str) -> Graph:
     import networkx
 
-    from workbench.io.load import load
+    from workbench.io.readers import load
 
     return load(getattr(networkx, generator)())
 

@@ -23,8 +23,8 @@ from workbench.findings import Fix, Report, WorkbenchError, one_of, refusal
 from workbench.findings.words import byte_size, plural
 from workbench.graph.core import Graph
 from workbench.io.files import ENCODINGS, existing
-from workbench.io.load import load
 from workbench.io.options import Options
+from workbench.io.readers import load
 from workbench.io.sources import Preview, preview
 from workbench.views.bench.source import FILES, free_path, full_path, near_path
 from workbench.views.html import no_math

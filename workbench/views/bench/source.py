@@ -18,7 +18,7 @@ from workbench.graph.core import Graph, fingerprint
 from workbench.graph.ids import Direction
 from workbench.graph.store import is_store, read_store
 from workbench.io.examples import EXAMPLES, example
-from workbench.io.load import load
+from workbench.io.readers import load
 
 FILES = "workbench-files"
 """Uploads, and the copies of graphs and batches that a script loads."""

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from workbench.engine.backends.arrays import COEFFICIENTS, LATE, LN2, SLACK, SQRT_HALF, TICKETS
-from workbench.graph.arrays import Array, is_on_gpu
+from workbench.graph.arrays import is_on_gpu
 from workbench.graph.randomness import GOLDEN, MULTIPLIERS
 
 OPTIONS = ("--std=c++17", "--fmad=false")
@@ -92,7 +92,7 @@ def _layout(name: str) -> np.dtype[Any]:
 
 Result = TypeVar("Result")
 
-Piece = tuple[Array, int]
+Piece = tuple[Any, int]
 """A buffer, and how many of its values are meant."""
 
 
@@ -100,7 +100,7 @@ class Given(NamedTuple):
     """All that may differ between the draws of one plan."""
 
     numbers: Mapping[Hashable, int]
-    arrays: Mapping[Hashable, Array]
+    arrays: Mapping[Hashable, Any]
 
     @property
     def rooms(self) -> dict[Hashable, int]:
@@ -126,7 +126,7 @@ class LaunchPlan:
         self.types: dict[str, Any] = {"Id": np.dtype(dtype)}
         """The dtypes that the next launches are compiled for."""
         self._launches: list[tuple[Any, tuple[int], tuple[Any, ...]]] = []
-        self._kept: list[Array] = []
+        self._kept: list[Any] = []
         self._captured: Any = None
 
         self._num_sizes, rooms = 0, given.rooms
@@ -146,17 +146,17 @@ class LaunchPlan:
         self._num_sizes += 1
         return Size(self._num_sizes - 1, most)
 
-    def pointer(self, size: Size) -> Array:
+    def pointer(self, size: Size) -> Any:
         return self._sizes[size.place : size.place + 1]
 
-    def given_array(self, name: Hashable) -> Array | None:
+    def given_array(self, name: Hashable) -> Any | None:
         return self._shared[self._spans[name]] if name in self._spans else None
 
-    def empty(self, length: int, dtype: Any = None) -> Array:
+    def empty(self, length: int, dtype: Any = None) -> Any:
         """CuPy gives an empty array no address, which a kernel would take for no array."""
         return self.keep(self.xp.empty(max(length, 1), dtype=dtype or self.types["Id"]))
 
-    def keep(self, array: Array) -> Array:
+    def keep(self, array: Any) -> Any:
         """A struct holds only the address of an array, so the plan holds the array."""
         self._kept.append(array)
         return array
