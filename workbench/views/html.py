@@ -1,4 +1,7 @@
-"""A graph's own display: its size, its types and attributes, its degrees and its findings."""
+"""Static HTML for a graph, for nodes, edges and hops, for a sparse matrix, and for a pipeline.
+
+Styles are inline, and suit a light page and a dark one.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
@@ -19,6 +22,23 @@ from workbench.pipeline.steps import Column, Step, Trace
 from workbench.views.palette import HOPS, SEVERITIES
 from workbench.views.scene.window import type_label
 
+
+def no_math(style: str, *parts: str) -> str:
+    """Return a box in which a dollar sign starts no formula."""
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(parts)}</div>'
+
+
+def _box(style: str, *parts: str) -> str:
+    return f'<div style="{style}">{"".join(parts)}</div>'
+
+
+def _text(text: str, style: str) -> str:
+    return text and _box(style, escape(text))
+
+
+# A graph
+
+
 SURVEYED_EDGES = 3_000_000
 """The survey sorts every edge, so a larger graph is displayed without it until it is asked for."""
 
@@ -31,44 +51,38 @@ _COLORS = {"warning": "#c27c0e", "note": "#7a8494"}
 
 
 def graph_html(graph: Graph) -> str:
-    """Return static HTML, with inline styles that suit a light page and a dark one."""
+    """Return its size, its types and attributes, its degrees and its findings."""
     surveyed = graph.num_edges <= SURVEYED_EDGES or "report" in vars(graph)
     findings = list(graph.report if surveyed else graph.notes)
     parts = [_heading(graph), _types(graph)]
     for found in findings:
         if found.code == "degree-distribution":
             charts = (_histogram(way, spread) for way, spread in found.evidence.details.items())
-            parts.append(_div("".join(charts), "display:flex;flex-wrap:wrap;gap:8px 36px"))
+            parts.append(_box("display:flex;flex-wrap:wrap;gap:8px 36px", *charts))
     parts.append(_findings(found for found in findings if found.code != "degree-distribution"))
     if not surveyed:
         hint = "graph.report surveys the degrees, self-loops, repeated edges and isolated nodes."
-        parts.append(_div(hint, _QUIET))
+        parts.append(_text(hint, _QUIET))
     style = "display:grid;gap:12px;max-width:820px;font-size:13px;line-height:1.5;padding:4px 0"
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(parts)}</div>'
+    return no_math(style, *parts)
 
 
-def _div(markup: str, style: str = "") -> str:
-    return markup and f'<div style="{style}">{markup}</div>'
-
-
-def _grid(cells: Iterable[str], columns: str, gap: int) -> str:
+def _grid(cells: Sequence[str], columns: str, gap: int) -> str:
     style = f"display:grid;grid-template-columns:{columns};gap:{gap}px 16px;overflow-wrap:anywhere"
-    return _div("".join(cells), style)
+    return _box(style, *cells) if cells else ""
 
 
 def _heading(graph: Graph) -> str:
     size = f"{plural(graph.num_nodes, 'node')}, {plural(graph.num_edges, 'edge')}"
     dtype = f'<span style="{_QUIET};margin-left:12px">{graph.id_dtype} ids</span>'
-    return _div(f'<span style="font-size:15px;font-weight:600">{size}</span>{dtype}')
+    return _box("", f'<span style="font-size:15px;font-weight:600">{size}</span>{dtype}')
 
 
 def _types(graph: Graph) -> str:
     plain = len(graph.node_types) == len(graph.edge_types) == 1
     rows = []
-    for noun, sets in (
-        ("node", [*graph.node_sets.values()]),
-        ("edge", [*graph.edge_sets.values()]),
-    ):
+    for noun, by_type in (("node", graph.node_sets), ("edge", graph.edge_sets)):
+        sets: list[NodeSet | EdgeSet] = [*by_type.values()]
         for members in sets[:_MOST_TYPES]:
             is_nodes = isinstance(members.type, str)
             name = str(members.type) if is_nodes else " → ".join(members.type)
@@ -77,13 +91,11 @@ def _types(graph: Graph) -> str:
             total = sum(members.count for members in rest)
             rows.append((plural(len(rest), f"more {noun} type"), f"{total:,}", ""))
     styles = ("font-weight:500", "text-align:right;font-variant-numeric:tabular-nums", _QUIET)
-    cells = (
-        _div(escape(text) or " ", style)
-        for row in rows
-        for text, style in zip(row, styles, strict=True)
-    )
+    cells = [
+        _text(text or " ", style) for row in rows for text, style in zip(row, styles, strict=True)
+    ]
     table = _grid(cells, "fit-content(45%) max-content 1fr", 2)
-    return _div(table, f"border-top:{_RULE};border-bottom:{_RULE};padding:8px 0")
+    return _box(f"border-top:{_RULE};border-bottom:{_RULE};padding:8px 0", table)
 
 
 def _contents(members: NodeSet | EdgeSet) -> str:
@@ -110,15 +122,15 @@ def _histogram(way: str, spread: Mapping[str, Any]) -> str:
         height = max(round(_BAR_HEIGHT * (count / max(counts)) ** 0.5), 2) if count else 0
         bar = f"height:{height}px;margin:0 1px;border-radius:2px 2px 0 0;background:{_BAR}"
         label = str(low) if low < 1024 else f"{low >> 10}k" if bits <= 20 else f"{low >> 20}M"
-        axis = _div(label, f"{_QUIET};border-top:{_RULE};font-size:10px;text-align:center")
+        axis = _text(label, f"{_QUIET};border-top:{_RULE};font-size:10px;text-align:center")
         bars.append(
             f'<div title="{plural(count, "node")} of {way}-degree {degrees}" style="width:24px">'
             f'<div style="{bar}"></div>{axis}</div>'
         )
     summary = f"{spread['least']:,} to {spread['most']:,}, median {spread['median']:,.10g}"
     caption = f'{way.capitalize()}-degree <span style="{_QUIET}">{summary}</span>'
-    chart = _div("".join(bars), "display:flex;align-items:flex-end;margin-top:4px")
-    return _div(_div(caption) + chart)
+    chart = _box("display:flex;align-items:flex-end;margin-top:4px", *bars)
+    return _box("", _box("", caption), chart)
 
 
 def _findings(findings: Iterable[Diagnostic]) -> str:
@@ -127,11 +139,15 @@ def _findings(findings: Iterable[Diagnostic]) -> str:
         text = escape(found.message)
         if found.severity != "note" or found.code == "read-as":
             text += f' <span style="{_QUIET}">{escape(found.cause)}</span>'
-        cells += [_div(found.code, f"color:{_COLORS[found.severity]};font-weight:600"), _div(text)]
+        code = _text(found.code, f"color:{_COLORS[found.severity]};font-weight:600")
+        cells += [code, _box("", text)]
     return _grid(cells, "max-content 1fr", 3)
 
 
-MAX_ROWS, MAX_COLUMNS = 10, 12
+# Nodes, edges and hops: a corner of the table, with its padding hatched
+
+
+_MAX_ROWS, _MAX_COLUMNS = 10, 12
 
 _CELL = "padding:2px 8px;text-align:right;font-family:var(--jp-code-font-family,monospace);border:0"
 _REAL = f"{_CELL};background:rgba(0,114,178,.14)"
@@ -146,18 +162,18 @@ def elements_html(elements: Nodes | Edges, headings: list[str] | None = None) ->
     ids = elements.ids if isinstance(elements, Nodes) else elements.src_ids
     if isinstance(elements, SparseNodes | SparseEdges):
         size = elements.dense_shape
-        first: list[Any] = [*islice(elements, MAX_ROWS)]
+        first: list[Any] = [*islice(elements, _MAX_ROWS)]
         rows = [_cells(row, ()) for row in first]
     elif ids.ndim == 1:
         size, rows = (1, len(ids)), [_cells(elements, ())]
     else:
         size = ids.shape[:2]
-        rows = [_cells(elements, (row,)) for row in range(min(len(ids), MAX_ROWS))]
+        rows = [_cells(elements, (row,)) for row in range(min(len(ids), _MAX_ROWS))]
     lines = [
         f'<tr style="background:none"><td style="{_CELL};opacity:.65">{escape(name)}</td>{row}</tr>'
         for name, row in zip(headings or map(str, range(len(rows))), rows, strict=False)
     ]
-    hidden = [(size[0] - MAX_ROWS, "more row"), (size[1] - MAX_COLUMNS, "more column")]
+    hidden = [(size[0] - _MAX_ROWS, "more row"), (size[1] - _MAX_COLUMNS, "more column")]
     rest = ", ".join(plural(count, noun) for count, noun in hidden if count > 0)
     return (
         f"<div><b>{type(elements).__name__}</b> <code>{elements.shape} {ids.dtype}</code>"
@@ -168,7 +184,7 @@ def elements_html(elements: Nodes | Edges, headings: list[str] | None = None) ->
 
 def _cells(elements: Nodes | Edges, row: tuple[int, ...]) -> str:
     arrays = [elements.ids] if isinstance(elements, Nodes) else [elements.src_ids, elements.dst_ids]
-    values = np.stack([array[row][:MAX_COLUMNS] for array in arrays], axis=-1).tolist()
+    values = np.stack([array[row][:_MAX_COLUMNS] for array in arrays], axis=-1).tolist()
     return "".join(
         f'<td style="{_REAL if real else _PADDING}">{" → ".join(map(str, ids))}</td>'
         for ids, real in zip(values, elements.mask[row], strict=False)
@@ -182,14 +198,17 @@ def hop_html(hop: Hop) -> str:
         part = hop[edge_type]
         title = f"{part}" + (f" · {type_label(edge_type)}" if len(hop.edge_types) > 1 else "")
         small = len(part.frontier) * part.width < 10**7
-        nodes = [f"node {node}" for node in part.frontier[:MAX_ROWS]]
+        nodes = [f"node {node}" for node in part.frontier[:_MAX_ROWS]]
         table = elements_html(part.nodes if small else part.sparse_nodes, nodes)
         parts.append(f'<div><div style="opacity:.72">{escape(title)}</div>{table}</div>')
-    return f'<div style="display:flex;flex-wrap:wrap;gap:8px 32px">{"".join(parts)}</div>'
+    return _box("display:flex;flex-wrap:wrap;gap:8px 32px", *parts)
 
 
-MAX_SIDE = 8
-MAX_VALUES = 8
+# A matrix three ways, dense, COO and CSR, with a selection lit in each
+
+
+_MAX_SIDE = 8
+_MAX_VALUES = 8
 
 _MATRIX_CELL = "min-width:24px;padding:1px 4px;text-align:right;box-sizing:border-box;"
 _LABEL = "opacity:.6;"
@@ -216,17 +235,17 @@ def matrix_html(coo: Any, selection: Selection | None) -> str | None:
     if coo.ndim <= 2:
         matrix = coo if coo.ndim == 2 else coo.reshape(1, coo.shape[0])
         parts.append(_forms("Result" if parts else "SparseMatrix", matrix, None, coo.shape))
-    return f'<div style="font-size:13px;line-height:1.5">{"".join(parts)}</div>' if parts else None
+    return _box("font-size:13px;line-height:1.5", *parts) if parts else None
 
 
 def _forms(title: str, coo: Any, selection: Selection | None, shape: Any = None) -> str:
     kept = np.unique(selection.kept) if selection else np.empty(0, np.int64)
-    featured = kept if len(kept) else np.arange(min(coo.nnz, MAX_VALUES))
+    featured = kept if len(kept) else np.arange(min(coo.nnz, _MAX_VALUES))
     rows, columns = (
-        _window(size, np.unique(along[featured]), MAX_SIDE)
+        _window(size, np.unique(along[featured]), _MAX_SIDE)
         for size, along in zip(coo.shape, coo.coords, strict=True)
     )
-    values = _window(coo.nnz, kept, MAX_VALUES)
+    values = _window(coo.nnz, kept, _MAX_VALUES)
     lit = set(np.intersect1d(kept, values).tolist())
 
     def stored(name: str, array: Array) -> list[Cell]:
@@ -239,14 +258,11 @@ def _forms(title: str, coo: Any, selection: Selection | None, shape: Any = None)
     height, width = coo.shape
     index_dtype = compact_dtype(max(*coo.shape, coo.nnz))
     index, value = index_dtype.itemsize, coo.data.itemsize
+    csr_size = (height + 1) * index + coo.nnz * (index + value)
     panes = [
         _pane("Dense", height * width * value, _dense(coo, rows, columns, kept, selection)),
         _pane("COO", coo.nnz * (2 * index + value), _matrix_grid(triples)),
-        _pane(
-            "CSR",
-            (height + 1) * index + coo.nnz * (index + value),
-            _pointers(coo, rows, selection) + _matrix_grid(pairs),
-        ),
+        _pane("CSR", csr_size, _pointers(coo, rows, selection) + _matrix_grid(pairs)),
     ]
     facts = [f"{shape or coo.shape} {coo.dtype}", plural(coo.nnz, "stored value")]
     facts.append(f"sizes with {index_dtype} indices")
@@ -268,7 +284,9 @@ def _with_gaps(shown: list[int], items: Sequence[Any], size: int, gap: Any = _GA
     """Return the items, with ``gap`` wherever the positions ``shown`` skip some."""
     spaced = []
     for place, (before, position) in enumerate(pairwise([-1, *shown, size])):
-        spaced += [gap] * (position - before > 1) + list(items[place : place + 1])
+        if position - before > 1:
+            spaced.append(gap)
+        spaced += items[place : place + 1]
     return spaced
 
 
@@ -338,8 +356,12 @@ def _matrix_grid(lines: list[list[Cell]]) -> str:
     return f'<div style="{style};margin-top:4px;font:12px/1.6 monospace">{cells}</div>'
 
 
+# A pipeline
+
+
 _CHANGED = f"var(--jp-content-link-color,{HOPS[1]})"
 _WIRE = "rgba(128,128,128,.55)"
+_STEM = f"margin-left:23px;border-left:2px solid {_WIRE}"
 _MONO = "font-family:var(--jp-code-font-family,monospace);font-size:12px"
 _SMALL = "opacity:.7;font-size:11.5px"
 _MAIN_WIDTH = "width:320px;max-width:100%"
@@ -356,10 +378,8 @@ def trace_html(trace: Trace) -> str:
 
 def steps_html(steps: Sequence[Step]) -> str:
     """Return the stages as cards that flow downward, with their branches dangling to the right."""
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto;line-height:1.45">'
-        f"{_Diagram(steps).flow([step for step in steps if step.role == 'main'][-1])}</div>"
-    )
+    last = [step for step in steps if step.role == "main"][-1]
+    return no_math("overflow-x:auto;line-height:1.45", _Diagram(steps).flow(last))
 
 
 class _Diagram:
@@ -384,13 +404,9 @@ class _Diagram:
             for other in self.numbers
             if other.role != "main" and step in other.inputs
         ]
-        stem = _box(f"flex:1;margin-left:23px;border-left:2px solid {_WIRE}")
         feeds = any(step in other.inputs for other in self.numbers if other.role == "main")
-        card = _box(
-            "display:flex;flex-direction:column;min-width:0",
-            self._card(step),
-            stem if feeds else "",
-        )
+        stem = _box(f"flex:1;{_STEM}") if feeds else ""
+        card = _box("display:flex;flex-direction:column;min-width:0", self._card(step), stem)
         beside = _box("display:flex;flex-direction:column;gap:6px;min-width:0", *branches)
         return _box("display:flex;max-width:100%", card, beside)
 
@@ -438,7 +454,7 @@ def _join(flows: Sequence[str]) -> str:
     """Set several inputs side by side, and run their stems together under the first."""
     if len(flows) == 1:
         return flows[0]
-    stem = _box(f"height:10px;margin-left:23px;border-left:2px solid {_WIRE}")
+    stem = _box(f"height:10px;{_STEM}")
     bar = f"border-top:2px solid {_WIRE}"
     lanes = [_box("", _box("padding-right:16px", flow), stem) for flow in flows]
     bars = [f"margin-left:23px;{bar}", *[bar] * (len(flows) - 2), f"width:25px;{bar}"]
@@ -448,13 +464,5 @@ def _join(flows: Sequence[str]) -> str:
 
 def _arrow() -> str:
     sides = "border-left:5px solid transparent;border-right:5px solid transparent"
-    shaft = _box(f"height:9px;margin-left:23px;border-left:2px solid {_WIRE}")
+    shaft = _box(f"height:9px;{_STEM}")
     return shaft + _box(f"width:0;margin-left:19px;{sides};border-top:6px solid {_WIRE}")
-
-
-def _box(style: str, *parts: str) -> str:
-    return f'<div style="{style}">{"".join(parts)}</div>'
-
-
-def _text(text: str, style: str) -> str:
-    return text and _box(style, escape(text))

@@ -14,7 +14,7 @@ Kind = Literal["all", "slice", "number", "int64", "ids", "mask", "unknown"]
 _CELLS = ".to_dense().diagonal()"
 
 
-def subscript(clue: Clue) -> Iterator[Diagnostic]:
+def _subscript(clue: Clue) -> Iterator[Diagnostic]:
     statement = clue.program.innermost
     if statement and not statement.within(ast.Subscript):
         return  # another operation that needs strides
@@ -46,8 +46,7 @@ def _to_coo(clue: Clue) -> str:
 
 
 def _sparse_variable(clue: Clue) -> str | None:
-    frames = clue.failure.user_frames
-    variables = frames[-1].variables if frames else {}
+    variables = clue.variables
     only = sum(is_sparse(v) for name, v in variables.items() if not name.startswith("_")) == 1
     return name_of(variables, is_sparse) if only else None
 
@@ -150,15 +149,14 @@ def _index(clue: Clue, matrix: str, dim: int, part: Spot, kind: Kind) -> str:
     anything = f"{clue.module(part, 'torch')}.arange({matrix}.size({dim}){device})[{part.text}]"
     if kind == "slice" or kind == "unknown":
         return anything
-    return {"ids": f"{part.operand}.long()", "mask": f"{part.operand}.nonzero().flatten()"}.get(
-        kind, part.text
-    )
+    if kind == "mask":
+        return f"{part.operand}.nonzero().flatten()"
+    return f"{part.operand}.long()" if kind == "ids" else part.text
 
 
 def _selection(clue: Clue) -> tuple[Spot | None, Spot | None]:
     """Return the tensor and the index of the statement's first ``index_select``."""
-    statement = clue.program.innermost
-    calls = reversed(statement.within(ast.Call)) if statement else ()
+    statement, calls = clue.program.innermost, reversed(clue.last(ast.Call))
     marked = clue.program.calls[statement].marked if statement else ""
     call = first_call(sorted(calls, key=lambda call: call.text != marked), "index_select")
     if call is None:
@@ -168,12 +166,12 @@ def _selection(clue: Clue) -> tuple[Spot | None, Spot | None]:
     return call.argument(0, "input"), call.argument(2, "index")
 
 
-def compressed_select(clue: Clue) -> Iterator[Diagnostic]:
+def _compressed_select(clue: Clue) -> Iterator[Diagnostic]:
     matrix, _ = _selection(clue)
     label = "Convert it to COO"
     fix = Fix(label, "matrix.to_sparse_coo().index_select(dim, index)")
     if matrix:
-        fix = clue.rewrite(label, matrix, {matrix: f"{matrix.operand}.to_sparse_coo()"})
+        fix = clue.substitute(label, matrix, f"{matrix.operand}.to_sparse_coo()")
     yield clue.finding(
         "sparse-indexing",
         f"{quoted(matrix, 'The tensor')} is in CSR or CSC layout, which has no index_select.",
@@ -183,7 +181,7 @@ def compressed_select(clue: Clue) -> Iterator[Diagnostic]:
     )
 
 
-def index_not_long(clue: Clue) -> Iterator[Diagnostic]:
+def _index_not_long(clue: Clue) -> Iterator[Diagnostic]:
     _, index = _selection(clue)
     value: Any = clue.program.value(index) if index else None
     dtype = dtype_of(value)
@@ -193,7 +191,7 @@ def index_not_long(clue: Clue) -> Iterator[Diagnostic]:
     for what in ways if dtype is None else ["a mask" if dtype == "bool" else "ids"]:
         label = f"If it holds {what}" if dtype is None else "Make it a flat int64 tensor"
         if index:
-            fixes.append(clue.rewrite(label, index, {index: index.operand + ways[what]}))
+            fixes.append(clue.substitute(label, index, index.operand + ways[what]))
         else:
             fixes.append(Fix(label, f"matrix.index_select(dim, index{ways[what]})"))
     found = f"is {dtype} of shape {tuple(value.shape)}" if dtype else "is not"
@@ -208,15 +206,15 @@ def index_not_long(clue: Clue) -> Iterator[Diagnostic]:
 
 _BACKEND = r"' with arguments from the '(?P<backend>Sparse\w+)' backend"
 RULES = (
-    Rule(rf"Could not run 'aten::(index\.Tensor|as_strided){_BACKEND}", subscript),
-    Rule(r"Sparse (?P<layout>[CB]S[RC]) tensors do not have strides", subscript),
+    Rule(rf"Could not run 'aten::(index\.Tensor|as_strided){_BACKEND}", _subscript),
+    Rule(r"Sparse (?P<layout>[CB]S[RC]) tensors do not have strides", _subscript),
     Rule(
         r"Could not run 'aten::index_select'"
         r"( with arguments from the 'SparseCsr\w+' backend| (?!\s|with))",
-        compressed_select,
+        _compressed_select,
     ),
     Rule(
         r"index_select\(\) argument index must be 1-D strided \(non-sparse\) long-tensor",
-        index_not_long,
+        _index_not_long,
     ),
 )

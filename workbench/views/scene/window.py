@@ -1,8 +1,12 @@
-"""One sample's share of the page."""
+"""What the person has asked to see, and the bounded part of a sample that this comes to.
+
+A ``View`` is the request. ``Paging`` clamps it to a page of the tables, which two samples share
+when they are compared. A ``Window`` is one sample's share of that page.
+"""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -18,6 +22,10 @@ from workbench.graph.attributes import Attributes, no_time, take
 from workbench.graph.ids import EdgeType
 from workbench.graph.sets import NodeSet
 from workbench.views.scene.types import Pager, Toolbar
+
+MAX_ROWS, MAX_COLUMNS = 12, 16
+_FEW_EDGES = 150
+"""The graph pane starts on the rows in view up to this many edges, and past it on one seed."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +66,17 @@ class View:
     sought: str = ""
     match: int = 0
 
+    def pin(self, node_type: str, node: int, row: int | None, local_id: int | None) -> "View":
+        """Return the view with another node in the inspector."""
+        pinned = node_type, node
+        return replace(self, pinned=pinned, pinned_row=row, pinned_copy=local_id, asked="")
 
-MAX_ATTRIBUTES = 12
-MAX_TEXT = 80
+
+# What a cell can show, and how a value is spelled
+
+
+_MAX_ATTRIBUTES = 12
+_MAX_TEXT = 80
 
 
 class Shown(NamedTuple):
@@ -91,11 +107,9 @@ class Shown(NamedTuple):
 def choices(hop: Hop) -> dict[str, Shown]:
     """Return everything that this hop's tables can show, by key."""
     edges = hop.graph.edge_sets[hop.edge_type]
-    nodes = hop.graph.node_sets[hop.edge_type.ends(hop.batch.direction)[1]]
-    offered = [
-        Shown("ids", "node ids", "Nodes", "ids"),
-        *_columns("Nodes", nodes.data, nodes.weights),
-    ]
+    nodes = hop.graph.node_sets[ends(hop)[1]]
+    offered = [Shown("ids", "node ids", "Nodes", "ids")]
+    offered += _columns("Nodes", nodes.data, nodes.weights)
     if hop.rows.edge_ids is not None:
         offered.append(Shown("edge_ids", "edge ids", "Edges", "edge_ids"))
         offered += _columns("Edges", edges.data, edges.weights)
@@ -115,7 +129,7 @@ def _columns(owner: str, data: Attributes, weights: Array | None) -> Iterator[Sh
         yield Shown(f"{noun}_labels", f"{noun} labels", owner, "labels", labels.view, "int32", -1)
     for group, dtype in (("int", "int64"), ("float", "float32"), ("string", None)):
         place = 0
-        for name in data.names_in(group)[:MAX_ATTRIBUTES]:  # type: ignore[arg-type]
+        for name in data.names_in(group)[:_MAX_ATTRIBUTES]:  # type: ignore[arg-type]
             column = data.outlines[name]
             width = int(np.prod(column.shape[1:]))
             if width:
@@ -130,7 +144,7 @@ def _first_of_each_row(data: Attributes, name: str) -> Array:
     return data[name].T[(0,) * (data[name].ndim - 1)]
 
 
-def clip(text: str, length: int = MAX_TEXT) -> str:
+def clip(text: str, length: int = _MAX_TEXT) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
@@ -171,9 +185,7 @@ def node_named(sample: Sample, ids_as: str, node_type: str, text: str) -> int:
     return int(table.ids[whole]) if 0 <= whole < len(table.ids) else -1
 
 
-MAX_ROWS, MAX_COLUMNS = 12, 16
-FEW_EDGES = 150
-"""The graph pane starts on the rows in view up to this many edges, and past it on one seed."""
+# The page
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,22 +196,21 @@ class Paging:
     view: View
 
     @cached_property
-    def _all_parts(self) -> list[Hop]:
-        return [whole[t] for sample in self.samples for whole in sample.hops for t in whole]
+    def all_parts(self) -> list[Hop]:
+        return [part for sample in self.samples for part in parts_of(sample.hops)]
 
     @cached_property
     def lead(self) -> Hop:
         """The hop and edge type in view, in the first sample that has them."""
-        numbers = {part.number for part in self._all_parts}
+        numbers = {part.number for part in self.all_parts}
         number = self.view.hop if self.view.hop in numbers else max(numbers)
-        parts = [part for part in self._all_parts if part.number == number]
+        parts = [part for part in self.all_parts if part.number == number]
         asked = (part for part in parts if type_number(part) == self.view.edge_type)
         return next(asked, max(parts, key=lambda p: (p.num_edges > 0, len(p.rows.frontier))))
 
     def part_of(self, sample: Sample) -> Hop | None:
         """Return the sample's own part of what is in view, if it has one."""
-        hops = sample.hops[self.lead.number : self.lead.number + 1]
-        parts = (whole[t] for whole in hops for t in whole)
+        parts = parts_of(sample.hops[self.lead.number : self.lead.number + 1])
         return next((p for p in parts if type_number(p) == type_number(self.lead)), None)
 
     @cached_property
@@ -229,7 +240,7 @@ class Paging:
     def _page_width(self) -> int:
         """How many columns fit, judging by the longest of a few values."""
         part, shown = self.lead, self.shown_in(self.lead)
-        nodes = part.graph.node_sets[part.edge_type.ends(part.batch.direction)[1]]
+        nodes = part.graph.node_sets[ends(part)[1]]
         column = nodes.names if shown.key == "ids" and self.view.ids_as == "name" else shown.column
         largest = part.graph.num_edges if shown.owner == "Edges" else nodes.count
         examples = [largest] if column is None else [*column[:8], *column[-8:]]
@@ -242,21 +253,17 @@ class Paging:
 
     @cached_property
     def lines(self) -> Pager:
-        size = min(
-            MAX_ROWS, self.view.line_length * 3 // 4 // max(min(self._width, self._page_width), 1)
-        )
+        across = max(min(self._width, self._page_width), 1)
+        size = min(MAX_ROWS, self.view.line_length * 3 // 4 // across)
         return page_at(self.view.row, size, self._total_lines)
 
     def toolbar(self, prefers_tree: bool = False) -> Toolbar:
-        lead, parts = self.lead, self._all_parts
+        lead, parts = self.lead, self.all_parts
         types = {type_number(p): type_label(p.edge_type) for p in parts if p.number == lead.number}
-        is_large = prefers_tree or any(sample.num_edges > FEW_EDGES for sample in self.samples)
+        is_large = prefers_tree or any(sample.num_edges > _FEW_EDGES for sample in self.samples)
+        numbers = sorted({p.number for p in parts if abs(p.number - lead.number) < 100})
         return {
-            "hops": [
-                (n, str(n + 1))
-                for n in sorted({p.number for p in parts})
-                if abs(n - lead.number) < 100
-            ],
+            "hops": [(n, str(n + 1)) for n in numbers],
             "hop": lead.number,
             "edgeTypes": [*types.items()] if len(lead.graph.edge_types) > 1 else [],
             "edgeType": type_number(lead),
@@ -267,35 +274,6 @@ class Paging:
             "rows": self.lines,
             "columns": self.columns,
         }
-
-
-def _aligned(a: Hop, b: Hop) -> tuple[Array, Array]:
-    """A's rows stand in their order, and then those that only B has."""
-    width = len(a.frontier) + len(b.frontier)
-    own, theirs = (pair_keys(p.frontier, occurrences(p.frontier), width) for p in (a, b))
-    in_b = np.full(len(own), -1)
-    if (
-        len(theirs)
-        and a.edge_type.ends(a.batch.direction)[0] == b.edge_type.ends(b.batch.direction)[0]
-    ):
-        places = places_in(theirs, own)
-        in_b = np.where(theirs[places] == own, places, -1)
-    only_b = np.setdiff1d(np.arange(len(theirs)), in_b)
-    return np.r_[np.arange(len(own)), np.full(len(only_b), -1)], np.r_[in_b, only_b]
-
-
-def type_number(part: Hop) -> int:
-    return part.graph.edge_types.index(part.edge_type)
-
-
-def type_label(edge_type: EdgeType) -> str:
-    return f"{edge_type.src} –{edge_type.relation}→ {edge_type.dst}"
-
-
-def page_at(position: int, size: int, total: int) -> Pager:
-    """Return the page that holds ``position``."""
-    start = max(min(position, total - 1), 0) // size * size
-    return {"start": start, "stop": min(start + size, total), "size": size, "total": total}
 
 
 @dataclass(frozen=True, eq=False)
@@ -315,10 +293,6 @@ class Window:
         part = self.paging.part_of(self.sample)
         assert part is not None
         return part
-
-    @property
-    def ends(self) -> tuple[str, str]:
-        return self.hop.edge_type.ends(self.sample.batch.direction)
 
     @cached_property
     def counts(self) -> Array:
@@ -346,3 +320,51 @@ class Window:
     def drawn_columns(self, row: int) -> range:
         """Return the columns in view that hold real draws."""
         return range(self.columns.start, min(self.columns.stop, int(self.counts[row])))
+
+
+def _aligned(a: Hop, b: Hop) -> tuple[Array, Array]:
+    """A's rows stand in their order, and then those that only B has."""
+    width = len(a.frontier) + len(b.frontier)
+    own, theirs = (pair_keys(p.frontier, occurrences(p.frontier), width) for p in (a, b))
+    in_b = np.full(len(own), -1)
+    if len(theirs) and ends(a)[0] == ends(b)[0]:
+        places = places_in(theirs, own)
+        in_b = np.where(theirs[places] == own, places, -1)
+    only_b = np.setdiff1d(np.arange(len(theirs)), in_b)
+    return np.r_[np.arange(len(own)), np.full(len(only_b), -1)], np.r_[in_b, only_b]
+
+
+def page_at(position: int, size: int, total: int) -> Pager:
+    """Return the page that holds ``position``."""
+    start = max(min(position, total - 1), 0) // size * size
+    return {"start": start, "stop": min(start + size, total), "size": size, "total": total}
+
+
+# A hop's parts
+
+
+def parts_of(hops: Iterable[Hop]) -> list[Hop]:
+    """Return each hop's part for each of its edge types."""
+    return [whole[edge_type] for whole in hops for edge_type in whole]
+
+
+def ends(hop: Hop) -> tuple[str, str]:
+    """Return the node type of a part's rows, and that of their neighbors."""
+    return hop.edge_type.ends(hop.batch.direction)
+
+
+def span(hop: Hop, row: int) -> slice:
+    """Return where a row's edges lie among the part's."""
+    return slice(*hop.rows.indptr[row : row + 2])
+
+
+def num_drawn(hop: Hop, row: int) -> int:
+    return int(hop.rows.indptr[row + 1] - hop.rows.indptr[row])
+
+
+def type_number(part: Hop) -> int:
+    return part.graph.edge_types.index(part.edge_type)
+
+
+def type_label(edge_type: EdgeType) -> str:
+    return f"{edge_type.src} –{edge_type.relation}→ {edge_type.dst}"
