@@ -1,8 +1,12 @@
-"""Splits of edges: find the pairs that stand on both sides, and tell their causes apart."""
+"""Splits of edges: find the pairs that stand on both sides, and tell their causes apart.
+
+No graph is needed. In a split by time a pair may meet again, and its earlier meetings are history
+and no leak.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,10 +32,12 @@ from workbench.graph.elements import Edges
 from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE, EdgeType, pick_edge_type, read_ids
 from workbench.io.frameworks import converted
 
+Reverses = Mapping[EdgeType, EdgeType]
+
 
 @dataclass
 class SplitPart:
-    """Edges that carry messages, edges to predict, and pairs labelled 0."""
+    """Edges that carry messages, edges to predict, and pairs labelled 0, by edge type."""
 
     name: str
     messages: Pairs = field(default_factory=dict)
@@ -48,6 +54,29 @@ class SplitPart:
         if not self.names:
             return spell_pair(edge_type, src, dst)
         return spell_pair(edge_type, self.names[edge_type.src][src], self.names[edge_type.dst][dst])
+
+
+def audit_pairs(parts: list[SplitPart], reverse_types: Any) -> Report:
+    every_edge = union(pairs for part in parts for pairs in (part.messages, part.targets))
+    types = Graph.from_edges(dict.fromkeys(every_edge, ([], [])))
+    reverses = edge_sets.reverse_types(types, reverse_types)
+    late: list[Diagnostic] = []
+    # A labelled part's times are those of its messages only, and a single time orders nothing.
+    if all(not p.labelled and p.times.keys() == {*p.messages, *p.targets} for p in parts):
+        times = {time for p in parts for t in p.times.values() for time in np.unique(t)[:2]}
+        if not (late := [*islice(_late_events(parts), 1)]) and len(times) > 1:
+            return _audit_events(parts)
+    parts = [_without_class_zero(part, every_edge) for part in parts]
+    by_cause: dict[str, list[_Overlap]] = {}
+    for overlap in _overlaps(parts, reverses, every_edge):
+        by_cause.setdefault(overlap.cause, []).append(overlap)
+    found = [_leak(overlaps, parts[0]) for overlaps in by_cause.values()]
+    found += _false_negatives(parts, every_edge)
+    unchecked, subjects = dict(_unchecked(parts, reverses, types)), ["the split of the edges"]
+    return Report([*found, *late], checked=_checked(parts), unchecked=unchecked, subjects=subjects)
+
+
+# Reading the parts
 
 
 def read_parts(given: Mapping[str, Any]) -> list[SplitPart]:
@@ -86,15 +115,8 @@ def _entries(part: Any, name: str) -> Iterator[tuple[Any, Role, Any]]:
         for edge_type, edges in converted(part).edge_sets.items():
             yield edge_type, "messages", (edges.src, edges.dst, edges.times)
     elif isinstance(part, Edges):
-        yield (
-            part.type,
-            "messages",
-            (
-                part.src_ids[part.mask],
-                part.dst_ids[part.mask],
-                None if part.times is None else part.times[part.mask],
-            ),
-        )
+        times = None if part.times is None else part.times[part.mask]
+        yield part.type, "messages", (part.src_ids[part.mask], part.dst_ids[part.mask], times)
     else:
         for key, pair in (part if isinstance(part, Mapping) else {None: part}).items():
             if not (isinstance(key, str | None) or (isinstance(key, tuple) and len(key) == 3)):
@@ -127,7 +149,10 @@ def _ends(pair: Any, name: str) -> tuple[Array, Array]:
     return src, dst
 
 
-class Cause(NamedTuple):
+# Pairs on both sides
+
+
+class _Cause(NamedTuple):
     """``what`` ends the message. It and the fixes may name ``forward`` and ``backward``."""
 
     name: str
@@ -138,15 +163,14 @@ class Cause(NamedTuple):
 
 
 _UNDIRECTED = Fix("Split both directions together", "RandomLinkSplit(..., is_undirected=True)")
-
-CAUSES = {
-    "shared": Cause(
+_CAUSES = {
+    "shared": _Cause(
         "targets are messages",
         "are also message edges",
         "By default the training edges play both roles, so the model learns to read its input.",
         (Fix("Set some edges apart as targets", "RandomLinkSplit(..., disjoint_train_ratio=0.3)"),),
     ),
-    "reverse_type": Cause(
+    "reverse_type": _Cause(
         "reverse type",
         "survive backwards under {backward}",
         "One edge type was split, and its reverse was left whole.",
@@ -157,7 +181,7 @@ CAUSES = {
             ),
         ),
     ),
-    "itself": Cause(
+    "itself": _Cause(
         "repeated pairs",
         "fall on both sides of the split",
         "A pair that interacts more than once has several edges, and each was placed on its own.",
@@ -169,13 +193,13 @@ CAUSES = {
             Fix("If predicting repeats is the task, split by time and sample with seed times"),
         ),
     ),
-    "reversed": Cause(
+    "reversed": _Cause(
         "both directions",
         "survive in the other direction",
         "An undirected edge is stored twice, and each direction was placed on its own.",
         (_UNDIRECTED,),
     ),
-    "either": Cause(  # plain edges do not say whether they have a direction
+    "either": _Cause(  # plain edges do not say whether they have a direction
         "both directions",
         "survive in the other direction",
         "If the edges are undirected, these are the same edges. If they are directed, these pairs "
@@ -186,7 +210,7 @@ CAUSES = {
             Fix("If inferring the reverse is part of the task, score these edges apart"),
         ),
     ),
-    "mutual": Cause(
+    "mutual": _Cause(
         "mutual edges",
         "have their reverse on the other side",
         "The graph is directed, so this is fair unless the model ignores direction, "
@@ -197,78 +221,7 @@ CAUSES = {
 }
 
 
-_BY_TIME = Fix("Cut the events at two times", "train, val, test = data.train_val_test_split()")
-
-
-def have_times(parts: Sequence[SplitPart]) -> bool:
-    """Whether every edge has a time. A labelled part's times are those of its messages only."""
-    return all(not p.labelled and p.times.keys() == {*p.messages, *p.targets} for p in parts)
-
-
-def _times(part: SplitPart) -> Array:
-    return np.concatenate([*part.times.values()])
-
-
-def late_events(parts: Sequence[SplitPart]) -> Iterator[Diagnostic]:
-    for early, late in combinations(
-        [part for part in parts if part.times and len(_times(part))], 2
-    ):
-        times, start = _times(early), _times(late).min(keepdims=True)
-        if count := int((compare_times(times, start.repeat(len(times))) > 0).sum()):
-            yield finding(
-                "future-edge",
-                f"{count:,} of {plural(len(times), f'{early.name} edge')} are later than the first "
-                f"{late.name} edge, at time {start[0]}.",
-                severity="warning",
-                cause="The split is not by time, so the model learns from the future.",
-                fixes=[_BY_TIME],
-                argument=early.name,
-                count=count,
-            )
-            return
-
-
-def audit_events(parts: Sequence[SplitPart]) -> Report:
-    """Audit parts that follow each other in time. Only at a cut can an event fall on both sides."""
-    found = [d for early, late in combinations(parts, 2) for d in _on_both_sides(early, late)]
-    sizes = [f"{count_pairs(union([p.messages, p.targets])):,} {p.name}" for p in parts]
-    return Report(
-        found[:1],
-        checked=[f"{listing(sizes)} events are in order of time", "no event is in two parts"],
-        unchecked={"the batches": "each must hold only the past; audit_loader checks that"},
-        subjects=["the split by time"],
-    )
-
-
-def _events(part: SplitPart, edge_type: EdgeType, time: Array) -> set[tuple[int, int]]:
-    src, dst = union([part.messages, part.targets])[edge_type]
-    then = part.times[edge_type] == time
-    return set(zip(src[then].tolist(), dst[then].tolist(), strict=True))
-
-
-def _on_both_sides(early: SplitPart, late: SplitPart) -> Iterator[Diagnostic]:
-    for edge_type in (t for t, times in late.times.items() if t in early.times and len(times)):
-        cut = late.times[edge_type].min()
-        if twice := sorted(_events(early, edge_type, cut) & _events(late, edge_type, cut)):
-            yield finding(
-                "held-out-leak",
-                f"{early.name} and {late.name} share {plural(len(twice), 'event')} at time {cut}, "
-                f"such as {early.spell(edge_type, *twice[0])}.",
-                cause="The cut lies within one instant, whose events are on both sides.",
-                fixes=[
-                    Fix("Put all events of one time on one side", "train, rest = t <= cut, t > cut")
-                ],
-                argument=late.name,
-                edge_type=edge_type,
-                edges=twice,
-                details={"cause": "one instant"},
-            )
-
-
-Reverses = Mapping[EdgeType, EdgeType]
-
-
-class Overlap(NamedTuple):
+class _Overlap(NamedTuple):
     """The targets of one part and edge type that one cause gives away."""
 
     cause: str
@@ -276,33 +229,6 @@ class Overlap(NamedTuple):
     edge_type: EdgeType
     pairs: Array
     through: EdgeType
-
-
-def audit_pairs(parts: list[SplitPart], reverse_types: Any) -> Report:
-    every_edge = union(pairs for part in parts for pairs in (part.messages, part.targets))
-    types = Graph.from_edges(dict.fromkeys(every_edge, ([], [])))
-    reverses = edge_sets.reverse_types(types, reverse_types)
-    late = [*late_events(parts)] if have_times(parts) else []
-    if have_times(parts) and not late and _time_passes(parts):
-        return audit_events(parts)
-    parts = [_without_class_zero(part, every_edge) for part in parts]
-    by_cause: dict[str, list[Overlap]] = {}
-    for overlap in _overlaps(parts, reverses, every_edge):
-        by_cause.setdefault(overlap.cause, []).append(overlap)
-    found = [_leak(overlaps, parts[0]) for overlaps in by_cause.values()]
-    found += _false_negatives(parts, every_edge)
-    unchecked = dict(_unchecked(parts, reverses, types))
-    return Report(
-        [*found, *late],
-        checked=_checked(parts),
-        unchecked=unchecked,
-        subjects=["the split of the edges"],
-    )
-
-
-def _time_passes(parts: list[SplitPart]) -> bool:
-    """A column that holds one time throughout orders nothing."""
-    return len({time for p in parts for t in p.times.values() for time in np.unique(t)[:2]}) > 1
 
 
 def _among(pair: tuple[Array, Array], pairs: tuple[Array, Array] | None) -> Array:
@@ -327,7 +253,7 @@ def _without_class_zero(part: SplitPart, every_edge: Pairs) -> SplitPart:
     return replace(part, targets=union([part.targets, classes]), negatives=negatives)
 
 
-def _overlaps(parts: list[SplitPart], reverses: Reverses, every_edge: Pairs) -> Iterator[Overlap]:
+def _overlaps(parts: list[SplitPart], reverses: Reverses, every_edge: Pairs) -> Iterator[_Overlap]:
     """A part's targets must be in no message edge so far, and no target of an earlier part."""
     seen: Pairs = {}
     for part in parts:
@@ -345,7 +271,7 @@ def _overlaps(parts: list[SplitPart], reverses: Reverses, every_edge: Pairs) -> 
                             cause = "either"
                         elif cause == "reversed" and _directed(every_edge[into]):
                             cause = "mutual"
-                        yield Overlap(cause, part, edge_type, np.c_[src[hits], dst[hits]], into)
+                        yield _Overlap(cause, part, edge_type, np.c_[src[hits], dst[hits]], into)
                         unexplained &= ~hits
         seen = union([seen, part.targets])
 
@@ -360,10 +286,10 @@ def _directed(edges: tuple[Array, Array]) -> bool:
     return bool(_among(edges[::-1], edges).mean() < 0.9)
 
 
-def _leak(overlaps: list[Overlap], train: SplitPart) -> Diagnostic:
+def _leak(overlaps: list[_Overlap], train: SplitPart) -> Diagnostic:
     """Say one cause once: as a leak of held-out edges if it is one, else of training targets."""
     held_out = [overlap for overlap in overlaps if overlap.part is not train]
-    first, cause = (held_out or overlaps)[0], CAUSES[overlaps[0].cause]
+    first, cause = (held_out or overlaps)[0], _CAUSES[overlaps[0].cause]
     counts: dict[str, int] = {}
     shares = {}
     for overlap in overlaps:
@@ -416,3 +342,62 @@ def _unchecked(
     for edge_type in dict.fromkeys(t for part in parts for t in part.targets if t not in reverses):
         if others := [t for t in types.edge_types if t[::2] == edge_type[::-2]]:
             yield f"reverses of {edge_type}", f"if {others[0]} holds them, pass reverse_types"
+
+
+# Splits by time
+
+_BY_TIME = Fix("Cut the events at two times", "train, val, test = data.train_val_test_split()")
+
+
+def _late_events(parts: Sequence[SplitPart]) -> Iterator[Diagnostic]:
+    timed = [(part.name, np.concatenate([*part.times.values()])) for part in parts if part.times]
+    for (early, times), (late, later) in combinations([p for p in timed if len(p[1])], 2):
+        start = later.min(keepdims=True)
+        if count := int((compare_times(times, start.repeat(len(times))) > 0).sum()):
+            yield finding(
+                "future-edge",
+                f"{count:,} of {plural(len(times), f'{early} edge')} are later than the first "
+                f"{late} edge, at time {start[0]}.",
+                severity="warning",
+                cause="The split is not by time, so the model learns from the future.",
+                fixes=[_BY_TIME],
+                argument=early,
+                count=count,
+            )
+
+
+def _audit_events(parts: Sequence[SplitPart]) -> Report:
+    """Audit parts that follow each other in time. Only at a cut can an event fall on both sides."""
+    found = [d for early, late in combinations(parts, 2) for d in _on_both_sides(early, late)]
+    sizes = [f"{count_pairs(union([p.messages, p.targets])):,} {p.name}" for p in parts]
+    return Report(
+        found[:1],
+        checked=[f"{listing(sizes)} events are in order of time", "no event is in two parts"],
+        unchecked={"the batches": "each must hold only the past; audit_loader checks that"},
+        subjects=["the split by time"],
+    )
+
+
+def _events(part: SplitPart, edge_type: EdgeType, time: Array) -> set[tuple[int, int]]:
+    src, dst = union([part.messages, part.targets])[edge_type]
+    then = part.times[edge_type] == time
+    return set(zip(src[then].tolist(), dst[then].tolist(), strict=True))
+
+
+def _on_both_sides(early: SplitPart, late: SplitPart) -> Iterator[Diagnostic]:
+    for edge_type in (t for t, times in late.times.items() if t in early.times and len(times)):
+        cut = late.times[edge_type].min()
+        if twice := sorted(_events(early, edge_type, cut) & _events(late, edge_type, cut)):
+            yield finding(
+                "held-out-leak",
+                f"{early.name} and {late.name} share {plural(len(twice), 'event')} at time {cut}, "
+                f"such as {early.spell(edge_type, *twice[0])}.",
+                cause="The cut lies within one instant, whose events are on both sides.",
+                fixes=[
+                    Fix("Put all events of one time on one side", "train, rest = t <= cut, t > cut")
+                ],
+                argument=late.name,
+                edge_type=edge_type,
+                edges=twice,
+                details={"cause": "one instant"},
+            )

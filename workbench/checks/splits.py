@@ -1,4 +1,7 @@
-"""``audit_split``: tell which kind of split it was given."""
+"""``audit_split``, and splits of nodes, given as masks or as ids.
+
+One batch shows only part of a leak; the split shows all. ``edge_splits`` has those of edges.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -22,9 +25,7 @@ from workbench.job.batch.tensors import Stored, as_lookup, as_matrix, stored_in
 
 Masks = dict[str, Array]
 """By part. A mask has one column for each of several splits, or just one."""
-
 TRAINING_SEEDS = "seeds = train_mask.nonzero().flatten()  # PyG: input_nodes=data.train_mask"
-
 _MASK_NAME = re.compile(
     r"(train|val|test)(?:id|idation|ing)?_mask|(?:mask|is)_(train|val|test)(?:id)?"
 )
@@ -32,6 +33,60 @@ _FIX = Fix(
     "Cut all the parts from one permutation",
     "train, val, test = torch.randperm(num_nodes).split([num_train, num_val, num_test])",
 )
+
+
+def audit_split(
+    train: Any, val: Any = None, test: Any = None, *, reverse_types: Any = None
+) -> Report:
+    """Check a split of nodes, edges or events, and name the cause and the fix of each leak.
+
+    Nodes are flat arrays of ids, bool masks, or dicts of those by node type; or pass one graph that
+    has masks. Edges are what PyG's ``RandomLinkSplit`` returns, graphs, ``(src, dst)``,
+    ``(src, dst, times)``, or dicts of those by edge type. Plain ``train`` edges carry messages; the
+    others are predicted. ``reverse_types`` is ``{edge_type: its reverse}``, where the names are not
+    ``rev_*``.
+
+    >>> audit_split([0, 1, 2], [3], [2, 4]).codes
+    {'split-overlap'}
+    >>> audit_split(([0, 1], [1, 2]), ([2], [3]), ([3], [0])).ok
+    True
+    >>> audit_split(([0, 1], [1, 2]), ([2], [3]), ([2], [1])).codes
+    {'held-out-leak'}
+    """
+    if val is None and test is None and isinstance(train, Mapping) and "train" in train:  # as OGB's
+        train, val, test = train["train"], train.get("valid", train.get("val")), train.get("test")
+    held_out = {"val": val, "test": test}
+    given = {"train": train} | {name: part for name, part in held_out.items() if part is not None}
+    try:
+        if len(given) == 1 and (isinstance(train, Graph) or convention_of(train)):
+            return _audit_masks(train, reverse_types)
+        if _is_nodes(train):
+            return _audit_nodes(given)
+        return audit_pairs(read_parts(given), reverse_types)
+    except WorkbenchError as error:
+        return unread(error)
+
+
+def _audit_masks(source: Any, reverse_types: Any) -> Report:
+    graph = converted(source)
+    masks = {kind: m for kind, m in masks_in(stored_in(source, graph)).items() if len(m) > 1}
+    if of_nodes := {kind: m for kind, m in masks.items() if not isinstance(kind, EdgeType)}:
+        return _node_report(of_nodes)
+    parts: dict[str, dict[EdgeType, Any]] = {name: {} for name in ("train", "val", "test")}
+    for edge_type, by_part in masks.items():
+        edges = graph.edge_sets[edge_type]
+        for name, mask in by_part.items():
+            columns = edges.src, edges.dst, edges.times
+            parts[name][edge_type] = tuple(c[mask[:, 0]] for c in columns if c is not None)
+    read = read_parts({n: p for n, p in parts.items() if p} if masks else {"train": source})
+    if masks or read[0].labelled:  # a training part alone may have targets among its messages
+        return audit_pairs(read, reverse_types)
+    raise refusal(
+        "invalid-argument",
+        "The graph does not have two of train_mask, val_mask and test_mask.",
+        fixes=[Fix("Pass the parts themselves", "wb.audit_split(train, val, test)")],
+        argument="train",
+    )
 
 
 def masks_in(stored: Stored) -> dict[Any, Masks]:
@@ -46,10 +101,10 @@ def masks_in(stored: Stored) -> dict[Any, Masks]:
     return {kind: {p: masks[p] for p in order if p in masks} for kind, masks in found.items()}
 
 
-def is_nodes(part: Any) -> bool:
+def _is_nodes(part: Any) -> bool:
     """Flat arrays are nodes. So is a bool matrix, which holds the masks of several splits."""
     if isinstance(part, Mapping):
-        return bool(part) and all(map(is_nodes, part.values()))
+        return bool(part) and all(map(_is_nodes, part.values()))
     if isinstance(part, list | tuple):
         return all(np.isscalar(item) or getattr(item, "ndim", 1) == 0 for item in part[:2])
     if tuple(getattr(part, "shape", ())[1:]) == (1,) and len(part) != 2:  # as nonzero() gives
@@ -60,37 +115,37 @@ def is_nodes(part: Any) -> bool:
     )
 
 
-def audit_nodes(given: Mapping[str, Any]) -> Report:
+def _audit_nodes(given: Mapping[str, Any]) -> Report:
+    if len(given) == 1:
+        message = "Only train was given, so there is nothing to compare it with."
+        raise refusal("invalid-argument", message, argument="val")
     by_node_type: dict[str, dict[str, Array]] = {}
     for name, part in given.items():
-        if not is_nodes(part):
+        if not _is_nodes(part):
             message = f"{name} is no list of nodes or mask, though another part is."
             raise refusal("invalid-argument", message, argument=name)
         part = {part.type: part.ids[part.mask]} if isinstance(part, Nodes) else part
         for node_type, values in by_type(part).items():
-            by_node_type.setdefault(node_type or PLAIN_NODE, {})[name] = as_array(values)
-    return node_report({t: _read(parts) for t, parts in by_node_type.items()})
+            by_node_type.setdefault(node_type or PLAIN_NODE, {})[name] = _read(values, name)
+    return _node_report(by_node_type)
 
 
-def _read(parts: Mapping[str, Array]) -> dict[str, Array]:
-    """Return each part as flat ids, or as a matrix of masks if it is a row of zeros and ones."""
-    read = {}
-    for name, values in parts.items():
-        values = values[:, 0] if values.shape[1:] == (1,) else values
-        is_binary = values.dtype.kind in "iuf" and len(values) > 3 and np.isin(values, (0, 1)).all()
-        if values.dtype == bool or is_binary:
-            read[name] = as_matrix(values != 0)
-        elif values.dtype.kind in "US" or (len(values) and isinstance(values[0], str)):
-            read[name] = values.astype(str)  # nodes by name
-        elif (ids := read_ids(values, name).values).min(initial=0) < 0:
-            message = f"{name} holds the id {ids.min()}, but ids start at 0."
-            raise refusal("id-out-of-range", message, argument=name)
-        else:
-            read[name] = ids.astype(np.int64)
-    return read
+def _read(part: Any, name: str) -> Array:
+    """Return a part as flat ids, or as a matrix of masks if it is a row of zeros and ones."""
+    values = as_array(part)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    is_binary = values.dtype.kind in "iuf" and len(values) > 3 and np.isin(values, (0, 1)).all()
+    if values.dtype == bool or is_binary:
+        return as_matrix(values != 0)
+    if values.dtype.kind in "US" or (len(values) and isinstance(values[0], str)):
+        return values.astype(str)  # nodes by name
+    if (ids := read_ids(values, name).values).min(initial=0) < 0:
+        message = f"{name} holds the id {ids.min()}, but ids start at 0."
+        raise refusal("id-out-of-range", message, argument=name)
+    return ids.astype(np.int64)
 
 
-def node_report(by_node_type: Mapping[str, Mapping[str, Array]]) -> Report:
+def _node_report(by_node_type: Mapping[str, Mapping[str, Array]]) -> Report:
     found: list[Diagnostic] = []
     checked = []
     for node_type, parts in by_node_type.items():
@@ -140,61 +195,3 @@ def _shared(name: str, part: Array, other_name: str, other: Array) -> Array:
         )
         raise refusal("invalid-argument", message, argument=other_name)
     return _members(part & other)
-
-
-def audit_split(
-    train: Any, val: Any = None, test: Any = None, *, reverse_types: Any = None
-) -> Report:
-    """Check a split of nodes, edges or events, and name the cause and the fix of each leak.
-
-    Nodes are flat arrays of ids, bool masks, or dicts of those by node type; or pass one graph that
-    has masks. Edges are what PyG's ``RandomLinkSplit`` returns, graphs, ``(src, dst)``,
-    ``(src, dst, times)``, or dicts of those by edge type. Plain ``train`` edges carry messages; the
-    others are predicted. ``reverse_types`` is ``{edge_type: its reverse}``, where the names are not
-    ``rev_*``.
-
-    >>> audit_split([0, 1, 2], [3], [2, 4]).codes
-    {'split-overlap'}
-    >>> audit_split(([0, 1], [1, 2]), ([2], [3]), ([3], [0])).ok
-    True
-    >>> audit_split(([0, 1], [1, 2]), ([2], [3]), ([2], [1])).codes
-    {'held-out-leak'}
-    """
-    if val is None and test is None and isinstance(train, Mapping) and "train" in train:  # as OGB's
-        train, val, test = train["train"], train.get("valid", train.get("val")), train.get("test")
-    given = {"train": train} | {
-        n: p for n, p in {"val": val, "test": test}.items() if p is not None
-    }
-    try:
-        if len(given) == 1 and (isinstance(train, Graph) or convention_of(train)):
-            return _audit_masks(train, reverse_types)
-        if is_nodes(train) and len(given) > 1:
-            return audit_nodes(given)
-        if len(given) == 1 and is_nodes(train):
-            message = "Only train was given, so there is nothing to compare it with."
-            raise refusal("invalid-argument", message, argument="val")
-        return audit_pairs(read_parts(given), reverse_types)
-    except WorkbenchError as error:
-        return unread(error)
-
-
-def _audit_masks(source: Any, reverse_types: Any) -> Report:
-    graph = converted(source)
-    masks = {kind: m for kind, m in masks_in(stored_in(source, graph)).items() if len(m) > 1}
-    if of_nodes := {kind: m for kind, m in masks.items() if not isinstance(kind, EdgeType)}:
-        return node_report(of_nodes)
-    parts: dict[str, dict[EdgeType, Any]] = {name: {} for name in ("train", "val", "test")}
-    for edge_type, by_part in masks.items():
-        edges = graph.edge_sets[edge_type]
-        for name, mask in by_part.items():
-            columns = edges.src, edges.dst, edges.times
-            parts[name][edge_type] = tuple(c[mask[:, 0]] for c in columns if c is not None)
-    read = read_parts({n: p for n, p in parts.items() if p} if masks else {"train": source})
-    if masks or read[0].labelled:  # a training part alone may have targets among its messages
-        return audit_pairs(read, reverse_types)
-    raise refusal(
-        "invalid-argument",
-        "The graph does not have two of train_mask, val_mask and test_mask.",
-        fixes=[Fix("Pass the parts themselves", "wb.audit_split(train, val, test)")],
-        argument="train",
-    )

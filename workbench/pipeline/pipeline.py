@@ -1,11 +1,11 @@
-"""The ``Pipeline`` class."""
+"""``Pipeline``: a lazy data loader, built stage by stage."""
 
 from __future__ import annotations
 
 import copy
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from workbench._late import late
 from workbench.engine.drawing import as_graph
@@ -29,44 +29,9 @@ from workbench.pipeline.stages import (
 )
 from workbench.pipeline.steps import Step, function_name, steps_text
 
+Names = str | Sequence[str] | None
 MAX_BRANCHES = 4
 """The most other consumers shown for one stage; a loop may have made thousands."""
-
-
-class Outline(NamedTuple):
-    steps: list[Step]
-    step_of: dict[Stage, Step]
-
-
-def outline(root: Stage, *, past: bool = False) -> Outline:
-    """Lay out a pipeline. With ``past``, consumers that no longer exist count too."""
-    stages = root.upstream()
-    main = {stage.origin for stage in stages}
-    result = Outline([], {})
-    for stage in stages:
-        origin, inputs = stage.origin, tuple(result.step_of[part] for part in stage.inputs)
-        step = result.step_of[stage] = Step(origin.name, origin.arguments, inputs, origin.line)
-        step.batches, step.length = isinstance(stage, Batching | Traversed), stage.length
-        result.steps.append(step)
-        others = [c for c in dict.fromkeys(origin.consumers) if c not in main]
-        for consumer in [c for c in others if c.discarded][-MAX_BRANCHES:]:
-            result.steps.extend(_discarded(consumer, step))
-        kept = [c for c in others if not c.discarded and (past or c.alive) and stage is not root]
-        result.steps.extend(
-            Step(c.name, c.arguments, (step,), c.line, "other") for c in kept[-MAX_BRANCHES:]
-        )
-    return result
-
-
-def _discarded(origin: Origin, before: Step) -> Iterator[Step]:
-    step = Step(origin.name, origin.arguments, (before,), origin.line, "discarded")
-    step.assignment = origin.assignment
-    yield step
-    for consumer in origin.consumers[:1]:
-        yield from _discarded(consumer, step)
-
-
-Names = str | Sequence[str] | None
 
 
 class Pipeline:
@@ -183,16 +148,12 @@ class Pipeline:
         """
         (graph, like), state = as_graph(graph, like), read_whole(random_state, "random_state")
         times_column = seed_times if isinstance(seed_times, str) else None
-        options = {
-            "scheme": scheme,
-            "strategy": strategy,
-            "replace": replace,
-            "direction": direction,
-        }
-        options |= {"seed_times": seed_times, "exclude": exclude, "backend": backend}
+        options = {"scheme": scheme, "strategy": strategy, "replace": replace, "backend": backend}
+        options |= {"direction": direction, "seed_times": seed_times, "exclude": exclude}
         fanouts = list(fanouts) if isinstance(fanouts, Iterator) else copy.deepcopy(fanouts)
         arguments = f'{fanouts}, like="{like}"' if like else str(fanouts)
-        arguments += f", scheme={scheme!r}" * (scheme != "rows")
+        if scheme != "rows":
+            arguments += f", scheme={scheme!r}"
         settings = graph, fanouts, column, times_column, like, state, options
         return self._then(Sampling, "sample", arguments, *settings)
 
@@ -214,7 +175,38 @@ class Pipeline:
         return length
 
     def __repr__(self) -> str:
-        return f"Pipeline\n{steps_text(outline(self._stage).steps)}"
+        return f"Pipeline\n{steps_text(outline(self._stage)[0])}"
 
     def _repr_html_(self) -> str:
-        return late("views.html:steps_html")(outline(self._stage).steps)
+        return late("views.html:steps_html")(outline(self._stage)[0])
+
+
+def outline(root: Stage, *, past: bool = False) -> tuple[list[Step], dict[Stage, Step]]:
+    """Return a pipeline's steps with the branches that hang off it, and each stage's own step.
+
+    Nothing is run. With ``past``, consumers that no longer exist count too.
+    """
+    stages = root.upstream()
+    main = {stage.origin for stage in stages}
+    steps, step_of = list[Step](), dict[Stage, Step]()
+    for stage in stages:
+        origin, inputs = stage.origin, tuple(step_of[part] for part in stage.inputs)
+        step = step_of[stage] = Step(origin.name, origin.arguments, inputs, origin.line)
+        step.batches, step.length = isinstance(stage, Batching | Traversed), stage.length
+        steps.append(step)
+        others = [c for c in dict.fromkeys(origin.consumers) if c not in main]
+        for consumer in [c for c in others if c.discarded][-MAX_BRANCHES:]:
+            steps.extend(_discarded(consumer, step))
+        kept = [c for c in others if not c.discarded and (past or c.alive) and stage is not root]
+        steps.extend(
+            Step(c.name, c.arguments, (step,), c.line, "other") for c in kept[-MAX_BRANCHES:]
+        )
+    return steps, step_of
+
+
+def _discarded(origin: Origin, before: Step) -> Iterator[Step]:
+    step = Step(origin.name, origin.arguments, (before,), origin.line, "discarded")
+    step.assignment = origin.assignment
+    yield step
+    for consumer in origin.consumers[:1]:
+        yield from _discarded(consumer, step)

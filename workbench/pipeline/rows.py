@@ -1,18 +1,23 @@
-"""What flows between stages: a dict of values by column name."""
+"""What flows between the stages of a pipeline: a row, which is a dict of values by column name.
 
-from collections.abc import Mapping, Sequence
+Rows are read from a source, stacked into batches and cast. An integer stays exact, or is refused.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
 
-from workbench.findings import Fix, WorkbenchError, refusal
+from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
 from workbench.graph.elements import Edges, Nodes
 from workbench.graph.ids import as_array, cast_ids, read_ids
 
 Columns = dict[str, Any]
+_NUMERIC = (int, float, list, tuple, np.number)
 
 
 class Row(tuple[Any, ...]):
@@ -54,8 +59,8 @@ def read_names(names: Any, argument: str) -> tuple[str, ...] | None:
     return listed
 
 
-def default_names(count: int) -> tuple[str, ...]:
-    return tuple(f"column_{number}" for number in range(count))
+def _default_names(width: int) -> tuple[str, ...]:
+    return tuple(f"column_{number}" for number in range(width))
 
 
 def read_row(row: Any, names: Sequence[str] | None, number: int) -> Columns:
@@ -66,23 +71,26 @@ def read_row(row: Any, names: Sequence[str] | None, number: int) -> Columns:
         several = names is not None and len(names) > 1
         splits = several and (isinstance(row, list) or len(getattr(row, "shape", ())) > 0)
         values = tuple(row) if splits or isinstance(row, tuple) else (row,)
-        names = names or default_names(len(values))
+        names = names or _default_names(len(values))
         if len(values) != len(names):
             raise column_mismatch(names, len(values), number)
         columns = dict(zip(names, values, strict=True))
-    return {name: _value(name, value) for name, value in columns.items()}
+    require_values(columns)
+    return {name: _value(value) for name, value in columns.items()}
 
 
-def _value(name: str, value: Any) -> Any:
-    if value is None:
-        raise TypeError(f"the column {name!r} is None")
+def require_values(row: Columns) -> None:
+    for name, value in row.items():
+        if value is None:
+            raise TypeError(f"the column {name!r} is None")
+
+
+def _value(value: Any) -> Any:
     if isinstance(value, int | float):
         return np.asarray(value)[()]
-    numbers = isinstance(value, list | tuple) and all(isinstance(v, _NUMERIC) for v in value)
-    return as_array(value) if numbers and value else np.empty(0, np.int64) if numbers else value
-
-
-_NUMERIC = (int, float, list, tuple, np.number)
+    if isinstance(value, list | tuple) and all(isinstance(v, _NUMERIC) for v in value):
+        return as_array(value) if value else np.empty(0, np.int64)
+    return value
 
 
 def pick(columns: Mapping[str, Any], names: Sequence[str]) -> Columns:
@@ -93,18 +101,21 @@ def pick(columns: Mapping[str, Any], names: Sequence[str]) -> Columns:
     return {name: columns[name] for name in names}
 
 
-def column_mismatch(names: Sequence[str], count: int, number: int) -> WorkbenchError:
-    fitting = [*names, *default_names(count)[len(names) :]][:count]
+def column_mismatch(names: Sequence[str], width: int, number: int) -> WorkbenchError:
+    fitting = [*names, *_default_names(width)[len(names) :]][:width]
     return refusal(
         "column-mismatch",
-        f"Row {number} has {plural(count, 'value')}, but column_names has "
+        f"Row {number} has {plural(width, 'value')}, but column_names has "
         f"{plural(len(names), 'name')}: {listing(map(repr, names))}.",
         cause="Each row must hold one value for each name.",
         fixes=[Fix("Give one name to each value", f"column_names={fitting!r}")],
         argument="column_names",
         rows=[number],
-        details={"names": len(names), "values": count},
+        details={"names": len(names), "values": width},
     )
+
+
+# Batching
 
 
 def stack(rows: Sequence[Columns], first: int) -> Columns:
@@ -119,7 +130,8 @@ def stack(rows: Sequence[Columns], first: int) -> Columns:
         values = [row[name] for row in rows]
         if any(isinstance(value, np.ndarray) or hasattr(value, "detach") for value in values):
             values = [as_array(value) for value in values]
-            require_one_shape(name, [value.shape for value in values], range(first, number + 1))
+            if found := ragged(name, [value.shape for value in values], count(first)):
+                raise WorkbenchError(Report([found]))
         arrays = isinstance(values[0], np.ndarray | np.generic | str)
         batch[name] = _joined(values, name) if arrays else values
     return batch
@@ -130,41 +142,29 @@ def _joined(values: list[Any], name: str) -> Array:
     if joined.dtype.kind == "f":  # one float among integers turns them all into floats
         for value in map(np.asarray, values):
             if value.dtype.kind in "iu":
-                require_exact(value, joined.dtype, name)
+                _require_exact(value, joined.dtype, name)
     return joined
 
 
-def require_one_shape(name: str, shapes: Sequence[tuple[int, ...]], rows: Sequence[int]) -> None:
-    """Refuse to batch a column whose rows differ in shape."""
-    for row, shape in zip(rows, shapes, strict=True):
-        if shape != shapes[0]:
-            raise refusal(
-                "ragged-batch",
-                f"Rows {rows[0]} and {row} cannot share a batch: "
-                f"the column {name!r} has shapes {shapes[0]} and {shape}.",
-                cause="A batch is one array, so all its rows need one shape.",
-                fixes=[
-                    Fix(
-                        "Pad every row to one width, before batching",
-                        "np.pad(row, (0, width - len(row)), constant_values=-1)",
-                    )
-                ],
-                rows=[rows[0], row],
-                details={"column": name, "shapes": [list(shapes[0]), list(shape)]},
-            )
+def ragged(name: str, shapes: Sequence[tuple[int, ...]], rows: Iterable[int]) -> Diagnostic | None:
+    """Return the error for a column whose ``rows`` differ in shape, and so cannot be batched."""
+    numbered = [*zip(rows, shapes, strict=False)]
+    if not (odd := [(row, shape) for row, shape in numbered if shape != shapes[0]]):
+        return None
+    (first, usual), (row, shape) = numbered[0], odd[0]
+    padding = "np.pad(row, (0, width - len(row)), constant_values=-1)"
+    return finding(
+        "ragged-batch",
+        f"Rows {first} and {row} cannot share a batch: "
+        f"the column {name!r} has shapes {usual} and {shape}.",
+        cause="A batch is one array, so all its rows need one shape.",
+        fixes=[Fix("Pad every row to one width, before batching", padding)],
+        rows=[first, row],
+        details={"column": name, "shapes": [list(usual), list(shape)]},
+    )
 
 
-def require_exact(array: Array, dtype: np.dtype[Any], name: str) -> None:
-    """Refuse integers that a float dtype may round."""
-    bits = np.finfo(dtype).nmant + 1
-    for extreme in (int(array.max(initial=0)), int(array.min(initial=0))):
-        if abs(extreme) >= 2**bits:
-            raise refusal(
-                "id-precision-loss",
-                f"{name} holds {extreme}, but {dtype} cannot tell ids apart from 2**{bits} up.",
-                cause="Neighboring ids would be rounded to one value, and no cast can part them.",
-                fixes=[Fix("Keep the ids in integers", 'cast("int64")')],
-            )
+# Casting
 
 
 def read_dtype(dtype: Any) -> np.dtype[Any]:
@@ -202,7 +202,20 @@ def _cast(value: Any, dtype: np.dtype[Any], name: str) -> Any:
     array = as_array(value)
     if dtype.kind == "f":
         if array.dtype.kind in "iu":
-            require_exact(array, dtype, name)
+            _require_exact(array, dtype, name)
         return array.astype(dtype)[()]
     whole = array.astype(dtype) if array.dtype == bool else read_ids(array.ravel(), name).values
     return cast_ids(whole, dtype, "dtype").reshape(array.shape)[()]
+
+
+def _require_exact(array: Array, dtype: np.dtype[Any], name: str) -> None:
+    """Refuse integers that a float dtype may round."""
+    bits = np.finfo(dtype).nmant + 1
+    for extreme in (int(array.max(initial=0)), int(array.min(initial=0))):
+        if abs(extreme) >= 2**bits:
+            raise refusal(
+                "id-precision-loss",
+                f"{name} holds {extreme}, but {dtype} cannot tell ids apart from 2**{bits} up.",
+                cause="Neighboring ids would be rounded to one value, and no cast can part them.",
+                fixes=[Fix("Keep the ids in integers", 'cast("int64")')],
+            )

@@ -1,4 +1,8 @@
-"""The stages that follow a source."""
+"""The stages of a ``Pipeline``, and the one loop that runs them.
+
+A stage is immutable, and its rows depend only on its inputs and the epoch. Each remembers the line
+that made it, and whether that line kept the result.
+"""
 
 from __future__ import annotations
 
@@ -29,114 +33,20 @@ from workbench.graph.elements import Edges, Nodes
 from workbench.graph.ids import PLAIN_NODE, as_array, read_ids
 from workbench.graph.randomness import Purpose, Traversal, permutation, stream
 from workbench.pipeline.rows import Columns, Row, cast_row, pick, read_row, stack
+from workbench.pipeline.steps import located
 from workbench.pipeline.streams import Stream
 from workbench.registry import is_a
 from workbench.usercode.program import PACKAGE, is_library, shown_name, statement_at
 from workbench.usercode.syntax import Script, missing_assignment
 
-
-@dataclass(eq=False)
-class Origin:
-    """What is remembered of a stage after it is gone. It keeps no data or function alive."""
-
-    name: str
-    arguments: str
-    line: SourceLine
-    assignment: str | None = None
-    """Where the line threw the stage away, the same line with the assignment it lacks."""
-    chained: bool = False
-    """The line went straight on to call a method of the stage."""
-    used: bool = False
-    consumers: list[Origin] = field(default_factory=list)
-    stage: weakref.ref[Any] | None = None
-
-    @property
-    def alive(self) -> bool:
-        return self.stage is not None and self.stage() is not None
-
-    @property
-    def discarded(self) -> bool:
-        """Whether this stage leads only to results that were thrown away unread."""
-        if self.used:
-            return False
-        if self.chained and self.consumers:
-            return all(consumer.discarded for consumer in self.consumers)
-        return self.assignment is not None and not self.consumers
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "stage": None, "consumers": []}
-
-
-def origin_here(name: str, arguments: str) -> Origin:
-    """Describe the stage that the user's code is making right now."""
-    frame = user_frame()
-    fate, last = _fate(frame, name)
-    if fate != "dropped":
-        return Origin(name, arguments, line_of(frame), chained=fate == "chained")
-    file = last.f_code.co_filename
-    statement = statement_at(Script(file, "".join(linecache.getlines(file))), last.f_lineno, "")
-    bare = statement and statement.is_a(ast.Expr) and statement.at(statement.node.value)
-    written = bare and missing_assignment(bare)
-    return Origin(name, arguments, line_of(last), written or f"ds = ds.{name}({arguments})")
-
-
-def user_frame() -> FrameType:
-    """Return the innermost frame outside the workbench."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
-        frame = frame.f_back
-    return frame
-
-
-def line_of(frame: FrameType) -> SourceLine:
-    file, number = frame.f_code.co_filename, frame.f_lineno
-    return SourceLine(shown_name(file), number, linecache.getline(file, number).strip())
-
-
-def _fate(frame: FrameType, name: str, code: CodeType | None = None) -> tuple[str, FrameType]:
-    """Say what happens to the value that the function ``name`` returns to ``frame``, and where.
-
-    The bytecode tells even where there is no source. A returned value is followed to the caller.
-    """
-    steps, resume = list(dis.get_instructions(frame.f_code)), frame.f_lasti + 1
-    called = _called_name([step for step in steps if step.offset < resume])
-    if called != name and not (code and _names_code(frame, called, code)):
-        return "kept", frame  # compiled code such as map made the call, and has the value
-    for step in steps:
-        if step.offset < resume:
-            continue
-        if step.opname == "JUMP_FORWARD":
-            resume = step.argval
-        elif step.opname == "RETURN_VALUE" and frame.f_back:
-            return _fate(frame.f_back, frame.f_code.co_name, frame.f_code)
-        elif step.opname in ("POP_TOP", "PRINT_EXPR") or step.argrepr == "INTRINSIC_PRINT":
-            return "dropped", frame
-        elif step.opname != "EXTENDED_ARG":
-            return "chained" if step.opname in ("LOAD_METHOD", "LOAD_ATTR") else "kept", frame
-    return "kept", frame
-
-
-def _names_code(frame: FrameType, variable: str, code: CodeType) -> bool:
-    """Whether a variable holds this function under another name, as for a lambda or a wrapper."""
-    function = frame.f_locals.get(variable, frame.f_globals.get(variable))
-    return getattr(function, "__code__", None) is code
-
-
-def _called_name(steps: list[dis.Instruction]) -> str:
-    """Return the name that the last instruction calls. It is loaded where that call starts."""
-    *before, call = steps
-    start = call.positions and call.positions[::2]
-    loads = (
-        step
-        for step in reversed(before)
-        if step.opname.startswith("LOAD_") and step.opname != "LOAD_CONST"
-    )
-    return next((str(s.argval) for s in loads if s.positions and s.positions[::2] == start), "")
+SEEDS, NODE_TYPE = "seeds", "node_type"
+SHUFFLE_WINDOW = 10_000
+"""The rows shuffled at a time where the epoch's length is unknown, and may be endless."""
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """One step of a pipeline. Its rows depend only on its inputs and the epoch."""
+    """One step of a pipeline."""
 
     origin: Origin
     inputs: tuple[Stage, ...]
@@ -182,12 +92,6 @@ class Run:
             yield row
 
 
-def located(diagnostic: Diagnostic, line: SourceLine | None) -> Diagnostic:
-    """Point a finding at a line, unless it has one."""
-    evidence = diagnostic.evidence
-    return replace(diagnostic, evidence=replace(evidence, source=evidence.source or line))
-
-
 def diagnose(error: BaseException, stage: str, row: int, noun: str = "row") -> list[Diagnostic]:
     """Return our own findings as they are, and any other exception as ``stage-failed``."""
     if isinstance(error, WorkbenchError):
@@ -210,7 +114,7 @@ def diagnose(error: BaseException, stage: str, row: int, noun: str = "row") -> l
     ]
 
 
-SEEDS, NODE_TYPE = "seeds", "node_type"
+# Sources
 
 
 @dataclass(frozen=True, eq=False)
@@ -286,7 +190,33 @@ class Traversed(Stage):
             yield read_row((batch,), self.names or (type(batch).__name__.lower(),), number)
 
 
-class ColumnSource:
+def read_source(origin: Origin, source: Any, names: tuple[str, ...] | None) -> Stage:
+    """Return the stage that reads ``source``, without reading any of it."""
+    if isinstance(source, Traversal):
+        return Traversed(origin, (), source, names)
+    if isinstance(source, Mapping) or is_a(source, "pandas", "DataFrame"):
+        columns = {name: source[name] for name in source}
+        return Indexed(origin, (), _ColumnSource(pick(columns, names) if names else columns), names)
+    if is_a(source, "pandas", "Series"):
+        source = source.to_numpy()
+    if _is_indexable(source):
+        return Indexed(origin, (), source, names)
+    readable = isinstance(source, Iterable) or hasattr(source, "__getitem__") or callable(source)
+    if isinstance(source, str | bytes) or not readable:
+        message = f"source is {type(source).__name__}, but must be indexable or iterable rows."
+        raise refusal("invalid-argument", message, argument="source")
+    return Streamed(origin, (), Stream(source), names)
+
+
+def _is_indexable(source: Any) -> bool:
+    """An iterable dataset may inherit a ``__getitem__`` that only raises, so the nearer wins."""
+    if isinstance(source, str | bytes) or not hasattr(source, "__len__"):
+        return False
+    ways = ({"__getitem__", "__iter__"} & vars(cls).keys() for cls in type(source).__mro__)
+    return "__getitem__" in next(filter(None, ways), ())
+
+
+class _ColumnSource:
     """Columns of one length, read by row."""
 
     def __init__(self, columns: Mapping[str, Any]) -> None:
@@ -304,32 +234,6 @@ class ColumnSource:
 
     def __getitem__(self, number: int) -> Columns:
         return {name: values[number] for name, values in self.columns.items()}
-
-
-def read_source(origin: Origin, source: Any, names: tuple[str, ...] | None) -> Stage:
-    """Return the stage that reads ``source``, without reading any of it."""
-    if isinstance(source, Traversal):
-        return Traversed(origin, (), source, names)
-    if isinstance(source, Mapping) or is_a(source, "pandas", "DataFrame"):
-        columns = {name: source[name] for name in source}
-        return Indexed(origin, (), ColumnSource(pick(columns, names) if names else columns), names)
-    if is_a(source, "pandas", "Series"):
-        source = source.to_numpy()
-    if is_indexable(source):
-        return Indexed(origin, (), source, names)
-    readable = isinstance(source, Iterable) or hasattr(source, "__getitem__") or callable(source)
-    if isinstance(source, str | bytes) or not readable:
-        message = f"source is {type(source).__name__}, but must be indexable or iterable rows."
-        raise refusal("invalid-argument", message, argument="source")
-    return Streamed(origin, (), Stream(source), names)
-
-
-def is_indexable(source: Any) -> bool:
-    """An iterable dataset may inherit a ``__getitem__`` that only raises, so the nearer wins."""
-    if isinstance(source, str | bytes) or not hasattr(source, "__len__"):
-        return False
-    ways = ({"__getitem__", "__iter__"} & vars(cls).keys() for cls in type(source).__mro__)
-    return "__getitem__" in next(filter(None, ways), ())
 
 
 def read_seed_source(origin: Origin, given: Any) -> Stage:
@@ -357,8 +261,7 @@ def _seed_ids(given: Any) -> tuple[Array, bool]:
     return ids.astype(np.int64), True
 
 
-SHUFFLE_WINDOW = 10_000
-"""The rows shuffled at a time where the epoch's length is unknown, and may be endless."""
+# The stages that follow a source
 
 
 def epoch_order(length: int, random_state: int, epoch: int, window: int = 0) -> Array:
@@ -509,3 +412,105 @@ class Sampling(Stage):
 def _by_type(values: Any, types: Any) -> dict[str, Any]:
     values = np.atleast_1d(as_array(values))
     return {node_type: values[types == node_type] for node_type in dict.fromkeys(types.tolist())}
+
+
+# Where a stage came from
+
+
+@dataclass(eq=False)
+class Origin:
+    """What is remembered of a stage after it is gone. It keeps no data or function alive."""
+
+    name: str
+    arguments: str
+    line: SourceLine
+    assignment: str | None = None
+    """Where the line threw the stage away, the same line with the assignment it lacks."""
+    chained: bool = False
+    """The line went straight on to call a method of the stage."""
+    used: bool = False
+    consumers: list[Origin] = field(default_factory=list)
+    stage: weakref.ref[Any] | None = None
+
+    @property
+    def alive(self) -> bool:
+        return self.stage is not None and self.stage() is not None
+
+    @property
+    def discarded(self) -> bool:
+        """Whether this stage leads only to results that were thrown away unread."""
+        if self.used:
+            return False
+        if self.chained and self.consumers:
+            return all(consumer.discarded for consumer in self.consumers)
+        return self.assignment is not None and not self.consumers
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "stage": None, "consumers": []}
+
+
+def origin_here(name: str, arguments: str) -> Origin:
+    """Describe the stage that the user's code is making right now."""
+    frame = user_frame()
+    fate, last = _fate(frame, name)
+    if fate != "dropped":
+        return Origin(name, arguments, _line_of(frame), chained=fate == "chained")
+    file = last.f_code.co_filename
+    statement = statement_at(Script(file, "".join(linecache.getlines(file))), last.f_lineno, "")
+    bare = statement and statement.is_a(ast.Expr) and statement.at(statement.node.value)
+    written = bare and missing_assignment(bare)
+    return Origin(name, arguments, _line_of(last), written or f"ds = ds.{name}({arguments})")
+
+
+def user_frame() -> FrameType:
+    """Return the innermost frame outside the workbench."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
+        frame = frame.f_back
+    return frame
+
+
+def _line_of(frame: FrameType) -> SourceLine:
+    file, number = frame.f_code.co_filename, frame.f_lineno
+    return SourceLine(shown_name(file), number, linecache.getline(file, number).strip())
+
+
+def _fate(frame: FrameType, name: str, code: CodeType | None = None) -> tuple[str, FrameType]:
+    """Say what happens to the value that the function ``name`` returns to ``frame``, and where.
+
+    The bytecode tells even where there is no source. A returned value is followed to the caller.
+    """
+    steps, resume = list(dis.get_instructions(frame.f_code)), frame.f_lasti + 1
+    called = _called_name([step for step in steps if step.offset < resume])
+    if called != name and not (code and _names_code(frame, called, code)):
+        return "kept", frame  # compiled code such as map made the call, and has the value
+    for step in steps:
+        if step.offset < resume:
+            continue
+        if step.opname == "JUMP_FORWARD":
+            resume = step.argval
+        elif step.opname == "RETURN_VALUE" and frame.f_back:
+            return _fate(frame.f_back, frame.f_code.co_name, frame.f_code)
+        elif step.opname in ("POP_TOP", "PRINT_EXPR") or step.argrepr == "INTRINSIC_PRINT":
+            return "dropped", frame
+        elif step.opname != "EXTENDED_ARG":
+            return "chained" if step.opname in ("LOAD_METHOD", "LOAD_ATTR") else "kept", frame
+    return "kept", frame
+
+
+def _names_code(frame: FrameType, variable: str, code: CodeType) -> bool:
+    """Whether a variable holds this function under another name, as for a lambda or a wrapper."""
+    function = frame.f_locals.get(variable, frame.f_globals.get(variable))
+    return getattr(function, "__code__", None) is code
+
+
+def _called_name(steps: list[dis.Instruction]) -> str:
+    """Return the name that the last instruction calls. It is loaded where that call starts."""
+    *before, call = steps
+    start = call.positions and call.positions[::2]
+    loads = (
+        step
+        for step in reversed(before)
+        if step.opname.startswith("LOAD_") and step.opname != "LOAD_CONST"
+    )
+    return next((str(s.argval) for s in loads if s.positions and s.positions[::2] == start), "")

@@ -1,4 +1,4 @@
-"""A pipeline as plain data, whichever library it came from, and its text form."""
+"""A traced pipeline as plain data, whichever library it came from, and its text form."""
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,6 +19,8 @@ from workbench.job.batch.plan import Plan
 
 GONE = "?"
 """The name of a stage that a framework remembers only by a dead reference."""
+ROWS_PER_BATCH = 32
+"""Where nothing is batched, this many rows count as one batch."""
 
 
 class Column(NamedTuple):
@@ -68,15 +70,15 @@ class Step:
 
     @property
     def count(self) -> str:
-        nouns = ("batch", "batches") if self.batched else ("row", "rows")
-        return "" if self.length is None else plural(self.length, *nouns)
+        return "" if self.length is None else self.spell_count(self.length)
+
+    def spell_count(self, count: int) -> str:
+        return plural(count, "batch", "batches") if self.batched else plural(count, "row")
 
     def mark(self, diagnostics: Iterable[Diagnostic]) -> None:
         """Pin findings on this stage, and on its line where they have none."""
         for found in diagnostics:
-            source, details = found.evidence.source, {"stage": self.label, **found.evidence.details}
-            evidence = replace(found.evidence, source=source or self.line, details=details)
-            self.findings.append(replace(found, evidence=evidence))
+            self.findings.append(located(found, self.line, stage=self.label))
 
     def show(self, row: Mapping[str, Any]) -> None:
         """Take the columns from a row, noting each dtype that differs from an input's."""
@@ -88,22 +90,73 @@ class Step:
         )
 
 
+@dataclass
+class Scope:
+    """How much of a pipeline a trace runs, and the account that it gives of that."""
+
+    batches: int
+    """How many to run; -1 for the whole epoch."""
+    checked: list[str] = field(default_factory=list)
+    unchecked: dict[str, str] = field(default_factory=dict)
+
+    def rows(self, batched: bool) -> int:
+        """Return how many of the last stage's rows to read."""
+        wanted = self.batches * (1 if batched else ROWS_PER_BATCH)
+        return sys.maxsize if self.batches < 0 else min(wanted, sys.maxsize)
+
+    def ran(self, count: int, limit: int, last: Step) -> None:
+        read = last.spell_count(count)
+        if count < limit or count == last.length:
+            self.checked.append(f"a whole epoch of {read}")
+        else:
+            self.checked.append(f"the first {read}")
+            self.unchecked["the rest of the epoch"] = "batches=-1 runs all of it"
+
+    def refused(self) -> None:
+        self.unchecked["batches"] = "none was drawn, because of the error"
+
+    def stopped(self) -> None:
+        self.unchecked["the rest of the epoch"] = "the run stopped at the error"
+
+    def restart(self) -> None:
+        if "a second epoch" not in self.checked:
+            self.checked.append("a second epoch")
+
+    def restart_unknown(self, *, rows_kept: bool) -> None:
+        risk = "" if rows_kept else "; if it does not, the rows traced are used up"
+        self.unchecked["whether the source starts again"] = f"its first epoch did not end{risk}"
+
+
 class Trace:
     """What ``trace`` saw: ``stages``, each after its inputs, and the findings in ``report``."""
 
-    def __init__(
-        self, title: str, stages: Sequence[Step], checked: Iterable[str], unchecked: dict[str, str]
-    ) -> None:
+    def __init__(self, title: str, stages: Sequence[Step], scope: Scope) -> None:
         self.title, self.stages = title, tuple(stages)
         found = [diagnostic for step in stages for diagnostic in step.findings]
         found.sort(key=lambda d: d.code == "multiple-consumers")  # after what caused the fork
-        self.report = Report(found, checked=checked, unchecked=unchecked)
+        self.report = Report(found, checked=scope.checked, unchecked=scope.unchecked)
 
     def __repr__(self) -> str:
         return f"Trace of {self.title}\n{steps_text(self.stages)}\n{self.report}"
 
     def _repr_html_(self) -> str:
         return late("views.html:trace_html")(self)
+
+
+@dataclass(frozen=True)
+class Tracer:
+    """What a framework brings to ``trace``. A function returns None for another's object."""
+
+    trace: Callable[[Any, Plan | None, Scope], Trace | None] = lambda *_: None
+    """Without one, a loader that has a plan is traced as its seeds and their batches."""
+    columns: Callable[[Any], Mapping[Any, Any] | Column | None] = lambda _: None
+    """How a trace shows one of its objects: as named parts, or as one column."""
+
+
+def located(found: Diagnostic, line: SourceLine | None, **details: str) -> Diagnostic:
+    """Point a finding at a line, unless it has one."""
+    source, merged = found.evidence.source or line, {**details, **found.evidence.details}
+    return replace(found, evidence=replace(found.evidence, source=source, details=merged))
 
 
 def function_name(thing: Any) -> str:
@@ -149,6 +202,11 @@ def flatten(value: Any, name: str = "") -> dict[str, Any]:
     return {key: leaf for part, v in parts.items() for key, leaf in flatten(v, part).items()}
 
 
+def _own_columns(value: Any) -> Mapping[Any, Any] | Column | None:
+    answers = (tracer.columns(value) for tracer in registry.parts(Tracer))
+    return next((answer for answer in answers if answer is not None), None)
+
+
 def steps_text(steps: Sequence[Step]) -> str:
     """Return one numbered line for each stage, with its columns and findings under it."""
     numbers = {step: number for number, step in enumerate(steps, 1)}
@@ -167,54 +225,3 @@ def steps_text(steps: Sequence[Step]) -> str:
         lines += [f"       ! {found.severity} {found.code}" for found in step.findings]
         previous = step if step.role == "main" else previous
     return "\n".join(lines)
-
-
-ROWS_PER_BATCH = 32
-"""Where nothing is batched, this many rows count as one batch."""
-
-
-@dataclass
-class Scope:
-    batches: int
-    """How many to run; -1 for the whole epoch."""
-    checked: list[str] = field(default_factory=list)
-    unchecked: dict[str, str] = field(default_factory=dict)
-
-    def rows(self, batched: bool) -> int:
-        """Return how many of the last stage's rows to read."""
-        wanted = self.batches * (1 if batched else ROWS_PER_BATCH)
-        return sys.maxsize if self.batches < 0 else min(wanted, sys.maxsize)
-
-    def ran(self, count: int, limit: int, last: Step) -> None:
-        read = plural(count, *(("batch", "batches") if last.batched else ("row", "rows")))
-        if count < limit or count == last.length:
-            self.checked.append(f"a whole epoch of {read}")
-        else:
-            self.checked.append(f"the first {read}")
-            self.unchecked["the rest of the epoch"] = "batches=-1 runs all of it"
-
-    def stopped(self) -> None:
-        self.unchecked["the rest of the epoch"] = "the run stopped at the error"
-
-    def restart(self) -> None:
-        if "a second epoch" not in self.checked:
-            self.checked.append("a second epoch")
-
-    def restart_unknown(self, *, rows_kept: bool) -> None:
-        risk = "" if rows_kept else "; if it does not, the rows traced are used up"
-        self.unchecked["whether the source starts again"] = f"its first epoch did not end{risk}"
-
-
-@dataclass(frozen=True)
-class Tracer:
-    """What a framework brings to ``trace``. A function returns None for another's object."""
-
-    trace: Callable[[Any, Plan | None, Scope], Trace | None] = lambda *_: None
-    """Without one, a loader that has a plan is traced as its seeds and their batches."""
-    columns: Callable[[Any], Mapping[Any, Any] | Column | None] = lambda _: None
-    """How a trace shows one of its objects: as named parts, or as one column."""
-
-
-def _own_columns(value: Any) -> Mapping[Any, Any] | Column | None:
-    answers = (tracer.columns(value) for tracer in registry.parts(Tracer))
-    return next((answer for answer in answers if answer is not None), None)

@@ -1,4 +1,7 @@
-"""``trace``: the front door for our pipelines and the frameworks'."""
+"""``trace``: run a little of a pipeline or a loader, and pin each fault on its stage.
+
+A framework's ``Tracer`` lays out its own steps, and shares the steps and checks that are here.
+"""
 
 import math
 from collections import defaultdict
@@ -38,12 +41,302 @@ from workbench.pipeline.stages import (
 from workbench.pipeline.steps import GONE, Scope, Step, Trace, Tracer, flatten
 from workbench.pipeline.streams import used_up
 
+COVERAGE = "seeds lost or repeated"
+"""This check, as a report lists it."""
 NOT_A_TREE = "The data pipeline is not a tree (i.e., one node has 2 consumers)"
-CHECKED = ("discarded stages", "stages with several consumers", "batches of batches")
+_ABOUT_ONE_BATCH = ("duplicate-seeds", "no-neighbors", "padding-collides")
+"""Warnings about the seeds that happened to be drawn, which stay on their own sample."""
 
 
-def check_structure(steps: Sequence[Step], *, tree_only: bool) -> None:
+def trace(pipeline: Any, *, like: str | None = None, batches: int = 8) -> Trace:
+    """Run a few batches, and return each stage's columns and the faults found. It shows a diagram.
+
+    Args:
+        pipeline: A ``Pipeline``, a MindSpore dataset, a DGL, PyG or torch loader, or any source
+            that ``Pipeline.from_source`` takes.
+        like: ``"mindspore"`` refuses a fork as MindSpore does. A sampling convention applies to
+            the ``sample`` stages that name none.
+        batches: How many to run; -1 runs a whole epoch.
+
+    >>> ds = Pipeline.from_seeds(range(100)).batch(2).batch(2)
+    >>> trace(ds).report.codes
+    {'batched-twice'}
+    """
+    if like is not None:
+        like = one_of("like", str(like).lower(), ["mindspore", *conventions()])
+    scope = Scope(batches if batches == -1 else read_whole(batches, "batches", least=1))
+    try:
+        plan = read_loader(pipeline)
+    except WorkbenchError as error:
+        if "unsupported-loader" not in error.report.codes:  # its graph is at fault
+            (step := Step(type(pipeline).__name__)).mark(error.report)
+            scope.refused()
+            return Trace("a loader", [step], scope)
+        plan, scope.unchecked["the seeds"] = None, "the workbench cannot read them from this loader"
+    for tracer in registry.parts(Tracer):
+        if traced := tracer.trace(pipeline, plan, scope):
+            return traced
+    if plan:
+        steps = [source := seed_step(plan), draw_step(plan, source, pipeline, scope)]
+        return Trace(f"a {plan.request.convention.title} loader", steps, scope)
+    if not isinstance(pipeline, Pipeline):
+        pipeline = Pipeline.from_source(pipeline)
+    return _trace_pipeline(pipeline._stage, scope, like)
+
+
+# The steps that every sampling loader has: its seeds, and the draw
+
+
+def seed_step(plan: Plan) -> Step:
+    items = plan.epoch.items
+    step = Step(f"{plan.epoch.noun}s", length=sum(map(len, items.values())) if items else None)
+    step.show(flatten(next(iter(items.values())) if len(items) == 1 else items, "seeds"))
+    return step
+
+
+def draw_step(
+    plan: Plan, before: Step, loader: Any, scope: Scope, names: Sequence[str] = ()
+) -> Step:
+    """Check the seeds, and then run ``loader``. ``names`` are for the parts of a batch."""
+    request = plan.request
+    fanouts = reorder(request.fanouts, request.convention)
+    step = Step(plan.sampler, str(fanouts or ""), (before,), batches=True)
+    step.length = before.length if before.batched else None
+    step.mark([*plan.refusals, *plan.notes])
+    if request.seeds or plan.refusals:
+        scope.checked.append("the seeds' dtype and range")
+    if plan.refusals:  # a seed out of range can crash the framework, and the kernel with it
+        scope.refused()
+        return step
+    step.mark(seed_advice(plan))
+    run_loader(loader, step, scope, names)
+    return step
+
+
+def seed_advice(plan: Plan) -> list[Diagnostic]:
+    """Return what ``sample`` would say of the loader's seeds, and the bugs that they would meet."""
+    request = plan.request
+    repeats = [] if request.sampler.get("disjoint") else map(_given_twice, request.seeds.values())
+    return [*request.notes, *chain(*repeats), *known_bugs(plan.graph, request)]
+
+
+def run_loader(loader: Any, step: Step, scope: Scope, names: Sequence[str] = ()) -> int | None:
+    """Run the first batches into ``step``; return the number of the one that failed, if any."""
+    count, limit = 0, scope.rows(step.batched)
+    try:
+        for batch in islice(loader, limit):
+            if not count:
+                step.show(flatten(dict(zip(names, batch, strict=False)) if names else batch))
+            count += 1
+    except Exception as error:
+        step.mark(diagnose(error, step.name, count, "batch"))
+        scope.stopped()
+        return count
+    scope.ran(count, limit, step)
+    return None
+
+
+# Our own pipelines
+
+
+class _TracedRun(Run):
+    """The first epoch, observed."""
+
+    peeks = True
+
+    def __init__(self, step_of: dict[Stage, Step], like: str | None) -> None:
+        super().__init__(epoch=0)
+        self.step_of, self.like = step_of, like
+        self.seeds: dict[Stage, list[Array | None]] = defaultdict(list)
+        """For each row of a stage, its column of seeds, if it has one."""
+        self.ended: set[Stage] = set()
+
+    def read(self, stage: Stage, rows: Iterator[Columns] | None = None) -> Iterator[Columns]:
+        step, seeds = self.step_of[stage], list[Array | None]()
+        self.seeds[stage] = seeds  # of a stage that is read twice, the later reading
+        for row in super().read(stage, rows):
+            if not seeds:
+                step.show(row)
+            ids: Any = row.get(SEEDS)
+            whole = isinstance(ids, np.ndarray | np.generic) and ids.dtype.kind in "iu"
+            seeds.append(np.atleast_1d(ids).copy() if whole and np.ndim(ids) < 2 else None)
+            if isinstance(stage, Sampling):
+                said = {*_ABOUT_ONE_BATCH, *(found.code for found in step.findings)}
+                step.mark(d for d in next(iter(row.values())).report if d.code not in said)
+            yield row
+        self.ended.add(stage)
+
+
+def _trace_pipeline(root: Stage, scope: Scope, like: str | None) -> Trace:
+    root.origin.used = True
+    tree_only = like == "mindspore"
+    steps, step_of = outline(root, past=tree_only)
+    run, limit = _TracedRun(step_of, None if tree_only else like), scope.rows(step_of[root].batched)
+    streams = [stage for stage in step_of if isinstance(stage, Streamed)]
+    size = math.prod(stage.size for stage in step_of if isinstance(stage, Batching))
+    for stage in streams:
+        stage.stream.probe(min(limit * size, 2**30), scope)
+    try:
+        scope.ran(sum(1 for _ in islice(run.read(root), limit)), limit, step_of[root])
+    except WorkbenchError as error:
+        failed = step_of[run.failed or root]
+        failed.mark(_with_last_cast(found, failed) for found in error.report)
+        scope.stopped()
+    for stage in streams:
+        step_of[stage].mark(_check_stream(stage, run))
+    for part, step in step_of.items():
+        if part in run.ended:
+            step.length = len(run.seeds[part])
+        if isinstance(part, Zip):
+            step.mark(_check_zip(part, step))
+        elif isinstance(part, SeedSource) and not any(isinstance(s, Zip) for s in step_of):
+            step.mark(_check_seeds(part))  # beside other columns, such as times, repeats are meant
+        elif isinstance(part, Cast | Sampling) and not run.failed:
+            step.mark(_check_every_seed(part))
+        elif isinstance(part, Map):
+            feeds = any(isinstance(s, Sampling) and part in s.upstream() for s in step_of)
+            step.mark(_check_map(part, run, feeds))
+    scope.checked.insert(0, COVERAGE)
+    check_structure(steps, scope, tree_only=tree_only)
+    return Trace("a Pipeline", steps, scope)
+
+
+def _with_last_cast(found: Diagnostic, step: Step) -> Diagnostic:
+    """Say which stage gave the seeds the dtype that was refused, if one did."""
+    while found.code == "id-dtype-mismatch" and step.inputs:
+        step = step.inputs[0]
+        if any(c.was and c.dtype == found.evidence.details["seeds"] for c in step.columns[:1]):
+            return replace(found, cause=f"{found.cause} Here {step.label} made them so.")
+    return found
+
+
+def _made_of(stage: Stage, *kinds: type[Stage]) -> bool:
+    return all(isinstance(part, kinds) for part in stage.upstream())
+
+
+def _check_seeds(stage: SeedSource) -> Iterator[Diagnostic]:
+    types = np.zeros(stage.length) if stage.node_types is None else stage.node_types
+    for node_type in np.unique(types):
+        yield from _given_twice(stage.source[types == node_type])
+
+
+def _check_every_seed(stage: Cast | Sampling) -> list[Diagnostic]:
+    """Where seeds arrive as they were given, one in a late batch can be checked without a run."""
+    source = stage.upstream()[0]
+    plain = _made_of(stage.inputs[0], SeedSource, Shuffle, Batching, Cast)
+    if not (plain and isinstance(source, SeedSource) and source.node_types is None):
+        return []
+    try:
+        if isinstance(stage, Cast):
+            cast_row({SEEDS: source.source}, stage.dtype, stage.columns)
+        else:
+            read_nodes(source.source, stage.graph.node_sets, stage.graph.node_set().type, SEEDS)
+    except WorkbenchError as error:
+        return list(error.report)
+    return []
+
+
+def _check_stream(stage: Streamed, run: _TracedRun) -> Iterator[Diagnostic]:
+    stream, rows = stage.stream, len(run.seeds[stage])
+    kept = f"{used_up(stream.kept)}, but the pipeline keeps them for its next epoch."
+    yield from stream.findings(kept if stream.kept else "")
+    if stage in run.ended and stage.length not in (None, rows):
+        yield finding(
+            "epoch-coverage",
+            f"The source has a length of {stage.length:,}, but gave {plural(rows, 'row')}.",
+            cause="Its __len__ and its __iter__ disagree.",
+        )
+
+
+def _check_zip(stage: Zip, step: Step) -> list[Diagnostic]:
+    """A zip ends with its shortest input, and the rest of the others is never seen."""
+    lengths = {s: p.length for s, p in zip(stage.inputs, step.inputs, strict=True)}
+    known = {part: length for part, length in lengths.items() if length is not None}
+    if len(set(known.values())) < 2:
+        return []
+    longest, shortest = max(known, key=known.__getitem__), min(known.values())
+    cause = f"zip ends with its shortest input, after {shortest:,} of {known[longest]:,}."
+    fixes = [Fix("Zip inputs of one length, before any shuffle or batch")]
+    if _made_of(longest, SeedSource, Shuffle, Batching):
+        rest = islice(Run(0).read(longest), shortest, None)
+        lost = np.concatenate([np.ravel(row[SEEDS]) for row in rest]).astype(np.int64)
+        return check_coverage(lost, lost[:0], cause=cause, fixes=fixes)
+    lost = np.arange(shortest, known[longest])
+    return check_coverage(lost, lost[:0], cause=cause, fixes=fixes, noun="row")
+
+
+def _check_map(stage: Map, run: _TracedRun, feeds_sample: bool) -> list[Diagnostic]:
+    """Catch a function that hands back its own seeds, but not each of them once.
+
+    One that returns other values is a lookup, and so may be one that returns as many as it took.
+    """
+    if not _made_of(stage, SeedSource, Shuffle, Batching, Cast, Map, Zip):
+        return []
+    pairs = list(zip(run.seeds[stage.inputs[0]], run.seeds[stage], strict=False))
+    own = [(a, b) for a, b in pairs if a is not None and b is not None and np.isin(b, a).all()]
+    if not own or len(own) < len(pairs):
+        return []
+    given, seen = (np.concatenate(side).astype(np.int64) for side in zip(*own, strict=True))
+    if len(given) == len(seen) and not feeds_sample:
+        return []
+    cause = f"{stage.origin.arguments} does not return each of its seeds once."
+    span = "An epoch" if stage in run.ended else "The start of an epoch"
+    return check_coverage(given, seen, cause=cause, span=span)
+
+
+# Does an epoch hold each seed as often as it was given?
+
+
+def check_coverage(
+    given: Array,
+    seen: Array,
+    *,
+    cause: str,
+    fixes: Iterable[Fix] = (),
+    may_drop: int = 0,
+    noun: str = "seed",
+    span: str = "An epoch",
+) -> list[Diagnostic]:
+    """Compare two bags of ids. Up to ``may_drop`` may be missing, as with ``drop_last``."""
+    ids, positions = np.unique(np.concatenate([given, seen]), return_inverse=True)
+    wanted, got = (np.bincount(p, minlength=len(ids)) for p in np.split(positions, [len(given)]))
+    repeated, lost = ids[got > wanted], ids[got < wanted]
+    if np.maximum(wanted - got, 0).sum() <= may_drop:
+        lost = lost[:0]
+    faults = [
+        f"{verb} {plural(len(some), noun)} ({listing(some)})"
+        for verb, some in (("repeats", repeated), ("loses", lost))
+        if len(some)
+    ]
+    if not faults:
+        return []
+    evidence: dict[str, Any] = {"nodes" if noun == "seed" else "rows": np.append(repeated, lost)}
+    evidence["details"] = {"repeated": repeated[:200].tolist(), "lost": lost[:200].tolist()}
+    message = f"{span} {' and '.join(faults)}."
+    return [finding("epoch-coverage", message, cause=cause, fixes=fixes, **evidence)]
+
+
+def _given_twice(ids: Array) -> Iterator[Diagnostic]:
+    """Warn about repeats among a loader's seeds, which may never meet in one batch."""
+    distinct, counts = np.unique(ids, return_counts=True)
+    if len(repeated := distinct[counts > 1]):
+        noun, verb = ("Seed", "is") if len(repeated) == 1 else ("Seeds", "are")
+        yield finding(
+            "duplicate-seeds",
+            f"{noun} {listing(repeated)} {verb} given more than once.",
+            cause="Every epoch holds each copy, and each counts again in a loss.",
+            fixes=[Fix("Drop the repeats", "seeds = pd.unique(seeds)")],
+            argument="seeds",
+            nodes=repeated,
+        )
+
+
+# Faults in the shape of a pipeline, ours or MindSpore's
+
+
+def check_structure(steps: Sequence[Step], scope: Scope, *, tree_only: bool) -> None:
     """Mark the faults. With ``tree_only``, any stage that ever had two consumers is an error."""
+    scope.checked[:0] = "discarded stages", "stages with several consumers", "batches of batches"
     output = [step for step in steps if step.role == "main"][-1]
     for step in steps:
         consumers = [other for other in steps for part in other.inputs if part is step]
@@ -114,300 +407,3 @@ def _batched_twice(step: Step) -> Diagnostic:
         fixes=[Fix("Batch once, and rebuild from the source")],
         details={"stages": [_named(first), _named(step)], "shapes": [list(s) for s in shapes]},
     )
-
-
-COVERAGE = "seeds lost or repeated"
-"""This check, as a report lists it."""
-
-
-def check_coverage(
-    given: Array,
-    seen: Array,
-    *,
-    cause: str,
-    fixes: Iterable[Fix] = (),
-    may_drop: int = 0,
-    noun: str = "seed",
-    span: str = "An epoch",
-) -> list[Diagnostic]:
-    """Compare two bags of ids. Up to ``may_drop`` may be missing, as with ``drop_last``."""
-    ids, positions = np.unique(np.concatenate([given, seen]), return_inverse=True)
-    wanted, got = (np.bincount(p, minlength=len(ids)) for p in np.split(positions, [len(given)]))
-    repeated, lost = ids[got > wanted], ids[got < wanted]
-    if np.maximum(wanted - got, 0).sum() <= may_drop:
-        lost = lost[:0]
-    faults = [
-        f"{verb} {plural(len(some), noun)} ({listing(some)})"
-        for verb, some in (("repeats", repeated), ("loses", lost))
-        if len(some)
-    ]
-    if not faults:
-        return []
-    which: dict[str, Any] = {"nodes" if noun == "seed" else "rows": np.append(repeated, lost)}
-    return [
-        finding(
-            "epoch-coverage",
-            f"{span} {' and '.join(faults)}.",
-            cause=cause,
-            fixes=fixes,
-            details={"repeated": repeated[:200].tolist(), "lost": lost[:200].tolist()},
-            **which,
-        )
-    ]
-
-
-def given_twice(ids: Array) -> list[Diagnostic]:
-    """Warn about repeats among a loader's seeds, which may never meet in one batch."""
-    distinct, counts = np.unique(ids, return_counts=True)
-    if not len(repeated := distinct[counts > 1]):
-        return []
-    subject = f"Seed {repeated[0]} is" if len(repeated) == 1 else f"Seeds {listing(repeated)} are"
-    return [
-        finding(
-            "duplicate-seeds",
-            f"{subject} given more than once.",
-            cause="Every epoch holds each copy, and each counts again in a loss.",
-            fixes=[Fix("Drop the repeats", "seeds = pd.unique(seeds)")],
-            argument="seeds",
-            nodes=repeated,
-        )
-    ]
-
-
-_ABOUT_ONE_BATCH = ("duplicate-seeds", "no-neighbors", "padding-collides")
-"""Warnings about the seeds that happened to be drawn, which stay on their own sample."""
-
-
-class TracedRun(Run):
-    """The first epoch, observed."""
-
-    peeks = True
-
-    def __init__(self, step_of: dict[Stage, Step], like: str | None) -> None:
-        super().__init__(epoch=0)
-        self.step_of, self.like = step_of, like
-        self.seeds: dict[Stage, list[Array | None]] = defaultdict(list)
-        """For each row of a stage, its column of seeds, if it has one."""
-        self.ended: set[Stage] = set()
-
-    def read(self, stage: Stage, rows: Iterator[Columns] | None = None) -> Iterator[Columns]:
-        step, seeds = self.step_of[stage], list[Array | None]()
-        self.seeds[stage] = seeds  # of a stage that is read twice, the later reading
-        for row in super().read(stage, rows):
-            if not seeds:
-                step.show(row)
-            ids: Any = row.get(SEEDS)
-            whole = isinstance(ids, np.ndarray | np.generic) and ids.dtype.kind in "iu"
-            seeds.append(np.atleast_1d(ids).copy() if whole and np.ndim(ids) < 2 else None)
-            if isinstance(stage, Sampling):
-                said = {*_ABOUT_ONE_BATCH, *(found.code for found in step.findings)}
-                step.mark(d for d in next(iter(row.values())).report if d.code not in said)
-            yield row
-        self.ended.add(stage)
-
-
-def trace_pipeline(root: Stage, scope: Scope, like: str | None) -> Trace:
-    root.origin.used = True
-    tree_only = like == "mindspore"
-    steps, step_of = outline(root, past=tree_only)
-    run, limit = TracedRun(step_of, None if tree_only else like), scope.rows(step_of[root].batched)
-    streams = [stage for stage in step_of if isinstance(stage, Streamed)]
-    size = math.prod(stage.size for stage in step_of if isinstance(stage, Batching))
-    for stage in streams:
-        stage.stream.probe(min(limit * size, 2**30), scope)
-    try:
-        scope.ran(sum(1 for _ in islice(run.read(root), limit)), limit, step_of[root])
-    except WorkbenchError as error:
-        failed = step_of[run.failed or root]
-        failed.mark(_with_last_cast(found, failed) for found in error.report)
-        scope.stopped()
-    for stage in streams:
-        step_of[stage].mark(_check_stream(stage, run))
-    for part, step in step_of.items():
-        if part in run.ended:
-            step.length = len(run.seeds[part])
-        if isinstance(part, Zip):
-            step.mark(_check_zip(part, step))
-        elif isinstance(part, SeedSource) and not any(isinstance(s, Zip) for s in step_of):
-            step.mark(_check_seeds(part))  # beside other columns, such as times, repeats are meant
-        elif isinstance(part, Cast | Sampling) and not run.failed:
-            step.mark(_check_every_seed(part))
-        elif isinstance(part, Map):
-            feeds = any(isinstance(s, Sampling) and part in s.upstream() for s in step_of)
-            step.mark(_check_map(part, run, feeds))
-    check_structure(steps, tree_only=tree_only)
-    checked = [*CHECKED, COVERAGE, *scope.checked]
-    return Trace("a Pipeline", steps, checked, scope.unchecked)
-
-
-def _with_last_cast(found: Diagnostic, step: Step) -> Diagnostic:
-    """Say which stage gave the seeds the dtype that was refused, if one did."""
-    while found.code == "id-dtype-mismatch" and step.inputs:
-        step = step.inputs[0]
-        if any(c.was and c.dtype == found.evidence.details["seeds"] for c in step.columns[:1]):
-            return replace(found, cause=f"{found.cause} Here {step.label} made them so.")
-    return found
-
-
-def _check_seeds(stage: SeedSource) -> Iterator[Diagnostic]:
-    types = np.zeros(stage.length) if stage.node_types is None else stage.node_types
-    for node_type in np.unique(types):
-        yield from given_twice(stage.source[types == node_type])
-
-
-def _check_every_seed(stage: Cast | Sampling) -> list[Diagnostic]:
-    """Where seeds arrive as they were given, one in a late batch can be checked without a run."""
-    source, *between = stage.inputs[0].upstream()
-    plain = all(isinstance(s, Shuffle | Batching | Cast) for s in between)
-    if not (plain and isinstance(source, SeedSource) and source.node_types is None):
-        return []
-    try:
-        if isinstance(stage, Cast):
-            cast_row({SEEDS: source.source}, stage.dtype, stage.columns)
-        else:
-            read_nodes(source.source, stage.graph.node_sets, stage.graph.node_set().type, SEEDS)
-    except WorkbenchError as error:
-        return list(error.report)
-    return []
-
-
-def _check_stream(stage: Streamed, run: TracedRun) -> Iterator[Diagnostic]:
-    stream, rows = stage.stream, len(run.seeds[stage])
-    kept = f"{used_up(stream.kept)}, but the pipeline keeps them for its next epoch."
-    yield from stream.findings(kept if stream.kept else "")
-    if stage in run.ended and stage.length not in (None, rows):
-        yield finding(
-            "epoch-coverage",
-            f"The source has a length of {stage.length:,}, but gave {plural(rows, 'row')}.",
-            cause="Its __len__ and its __iter__ disagree.",
-        )
-
-
-def _check_zip(stage: Zip, step: Step) -> list[Diagnostic]:
-    """A zip ends with its shortest input, and the rest of the others is never seen."""
-    lengths = {s: p.length for s, p in zip(stage.inputs, step.inputs, strict=True)}
-    known = {part: length for part, length in lengths.items() if length is not None}
-    if len(set(known.values())) < 2:
-        return []
-    longest, shortest = max(known, key=known.__getitem__), min(known.values())
-    cause = f"zip ends with its shortest input, after {shortest:,} of {known[longest]:,}."
-    fixes = [Fix("Zip inputs of one length, before any shuffle or batch")]
-    if all(isinstance(s, SeedSource | Shuffle | Batching) for s in longest.upstream()):
-        rest = islice(Run(0).read(longest), shortest, None)
-        lost = np.concatenate([np.ravel(row[SEEDS]) for row in rest]).astype(np.int64)
-        return check_coverage(lost, lost[:0], cause=cause, fixes=fixes)
-    lost = np.arange(shortest, known[longest])
-    return check_coverage(lost, lost[:0], cause=cause, fixes=fixes, noun="row")
-
-
-def _check_map(stage: Map, run: TracedRun, feeds_sample: bool) -> list[Diagnostic]:
-    """Catch a function that hands back its own seeds, but not each of them once.
-
-    One that returns other values is a lookup, and so may be one that returns as many as it took.
-    """
-    if not all(
-        isinstance(s, SeedSource | Shuffle | Batching | Cast | Map | Zip) for s in stage.upstream()
-    ):
-        return []
-    pairs = list(zip(run.seeds[stage.inputs[0]], run.seeds[stage], strict=False))
-    own = [(a, b) for a, b in pairs if a is not None and b is not None and np.isin(b, a).all()]
-    if not own or len(own) < len(pairs):
-        return []
-    given, seen = (np.concatenate(side).astype(np.int64) for side in zip(*own, strict=True))
-    if len(given) == len(seen) and not feeds_sample:
-        return []
-    cause = f"{stage.origin.arguments} does not return each of its seeds once."
-    span = "An epoch" if stage in run.ended else "The start of an epoch"
-    return check_coverage(given, seen, cause=cause, span=span)
-
-
-def trace_plan(loader: Any, plan: Plan, scope: Scope) -> Trace:
-    """Trace a loader whose framework says no more about it than its plan."""
-    source = seed_step(plan)
-    steps = [source, draw_step(plan, source, loader, scope)]
-    return Trace(f"a {plan.request.convention.title} loader", steps, scope.checked, scope.unchecked)
-
-
-def seed_step(plan: Plan) -> Step:
-    items = plan.epoch.items
-    step = Step(f"{plan.epoch.noun}s", length=sum(map(len, items.values())) if items else None)
-    step.show(flatten(next(iter(items.values())) if len(items) == 1 else items, "seeds"))
-    return step
-
-
-def draw_step(
-    plan: Plan, before: Step, loader: Any, scope: Scope, names: Sequence[str] = ()
-) -> Step:
-    """Check the seeds, and then run ``loader``. ``names`` are for the parts of a batch."""
-    request = plan.request
-    fanouts = reorder(request.fanouts, request.convention)
-    step = Step(plan.sampler, str(fanouts or ""), (before,), batches=True)
-    step.length = before.length if before.batched else None
-    step.mark([*plan.refusals, *plan.notes])
-    if request.seeds or plan.refusals:
-        scope.checked.append("the seeds' dtype and range")
-    if plan.refusals:  # a seed out of range can crash the framework, and the kernel with it
-        scope.unchecked["batches"] = "none was drawn, because of the error"
-        return step
-    step.mark(seed_advice(plan))
-    run_loader(loader, step, scope, names)
-    return step
-
-
-def seed_advice(plan: Plan) -> list[Diagnostic]:
-    """Return what ``sample`` would say of the loader's seeds, and the bugs that they would meet."""
-    request = plan.request
-    repeats = [] if request.sampler.get("disjoint") else map(given_twice, request.seeds.values())
-    return [*request.notes, *chain(*repeats), *known_bugs(plan.graph, request)]
-
-
-def run_loader(loader: Any, step: Step, scope: Scope, names: Sequence[str] = ()) -> int | None:
-    """Run the first batches into ``step``; return the number of the one that failed, if any."""
-    count, limit = 0, scope.rows(step.batched)
-    try:
-        for batch in islice(loader, limit):
-            if not count:
-                step.show(flatten(dict(zip(names, batch, strict=False)) if names else batch))
-            count += 1
-    except Exception as error:
-        step.mark(diagnose(error, step.name, count, "batch"))
-        scope.stopped()
-        return count
-    scope.ran(count, limit, step)
-    return None
-
-
-def trace(pipeline: Any, *, like: str | None = None, batches: int = 8) -> Trace:
-    """Run a few batches, and return each stage's columns and the faults found. It shows a diagram.
-
-    Args:
-        pipeline: A ``Pipeline``, a MindSpore dataset, a DGL, PyG or torch loader, or any source
-            that ``Pipeline.from_source`` takes.
-        like: ``"mindspore"`` refuses a fork as MindSpore does. A sampling convention applies to
-            the ``sample`` stages that name none.
-        batches: How many to run; -1 runs a whole epoch.
-
-    >>> ds = Pipeline.from_seeds(range(100)).batch(2).batch(2)
-    >>> trace(ds).report.codes
-    {'batched-twice'}
-    """
-    if like is not None:
-        like = one_of("like", str(like).lower(), ["mindspore", *conventions()])
-    scope = Scope(batches if batches == -1 else read_whole(batches, "batches", least=1))
-    try:
-        plan = read_loader(pipeline)
-    except WorkbenchError as error:
-        if "unsupported-loader" not in error.report.codes:  # its graph is at fault
-            (step := Step(type(pipeline).__name__)).mark(error.report)
-            return Trace(
-                "a loader", [step], [], {"batches": "none was drawn, because of the error"}
-            )
-        plan, scope.unchecked["the seeds"] = None, "the workbench cannot read them from this loader"
-    for tracer in registry.parts(Tracer):
-        if traced := tracer.trace(pipeline, plan, scope):
-            return traced
-    if plan:
-        return trace_plan(pipeline, plan, scope)
-    if not isinstance(pipeline, Pipeline):
-        pipeline = Pipeline.from_source(pipeline)
-    return trace_pipeline(pipeline._stage, scope, like)

@@ -25,9 +25,9 @@ def _trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
         return None
     dataset, sampler, source = loader.dataset, loader.graph_sampler, seed_step(plan)
     batch = Step("batch", "", (source,), batches=True)
-    names = (
-        ["input_nodes", "output_nodes", "blocks"] if is_a(sampler, "dgl", "BlockSampler") else []
-    )
+    names = []
+    if is_a(sampler, "dgl", "BlockSampler"):
+        names = ["input_nodes", "output_nodes", "blocks"]
     if samples_links(sampler):
         negatives = ["negatives"] if sampler.negative_sampler else []
         names = ["input_nodes", "pairs", *negatives, "blocks"]
@@ -35,10 +35,8 @@ def _trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
         if hasattr(dataset, "batch_size"):
             options = {"shuffle": loader.shuffle, "drop_last": dataset.drop_last}
             chosen = [f"{name}=True" for name, on in options.items() if on]
-            batch.arguments, batch.length = (
-                ", ".join([str(dataset.batch_size), *chosen]),
-                len(dataset),
-            )
+            batch.arguments = ", ".join([str(dataset.batch_size), *chosen])
+            batch.length = len(dataset)
             first: Any = list(islice(dataset, scope.rows(True)))
             batch.show(flatten(first[0], "seeds") if first else {})
             batch.mark(_check_order(dataset, plan.epoch, scope))
@@ -47,7 +45,7 @@ def _trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
             source.mark(borrowed.findings())
             first = borrowed.stream.peek()
         draw = draw_step(plan, batch, _dgl_copy(loader, first), scope, names)
-    return Trace("a DGL DataLoader", [source, batch, draw], scope.checked, scope.unchecked)
+    return Trace("a DGL DataLoader", [source, batch, draw], scope)
 
 
 def _columns(value: Any) -> Column | None:
@@ -56,9 +54,8 @@ def _columns(value: Any) -> Column | None:
     nodes = plural(value.num_nodes(), "node")
     if value.is_block:
         nodes = f"{value.num_src_nodes():,} → {plural(value.num_dst_nodes(), 'node')}"
-    return Column(
-        "", dtype_name(value.idtype), about=f"{nodes}, {plural(value.num_edges(), 'edge')}"
-    )
+    edges = plural(value.num_edges(), "edge")
+    return Column("", dtype_name(value.idtype), about=f"{nodes}, {edges}")
 
 
 def _dgl_copy(loader: Any, batches: Any) -> Any:
@@ -73,12 +70,10 @@ def _check_order(dataset: Any, epoch: Epoch, scope: Scope) -> list[Diagnostic]:
         scope.unchecked[COVERAGE] = epoch.partial or "they are split by type"
         return []
     (given,) = epoch.items.values()
-    seen = [as_array(ids) for batch in dataset for ids in by_type(batch).values()]
+    seen = [given[:0], *(as_array(ids) for batch in dataset for ids in by_type(batch).values())]
     scope.checked.append(COVERAGE)
     cause = "The loader's batches do not add up to its indices."
-    return check_coverage(
-        given, np.concatenate([given[:0], *seen]), cause=cause, may_drop=epoch.may_drop
-    )
+    return check_coverage(given, np.concatenate(seen), cause=cause, may_drop=epoch.may_drop)
 
 
 TRACER = Tracer(_trace, _columns)

@@ -27,7 +27,7 @@ def _trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
         for positions in batches[:1]:
             batch.show({n: c.take(as_array(positions), mode="clip") for n, c in columns.items()})
         steps = [source, order, batch, draw_step(plan, batch, copied, scope)]
-    return Trace(f"PyG's {type(loader).__name__}", steps, scope.checked, scope.unchecked)
+    return Trace(f"PyG's {type(loader).__name__}", steps, scope)
 
 
 def _columns(value: Any) -> Mapping[Any, Any] | None:

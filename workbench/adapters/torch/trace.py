@@ -10,12 +10,12 @@ import numpy as np
 
 from workbench.adapters.torch.copies import copy_loader, random_state_kept
 from workbench.adapters.torch.order import Order, index_sampler, intended_order
-from workbench.findings import Diagnostic, Fix, WorkbenchError
+from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
 from workbench.job.batch.plan import Plan
-from workbench.pipeline.rows import require_one_shape
+from workbench.pipeline.rows import Columns, ragged, require_values
 from workbench.pipeline.stages import diagnose
 from workbench.pipeline.steps import Scope, Step, Trace, Tracer, describe, flatten, function_name
 from workbench.pipeline.streams import Borrowed
@@ -33,15 +33,14 @@ def _trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
     streamed = is_a(loader.dataset, "torch", "IterableDataset")
     with random_state_kept(loader):
         steps = (_iterable_steps if streamed else _indexed_steps)(loader, source, scope)
-    return Trace("a torch DataLoader", [source, *steps], scope.checked, scope.unchecked)
+    return Trace("a torch DataLoader", [source, *steps], scope)
 
 
 def _collate_step(loader: Any, before: Step, length: int | None) -> Step:
     size = "" if loader.batch_size is None else f"{loader.batch_size}, "
     arguments = f"{size}{function_name(loader.collate_fn)}"
-    if loader.batch_sampler is None:  # the rows come as they are, perhaps batched already
-        return Step("convert", arguments, (before,), batches=True, length=length)
-    return Step("batch", arguments, (before,), batches=True, length=length)
+    name = "convert" if loader.batch_sampler is None else "batch"  # rows may be batched already
+    return Step(name, arguments, (before,), batches=True, length=length)
 
 
 # A dataset with an index
@@ -58,7 +57,7 @@ def _indexed_steps(loader: Any, source: Step, scope: Scope) -> list[Step]:
         order.columns = source.columns
     if not source.findings and (failed := run_loader(copied, collate, scope)) is not None:
         indices = rows(batches[failed]) if failed < len(batches) else []
-        _blame(_fetch(dataset, indices, source), indices, source, collate)
+        _blame(loader, _fetch(dataset, indices, source), indices, source, collate)
     return [order, collate]
 
 
@@ -109,7 +108,7 @@ def _check_order(order: Order, sampler: str, seen: Array, seeds: Array | None) -
     )
 
 
-def _fetch(dataset: Any, indices: Iterable[Any], source: Step) -> list[dict[str, Any]]:
+def _fetch(dataset: Any, indices: Iterable[Any], source: Step) -> list[Columns]:
     rows = []
     for index in indices:
         try:
@@ -125,27 +124,26 @@ def _number(index: Any, fallback: int) -> int:
     return int(array) if array.ndim == 0 and array.dtype.kind in "iu" else fallback
 
 
-def _blame(rows: list[dict[str, Any]], indices: Any, source: Step, collate: Step) -> None:
+def _blame(loader: Any, rows: list[Columns], indices: Any, source: Step, collate: Step) -> None:
     """A batch failed. Put what its rows show in place of the bare exception."""
     numbers = [_number(index, position) for position, index in enumerate(indices)]
     if any(found.code == "stage-failed" for found in source.findings):
         collate.findings.clear()
         return
     for number, row in zip(numbers, rows, strict=False):
-        if empty := [name for name, value in row.items() if value is None]:
+        try:
+            require_values(row)
+        except TypeError as error:
             collate.findings.clear()
-            error = TypeError(f"the column {empty[0]!r} is None")
             source.mark(diagnose(error, source.name, number))
             return
-    if not rows or "default_collate" not in collate.arguments:  # the user's own may pad
+    if not rows or function_name(loader.collate_fn) != "default_collate":  # another may pad
         return
-    try:
-        for name in rows[0]:
-            shapes = [_shape(row.get(name, ())) for row in rows]
-            require_one_shape(name, shapes, numbers[: len(rows)])
-    except WorkbenchError as error:
-        collate.findings.clear()
-        collate.mark(error.report)
+    for name in rows[0]:
+        if found := ragged(name, [_shape(row.get(name, ())) for row in rows], numbers):
+            collate.findings.clear()
+            collate.mark([found])
+            return
 
 
 def _shape(value: Any) -> tuple[int, ...]:
@@ -175,7 +173,7 @@ def _iterable_steps(loader: Any, source: Step, scope: Scope) -> list[Step]:
         source.show(flatten(rows[0]))
     if (failed := run_loader(copy_loader(loader, dataset=rows), collate, scope)) is not None:
         numbers = range(failed * size, min((failed + 1) * size, len(rows)))
-        _blame([flatten(rows[n]) for n in numbers], numbers, source, collate)
+        _blame(loader, [flatten(rows[n]) for n in numbers], numbers, source, collate)
     elif loader.num_workers > 1 and not borrowed.stream.once:
         source.mark(_check_workers(loader, rows, wanted, scope))
     if not loader.num_workers or loader.persistent_workers:  # else each epoch reads a fresh copy
@@ -185,11 +183,11 @@ def _iterable_steps(loader: Any, source: Step, scope: Scope) -> list[Step]:
 
 def _check_workers(loader: Any, rows: list[Any], wanted: int, scope: Scope) -> list[Diagnostic]:
     """Each worker has a whole copy of the dataset. Unless it takes only its share, rows repeat."""
-    numbers = {fingerprint(row): number for number, row in enumerate(rows)}
+    numbers = {_fingerprint(row): number for number, row in enumerate(rows)}
     if len(numbers) < len(rows):
         scope.unchecked[COVERAGE] = "some rows are alike, so a repeat would not show"
         return []
-    parts = {"batch_sampler": None, "batch_size": None, "collate_fn": fingerprint}
+    parts = {"batch_sampler": None, "batch_size": None, "collate_fn": _fingerprint}
     try:
         prints = list(islice(copy_loader(loader, num_workers=loader.num_workers, **parts), wanted))
     except Exception as error:
@@ -209,7 +207,7 @@ def _check_workers(loader: Any, rows: list[Any], wanted: int, scope: Scope) -> l
     )
 
 
-def fingerprint(row: Any) -> str:
+def _fingerprint(row: Any) -> str:
     arrays = [as_array(value) for value in flatten(row).values()]
     parts = [repr(a.tolist()).encode() if a.dtype == object else a.tobytes() for a in arrays]
     return hashlib.sha256(b"|".join(parts)).hexdigest()
