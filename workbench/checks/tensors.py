@@ -6,7 +6,7 @@ are not finite, or a harmful dtype. One that a transform has changed gets at mos
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -148,6 +148,25 @@ class TensorRows:
         return parts | {"edge_type": kind, "edges": pairs, "edge_ids": edge_ids}
 
 
+class _HeldRows(NamedTuple):
+    """The rows of a tensor that can be held to the graph's. ``known`` has their positions."""
+
+    known: Array
+    ids: Array
+    values: Array
+    lookup: Lookup
+
+    def true(self, which: Array) -> Array:
+        return as_matrix(self.lookup.read(self.ids[which]))
+
+    def excerpt(self, which: Array) -> dict[str, Array]:
+        some = which[:EXCERPT_ROWS]
+        got, true = self.values[some], self.true(some)
+        unequal = got != true
+        shown = np.lexsort((~unequal.any(axis=0), ~unequal[0]))[:EXCERPT_COLUMNS]
+        return {"batch": got[:, shown], "graph": true[:, shown], "ids": self.ids[some]}
+
+
 @dataclass
 class _Verdict:
     """A ``TensorVerdict`` in the making."""
@@ -226,53 +245,45 @@ class _Verdict:
             self.any_compared = True
             return False
 
-        def true_rows(positions: Array) -> Array:
-            return as_matrix(lookup.read(ids[positions]))
-
-        def report(found: Diagnostic, positions: Array) -> None:
-            self.any_compared = True
-            some = positions[:EXCERPT_ROWS]
-            got, true = values[some], true_rows(some)
-            unequal = got != true
-            shown = np.lexsort((~unequal.any(axis=0), ~unequal[0]))[:EXCERPT_COLUMNS]
-            self.add(found, batch=got[:, shown], graph=true[:, shown], ids=ids[some])
-
-        changed = np.flatnonzero(differs)
+        held, uncast = _HeldRows(known, ids, values, lookup), np.flatnonzero(differs)
         if example.dtype != values.dtype:
             differs = _differing(values, ids, lookup, cast=True)
-        if not differs.any():
-            self.any_compared = True
-            self.not_compared = f"it was cast, and equals the graph's only as {values.dtype}"
-            if lossy := _lossy_cast(rows, known[changed], values[changed], true_rows(changed)):
-                report(lossy[0], changed[lossy[1]])
-            return bool(lossy and lossy[0].severity == "error")
+        if differs.any():
+            self._explain(rows, held, differs)
+            return False
+        self.any_compared = True
+        self.not_compared = f"it was cast, and equals the graph's only as {values.dtype}"
+        if lossy := _lossy_cast(rows, known[uncast], values[uncast], held.true(uncast)):
+            self.add(lossy[0], **held.excerpt(uncast[lossy[1]]))
+        return bool(lossy and lossy[0].severity == "error")
 
-        changed, seeds = np.flatnonzero(differs), rows.carried.seeds
+    def _explain(self, rows: TensorRows, held: _HeldRows, differs: Array) -> None:
+        """Tell the rows that differ apart: those of others, overwritten ones, or a transform's."""
+        known, ids, values, lookup = held
+        changed = np.flatnonzero(differs)
         is_rare = are_few(len(changed), len(ids))
         mistakes = {name: other[known] for name, other in rows.carried.mistaken_ids.items()}
-        wrong = find_misalignment(values, ids, lookup, differs, seeds, mistakes)
+        wrong = find_misalignment(values, ids, lookup, differs, rows.carried.seeds, mistakes)
         # Times are often made relative, and masks drawn anew, so only a named mistake counts there.
         if wrong and (rows.use not in ("times", "masks") or wrong.pattern not in ("", "shuffled")):
             rest = np.setdiff1d(changed, wrong.rows) if is_rare or wrong.is_partial else changed[:0]
-            count, changed = len(changed) - len(rest), rest
-            report(misaligned(rows, wrong._replace(rows=known[wrong.rows]), count), wrong.rows)
+            found = misaligned(
+                rows, wrong._replace(rows=known[wrong.rows]), len(changed) - len(rest)
+            )
+            self.add(found, **held.excerpt(wrong.rows))
+            self.any_compared, changed = True, rest
             if not len(changed):
-                return False
-
+                return
         self.is_altered = True
         if rows.use == "features" and values.dtype.kind == "f":  # NaN has a finding of its own
-            changed = changed[~_is_missing(values).any(axis=1)[changed]]
-        if is_rare and len(changed) and rows.use != "masks":
-            true = true_rows(changed).astype(values.dtype)
-            is_padding = changed[0] > 0 and not ids[changed[0] :].any()  # as a virtual node is
-            is_meant = _was_tidied(values, changed, true) or _was_masked(rows, values, changed)
-            if not (is_padding or is_meant):
-                report(_altered(rows, known[changed], is_rare=True), changed)
-                return False
+            changed = np.intersect1d(changed, np.flatnonzero(np.isfinite(values).all(axis=1)))
+        if is_rare and len(changed) and not _is_meant(rows, held, changed):
+            self.add(_altered(rows, known[changed], is_rare=True), **held.excerpt(changed))
+            self.any_compared = True
+            return
         self.not_compared = "it differs from the graph's, as after a transform"
         if len(changed) and rows.use in ("features", "labels"):
             self.add(_altered(rows, known[changed], is_rare=False))
-        return False
 
 
 def _differing(values: Array, ids: Array, lookup: Lookup, *, cast: bool = False) -> Array:
@@ -359,8 +370,16 @@ def _gather(rows: TensorRows) -> Fix:
 # Rows with other values
 
 
+def _is_meant(rows: TensorRows, held: _HeldRows, changed: Array) -> bool:
+    """Whether a few changed rows are what a usual transform makes."""
+    is_padding = changed[0] > 0 and not held.ids[changed[0] :].any()  # as a virtual node is
+    if rows.use == "masks" or is_padding or _was_masked(rows, held.values, changed):
+        return True
+    return _was_tidied(held.values, changed, held.true(changed).astype(held.values.dtype))
+
+
 def _was_tidied(values: Array, changed: Array, true: Array) -> bool:
-    """Whether the changed rows were filled in, clipped or normalized, which the rest needed not."""
+    """Whether the changed rows were filled in, clipped or normalized."""
     got = values[changed]
     clipped = true.clip(np.fmin.reduce(values), np.fmax.reduce(values))
     if ((got == clipped) | _is_missing(true)).all():
@@ -386,7 +405,7 @@ def _altered(rows: TensorRows, changed: Array, *, is_rare: bool) -> Diagnostic:
     """A transform changes many rows, and is a note. An accident may well change only a few."""
     share = f"{len(changed):,} of {plural(len(rows.values), 'row')}"
     message = f"{rows.label} differs from the graph's in {share}"
-    evidence = rows.evidence(changed) | {"count": len(changed)}
+    evidence: dict[str, Any] = {**rows.evidence(changed), "count": len(changed)}
     if not is_rare:
         return finding(
             "altered-data",
