@@ -1,4 +1,8 @@
-"""A workbench's settings: the keywords of one call of ``sample`` or ``sample_links``, as typed."""
+"""A workbench's settings: the keywords of one call of ``sample`` or ``sample_links``, as typed.
+
+``parse_*`` and ``spell_*`` go between a setting and the text in its box, where nodes are typed as
+the panes name them.
+"""
 
 import ast
 import json
@@ -37,7 +41,7 @@ Settings = Mapping[str, Any]
 SEED_DTYPES = (*ID_DTYPES, "float32", "float64")
 """Those on the menu. A sample may bring others, such as ``bool`` for a NumPy mask."""
 
-DEFAULTS = {
+_DEFAULTS = {
     "scheme": ROWS,
     "like": "default",
     "strategy": "uniform",
@@ -48,14 +52,14 @@ DEFAULTS = {
     "random_state": 0,
     "backend": "auto",
 }
-LINK_DEFAULTS = {
+_LINK_DEFAULTS = {
     "negatives": 0,
     "negative_strategy": "uniform",
     "strict": None,
     "reverse_types": None,
 }
 WALK_DEFAULTS = {"length": 4, "p": 1.0, "q": 1.0, "q_direction": "back", "restart": 0.0}
-ALL_DEFAULTS = {**DEFAULTS, **LINK_DEFAULTS, **WALK_DEFAULTS}
+ALL_DEFAULTS = {**_DEFAULTS, **_LINK_DEFAULTS, **WALK_DEFAULTS}
 NAMES = ("seeds", "fanouts", "id_dtype", "seed_dtype", "targets", *ALL_DEFAULTS)
 _OF_WALKS = ("p", "q", "q_direction", "restart", "strategy", "direction", "random_state", "backend")
 
@@ -73,11 +77,11 @@ def draw(graph: Graph, settings: Settings) -> Sample:
 
 def options(settings: Settings) -> dict[str, Any]:
     """Return the keywords of the call that differ from their defaults."""
-    usual: dict[str, Any] = dict(DEFAULTS)
+    usual: dict[str, Any] = dict(_DEFAULTS)
     if settings["scheme"] == WALKS:
         usual = {name: ALL_DEFAULTS[name] for name in _OF_WALKS}
     elif settings["targets"] is not None:
-        usual |= LINK_DEFAULTS
+        usual |= _LINK_DEFAULTS
     elif isinstance(settings["exclude"], str):  # it is about targets, and there are none
         del usual["exclude"]
     return {name: settings[name] for name in usual if repr(settings[name]) != repr(usual[name])}
@@ -134,20 +138,6 @@ def settings_of(drawn: Sample) -> dict[str, Any]:
     return found
 
 
-def saved_settings(saved: Settings, version: int) -> dict[str, Any]:
-    """Return the settings of a file. An earlier default is kept where the draw depends on it."""
-    given = {**ALL_DEFAULTS, **saved}
-    if unknown := given.keys() - {*NAMES}:
-        raise ValueError(f"{min(unknown)!r} is no setting")
-    settings = {name: given[name] for name in NAMES}
-    if version < 3:
-        has_negatives = settings["targets"] is not None and settings["negatives"]
-        settings["strict"] = settings["strict"] or (False if has_negatives else None)
-        if settings["scheme"] == WALKS and settings["q"] != 1:
-            settings["q_direction"] = "forward"
-    return settings
-
-
 def with_seed(drawn: Sample, node_type: str, node: int, local_id: int | None) -> dict[str, Any]:
     """Return the settings that add a seed. It gets the time of the seed that it was drawn for."""
     request, is_typed = drawn.request, len(drawn.graph.node_types) > 1
@@ -159,9 +149,8 @@ def with_seed(drawn: Sample, node_type: str, node: int, local_id: int | None) ->
     if times:
         roots = drawn.batch.nodes[node_type].roots
         every = [time for listed in times.values() for time in listed]
-        times.setdefault(node_type, []).append(
-            every[0 if roots is None or local_id is None else roots[local_id]]
-        )
+        root = 0 if roots is None or local_id is None else roots[local_id]
+        times.setdefault(node_type, []).append(every[root])
         changes["seed_times"] = times
     return {name: value if is_typed else value[node_type] for name, value in changes.items()}
 
@@ -189,14 +178,17 @@ def plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         dated = getattr(getattr(value, "dtype", None), "kind", "") == "M"
         return (np.asarray(value).astype(str) if dated else value).tolist()
-    return (
-        [plain(item) for item in value] if isinstance(value, list | tuple | range | set) else value
-    )
+    if isinstance(value, list | tuple | range | set):
+        return [plain(item) for item in value]
+    return value
 
 
-MAX_SHOWN = 4000
+# The text in a box
+
+
+_MAX_SHOWN = 4000
 """The most seeds that a box spells out."""
-MAX_SEARCHED = 1_000_000
+_MAX_SEARCHED = 1_000_000
 """The most names of a type that a completion reads."""
 
 _QUOTED = r'"(?:[^"]|"")*"'
@@ -250,7 +242,7 @@ def complete_seeds(graph: Graph, text: str) -> list[str]:
         for nodes in graph.node_sets.values()
         if begun and told in (None, nodes.type)
         for name in chain(
-            () if nodes.names is None else map(str, nodes.names[:MAX_SEARCHED]), nodes.ids_by_label
+            () if nodes.names is None else map(str, nodes.names[:_MAX_SEARCHED]), nodes.ids_by_label
         )
         if name.lower().startswith(begun)
     )
@@ -278,9 +270,8 @@ def _type_of(graph: Graph, field: str, usual: str, is_told: bool) -> str:
     if not owners or (is_told and usual in owners):
         return usual
     if len(owners) > 1:
-        message = (
-            f"{field} names a node of the types {listing(owners)}. Write {owners[0]}: {field}."
-        )
+        advice = f"Write {owners[0]}: {field}."
+        message = f"{field} names a node of the types {listing(owners)}. {advice}"
         raise refusal("wrong-node-type", message, argument="seeds")
     return owners[0]
 
@@ -299,7 +290,7 @@ def spell_seeds(graph: Graph, seeds: Any) -> str:
     fields = []
     for node_type, ids in by_type.items():
         ids = ids if isinstance(ids, list) else [ids]
-        if len(ids) > MAX_SHOWN:
+        if len(ids) > _MAX_SHOWN:
             return ""
         names = [_name(graph, node_type, node) for node in ids]
         if names and len(graph.node_types) > 1:
@@ -329,13 +320,12 @@ def parse_targets(graph: Graph, text: str) -> Any:
 
 
 def spell_targets(graph: Graph, targets: Any) -> str:
+    by_type = targets if isinstance(targets, Mapping) else {None: targets}
     fields = []
     with suppress(ValueError, TypeError):  # malformed targets are a finding, not a crash
-        for name, (src, dst) in (
-            targets if isinstance(targets, Mapping) else {None: targets}
-        ).items():
+        for name, (src, dst) in by_type.items():
             t = graph.edge_set(name).type
-            pairs = zip(src[:MAX_SHOWN], dst, strict=False)
+            pairs = zip(src[:_MAX_SHOWN], dst, strict=False)
             links = [f"{_name(graph, t.src, a)} > {_name(graph, t.dst, b)}" for a, b in pairs]
             if links and len(graph.edge_types) > 1:
                 links[0] = f"{t.relation}: {links[0]}"
@@ -353,7 +343,7 @@ def spell_times(times: Any) -> str:
     if isinstance(times, Mapping):
         return ", ".join(map(spell_times, times.values()))
     listed = times if isinstance(times, list) else [] if times is None else [times]
-    return ", ".join(map(str, listed[:MAX_SHOWN]))
+    return ", ".join(map(str, listed[:_MAX_SHOWN]))
 
 
 def parse_fanouts(text: str) -> Any:
@@ -449,5 +439,6 @@ def _number(word: str) -> Any:
 
 def _name(graph: Graph, node_type: str, node: Any) -> str:
     names = graph.node_sets[node_type].names if node_type in graph.node_sets else None
-    is_named = names is not None and type(node) is int and 0 <= node < len(names)
-    return _quoted(str(names[node] if names is not None and is_named else node))
+    if names is not None and type(node) is int and 0 <= node < len(names):
+        node = names[node]
+    return _quoted(str(node))
