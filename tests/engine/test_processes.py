@@ -60,7 +60,7 @@ def test_a_child_samples_though_another_thread_was(moment):
 def test_a_damaged_or_missing_cache_only_costs_time(tmp_path):
     script = """
 import numpy as np
-from workbench.graph.placing import place
+from workbench.graph.jit import place
 ids, out = np.arange(2), np.zeros(2, int)
 place(ids, ids, ids + 5, ids.copy(), out, out.copy())
 print(out, sum(place.stats.cache_hits.values()))
