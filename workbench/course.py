@@ -23,7 +23,6 @@ from workbench.findings.words import listing, plural
 
 _PACKAGE = Path(__file__).parent
 
-
 _IN_THE_WHEEL = _PACKAGE / "notebooks"
 NOTEBOOKS = _IN_THE_WHEEL if _IN_THE_WHEEL.is_dir() else _PACKAGE.parent / "notebooks"
 

@@ -17,7 +17,6 @@ from workbench.findings.limits import require_memory
 
 Array = NDArray[Any]
 
-
 CHUNK = 2**21
 
 

@@ -25,7 +25,6 @@ _GROUP_OF_KIND = {"b": "int", "i": "int", "u": "int", "f": "float"}
 _GROUP_DTYPES = {"int": np.int64, "float": np.float32, "string": object}
 _GROUP_BYTES = {"int": 8, "float": 4, "string": 96}
 
-
 Use = Literal["features", "labels", "masks", "times", "ids"]
 
 _NAMES: dict[Use, str] = {

@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
-
 _ORDERS = ("by_order", "shuffle", "random")
 
 

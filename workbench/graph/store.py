@@ -58,7 +58,6 @@ SETTLED_SECONDS = 2
 Entry = dict[str, Any]
 """Where an array lies: its ``dtype``, ``shape``, ``offset`` and ``bytes``."""
 
-
 _PLAIN = (str, int, float, bool, type(None))
 _KINDS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "tuple": (tuple, list, tuple),

@@ -61,7 +61,6 @@ _MOST_LINES_ABOVE = 20_000
 
 OpenText = Callable[[], AbstractContextManager[IO[str]]]
 
-
 _BOM = "\ufeff"
 
 _QUOTED = r'(?<![^\n\t ,;|])(?P<quoted>"(?:[^"]|"")*")'

@@ -56,9 +56,7 @@ from workbench.io.values import (
 
 MOST_EDGE_TYPES = 20_000
 
-
 _MOST_CANDIDATES = 12
-
 
 _EMPTY = {"f": np.nan, "O": "", "M": "NaT"}
 

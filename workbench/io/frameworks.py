@@ -24,14 +24,11 @@ from workbench.registry import is_a, parts
 
 WEIGHT_NAMES = ("weight", "edge_weight", "weights")
 TIME_NAMES = ("time", "edge_time", "timestamp")
-
-
 _CHANCE_NAMES = ("w", "prob", "p")
 """What a framework's users call the weights that they sample by, besides the usual names."""
 
 _RECTANGULAR = EdgeType("row", "edge", "column")
 """The edge type of a matrix that is not square."""
-
 
 Tensors = dict[str, Any]
 

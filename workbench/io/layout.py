@@ -40,7 +40,6 @@ _DATE = re.compile(r"\d{1,4}[-/]\d\d?[-/]\d{1,4}([ T].*)?")
 
 Row = list[str]
 
-
 TAG = re.compile(r"(?:[#%]|//)([^\s#%].*)")
 """A cell such as ``#metoo``, which could be an id."""
 

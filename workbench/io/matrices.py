@@ -41,7 +41,6 @@ from workbench.io.values import read_attributes
 
 _PICKLED = "holds Python objects, which NumPy pickles"
 
-
 _EDGE_INDEX = ("edge_index", "edges", "edge_list", "edgelist")
 _OF_NODES = ("x", "y", "feat", "features", "label", "labels")
 

@@ -7,7 +7,7 @@ reading a table in proportion to its source.
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -24,7 +24,6 @@ from workbench.io.options import option_fix
 
 Cells = Any
 """One column's values: a ``pyarrow.ChunkedArray``."""
-
 
 SKIP_BAD_ROWS = option_fix("Skip such rows", skip_bad_rows=True)
 
@@ -103,10 +102,6 @@ class Table:
             has = f"the columns {listing(map(repr, header), most=12)}" if header else "no header"
         message = f"{argument} is {given!r}, but {self.origin} has {has}."
         raise refusal("invalid-argument", message, argument=argument)
-
-    def unlocated(self) -> "Table":
-        """Return the table for a trial that may fail: finding a line reads the file again."""
-        return replace(self, locate=lambda row: None)
 
     def keep(self, flags: Array) -> None:
         """Drop the other rows. Those that stay are still reported by their first numbers."""

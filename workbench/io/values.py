@@ -8,6 +8,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from itertools import compress
 from typing import Any
@@ -406,8 +407,8 @@ def _matching(columns: dict[int, Cells], pattern: str, quantifier: Any = np.all)
 
 
 def _numbers_or_text(table: Table, position: int) -> Cells:
-    try:
-        return _read_numbers(table.unlocated(), position, "weight")
+    try:  # a refusal here needs no line, and finding one reads the file again
+        return _read_numbers(replace(table, locate=lambda row: None), position, "weight")
     except WorkbenchError as error:
         if "ambiguous-file" in error.report.codes:
             message = f"Kept {table.called(position)} as text: a mark in its numbers could stand"

@@ -30,7 +30,6 @@ _LIBRARY = r"""
     | (^|/)({packages})/(_\w+|data\w*|graphbolt|loader|nn|sampl\w+|utils)/
 """
 
-
 _HOLDERS = ("_buffers", "_parameters", "_modules", "_store", "_mapping")
 """Where torch's ``Module`` and PyG's ``Data`` keep their attributes."""
 

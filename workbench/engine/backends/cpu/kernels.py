@@ -1,4 +1,4 @@
-"""What the kernels share: ``counters`` and ``logarithm`` for one number, and memory hints.
+"""What the kernels share: ``randomness`` and ``logarithm`` for one number, and memory hints.
 
 Numba recompiles a cached kernel only when that kernel's own file changes. After an edit here,
 delete the ``__pycache__`` beside it.

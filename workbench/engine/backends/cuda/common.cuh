@@ -1,4 +1,4 @@
-// What the kernels share: loops, counters.py and logarithm.py for one number, and running sums.
+// What the kernels share: loops, randomness.py and logarithm.py for one number, and running sums.
 //
 // program.py puts the constants and the types Id, Node, Edge, Rank and Score before this text.
 // Every size is read from the device's memory, so a launch is the same for every batch.
