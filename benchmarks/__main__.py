@@ -19,7 +19,7 @@ PARTS = {
     "capped": "drawing from a store that is larger than the memory allowed",
     "loading": "reading files",
     "auditing": "the cost of an audit",
-    "watching": "what watch adds to a training step, and the time of audit_model",
+    "watching": "what record and watch add to an epoch, and the time of audit_model",
     "sampler_power": "the smallest bias that check_sampler finds",
     "screen": "from a control change to the repaint, on a small and a large graph",
     "gpu": "a draw on a GPU beside its peers, and a loader beside its step (runs only when named)",

@@ -1,16 +1,15 @@
-"""What ``watch(model=, every=10)`` adds to a training step, and how long ``audit_model`` takes."""
+"""What ``record`` and ``watch`` add to an epoch of GraphSAGE, and what ``audit_model`` takes."""
 
+import gc
 import sys
-from contextlib import ExitStack, contextmanager
+import tracemalloc
 from itertools import islice
 from time import perf_counter
-from unittest.mock import patch
 
 import workbench as wb
 from benchmarks.timing import milliseconds, print_table
 from benchmarks.training import JOBS, in_each_framework, stepper, tensors
-from workbench.checks.loaders.following import Follower
-from workbench.checks.models.observing import ModelWatch
+from workbench.findings.words import byte_size
 
 SCALE, EVERY = 0.05, 10
 
@@ -20,23 +19,31 @@ def timed(action, *arguments, **options):
     return action(*arguments, **options), perf_counter() - began
 
 
-@contextmanager
-def own_time():
-    """Collect the time of every way into the watcher. Two whole runs differ by more than that."""
-    spent = []
+def in_lockstep(run, looked_at, plain, step):
+    """Time an epoch of each loader, a step of one and then of the other, so both meet one noise."""
+    batches, ours = timed(iter, looked_at)
+    with run.aside():
+        others, theirs = timed(iter, plain)
+    for _ in range(len(plain)):
+        ours += timed(lambda: step(next(batches)))[1]
+        with run.aside():
+            theirs += timed(lambda: step(next(others)))[1]
+    return ours / theirs - 1, theirs / len(plain)
 
-    def clocked(method):
-        def call(*arguments, **options):
-            result, seconds = timed(method, *arguments, **options)
-            spent.append(seconds)
-            return result
 
-        return call
-
-    with ExitStack() as stack:
-        for owner, name in ((Follower, "look_at"), (ModelWatch, "begin"), (ModelWatch, "_called")):
-            stack.enter_context(patch.object(owner, name, clocked(getattr(owner, name))))
-        yield spent
+def growth(loader, step):
+    """Return the bytes that Python holds after four more epochs, for each of their steps."""
+    sizes = []
+    tracemalloc.start()
+    with wb.record():
+        for _ in range(2):
+            for _ in range(4):
+                for batch in loader:
+                    step(batch)
+            gc.collect()
+            sizes.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    return max(sizes[1] - sizes[0], 0) / (4 * len(loader))
 
 
 def compare(framework):
@@ -45,25 +52,35 @@ def compare(framework):
     edges, x, y = tensors(SCALE)
     job, rows = JOBS[framework](edges, x, y), []
     step = stepper(job)
-
-    def train(batches, count):
-        for batch in islice(batches, count):
-            step(batch)
-
-    for size, steps in ((1024, 4 * EVERY), (32, 30 * EVERY)):
-        loader = job.loader(torch.arange(len(x)), size)
+    for size, count in ((1024, len(x)), (32, 300 * 32)):
+        loader, plain = (job.loader(torch.arange(count), size) for _ in range(2))
+        with wb.record():  # the imports and compilation that a process pays for once
+            for batch in islice(loader, 2):
+                step(batch)
+        with wb.record() as run:
+            first, seconds = in_lockstep(run, loader, plain, step)
+            second, _ = in_lockstep(run, loader, plain, step)
         watched = wb.watch(loader, model=job.model, every=EVERY)
-        with own_time() as spent:
-            train(batches := iter(watched), EVERY)
-            spent.clear()
-            plain = timed(train, batches, steps)[1] - sum(spent)
-        assert "the model's inputs" in repr(watched.report) and watched.report.ok
+        watching, _ = in_lockstep(watched._run, watched, plain, step)
         report, audit = timed(wb.audit_model, job.model, loader, forward=job.forward, loss=job.loss)
-        assert "the model's hops, its outputs and the loss" in repr(report), report
-        figures = milliseconds(plain / steps), f"{sum(spent) / plain:.1%}", f"{audit:.0f} s"
-        rows.append([framework, f"{size:,}", *figures])
-    header = ["Framework", "Seeds", "A training step", "Watching adds", "audit_model"]
-    print_table(f"On {edges.shape[1]:,} edges", header, rows)
+        for one in (run.report, watched.report, report):
+            assert one.ok and one.coverage["loss"] == "checked", one
+        shares = (f"{share:+.1%}" for share in (first, second, watching))
+        rows.append(
+            [framework, f"{size:,}", len(plain), milliseconds(seconds), *shares, f"{audit:.0f} s"]
+        )
+    header = [
+        "Framework",
+        "Seeds",
+        "Steps",
+        "A step",
+        "record, epoch 1",
+        "epoch 2",
+        f"watch, every={EVERY}",
+    ]
+    print_table(f"On {edges.shape[1]:,} edges", [*header, "audit_model"], rows)
+    grown = growth(job.loader(torch.arange(250 * 8), 8), step)
+    print(f"Under record, memory grows by {byte_size(grown)} a step.")
 
 
 if __name__ == "__main__":

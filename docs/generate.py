@@ -4,6 +4,9 @@ import re
 from pathlib import Path
 
 from workbench import registry
+from workbench.checks import epoch, step
+from workbench.checks.batch import table as batch_table
+from workbench.checks.experiments import table as experiments_table
 from workbench.engine.conventions import conventions
 from workbench.engine.known_bugs import KnownBug
 from workbench.findings.catalogue import GROUPS
@@ -48,6 +51,23 @@ def findings():
     )
 
 
+def checks():
+    tables = {
+        "A loader's settings": epoch.LOADER_CHECKS,
+        "A batch": batch_table.CHECKS,
+        "An epoch": epoch.EPOCH_CHECKS,
+        "Several ranks": epoch.RANK_CHECKS,
+        "A recorded step": step.CHECKS,
+        "A model": experiments_table.CHECKS,
+    }
+    codes = {}
+    for title, rows in tables.items():
+        for row in rows:
+            codes.setdefault((title, f"`{row.area}`", row.subject), []).extend(row.codes.split())
+    rows = [(*key, ", ".join(f"`{c}`" for c in dict.fromkeys(own))) for key, own in codes.items()]
+    return table(["Of", "Area", "Check", "Codes"], [row for row in rows if row[-1]])
+
+
 def rules():
     rows = [(rule, *map(read, conventions().values())) for rule, read in RULES.items()]
     return table(["", *(f"`{name}`" for name in conventions())], rows)
@@ -66,7 +86,7 @@ def bugs():
 
 
 def regenerated(text):
-    parts = {part.__name__: part for part in (findings, rules, bugs)}
+    parts = {part.__name__: part for part in (findings, checks, rules, bugs)}
     return GENERATED.sub(lambda found: found[1] + parts[found[2]]() + found[3], text)
 
 

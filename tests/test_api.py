@@ -66,7 +66,7 @@ def test_sampling_loads_no_heavy_library():
 
 
 def test_no_module_shares_its_name_with_an_export():
-    modules = {path.stem for path in Path(wb.__file__).parent.rglob("*")}
+    modules = {path.stem for path in Path(wb.__file__).parent.iterdir()}
     assert not modules & set(wb.__all__)
 
 

@@ -1,12 +1,7 @@
 from .checks.batch.audit import as_sample as as_sample
 from .checks.batch.audit import audit as audit
-from .checks.loaders.entry import audit_loader as audit_loader
-from .checks.loaders.watching import watch as watch
-from .checks.models.entry import audit_model as audit_model
-from .checks.models.sweeping import sweep as sweep
 from .checks.sampler.check import check_sampler as check_sampler
 from .checks.splits import audit_split as audit_split
-from .checks.timing.entry import time_loader as time_loader
 from .engine.comparison import compare as compare
 from .engine.drawing import sample as sample
 from .engine.drawing import sample_subgraph as sample_subgraph
@@ -31,9 +26,15 @@ from .io.examples import example as example
 from .io.readers import load as load
 from .magics import load_ipython_extension as load_ipython_extension
 from .magics import unload_ipython_extension as unload_ipython_extension
+from .measure.sweep import sweep as sweep
+from .measure.timing import time_loader as time_loader
 from .pipeline.pipeline import Pipeline as Pipeline
 from .pipeline.profile import profile as profile
 from .pipeline.trace import trace as trace
+from .runs.audits import audit_loader as audit_loader
+from .runs.audits import audit_model as audit_model
+from .runs.record import record as record
+from .runs.watch import watch as watch
 from .views.bench.model import Workbench as Workbench
 from .views.gallery.widget import Gallery as Gallery
 

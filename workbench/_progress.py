@@ -4,13 +4,16 @@
 even for work that is done in one step.
 """
 
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 QUIET_SECONDS = 1.0
+LOG_SECONDS = 10.0
+"""Where there is no terminal, a plain line is written this often."""
 
 Listener = Callable[[str, float], None]
 """Takes a file's name and the share of it that has been read."""
@@ -30,28 +33,51 @@ def reporting_to(listener: Listener) -> Iterator[None]:
 
 @contextmanager
 def meter(name: str, total: int, unit: str = "B") -> Iterator[Callable[[int], None]]:
-    """Yield a function that takes how many of ``total`` units are done."""
+    """Yield a function that takes how many of ``total`` units are done. A total of 0 is unknown."""
     start, listener = time.monotonic(), _listener.get()
     bar: Any = None
 
     def advance(done: int) -> None:
         nonlocal bar
-        if time.monotonic() - start < QUIET_SECONDS or (bar is None and done >= total):
+        if time.monotonic() - start < QUIET_SECONDS or (bar is None and done >= total > 0):
             return
         if listener:
             listener(name, min(done / max(total, 1), 1))
         elif bar is None:  # made this late because in a notebook it is a widget
-            from tqdm.auto import tqdm
-
-            options = {"unit": unit, "unit_scale": total >= 1000, "leave": False}
-            bar = stack.enter_context(tqdm(desc=name, initial=done, total=total, **options))
+            bar = stack.enter_context(_bar(name, total, unit, done))
         else:
             bar.update(max(done - bar.n, 0))
 
     with ExitStack() as stack:
         yield advance
         if bar is not None:  # in a notebook, a bar that closes short of its total stays, in red
-            advance(total)
+            bar.update(max(total - bar.n, 0))
+
+
+def _bar(name: str, total: int, unit: str, done: int = 0) -> Any:
+    """Return a bar for a terminal or a notebook, and otherwise what writes lines to a log."""
+    if "ipykernel" not in sys.modules and not (sys.stderr and sys.stderr.isatty()):
+        return _LogLines(name, total, done)
+    from tqdm.auto import tqdm
+
+    options = {"unit": unit, "unit_scale": total >= 1000, "leave": False}
+    return tqdm(desc=name, initial=done, total=total or None, **options)
+
+
+class _LogLines(AbstractContextManager["_LogLines"]):
+    def __init__(self, name: str, total: int, done: int) -> None:
+        self.name, self.total, self.n = name, total, done
+        self._due = time.monotonic() + LOG_SECONDS
+
+    def update(self, more: int) -> None:
+        self.n += more
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + LOG_SECONDS
+            of_total = f" of {self.total:,}" if self.total else ""
+            print(f"{self.name}: {self.n:,}{of_total}", file=sys.stderr, flush=True)
+
+    def __exit__(self, *_: object) -> None:
+        return None
 
 
 def metered(name: str, items: Sequence[Any], unit: str = "lines") -> Iterator[Any]:
@@ -74,7 +100,5 @@ def progress(
     if total < (shown_from or SHOWN_FROM):
         yield lambda done: None
         return
-    from tqdm.auto import tqdm
-
-    with tqdm(desc=label, total=total, unit=unit, unit_scale=True, leave=False) as bar:
+    with _bar(label, total, unit) as bar:
         yield bar.update

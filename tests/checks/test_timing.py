@@ -5,8 +5,9 @@ import pytest
 
 import workbench as wb
 from tests.support import refused
-from workbench.checks.timing.result import LoaderTimes
-from workbench.pipeline import stages, stopwatch
+from workbench.job import stopwatch
+from workbench.measure.timing import LoaderTimes
+from workbench.pipeline import stages
 
 
 @pytest.fixture
@@ -57,7 +58,7 @@ def test_the_loader_and_the_generators_stay_as_they_were():
 def test_a_stage_that_workers_hide_is_no_bottleneck(wait, bottleneck):
     step = {"forward": 0.004, "backward": 0.006}
     lap = {"sampling": 0.05, **step}
-    assert LoaderTimes(lap, [lap], [{"loading": wait, **step}], 8, {}).bottleneck == bottleneck
+    assert LoaderTimes(lap, [lap], [{"loading": wait, **step}], 8, None).bottleneck == bottleneck
 
 
 def test_bad_arguments_are_refused():

@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
+from tests import conformance
 from tests.checks.batch.support import clean, only
 from workbench import registry
 from workbench.checks.batch import table
+from workbench.checks.table import Check
 from workbench.engine.replay import replay
 from workbench.engine.request import STRATEGIES, Strategy
 from workbench.findings import finding
@@ -36,7 +38,7 @@ def net(toy):
     return toy.Net([[1, 2, 3, 4, 5], [0, 2], [0], [4], [5, 0], []])
 
 
-def test_a_frameworks_graph_is_loaded_drawn_and_exported(net):
+def test_a_frameworks_graph_is_loaded_and_drawn(net):
     sample = wb.sample(net, [0], [1, 3])
     assert (sample.like, sample.hop_fanouts, set(sample.hops[0].src)) == ("toy", [3, 1], {0})
     assert "Toy 0.9 to 1.0" in sample.report["known-framework-bug"].cause
@@ -49,6 +51,11 @@ def test_a_frameworks_batches_and_loaders_are_audited(toy, net):
     assert {"2 batches", "the counts against the fanouts", "seeds lost or repeated"} <= checked
     only("fanout-order", wb.audit(net, feeder.draw([0]), fanouts=[2, 1]))
     only("id-out-of-range", wb.audit_loader(toy.Feeder(net, [6], [1])))
+
+
+@pytest.mark.parametrize("check", conformance.CHECKS)
+def test_a_frameworks_loader_conforms(toy, net, check):
+    check(lambda: toy.Feeder(net, [0, 1, 2, 3], [1, 2]))
 
 
 def test_a_known_bug_is_blamed_only_in_its_releases(toy, net, monkeypatch):
@@ -76,7 +83,7 @@ def test_a_check_is_one_function_and_one_row(monkeypatch):
             yield finding("no-neighbors", "No seed has a neighbor.")
 
     needs = [lambda audit: "" if audit.request.fanouts else "no fanouts were given"]
-    row = table.Check(lonely_seeds, "company", "some seed has company", needs)
+    row = Check(lonely_seeds, "edges", "company", "some seed has company", "no-neighbors", needs)
     monkeypatch.setattr(table, "CHECKS", [*table.CHECKS, row])
     assert wb.audit(TINY, [{9: []}], fanouts=[1]).codes == {"no-neighbors"}
     assert "some seed has company" in wb.audit(TINY, [{0: [1]}], fanouts=[1]).checked

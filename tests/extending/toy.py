@@ -15,8 +15,9 @@ from workbench.engine.parsing import read_request
 from workbench.errors.rules import Errors, Rule
 from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE
 from workbench.io.frameworks import GraphReader, Stores, converted
+from workbench.job.batch.formats import BatchFormat
 from workbench.job.batch.plain import read_plain
-from workbench.job.batch.plan import Epoch, Plan
+from workbench.job.loader import Epoch, GraphLoader, LoaderSeeds
 from workbench.registry import Framework, register
 
 __version__ = "1.0"
@@ -65,21 +66,38 @@ class Nets(GraphReader):
         return Stores({PLAIN_NODE: len(net.friends)}, ends)
 
 
-def read_batch(bundle, graph, request, source):
-    return read_plain(bundle.layers, graph, read_request(graph, bundle.seeds, known=request))
+class Bundles(BatchFormat):
+    framework = "toy"
+
+    def owns(self, batch):
+        return isinstance(batch, Bundle)
+
+    def read(self, bundle, graph, request, source):
+        return read_plain(bundle.layers, graph, read_request(graph, bundle.seeds, known=request))
 
 
-def read_loader(feeder):
-    if not isinstance(feeder, Feeder):
-        return None
-    graph = converted(feeder.net)
-    request = read_request(graph, fanouts=feeder.sizes, like="toy")
-    epoch = Epoch({"seeds": np.array(feeder.seeds)}, lambda bundle: {"seeds": bundle.seeds})
-    return Plan(graph, feeder.net, request, epoch, "Feeder").with_seeds(feeder.seeds)
+class Feeders(GraphLoader):
+    framework = "toy"
 
+    @classmethod
+    def recognizes(cls, own):
+        return isinstance(own, Feeder)
 
-def export_graph(graph):
-    return Net([graph.neighbors(n, direction="out").tolist() for n in range(graph.num_nodes)])
+    def read_settings(self):
+        self.source, self.graph, self.sampler = self.own.net, converted(self.own.net), "Feeder"
+        self.request = read_request(self.graph, fanouts=self.own.sizes, like="toy")
+        self.epoch = Epoch(
+            {PLAIN_NODE: np.array(self.own.seeds)}, lambda bundle: {PLAIN_NODE: bundle.seeds}
+        )
+        self.check_seeds(self.own.seeds)
+
+    @property
+    def seeds(self):
+        return LoaderSeeds(self.request, [*self.epoch.items.items()], 2, is_layered=True)
+
+    def draw(self, items, fanouts=None):
+        sizes = self.own.sizes if fanouts is None else fanouts[::-1]
+        return Feeder(self.own.net, [], sizes).draw(self.seeds.ends[0][1][items].tolist())
 
 
 def toy_sampler(src, dst, weights, num_nodes, fanouts, replace, random_state):
@@ -104,6 +122,8 @@ FRAMEWORK = Framework(
     __name__,
     parts=[
         Nets(),
+        Bundles(),
+        Feeders,
         Errors([Rule(r"Toy lost node (?P<id>\d+)", no_such_node)]),
         Convention("toy", "Toy", outermost_first=True, direction="out"),
         Library("toy", "toy", (__name__,), toy_sampler, toy_edges),
@@ -115,8 +135,5 @@ FRAMEWORK = Framework(
             (),
         ),
     ],
-    is_batch=lambda batch: isinstance(batch, Bundle),
-    read_batch=read_batch,
-    read_loader=read_loader,
 )
 register(FRAMEWORK)

@@ -32,3 +32,9 @@ def is_clean(report, *checks):
     done = " ".join(report.checked)
     checks = checks or ("reads the features", "remembers", "larger batch")
     return not faults(report) and all(words in done for words in checks)
+
+
+def is_whole(report):
+    """Whether the edges were audited, and all the features and labels compared."""
+    states = [report.coverage.get(area) for area in ("edges", "features", "labels")]
+    return not faults(report) and states in (["checked"] * 3, ["partly", "checked", "checked"])

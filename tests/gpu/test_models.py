@@ -144,7 +144,7 @@ def test_watch(data, device, loss, codes, autocast):
         moved = batch.to(device)
         loss(model(moved.x, moved.edge_index), moved).backward()
     assert faults(watched.report) == codes, watched.report
-    assert codes or is_clean(watched.report, "was given", "targets against"), watched.report
+    assert codes or is_clean(watched.report, "each lookup", "targets against"), watched.report
 
 
 def test_watch_adds_no_wait_to_a_step_that_it_does_not_audit(data, device):

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from tqdm import auto, notebook
 
@@ -7,6 +9,7 @@ from workbench import _progress
 @pytest.fixture
 def bars(monkeypatch):
     """The widgets of the bars that a notebook would show."""
+    monkeypatch.setitem(sys.modules, "ipykernel", sys.modules.get("ipykernel", sys))
     shown = []
 
     def make(**options):

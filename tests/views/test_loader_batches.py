@@ -93,7 +93,18 @@ def test_a_loader_that_raises_is_a_finding():
         wb.Pipeline.from_seeds([0]).batch(1).sample(KARATE, [2]).map(lambda _: 1 / 0)
     )
     assert bench.sample is None and "ZeroDivisionError" in repr(bench.report)
-    assert strip(bench.widget())["number"] == -1
+    bench.close()
+
+
+def test_a_loader_that_raises_midway_keeps_its_length_and_marks_that_batch():
+    seeds = wb.Pipeline.from_seeds(range(6)).batch(1).map(lambda ids: ids if ids[0] != 3 else 1 / 0)
+    bench = wb.Workbench(seeds.sample(KARATE, [2]))
+    shown = strip(bench.widget())
+    assert (shown["total"], [bar["severity"] for bar in shown["bars"]]) == (
+        6,
+        ["", "", "", "error"],
+    )
+    assert bench.next_fault() and bench.batch == 3 and "ZeroDivisionError" in repr(bench.report)
     bench.close()
 
 

@@ -10,18 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from workbench.checks.batch.audit import unread
 from workbench.checks.edge_splits import audit_pairs, read_parts
+from workbench.checks.table import unread
 from workbench.engine.conventions import convention_of
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding, refusal
+from workbench.findings.report import read_codes
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
 from workbench.graph.core import Graph
 from workbench.graph.elements import Nodes
 from workbench.graph.ids import PLAIN_NODE, EdgeType, as_array, read_ids
 from workbench.io.frameworks import converted
+from workbench.job.batch.formats import stored_in
 from workbench.job.batch.reading import by_type
-from workbench.job.batch.tensors import Stored, as_lookup, as_matrix, stored_in
+from workbench.job.batch.tensors import Stored, as_lookup, as_matrix
 
 Masks = dict[str, Array]
 """By part. A mask has one column for each of several splits, or just one."""
@@ -36,7 +38,7 @@ _FIX = Fix(
 
 
 def audit_split(
-    train: Any, val: Any = None, test: Any = None, *, reverse_types: Any = None
+    train: Any, val: Any = None, test: Any = None, *, reverse_types: Any = None, ignore: Any = ()
 ) -> Report:
     """Check a split of nodes, edges or events, and name the cause and the fix of each leak.
 
@@ -44,7 +46,7 @@ def audit_split(
     has masks. Edges are what PyG's ``RandomLinkSplit`` returns, graphs, ``(src, dst)``,
     ``(src, dst, times)``, or dicts of those by edge type. Plain ``train`` edges carry messages; the
     others are predicted. ``reverse_types`` is ``{edge_type: its reverse}``, where the names are not
-    ``rev_*``.
+    ``rev_*``. The codes in ``ignore`` become notes.
 
     >>> audit_split([0, 1, 2], [3], [2, 4]).codes
     {'split-overlap'}
@@ -58,13 +60,17 @@ def audit_split(
     held_out = {"val": val, "test": test}
     given = {"train": train} | {name: part for name, part in held_out.items() if part is not None}
     try:
+        codes = read_codes(ignore)
         if len(given) == 1 and (isinstance(train, Graph) or convention_of(train)):
-            return _audit_masks(train, reverse_types)
-        if _is_nodes(train):
-            return _audit_nodes(given)
-        return audit_pairs(read_parts(given), reverse_types)
+            report = _audit_masks(train, reverse_types)
+        elif is_nodes(train):
+            report = _audit_nodes(given)
+        else:
+            report = audit_pairs(read_parts(given), reverse_types)
     except WorkbenchError as error:
-        return unread(error)
+        return unread(error, area="splits")
+    report.coverage = {"splits": "checked"}
+    return report._accepting(codes)
 
 
 def _audit_masks(source: Any, reverse_types: Any) -> Report:
@@ -101,10 +107,10 @@ def masks_in(stored: Stored) -> dict[Any, Masks]:
     return {kind: {p: masks[p] for p in order if p in masks} for kind, masks in found.items()}
 
 
-def _is_nodes(part: Any) -> bool:
+def is_nodes(part: Any) -> bool:
     """Flat arrays are nodes. So is a bool matrix, which holds the masks of several splits."""
     if isinstance(part, Mapping):
-        return bool(part) and all(map(_is_nodes, part.values()))
+        return bool(part) and all(map(is_nodes, part.values()))
     if isinstance(part, list | tuple):
         return all(np.isscalar(item) or getattr(item, "ndim", 1) == 0 for item in part[:2])
     if tuple(getattr(part, "shape", ())[1:]) == (1,) and len(part) != 2:  # as nonzero() gives
@@ -121,7 +127,7 @@ def _audit_nodes(given: Mapping[str, Any]) -> Report:
         raise refusal("invalid-argument", message, argument="val")
     by_node_type: dict[str, dict[str, Array]] = {}
     for name, part in given.items():
-        if not _is_nodes(part):
+        if not is_nodes(part):
             message = f"{name} is no list of nodes or mask, though another part is."
             raise refusal("invalid-argument", message, argument=name)
         part = {part.type: part.ids[part.mask]} if isinstance(part, Nodes) else part

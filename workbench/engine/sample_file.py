@@ -63,6 +63,7 @@ def save_sample(sample: Sample, path: str | PathLike[str]) -> None:
         "checked": report.checked,
         "unchecked": report.unchecked,
         "subjects": report._subjects,
+        "coverage": report.coverage,
     }
     arrays: dict[str, Any] = {}
     text = json.dumps(encode(manifest, arrays), default=str)
@@ -155,7 +156,11 @@ def _rebuild(saved: dict[str, Any], given: Graph | None) -> Sample:
         negatives = Nodes(graph, t.dst, parts["negatives"], np.ones_like(parts["negatives"], bool))
         links[t] = Targets(**{**parts, "negatives": negatives})
     findings = map(Diagnostic.from_dict, saved["findings"])
-    scope = {name: saved[name] for name in ("checked", "unchecked", "subjects") if name in saved}
+    scope = {
+        name: saved[name]
+        for name in ("checked", "unchecked", "subjects", "coverage")
+        if name in saved
+    }
     report = Report(findings, **scope)
     backend = None if given is None else saved["backend"]
     batch = _batch_from(saved["batch"])

@@ -505,6 +505,12 @@ _TRAINING = (
         "Compute the reverse ids from the graph's edges, after its last change.",
     ),
     Entry(
+        "nothing-checked",
+        "warning",
+        "No batch of a sampling loader was seen, so the report says nothing of the job.",
+        "Iterate what `watch` returned, or run the loop inside `record`.",
+    ),
+    Entry(
         "seed-order",
         "note",
         "The loader does not shuffle, yet its batches come out of order.",
@@ -543,6 +549,18 @@ _MODELS = (
         "warning",
         "The loss uses the labels of nodes that are not seeds. An error if some are held out.",
         "Cut the output and the labels to the seeds. On a subgraph, mask the loss.",
+    ),
+    Entry(
+        "wrong-id-space",
+        "error",
+        "Positions in one table are looked up in another, such as a batch's in the whole graph's.",
+        "Gather the graph's rows by the batch's global ids, and index a batch by its local ids.",
+    ),
+    Entry(
+        "wrong-mode",
+        "warning",
+        "Dropout or batch statistics are live while the model is scored, or off while it trains.",
+        "Call `model.eval()` before scoring, and `model.train()` at the start of each epoch.",
     ),
     Entry(
         "too-few-hops",

@@ -1,8 +1,8 @@
 """A list of findings, and the one exception that carries it."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from difflib import get_close_matches
 from html import escape
 from os import PathLike
@@ -171,6 +171,7 @@ def _code(text: str) -> str:
     return text and f'<pre style="{_CODE}">{escape(text)}</pre>'
 
 
+AREAS = ("edges", "features", "labels", "model", "loss", "evaluation", "splits")
 _WORST_FIRST = ("error", "warning", "note")
 
 Choice = TypeVar("Choice", bound=str)
@@ -179,7 +180,8 @@ Choice = TypeVar("Choice", bound=str)
 class Report:
     """Findings, worst first, with what was checked and what could not be, and why.
 
-    ``subjects`` is what was looked at, in the few words that a verdict has room for.
+    ``coverage`` says of each area that applies whether it was ``"checked"``, ``"partly"`` or
+    ``"unchecked"``. The first line names those areas, or the ``subjects`` if any are given.
 
     >>> report = Report([finding("duplicate-seeds", "Seed 8 is given twice.")])
     >>> report.ok, report.codes
@@ -198,11 +200,13 @@ class Report:
         checked: Iterable[str] = (),
         unchecked: Mapping[str, str] | None = None,
         subjects: Iterable[str] = (),
+        coverage: Mapping[str, str] | None = None,
     ) -> None:
         self.diagnostics = tuple(sorted(diagnostics, key=lambda d: _WORST_FIRST.index(d.severity)))
         self.checked = tuple(checked)
         self.unchecked = dict(unchecked or {})
         self._subjects = tuple(subjects)
+        self.coverage = {area: coverage[area] for area in AREAS if coverage and area in coverage}
 
     @property
     def ok(self) -> bool:
@@ -242,8 +246,17 @@ class Report:
 
     def _with(self, more: Iterable[Diagnostic]) -> "Report":
         """Return a report of the same scope, with more findings."""
+        return self._holding([*self, *more])
+
+    def _accepting(self, codes: Collection[str]) -> "Report":
+        """Return a report in which the findings with those codes are notes."""
+        if not self.codes & {*codes}:
+            return self
+        return self._holding(replace(d, severity="note") if d.code in codes else d for d in self)
+
+    def _holding(self, diagnostics: Iterable[Diagnostic]) -> "Report":
         scope: dict[str, Any] = {"checked": self.checked, "unchecked": self.unchecked}
-        report = Report([*self, *more], subjects=self._subjects, **scope)
+        report = Report(diagnostics, subjects=self._subjects, coverage=self.coverage, **scope)
         report._script = self._script
         return report
 
@@ -266,19 +279,36 @@ class Report:
         raise TypeError("A report is neither true nor false: use report.ok or report.codes.")
 
     def _summary(self) -> str:
+        """Say what was found, and what was looked at.
+
+        >>> Report(coverage={"edges": "checked", "loss": "partly", "splits": "unchecked"})
+        No faults in the edges and loss (in part). Not checked: the splits.
+        """
         severities = [diagnostic.severity for diagnostic in self]
         counts = [plural(severities.count(s), s) for s in _WORST_FIRST if s in severities]
-        if self._subjects and set(severities) <= {"note"}:
-            return "; ".join([f"No faults in {listing(self._subjects, most=20)}", *counts])
-        return ", ".join(counts) or "No findings"
+        missed = [area for area, state in self.coverage.items() if state == "unchecked"]
+        areas = [
+            f"{area} (in part)" if state == "partly" else area
+            for area, state in self.coverage.items()
+            if area not in missed
+        ]
+        seen = listing(self._subjects) or (areas and f"the {listing(areas, most=len(AREAS))}")
+        if not seen:
+            sentences = ["Nothing was checked" if missed else "", ", ".join(counts)]
+            return ". ".join(filter(None, sentences)) or "No findings"
+        if set(severities) <= {"note"}:
+            said = "; ".join([f"No faults in {seen}", *counts])
+        else:
+            said = f"{', '.join(counts)}. Checked: {seen}"
+        return f"{said}. Not checked: the {listing(missed, most=len(AREAS))}" if missed else said
 
     def _scope(self) -> list[str]:
         checked = [f"Checked: {'; '.join(self.checked)}."] if self.checked else []
         return checked + [f"Not checked: {what} ({why})." for what, why in self.unchecked.items()]
 
     def __repr__(self) -> str:
-        is_clean = all(diagnostic.severity == "note" for diagnostic in self)
-        verdict = [f"{self._summary()}."] if is_clean and (self._subjects or not len(self)) else []
+        has_scope = self.coverage or self._subjects
+        verdict = [f"{self._summary()}."] if has_scope or not len(self) else []
         return "\n".join([*verdict, *map(repr, self), *self._scope()])
 
     def _repr_html_(self) -> str:
@@ -312,3 +342,75 @@ def one_of(argument: str, value: object, choices: Collection[Choice]) -> Choice:
         ],
         argument=argument,
     )
+
+
+def read_codes(ignore: Any) -> frozenset[str]:
+    """Read ``ignore=``, which is one code or several."""
+    is_several = isinstance(ignore, list | tuple | set | frozenset)
+    codes = [*ignore] if is_several else [] if ignore is None else [ignore]
+    for code in codes:
+        if not (isinstance(code, str) and code in CATALOGUE):
+            near = get_close_matches(str(code).lower(), CATALOGUE, n=1)
+            raise refusal(
+                "invalid-argument",
+                f"ignore has {code!r}, which is no finding's code.",
+                fixes=[Fix(f"Use {one}", f"ignore=[{one!r}]") for one in near],
+                argument="ignore",
+            )
+    return frozenset(codes)
+
+
+def headline(error: BaseException) -> str:
+    return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
+
+
+class Place(NamedTuple):
+    """Where in a run something was seen. Epochs and batches count from 0."""
+
+    loader: str
+    epoch: int
+    batch: int | None = None
+
+
+@dataclass
+class Occurrences:
+    """Where one kind of finding was seen, so that it can be said once."""
+
+    first: Place
+    batches: int = 0
+    epochs: frozenset[int] = frozenset()
+    _last: Place | None = None
+
+    def add(self, place: Place) -> None:
+        if place != self._last:
+            self._last, self.batches = place, self.batches + 1
+            self.epochs |= {place.epoch} if place.loader == self.first.loader else set()
+
+    def told(self, found: Diagnostic, looked_at: str) -> Diagnostic:
+        """Add that to its message. ``looked_at`` is as in "6 batches audited"."""
+        (loader, _, batch), epochs = self.first, sorted(self.epochs)
+        details: dict[str, Any] = {"epochs": epochs} | ({"loader": loader} if loader else {})
+        when = "" if epochs == [0] else f"in {_spell_epochs([n + 1 for n in epochs])}"
+        message = found.message
+        if batch is None:
+            message = f"{loader}: {message}" if loader else message
+            message += f" That was so {when}." if when else ""
+        else:
+            details |= {"batch": batch, "batches": self.batches}
+            if found.severity != "note":
+                message = f"Batch {batch + 1:,}{f' of {loader}' if loader else ''}: {message}"
+                if self.batches > 1:
+                    message += f" Of {looked_at}, {self.batches:,} have this fault"
+                    message += f", {when}." if when else "."
+        evidence = replace(found.evidence, details={**found.evidence.details, **details})
+        return replace(found, message=message, evidence=evidence)
+
+
+def _spell_epochs(epochs: Sequence[int]) -> str:
+    """
+    >>> _spell_epochs([2]), _spell_epochs([1, 2, 3]), _spell_epochs([1, 4])
+    ('epoch 2', 'epochs 1 to 3', 'epochs 1 and 4')
+    """
+    if len(epochs) > 2 and epochs[-1] - epochs[0] == len(epochs) - 1:
+        return f"epochs {epochs[0]:,} to {epochs[-1]:,}"
+    return f"epoch{'s' if len(epochs) > 1 else ''} {listing(epochs, most=8)}"

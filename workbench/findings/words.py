@@ -64,3 +64,11 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.rjust, row, widths)) for row in rows]
+
+
+def percent(share: float) -> str:
+    """
+    >>> percent(0.314), percent(0.0042), percent(0.00003), percent(0)
+    ('31%', '0.42%', '0.003%', '0%')
+    """
+    return f"{share:,.0%}" if share >= 0.0995 or share == 0 else f"{float(f'{share * 100:.2g}'):g}%"

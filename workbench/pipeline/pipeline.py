@@ -15,9 +15,9 @@ from workbench.pipeline.rows import read_dtype, read_names, shown
 from workbench.pipeline.stages import (
     Batching,
     Cast,
+    EpochReader,
     Map,
     Origin,
-    Run,
     Sampling,
     Shuffle,
     Stage,
@@ -27,7 +27,7 @@ from workbench.pipeline.stages import (
     read_seed_source,
     read_source,
 )
-from workbench.pipeline.steps import Step, function_name, steps_text
+from workbench.pipeline.steps import TraceStep, function_name, steps_text
 
 Names = str | Sequence[str] | None
 MAX_BRANCHES = 4
@@ -163,7 +163,7 @@ class Pipeline:
     def epoch(self, number: int) -> Iterator[Any]:
         """Iterate over one epoch, counted from 0, whichever the next loop would be."""
         self._stage.origin.used = True
-        return map(shown, Run(read_whole(number, "number")).read(self._stage))
+        return map(shown, EpochReader(read_whole(number, "number")).read(self._stage))
 
     def __iter__(self) -> Iterator[Any]:
         self._loops += 1
@@ -181,17 +181,17 @@ class Pipeline:
         return late("views.html:steps_html")(outline(self._stage)[0])
 
 
-def outline(root: Stage, *, past: bool = False) -> tuple[list[Step], dict[Stage, Step]]:
+def outline(root: Stage, *, past: bool = False) -> tuple[list[TraceStep], dict[Stage, TraceStep]]:
     """Return a pipeline's steps with the branches that hang off it, and each stage's own step.
 
     Nothing is run. With ``past``, consumers that no longer exist count too.
     """
     stages = root.upstream()
     main = {stage.origin for stage in stages}
-    steps, step_of = list[Step](), dict[Stage, Step]()
+    steps, step_of = list[TraceStep](), dict[Stage, TraceStep]()
     for stage in stages:
         origin, inputs = stage.origin, tuple(step_of[part] for part in stage.inputs)
-        step = step_of[stage] = Step(origin.name, origin.arguments, inputs, origin.line)
+        step = step_of[stage] = TraceStep(origin.name, origin.arguments, inputs, origin.line)
         step.batches, step.length = isinstance(stage, Batching | Traversed), stage.length
         steps.append(step)
         others = [c for c in dict.fromkeys(origin.consumers) if c not in main]
@@ -199,13 +199,13 @@ def outline(root: Stage, *, past: bool = False) -> tuple[list[Step], dict[Stage,
             steps.extend(_discarded(consumer, step))
         kept = [c for c in others if not c.discarded and (past or c.alive) and stage is not root]
         steps.extend(
-            Step(c.name, c.arguments, (step,), c.line, "other") for c in kept[-MAX_BRANCHES:]
+            TraceStep(c.name, c.arguments, (step,), c.line, "other") for c in kept[-MAX_BRANCHES:]
         )
     return steps, step_of
 
 
-def _discarded(origin: Origin, before: Step) -> Iterator[Step]:
-    step = Step(origin.name, origin.arguments, (before,), origin.line, "discarded")
+def _discarded(origin: Origin, before: TraceStep) -> Iterator[TraceStep]:
+    step = TraceStep(origin.name, origin.arguments, (before,), origin.line, "discarded")
     step.assignment = origin.assignment
     yield step
     for consumer in origin.consumers[:1]:

@@ -51,7 +51,7 @@ class Stage:
     origin: Origin
     inputs: tuple[Stage, ...]
 
-    def rows(self, run: Run) -> Iterator[Columns]:
+    def rows(self, run: EpochReader) -> Iterator[Columns]:
         raise NotImplementedError
 
     @property
@@ -64,7 +64,7 @@ class Stage:
         return [*dict.fromkeys(stage for part in self.inputs for stage in part.upstream()), self]
 
 
-class Run:
+class EpochReader:
     """One epoch. Stages read their inputs through it, so a fault is pinned on the right stage."""
 
     peeks = False
@@ -128,7 +128,7 @@ class Indexed(Stage):
     def length(self) -> int:
         return len(self.source)
 
-    def rows(self, run: Run, order: Iterable[int] | None = None) -> Iterator[Columns]:
+    def rows(self, run: EpochReader, order: Iterable[int] | None = None) -> Iterator[Columns]:
         for number in range(self.length) if order is None else order:
             try:
                 row = self.row(number)
@@ -167,7 +167,7 @@ class Streamed(Stage):
     def length(self) -> int | None:
         return self.stream.length
 
-    def rows(self, run: Run) -> Iterator[Columns]:
+    def rows(self, run: EpochReader) -> Iterator[Columns]:
         for number, row in enumerate(self.stream.peek() if run.peeks else self.stream.take()):
             yield read_row(row, self.names, number)
 
@@ -183,7 +183,7 @@ class Traversed(Stage):
     def length(self) -> int:
         return len(self.traversal)
 
-    def rows(self, run: Run) -> Iterator[Columns]:
+    def rows(self, run: EpochReader) -> Iterator[Columns]:
         state = self.traversal.random_state
         state = stream(state, Purpose.ORDER, run.epoch) if run.epoch else state
         for number, batch in enumerate(replace(self.traversal, random_state=state)):
@@ -278,7 +278,7 @@ def batch_state(random_state: int, epoch: int, batch: int) -> int:
 class Shuffle(Stage):
     random_state: int
 
-    def rows(self, run: Run) -> Iterator[Columns]:
+    def rows(self, run: EpochReader) -> Iterator[Columns]:
         (before,) = self.inputs
         if isinstance(before, Indexed):
             order = epoch_order(before.length, self.random_state, run.epoch)
@@ -301,7 +301,7 @@ class Batching(Stage):
             return None
         return rows // self.size if self.drop_last else -(-rows // self.size)
 
-    def rows(self, run: Run) -> Iterator[Columns]:
+    def rows(self, run: EpochReader) -> Iterator[Columns]:
         for number, rows in enumerate(_chunks(run.read(self.inputs[0]), self.size)):
             if len(rows) == self.size or not self.drop_last:
                 yield stack(rows, number * self.size)
@@ -317,7 +317,7 @@ class Cast(Stage):
     dtype: np.dtype[Any]
     columns: tuple[str, ...] | None
 
-    def rows(self, run: Run) -> Iterator[Columns]:
+    def rows(self, run: EpochReader) -> Iterator[Columns]:
         for row in run.read(self.inputs[0]):
             yield cast_row(row, self.dtype, self.columns)
 
@@ -328,7 +328,7 @@ class Map(Stage):
     columns: tuple[str, ...] | None
     names: tuple[str, ...] | None
 
-    def rows(self, run: Run) -> Iterator[Columns]:
+    def rows(self, run: EpochReader) -> Iterator[Columns]:
         for number, row in enumerate(run.read(self.inputs[0])):
             given = pick(row, self.columns or tuple(row))
             whole = len(given) > 1 and self._takes_one
@@ -356,7 +356,7 @@ class Zip(Stage):
         lengths = [n for stage in self.inputs if (n := stage.length) is not None]
         return min(lengths) if len(lengths) == len(self.inputs) else None
 
-    def rows(self, run: Run) -> Iterator[Columns]:
+    def rows(self, run: EpochReader) -> Iterator[Columns]:
         for rows in zip(*map(run.read, self.inputs), strict=False):
             joined: Columns = {}
             for row in rows:
@@ -378,7 +378,7 @@ class Sampling(Stage):
     random_state: int
     options: Mapping[str, Any]
 
-    def rows(self, run: Run) -> Iterator[Columns]:
+    def rows(self, run: EpochReader) -> Iterator[Columns]:
         for number, row in enumerate(run.read(self.inputs[0])):
             name = self.column or next(iter(row))
             seeds = pick(row, [name])[name]

@@ -15,7 +15,7 @@ from workbench.findings import Diagnostic, Report, SourceLine
 from workbench.findings.words import plural
 from workbench.graph.elements import Edges, Nodes
 from workbench.graph.ids import dtype_name
-from workbench.job.batch.plan import Plan
+from workbench.job.loader import GraphLoader
 
 GONE = "?"
 """The name of a stage that a framework remembers only by a dead reference."""
@@ -40,12 +40,12 @@ class Column(NamedTuple):
 
 
 @dataclass(eq=False)
-class Step:
+class TraceStep:
     """One stage of a traced pipeline."""
 
     name: str
     arguments: str = ""
-    inputs: tuple["Step", ...] = field(default=(), repr=False)
+    inputs: tuple["TraceStep", ...] = field(default=(), repr=False)
     line: SourceLine | None = None
     role: Literal["main", "discarded", "other"] = "main"
     """On the way to the output, thrown away, or another consumer of a stage on the way."""
@@ -104,7 +104,7 @@ class Scope:
         wanted = self.batches * (1 if batched else ROWS_PER_BATCH)
         return sys.maxsize if self.batches < 0 else min(wanted, sys.maxsize)
 
-    def ran(self, count: int, limit: int, last: Step) -> None:
+    def ran(self, count: int, limit: int, last: TraceStep) -> None:
         read = last.spell_count(count)
         if count < limit or count == last.length:
             self.checked.append(f"a whole epoch of {read}")
@@ -130,7 +130,7 @@ class Scope:
 class Trace:
     """What ``trace`` saw: ``stages``, each after its inputs, and the findings in ``report``."""
 
-    def __init__(self, title: str, stages: Sequence[Step], scope: Scope) -> None:
+    def __init__(self, title: str, stages: Sequence[TraceStep], scope: Scope) -> None:
         self.title, self.stages = title, tuple(stages)
         found = [diagnostic for step in stages for diagnostic in step.findings]
         found.sort(key=lambda d: d.code == "multiple-consumers")  # after what caused the fork
@@ -147,8 +147,8 @@ class Trace:
 class Tracer:
     """What a framework brings to ``trace``. A function returns None for another's object."""
 
-    trace: Callable[[Any, Plan | None, Scope], Trace | None] = lambda *_: None
-    """Without one, a loader that has a plan is traced as its seeds and their batches."""
+    trace: Callable[[Any, GraphLoader | None, Scope], Trace | None] = lambda *_: None
+    """Without one, a loader that says how it draws is traced as its seeds and their batches."""
     columns: Callable[[Any], Mapping[Any, Any] | Column | None] = lambda _: None
     """How a trace shows one of its objects: as named parts, or as one column."""
 
@@ -207,7 +207,7 @@ def _own_columns(value: Any) -> Mapping[Any, Any] | Column | None:
     return next((answer for answer in answers if answer is not None), None)
 
 
-def steps_text(steps: Sequence[Step]) -> str:
+def steps_text(steps: Sequence[TraceStep]) -> str:
     """Return one numbered line for each stage, with its columns and findings under it."""
     numbers = {step: number for number, step in enumerate(steps, 1)}
     lines, previous = [], steps[0]

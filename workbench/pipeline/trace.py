@@ -7,29 +7,30 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from workbench import registry
 from workbench.engine.conventions import conventions
-from workbench.engine.known_bugs import known_bugs
 from workbench.engine.parsing import reorder
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding, one_of
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
 from workbench.graph.randomness import read_whole
 from workbench.graph.sets import read_nodes
-from workbench.job.batch.plan import Plan, read_loader
+from workbench.job.borrowing import RandomState, real
+from workbench.job.loader import GraphLoader, given_twice, loader_of, seed_advice
 from workbench.pipeline.pipeline import Pipeline, outline
 from workbench.pipeline.rows import Columns, cast_row
 from workbench.pipeline.stages import (
     SEEDS,
     Batching,
     Cast,
+    EpochReader,
     Map,
-    Run,
     Sampling,
     SeedSource,
     Shuffle,
@@ -38,7 +39,7 @@ from workbench.pipeline.stages import (
     Zip,
     diagnose,
 )
-from workbench.pipeline.steps import GONE, Scope, Step, Trace, Tracer, flatten
+from workbench.pipeline.steps import GONE, Scope, Trace, Tracer, TraceStep, flatten
 from workbench.pipeline.streams import used_up
 
 COVERAGE = "seeds lost or repeated"
@@ -66,61 +67,63 @@ def trace(pipeline: Any, *, like: str | None = None, batches: int = 8) -> Trace:
         like = one_of("like", str(like).lower(), ["mindspore", *conventions()])
     scope = Scope(batches if batches == -1 else read_whole(batches, "batches", least=1))
     try:
-        plan = read_loader(pipeline)
+        own = loader_of(pipeline := real(pipeline))
+        read = own.hold_to() if isinstance(own, GraphLoader) else None
     except WorkbenchError as error:
         if "unsupported-loader" not in error.report.codes:  # its graph is at fault
-            (step := Step(type(pipeline).__name__)).mark(error.report)
+            (step := TraceStep(type(pipeline).__name__)).mark(error.report)
             scope.refused()
             return Trace("a loader", [step], scope)
-        plan, scope.unchecked["the seeds"] = None, "the workbench cannot read them from this loader"
-    for tracer in registry.parts(Tracer):
-        if traced := tracer.trace(pipeline, plan, scope):
+        read, scope.unchecked["the seeds"] = None, "the workbench cannot read them from this loader"
+    with RandomState(pipeline) as state:
+        run = partial(_by_framework, pipeline, read, scope)
+        if traced := state.sampling(run) if read else run():
             return traced
-    if plan:
-        steps = [source := seed_step(plan), draw_step(plan, source, pipeline, scope)]
-        return Trace(f"a {plan.request.convention.title} loader", steps, scope)
-    if not isinstance(pipeline, Pipeline):
-        pipeline = Pipeline.from_source(pipeline)
-    return _trace_pipeline(pipeline._stage, scope, like)
+        if not isinstance(pipeline, Pipeline):
+            pipeline = Pipeline.from_source(pipeline)
+        return _trace_pipeline(pipeline._stage, scope, like)
+
+
+def _by_framework(given: Any, read: GraphLoader | None, scope: Scope) -> Trace | None:
+    for tracer in registry.parts(Tracer):
+        if traced := tracer.trace(given, read, scope):
+            return traced
+    if read is None:
+        return None
+    steps = [source := seed_step(read), draw_step(read, source, read.batches(), scope)]
+    return Trace(f"a {read.request.convention.title} loader", steps, scope)
 
 
 # The steps that every sampling loader has: its seeds, and the draw
 
 
-def seed_step(plan: Plan) -> Step:
-    items = plan.epoch.items
-    step = Step(f"{plan.epoch.noun}s", length=sum(map(len, items.values())) if items else None)
+def seed_step(read: GraphLoader) -> TraceStep:
+    items = read.epoch.items
+    step = TraceStep(f"{read.epoch.noun}s", length=sum(map(len, items.values())) if items else None)
     step.show(flatten(next(iter(items.values())) if len(items) == 1 else items, "seeds"))
     return step
 
 
 def draw_step(
-    plan: Plan, before: Step, loader: Any, scope: Scope, names: Sequence[str] = ()
-) -> Step:
+    read: GraphLoader, before: TraceStep, loader: Any, scope: Scope, names: Sequence[str] = ()
+) -> TraceStep:
     """Check the seeds, and then run ``loader``. ``names`` are for the parts of a batch."""
-    request = plan.request
+    request = read.request
     fanouts = reorder(request.fanouts, request.convention)
-    step = Step(plan.sampler, str(fanouts or ""), (before,), batches=True)
+    step = TraceStep(read.sampler, str(fanouts or ""), (before,), batches=True)
     step.length = before.length if before.batched else None
-    step.mark([*plan.refusals, *plan.notes])
-    if request.seeds or plan.refusals:
+    step.mark([*read.refusals, *read.notes])
+    if request.seeds or read.refusals:
         scope.checked.append("the seeds' dtype and range")
-    if plan.refusals:  # a seed out of range can crash the framework, and the kernel with it
+    if read.refusals:  # a seed out of range can crash the framework, and the kernel with it
         scope.refused()
         return step
-    step.mark(seed_advice(plan))
+    step.mark(seed_advice(read))
     run_loader(loader, step, scope, names)
     return step
 
 
-def seed_advice(plan: Plan) -> list[Diagnostic]:
-    """Return what ``sample`` would say of the loader's seeds, and the bugs that they would meet."""
-    request = plan.request
-    repeats = [] if request.sampler.get("disjoint") else map(_given_twice, request.seeds.values())
-    return [*request.notes, *chain(*repeats), *known_bugs(plan.graph, request)]
-
-
-def run_loader(loader: Any, step: Step, scope: Scope, names: Sequence[str] = ()) -> int | None:
+def run_loader(loader: Any, step: TraceStep, scope: Scope, names: Sequence[str] = ()) -> int | None:
     """Run the first batches into ``step``; return the number of the one that failed, if any."""
     count, limit = 0, scope.rows(step.batched)
     try:
@@ -139,12 +142,12 @@ def run_loader(loader: Any, step: Step, scope: Scope, names: Sequence[str] = ())
 # Our own pipelines
 
 
-class _TracedRun(Run):
+class _TracedRun(EpochReader):
     """The first epoch, observed."""
 
     peeks = True
 
-    def __init__(self, step_of: dict[Stage, Step], like: str | None) -> None:
+    def __init__(self, step_of: dict[Stage, TraceStep], like: str | None) -> None:
         super().__init__(epoch=0)
         self.step_of, self.like = step_of, like
         self.seeds: dict[Stage, list[Array | None]] = defaultdict(list)
@@ -201,7 +204,7 @@ def _trace_pipeline(root: Stage, scope: Scope, like: str | None) -> Trace:
     return Trace("a Pipeline", steps, scope)
 
 
-def _with_last_cast(found: Diagnostic, step: Step) -> Diagnostic:
+def _with_last_cast(found: Diagnostic, step: TraceStep) -> Diagnostic:
     """Say which stage gave the seeds the dtype that was refused, if one did."""
     while found.code == "id-dtype-mismatch" and step.inputs:
         step = step.inputs[0]
@@ -217,7 +220,7 @@ def _made_of(stage: Stage, *kinds: type[Stage]) -> bool:
 def _check_seeds(stage: SeedSource) -> Iterator[Diagnostic]:
     types = np.zeros(stage.length) if stage.node_types is None else stage.node_types
     for node_type in np.unique(types):
-        yield from _given_twice(stage.source[types == node_type])
+        yield from given_twice(stage.source[types == node_type])
 
 
 def _check_every_seed(stage: Cast | Sampling) -> list[Diagnostic]:
@@ -248,7 +251,7 @@ def _check_stream(stage: Streamed, run: _TracedRun) -> Iterator[Diagnostic]:
         )
 
 
-def _check_zip(stage: Zip, step: Step) -> list[Diagnostic]:
+def _check_zip(stage: Zip, step: TraceStep) -> list[Diagnostic]:
     """A zip ends with its shortest input, and the rest of the others is never seen."""
     lengths = {s: p.length for s, p in zip(stage.inputs, step.inputs, strict=True)}
     known = {part: length for part, length in lengths.items() if length is not None}
@@ -258,7 +261,7 @@ def _check_zip(stage: Zip, step: Step) -> list[Diagnostic]:
     cause = f"zip ends with its shortest input, after {shortest:,} of {known[longest]:,}."
     fixes = [Fix("Zip inputs of one length, before any shuffle or batch")]
     if _made_of(longest, SeedSource, Shuffle, Batching):
-        rest = islice(Run(0).read(longest), shortest, None)
+        rest = islice(EpochReader(0).read(longest), shortest, None)
         lost = np.concatenate([np.ravel(row[SEEDS]) for row in rest]).astype(np.int64)
         return check_coverage(lost, lost[:0], cause=cause, fixes=fixes)
     lost = np.arange(shortest, known[longest])
@@ -316,25 +319,10 @@ def check_coverage(
     return [finding("epoch-coverage", message, cause=cause, fixes=fixes, **evidence)]
 
 
-def _given_twice(ids: Array) -> Iterator[Diagnostic]:
-    """Warn about repeats among a loader's seeds, which may never meet in one batch."""
-    distinct, counts = np.unique(ids, return_counts=True)
-    if len(repeated := distinct[counts > 1]):
-        noun, verb = ("Seed", "is") if len(repeated) == 1 else ("Seeds", "are")
-        yield finding(
-            "duplicate-seeds",
-            f"{noun} {listing(repeated)} {verb} given more than once.",
-            cause="Every epoch holds each copy, and each counts again in a loss.",
-            fixes=[Fix("Drop the repeats", "seeds = pd.unique(seeds)")],
-            argument="seeds",
-            nodes=repeated,
-        )
-
-
 # Faults in the shape of a pipeline, ours or MindSpore's
 
 
-def check_structure(steps: Sequence[Step], scope: Scope, *, tree_only: bool) -> None:
+def check_structure(steps: Sequence[TraceStep], scope: Scope, *, tree_only: bool) -> None:
     """Mark the faults. With ``tree_only``, any stage that ever had two consumers is an error."""
     scope.checked[:0] = "discarded stages", "stages with several consumers", "batches of batches"
     output = [step for step in steps if step.role == "main"][-1]
@@ -349,11 +337,11 @@ def check_structure(steps: Sequence[Step], scope: Scope, *, tree_only: bool) -> 
             step.mark([_batched_twice(step)])
 
 
-def _named(step: Step) -> str:
+def _named(step: TraceStep) -> str:
     return f"{step.label} ({step.place})" if step.line else step.label
 
 
-def _discarded(step: Step, tree_only: bool) -> Diagnostic:
+def _discarded(step: TraceStep, tree_only: bool) -> Diagnostic:
     known = step.name != GONE
     what = step.label if known else f"an operation on {step.inputs[0].label}"
     cause = "Each operation returns a new dataset, and leaves the one it was called on as it was."
@@ -370,7 +358,7 @@ def _discarded(step: Step, tree_only: bool) -> Diagnostic:
     )
 
 
-def _forked(step: Step, consumers: Sequence[Step], tree_only: bool) -> Diagnostic:
+def _forked(step: TraceStep, consumers: Sequence[TraceStep], tree_only: bool) -> Diagnostic:
     twice = len(set(consumers)) == 1
     readers = f"{_named(consumers[0])} reads it {'twice' if len(consumers) == 2 else 'repeatedly'}"
     cause = "Each consumer reads it from the start. That works here, but MindSpore would refuse it."
@@ -394,7 +382,7 @@ def _forked(step: Step, consumers: Sequence[Step], tree_only: bool) -> Diagnosti
     )
 
 
-def _batched_twice(step: Step) -> Diagnostic:
+def _batched_twice(step: TraceStep) -> Diagnostic:
     first = step.inputs[0]
     while not first.batches:
         first = first.inputs[0]

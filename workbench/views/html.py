@@ -18,7 +18,7 @@ from workbench.graph.core import Graph
 from workbench.graph.elements import Edges, Nodes, SparseEdges, SparseNodes
 from workbench.graph.matrix import Selection, Subscript, is_mesh
 from workbench.graph.sets import EdgeSet, NodeSet
-from workbench.pipeline.steps import Column, Step, Trace
+from workbench.pipeline.steps import Column, Trace, TraceStep
 from workbench.views.palette import HOPS, SEVERITIES
 from workbench.views.scene.window import type_label
 
@@ -376,18 +376,18 @@ def trace_html(trace: Trace) -> str:
     return _box("display:flex;flex-wrap:wrap;gap:14px 32px;align-items:flex-start", diagram, report)
 
 
-def steps_html(steps: Sequence[Step]) -> str:
+def steps_html(steps: Sequence[TraceStep]) -> str:
     """Return the stages as cards that flow downward, with their branches dangling to the right."""
     last = [step for step in steps if step.role == "main"][-1]
     return no_math("overflow-x:auto;line-height:1.45", _Diagram(steps).flow(last))
 
 
 class _Diagram:
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[TraceStep]) -> None:
         self.numbers = {step: number for number, step in enumerate(steps, 1)}
-        self.drawn: set[Step] = set()
+        self.drawn: set[TraceStep] = set()
 
-    def flow(self, step: Step) -> str:
+    def flow(self, step: TraceStep) -> str:
         """Draw a stage under everything that feeds it."""
         if step in self.drawn:
             style = f"{_SMALL};padding:4px 10px;border:1px solid {_WIRE};border-radius:12px"
@@ -397,7 +397,7 @@ class _Diagram:
         above = _join(inputs) + _arrow() if inputs else ""
         return above + self._with_branches(step)
 
-    def _with_branches(self, step: Step) -> str:
+    def _with_branches(self, step: TraceStep) -> str:
         link = _box(f"flex:none;width:26px;margin-top:16px;border-top:2px dashed {_WIRE}")
         branches = [
             _box("display:flex;align-items:flex-start", link, self._branch(other))
@@ -410,11 +410,11 @@ class _Diagram:
         beside = _box("display:flex;flex-direction:column;gap:6px;min-width:0", *branches)
         return _box("display:flex;max-width:100%", card, beside)
 
-    def _branch(self, step: Step) -> str:
+    def _branch(self, step: TraceStep) -> str:
         after = [_arrow() + self._branch(other) for other in self.numbers if step in other.inputs]
         return _box("min-width:0", self._card(step), *after)
 
-    def _card(self, step: Step) -> str:
+    def _card(self, step: TraceStep) -> str:
         severities = [s for s in SEVERITIES if any(found.severity == s for found in step.findings)]
         color, main = SEVERITIES[severities[0]] if severities else _WIRE, step.role == "main"
         label = escape(step.label)

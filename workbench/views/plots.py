@@ -19,13 +19,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, FuncFormatter, PercentFormatter
 
-from workbench.checks.models.sweep_result import Sweep, mean_and_sem
 from workbench.checks.sampler.statistics import Tally
-from workbench.checks.timing.result import LoaderTimes
 from workbench.findings.words import byte_size, duration
 from workbench.graph.arrays import Array
+from workbench.job.stopwatch import STAGES
+from workbench.measure.sweep import Sweep, mean_and_sem
+from workbench.measure.timing import LoaderTimes
 from workbench.pipeline.profile import Cost, Profile
-from workbench.pipeline.stopwatch import STAGES
 from workbench.views.html import no_math
 from workbench.views.palette import HOPS, hop_color
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from workbench.checks.models.predictions import Predictions
+from workbench.checks.experiments.predictions import Predictions
 from workbench.engine.comparison import compare, differences
 from workbench.engine.samples import Hop, Sample
 from workbench.findings import Diagnostic, Fix, Report

@@ -9,6 +9,7 @@ import workbench as wb
 from tests.checks.batch.support import clean, only
 from tests.support import refused
 from workbench.checks.batch import table
+from workbench.checks.table import Check
 
 TINY = wb.example("tiny")
 
@@ -61,7 +62,7 @@ def test_a_failure_of_ours_is_a_finding_and_training_goes_on(monkeypatch):
     def broken(audit):
         raise ZeroDivisionError("ours")
 
-    monkeypatch.setattr(table, "CHECKS", [table.Check(broken, "", "")])
+    monkeypatch.setattr(table, "CHECKS", [Check(broken, "edges", "", "")])
     watched = wb.watch(loader := batches([1], [2]))
     with pytest.warns(UserWarning, match="limit of the workbench") as caught:
         assert list(watched) == loader

@@ -6,7 +6,6 @@ import pytest
 import workbench as wb
 from tests.frameworks.planted import CLASSES, NODES, faults, is_clean, planted
 from tests.support import refused
-from workbench.checks.models.gradients import softmax, targets_of
 
 EDGES, X, Y, MASKS = planted(nodes=400, edges=600)
 GRAPH = wb.Graph.from_edges(*EDGES, node_data={"x": X, "y": Y, **MASKS})
@@ -27,6 +26,11 @@ def model_of(layers, normalize=False):
         return h
 
     return model
+
+
+def softmax(logits):
+    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)
 
 
 def cross_entropy(rows):
@@ -82,11 +86,15 @@ def test_the_loss():
 
 
 def test_a_loss_whose_labels_come_from_elsewhere_is_not_called_clean():
-    def loss(out, batch):
-        return (np.abs(out[:, 0] - Y[batch.node_ids]) ** 3).mean()
+    def audit(labels):
+        def loss(out, batch):
+            return (np.abs(out[:, 0] - labels(batch)) ** 3).mean()
 
-    report = wb.audit_model(model_of(1), loader([3]), loss=loss, batches=2)
-    assert "the rows of the loss" in report.unchecked and "and the loss" not in repr(report)
+        return wb.audit_model(model_of(1), loader([3]), loss=loss, batches=2)
+
+    assert "loss-on-neighbors" in audit(lambda batch: Y[batch.node_ids]).codes
+    report = audit(lambda batch: Y[: batch.num_nodes])
+    assert report.coverage["loss"] == "unchecked" and "Not checked: the loss" in repr(report)
 
 
 def test_hops_are_counted_in_a_graph_where_every_node_is_near_a_seed():
@@ -94,23 +102,6 @@ def test_hops_are_counted_in_a_graph_where_every_node_is_near_a_seed():
         wb.Pipeline.from_seeds(range(34)).batch(8).sample(wb.example("karate"), [3], like="pyg")
     )
     assert wb.audit_model(model_of(3), batches)["too-few-hops"].evidence.details["reads"] == 3
-
-
-@pytest.mark.parametrize("smoothing", [0, 0.2])
-@pytest.mark.parametrize("classes", [2, 3, 40])
-@pytest.mark.parametrize("confidence", [0.1, 3, 12])
-def test_targets_are_read_back_from_a_gradient(smoothing, classes, confidence):
-    rng = np.random.default_rng(0)
-    labels = rng.integers(classes, size=200)
-    logits = (confidence * (np.eye(classes)[labels] + rng.normal(size=(200, classes)) / 2)).astype(
-        "f4"
-    )
-    gradient = (
-        softmax(logits) - (1 - smoothing) * np.eye(classes)[labels] - smoothing / classes
-    ).astype("f4")
-    used = gradient.any(axis=1)
-    assert targets_of(logits[used], gradient[used], 2**-16)[:, 0].tolist() == labels[used].tolist()
-    assert targets_of(logits, rng.normal(size=logits.shape), 2**-16) is None
 
 
 def test_a_sweep_recommends_the_cheapest_or_says_that_none_will_do(caplog):

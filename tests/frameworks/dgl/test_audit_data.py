@@ -12,8 +12,8 @@ import torch
 
 import workbench as wb
 from tests.checks.batch.support import BUYS, REV, alarms, only, simple_edges
+from tests.frameworks.planted import is_whole
 
-WHOLE = "No faults in the edges, features and labels"
 SEEDS = torch.arange(120)
 
 
@@ -94,7 +94,7 @@ RIGHT = {
 @pytest.mark.parametrize("name", RIGHT)
 def test_a_right_set_up_raises_no_alarm(name, graph):
     report = wb.audit_loader(RIGHT[name](graph))
-    assert not alarms(report) and WHOLE in repr(report), report
+    assert not alarms(report) and is_whole(report), report
 
 
 @pytest.mark.parametrize(
@@ -142,8 +142,8 @@ def test_a_few_overwritten_rows(graph):
 
 
 def test_graphbolt_against_the_graph_that_it_was_made_from(graph):
-    assert WHOLE in repr(wb.audit_loader(bolt(graph), graph=graph))
-    assert WHOLE in repr(wb.audit_loader(bolt(graph, edge_ids=False), graph=graph))
+    assert is_whole(wb.audit_loader(bolt(graph), graph=graph))
+    assert is_whole(wb.audit_loader(bolt(graph, edge_ids=False), graph=graph))
     mislabeled = wb.audit_loader(bolt(graph, items=graph.ndata["label"][-120:]), graph=graph)
     assert only("misaligned-data", mislabeled).evidence.argument == "labels"
 
@@ -245,7 +245,7 @@ def test_an_exported_pipeline_and_its_target(graph):
     pipeline = (
         wb.Pipeline.from_seeds(SEEDS).batch(40).sample(graph, [3, 4]).map(lambda s: s.to_dgl())
     )
-    assert WHOLE in repr(wb.audit_loader(pipeline))
+    assert is_whole(wb.audit_loader(pipeline))
     bare = dgl.graph(([0, 1], [1, 2]))
     bare.ndata["y"] = torch.rand(3, 1)
     assert set(wb.load(bare).to_dgl().ndata) == {"y"}

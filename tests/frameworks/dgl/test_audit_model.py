@@ -242,7 +242,7 @@ def test_watch_sees_what_the_loop_gathers(graph, features, labels, pattern):
     if pattern:
         assert watched.report["misaligned-data"].evidence.details["pattern"] == pattern
     else:
-        assert is_clean(watched.report, "was given", "targets against", "which rows"), (
+        assert is_clean(watched.report, "each lookup", "targets against", "which rows"), (
             watched.report
         )
 
@@ -252,7 +252,7 @@ def test_watch_on_graphbolt(graph):
     watched = wb.watch(from_graphbolt(graph, [5, 5]), model=model)
     for batch in watched:
         loss(model(batch.blocks, batch.node_features["feat"]), batch).backward()
-    assert is_clean(watched.report, "was given", "targets against", "which rows"), watched.report
+    assert is_clean(watched.report, "each lookup", "targets against", "which rows"), watched.report
 
 
 def test_graphbolts_links_must_be_rows(graph):

@@ -18,7 +18,7 @@ from tests.frameworks.dgl.test_audit_model import (  # noqa: F401
     graph,
     seeds_of,
 )
-from workbench.checks.models.model import read_model
+from workbench.job.model import read_model
 
 
 def slow(value):

@@ -19,7 +19,7 @@ def planted_data(**options):
 
 
 def loader_of(data, fanouts=(5, 5), **options):
-    options = {"input_nodes": data.train_mask, "batch_size": 64, "shuffle": True, **options}
+    options = {"input_nodes": data.get("train_mask"), "batch_size": 64, "shuffle": True, **options}
     return NeighborLoader(data, list(fanouts), **options)
 
 

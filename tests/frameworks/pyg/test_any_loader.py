@@ -18,10 +18,10 @@ from torch_geometric.utils import add_random_edge, dropout_edge
 import workbench as wb
 import workbench.pyg
 from tests.checks.batch.support import BUYS, REV, alarms, only
+from tests.frameworks.planted import is_whole
 from workbench.adapters.pyg.sampler import DROP_IN
 
 COVERAGE = "seeds lost or repeated"
-WHOLE = "No faults in the edges, features and labels"
 
 
 def training(data, **options):
@@ -92,7 +92,7 @@ RIGHT = {
 @pytest.mark.parametrize("name", RIGHT)
 def test_a_right_set_up_raises_no_alarm(name, papers, two_way_shop):
     report = wb.audit_loader(RIGHT[name](papers, two_way_shop))
-    assert not alarms(report) and WHOLE in repr(report), report
+    assert not alarms(report) and is_whole(report), report
 
 
 def test_subgraph_loaders_are_held_to_the_graph_that_was_given(papers):
@@ -104,12 +104,12 @@ def test_subgraph_loaders_are_held_to_the_graph_that_was_given(papers):
         assert evidence.details["owners"] == [299 - node for node in evidence.nodes]
     papers.n_id = torch.arange(300)
     watched = wb.watch(clusters(papers))
-    assert len(list(watched)) == 3 and WHOLE in repr(watched.report)
+    assert len(list(watched)) == 3 and is_whole(watched.report)
 
 
 def test_edges_that_were_sorted_without_their_attributes(papers):
     ordered = papers.sort(sort_by_row=False)
-    assert WHOLE in repr(wb.audit_loader(training(ordered), graph=papers))
+    assert is_whole(wb.audit_loader(training(ordered), graph=papers))
     ordered.edge_attr = papers.edge_attr
     only("misaligned-data", wb.audit_loader(training(ordered), graph=papers))
 
@@ -184,7 +184,7 @@ def test_any_iterable_needs_only_the_graph(papers):
     batches = list(training(papers))
     assert "graph=" in only("unsupported-loader", wb.audit_loader(batches)).fixes[0].code
     for graph in (papers, wb.load(papers)):
-        assert WHOLE in repr(wb.audit_loader(({"batch": b, "n": 1} for b in batches), graph=graph))
+        assert is_whole(wb.audit_loader(({"batch": b, "n": 1} for b in batches), graph=graph))
     only("unsupported-loader", wb.audit_loader([(b.x, b.y) for b in batches], graph=papers))
 
 
@@ -204,7 +204,7 @@ def test_lightning(papers):
             return torch.optim.SGD(self.parameters(), 0.01)
 
     module = LightningNodeData(papers, num_neighbors=[4, 3], batch_size=32)
-    assert WHOLE in repr(wb.audit_loader(module))
+    assert is_whole(wb.audit_loader(module))
     watched = wb.watch(module.train_dataloader())
     quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False)
     pl.Trainer(max_epochs=2, **quiet).fit(Model(), watched)
@@ -312,7 +312,7 @@ def tgn_steps(loader, neighbors, *, insert_first):
 def test_tgn(events, size, insert_first):
     train = events.train_val_test_split()[0][:200]
     loader = loaders.TemporalDataLoader(train, size, neg_sampling_ratio=1.0)
-    assert "No faults in the edges and features" in repr(wb.audit_loader(loader))
+    assert "No faults in the edges (in part) and features" in repr(wb.audit_loader(loader))
     steps = tgn_steps(loader, LastNeighborLoader(60, 5), insert_first=insert_first)
     watched = wb.watch(LastNeighborLoader(60, 5), graph=events)
     with warnings.catch_warnings(record=True) as told:
@@ -342,7 +342,7 @@ def test_a_split_by_time_of_real_messages(real_graphs):
 
 def test_shadow_labels_only_its_roots(papers):
     loader = loaders.ShaDowKHopSampler(papers, 2, 3, node_idx=papers.train_mask, batch_size=60)
-    assert WHOLE in repr(wb.audit_loader(loader))
+    assert is_whole(wb.audit_loader(loader))
     other = papers.clone()
     other.y = other.y.flip(0)
     only("misaligned-data", wb.audit_loader(loader, graph=other))
@@ -375,7 +375,10 @@ def test_the_labels_of_links(papers):
         return batch
 
     ratings = torch.rand(100) + 1
-    assert WHOLE in repr(audit(ratings)) and WHOLE in repr(audit(ratings, neg_sampling="binary"))
+    assert (
+        is_whole(audit(ratings))
+        and audit(ratings, neg_sampling="binary").coverage["labels"] == "checked"
+    )
     assert only("misaligned-data", audit(ratings, transform=turn)).evidence.argument == "edge_label"
     assert alarms(audit(ratings * float("nan"))) == {"non-finite-data"}
 

@@ -168,7 +168,11 @@ def test_a_sampler_that_repeats_and_loses_seeds(data):
     watched = wb.watch(nodes(data, sampler=[*range(59), 0], shuffle=False), every=100)
     with pytest.warns(UserWarning, match="epoch-coverage"):
         list(watched)
-    assert watched.report["epoch-coverage"].evidence.details == {"repeated": [0], "lost": [59]}
+    assert watched.report["epoch-coverage"].evidence.details == {
+        "repeated": [0],
+        "lost": [59],
+        "epochs": [0],
+    }
 
 
 def test_edited_batches(data):
@@ -384,8 +388,9 @@ def test_saint_and_shadow(data, undirected, make):
         report = clean(wb.audit_loader(make(source)))
         assert "3 batches" in report.checked or "4 batches" in report.checked
         assert "every edge exists" in report.checked and "n_id" not in source
-    with pytest.warns(UserWarning, match="data.n_id = "):
-        list(wb.watch(make(data)))
+    watched = wb.watch(make(data))
+    assert all(set(batch.keys()) == set(next(iter(make(data))).keys()) for batch in watched)
+    assert "every edge exists" in clean(watched.report).checked
     data.n_id, data.e_id = torch.arange(60), torch.arange(560)
     watched = wb.watch(make(data))
     list(watched)

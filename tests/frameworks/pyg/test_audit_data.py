@@ -38,7 +38,7 @@ def shuffled(values):
 def test_a_right_loader_says_what_was_compared(papers):
     report = wb.audit_loader(loader_of(papers))
     assert not report.codes
-    assert repr(report).startswith("No faults in the edges, features and labels.")
+    assert repr(report).startswith("No faults in the edges, features, labels and splits.")
     assert "the features (x and edge_attr) against the graph's" in report.checked
     assert "the model" in report.unchecked
 
@@ -119,7 +119,7 @@ def test_a_transform_is_no_fault_and_is_not_vouched_for(papers, case):
     use = "features" if name == "x" else "labels"
     assert not alarms(report) and len(report) <= 1, report
     assert "not compared" in report.unchecked[f"the {use} in {name}"]
-    assert use not in repr(report).splitlines()[0]
+    assert report.coverage[use] != "checked"
 
 
 def overwriting(name, edit):
@@ -153,7 +153,7 @@ def test_a_few_overwritten_rows_in_one_batch_of_six(papers, name, edit):
     for report in (watched.report, wb.audit_loader(wide_loader(papers, overwriting(name, edit)))):
         (found,) = report
         assert (found.code, found.severity, found.evidence.count) == ("altered-data", "warning", 4)
-        assert f"Batch 2: {name} differs from the graph's in 4 of" in repr(report).splitlines()[0]
+        assert f"Batch 2: {name} differs from the graph's in 4 of" in repr(report).splitlines()[1]
 
 
 def test_the_screen_marks_the_batch_with_overwritten_rows(papers):
@@ -218,7 +218,7 @@ def test_a_memory_mapped_matrix(papers, tmp_path):
 
     batches = list(loader_of(papers))
     papers.x = np.load(tmp_path / "x.npy", mmap_mode="r")
-    assert "No faults in the edges, features and labels" in repr(wb.audit_loader(loader_of(papers)))
+    assert wb.audit_loader(loader_of(papers)).coverage["features"] == "checked"
     batches[1].x = shuffled(batches[1].x)
     assert only("misaligned-data", wb.audit_loader(batches, graph=papers)).message[:7] == "Batch 2"
 

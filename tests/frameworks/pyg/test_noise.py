@@ -12,7 +12,7 @@ from torch_geometric import nn as gnn
 import workbench as wb
 from tests.frameworks.planted import faults, is_clean
 from tests.frameworks.pyg.models import Stack, loader_of, on_every_row, on_seeds, train, usual_call
-from workbench.checks.models.model import read_model
+from workbench.job.model import read_model
 
 
 def noisy(model, size):
@@ -108,7 +108,7 @@ def test_a_noisy_regularizer_is_no_loss_on_neighbors(data):
 @pytest.mark.parametrize("forward", [in_bfloat16, cast_back])
 def test_watch_reads_the_loss_of_a_model_in_bfloat16(data, forward):
     train(model := Stack(), watched := wb.watch(loader_of(data), model=model), forward=forward)
-    assert is_clean(watched.report, "was given", "targets against"), watched.report
+    assert is_clean(watched.report, "each lookup", "targets against"), watched.report
 
 
 def test_watch_reads_no_tensor_on_a_step_that_it_does_not_audit(data, monkeypatch):

@@ -27,7 +27,7 @@ def test_a_transform_that_sleeps(kind, workers):
     assert times.seconds["transform"] >= 0.05 and (times.wait is not None) == bool(workers)
     assert loader.transform is slow and torch.equal(torch.get_rng_state(), state)
     assert not model.training and all(weight.grad is None for weight in model.parameters())
-    assert ("sampling" in times.offered) == (kind is pyg.NeighborLoader)
+    assert bool(times.faster) == (kind is pyg.NeighborLoader)
 
 
 def test_the_older_sampler_and_a_loss_with_weights_of_its_own():

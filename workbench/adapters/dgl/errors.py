@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.adapters.dgl.batches import is_graph
+from workbench.adapters.dgl.batch import is_graph
 from workbench.adapters.dgl.sampler import FUSED_INT32
 from workbench.adapters.torch.errors import cuda_in_worker
 from workbench.adapters.torch.index_errors import (

@@ -6,45 +6,43 @@ from typing import Any
 
 import numpy as np
 
-from workbench.adapters.dgl.loaders import is_loader, samples_links
-from workbench.adapters.dgl.redrawing import copy_sampler
-from workbench.adapters.torch.copies import copy_loader, random_state_kept
+from workbench.adapters.dgl.loader import DglLoader, copy_sampler, samples_links
+from workbench.adapters.torch.loader import copy_loader
 from workbench.findings import Diagnostic
 from workbench.findings.words import plural
 from workbench.graph.ids import as_array, dtype_name
-from workbench.job.batch.plan import Epoch, Plan
 from workbench.job.batch.reading import by_type
-from workbench.pipeline.steps import Column, Scope, Step, Trace, Tracer, flatten
+from workbench.job.loader import Epoch, GraphLoader
+from workbench.pipeline.steps import Column, Scope, Trace, Tracer, TraceStep, flatten
 from workbench.pipeline.streams import Borrowed
 from workbench.pipeline.trace import COVERAGE, check_coverage, draw_step, seed_step
 from workbench.registry import is_a
 
 
-def _trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
-    if not (plan and is_loader(loader)):
+def _trace(loader: Any, read: GraphLoader | None, scope: Scope) -> Trace | None:
+    if not (read and DglLoader.recognizes(loader)):
         return None
-    dataset, sampler, source = loader.dataset, loader.graph_sampler, seed_step(plan)
-    batch = Step("batch", "", (source,), batches=True)
+    dataset, sampler, source = loader.dataset, loader.graph_sampler, seed_step(read)
+    batch = TraceStep("batch", "", (source,), batches=True)
     names = []
     if is_a(sampler, "dgl", "BlockSampler"):
         names = ["input_nodes", "output_nodes", "blocks"]
     if samples_links(sampler):
         negatives = ["negatives"] if sampler.negative_sampler else []
         names = ["input_nodes", "pairs", *negatives, "blocks"]
-    with random_state_kept(loader):
-        if hasattr(dataset, "batch_size"):
-            options = {"shuffle": loader.shuffle, "drop_last": dataset.drop_last}
-            chosen = [f"{name}=True" for name, on in options.items() if on]
-            batch.arguments = ", ".join([str(dataset.batch_size), *chosen])
-            batch.length = len(dataset)
-            first: Any = list(islice(dataset, scope.rows(True)))
-            batch.show(flatten(first[0], "seeds") if first else {})
-            batch.mark(_check_order(dataset, plan.epoch, scope))
-        else:  # the user's own batches of ids
-            borrowed = Borrowed(dataset, scope.rows(True), scope)
-            source.mark(borrowed.findings())
-            first = borrowed.stream.peek()
-        draw = draw_step(plan, batch, _dgl_copy(loader, first), scope, names)
+    if hasattr(dataset, "batch_size"):
+        options = {"shuffle": loader.shuffle, "drop_last": dataset.drop_last}
+        chosen = [f"{name}=True" for name, on in options.items() if on]
+        batch.arguments = ", ".join([str(dataset.batch_size), *chosen])
+        batch.length = len(dataset)
+        first: Any = list(islice(dataset, scope.rows(True)))
+        batch.show(flatten(first[0], "seeds") if first else {})
+        batch.mark(_check_order(dataset, read.epoch, scope))
+    else:  # the user's own batches of ids
+        borrowed = Borrowed(dataset, scope.rows(True), scope)
+        source.mark(borrowed.findings())
+        first = borrowed.stream.peek()
+    draw = draw_step(read, batch, _dgl_copy(loader, first), scope, names)
     return Trace("a DGL DataLoader", [source, batch, draw], scope)
 
 

@@ -12,7 +12,7 @@ from workbench.adapters.dgl.errors import (
     to_ids,
     with_mask_step,
 )
-from workbench.adapters.graphbolt.seeds import transposed_links
+from workbench.adapters.graphbolt.batch import transposed_links
 from workbench.adapters.torch.index_errors import out_of_range
 from workbench.errors.rules import Clue, Errors, Rule
 from workbench.findings import Diagnostic, Fix

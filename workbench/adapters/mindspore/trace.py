@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from workbench.findings import Diagnostic
-from workbench.job.batch.plan import Plan
+from workbench.job.loader import GraphLoader
 from workbench.pipeline.rows import column_mismatch, ragged, require_values
 from workbench.pipeline.stages import diagnose, user_frame
-from workbench.pipeline.steps import GONE, Scope, Step, Trace, Tracer, function_name
+from workbench.pipeline.steps import GONE, Scope, Trace, Tracer, TraceStep, function_name
 from workbench.pipeline.streams import Borrowed
 from workbench.pipeline.trace import check_structure
 from workbench.registry import is_a
@@ -30,13 +30,13 @@ _LONGEST = 100
 """The most steps that a dataset is followed back."""
 
 
-def _trace(root: Any, plan: Plan | None, scope: Scope) -> Trace | None:
+def _trace(root: Any, read: GraphLoader | None, scope: Scope) -> Trace | None:
     if not is_a(root, "mindspore", "Dataset"):
         return None
-    nodes, calls, steps, step_of = _upstream(root), _calls_so_far(), [], dict[int, Step]()
+    nodes, calls, steps, step_of = _upstream(root), _calls_so_far(), [], dict[int, TraceStep]()
     inside = {id(node) for node in nodes}
     for node in nodes:
-        step = Step(*_call_of(node), tuple(step_of[id(child)] for child in node.children))
+        step = TraceStep(*_call_of(node), tuple(step_of[id(child)] for child in node.children))
         step.batches, step_of[id(node)] = _batches(node), step
         consumers = [reference() for reference in node.parent]  # None for one that is gone
         strays = [other for other in consumers if id(other) not in inside]
@@ -73,7 +73,9 @@ def _call_of(dataset: Any) -> tuple[str, str]:
     return "device_que" if name == "transfer" else name, str(argument)
 
 
-def _branches(step: Step, strays: list[Any], calls: list[Spot], is_root: bool) -> Iterator[Step]:
+def _branches(
+    step: TraceStep, strays: list[Any], calls: list[Spot], is_root: bool
+) -> Iterator[TraceStep]:
     """Name the consumers that lead nowhere.
 
     MindSpore keeps no lines, and a consumer that is gone may have been thrown away, or used and
@@ -86,19 +88,19 @@ def _branches(step: Step, strays: list[Any], calls: list[Spot], is_root: bool) -
             calls.remove(first)
             bare = end_of(first)
             written = ", ".join(map(ast.unparse, [*bare.node.args, *bare.node.keywords]))
-            yield Step(
+            yield TraceStep(
                 bare.called, written, (step,), bare.source, "discarded", missing_assignment(bare)
             )
         elif stray is None and all(map(_rebinds, fitting)):
-            yield Step(name, arguments, (step,), role="discarded")
+            yield TraceStep(name, arguments, (step,), role="discarded")
         elif not is_root:
-            yield Step(name, arguments, (step,), role="other")
+            yield TraceStep(name, arguments, (step,), role="other")
 
 
 # Running a copy
 
 
-def _run(nodes: list[Any], step_of: dict[int, Step], scope: Scope) -> None:
+def _run(nodes: list[Any], step_of: dict[int, TraceStep], scope: Scope) -> None:
     """Run the pipeline up to each stage in turn. The first that fails is at fault."""
     nodes = [node for node in nodes if not is_a(node, "mindspore", "TransferDataset")]
     limit = scope.rows(step_of[id(nodes[-1])].batched)
@@ -198,7 +200,7 @@ def _values_of(row: Any) -> tuple[Any, ...]:
 class _Spy:
     """Stands in for a Python source, to catch a fault before MindSpore rewords it."""
 
-    def __init__(self, names: list[str], step: Step) -> None:
+    def __init__(self, names: list[str], step: TraceStep) -> None:
         self.names, self.step = names, step
         self.fault: list[Diagnostic] = []
 

@@ -13,8 +13,7 @@ from torch_geometric.sampler.base import DataType, SubgraphType
 from torch_geometric.utils import index_sort
 
 from workbench._forking import cached_property
-from workbench.adapters.pyg.graph import PygGraphs, is_data, is_typed
-from workbench.adapters.pyg.stores import is_pair, structure_of
+from workbench.adapters.pyg.graph import PygGraphs, is_data, is_pair, is_typed, structure_of
 from workbench.adapters.torch.serving import (
     Kept,
     batch_seeds,

@@ -1,18 +1,40 @@
-"""A batch's edges. Where a transform has changed them, the sampler is judged on what is left."""
+"""The edges of one of PyG's batches, and the pairs that a link batch asks about.
 
-from collections.abc import Mapping
+Where a transform has changed the edges, the sampler is judged on what is left. PyG takes the
+user's word for ``is_sorted=True``, so that is checked here too.
+"""
+
+import sys
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.adapters.pyg.graph import adjacency_entries
+from workbench.adapters.pyg.sampler import DROP_IN
+from workbench.engine.known_bugs import WRONG_EDGES
+from workbench.engine.pairs import Pairs
 from workbench.engine.request import Request
-from workbench.findings import Diagnostic, finding
+from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
+from workbench.findings.words import plural
 from workbench.graph.arrays import Array, pair_keys, places_in
-from workbench.graph.core import Graph
+from workbench.graph.attributes import read_times
+from workbench.graph.core import Graph, spell_edge
 from workbench.graph.ids import EdgeType, as_array, outside
 from workbench.graph.sets import EdgeSet, ends_at
-from workbench.job.batch.reading import NO_IDS, LocalEdges, edge_ids, in_bounds, pair_of, whole
+from workbench.job.batch.reading import (
+    NO_IDS,
+    LocalEdges,
+    by_type,
+    edge_ids,
+    edge_type_in,
+    in_bounds,
+    out_of_bounds,
+    pair_of,
+    positives,
+    whole,
+)
+from workbench.registry import is_a
 
 Ids = Mapping[str, Array]
 
@@ -185,3 +207,162 @@ def positions(given: Any, own: Any) -> Any:
         return values
     places = places_in(own, values)
     return np.where(own[places] == values, places, values)
+
+
+class Labelled(NamedTuple):
+    """The targets and negatives; by node type, how many nodes are seeds, and their times."""
+
+    targets: Pairs
+    negatives: Pairs
+    seeds: dict[str, int]
+    times: dict[str, Array] | None
+    notes: tuple[Diagnostic, ...]
+
+
+def read_links(
+    graph: Graph,
+    ids: Mapping[str, Array],
+    node_stores: Mapping[str, Any],
+    edge_stores: Mapping[EdgeType, Any],
+    own_stores: Mapping[EdgeType, Any],
+) -> Labelled | None:
+    """Read the edge type that was sampled for. Another may carry the whole graph's labels."""
+    marked = [
+        t for key in ("input_id", "edge_label_index") for t, s in edge_stores.items() if key in s
+    ]
+    if not marked:
+        return None
+    edge_type = marked[0]
+    store, first, last = edge_stores[edge_type], *(node_stores[end] for end in edge_type[::2])
+    if "src_index" in first:
+        src, dst, labels, times = _triplets(first, last)
+    elif "edge_label_index" in store:
+        src, dst = pair_of(store["edge_label_index"], "edge_label_index")
+        labels, times = store.get("edge_label"), store.get("edge_label_time")
+    else:
+        return None
+
+    ends = [(edge_type.src, src), (edge_type.dst, dst)]
+    seeds: dict[str, int] = {}
+    for end, local in ends:
+        if flaws := out_of_bounds(local, len(ids[end]), "edge_label_index", edge_type=edge_type):
+            raise WorkbenchError(Report(flaws))
+        seeds[end] = max(seeds.get(end, 0), int(local.max(initial=-1)) + 1)
+    seed_times = None
+    if times is not None and len(src):
+        stamps = read_times(times, len(src), "edge_label_time")
+        seed_times = {end: np.full(count, stamps.min()) for end, count in seeds.items()}
+        for end, local in ends:
+            np.maximum.at(seed_times[end], local, stamps)
+
+    def pairs(mask: Array) -> dict[EdgeType, tuple[Array, Array]]:
+        return {edge_type: (ids[edge_type.src][src[mask]], ids[edge_type.dst][dst[mask]])}
+
+    positive = positives(labels, len(src))
+    suspect = _maybe_shifted(labels, own_stores.get(edge_type, {}).get("edge_label"))
+    notes = () if suspect is None else _shifted_labels(graph, edge_type, *pairs(suspect)[edge_type])
+    return Labelled(pairs(positive), pairs(~positive), seeds, seed_times, tuple(notes))
+
+
+def _triplets(first: Any, last: Any) -> tuple[Array, Array, Array, Array | None]:
+    """Return triplets as labelled pairs, with their times."""
+    src, dst = whole(first["src_index"], "src_index"), whole(last["dst_pos_index"], "dst_pos_index")
+    others = as_array(last["dst_neg_index"]).reshape(len(src), -1)
+    owners = np.concatenate([np.arange(len(src)), np.arange(len(src)).repeat(others.shape[1])])
+    times = as_array(first["seed_time"])[owners] if "seed_time" in first else None
+    ends = np.concatenate([dst, whole(others.ravel(), "dst_neg_index")])
+    return src[owners], ends, np.arange(len(owners)) < len(src), times
+
+
+def _maybe_shifted(labels: Any, own: Any) -> Array | None:
+    """Mark label 1, if the batch has a label above any that the graph's own ``edge_label`` has."""
+    if labels is None or (values := as_array(labels)).ndim != 1 or not (values == 0).any():
+        return None
+    if own is None or not len(own):
+        shifted = values.max() == 2 and np.isin(values, (0, 1, 2)).all()
+    else:
+        shifted = values.max() == float(own.max()) + 1
+    return values == 1 if shifted else None
+
+
+def _shifted_labels(
+    graph: Graph, edge_type: EdgeType, src: Array, dst: Array
+) -> Iterator[Diagnostic]:
+    """Classes 1 and 2 are fine if both are edges; old negatives under label 1 are not edges."""
+    if len(src) and graph.edge_sets[edge_type].holds(src, dst).mean() < 0.5:
+        yield finding(
+            "shifted-labels",
+            f"The labels are 0, 1 and 2, and label 1 marks {plural(len(src), 'old negative')}, "
+            f"such as {spell_edge(graph, edge_type, src[0], dst[0])}.",
+            cause="Negatives were sampled twice. When edge_label holds a 0, PyG's link loader "
+            "adds 1 to every label to make room for its own negatives.",
+            fixes=[
+                Fix(
+                    "Let only the loader sample negatives",
+                    "RandomLinkSplit(..., add_negative_train_samples=False)",
+                ),
+                Fix("Or only the split", "LinkNeighborLoader(..., neg_sampling=None)"),
+            ],
+            edge_type=edge_type,
+            edges=np.c_[src, dst],
+        )
+
+
+_BY_LOADER = Fix("Let the loader sort them", "NeighborLoader(..., is_sorted=False)")
+_BEFORE_STORING = Fix(
+    "Sort them before they are stored",
+    "edge_index = sort_edge_index(edge_index, sort_by_row=False)",
+)
+
+
+def unsorted_graph(graph: Graph, sampler: Any) -> Iterator[Diagnostic]:
+    """A sampler that was told that the edges are sorted keeps no permutation of them."""
+    is_known = is_a(sampler, "torch_geometric", "NeighborSampler") and hasattr(sampler, "perm")
+    is_backward = getattr(sampler, "sample_direction", "") == "backward"
+    if not is_known or is_backward or is_a(sampler, "workbench"):
+        return
+    fix = _BEFORE_STORING if sampler.data_type.value == "remote" else _BY_LOADER
+    for name, order in by_type(sampler.perm).items():
+        if order is None:
+            yield from _unsorted(graph.edge_sets[edge_type_in(graph, name)], fix)
+
+
+def unsorted_batch(
+    graph: Graph, ids: Mapping[str, Array], edges: Mapping[EdgeType, LocalEdges], request: Request
+) -> Iterator[Diagnostic]:
+    """Without its loader: a wrong batch is just what PyG's row pointers of unsorted edges give."""
+    if "transform" in request.sampler or request.direction != "in":
+        return
+    for edge_type, part in edges.items():
+        own = graph.edge_sets[edge_type]
+        if part.ids is None or len(outside(part.ids, own.count)):
+            continue
+        src, dst = ids[edge_type.src][part.src], ids[edge_type.dst][part.dst]
+        seeds = request.given_seeds.get(edge_type.dst, ids[edge_type.dst])
+        is_empty = not any(len(other.src) for other in edges.values())
+        if is_empty:
+            looks_wrong = request.fanout(0, edge_type) and own.degrees("in")[seeds].any()
+        else:
+            looks_wrong = (own.dst[part.ids] != dst).any() and (own.src[part.ids] == src).all()
+        if looks_wrong:
+            torch = sys.modules["torch"]
+            starts = torch._convert_indices_from_coo_to_csr(torch.tensor(own.dst), own.shape[1])
+            starts = starts.numpy()
+            fits = ((starts[dst] <= part.ids) & (part.ids < starts[dst + 1])).all()
+            if fits and not (is_empty and np.diff(starts)[seeds].any()):
+                yield from _unsorted(own, _BY_LOADER)
+                return
+
+
+def _unsorted(edges: EdgeSet, fix: Fix) -> Iterator[Diagnostic]:
+    for drop in np.flatnonzero(edges.dst[:-1] > edges.dst[1:])[:1]:
+        yield finding(
+            "invalid-argument",
+            f"is_sorted=True, but the edges are not sorted by destination: edge {drop} leads to "
+            f"{edges.dst[drop]}, and the next to {edges.dst[drop + 1]}.",
+            cause="PyG does not check this, and gives each node the neighbors of others.",
+            fixes=[fix, DROP_IN],
+            argument="is_sorted",
+            edge_type=edges.type,
+            details={"explains": list(WRONG_EDGES)},
+        )

@@ -1,5 +1,6 @@
 """TGN's batches: a stretch of events, and what ``LastNeighborLoader`` returns for their nodes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,14 +16,8 @@ from workbench.graph.core import Graph
 from workbench.graph.ids import as_array
 from workbench.graph.sets import EdgeSet, ends_at
 from workbench.job.batch.hops import split_into_hops
-from workbench.job.batch.reading import (
-    LocalEdges,
-    Reading,
-    edge_ids,
-    in_bounds,
-    node_ids,
-    pair_of,
-)
+from workbench.job.batch.reading import LocalEdges, Reading, edge_ids, in_bounds, node_ids, pair_of
+from workbench.job.loader import Sampler
 from workbench.registry import is_a
 
 
@@ -49,7 +44,7 @@ def events_in(batch: Any) -> Any:
     return first if is_events(first) else None
 
 
-def is_batch(batch: Any) -> bool:
+def is_event_batch(batch: Any) -> bool:
     return is_events(batch) or _neighbors_in(batch) is not None
 
 
@@ -71,7 +66,7 @@ def locate(graph: Graph, events: Any) -> Array | None:
     return None
 
 
-def read_batch(batch: Any, graph: Graph, request: Request) -> Reading:
+def read_events(batch: Any, graph: Graph, request: Request) -> Reading:
     events, node_type = events_in(batch), graph.node_set().type
     if (neighbors := _neighbors_in(batch)) is None:
         src, dst = (node_ids(graph, node_type, ids, "the events") for ids in ends_of(events))
@@ -137,3 +132,37 @@ def _inserted_early(graph: Graph, edges: LocalEdges, now: int) -> list[Diagnosti
             details={"explains": ["future-edge"]},
         )
     ]
+
+
+class _ObservedNeighbors:
+    """Stands for a ``LastNeighborLoader``, and tells from its calls which events are predicted."""
+
+    def __init__(self, loader: Any, graph: Graph, on_batch: Callable[[Any], None]) -> None:
+        self._loader, self._events, self._on_batch = loader, graph.edge_set(), on_batch
+        self._asked: Any = ()
+        self._unasked: tuple[int, Array] | None = None
+        """The first id and the nodes of events that were inserted with no call for them before."""
+
+    def __call__(self, n_id: Any) -> Any:
+        result, now = self._loader(n_id), self._loader.cur_e_id
+        self._asked = as_array(n_id)
+        if self._unasked and self._unasked[0] < now:
+            start, nodes = self._unasked
+            coming = [ends[now : 2 * now - start] for ends in (self._events.src, self._events.dst)]
+            is_for_coming = len(coming[0]) and np.isin(coming, self._asked).all()
+            now = start if np.isin(nodes, self._asked).all() and not is_for_coming else now
+        self._unasked = None
+        self._on_batch(NeighborCall(n_id, now, result))
+        return result
+
+    def insert(self, src: Any, dst: Any) -> None:
+        nodes = np.concatenate([as_array(src), as_array(dst)])
+        was_asked = np.isin(nodes, self._asked).all()
+        self._unasked = None if was_asked else (self._loader.cur_e_id, nodes)
+        self._loader.insert(src, dst)
+
+
+class LastNeighbors(Sampler):
+    def observed(self, own: Any, graph: Graph, on_batch: Callable[[Any], None]) -> Any:
+        is_ours = is_a(own, "torch_geometric", "LastNeighborLoader")
+        return _ObservedNeighbors(own, graph, on_batch) if is_ours else None

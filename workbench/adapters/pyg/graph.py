@@ -4,12 +4,13 @@
 ``Data`` or ``HeteroData``, and a sample as PyG's loaders yield one.
 """
 
+import copy
+import sys
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from workbench.adapters.pyg.stores import is_pair, structure_of
 from workbench.adapters.torch.graph import tensor_entries
 from workbench.engine.links import Targets
 from workbench.engine.samples import Sample
@@ -23,8 +24,9 @@ from workbench.exports import (
     read_features,
     require,
 )
+from workbench.graph.arrays import cells
 from workbench.graph.core import Graph
-from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE, EdgeType
+from workbench.graph.ids import PLAIN_EDGE, PLAIN_NODE, EdgeType, as_array
 from workbench.io.frameworks import (
     Entries,
     GraphReader,
@@ -187,3 +189,51 @@ def _data(subgraph: Subgraph, features: Any) -> Any:
 
 def _store(data: Any, graph: Graph, key: str | EdgeType) -> Any:
     return data if is_plain(graph) else data[key if isinstance(key, str) else tuple(key)]
+
+
+# A (FeatureStore, GraphStore) pair, which a loader takes in place of a Data
+
+
+def is_pair(obj: Any) -> bool:
+    if not (isinstance(obj, tuple) and len(obj) == 2):
+        return False
+    return is_a(obj[0], "torch_geometric", "FeatureStore") and is_a(
+        obj[1], "torch_geometric", "GraphStore"
+    )
+
+
+def structure_of(features: Any, edges: Any) -> Any:
+    """Return a ``Data`` or ``HeteroData`` of just the edges, in the order that ``e_id`` counts."""
+    classes, torch = sys.modules["torch_geometric.data"], sys.modules["torch"]
+    # Of several layouts for one type, a sampler takes CSC, and else COO.
+    by_preference = sorted(
+        edges.get_all_edge_attrs(), key=lambda a: ("csr", "coo", "csc").index(a.layout.value)
+    )
+    attrs = {attr.edge_type: attr for attr in by_preference}
+    typed = None not in attrs
+    data = classes.HeteroData() if typed else classes.Data()
+    counts: dict[Any, int] = {}
+    for edge_type, attr in attrs.items():
+        src, dst = map(as_array, edges.get_edge_index(attr))
+        src = cells(src)[0] if attr.layout.value == "csr" else src
+        dst = cells(dst)[0] if attr.layout.value == "csc" else dst
+        (data[edge_type] if typed else data).edge_index = torch.from_numpy(np.stack([src, dst]))
+        sizes = attr.size or [int(ids.max(initial=-1)) + 1 for ids in (src, dst)]
+        for end, size in zip(edge_type[::2] if typed else (None, None), sizes, strict=True):
+            counts[end] = max(counts.get(end, 0), size)
+    for attr in features.get_all_tensor_attrs():
+        if attr.group_name in counts and attr.attr_name == "x":
+            counts[attr.group_name] = max(counts[attr.group_name], length_of(features, attr))
+    for node_type, count in counts.items():
+        (data[node_type] if typed else data).num_nodes = count
+    return data
+
+
+def length_of(features: Any, attr: Any) -> int:
+    return int(features.get_tensor_size(at_index(attr, None))[0])
+
+
+def at_index(attr: Any, index: Any) -> Any:
+    attr = copy.copy(attr)
+    attr.index = index
+    return attr

@@ -1,21 +1,51 @@
 """The features, labels and other tensors of PyG's graphs and batches."""
 
 import re
+import sys
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from workbench.adapters.pyg import events, stores
-from workbench.adapters.pyg.batches import stores_of
 from workbench.adapters.pyg.edges import local_edges
-from workbench.adapters.pyg.graph import adjacency_entries, is_data, is_events, is_typed
+from workbench.adapters.pyg.events import ends_of, events_in, locate
+from workbench.adapters.pyg.graph import (
+    adjacency_entries,
+    at_index,
+    is_data,
+    is_events,
+    is_pair,
+    is_typed,
+    length_of,
+)
 from workbench.graph.arrays import Array
 from workbench.graph.core import Graph
 from workbench.graph.ids import EdgeType, as_array, outside
 from workbench.graph.sets import ends_at
-from workbench.job.batch.reading import Reading, pair_of
-from workbench.job.batch.tensors import Carried, Key, as_lookup, has_numeric_rows
+from workbench.job.batch.reading import Reading, edge_type_in, node_type_in, pair_of, whole
+from workbench.job.batch.tensors import Carried, Key, Lookup, as_lookup, has_numeric_rows
+
+
+def stores_of(graph: Graph, data: Any) -> tuple[dict[str, Any], dict[EdgeType, Any]]:
+    """Return the stores of nodes and of edges under the graph's types; none if it is not PyG's."""
+    if is_typed(data):
+        nodes = {node_type_in(graph, name): store for name, store in data.node_items()}
+        return nodes, {edge_type_in(graph, name): store for name, store in data.edge_items()}
+    if is_data(data):
+        return {node_type_in(graph, None): data.stores[0]}, {
+            edge_type_in(graph, None): data.stores[0]
+        }
+    return {}, {}
+
+
+def roots_first(batch: Any) -> Array | None:
+    """Return the rows of a ShaDow batch, whose seeds lie among its nodes, with the seeds first."""
+    if not is_data(batch) or is_typed(batch) or "root_n_id" not in batch:
+        return None
+    roots = whole(batch.root_n_id, "root_n_id")
+    return np.concatenate([roots, np.setdiff1d(np.arange(batch.num_nodes), roots)])
+
 
 _STRUCTURE = re.compile(
     r"(root_)?n_id|e_id|input_id|batch|ptr|seed_time|face|src|dst|adj(_t)?|num_sampled_.*"
@@ -31,8 +61,8 @@ def tensors_of(store: Any) -> dict[str, Any]:
 
 
 def graph_tensors(source: Any, graph: Graph) -> dict[Key, Any] | None:
-    if stores.is_pair(source):
-        return stores.feature_tensors(source[0], graph)
+    if is_pair(source):
+        return feature_tensors(source[0], graph)
     if is_events(source):
         return {(graph.edge_types[0], name): t for name, t in tensors_of(source.to_dict()).items()}
     if not is_data(source):
@@ -51,8 +81,8 @@ def graph_tensors(source: Any, graph: Graph) -> dict[Key, Any] | None:
 
 
 def batch_tensors(batch: Any, graph: Graph, reading: Reading, source: Any) -> Iterator[Carried]:
-    if (predicted := events.events_in(batch)) is not None:
-        ends, located = events.ends_of(predicted), events.locate(graph, predicted)
+    if (predicted := events_in(batch)) is not None:
+        ends, located = ends_of(predicted), locate(graph, predicted)
         for name, values in tensors_of(predicted.to_dict()).items():
             if name != "neg_dst" and len(values) == len(ends[0]):
                 yield Carried(graph.edge_types[0], name, values, located, ends)
@@ -61,6 +91,8 @@ def batch_tensors(batch: Any, graph: Graph, reading: Reading, source: Any) -> It
     node_stores, edge_stores = stores_of(graph, batch)
     own, own_edges = graph_tensors(source, graph) or {}, stores_of(graph, source)[1]
     ids = {node_type: table.ids for node_type, table in reading.batch.nodes.items()}
+    if (order := roots_first(batch)) is not None:
+        ids = {node_type: nodes[np.argsort(order)] for node_type, nodes in ids.items()}
 
     def belongs(kind: Any, name: str, rows: int, count: int) -> bool:
         """A ``Data`` keeps all in one store, and may have tensors of the whole graph too."""
@@ -143,3 +175,24 @@ def _link_labels(edge_type: EdgeType, store: Any, ids: Mapping[str, Array]) -> C
 
 def _global(ids: Array, local: Array) -> Array:
     return np.zeros_like(local) if len(outside(local, len(ids))) else ids[local]
+
+
+def feature_tensors(features: Any, graph: Graph) -> dict[Key, Any]:
+    tensors: dict[Key, Any] = {}
+    for attr in features.get_all_tensor_attrs():
+        group, length = attr.group_name, length_of(features, attr)
+        kind: Any
+        if isinstance(group, tuple) and None not in group:
+            kind = edge_type_in(graph, group)
+        elif isinstance(group, tuple) or (group is None and attr.attr_name.startswith("edge")):
+            kind = edge_type_in(graph, None)
+        elif group is None or group in graph.node_sets:
+            kind = node_type_in(graph, group)
+        else:
+            continue
+        tensors[kind, attr.attr_name] = Lookup(length, partial(_read, features, attr))
+    return tensors
+
+
+def _read(features: Any, attr: Any, ids: Array) -> Any:
+    return features.get_tensor(at_index(attr, sys.modules["torch"].tensor(ids).long()))

@@ -1,7 +1,10 @@
 """torch: its tensors, and the ``DataLoader`` that DGL's and PyG's loaders extend."""
 
-from workbench.adapters.torch import copies, errors, gradients, models, rounding, timing
+from workbench.adapters.torch import errors
 from workbench.adapters.torch.graph import SparseTensors
+from workbench.adapters.torch.loader import TorchLoader
+from workbench.adapters.torch.model import TorchModel
+from workbench.adapters.torch.recording import TorchRecording
 from workbench.adapters.torch.trace import TRACER
 from workbench.registry import Framework
 
@@ -10,11 +13,5 @@ FRAMEWORK = Framework(
     "torch",
     "torch",
     is_base=True,
-    parts=[errors.ERRORS, TRACER, SparseTensors()],
-    time_stages=timing.time_stages,
-    read_model=models.read_model,
-    rounding_in=rounding.rounding_in,
-    trace_gradient=gradients.trace_gradient,
-    gradient_sizes=gradients.gradient_sizes,
-    borrow_random_state=copies.borrow_random_state,
+    parts=[errors.ERRORS, TRACER, SparseTensors(), TorchLoader, TorchModel, TorchRecording],
 )

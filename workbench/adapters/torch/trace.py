@@ -8,16 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from workbench.adapters.torch.copies import copy_loader, random_state_kept
-from workbench.adapters.torch.order import Order, index_sampler, intended_order
+from workbench.adapters.torch.loader import Order, copy_loader, index_sampler, intended_order
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import plural
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
-from workbench.job.batch.plan import Plan
+from workbench.job.loader import GraphLoader
 from workbench.pipeline.rows import Columns, ragged, require_values
 from workbench.pipeline.stages import diagnose
-from workbench.pipeline.steps import Scope, Step, Trace, Tracer, describe, flatten, function_name
+from workbench.pipeline.steps import (
+    Scope,
+    Trace,
+    Tracer,
+    TraceStep,
+    describe,
+    flatten,
+    function_name,
+)
 from workbench.pipeline.streams import Borrowed
 from workbench.pipeline.trace import COVERAGE, check_coverage, run_loader
 from workbench.registry import is_a
@@ -26,27 +33,27 @@ MAX_INDICES = 5_000_000
 """The longest epoch whose order is read to its end. No row is fetched for that."""
 
 
-def _trace(loader: Any, plan: Plan | None, scope: Scope) -> Trace | None:
+def _trace(loader: Any, read: GraphLoader | None, scope: Scope) -> Trace | None:
     if not is_a(loader, "torch", "DataLoader"):
         return None
-    source = Step("dataset", type(loader.dataset).__name__)
+    source = TraceStep("dataset", type(loader.dataset).__name__)
+    loader = read.copy() if read else loader
     streamed = is_a(loader.dataset, "torch", "IterableDataset")
-    with random_state_kept(loader):
-        steps = (_iterable_steps if streamed else _indexed_steps)(loader, source, scope)
+    steps = (_iterable_steps if streamed else _indexed_steps)(loader, source, scope)
     return Trace("a torch DataLoader", [source, *steps], scope)
 
 
-def _collate_step(loader: Any, before: Step, length: int | None) -> Step:
+def _collate_step(loader: Any, before: TraceStep, length: int | None) -> TraceStep:
     size = "" if loader.batch_size is None else f"{loader.batch_size}, "
     arguments = f"{size}{function_name(loader.collate_fn)}"
     name = "convert" if loader.batch_sampler is None else "batch"  # rows may be batched already
-    return Step(name, arguments, (before,), batches=True, length=length)
+    return TraceStep(name, arguments, (before,), batches=True, length=length)
 
 
 # A dataset with an index
 
 
-def _indexed_steps(loader: Any, source: Step, scope: Scope) -> list[Step]:
+def _indexed_steps(loader: Any, source: TraceStep, scope: Scope) -> list[TraceStep]:
     dataset = loader.dataset
     source.length = len(dataset) if hasattr(dataset, "__len__") else None
     order, copied, batches = order_step(loader, source, scope)
@@ -62,12 +69,12 @@ def _indexed_steps(loader: Any, source: Step, scope: Scope) -> list[Step]:
 
 
 def order_step(
-    loader: Any, source: Step, scope: Scope, seeds: Array | None = None
-) -> tuple[Step, Any, list[Any]]:
+    loader: Any, source: TraceStep, scope: Scope, seeds: Array | None = None
+) -> tuple[TraceStep, Any, list[Any]]:
     """Draw one epoch's order and check it. Return its step, a loader bound to it, and the order."""
     key = "sampler" if loader.batch_sampler is None else "batch_sampler"
     sampler = index_sampler(loader)
-    step = Step("sampler", type(sampler).__name__, (source,), columns=source.columns)
+    step = TraceStep("sampler", type(sampler).__name__, (source,), columns=source.columns)
     total, size = source.length, loader.batch_size or 1
     most = min(MAX_INDICES if total is None else 4 * total + 1000, MAX_INDICES) // size + 1
     borrowed = Borrowed(sampler, most * size, scope)
@@ -108,7 +115,7 @@ def _check_order(order: Order, sampler: str, seen: Array, seeds: Array | None) -
     )
 
 
-def _fetch(dataset: Any, indices: Iterable[Any], source: Step) -> list[Columns]:
+def _fetch(dataset: Any, indices: Iterable[Any], source: TraceStep) -> list[Columns]:
     rows = []
     for index in indices:
         try:
@@ -124,7 +131,9 @@ def _number(index: Any, fallback: int) -> int:
     return int(array) if array.ndim == 0 and array.dtype.kind in "iu" else fallback
 
 
-def _blame(loader: Any, rows: list[Columns], indices: Any, source: Step, collate: Step) -> None:
+def _blame(
+    loader: Any, rows: list[Columns], indices: Any, source: TraceStep, collate: TraceStep
+) -> None:
     """A batch failed. Put what its rows show in place of the bare exception."""
     numbers = [_number(index, position) for position, index in enumerate(indices)]
     if any(found.code == "stage-failed" for found in source.findings):
@@ -153,7 +162,7 @@ def _shape(value: Any) -> tuple[int, ...]:
 # A dataset that is read in order
 
 
-def _iterable_steps(loader: Any, source: Step, scope: Scope) -> list[Step]:
+def _iterable_steps(loader: Any, source: TraceStep, scope: Scope) -> list[TraceStep]:
     collate, size = _collate_step(loader, source, None), loader.batch_size or 1
     if is_a(loader.dataset, "torch", "IterDataPipe"):  # as GraphBolt's; it always starts again
         run_loader(copy_loader(loader), collate, scope)

@@ -4,16 +4,19 @@ import dataclasses
 from typing import Any
 
 from workbench.checks.batch.schemes import audit_visits
-from workbench.checks.batch.table import REST, examine
+from workbench.checks.batch.table import examine
+from workbench.checks.table import unread
 from workbench.checks.tensors import judge_tensors
 from workbench.engine.batch import TensorVerdict
 from workbench.engine.request import Request
 from workbench.engine.samples import Sample
-from workbench.findings import Diagnostic, Report, WorkbenchError
+from workbench.findings import Report, WorkbenchError
+from workbench.findings.report import read_codes
 from workbench.graph.core import Graph
 from workbench.io.frameworks import converted_for
-from workbench.job.batch.formats import owner_of, translate
-from workbench.job.batch.tensors import Stored, stored_in
+from workbench.job.batch.formats import format_of, stored_in, translate
+from workbench.job.batch.tensors import Stored
+from workbench.job.loader import Loader
 
 
 def audit(
@@ -35,6 +38,7 @@ def audit(
     held_out_nodes: Any = None,
     negatives: Any = None,
     reverse_types: Any = None,
+    ignore: Any = (),
 ) -> Report:
     """Check a sampled batch against its graph. Nothing is raised: errors are in the report.
 
@@ -62,6 +66,7 @@ def audit(
         held_out_nodes: Nodes that the batch must not hold, as ids or a mask.
         negatives: The pairs that are labelled as no edge.
         reverse_types: ``{edge_type: its reverse}``, where the names are not ``rev_*``.
+        ignore: The codes that you accept. They stay in the report as notes.
 
     >>> from workbench import Graph
     >>> graph = Graph.from_edges([1, 2], [0, 0])
@@ -70,13 +75,14 @@ def audit(
     >>> audit(graph, [([0, 0], [1, 2])]).codes
     {'reversed-edges'}
     """
-    arguments = dict(locals())
+    arguments = {name: value for name, value in locals().items() if name != "ignore"}
     try:
-        if owner := owner_of(batch):
+        codes = read_codes(ignore)
+        if owner := format_of(batch):
             converted = converted_for(graph, strategy)
-            if visits := owner.read_visits(batch, converted):
-                return audit_visits(converted, visits, seeds, fanouts)
-        return as_sample(**arguments).report
+            if visits := owner.visits(batch, converted):
+                return audit_visits(converted, visits, seeds, fanouts)._accepting(codes)
+        return as_sample(**arguments).report._accepting(codes)
     except WorkbenchError as error:
         return unread(error)
 
@@ -127,9 +133,9 @@ def to_examine(
 ) -> Sample:
     """Translate a batch and judge its tensors. Its edges are checked on first use of ``report``."""
     request, read = reading = translate(batch, graph, source, known, **keywords)
-    if owner := owner_of(batch):
+    if owner := format_of(batch):
         try:
-            carried = owner.batch_tensors(batch, graph, reading, source) or ()
+            carried = owner.carried(batch, graph, reading, source)
             verdicts = judge_tensors(
                 graph, carried, stored or stored_in(source, graph), spot_check=spot_check
             )
@@ -141,6 +147,13 @@ def to_examine(
     return Sample(graph, request, read, examine, links=links)
 
 
-def unread(error: WorkbenchError, *others: Diagnostic) -> Report:
-    """Return the report on a batch or an argument that could not be read."""
-    return Report([*error.report, *others], unchecked={REST: "the input could not be read"})
+def examined(loader: Loader, yielded: Any, *, spot_check: bool) -> Sample:
+    """Return one of a loader's batches, held to that loader's graph and settings."""
+    batch, graph = loader.batch_in(yielded), loader.graph
+    if isinstance(batch, Sample):  # it says itself how it was drawn
+        held_out = {name: given for name, given in loader.keywords.items() if "held_out" in name}
+        graph = batch.graph if graph is None else graph
+        return to_examine(batch, graph, graph, **held_out)
+    assert graph is not None
+    settings = loader.source, loader.known, loader.stored
+    return to_examine(batch, graph, *settings, spot_check=spot_check, **loader.keywords)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,13 +16,6 @@ from workbench.graph.core import Graph, spell_edge
 from workbench.graph.sets import EdgeSet, ends_at
 
 Shared = TypeVar("Shared")
-
-
-class Unchecked(NamedTuple):
-    """What a check yields for a part of the batch that it had to pass over."""
-
-    what: str
-    why: str
 
 
 @dataclass(eq=False)

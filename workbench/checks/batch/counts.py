@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.checks.batch.context import Audit, HopPart, Unchecked, once
+from workbench.checks.batch.context import Audit, HopPart, once
 from workbench.checks.batch.quotas import (
     DrawnCounts,
     Quota,
@@ -17,6 +17,7 @@ from workbench.checks.batch.quotas import (
     row_counts_of,
 )
 from workbench.checks.matching import PairIndex
+from workbench.checks.table import Unchecked
 from workbench.engine.backends.dispatch import NUMPY
 from workbench.engine.batch import occurrences
 from workbench.engine.hop_loop import Pool

@@ -6,9 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from workbench.checks.batch.context import Audit, FaultyEdges, HopPart, Unchecked, once
+from workbench.checks.batch.context import Audit, FaultyEdges, HopPart, once
 from workbench.checks.batch.quotas import Quota, drawn_quotas
 from workbench.checks.matching import PairIndex, edge_index
+from workbench.checks.table import Unchecked
 from workbench.engine.pairs import Pairs, count_pairs
 from workbench.engine.request import ALL, INDUCED
 from workbench.findings import Diagnostic, Fix, finding

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.checks.batch.context import Audit, HopPart, Unchecked
+from workbench.checks.batch.context import Audit, HopPart
 from workbench.checks.batch.quotas import Offered, offered
+from workbench.checks.table import Unchecked
 from workbench.engine.parsing import read_request
 from workbench.engine.request import ALL
 from workbench.engine.schemes import holds, row_chances
@@ -165,6 +166,9 @@ def _miscounted(
     return finding(code, message, cause=cause, hop=part.hop, edge_type=part.type, **evidence)
 
 
+_SCOPE: dict[str, Any] = {"subjects": ["the neighbors"], "coverage": {"edges": "checked"}}
+
+
 def audit_visits(graph: Graph, visits: Visits, seeds: Any, fanouts: Any) -> Report:
     node_type, centers, neighbors = visits
     checked = ["a walk leads from each seed to its neighbors", "no neighbor is repeated"]
@@ -189,7 +193,7 @@ def audit_visits(graph: Graph, visits: Visits, seeds: Any, fanouts: Any) -> Repo
         checked.append("only seeds have neighbors")
     if asked is not None and len(np.unique(asked)) < len(asked):  # each copy has its own walks
         checked.remove("no neighbor is repeated")
-        return Report(found, checked=checked, unchecked=unchecked, subjects=["the neighbors"])
+        return Report(found, checked=checked, unchecked=unchecked, **_SCOPE)
     repeats = np.ones(len(centers), bool)
     repeats[np.unique(pair_keys(centers, neighbors, 2**32), return_index=True)[1]] = False
     object_to("repeated-edge", repeats, "a second time")
@@ -198,7 +202,7 @@ def audit_visits(graph: Graph, visits: Visits, seeds: Any, fanouts: Any) -> Repo
         too_many = (np.bincount(centers)[centers] > most) & (most >= 0)
         object_to("fanout-exceeded", too_many, f"of seeds that have more than {most}")
         checked.append("no seed has more neighbors than the fanout")
-    return Report(found, checked=checked, unchecked=unchecked, subjects=["the neighbors"])
+    return Report(found, checked=checked, unchecked=unchecked, **_SCOPE)
 
 
 def _is_reachable(graph: Graph, visits: Visits) -> Array:

@@ -1,11 +1,11 @@
 """The checks of a batch, in order. What was checked, and what was not and why, follows from it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from workbench.checks.batch.context import Audit, Unchecked, with_causes
+from workbench.checks.batch.context import Audit, with_causes
 from workbench.checks.batch.counts import (
     lacks_scores,
     long_rows,
@@ -40,6 +40,7 @@ from workbench.checks.batch.schemes import (
     unfinished_walks,
 )
 from workbench.checks.batch.script import write_script
+from workbench.checks.table import Check, Claim, Result, Unchecked, run_checks
 from workbench.engine.batch import TensorVerdict
 from workbench.engine.known_bugs import WRONG_EDGES, known_bugs
 from workbench.engine.pairs import count_pairs
@@ -48,7 +49,7 @@ from workbench.engine.samples import Sample
 from workbench.findings import Diagnostic, Report
 from workbench.findings.words import listing
 
-_MAIN_USES = ("features", "labels")
+_MAIN_USES, _OTHERS = ("features", "labels"), "other tensors"
 
 
 def usable(tensors: Iterable[TensorVerdict], found: Iterable[Diagnostic]) -> list[TensorVerdict]:
@@ -81,36 +82,6 @@ def tensor_faults(audit: Audit) -> Iterator[Diagnostic]:
             yield first
 
 
-class TensorScope(NamedTuple):
-    subjects: list[str]
-    checked: list[str]
-    unchecked: dict[str, str]
-
-
-def scope_of(tensors: Iterable[TensorVerdict]) -> TensorScope:
-    """A verdict speaks of the features, or of the labels, only if all of them were compared."""
-    scope, by_use = TensorScope([], [], {}), dict[str, list[TensorVerdict]]()
-    for tensor in tensors:
-        by_use.setdefault(tensor.use if tensor.use in _MAIN_USES else "other tensors", []).append(
-            tensor
-        )
-    for use in (*_MAIN_USES, "other tensors"):
-        group = by_use.get(use, [])
-        if compared := [tensor.name for tensor in group if not tensor.not_compared]:
-            scope.checked.append(f"the {use} ({listing(compared, most=8)}) against the graph's")
-        if use in _MAIN_USES and not group:
-            scope.unchecked[use] = "the batch carries none"
-        elif use in _MAIN_USES and len(compared) == len(group):
-            scope.subjects.append(use)
-        for tensor in (tensor for tensor in group if tensor.spot_checked):
-            why = "unless every=1, a large tensor is compared in evenly spaced rows"
-            scope.unchecked[f"most rows of {tensor.name}"] = why
-        for tensor in (tensor for tensor in group if tensor.not_compared):
-            kind = f"the {use} in" if use in _MAIN_USES else "the values of"
-            scope.unchecked[f"{kind} {tensor.name}"] = f"not compared: {tensor.not_compared}"
-    return scope
-
-
 Need = Callable[[Audit], str]
 """Says why a check cannot run on this batch; empty if it can."""
 
@@ -118,21 +89,7 @@ MISREADINGS = ("wrong-graph", "malformed-batch", "reversed-edges", "local-ids")
 """After one of these the batch cannot be trusted to mean what it says, so no other check runs."""
 BY_DESIGN = {"target-leak", "held-out-leak", "false-negative"}
 """A sampler gives these when it does as it is told."""
-OF_TENSORS = {"misaligned-data", "altered-data", "non-finite-data", "data-dtype"}
-REST = "everything else"
-
-
-class Check(NamedTuple):
-    run: Callable[[Audit], Iterable[Diagnostic | Unchecked]]
-    subject: str
-    """How the report lists it if it cannot run."""
-    claim: str
-    """How the report lists it once it has run. It may name ``request``."""
-    needs: Sequence[Need] = ()
-    schemes: Sequence[str] = ()
-    """The schemes that it can judge; all, if none is named."""
-    when: Callable[[Audit], object] = lambda _: True
-    """Where this is false the check has no bearing, and the report does not list it."""
+OF_TENSORS = ("misaligned-data", "altered-data", "non-finite-data", "data-dtype")
 
 
 def _given(name: str, otherwise: str) -> Need:
@@ -159,7 +116,7 @@ def _draws_once(audit: Audit) -> str:
 
 
 def _no_other_fault(audit: Audit) -> str:
-    codes = [found.code for found in audit.found if found.code not in BY_DESIGN | OF_TENSORS]
+    codes = [found.code for found in audit.found if found.code not in {*BY_DESIGN, *OF_TENSORS}]
     return f"{codes[0]} comes first" if codes else ""
 
 
@@ -168,156 +125,221 @@ def _is_counted_by_row(audit: Audit) -> bool:
     return request.scheme not in SCHEMES[1:] or (request.scheme == LADIES and not request.fanouts)
 
 
-def _own_rule(scheme: str, run: Any, claim: str, *needs: Need) -> Check:
-    def applies(audit: Audit) -> bool:
-        return audit.request.scheme == scheme
-
-    every = [*needs, whose_times_are_unknown, _edges_are_real]
-    return Check(run, f"the rule of {scheme}", claim, every, when=applies)
-
-
 def _edges_are_real(audit: Audit) -> str:
     return "phantom-edge comes first" if audit.has_found("phantom-edge") else ""
 
 
+def _of_rows(audit: Audit) -> str:
+    if (scheme := audit.request.scheme) == ROWS:
+        return ""
+    return OTHER_SCHEMES.get(scheme, f"{scheme} has its own rule for how many edges a node gets")
+
+
+def _future_edges(audit: Audit) -> Iterator[Result]:
+    yield from future_edges(audit)
+    yield Claim(f"every edge is {audit.request.time_bound} its seed's time")
+
+
+def _added_edges(_: Audit) -> Iterator[Unchecked]:
+    yield Unchecked("added edges", "a transform added edges that the sampler did not draw")
+
+
+def _tensors_of(use: str, audit: Audit) -> list[TensorVerdict]:
+    tensors = usable(audit.batch.tensors, audit.found)
+    return [t for t in tensors if (t.use if t.use in _MAIN_USES else _OTHERS) == use]
+
+
+def _compared(use: str, audit: Audit) -> Iterator[Result]:
+    tensors = _tensors_of(use, audit)
+    if compared := [tensor.name for tensor in tensors if not tensor.not_compared]:
+        yield Claim(f"the {use} ({listing(compared, most=8)}) against the graph's")
+    for tensor in tensors:
+        if tensor.spot_checked:
+            why = "unless every=1, a large tensor is compared in evenly spaced rows"
+            yield Unchecked(f"most rows of {tensor.name}", why)
+        if tensor.not_compared and tensor.coverage == "partly":
+            yield Claim(f"a part of {tensor.name} against the graph's")
+        if tensor.not_compared:
+            kind = f"the {use} in" if use in _MAIN_USES else "the values of"
+            yield Unchecked(f"{kind} {tensor.name}", f"not compared: {tensor.not_compared}")
+
+
+def _of_edges(run: Any, *row: Any, **options: Any) -> Check[Audit]:
+    return Check(run, "edges", *row, **options)
+
+
+def _optional(run: Any, *row: Any, area: str = "edges", **options: Any) -> Check[Audit]:
+    return replace(Check(run, area, *row, **options), is_optional=True)
+
+
+def _own_rule(scheme: str, run: Any, claim: str, codes: str, *needs: Need) -> Check[Audit]:
+    def applies(audit: Audit) -> bool:
+        return audit.request.scheme == scheme
+
+    every = [*needs, whose_times_are_unknown, _edges_are_real]
+    return _of_edges(run, f"the rule of {scheme}", claim, codes, every, when=applies)
+
+
+def _of_tensors(use: str) -> Check[Audit]:
+    def carried(audit: Audit) -> str:
+        return "" if _tensors_of(use, audit) else "the batch carries none"
+
+    return _optional(partial(_compared, use), use, "", " ".join(OF_TENSORS), [carried], area=use)
+
+
 _STRUCTURE = "the structure", "the structure"
-_COUNTS = (
-    "the counts",
-    "the counts against the fanouts",
-    [_given("fanouts", "no fanouts were given")],
-    [ROWS],
-)
+_COUNTS = "the counts", "the counts against the fanouts"
+_HAS_FANOUTS = _given("fanouts", "no fanouts were given")
+_WRONG_COUNTS = "fanout-exceeded fanout-short missing-edge"
 
 CHECKS = [
-    Check(misreadings, *_STRUCTURE),
-    Check(phantom_edges, "the edges", "every edge exists"),
-    Check(wrong_edge_ids, "edge ids", "edge ids", [_edge_ids]),
-    Check(repeated_edges, "repeated edges", "no row repeats an edge", [_draws_once]),
-    Check(
+    _of_edges(misreadings, *_STRUCTURE, " ".join(MISREADINGS)),
+    _of_edges(phantom_edges, "the edges", "every edge exists", "phantom-edge"),
+    _optional(wrong_edge_ids, "edge ids", "edge ids", "wrong-edge-id", [_edge_ids]),
+    _optional(
+        repeated_edges, "repeated edges", "no row repeats an edge", "repeated-edge", [_draws_once]
+    ),
+    _optional(
         zero_weight_edges,
         "zero weights",
         "no edge of weight 0 is drawn",
+        "zero-weight-edge",
         [_in_graph("weights")],
         when=lambda audit: audit.request.weighted and audit.request.scheme != INDUCED,
     ),
-    Check(
-        future_edges,
+    _optional(
+        _future_edges,
         "times",
-        "every edge is {request.time_bound} its seed's time",
+        "no edge is later than its seed",
+        "future-edge",
         [_in_graph("times"), _given("seed_times", "no seed_times were given")],
         when=lambda audit: audit.timed or _has(audit, "times"),
     ),
-    Check(
+    _optional(
         target_leaks,
         "target leaks",
         "no target is in the batch",
+        "target-leak",
         [_given("targets", "no targets were given")],
     ),
-    Check(
+    _of_edges(
         excluded_edges,
         "exclusions",
         "no excluded edge is drawn",
+        "target-leak",
         when=lambda audit: audit.request.excluded,
     ),
-    Check(
+    _optional(
         held_out_leaks,
         "held-out leaks",
         "no held-out edge is in the batch",
+        "held-out-leak",
         [_given("held_out", "no held_out edges were given")],
+        area="splits",
     ),
     Check(
         held_out_nodes,
+        "splits",
         "held-out nodes",
         "no held-out node is in the batch",
+        "held-out-leak",
         when=lambda audit: audit.request.held_out_nodes,
     ),
-    Check(
+    _of_edges(
         false_negatives,
         "negatives",
         "no negative is an edge",
+        "false-negative",
         when=lambda audit: count_pairs(audit.request.negatives),
     ),
-    Check(wrong_fanout_list, *_COUNTS, when=_is_counted_by_row),
-    Check(
+    _of_edges(
+        wrong_fanout_list,
+        *_COUNTS,
+        "fanout-order malformed-batch",
+        [_of_rows, _HAS_FANOUTS],
+        when=_is_counted_by_row,
+    ),
+    _optional(
         missing_seeds,
         "the seeds",
         "every seed has its row",
+        "missing-seed",
         [_given("given_seeds", "none were given, so those in the batch were taken")],
     ),
-    Check(stray_seeds, *_STRUCTURE),
-    Check(long_rows, *_COUNTS, when=_is_counted_by_row),
-    _own_rule(INDUCED, missing_from_subgraph, "no edge among the nodes is missing"),
-    Check(
+    _of_edges(stray_seeds, *_STRUCTURE, "malformed-batch"),
+    _of_edges(
+        long_rows, *_COUNTS, "fanout-exceeded", [_of_rows, _HAS_FANOUTS], when=_is_counted_by_row
+    ),
+    _own_rule(INDUCED, missing_from_subgraph, "no edge among the nodes is missing", "missing-edge"),
+    _of_edges(
         oversized_subgraph,
         "the number of nodes",
         "no more nodes than the fanouts reach",
+        "fanout-exceeded",
         when=lambda audit: audit.request.scheme == INDUCED and audit.request.fanouts,
     ),
     _own_rule(
         LABOR,
         broken_labor,
         "rows share their rolls, and each hop's size fits its fanout",
-        _given("fanouts", "no fanouts were given"),
+        _WRONG_COUNTS,
+        _HAS_FANOUTS,
         allowed_shortfall,
     ),
-    _own_rule(LADIES, broken_ladies, "rows hold every edge to their layer", allowed_shortfall),
-    _own_rule(WALKS, unfinished_walks, "a walk ends only at a dead end"),
-    Check(short_rows, "short rows", "no row is short", [allowed_shortfall], when=is_countable),
-    Check(
+    _own_rule(
+        LADIES,
+        broken_ladies,
+        "rows hold every edge to their layer",
+        _WRONG_COUNTS,
+        allowed_shortfall,
+    ),
+    _own_rule(WALKS, unfinished_walks, "a walk ends only at a dead end", "fanout-short"),
+    _of_edges(
+        short_rows,
+        "short rows",
+        "no row is short",
+        "fanout-short",
+        [allowed_shortfall],
+        when=is_countable,
+    ),
+    _of_edges(
         passed_over,
         "the ranking",
         "each row holds its highest edges",
-        [lacks_scores, allowed_shortfall, _no_other_fault],
-        [ROWS],
+        "not-top-ranked",
+        [_of_rows, lacks_scores, allowed_shortfall, _no_other_fault],
         when=lambda audit: audit.request.ranks,
     ),
-    Check(unexplained_flaws, *_STRUCTURE),
-    Check(tensor_faults, *_STRUCTURE),
+    _of_edges(unexplained_flaws, *_STRUCTURE, "malformed-batch"),
+    _of_edges(_added_edges, "added edges", "", when=lambda audit: audit.batch.added_edges),
+    *map(_of_tensors, _MAIN_USES),
 ]
 
 
 def examine(sample: Sample) -> Report:
     """Run the checks on a translated batch."""
     audit = Audit(sample.graph, sample.request, sample.batch)
-    checked: dict[str, None] = {}
-    unchecked: dict[str, str] = {}
-    for check in (check for check in CHECKS if check.when(audit)):
-        if misread := [found.code for found in audit.found if found.code in MISREADINGS]:
-            unchecked[REST] = f"{misread[0]} comes first"
-            break
-        if reason := _obstacle(check, audit):
-            unchecked[check.subject] = reason
-            continue
-        checked[check.claim.format(request=audit.request)] = None
-        for result in check.run(audit):
-            if isinstance(result, Unchecked):
-                unchecked[result.what] = result.why
-                if result.what == check.subject:
-                    del checked[check.claim]
-            else:
-                audit.found.append(result)
+
+    def misread() -> str:
+        return next((f"{d.code} comes first" for d in audit.found if d.code in MISREADINGS), "")
+
+    report = run_checks(CHECKS, audit, audit.found, misread)
+    if not misread():  # masks, times and the like have no area
+        audit.found += tensor_faults(audit)
+        others = [*_compared(_OTHERS, audit)]
+        report.checked += tuple(one.text for one in others if isinstance(one, Claim))
+        report.unchecked |= dict(one for one in others if isinstance(one, Unchecked))
     notes = [*audit.batch.notes]
     if audit.request.versions and _no_other_fault(audit):  # a framework drew it, and drew it wrong
         notes += known_bugs(audit.graph, audit.request)
-    found = [*with_causes(audit.found, [*audit.request.notes, *notes]), *notes]
-    if added := audit.batch.added_edges:
-        unchecked["added edges"] = "a transform added edges that the sampler did not draw"
-    subjects = ["the drawn edges" if added else "the edges"]
-    if REST not in unchecked:
-        scope = scope_of(usable(audit.batch.tensors, found))
-        subjects += scope.subjects
-        checked |= dict.fromkeys(scope.checked)
-        unchecked |= scope.unchecked
-    report = Report(found, checked=checked, unchecked=unchecked, subjects=subjects)
-    if any(diagnostic.severity != "note" for diagnostic in found):
+    report = report._holding([*with_causes(audit.found, [*audit.request.notes, *notes]), *notes])
+    if any(diagnostic.severity != "note" for diagnostic in report):
         report._script = partial(write_script, sample, examine)
     return report
 
 
-def _obstacle(check: Check, audit: Audit) -> str:
-    scheme = audit.request.scheme
-    if check.schemes and scheme not in check.schemes:
-        return OTHER_SCHEMES.get(
-            scheme, f"{scheme} has its own rule for how many edges a node gets"
-        )
-    return next(filter(None, (need(audit) for need in check.needs)), "")
+def script_of(sample: Sample, found: Diagnostic) -> Callable[[Any], str]:
+    """Return what writes the script for a fault of the model. It is recorded, not found again."""
+    witness = TensorVerdict("the model's output", "extras", findings=(found,))
+    batch = replace(sample.batch, tensors=(witness,))
+    return lambda path: Sample(sample.graph, sample.request, batch, examine).report.script(path)

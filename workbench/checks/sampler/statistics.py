@@ -292,7 +292,7 @@ class Star(NamedTuple):
     """One edge is a self-loop, and two are parallel."""
 
 
-class Experiment(NamedTuple):
+class DrawExperiment(NamedTuple):
     fanout: int
     stars: tuple[Star, ...]
     id_dtype: str = "int64"
@@ -307,19 +307,25 @@ class Experiment(NamedTuple):
 _TINY, _SKEWED = (2**-14, 2**-12, 2**-13), (1, 64, 0, 8)
 
 EXPERIMENTS = (
-    Experiment(1, (Star(2), Star(3), Star(5), Star(10), Star(7, 3000, _TINY), Star(13, 3000))),
-    Experiment(2, (Star(3), Star(4), Star(6, odd=True), Star(9), Star(7, 3000, _SKEWED)), "int32"),
-    Experiment(3, (Star(2), Star(4), Star(5), Star(8), Star(64, 2000), Star(12, 3000, _TINY))),
-    Experiment(5, (Star(6), Star(10), Star(17, 3000), Star(40, 2000), Star(150, 2000)), "int32"),
-    Experiment(10, (Star(11, 2000), Star(25), Star(300, 4000))),
-    Experiment(25, (Star(30, 1000), Star(600, 1500))),
-    Experiment(1, (*(Star(degree, 1000) for degree in (4, 6, 8, 20)), Star(200, 1000)), calls=40),
-    Experiment(4, tuple(Star(degree, 600) for degree in (5, 7, 9, 16, 33)), calls=10),
-    Experiment(1, (Star(2),), nested=True, calls=50),
-    Experiment(2, (Star(4, 2000), Star(10, 2000)), relays=1, calls=20),
-    Experiment(2, (Star(5, 500),), relays=2, calls=10),
-    Experiment(2, (Star(4, 200),), calls=200),
-    Experiment(2, (Star(5, 1000),), calls=20, fresh=True),
+    DrawExperiment(1, (Star(2), Star(3), Star(5), Star(10), Star(7, 3000, _TINY), Star(13, 3000))),
+    DrawExperiment(
+        2, (Star(3), Star(4), Star(6, odd=True), Star(9), Star(7, 3000, _SKEWED)), "int32"
+    ),
+    DrawExperiment(3, (Star(2), Star(4), Star(5), Star(8), Star(64, 2000), Star(12, 3000, _TINY))),
+    DrawExperiment(
+        5, (Star(6), Star(10), Star(17, 3000), Star(40, 2000), Star(150, 2000)), "int32"
+    ),
+    DrawExperiment(10, (Star(11, 2000), Star(25), Star(300, 4000))),
+    DrawExperiment(25, (Star(30, 1000), Star(600, 1500))),
+    DrawExperiment(
+        1, (*(Star(degree, 1000) for degree in (4, 6, 8, 20)), Star(200, 1000)), calls=40
+    ),
+    DrawExperiment(4, tuple(Star(degree, 600) for degree in (5, 7, 9, 16, 33)), calls=10),
+    DrawExperiment(1, (Star(2),), nested=True, calls=50),
+    DrawExperiment(2, (Star(4, 2000), Star(10, 2000)), relays=1, calls=20),
+    DrawExperiment(2, (Star(5, 500),), relays=2, calls=10),
+    DrawExperiment(2, (Star(4, 200),), calls=200),
+    DrawExperiment(2, (Star(5, 1000),), calls=20, fresh=True),
 )
 LEVEL = FALSE_ALARM / len(EXPERIMENTS)
 """Each experiment's part, which its tables share equally."""
@@ -350,7 +356,7 @@ def _rows(star: Star, fanout: int, request: Request, level: float) -> int:
     return ceil(trials / law.trials_per_row)
 
 
-def _case(rng: Generator, experiment: Experiment, copies: dict[Star, int], calls: int) -> Case:
+def _case(rng: Generator, experiment: DrawExperiment, copies: dict[Star, int], calls: int) -> Case:
     edges: list[tuple[int, int, float]] = []
     num_nodes = pool_size = max(star.degree for star in copies)
 

@@ -1,1 +1,1 @@
-"""Read anyone's batch, and anyone's loader, into the structures that the checks and views share."""
+"""Read anyone's batch into the structures that the checks and views share."""

@@ -1,8 +1,9 @@
-"""Recognize a batch, have it read, and join it to what the caller knows."""
+"""Recognize a batch, have its framework's format read it, and join it to what the caller knows."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from workbench.engine.known_bugs import versions_in_use
 from workbench.engine.parsing import read_method, read_request, read_seed_times
 from workbench.engine.request import INDUCED, ROWS, WALKS, Request
 from workbench.engine.samples import Sample
-from workbench.findings import Fix, Report, WorkbenchError
+from workbench.findings import Diagnostic, Fix, Report, WorkbenchError
 from workbench.graph.arrays import Array, frozen
+from workbench.graph.attributes import Use, use_of
 from workbench.graph.core import Graph
 from workbench.graph.ids import outside
 from workbench.job.batch.hops import is_subgraph_around_seeds
@@ -22,6 +24,7 @@ from workbench.job.batch.reading import (
     ANOTHER_GRAPH,
     NO_IDS,
     Reading,
+    Visits,
     edge_ids,
     failed_to_read,
     malformed,
@@ -30,7 +33,9 @@ from workbench.job.batch.reading import (
     row_pointers,
     unsupported,
 )
-from workbench.registry import Framework, ask, frameworks
+from workbench.job.batch.tensors import Carried, Key, Stored, has_numeric_rows
+from workbench.job.rows import BatchRows, Idioms
+from workbench.registry import named, parts
 
 
 def read_sample(sample: Sample, graph: Graph, request: Request) -> Reading:
@@ -77,6 +82,119 @@ def _checked_batch(graph: Graph, sample: Sample) -> Batch:
     return batch
 
 
+class Edit(NamedTuple):
+    """A change to the tensors that have a row for each of a batch's first nodes."""
+
+    uses: tuple[Use, ...] = ()
+    change: Callable[[str, Any], Any] = lambda _, values: values
+    """Takes a node type and a tensor, and returns a new tensor."""
+
+    def applies_to(self, name: str) -> bool:
+        return use_of(name) in self.uses
+
+
+def with_rows(tensor: Any, rows: Array, values: Array) -> Any:
+    """Return a copy of an array or a tensor, with other values in some rows."""
+    if isinstance(tensor, np.ndarray):
+        changed = tensor.copy()
+        changed[rows] = values
+        return changed
+    dense = tensor.detach().to_dense().clone()
+    dense[np.array(rows, np.int64)] = dense.new_tensor(values)
+    is_sparse = "sparse" in str(tensor.layout)
+    return dense.to_sparse(layout=tensor.layout) if is_sparse else dense
+
+
+class BatchFormat(ABC):
+    """How one framework lays out a batch. ``graph`` is its ``source`` graph, converted."""
+
+    framework: ClassVar[str]
+    idioms = Idioms()
+
+    @abstractmethod
+    def owns(self, batch: Any) -> bool: ...
+
+    @abstractmethod
+    def read(self, batch: Any, graph: Graph, request: Request, source: Any) -> Reading:
+        """Return its nodes and edges. ``request`` is what is known without the batch."""
+
+    def carried(self, batch: Any, graph: Graph, reading: Reading, source: Any) -> Iterable[Carried]:
+        """Return its features, labels and other tensors."""
+        return ()
+
+    def stored(self, source: Any, graph: Graph) -> Mapping[Key, Any] | None:
+        """Return the tensors of a graph, uncopied, if it is this framework's."""
+        return None
+
+    def fanouts(self, source: Any, graph: Graph, listed: Any) -> Any:
+        """Name the edge types in fanouts, if the graph is this framework's and numbers them."""
+        return None
+
+    def visits(self, batch: Any, graph: Graph) -> Visits | None:
+        """Read a batch whose neighbors were chosen by walks, and so are no edges of the graph."""
+        return None
+
+    def without_ids(self, batch: Any) -> list[Diagnostic] | None:
+        """If the batch does not name its nodes, return the faults that show all the same."""
+        return None
+
+    def node_order(self, batch: Any) -> Array | None:
+        """Return the batch's row for each node of the reading, if its seeds do not come first."""
+        return None
+
+    def label(self, batch: Any, rows: BatchRows) -> None:
+        """Tell the recording whose rows each of its tensors holds."""
+        return
+
+    def masks_all(self, batch: Any) -> bool:
+        """Whether it has a training mask, in main memory, that leaves no node."""
+        return False
+
+    def inputs(self, batch: Any) -> Mapping[str, Any]:
+        """Return what a model may take from it, by the usual names. The usual call comes first."""
+        return {}
+
+    def edited(self, batch: Any, graph: Graph, edit: Edit) -> Any:
+        """Return a copy that shares every tensor that the edit leaves alone."""
+        return batch
+
+
+def format_of(batch: Any) -> BatchFormat | None:
+    return next((one for one in parts(BatchFormat) if one.owns(batch)), None)
+
+
+def batch_in(yielded: Any, otherwise: Any = None) -> Any:
+    """Return the batch itself, or the one among the columns of a row."""
+    columns = [*yielded.values()] if isinstance(yielded, Mapping) else yielded
+    items = [yielded, *(columns if isinstance(columns, list | tuple) else ())]
+    return next((item for item in items if isinstance(item, Sample) or format_of(item)), otherwise)
+
+
+def inputs_of(batch: Any) -> dict[str, Any]:
+    return dict(owner.inputs(batch)) if (owner := format_of(batch)) else {}
+
+
+def named_fanouts(source: Any, graph: Graph, listed: Any) -> Any:
+    found = (one.fanouts(source, graph, listed) for one in parts(BatchFormat))
+    return next(filter(None, found), listed)
+
+
+def stored_in(source: Any, graph: Graph) -> Stored:
+    """Return the tensors of a ``Graph`` or of a framework's graph, under the types of ``graph``."""
+    if isinstance(source, Graph):
+        return Stored({key: column for key, column in _columns(source) if has_numeric_rows(column)})
+    found = (one.stored(source, graph) for one in parts(BatchFormat))
+    return Stored(next(filter(None, found), {}))
+
+
+def _columns(graph: Graph) -> Iterator[tuple[Key, Any]]:
+    for node_type, nodes in graph.node_sets.items():
+        yield from (((node_type, name), column) for name, column in nodes.data.items())
+    for edge_type, edges in graph.edge_sets.items():
+        columns = {**edges.data, "weight": edges.weights, "time": edges.times}
+        yield from (((edge_type, name), column) for name, column in columns.items())
+
+
 def translate(
     batch: Any, graph: Graph, source: Any = None, known: Request | None = None, **keywords: Any
 ) -> Reading:
@@ -86,18 +204,18 @@ def translate(
     the batch says of itself.
     """
     given = {name: value for name, value in keywords.items() if value is not None}
-    owner = owner_of(batch)
+    owner = format_of(batch)
     if isinstance(batch, Sample):
         known = batch.request
     elif known is None:
         last = batch[-1] if isinstance(batch, list | tuple) and batch else None
-        implied = owner.name if owner else convention_of(last) or convention_of(source)
+        implied = owner.framework if owner else convention_of(last) or convention_of(source)
         known = replace(read_method(given.get("like", implied)), scheme="")
-        known = known.filled(versions=versions_in_use(owner) if owner else {})
+        known = known.filled(versions=versions_in_use(named(owner.framework)) if owner else {})
     if not (owner or known.scheme or "scheme" in given) and looks_like_walks(batch, graph):
         given["scheme"] = WALKS
-    if fanouts := ask(lambda f: f.read_fanouts(source, graph, given.get("fanouts"))):
-        given["fanouts"] = fanouts
+    if "fanouts" in given:
+        given["fanouts"] = named_fanouts(source, graph, given["fanouts"])
     asked = read_request(graph, known=known, any_dtype=True, **given)
     request, read = _read(batch, owner, graph, asked, source)
     if not (owner or request.scheme) and is_subgraph_around_seeds(graph, read):
@@ -125,24 +243,19 @@ def translate(
     return Reading(request, read)
 
 
-def owner_of(batch: Any) -> Framework | None:
-    """Return the framework whose batch this is."""
-    return next((framework for framework in frameworks() if framework.is_batch(batch)), None)
-
-
 def _read(
-    batch: Any, owner: Framework | None, graph: Graph, request: Request, source: Any
+    batch: Any, owner: BatchFormat | None, graph: Graph, request: Request, source: Any
 ) -> Reading:
     try:
         if isinstance(batch, Sample):
             return read_sample(batch, graph, request)
-        if owner and owner.read_visits(batch, graph):
+        if owner and owner.visits(batch, graph):
             raise unsupported(
                 "These neighbors were chosen by walks. They are no edges, so they make no Sample.",
                 Fix("Check them", "wb.audit(graph, batch)"),
             )
-        if owner and (reading := owner.read_batch(batch, graph, request, source)):
-            return reading
+        if owner:
+            return owner.read(batch, graph, request, source)
         if request.scheme == WALKS:
             return read_walks(batch, graph, request)
         if isinstance(batch, list | tuple):

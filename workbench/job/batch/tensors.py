@@ -13,7 +13,6 @@ from workbench.graph.attributes import use_of
 from workbench.graph.core import Graph
 from workbench.graph.ids import EdgeType
 from workbench.io.frameworks import TIME_NAMES, WEIGHT_NAMES, dense_numpy
-from workbench.registry import ask
 
 Key = tuple[str | EdgeType, str]
 """A node type or an edge type, and a tensor's name."""
@@ -116,16 +115,13 @@ def as_matrix(values: Any) -> Array:
     return array.reshape(len(array), int(np.prod(array.shape[1:])))
 
 
-def stored_in(source: Any, graph: Graph) -> Stored:
-    """Return the tensors of a ``Graph`` or of a framework's graph, under the types of ``graph``."""
-    if isinstance(source, Graph):
-        return Stored({key: column for key, column in _columns(source) if has_numeric_rows(column)})
-    return Stored(ask(lambda framework: framework.graph_tensors(source, graph)) or {})
-
-
-def _columns(graph: Graph) -> Iterator[tuple[Key, Any]]:
-    for node_type, nodes in graph.node_sets.items():
-        yield from (((node_type, name), column) for name, column in nodes.data.items())
-    for edge_type, edges in graph.edge_sets.items():
-        columns = {**edges.data, "weight": edges.weights, "time": edges.times}
-        yield from (((edge_type, name), column) for name, column in columns.items())
+def leaves(value: Any, key: Any = None) -> Iterator[tuple[Any, Any]]:
+    """Yield all that some lists and dicts hold, each after its key in the nearest dict."""
+    if isinstance(value, Mapping):
+        for name, part in value.items():
+            yield from leaves(part, name)
+    elif isinstance(value, list | tuple):
+        for part in value:
+            yield from leaves(part, key)
+    else:
+        yield key, value

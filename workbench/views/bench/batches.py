@@ -1,23 +1,19 @@
 """Step through a loader's own batches. They are drawn and audited only as far as is asked."""
 
-import copy
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-from workbench.checks.loaders.entry import loader_crash
-from workbench.checks.loaders.following import Follower, length_of
-from workbench.checks.loaders.history import History, SeenBatch
-from workbench.checks.loaders.ledger import Ledger, kind_of
-from workbench.checks.loaders.reference import training_loader
-from workbench.checks.loaders.watching import Watcher, follower_of
 from workbench.engine.samples import Sample
-from workbench.findings import Report, WorkbenchError
+from workbench.findings import Diagnostic, Report
 from workbench.findings.limits import memory_limit
 from workbench.findings.words import listing, plural
-from workbench.job.batch.plan import read_loader
+from workbench.job.loader import GraphLoader, Loader, is_data_module, loader_of
 from workbench.pipeline.pipeline import Pipeline
+from workbench.runs.history import History, SeenBatch
+from workbench.runs.run import Run, kind_of
+from workbench.runs.watch import Watched
 from workbench.views.scene.types import BatchBar, Strip
 
 FIRST_SECONDS, SEARCH_SECONDS = 1.5, 8
@@ -26,17 +22,15 @@ MOST_BYTES, MAX_BARS = 2**30, 120
 
 
 def is_loader(given: Any) -> bool:
-    if isinstance(given, Pipeline | Watcher) or hasattr(type(given), "train_dataloader"):
+    if isinstance(given, Run | Watched) or is_data_module(given):
         return True
     if isinstance(given, list | tuple):
         return bool(given) and all(isinstance(item, Sample) for item in given)
-    try:
-        return read_loader(given) is not None
-    except WorkbenchError:  # it is one, and the screen says what is wrong with it
-        return True
+    kind = loader_of(given)
+    return isinstance(given, Pipeline) or isinstance(kind.members[0], GraphLoader)
 
 
-class LoaderBatches:
+class BatchPager:
     """``current`` is the batch in view, and ``status`` says how the last search ended."""
 
     def __init__(self, given: Any, *, for_model: bool) -> None:
@@ -44,56 +38,58 @@ class LoaderBatches:
         self.status = ""
         self._length: int | None = None
         self._rest: Iterator[Any] | None = None
-        if isinstance(given, Watcher) and follower_of(given).count and not for_model:
-            self.follower = follower_of(given)
+        earlier = given._run if isinstance(given, Watched) else given
+        if isinstance(earlier, Run) and (earlier is given or (earlier.count and not for_model)):
+            self.run = earlier
         else:
-            self._start(given.loader if isinstance(given, Watcher) else given, for_model)
+            history = History(min(MOST_BYTES, memory_limit() / 8), keeps_batches=for_model)
+            self.run = earlier.again(history) if isinstance(earlier, Run) else Run(history=history)
+            done = self.run.begin(loader_of(given))
+            self._rest, self._length = self.run.epoch_of(done), done.loader.length
+            self._read_on(lambda _: history.is_half_full, FIRST_SECONDS)
         self.current = next((seen for seen in self.seen if not seen.is_let_go), None)
 
-    def _start(self, given: Any, for_model: bool) -> None:
-        loader = training_loader(given)
-        if isinstance(loader, Pipeline):
-            loader = copy.copy(loader)  # it counts its epochs
-        elif getattr(loader, "persistent_workers", False):  # their one iterator is the user's
-            vars(loader := copy.copy(loader))["_iterator"] = None
-        history = History(min(MOST_BYTES, memory_limit() / 8), keeps_batches=for_model)
-        self.follower = follower = Follower(loader, None, {}, Ledger(), history=history)
-        if not follower.is_refused:
-            stand_in = follower.plan.stand_in if follower.plan else None
-            self._rest = follower.follow(loader if stand_in is None else stand_in)
-            self._length = length_of(loader)
-            self._read_on(lambda _: history.is_half_full, FIRST_SECONDS)
+    @property
+    def loader(self) -> Loader | None:
+        return next((done.loader for done in self.run.passes.values()), None)
 
     @property
     def seen(self) -> list[SeenBatch]:
-        return [*self.follower.history.seen] if self.follower.history else []
+        return [*self.run.history.seen] if self.run.history else []
 
     @property
     def total(self) -> int | None:
-        return self.follower.count if self._rest is None else self._length
+        """A loader that raised an error still has its length."""
+        if self._rest is not None:
+            return self._length
+        last = max((seen.number + 1 for seen in self.seen), default=0)
+        return max(last, self._length or 0) if last > self.run.count else self.run.count
 
     @property
     def report(self) -> Report:
-        """The findings about the batch in view, and then those about the loader."""
-        ledger = self.follower.ledger
+        """The findings about the batch in view, and then those about the whole run."""
+        whole = self.run.report
         if self.current is None:
-            return ledger.report
-        own = self.current.report if self.current.sample is None else self.current.sample.report
+            return whole
+        own = self.current.report
         said = {*map(kind_of, own)}
-        general = (d for d in ledger.general_findings if kind_of(d) not in said)
-        return own._with(replace(d, message=f"Of the whole run: {d.message}") for d in general)
+        general = (d for d in _of_no_one_batch(whole) if kind_of(d) not in said)
+        report = own._with(replace(d, message=f"Of the whole run: {d.message}") for d in general)
+        report.coverage = {area: own.coverage.get(area, s) for area, s in whole.coverage.items()}
+        report.unchecked |= {t: why for t, why in whole.unchecked.items() if t not in own.unchecked}
+        return report
 
     def go_to(self, number: int) -> bool:
         found = next((seen for seen in self.seen if seen.number == number), None)
-        if found is None and self.follower.count <= number < (self.total or number + 1):
+        if found is None and self.run.count <= number < (self.total or number + 1):
             found = self._read_on(lambda seen: seen.number == number, SEARCH_SECONDS)
-        if 0 <= number < self.follower.count:
+        if found or 0 <= number < self.run.count:
             return self._arrive(
                 found, f"Batch {number + 1:,} was not audited, or is no longer listed."
             )
         if number >= 0 and self._rest is not None and number < (self.total or number + 1):
             return self._arrive(
-                found, f"Read as far as batch {self.follower.count:,}. Ask again to go on."
+                found, f"Read as far as batch {self.run.count:,}. Ask again to go on."
             )
         return self._arrive(None, f"There is no batch {number + 1:,}.")
 
@@ -127,27 +123,22 @@ class LoaderBatches:
         return True
 
     def _read_on(self, fits: Callable[[SeenBatch], bool], seconds: float) -> SeenBatch | None:
-        deadline, history, found = monotonic() + seconds, self.follower.history, None
+        deadline, history, found = monotonic() + seconds, self.run.history, None
         assert history
         while self._rest is not None and found is None and monotonic() < deadline:
-            try:
-                next(self._rest)
-            except StopIteration:
+            before = history.seen[-1] if history.seen else None
+            has_ended = next(self._rest, None) is None or not history.seen
+            if has_ended or (self.run.count == self._length and next(self._rest, None) is None):
                 self._rest = None
-            except Exception as error:
-                self.follower.ledger.add([loader_crash(error)])
-                self._rest = None
-            else:
-                found = history.seen[-1] if history.seen and fits(history.seen[-1]) else None
-                if self.follower.last_pass.is_whole or not history.seen:
-                    self._rest = None
+            if history.seen and (last := history.seen[-1]) is not before and fits(last):
+                found = last
         return found
 
     def strip(self) -> Strip:
         seen, here, drawn = (
             self.seen,
             self.current.number if self.current else -1,
-            self.follower.count,
+            self.run.count,
         )
         unseen = 0 if self._rest is None else max((self._length or 0) - drawn, 1)
         step, most = (
@@ -163,7 +154,7 @@ class LoaderBatches:
         kept = [one.number for one in seen if not one.is_let_go]
         faults = sum(bool(one.severity) for one in seen)
         audited = f"{len(seen):,} audited, {f'{faults:,}' if faults else 'none'} with a fault"
-        if general := sum(d.severity != "note" for d in self.follower.ledger.general_findings):
+        if general := sum(d.severity != "note" for d in _of_no_one_batch(self.run.report)):
             audited += f"; the whole run has {general:,}"
         return {
             "number": here,
@@ -197,3 +188,13 @@ def _describe(seen: SeenBatch) -> str:
         f"{plural(seen.nodes, 'node')}, {plural(seen.edges, 'edge')}" if seen.size else "unreadable"
     )
     return f"Batch {seen.number + 1:,}: {size}{'; ' * bool(codes)}{codes}"
+
+
+def _of_no_one_batch(report: Report) -> list[Diagnostic]:
+    """Return the findings about the loader, an epoch, or the user's lines."""
+    return [
+        found
+        for found in report
+        if found.code != "false-negative"
+        and (found.evidence.source or "batch" not in found.evidence.details)
+    ]

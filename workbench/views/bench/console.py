@@ -11,7 +11,7 @@ from workbench.findings import Report, WorkbenchError
 from workbench.findings.words import plural
 from workbench.graph.core import Graph
 from workbench.io.examples import EXAMPLES
-from workbench.views.bench.batches import LoaderBatches
+from workbench.views.bench.batches import BatchPager
 from workbench.views.bench.controls import Controls
 from workbench.views.bench.drawer import Keeper, RecentWork
 from workbench.views.bench.model import BenchState, Workbench
@@ -199,7 +199,7 @@ class Console(Panel):
             case {"type": "seek", "text": str(text)} if state.batches:
                 self._seek(text, state.batches)
 
-    def _seek(self, text: str, batches: LoaderBatches) -> None:
+    def _seek(self, text: str, batches: BatchPager) -> None:
         graph, sample = self._bench.graph, self._bench.sample
         usual = next(iter(sample.request.seeds), None) if sample else None
         try:

@@ -4,7 +4,6 @@ It holds no widget. Each display of it builds its own.
 """
 
 from collections.abc import Callable, Hashable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from os import PathLike
@@ -13,13 +12,9 @@ from weakref import WeakKeyDictionary
 
 import traitlets
 
-from workbench.checks.loaders.reference import Reference
-from workbench.checks.models.model import Model, read_model, require_function
-from workbench.checks.models.outputs import read_outputs
-from workbench.checks.models.predictions import Predictions
-from workbench.checks.models.probing import ModelError, Prober, probing
-from workbench.checks.models.task import Task, settle_task
-from workbench.checks.models.verdict import explained
+from workbench.checks.experiments.experiment import Experiment, ModelError, explained
+from workbench.checks.experiments.predictions import Predictions
+from workbench.checks.experiments.task import Task, settle_task
 from workbench.engine.conventions import Convention, convention, conventions
 from workbench.engine.parsing import reorder
 from workbench.engine.request import INDUCED, SCHEMES
@@ -29,9 +24,11 @@ from workbench.findings.words import listing
 from workbench.graph.core import Graph, spell_node
 from workbench.graph.ids import dtype_name
 from workbench.graph.randomness import read_whole
-from workbench.job.batch.tensors import stored_in
+from workbench.job.loader import Loader
+from workbench.job.model import Model, read_model
+from workbench.job.step import Step
 from workbench.views.bench import saving
-from workbench.views.bench.batches import LoaderBatches, is_loader
+from workbench.views.bench.batches import BatchPager, is_loader
 from workbench.views.bench.saving import read_again, start_from
 from workbench.views.bench.script import script
 from workbench.views.bench.settings import NAMES, Settings, draw, plain, same_sample, settings_of
@@ -58,7 +55,7 @@ class BenchState:
     current: Side = field(default_factory=lambda: Side(None, Report()))
     pinned: Side | None = None
     notice: Notice | None = None
-    batches: LoaderBatches | None = None
+    batches: BatchPager | None = None
     keeps_text: bool = False
     """The error on show is about typed text that never became a setting."""
     work: int = 0
@@ -93,24 +90,21 @@ class BenchState:
 @dataclass(eq=False)
 class Predictor:
     model: Model
-    forward: Any
     _tasks: WeakKeyDictionary[Graph, dict[Hashable, Task]] = field(
         default_factory=WeakKeyDictionary
     )
     """What was settled for each graph, by the types of the seeds and the width of the output."""
 
-    def run(self, side: Side, batch: Any, reference: Reference, loader: Any = None) -> Side:
+    def run(self, side: Side, batch: Any, loader: Loader) -> Side:
         """Add the predictions of the model as it is now, or else a finding that says why not."""
         try:
-            prober = Prober(self.model, None, reference, self.forward, ThreadPoolExecutor(1))
-            probe = prober.probe_of(batch)
-            values = read_outputs(prober.call(probe)[0], probe.sample, probe.ends)
-            tasks = self._tasks.setdefault(probe.sample.graph, {})
-            if (key := (*(name for name, _ in probe.ends), values.shape[1])) not in tasks:
-                with probing(self.model, loader, reference, self.forward) as drawing:
-                    tasks[key] = settle_task(drawing, probe)
+            experiment, step = Experiment(self.model, loader), Step(loader, batch)
+            values = step.seed_rows(experiment.call(step)[0])
+            tasks = self._tasks.setdefault(step.sample.graph, {})
+            if (key := (*(name for name, _ in step.ends), values.shape[1])) not in tasks:
+                tasks[key] = settle_task(experiment, step)
             tasks[key] = tasks[key].seeing(values)
-            return side._replace(predictions=Predictions(prober, probe, values, tasks[key]))
+            return side._replace(predictions=Predictions(experiment, step, values, tasks[key]))
         except WorkbenchError as error:
             found = [d for d in error.report if d not in [*side.report]]
         except ModelError as error:
@@ -119,14 +113,9 @@ class Predictor:
 
 
 def predictor_for(model: Any, forward: Any) -> Predictor | None:
-    require_function(forward=forward)
     if model is None and forward:
         raise refusal("invalid-argument", "forward is given, but no model.", argument="model")
-    return (
-        None
-        if model is None
-        else Predictor(read_model(model, must_be_callable=not forward), forward)
-    )
+    return None if model is None else Predictor(read_model(model, forward))
 
 
 _TIED_TO_A_GRAPH = {
@@ -264,7 +253,7 @@ class Workbench(traitlets.HasTraits):
 
     def next_fault(self) -> bool:
         """Go to the loader's next batch with a fault. Return whether one was found in time."""
-        return self._step(LoaderBatches.next_fault)
+        return self._step(BatchPager.next_fault)
 
     def find_seed(self, node: int, *, node_type: str | None = None) -> bool:
         """Go to the loader's batch that has this seed. Return whether one was found in time."""
@@ -367,7 +356,7 @@ class Workbench(traitlets.HasTraits):
         self._of_batch, state.pinned = None, None if state.batches else state.pinned
         state.current, state.notice, state.batches = Side(None, Report()), None, None
         if start is None:
-            batches = LoaderBatches(source, for_model=self._predictor is not None)
+            batches = BatchPager(source, for_model=self._predictor is not None)
             self._open_loader(batches, settings)
             return
         state.source, brought, notes, shown, is_screen_work = start
@@ -395,19 +384,16 @@ class Workbench(traitlets.HasTraits):
             way = self.direction or ("out" if self.scheme == "walks" else way)
             self._set({"seeds": telling_seeds(self.graph, "out" if way == "out" else "in")})
 
-    def _open_loader(self, batches: LoaderBatches, settings: Mapping[str, Any]) -> None:
-        reference, samples = (
-            batches.follower.reference,
-            [s.sample for s in batches.seen if s.sample],
-        )
-        graph = samples[0].graph if samples else reference and reference.graph
+    def _open_loader(self, batches: BatchPager, settings: Mapping[str, Any]) -> None:
+        samples = [seen.sample for seen in batches.seen if seen.sample]
+        graph = samples[0].graph if samples else batches.loader and batches.loader.graph
         source = Source(graph or Graph.from_edges([], []), name="your loader")
         self._state.source, self._state.notes, self._state.batches = source, (), batches
         self._show_batch()
         if settings:
             self.update(**settings)
 
-    def _step(self, move: Callable[[LoaderBatches], bool]) -> bool:
+    def _step(self, move: Callable[[BatchPager], bool]) -> bool:
         if (batches := self._state.batches) is None:
             message = "This workbench shows no loader. Open one with wb.Workbench(loader)."
             raise refusal("invalid-argument", message, argument="source")
@@ -427,11 +413,18 @@ class Workbench(traitlets.HasTraits):
             changed = {
                 n: now[n] for n in now.keys() - _OF_ONE_BATCH if repr(now[n]) != repr(before[n])
             }
-        seen, reference = state.batches.current, state.batches.follower.reference
+        seen, loader = state.batches.current, state.batches.loader
         self._given = seen.sample if seen else None
         side = Side(self._given, state.batches.report, predictions=predictions)
-        if self._predictor and not predictions and seen and seen.sample and reference:
-            side = self._predictor.run(side, seen.batch, reference, state.batches.follower.loader)
+        if (
+            self._predictor
+            and not predictions
+            and seen
+            and seen.sample
+            and seen.batch is not None
+            and loader
+        ):
+            side = self._predictor.run(side, seen.batch, loader.members[0])
         self._reset(
             {"replace": None, "direction": None, "scheme": "rows"},
             settings_of(self._given) if self._given else {},
@@ -448,7 +441,7 @@ class Workbench(traitlets.HasTraits):
         side, graph = Side(sample, report), sample.graph
         if self._predictor is None or self._state.batches:
             return side
-        return self._predictor.run(side, sample, Reference(graph, graph, stored_in(graph, graph)))
+        return self._predictor.run(side, sample, Loader(()).hold_to(graph))
 
     def _settings(self) -> Settings:
         return {name: getattr(self, name) for name in NAMES}

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from workbench.checks.models.predictions import Predictions
+from workbench.checks.experiments.predictions import Predictions
 from workbench.engine.backends.arrays import copy_of
 from workbench.engine.samples import Hop, Sample
 from workbench.findings.words import plural

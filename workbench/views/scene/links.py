@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.checks.models.predictions import Predictions
+from workbench.checks.experiments.predictions import Predictions
 from workbench.engine.backends.arrays import copy_of
 from workbench.engine.pairs import count_pairs
 from workbench.engine.samples import Sample

@@ -1,0 +1,124 @@
+"""Tell the recording whose rows the tensors of DGL's batches hold.
+
+DGL's kernels are invisible to it. But every tensor passes through a graph's ``ndata`` or ``edata``
+on its way into one and out of it, and there it is held to that graph's rows.
+"""
+
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any, cast
+
+import numpy as np
+
+from workbench.graph.ids import as_array
+from workbench.job.batch.reading import by_type, edge_type_in, node_type_in
+from workbench.job.batch.tensors import has_numeric_rows
+from workbench.job.recording import Kernels, Recording
+from workbench.job.rows import RAW, BatchRows, Idioms, Owners, Trait
+
+DGL_ID = "_ID"
+"""The value of both ``dgl.NID`` and ``dgl.EID``."""
+IDIOMS = Idioms(
+    "input_nodes",
+    "output_nodes",
+    "block.edata[dgl.EID]",
+    "pair_graph.edges()",
+    "loss = criterion(out, labels[output_nodes])",
+)
+
+
+def label_ids(ids: Any, rows: BatchRows) -> None:
+    """Label the global ids of a batch's first nodes, given as a tensor or a dict of them."""
+    for name, tensor in by_type(ids).items():
+        nodes = rows.nodes[node_type_in(rows.graph, name)].take(slice(len(tensor)))
+        if not np.array_equal(as_array(tensor), nodes.ids):
+            nodes = replace(nodes, ids=as_array(tensor).astype(np.int64))
+        rows.ids(tensor, nodes)
+
+
+def label_graph(part: Any, rows: BatchRows, *, of_links: bool = False) -> None:
+    """A feature that DGL has yet to gather gets its rows from the ids that it is gathered by."""
+    names = zip(part.ntypes, part._node_frames, strict=True)
+    for name, frame in ((name, frame) for name, frame in names if DGL_ID in frame):
+        label_ids({name: (ids := frame[DGL_ID])}, rows)
+        _label_frame(frame, cast(Owners, rows.rows_of(ids)), rows)
+    for name, frame in zip(part.canonical_etypes, part._edge_frames, strict=True):
+        edge_type, ids = edge_type_in(rows.graph, name), frame.get(DGL_ID)
+        if of_links:
+            edges = rows.own("link", edge_type, frame.num_rows)
+        else:
+            edges = rows.edges(edge_type, frame.num_rows, ids)
+        if ids is not None:
+            rows.ids(ids, edges)
+        _label_frame(frame, edges, rows)
+
+
+def _label_frame(frame: Any, own: Owners, rows: BatchRows) -> None:
+    for name, column in frame._columns.items():
+        index = getattr(column, "index", None)
+        if index is not None:
+            rows.ids(index if has_numeric_rows(index) else index._indices[-1], own)
+        elif name != DGL_ID and hasattr(column, "storage"):
+            rows.column(column.storage, own, name)
+
+
+class DglKernels(Kernels):
+    def hooks(self, recording: Recording) -> Iterable[tuple[Any, str, Callable[..., Any]]]:
+        if module := sys.modules.get("dgl.heterograph"):
+            yield module.DGLGraph, "_set_n_repr", partial(_nodes_set, recording)
+            yield module.DGLGraph, "_set_e_repr", partial(_edges_set, recording)
+
+
+def _nodes_set(recording: Recording, _: Any, part: Any, number: int, which: Any, data: Any) -> None:
+    frame = part._node_frames[number]
+    rows = _rows_in(recording, frame)
+    if rows is None and part.is_block and (step := recording.steps[-1]).has_blocks:
+        # GraphBolt numbers only the outermost block. Each has the batch's first nodes.
+        nodes = step.nodes[node_type_in(step.graph, part.ntypes[number])]
+        rows = nodes.take(slice(frame.num_rows)) if len(recording.steps) == 1 else None
+    _entered(recording, rows if isinstance(which, str) else None, data)
+
+
+def _edges_set(recording: Recording, _: Any, part: Any, number: int, which: Any, data: Any) -> None:
+    rows = _rows_in(recording, part._edge_frames[number])
+    _entered(recording, rows if isinstance(which, str) else None, data)
+
+
+def _rows_in(recording: Recording, frame: Any) -> Owners | None:
+    """The ids of a graph that was moved to a device are still where they were, until first read."""
+    column = frame._columns.get(DGL_ID)
+    label = (
+        column is not None
+        and getattr(column, "index", 0) is None
+        and recording.known(column.storage)
+    )
+    return label.rows() if label else None
+
+
+def _entered(recording: Recording, rows: Owners | None, data: Mapping[str, Any]) -> None:
+    for tensor in filter(has_numeric_rows, data.values()):
+        label = recording.label_of(tensor)
+        held, traits = label.rows(), label.traits
+        for score in label.scores:
+            score.is_input = True
+        if rows is None:
+            continue
+        is_alike = held is not None and held.space.noun == rows.space.noun
+        if is_alike or (held is None and rows.space.noun == "node" and _is_assigned()):
+            clashes = recording.look_up(tensor, 0, rows, partial(np.arange, len(rows)))
+            recording.steps[-1].passing |= traits & ~RAW | (Trait.FAULTY if clashes else 0)
+        if not is_alike:  # a kernel's result
+            traits |= recording.steps[-1].passing
+            recording.put(
+                tensor, label._replace(axes=(rows, *label.axes[1:]), traits=traits, lost=None)
+            )
+
+
+def _is_assigned() -> bool:
+    """Whether the tensor came by ``ndata[name] = tensor``, and not out of a kernel."""
+    callers = islice(traceback.walk_stack(None), 5)
+    return any(frame.f_code.co_name == "__setitem__" for frame, _ in callers)

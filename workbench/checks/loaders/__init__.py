@@ -1,1 +1,0 @@
-"""Audit a loader's batches: on their own, or as a training loop consumes them."""

@@ -1,1 +1,0 @@
-"""Where a model meets its batches: experiments on a copy of it, and hooks on one in training."""

@@ -1,0 +1,364 @@
+"""The checks of the user's own lines. Each puts into words what the recording has noted."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from workbench.checks.batch.table import script_of
+from workbench.checks.held_out import Split
+from workbench.checks.splits import TRAINING_SEEDS
+from workbench.checks.table import Check, Claim, Result, Unchecked, run_checks
+from workbench.findings import Diagnostic, Fix, Report, finding
+from workbench.findings.words import listing, plural
+from workbench.graph.arrays import Array
+from workbench.graph.ids import PLAIN_NODE
+from workbench.job.recording import Clash, LabelUse, RecordedStep, Recording, Sighting
+from workbench.job.rows import NOBODY, Owners, Space, spell_rows
+
+
+@dataclass(eq=False)
+class Steps:
+    """A run's recorded steps."""
+
+    recording: Recording
+    split: Split
+    expects_loss: bool = True
+    expects_evaluation: bool = False
+    is_live: bool = True
+    """They are a job's own, and not an experiment's."""
+    script: Callable[[Any], str] | None = None
+
+    def of(self, *topics: str) -> Iterator[tuple[str, Any, Sighting]]:
+        for (topic, _, which), sighting in [*self.recording.sightings.items()]:
+            if topic in topics:
+                yield topic, which, sighting
+
+    def told(self, found: Diagnostic, sighting: Sighting) -> Diagnostic:
+        """Point a finding at its line, and say how often it occurred."""
+        found = replace(found, evidence=replace(found.evidence, source=sighting.line))
+        if sighting.sample and self.script is None:
+            self.script = script_of(
+                sighting.sample, replace(found, evidence=replace(found.evidence, source=None))
+            )
+        return sighting.occurrences.told(found, f"{plural(self.recording.count, 'step')} recorded")
+
+
+def _coverage(area: str, subject: str, never: str, steps: Steps) -> Iterator[Unchecked]:
+    checked, gap = steps.recording.checked[area], steps.recording.gaps.get(area)
+    if gap:
+        where = f", in {gap.line.file}, line {gap.line.line}" if gap.line else ""
+        yield Unchecked(f"some of {subject}" if checked else subject, f"{gap.why}{where}")
+    elif not checked:
+        yield Unchecked(subject, never)
+
+
+# Rows that are not whose they are taken to be
+
+
+def lookups(steps: Steps) -> Iterator[Result]:
+    for _, kind, sighting in steps.of("clash"):
+        if kind not in ("labels", "broadcast"):
+            yield steps.told(_clash(sighting.what, sighting.step), sighting)
+    if failure := steps.recording.failure:
+        cause = "This is a limit of the workbench. The job went on as it would have."
+        yield finding("unsupported-loader", failure, severity="note", cause=cause)
+    yield from _coverage("model", _MODEL, "no recorded batch's edges or ids were used", steps)
+
+
+def targets(steps: Steps) -> Iterator[Result]:
+    for _, kind, sighting in steps.of("clash"):
+        if kind in ("labels", "broadcast"):
+            yield steps.told(_clash(sighting.what, sighting.step), sighting)
+    never = "no gradient came back from where labels met the model's outputs"
+    yield from _coverage("loss", _LOSS, never, steps)
+
+
+def evaluation(steps: Steps) -> Iterator[Result]:
+    never = (
+        "no labels met outputs without a gradient; a metric in NumPy or scikit-learn is not seen"
+    )
+    yield from _coverage("evaluation", _EVALUATION, never, steps)
+
+
+def _clash(clash: Clash, step: RecordedStep) -> Diagnostic:
+    held, wanted, places = clash.held, clash.wanted, clash.places
+    ours, theirs, noun = held.at(places), wanted.at(places), wanted.space.noun
+    example = f"{_name(held, ours[0])} where {_name(wanted, theirs[0])} belongs"
+    if ours[0] == NOBODY:
+        example = f"no row for {_name(wanted, theirs[0])}"
+    first, rest = f"Row {places[0]:,} has {example}", ""
+    if clash.total > 1:
+        rest = f", and {clash.total - 1:,} more rows are wrong"
+    whose, meant = spell_rows(held), spell_rows(wanted)
+    is_of_size = len(held) == len(wanted) and not held.is_whole and held.space == wanted.space
+    is_lookup = clash.kind == "lookup" and not is_of_size
+    code = "wrong-id-space" if is_lookup or held.by_counting else "misaligned-data"
+    message = {
+        "lookup": f"Positions in {meant} are looked up in the rows of {whose}. {first}{rest}.",
+        "labels": f"The outputs for {meant} meet the labels of {whose}. {first}{rest}.",
+        "mask": f"A mask of {whose} is put on the rows of {meant}. {first}{rest}.",
+        "rows": f"Rows of {meant} are combined with rows of {whose}. {first}{rest}.",
+        "broadcast": f"Each output for {meant} meets every one of their labels, and not its own.",
+    }[clash.kind]
+    if clash.kind == "labels" and clash.is_swapped:
+        message = f"The outputs for {whose} meet the labels of {meant}. {first}{rest}."
+    cause, fix = _cause(clash, step)
+    lines = [
+        line for line in (held.picked_at, wanted.picked_at) if line and line not in clash.lines[:1]
+    ]
+    if lines:
+        cause += f" Those rows were picked in line {lines[0].line}: {lines[0].text}"
+    elif len(clash.lines) > 1 and clash.kind != "labels":
+        lines = [clash.lines[1]]
+        cause += f" It was called from line {lines[0].line}: {lines[0].text}"
+    details = {
+        "owners": ours.tolist(),
+        "pattern": _pattern(clash),
+        "lines": [*map(tuple, (*clash.lines, *lines[:1]))],
+    }
+    return finding(
+        code,
+        message,
+        cause=cause,
+        fixes=[fix],
+        node_type=wanted.space.type if noun == "node" else None,
+        rows=places,
+        nodes=theirs if noun == "node" else (),
+        edge_ids=theirs if noun == "edge" and wanted.space.size > 0 else (),
+        count=clash.total,
+        details=details,
+    )
+
+
+def _pattern(clash: Clash) -> str:
+    """Name the ids that the rows were gathered by, as the audit of a batch does."""
+    if clash.wanted.are_inputs:
+        return "input_id"
+    if isinstance(clash.held.ids, range):
+        return "local ids"
+    if not clash.is_permutation:
+        return ""
+    return "sorted ids" if (np.diff(clash.held.array) >= 0).all() else "shuffled"
+
+
+def _name(rows: Owners, owner: int) -> str:
+    space = rows.space
+    return (
+        f"{space.type if space.noun == 'node' and space.type != PLAIN_NODE else space.noun} {owner}"
+    )
+
+
+def _cause(clash: Clash, step: RecordedStep) -> tuple[str, Fix]:
+    held, wanted, idioms = clash.held, clash.wanted, step.idioms
+    if clash.kind == "broadcast":
+        cause = "One has the shape (n, 1) and the other (n,), so they are broadcast to (n, n)."
+        return cause, Fix("Give both one shape", "loss = criterion(out.view(-1), labels.view(-1))")
+    if held.space != wanted.space:
+        cause = "Each node type numbers its nodes from 0, so one type's ids fit another's rows."
+        code = f"rows[{wanted.space.type!r}][index]"
+        return cause, Fix(f"Use them on the rows of {wanted.space.type!r}", code)
+    if wanted.are_inputs:
+        cause = "input_id counts through the seeds that the loader was given, and not the graph."
+        return cause, Fix("Use the seeds' global ids", f"table[{idioms.seed_ids}]")
+    if clash.kind == "lookup" and wanted.is_whole:
+        if held.step is None:
+            cause = "The table's rows are not in the graph's order, as after a shuffled loader."
+            return cause, Fix("Store each output under its id", f"table[{idioms.seed_ids}] = out")
+        cause = "Those are global ids, but a batch numbers its nodes anew from 0."
+        return cause, Fix("Use the batch's local ids", f"index = {idioms.local_links}")
+    if isinstance(held.ids, range) or held.picked_at:
+        is_of_seeds = np.array_equal(wanted.ids, step.seeds.get(wanted.space.type, ()))
+        ids = (
+            idioms.edge_ids
+            if held.space.noun == "edge"
+            else idioms.seed_ids
+            if is_of_seeds
+            else idioms.ids
+        )
+        if wanted.step is None:
+            cause = "The outputs are not in the graph's order, as after a shuffled loader."
+            return cause, Fix("Store each output under its id", f"table[{idioms.seed_ids}] = out")
+        cause = (
+            f"A batch has other {held.space.noun}s than the graph's first, in an order of its own."
+        )
+        return cause, Fix("Gather the graph's rows by the batch's global ids", f"table[{ids}]")
+    if step.has_roots:
+        cause = "The roots of a ShaDow batch lie among its nodes, and not at their start."
+        return cause, Fix("Take the roots' rows", "out[batch.root_n_id]")
+    if clash.kind == "labels":
+        cause = "The two were cut or ordered differently. A batch's seeds are its first rows."
+        return cause, Fix("Take the same rows of both", idioms.loss)
+    cause = "One of the two was cut, sorted or filtered, and the other was not."
+    return cause, Fix("Pick both with the same index or mask", "a, b = a[keep], b[keep]")
+
+
+# Whose labels the loss uses
+
+
+def labels_used(steps: Steps) -> Iterator[Result]:
+    uses = [*steps.of("neighbors", "subgraph", "seeds")]
+    for role, space, sighting in uses:
+        use, step = sighting.what, sighting.step
+        held = _held_out(steps, step, space, counts_scored=role == "neighbors")
+        leaked = {name: np.flatnonzero(use.used & mask) for name, mask in held.items()}
+        counts = [
+            f"{len(nodes):,} of {plural(int(held[name].sum()), f'{name} label')}"
+            for name, nodes in leaked.items()
+            if len(nodes)
+        ]
+        if not counts and role != "neighbors":
+            continue
+        leak = f" It has used {listing(counts)}." if counts else ""
+        nodes = np.concatenate([*leaked.values()]) if counts else np.flatnonzero(use.used)
+        code, message, fix = _misuse(role, use, step)
+        cause = "A neighbor has only a part of its own neighborhood in the batch."
+        found = finding(
+            code,
+            f"{message}{leak}",
+            severity="error" if leak else "warning",
+            cause="The model trains on the labels that it will be scored on." if leak else cause,
+            fixes=[fix],
+            argument="loss",
+            node_type=space.type,
+            nodes=nodes,
+            details={"held_out": {name: len(ids) for name, ids in leaked.items()}},
+        )
+        yield steps.told(found, sighting)
+    yield Claim(f"which rows the loss uses, in {plural(steps.recording.count, 'step')}")
+
+
+def _misuse(role: str, use: LabelUse, step: RecordedStep) -> tuple[str, str, Fix]:
+    if role == "seeds":
+        fix = Fix("Give the loader only the training nodes", TRAINING_SEEDS)
+        return "held-out-seeds", "The loss uses the labels of seeds that are held out.", fix
+    if role == "subgraph":
+        code = "loss = criterion(out[batch.train_mask], batch.y[batch.train_mask])"
+        message = "The loss uses the labels of held-out nodes in the subgraph."
+        return "loss-on-neighbors", message, Fix("Mask the loss", code)
+    others = f" beside {plural(use.seeds, 'seed')}" if use.seeds else ", and of no seed"
+    message = f"The loss uses the labels of {plural(use.rows, 'neighbor')}{others}."
+    return (
+        "loss-on-neighbors",
+        message,
+        Fix("Cut the output and the labels to the seeds", step.idioms.loss),
+    )
+
+
+def _held_out(
+    steps: Steps, step: RecordedStep, space: Space, *, counts_scored: bool
+) -> Mapping[str, Array]:
+    """Without a split, they are the nodes that were scored and are not the loader's seeds."""
+    if held := steps.split.held_out(step.loader, step.graph).get(space.type):
+        return held
+    seeds = step.loader.epoch.items.get(space.type)
+    if not counts_scored or seeds is None or space not in steps.recording.scored:
+        return {}
+    scored = steps.recording.scored[space].copy()
+    scored[seeds] = False
+    return {"scored": scored}
+
+
+def empty_losses(steps: Steps) -> Iterator[Result]:
+    for _, _, sighting in steps.of("empty loss"):
+        found = finding(
+            "non-finite-data",
+            "The loss is NaN, since it is the mean over no row.",
+            cause="The batch has no node that the mask keeps, as a cluster without training nodes.",
+            fixes=[Fix("Skip such a batch", "if not batch.train_mask.any():\n    continue")],
+        )
+        yield steps.told(found, sighting)
+
+
+def modes(steps: Steps) -> Iterator[Result]:
+    said = set()
+    for topic, _, sighting in steps.of("scored in training mode", "trained in eval mode"):
+        if topic in said:
+            continue
+        said.add(topic)
+        if topic == "scored in training mode":
+            message = "The model is scored while dropout or a batch's own statistics are live."
+            cause = "So the score is noisy, and mostly too low."
+            fixes = [
+                Fix("Switch the mode before scoring", "model.eval()"),
+                Fix("Tell F.dropout the mode", "F.dropout(x, p, training=self.training)"),
+            ]
+        else:
+            message = "The model trains in eval mode, though it began in training mode."
+            cause = "Its dropout and batch statistics have been off since an evaluation."
+            fixes = [Fix("Switch back at the start of each epoch", "model.train()")]
+        yield steps.told(finding("wrong-mode", message, cause=cause, fixes=fixes), sighting)
+
+
+_MODEL, _LOSS, _EVALUATION = "the model's rows", "the loss", "the evaluation"
+
+
+def _has(area: str, steps: Steps) -> bool:
+    return bool(steps.recording.checked[area] or area in steps.recording.gaps)
+
+
+CHECKS: list[Check[Steps]] = [
+    Check(
+        lookups,
+        "model",
+        _MODEL,
+        "each lookup is in the table that its index points into",
+        "wrong-id-space misaligned-data unsupported-loader",
+        when=lambda steps: steps.is_live or _has("model", steps) or any(steps.of("clash")),
+    ),
+    Check(
+        targets,
+        "loss",
+        _LOSS,
+        "the loss's targets against the rows of its outputs",
+        "misaligned-data wrong-id-space",
+        when=lambda steps: (
+            steps.expects_loss or any(k in ("labels", "broadcast") for _, k, _ in steps.of("clash"))
+        ),
+    ),
+    Check(
+        labels_used,
+        "loss",
+        "the rows of the loss",
+        "which rows the loss uses",
+        "loss-on-neighbors held-out-seeds",
+        when=lambda steps: any(steps.of("neighbors", "subgraph", "seeds")),
+    ),
+    Check(
+        empty_losses,
+        "loss",
+        "an empty loss",
+        "the loss has rows",
+        "non-finite-data",
+        when=lambda steps: any(steps.of("empty loss")),
+    ),
+    Check(
+        evaluation,
+        "evaluation",
+        _EVALUATION,
+        "the outputs that are scored against the rows of their labels",
+        "misaligned-data",
+        when=lambda steps: steps.expects_evaluation or _has("evaluation", steps),
+    ),
+    Check(
+        modes,
+        "model",
+        "the mode",
+        "dropout and batch statistics are live only in training",
+        "wrong-mode",
+        when=lambda steps: (
+            steps.is_live
+            and (
+                steps.recording.checked["model"]
+                or any(steps.of("scored in training mode", "trained in eval mode"))
+            )
+        ),
+    ),
+]
+
+
+def check_steps(steps: Steps) -> Report:
+    report = run_checks(CHECKS, steps)
+    report._script = steps.script
+    return report

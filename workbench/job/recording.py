@@ -1,0 +1,474 @@
+"""The recording: follow each batch's rows through the user's own lines, and note where they clash.
+
+The framework's side reports each lookup, and each meeting of two tensors' rows. Only a
+contradiction is noted. Nothing here holds one of the user's tensors.
+"""
+
+import inspect
+import linecache
+import re
+import weakref
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from workbench.engine.request import HAS_NEIGHBORS
+from workbench.engine.samples import Sample
+from workbench.findings import SourceLine
+from workbench.findings.report import MAX_EVIDENCE, Occurrences, Place
+from workbench.graph.arrays import Array
+from workbench.graph.attributes import use_of
+from workbench.graph.core import Graph
+from workbench.graph.ids import PLAIN_NODE
+from workbench.job.batch.formats import batch_in, format_of
+from workbench.job.rows import (
+    NO_TRAITS,
+    NOBODY,
+    Axis,
+    BatchRows,
+    Idioms,
+    Label,
+    Lost,
+    Owners,
+    Space,
+    Trait,
+    differences,
+)
+from workbench.job.step import Step
+from workbench.registry import subclasses
+from workbench.usercode.program import is_library, shown_name
+
+Lines = tuple[SourceLine, ...]
+"""The user's frames, the innermost first."""
+PATIENCE = 3
+"""For so many later batches, a recorded one waits to be used."""
+MOST_KINDS = 20
+"""So many different contradictions are kept."""
+
+
+class Clash(NamedTuple):
+    """Rows that met other rows. A few ``places`` show it, with the owners on either side."""
+
+    kind: Literal["lookup", "labels", "mask", "rows", "broadcast"]
+    held: Owners
+    wanted: Owners
+    places: Array
+    total: int
+    lines: Lines
+    width: tuple[int, ...] = ()
+    is_swapped: bool = False
+    """``held`` are the outputs, and not the labels or the mask."""
+
+    @property
+    def is_permutation(self) -> bool:
+        """Whether it is the rows of one batch in another order."""
+        held, wanted = self.held, self.wanted
+        if wanted.step is None:
+            return False
+        is_alike = held.space == wanted.space and len(held) == len(wanted) and not held.is_whole
+        return is_alike and np.array_equal(np.sort(held.array), np.sort(wanted.array))
+
+
+@dataclass(eq=False)
+class Score:
+    """A place where labels meet outputs. With a gradient it is the loss, whatever its formula."""
+
+    step: "RecordedStep"
+    lines: Lines
+    rows: Owners | None
+    """Those of the labels, or of any other target."""
+    are_labels: bool
+    gap: Lost | None
+    """Why the two sides could not be compared."""
+    is_input: bool = False
+    """The model went on from there, so the labels were an input to it."""
+    is_nan: bool = False
+    is_in_eval_mode: bool = False
+    """It trains a module that had dropout or batch statistics, and now has them off."""
+
+
+class RecordedStep(BatchRows):
+    def __init__(self, recording: "Recording", step: Step, place: Place) -> None:
+        self.recording, self.place, sample = recording, place, step.sample
+        self.loader, self.graph = step.loader, sample.graph
+        self.sample: Sample | None = sample
+        owner, tables, order = format_of(batch_in(step.batch)), sample.batch.nodes, step.node_order
+        self.idioms = owner.idioms if owner else Idioms()
+        self.has_roots = order is not None
+        self.seeds = {t: table.ids[: table.num_seeds] for t, table in tables.items()}
+        self.is_subgraph = sample.request.scheme not in HAS_NEIGHBORS and all(
+            table.num_seeds == len(table.ids) for table in tables.values()
+        )
+        self.nodes = {
+            t: Owners(
+                space, tables[t].ids if order is None else tables[t].ids[np.argsort(order)], self
+            )
+            for t, space in node_spaces(self.graph).items()
+        }
+        self.adjacencies, self.age = [], 0
+        self.clashes: list[Clash] = []
+        self.agreed: set[tuple[str, tuple[int, ...]]] = set()
+        """The kinds of meeting that came out right in it, each with the width of the rows."""
+        self.was_used = self.has_loss = self.had_backward = False
+        self.passing = NO_TRAITS
+        """What has gone into kernels that cannot be seen, and so comes out of them."""
+        self.random_layer: Lines | None = None
+        """Where dropout ran with no gradient."""
+        self.scored_in_training_mode: Lines | None = None
+
+    def put(self, tensor: Any, label: Label) -> None:
+        self.recording.put(tensor, label)
+
+    def rows_of(self, tensor: Any) -> Owners | None:
+        return self.recording.label_of(tensor).rows()
+
+
+@dataclass
+class Sighting:
+    """The first of one kind of thing that was noted, and where else it was."""
+
+    what: Any
+    line: SourceLine | None
+    step: RecordedStep
+    sample: Sample | None
+    occurrences: Occurrences
+
+
+@dataclass
+class LabelUse:
+    """The nodes of one type and role whose labels the loss on one line has used."""
+
+    used: Array
+    rows: int
+    seeds: int
+    """These two count the rows of the first batch."""
+
+
+class Recording:
+    """A framework's subclass reports the operators between ``start`` and ``stop``."""
+
+    def __init__(self) -> None:
+        self.steps: list[RecordedStep] = []
+        """Those that are under way. A loop that reads ahead has several."""
+        self.count = 0
+        self.sightings: dict[tuple[str, Any, Any], Sighting] = {}
+        """By topic, line and what else tells two apart."""
+        self.checked = Counter[str]()
+        self.gaps: dict[str, Lost] = {}
+        """These two are by area."""
+        self.scored: dict[Space, Array] = {}
+        """Masks of the nodes that were scored without a gradient."""
+        self.failure = ""
+        self._labels: dict[int, tuple[Any, Any, Label]] = {}
+        self._spaces: dict[int, Space | None] = {}
+        self._graph_labels: list[Any] = []
+
+    @classmethod
+    def is_available(cls) -> bool:
+        return True
+
+    def start(self) -> None:
+        """Begin to report operators, unless it does already."""
+
+    def stop(self) -> None:
+        """What the job does from now on goes unseen, so no label can be trusted any longer."""
+        self.end_steps()
+        self._labels.clear()
+        self._graph_labels = []
+
+    def paused(self) -> AbstractContextManager[None]:
+        """Surround work that is not the user's step, such as a loader's."""
+        return nullcontext()
+
+    def failed(self, where: str) -> None:
+        """A fault of ours never ends the user's job."""
+        self.failure = self.failure or f"The recording failed {where}."
+        self.gaps.setdefault("model", Lost(f"the recording failed {where}"))
+
+    # Steps
+
+    def begin(self, step: Step, place: Place) -> RecordedStep:
+        """Label a batch's tensors, and its graph's."""
+        recorded, self.count = RecordedStep(self, step, place), self.count + 1
+        self.steps.append(recorded)
+        spaces: dict[Any, Space] = {**node_spaces(recorded.graph)}
+        for space in spaces.values():
+            self._spaces[space.size] = (
+                space if self._spaces.get(space.size, space) == space else None
+            )
+        spaces |= {
+            t: Space("edge", t, edges.count) for t, edges in recorded.graph.edge_sets.items()
+        }
+        self._graph_labels = []
+        for (kind, name), tensor in step.loader.stored.tensors.items():
+            if name != "edge_label" and not step.loader.stored.numbered_by and kind in spaces:
+                recorded.column(tensor, Owners.whole(spaces[kind]), name)
+            if isinstance(kind, str) and use_of(name) == "labels":
+                self._graph_labels.append(tensor)
+        if owner := format_of(batch := batch_in(step.batch)):
+            owner.label(batch, recorded)
+        return recorded
+
+    def end_steps(self, *, batches_later: int = PATIENCE + 1) -> None:
+        """A step that has not been used yet waits, since the loop may read ahead."""
+        self.judge_steps()
+        for step in self.steps:
+            step.age += batches_later
+            if step.was_used or step.age > PATIENCE:
+                step.sample = None
+        self.steps = [step for step in self.steps if step.sample is not None]
+
+    def judge_steps(self) -> None:
+        """Rows out of order may be meant, as in mixup, if the same step also has them in order."""
+        for step in self.steps:
+            for clash in step.clashes:
+                if not ((clash.kind, clash.width) in step.agreed and clash.is_permutation):
+                    self.note("clash", clash.lines, clash, step, clash.kind)
+            lines = step.scored_in_training_mode or step.random_layer
+            if lines is not None and not step.had_backward:
+                self.note("scored in training mode", lines, lines, step)
+            step.clashes = []
+
+    def note(
+        self, topic: str, lines: Lines, what: Any, step: RecordedStep, which: Any = None
+    ) -> Sighting:
+        key = topic, lines[:1], which
+        new = Sighting(
+            what, lines[0] if lines else None, step, step.sample, Occurrences(step.place)
+        )
+        has_room = key in self.sightings or len(self.sightings) < MOST_KINDS
+        sighting = self.sightings.setdefault(key, new) if has_room else new
+        sighting.occurrences.add(step.place)
+        return sighting
+
+    def step_of(self, *rows: Owners | None) -> RecordedStep:
+        """Return the step under way that some rows belong to, or else the latest."""
+        own = (one.step for one in rows if one is not None and one.step in self.steps)
+        return next(own, self.steps[-1])
+
+    # Labels
+
+    def put(self, tensor: Any, label: Label) -> None:
+        if not isinstance(tensor, np.ndarray):
+            key, labels = id(tensor), self._labels
+            labels[key] = weakref.ref(tensor, lambda _: labels.pop(key, None)), tensor.shape, label
+
+    def known(self, tensor: Any) -> Label | None:
+        entry = self._labels.get(id(tensor))
+        return entry[2] if entry and entry[0]() is tensor and entry[1] == tensor.shape else None
+
+    def label_of(self, tensor: Any) -> Label:
+        """Also for a tensor that no recorded operator has made."""
+        return self.known(tensor) or Label((None,) * len(tensor.shape))
+
+    def labelled(self) -> list[tuple[Any, Label]]:
+        entries = [(reference(), label) for reference, _, label in [*self._labels.values()]]
+        return [(tensor, label) for tensor, label in entries if tensor is not None]
+
+    def table_rows(self, length: int, *, is_weight: bool) -> Owners | None:
+        """A tensor from outside the step with just one type's node count holds those nodes.
+
+        Where a batch has as many, it could as well be that batch's, unless it is a weight.
+        """
+        if (space := self._spaces.get(length)) is None or length < 2:
+            return None
+        lengths = {len(ids) for step in self.steps for ids in step.seeds.values()}
+        lengths |= {len(rows) for step in self.steps for rows in step.nodes.values()}
+        return Owners.whole(space) if is_weight or length not in lengths else None
+
+    def adjacency(self, label: Label, shape: Sequence[int]) -> tuple[Axis, ...]:
+        """Return the axes of a sparse matrix. A layer may have built the batch's anew, with
+        self-loops or norms, so one of the same shape is taken for it.
+        """
+        known = (pair for step in self.steps for pair in step.adjacencies)
+        fitting = {pair for pair in known if (len(pair[0]), len(pair[1])) == tuple(shape)}
+        return fitting.pop() if len(fitting) == 1 and not label.has_rows else label.axes
+
+    def adopted(self, rows: Owners) -> Owners:
+        """Rows that were read by plain numbers are a batch's, if they begin as its nodes do."""
+        for step in self.steps[::-1] if len(rows) > 1 and rows.step is None else ():
+            own = step.nodes.get(rows.space.type)
+            if own and own.space == rows.space and np.array_equal(own.ids[: len(rows)], rows.ids):
+                return own.take(slice(len(rows)))
+        return rows
+
+    # What the operators report
+
+    def look_up(self, tensor: Any, axis: int, into: Owners, index: Callable[[], Array]) -> bool:
+        """Positions in ``into`` are used on a tensor. Return whether that is a contradiction."""
+        table, width = self.label_of(tensor), tuple(tensor.shape[1:])
+        if table.traits & Trait.FAULTY:
+            return False
+        held, step = table.rows(axis), self.step_of(into, table.rows(axis))
+        step.was_used |= into.step is step
+        if held is None or not _comparable(held, into):
+            if held is None and (table.lost or table.traits & Trait.OUTPUT) and into.step:
+                self.gaps.setdefault("model", table.lost or Lost(_FROM_OUTSIDE, user_line()))
+            return False
+        if not _begins_alike(held, into):
+            if held.by_chance:
+                return False
+            places = np.unique(index())
+            wrong = places[_mismatches(held, into, places)]
+            past = places[(places >= len(held)) & (places < len(into))]
+            if len(wrong := wrong if len(wrong) else past):
+                self._clash("lookup", held, into, wrong, width=width)
+                self.checked["model"] += 1
+                return True
+        self.checked["model"] += 1
+        step.agreed.add(("lookup", width))
+        return False
+
+    def meet(self, held: Owners, wanted: Owners, kind: Any = "rows") -> tuple[Owners | None, bool]:
+        """Return the rows of the result, and whether the two contradict each other.
+
+        Two lists of nodes may be meant to differ, as a link's ends do. So only labels and masks
+        must line up, or else one side must be the graph's in order, and the other a batch's.
+        """
+        if held is wanted:
+            return held, False
+        if len(held) != len(wanted) or not _comparable(held, wanted):
+            return None, False
+        if held.space == wanted.space and not len(differences(held.array, wanted.array)):
+            return (held if held.step else wanted), False
+        if held.by_chance or wanted.by_chance:
+            return next((rows for rows in (held, wanted) if not rows.by_chance), None), False
+        if is_swapped := isinstance(wanted.ids, range) and held.step is not None:
+            held, wanted = wanted, held
+        is_cut = isinstance(held.ids, range) and wanted.step and held.space == wanted.space
+        if kind == "rows" and not is_cut:
+            return None, False
+        wrong = _mismatches(held, wanted, np.arange(len(held)))
+        kind = "rows" if kind == "edges" or (kind == "mask" and is_swapped) else kind
+        self._clash(kind, held, wanted, wrong, is_swapped=is_swapped)
+        return None, True
+
+    def clash_by_broadcast(self, held: Owners, wanted: Owners) -> None:
+        self._clash("broadcast", held, wanted, np.arange(len(held)))
+
+    def _clash(self, kind: Any, held: Owners, wanted: Owners, places: Array, **more: Any) -> None:
+        clashes, some = self.step_of(wanted, held).clashes, places[:MAX_EVIDENCE]
+        if len(clashes) < MOST_KINDS:
+            clashes.append(Clash(kind, held, wanted, some, len(places), user_lines(), **more))
+
+    def score(self, output: Label, target: Label, rows: Owners | None, gap: Lost | None) -> Score:
+        step = self.step_of(rows, *map(output.rows, range(len(output.axes))))
+        step.was_used = True
+        is_kept = bool(target.traits & Trait.TABLE) and not self._graph_labels
+        are_labels = bool(target.traits & Trait.LABELS) or is_kept
+        return Score(step, user_lines(), rows, are_labels, gap)
+
+    def evaluated(self, score: Score, traits: Trait, *, has_gradients: bool) -> None:
+        """Labels have met outputs that get no gradient. Accuracy within a training step is not
+        the job's evaluation.
+        """
+        step, rows = score.step, score.rows
+        if traits & Trait.UNTRAINED:
+            self.note("scored in training mode", score.lines, score.lines, step)
+            step.random_layer = None
+        if step.has_loss and (has_gradients or (rows and rows.step is step)):
+            return
+        if traits & Trait.TRAINING_MODE and not traits & Trait.UNTRAINED and not step.has_loss:
+            step.scored_in_training_mode = score.lines
+        self._count("evaluation", score.gap)
+        if rows and rows.space.noun == "node":
+            scored = self.scored.setdefault(rows.space, np.zeros(rows.space.size, bool))
+            scored[rows.array[rows.array != NOBODY]] = True
+
+    def trained(self, score: Score, used: Array, *, is_finite: bool) -> None:
+        """The gradient has come back through a score, to the rows in the mask ``used``."""
+        if score.is_input:
+            return
+        self._count("loss", score.gap)
+        if score.is_in_eval_mode:
+            self.note("trained in eval mode", score.lines, score.lines, score.step)
+        if score.is_nan and is_finite and not used.any():
+            self.note("empty loss", score.lines, score, score.step)
+        rows, step = score.rows, score.step
+        if not (score.are_labels and rows and rows.space.noun == "node" and rows.step is step):
+            return
+        ids = rows.array[used & (rows.array != NOBODY)]
+        is_seed = np.isin(ids, step.seeds[rows.space.type])
+        roles = {
+            "subgraph" if step.is_subgraph else "seeds": ids[is_seed],
+            "neighbors": ids[~is_seed],
+        }
+        for role, nodes in roles.items():
+            if len(nodes):
+                first = LabelUse(np.zeros(rows.space.size, bool), len(nodes), int(is_seed.sum()))
+                self.note(role, score.lines, first, step, rows.space).what.used[nodes] = True
+
+    def _count(self, area: str, gap: Lost | None) -> None:
+        if gap:
+            self.gaps.setdefault(area, gap)
+        else:
+            self.checked[area] += 1
+
+
+class Kernels(ABC):
+    """A library's kernels that torch does not show, and where to look instead."""
+
+    @abstractmethod
+    def hooks(self, recording: Recording) -> Iterable[tuple[Any, str, Callable[..., Any]]]:
+        """Yield an owner, the name of its function, and a hook. The hook is called after the
+        function, with its result and then its arguments.
+        """
+
+
+_FROM_OUTSIDE = "its rows come from no batch and no graph"
+
+
+def new_recording() -> Recording | None:
+    """Return None unless a framework that can be recorded has been imported."""
+    return next((kind() for kind in subclasses(Recording) if kind.is_available()), None)
+
+
+def node_spaces(graph: Graph) -> dict[str, Space]:
+    return {t: Space("node", t, nodes.count) for t, nodes in graph.node_sets.items()}
+
+
+def _comparable(a: Owners, b: Owners) -> bool:
+    """Nodes of two types are never the same. Those of two graphs, or links, cannot be compared."""
+    are_typed = PLAIN_NODE not in (a.space.type, b.space.type) and a.space.type != b.space.type
+    return a.space == b.space or (a.space.noun == b.space.noun == "node" and are_typed)
+
+
+def _begins_alike(held: Owners, into: Owners) -> bool:
+    if held is into or held.space != into.space:
+        return held is into
+    if isinstance(held.ids, range) and isinstance(into.ids, range):
+        return held.ids == into.ids
+    return len(held) >= len(into) and np.array_equal(held.take(slice(len(into))).array, into.array)
+
+
+def _mismatches(held: Owners, wanted: Owners, places: Array) -> Array:
+    ours, theirs = held.at(places), wanted.at(places)
+    if held.space == wanted.space:
+        return differences(ours, theirs)
+    return np.flatnonzero((ours != NOBODY) & (theirs != NOBODY))
+
+
+def user_lines() -> Lines:
+    lines, frame = [], inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if _is_users(file := frame.f_code.co_filename):
+            text = linecache.getline(file, frame.f_lineno).strip()
+            lines.append(SourceLine(shown_name(file), frame.f_lineno, text))
+    return tuple(lines)
+
+
+def user_line() -> SourceLine | None:
+    return next(iter(user_lines()), None)
+
+
+@cache
+def _is_users(file: str) -> bool:
+    """Code that torch.fx or PyG generates is a library's, also for the user's own layer."""
+    is_generated = re.search(r"^<eval_with_key|_(propagate|edge_updater)_\w+\.py$", file)
+    return not (is_generated or is_library(file))

@@ -1,0 +1,1 @@
+"""What a loader costs: its time, and the accuracy that its fanouts give up."""

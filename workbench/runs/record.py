@@ -1,0 +1,218 @@
+"""``record``: a run on any code. It finds the loaders as they are iterated."""
+
+import os
+import sys
+import threading
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial, wraps
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, Self
+
+from workbench.checks.epoch import Pass
+from workbench.checks.experiments.experiment import explained
+from workbench.checks.held_out import Split
+from workbench.checks.step import Steps
+from workbench.engine.request import INDUCED
+from workbench.findings import Diagnostic, Fix, Report, finding
+from workbench.job.batch.formats import format_of
+from workbench.job.borrowing import real, replaced
+from workbench.job.loader import GraphLoader, Loader, loader_of
+from workbench.job.recording import new_recording
+from workbench.pipeline.pipeline import Pipeline
+from workbench.registry import subclasses
+from workbench.runs.live import Batches, LiveRun
+from workbench.runs.run import Run
+from workbench.usercode.program import is_library
+
+FIRST_STEPS = 3
+"""So many of a loader's first batches are audited and recorded."""
+MOST_EVALUATED = 3000
+"""So many steps of a loader's first evaluation are recorded."""
+
+
+@contextmanager
+def record(*, split: Any = None, ignore: Any = ()) -> Iterator[Run]:
+    """Follow each batch's rows through your own lines, and report where they contradict.
+
+    The loaders, graphs, models and losses of the code inside are found by themselves. A few steps
+    of each loader are recorded, and its whole first evaluation. The job's results stay the same.
+    ``split`` and ``ignore`` are as for ``audit_loader``.
+
+    >>> from workbench import Pipeline, example
+    >>> with record() as run:
+    ...     for batch in Pipeline.from_seeds(range(6)).batch(3).sample(example(), [2]):
+    ...         pass
+    >>> run.report.coverage["edges"]
+    'checked'
+    """
+    with JobRun(split=Split(split), ignore=ignore).recording() as run:
+        yield run
+
+
+@dataclass
+class _Schedule:
+    """What has been recorded of one loader."""
+
+    trains: bool = False
+    is_evaluated: bool = False
+    """Training has gone on since it was first run without gradients."""
+    evaluated: int = 0
+    odd_batches: int = 0
+
+
+class JobRun(LiveRun):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._schedules: dict[str, _Schedule] = defaultdict(_Schedule)
+        self._home: tuple[int, int] | None = None
+
+    @contextmanager
+    def recording(self) -> Iterator[Self]:
+        """An error of the job's is explained in the report, and then goes on its way."""
+        self._home = os.getpid(), threading.get_ident()
+        try:
+            with ExitStack() as undo:
+                for kind in subclasses(Loader):
+                    for module, name in vars(kind).get("iterated", {}).items():
+                        undo.enter_context(when_imported(module, partial(self._hook, undo, name)))
+                yield self
+        except Exception as error:
+            with self.aside(), suppress(Exception):
+                self.add(self._explained(error))
+            raise
+        finally:
+            self._home = None
+            if self.steps:
+                self.steps.recording.stop()
+            for done in self.passes.values():
+                self.end(done)
+
+    def _explained(self, error: Exception) -> Report:
+        if self.steps:
+            self.steps.recording.judge_steps()
+        return Report(explained(error, "The job"))
+
+    def _hook(self, undo: ExitStack, name: str, module: ModuleType) -> None:
+        def following(start: Callable[[Any], Any]) -> Callable[[Any], Any]:
+            @wraps(start)
+            def epoch(loader: Any) -> Any:
+                is_ours = self._home == (os.getpid(), threading.get_ident()) and not self.is_inside
+                return self._follow(loader, partial(start, loader)) if is_ours else start(loader)
+
+            return epoch
+
+        undo.enter_context(replaced(getattr(module, name), "__iter__", following))
+
+    def _follow(self, given: Any, start: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        """A loader that draws from no graph is left alone."""
+        with self.aside():
+            loader = loader_of(given)
+            if isinstance(loader.members[0], GraphLoader) or isinstance(given, Pipeline):
+                done = self.begin(loader, _name_of(given))
+            else:
+                return start()
+        if self.steps is None and (recording := new_recording()):
+            self.steps = Steps(recording, self.split, expects_evaluation=True)
+        return Batches(self, done, start)
+
+    def audits(self, done: Pass, batch: Any) -> bool:
+        """The first batches, and the last, which may be short. Later ones get ever rarer."""
+        schedule, count = self._schedules[done.name], done.count
+        if count < FIRST_STEPS or (count >= 64 and count.bit_count() == 1):
+            return True
+        if done.number == 0 and done.batches + 1 == done.loader.length:
+            return True
+        if done.batches == 0 and done.number.bit_count() == 1:
+            return True
+        owner = (
+            format_of(batch) if done.loader.known and done.loader.known.scheme == INDUCED else None
+        )
+        is_odd = schedule.odd_batches < FIRST_STEPS and owner is not None and owner.masks_all(batch)
+        schedule.odd_batches += is_odd
+        return is_odd
+
+    def records(self, done: Pass, *, is_audited: bool) -> bool:
+        """Outputs may be gathered over a whole pass before they meet their labels."""
+        steps = self.steps.recording.steps if self.steps else []
+        for step in (step for step in steps if step.had_backward and step.was_used):
+            self._schedules[step.place.loader].trains = True
+            for other in self._schedules.values():
+                other.is_evaluated |= other.evaluated > 0
+        schedule = self._schedules[done.name]
+        is_evaluation = not (schedule.trains or schedule.is_evaluated)
+        is_due = is_evaluation and schedule.evaluated < MOST_EVALUATED and done.is_readable
+        schedule.evaluated += is_due
+        return is_audited or is_due
+
+    @property
+    def spot_checks(self) -> bool:
+        return self.audited >= FIRST_STEPS * len(self.passes)
+
+    def after(self, done: Pass) -> None:
+        """The recording goes on, since the lines after a loop may score what it gathered."""
+
+    def summed(self, *, with_open_passes: bool) -> Report:
+        """The user did not ask for any one loader, so what we cannot read is only a note."""
+        report = super().summed(with_open_passes=with_open_passes)
+        return report._accepting(["unsupported-loader"])
+
+    def _nothing_checked(self) -> Diagnostic:
+        return finding(
+            "nothing-checked",
+            "No batch of a sampling loader was seen.",
+            cause="Only the loaders of PyG, DGL and GraphBolt and a Pipeline are found, in this "
+            "process and thread.",
+            fixes=[
+                Fix("Watch any other loader", "loader = wb.watch(loader, graph=graph, model=model)")
+            ],
+        )
+
+
+def _name_of(loader: Any) -> str:
+    """Return the outermost of the user's names for it, such as train_loader or loaders['val']."""
+    frames = [frame for frame, _ in traceback.walk_stack(None)]
+    for frame in (frame for frame in frames[::-1] if not is_library(frame.f_code.co_filename)):
+        for name, value in [*frame.f_globals.items(), *frame.f_locals.items()]:
+            members = value.items() if type(value) is dict and len(value) < 16 else ()
+            for title, one in [(name, value), *((f"{name}[{key!r}]", v) for key, v in members)]:
+                if real(one) is loader and not name.startswith(("_", ".")):
+                    return title
+    torch = sys.modules.get("torch")
+    is_scoring = torch is not None and not torch.is_grad_enabled()
+    return f"{type(loader).__name__}{' (no gradient)' if is_scoring else ''}"
+
+
+@contextmanager
+def when_imported(name: str, then: Callable[[ModuleType], None]) -> Iterator[None]:
+    """A script may have to set things up before it imports its framework, so we import none."""
+
+    class Finder(MetaPathFinder):
+        def find_spec(self, fullname: str, *rest: Any) -> ModuleSpec | None:
+            others = (finder for finder in sys.meta_path if not isinstance(finder, Finder))
+            specs = (finder.find_spec(fullname, *rest) for finder in others)
+            spec = next(filter(None, specs), None) if fullname == name else None
+            if spec is not None and (loader := spec.loader) is not None:
+                execute = loader.exec_module
+
+                def executed(module: ModuleType) -> None:
+                    del vars(loader)["exec_module"]
+                    execute(module)
+                    then(module)
+
+                vars(loader)["exec_module"] = executed
+            return spec
+
+    if name in sys.modules:
+        then(sys.modules[name])
+    sys.meta_path.insert(0, finder := Finder())
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            sys.meta_path.remove(finder)
