@@ -160,7 +160,7 @@ class Loader:
 
         def copied() -> Any:
             own = self.copy()
-            for name, member in self.naming.items():
+            for name, member in self.naming(own).items():
                 vars(own)[name] = member
             return detached(self.given, {id(self.own): own})
 
@@ -172,9 +172,8 @@ class Loader:
                 return
             yield self.named(taken.pop())
 
-    @property
-    def naming(self) -> Mapping[str, Any]:
-        """Other members for ``own``, with which it marks each batch with its nodes' ids."""
+    def naming(self, own: Any) -> Mapping[str, Any]:
+        """Return other members for ``own`` or its copy, with which it marks its batches with ids."""
         return {}
 
     def named(self, batch: Any) -> Any:

@@ -121,11 +121,11 @@ class Batches:
     def __init__(self, run: LiveRun, done: Pass, start: Callable[[], Iterator[Any]]) -> None:
         self._run, self._done, self._is_over = run, done, True
         loader = done.loader
-        # Workers that outlive the epoch would go on marking their batches.
-        can_name = done.is_readable and not getattr(loader.own, "persistent_workers", False)
-        self._naming = partial(patched, loader.own, loader.naming if can_name else {})
-        with run.aside(), self._naming():
-            self._rest = start()
+        with run.aside():
+            members = loader.naming(loader.own) if done.is_readable else {}
+            self._naming = partial(patched, loader.own, members)
+            with self._naming():
+                self._rest = start()
         self._is_over, self._process = False, os.getpid()
         self._has_news = True
 

@@ -70,6 +70,7 @@ class JobRun(LiveRun):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self._schedules: dict[str, _Schedule] = defaultdict(_Schedule)
+        self._functions: dict[str, str] = {}
         self._home: tuple[int, int] | None = None
 
     @contextmanager
@@ -114,12 +115,21 @@ class JobRun(LiveRun):
         with self.aside():
             loader = loader_of(given)
             if isinstance(loader.members[0], GraphLoader) or isinstance(given, Pipeline):
-                done = self.begin(loader, _name_of(given))
+                done = self.begin(loader, self._name(given))
             else:
                 return start()
         if self.steps is None and (recording := new_recording()):
             self.steps = Steps(recording, self.split, expects_evaluation=True)
         return Batches(self, done, start)
+
+    def _name(self, loader: Any) -> str:
+        """Two functions may each have a loader of one name."""
+        name, function = _name_of(loader)
+        return (
+            name
+            if self._functions.setdefault(name, function) == function
+            else f"{name} in {function}"
+        )
 
     def audits(self, done: Pass, batch: Any) -> bool:
         """The first batches, and the last, which may be short. Later ones get ever rarer."""
@@ -174,18 +184,18 @@ class JobRun(LiveRun):
         )
 
 
-def _name_of(loader: Any) -> str:
-    """Return the outermost of the user's names for it, such as train_loader or loaders['val']."""
+def _name_of(loader: Any) -> tuple[str, str]:
+    """Return the user's outermost name for it, such as loaders['val'], and whose name that is."""
     frames = [frame for frame, _ in traceback.walk_stack(None)]
     for frame in (frame for frame in frames[::-1] if not is_library(frame.f_code.co_filename)):
         for name, value in [*frame.f_globals.items(), *frame.f_locals.items()]:
             members = value.items() if type(value) is dict and len(value) < 16 else ()
             for title, one in [(name, value), *((f"{name}[{key!r}]", v) for key, v in members)]:
                 if real(one) is loader and not name.startswith(("_", ".")):
-                    return title
+                    return title, "" if frame.f_globals.get(name) is value else frame.f_code.co_name
     torch = sys.modules.get("torch")
     is_scoring = torch is not None and not torch.is_grad_enabled()
-    return f"{type(loader).__name__}{' (no gradient)' if is_scoring else ''}"
+    return f"{type(loader).__name__}{' (no gradient)' if is_scoring else ''}", ""
 
 
 @contextmanager

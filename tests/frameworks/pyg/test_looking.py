@@ -73,6 +73,12 @@ KINDS = {
         lambda: loaders.GraphSAINTRandomWalkSampler(DATA, 40, 2, num_steps=3, log=False),
         masked,
     ),
+    "persistent SAINT": (
+        lambda: loaders.GraphSAINTNodeSampler(
+            DATA, 80, 3, log=False, num_workers=1, persistent_workers=True
+        ),
+        masked,
+    ),
     "ShaDow": (
         lambda: loaders.ShaDowKHopSampler(DATA, 2, 3, DATA.train_mask, batch_size=48, shuffle=True),
         lambda out, batch: F.cross_entropy(out[batch.root_n_id], batch.y),

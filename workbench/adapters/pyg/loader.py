@@ -31,8 +31,9 @@ from workbench.job.loader import Epoch, GraphLoader, Items, Loader, LoaderSeeds,
 from workbench.job.stopwatch import GATHERING, SAMPLING, Stopwatch
 from workbench.registry import is_a
 
-_MARK = "workbench_"
-"""Begins the name under which a batch carries what it would have lacked, until ``named``."""
+_NUMBERS = "workbench_n_id"
+_MARK = "_workbench"
+"""Holds what a store would have lacked, until ``named``. PyG lists no name that begins so."""
 _NAMES = ("n_id", "e_id", "input_id", "batch_size", "num_sampled_nodes", "num_sampled_edges")
 
 
@@ -50,12 +51,12 @@ class PygLoader(TorchLoader, GraphLoader):
 
     def named(self, batch: Any) -> Any:
         stores = batch.stores if is_data(batch) else ()
-        marks = [{n: s.pop(n) for n in [*s] if n.startswith(_MARK)} for s in stores]
+        marks = [vars(store).pop(_MARK, {}) for store in stores]
         if not any(marks):
             return batch
         named = copy.copy(batch)
         for store, values in zip(named.stores, marks, strict=True):
-            store.update({name.removeprefix(_MARK): value for name, value in values.items()})
+            store.update(values)
         return named
 
     def _num_neighbors(self, fanouts: Sequence[Fanout]) -> Any:
@@ -127,10 +128,8 @@ class NeighborLoaders(PygLoader):
         except WorkbenchError as error:
             self.refusals = error.report.diagnostics
 
-    @property
-    def naming(self) -> Mapping[str, Any]:
-        transform = self.own.transform
-        return {} if transform is None else {"transform": partial(_keeping_ids, transform)}
+    def naming(self, own: Any) -> Mapping[str, Any]:
+        return {} if own.transform is None else {"transform": partial(_keeping_ids, own.transform)}
 
     @cached_property
     def seeds(self) -> LoaderSeeds | None:
@@ -148,7 +147,7 @@ class NeighborLoaders(PygLoader):
         sampler = copy.copy(getattr(self.own, self._role))
         if fanouts is not None:
             sampler.num_neighbors = self._num_neighbors(fanouts)
-        changes = {"filter_per_worker": True, self._role: sampler, **self.naming}
+        changes = {"filter_per_worker": True, self._role: sampler, **self.naming(self.own)}
         copied = copy_loader(self.own, **changes)
         return self.named(type(copied).collate_fn(copied, self._positions[items].tolist()))
 
@@ -252,11 +251,13 @@ class SubgraphLoaders(PygLoader):
         why = order.partial or ("" if is_whole else "the loader leaves some parts out")
         return Epoch(nodes, items_in, "node", partial=why, set_aside=set_aside)
 
-    @cached_property
-    def naming(self) -> Mapping[str, Any]:
+    def naming(self, own: Any) -> Mapping[str, Any]:
+        return {**self._numbered(), "collate_fn": partial(_marked, own.collate_fn)}
+
+    def _numbered(self) -> dict[str, Any]:
         numbered = copy.copy(self.own.data)
         for store in (store for store in numbered.node_stores if "n_id" not in store):
-            store[f"{_MARK}n_id"] = sys.modules["torch"].arange(store.num_nodes)
+            store[_NUMBERS] = sys.modules["torch"].arange(store.num_nodes)
         return {"data": numbered}
 
 
@@ -285,12 +286,11 @@ class ClusterLoader(SubgraphLoaders):
         self.epoch = self._every_node()
         self.stored = Stored(_in_first_order(self.graph, reordered, node_places, edge_places))
 
-    @cached_property
-    def naming(self) -> Mapping[str, Any]:
+    def _numbered(self) -> dict[str, Any]:
         numbered = copy.copy(clusters := self.own.cluster_data)
         numbered.data = copy.copy(clusters.data)
         if "n_id" not in numbered.data:
-            numbered.data[f"{_MARK}n_id"] = clusters.partition.node_perm
+            numbered.data[_NUMBERS] = clusters.partition.node_perm
         return {"cluster_data": numbered}
 
 
@@ -344,6 +344,13 @@ LOADERS = (
 )
 
 
+def _marked(collate: Callable[[Any], Any], items: Any) -> Any:
+    batch = collate(items)
+    for store in (store for store in batch.node_stores if _NUMBERS in store):
+        vars(store)[_MARK] = {"n_id": store.pop(_NUMBERS)}
+    return batch
+
+
 def _keeping_ids(transform: Callable[[Any], Any], batch: Any) -> Any:
     """Apply a transform. If it drops ``n_id`` and keeps the nodes, mark its result with the ids."""
     kept = [(s._key, s.get("n_id"), {n: s[n] for n in _NAMES if n in s}) for s in batch.stores]
@@ -354,9 +361,8 @@ def _keeping_ids(transform: Callable[[Any], Any], batch: Any) -> Any:
     if all(
         ids is None or (key in stores and stores[key].num_nodes == len(ids)) for key, ids, _ in kept
     ):
-        for key, _, values in kept:
-            store = stores.get(key, {})
-            store.update({_MARK + name: v for name, v in values.items() if name not in store})
+        for key, _, values in (one for one in kept if one[0] in stores):
+            vars(stores[key])[_MARK] = {n: v for n, v in values.items() if n not in stores[key]}
     return result
 
 
