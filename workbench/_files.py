@@ -67,6 +67,18 @@ def replacing(
             unfinished.unlink()
 
 
+def require_savable(target: Path, kind: str, is_own: Callable[[Path], bool]) -> None:
+    """Refuse now what ``replacing`` would refuse after long work. It leaves no file."""
+    try:
+        _require_replaceable(target, kind, is_own)
+        (trial := _unfinished(target.parent)).touch(exist_ok=False)
+        trial.unlink()
+    except SaveError:
+        raise
+    except OSError as error:
+        raise _failure(target, error.strerror or str(error), error.errno) from error
+
+
 def save_copy(save: Callable[[Path], object], near: Path) -> Path:
     """Save as ``near`` with a digest of the contents in the name, so that no other file is lost."""
     unfinished = _unfinished(near.parent)

@@ -24,6 +24,7 @@ from workbench.findings.words import listing, plural
 
 USAGE = """\
 workbench [FILE] [JupyterLab options]
+       workbench run [--json FILE] [--html FILE] [--ignore CODE] [--stop] SCRIPT [ARG ...]
        workbench lessons DIR [--no-solutions]
        workbench explain LOG [SCRIPT]
        workbench doctor"""
@@ -35,14 +36,14 @@ With no command, open JupyterLab on a notebook that shows the workbench. FILE is
 folder, an example's name such as karate, or a notebook. Options such as --no-browser and --port
 go to JupyterLab."""
 
-COMMANDS = ("lessons", "explain", "doctor")
+COMMANDS = ("run", "lessons", "explain", "doctor")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0, or 1 if its answer is no, or 2 if its input is refused."""
     arguments = list(sys.argv[1:] if argv is None else argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a log may hold what the console cannot show
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper) and arguments[:1] != ["run"]:
+        sys.stdout.reconfigure(errors="backslashreplace")  # a log may hold any character
     is_command = bool(arguments) and arguments[0] in COMMANDS
     questions = [argument for argument in arguments if argument in ("-h", "--help", "--version")]
     try:
@@ -61,15 +62,33 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        "workbench", USAGE, ABOUT, formatter_class=argparse.RawDescriptionHelpFormatter
+        "workbench",
+        USAGE,
+        ABOUT,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"workbench {wb.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="", prog="workbench")
 
     def command(name: str, summary: str, run: object) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        added = commands.add_parser(
+            name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False
+        )
         added.set_defaults(run=run)
         return added
+
+    run = command("run", "run a training script unchanged, and report on its batches", _run)
+    run.usage = USAGE.splitlines()[1].strip()
+    run.add_argument("--json", dest="json_file", metavar="FILE", help="save the report as JSON")
+    run.add_argument("--html", dest="html_file", metavar="FILE", help="save the report as a page")
+    run.add_argument(
+        "--ignore", metavar="CODE", action="append", default=[], help="accept a finding; may repeat"
+    )
+    run.add_argument("--stop", action="store_true", help="end the job at the first error")
+    run.add_argument(
+        "argv", metavar="SCRIPT", nargs=argparse.REMAINDER, help="all that follows is the script's"
+    )
 
     lessons = command("lessons", "copy the course, keeping files that are there", _lessons)
     lessons.add_argument("folder", metavar="DIR", type=Path)
@@ -86,6 +105,17 @@ def _parser() -> argparse.ArgumentParser:
 
     command("doctor", "print versions, back ends and the state of the extensions", _doctor)
     return parser
+
+
+def _run(
+    argv: list[str], json_file: str | None, html_file: str | None, ignore: list[str], stop: bool
+) -> int:
+    from workbench.runs.script import Options, run_script
+
+    argv = argv[1:] if argv[:1] == ["--"] else argv
+    if not argv:
+        raise refusal("invalid-argument", "Name the script, as in `workbench run train.py`.")
+    return run_script(argv, json_file=json_file, html_file=html_file, options=Options(ignore, stop))
 
 
 def _lessons(folder: Path, solutions: bool) -> int:

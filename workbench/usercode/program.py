@@ -25,7 +25,7 @@ PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 """The folder of the workbench itself."""
 
 _LIBRARY = r"""
-    (site|dist)-packages/ | (^|/)lib/python\d | /Lib/ | ^<frozen | \.p[xy][ix]$
+    (site|dist)-packages/ | (^|/)lib/python\d | /Lib/ | ^<frozen | \.p[xy][ix]$ | /bin/workbench$
     | /({packages})\.\w+\.[^/]*$  # a module generated in the temporary folder, as PyG's layers are
     | (^|/)({packages})/(_\w+|data\w*|graphbolt|loader|nn|sampl\w+|utils)/
 """
