@@ -1,4 +1,4 @@
-import sys
+from importlib import import_module
 
 import pytest
 from tqdm import auto, notebook
@@ -9,7 +9,7 @@ from workbench import _progress
 @pytest.fixture
 def bars(monkeypatch):
     """The widgets of the bars that a notebook would show."""
-    monkeypatch.setitem(sys.modules, "ipykernel", sys.modules.get("ipykernel", sys))
+    import_module("ipykernel")
     shown = []
 
     def make(**options):

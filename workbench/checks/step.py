@@ -1,6 +1,6 @@
 """The checks of the user's own lines. Each puts into words what the recording has noted."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from workbench.checks.batch.table import script_of
 from workbench.checks.held_out import Split
 from workbench.checks.splits import TRAINING_SEEDS
 from workbench.checks.table import Check, Claim, Result, Unchecked, run_checks
-from workbench.findings import Diagnostic, Fix, Report, finding
+from workbench.findings import Diagnostic, Fix, Report, SourceLine, finding
 from workbench.findings.words import listing, plural
 from workbench.graph.arrays import Array
 from workbench.graph.ids import PLAIN_NODE
@@ -105,19 +105,13 @@ def _clash(clash: Clash, step: RecordedStep) -> Diagnostic:
     if clash.kind == "labels" and clash.is_swapped:
         message = f"The outputs for {whose} meet the labels of {meant}. {first}{rest}."
     cause, fix = _cause(clash, step)
-    lines = [
-        line for line in (held.picked_at, wanted.picked_at) if line and line not in clash.lines[:1]
-    ]
-    if lines:
-        cause += f" Those rows were picked in line {lines[0].line}: {lines[0].text}"
-    elif len(clash.lines) > 1 and clash.kind != "labels":
-        lines = [clash.lines[1]]
-        cause += f" It was called from line {lines[0].line}: {lines[0].text}"
-    details = {
-        "owners": ours.tolist(),
-        "pattern": _pattern(clash),
-        "lines": [*map(tuple, (*clash.lines, *lines[:1]))],
-    }
+    picked = [line for line in (held.picked_at, wanted.picked_at) if line not in clash.lines[:1]]
+    lines = [*dict.fromkeys(filter(None, picked))]
+    cause += _picked_in(lines)
+    if not lines and len(clash.lines) > 1 and clash.kind != "labels":
+        cause += f" It was called from line {clash.lines[1].line}: `{clash.lines[1].text}`"
+    details = {"owners": ours.tolist(), "pattern": _pattern(clash)}
+    details["lines"] = [*map(tuple, (*clash.lines, *lines))]
     return finding(
         code,
         message,
@@ -130,6 +124,11 @@ def _clash(clash: Clash, step: RecordedStep) -> Diagnostic:
         count=clash.total,
         details=details,
     )
+
+
+def _picked_in(lines: Sequence[SourceLine]) -> str:
+    places = [f"line {line.line}, `{line.text}`" for line in lines]
+    return f" The rows were picked in {', and in '.join(places)}." if lines else ""
 
 
 def _pattern(clash: Clash) -> str:
@@ -168,7 +167,7 @@ def _cause(clash: Clash, step: RecordedStep) -> tuple[str, Fix]:
             return cause, Fix("Store each output under its id", f"table[{idioms.seed_ids}] = out")
         cause = "Those are global ids, but a batch numbers its nodes anew from 0."
         return cause, Fix("Use the batch's local ids", f"index = {idioms.local_links}")
-    if isinstance(held.ids, range) or held.picked_at:
+    if held.step is None and (isinstance(held.ids, range) or wanted.step):
         is_of_seeds = np.array_equal(wanted.ids, step.seeds.get(wanted.space.type, ()))
         ids = (
             idioms.edge_ids
@@ -187,6 +186,9 @@ def _cause(clash: Clash, step: RecordedStep) -> tuple[str, Fix]:
     if step.has_roots:
         cause = "The roots of a ShaDow batch lie among its nodes, and not at their start."
         return cause, Fix("Take the roots' rows", "out[batch.root_n_id]")
+    if held.step is None and wanted.step is None:
+        cause = "The outputs are not in the order of the labels, as after a shuffled loader."
+        return cause, Fix("Store each output under its id", f"table[{idioms.seed_ids}] = out")
     if clash.kind == "labels":
         cause = "The two were cut or ordered differently. A batch's seeds are its first rows."
         return cause, Fix("Take the same rows of both", idioms.loss)
@@ -214,16 +216,26 @@ def labels_used(steps: Steps) -> Iterator[Result]:
         nodes = np.concatenate([*leaked.values()]) if counts else np.flatnonzero(use.used)
         code, message, fix = _misuse(role, use, step)
         cause = "A neighbor has only a part of its own neighborhood in the batch."
+        if leak:
+            cause = "The model trains on the labels that it will be scored on."
+        lines = (
+            [use.picked_at]
+            if role != "seeds" and use.picked_at not in (None, sighting.line)
+            else []
+        )
         found = finding(
             code,
             f"{message}{leak}",
             severity="error" if leak else "warning",
-            cause="The model trains on the labels that it will be scored on." if leak else cause,
+            cause=cause + _picked_in(lines),
             fixes=[fix],
             argument="loss",
             node_type=space.type,
             nodes=nodes,
-            details={"held_out": {name: len(ids) for name, ids in leaked.items()}},
+            details={
+                "held_out": {name: len(ids) for name, ids in leaked.items()},
+                "lines": [*map(tuple, lines)],
+            },
         )
         yield steps.told(found, sighting)
     yield Claim(f"which rows the loss uses, in {plural(steps.recording.count, 'step')}")

@@ -173,7 +173,7 @@ class Loader:
             yield self.named(taken.pop())
 
     def naming(self, own: Any) -> Mapping[str, Any]:
-        """Return other members for ``own`` or its copy, with which it marks its batches with ids."""
+        """Return other members for ``own`` or a copy, with which it marks batches with ids."""
         return {}
 
     def named(self, batch: Any) -> Any:

@@ -27,6 +27,7 @@ from workbench.graph.attributes import use_of
 from workbench.graph.core import Graph
 from workbench.graph.ids import PLAIN_NODE
 from workbench.job.batch.formats import batch_in, format_of
+from workbench.job.batch.reading import NO_IDS
 from workbench.job.rows import (
     NO_TRAITS,
     NOBODY,
@@ -64,6 +65,11 @@ class Clash(NamedTuple):
     width: tuple[int, ...] = ()
     is_swapped: bool = False
     """``held`` are the outputs, and not the labels or the mask."""
+
+    @property
+    def origin(self) -> SourceLine | None:
+        """Rows that were wrongly taken from the graph may meet others on several lines."""
+        return self.held.picked_at if self.held.step is None else None
 
     @property
     def is_permutation(self) -> bool:
@@ -111,7 +117,7 @@ class RecordedStep(BatchRows):
             )
             for t, space in node_spaces(self.graph).items()
         }
-        self.adjacencies, self.age = [], 0
+        self.adjacencies, self.edge_counts, self.age = [], set(), 0
         self.clashes: list[Clash] = []
         self.agreed: set[tuple[str, tuple[int, ...]]] = set()
         """The kinds of meeting that came out right in it, each with the width of the rows."""
@@ -148,6 +154,7 @@ class LabelUse:
     rows: int
     seeds: int
     """These two count the rows of the first batch."""
+    picked_at: SourceLine | None
 
 
 class Recording:
@@ -197,14 +204,11 @@ class Recording:
         """Label a batch's tensors, and its graph's."""
         recorded, self.count = RecordedStep(self, step, place), self.count + 1
         self.steps.append(recorded)
-        spaces: dict[Any, Space] = {**node_spaces(recorded.graph)}
-        for space in spaces.values():
-            self._spaces[space.size] = (
-                space if self._spaces.get(space.size, space) == space else None
-            )
-        spaces |= {
-            t: Space("edge", t, edges.count) for t, edges in recorded.graph.edge_sets.items()
-        }
+        edge_sets = recorded.graph.edge_sets.items()
+        spaces: dict[Any, Space] = {t: Space("edge", t, edges.count) for t, edges in edge_sets}
+        for space in (spaces := spaces | node_spaces(recorded.graph)).values():
+            is_only = self._spaces.get(space.size, space) == space
+            self._spaces[space.size] = space if is_only else None
         self._graph_labels = []
         for (kind, name), tensor in step.loader.stored.tensors.items():
             if name != "edge_label" and not step.loader.stored.numbered_by and kind in spaces:
@@ -229,16 +233,31 @@ class Recording:
         for step in self.steps:
             for clash in step.clashes:
                 if not ((clash.kind, clash.width) in step.agreed and clash.is_permutation):
-                    self.note("clash", clash.lines, clash, step, clash.kind)
+                    self.note("clash", clash.lines, clash, step, clash.kind, clash.origin)
             lines = step.scored_in_training_mode or step.random_layer
             if lines is not None and not step.had_backward:
                 self.note("scored in training mode", lines, lines, step)
             step.clashes = []
+            if step.was_used and not (step.has_loss or step.had_backward):
+                self._score_seeds(step)
+
+    def _score_seeds(self, step: RecordedStep) -> None:
+        """The metric may lie outside torch. A pass over all the nodes says nothing of a split."""
+        for node_type, seeds in step.seeds.items():
+            space, given = step.nodes[node_type].space, step.loader.epoch.items.get(node_type, ())
+            if 0 < len(given) < space.size:
+                self.scored.setdefault(space, np.zeros(space.size, bool))[seeds] = True
 
     def note(
-        self, topic: str, lines: Lines, what: Any, step: RecordedStep, which: Any = None
+        self,
+        topic: str,
+        lines: Lines,
+        what: Any,
+        step: RecordedStep,
+        which: Any = None,
+        at: Any = None,
     ) -> Sighting:
-        key = topic, lines[:1], which
+        key = topic, at or lines[:1], which
         new = Sighting(
             what, lines[0] if lines else None, step, step.sample, Occurrences(step.place)
         )
@@ -272,7 +291,7 @@ class Recording:
         return [(tensor, label) for tensor, label in entries if tensor is not None]
 
     def table_rows(self, length: int, *, is_weight: bool) -> Owners | None:
-        """A tensor from outside the step with just one type's node count holds those nodes.
+        """A tensor from outside the step with just one type's count holds those nodes or edges.
 
         Where a batch has as many, it could as well be that batch's, unless it is a weight.
         """
@@ -280,6 +299,7 @@ class Recording:
             return None
         lengths = {len(ids) for step in self.steps for ids in step.seeds.values()}
         lengths |= {len(rows) for step in self.steps for rows in step.nodes.values()}
+        lengths |= {length for step in self.steps for length in step.edge_counts}
         return Owners.whole(space) if is_weight or length not in lengths else None
 
     def adjacency(self, label: Label, shape: Sequence[int]) -> tuple[Axis, ...]:
@@ -342,7 +362,7 @@ class Recording:
         if is_swapped := isinstance(wanted.ids, range) and held.step is not None:
             held, wanted = wanted, held
         is_cut = isinstance(held.ids, range) and wanted.step and held.space == wanted.space
-        if kind == "rows" and not is_cut:
+        if kind == "rows" and not (is_cut or _mistakes_seeds(held, wanted)):
             return None, False
         wrong = _mismatches(held, wanted, np.arange(len(held)))
         kind = "rows" if kind == "edges" or (kind == "mask" and is_swapped) else kind
@@ -401,7 +421,8 @@ class Recording:
         }
         for role, nodes in roles.items():
             if len(nodes):
-                first = LabelUse(np.zeros(rows.space.size, bool), len(nodes), int(is_seed.sum()))
+                nobody = np.zeros(rows.space.size, bool)
+                first = LabelUse(nobody, len(nodes), int(is_seed.sum()), rows.picked_at)
                 self.note(role, score.lines, first, step, rows.space).what.used[nodes] = True
 
     def _count(self, area: str, gap: Lost | None) -> None:
@@ -437,6 +458,15 @@ def _comparable(a: Owners, b: Owners) -> bool:
     """Nodes of two types are never the same. Those of two graphs, or links, cannot be compared."""
     are_typed = PLAIN_NODE not in (a.space.type, b.space.type) and a.space.type != b.space.type
     return a.space == b.space or (a.space.noun == b.space.noun == "node" and are_typed)
+
+
+def _mistakes_seeds(a: Owners, b: Owners) -> bool:
+    """Whether one is a batch's seeds, and the other its first rows, where those are others."""
+    if (step := a.step) is None or step is not b.step or not step.has_roots:
+        return False
+    seeds, nodes = step.seeds.get(a.space.type, NO_IDS), step.nodes.get(a.space.type, a)
+    pair = {a.array.tobytes(), b.array.tobytes()}
+    return pair == {seeds.tobytes(), nodes.array[: len(seeds)].tobytes()}
 
 
 def _begins_alike(held: Owners, into: Owners) -> bool:

@@ -54,7 +54,7 @@ class Owners:
     are_inputs: bool = False
     """They are the seeds that the loader was given, as far as one batch shows them."""
     picked_at: SourceLine | None = None
-    """Where they were taken from a table of the whole graph, other than by a batch's ids."""
+    """Where they were last cut or picked by position."""
 
     @classmethod
     def whole(cls, space: Space) -> Self:
@@ -171,6 +171,28 @@ def joined(parts: Sequence[tuple[Axis, int]]) -> Owners | None:
     return Owners(known[0].space, np.concatenate(ids), step, any(rows.by_chance for rows in known))
 
 
+def written(
+    held: Owners | None,
+    count: int,
+    places: Array | slice,
+    sent: Owners | None,
+    line: SourceLine | None = None,
+) -> Owners | None:
+    """Return the ``count`` rows of a buffer, once some are overwritten. What a table of the whole
+    graph held was only supposed, so it is forgotten.
+    """
+    if sent is None:
+        if held is None:
+            return None
+        ids = np.array(held.array)
+        ids[places] = NOBODY
+        return replace(held, ids=ids)
+    is_kept = held is not None and held.space == sent.space and not held.is_whole
+    ids = np.array(held.array) if held and is_kept else np.full(count, NOBODY)
+    ids[places] = sent.array
+    return Owners(sent.space, ids, by_chance=sent.by_chance, picked_at=line)
+
+
 def spell_rows(rows: Owners) -> str:
     """Say in plain words whose rows they are.
 
@@ -205,6 +227,7 @@ class BatchRows(ABC):
     graph: Graph
     adjacencies: list[tuple[Owners, Owners]]
     """The destinations and sources of each matrix that is no tensor."""
+    edge_counts: set[int]
     has_blocks = False
     """Its blocks do not name their nodes."""
     _serials = count(-1, -1)
@@ -216,6 +239,7 @@ class BatchRows(ABC):
     def rows_of(self, tensor: Any) -> Owners | None: ...
 
     def edges(self, edge_type: EdgeType, count: int, ids: Any = None) -> Owners:
+        self.edge_counts.add(count)
         if ids is None or len(ids) != count:
             return self.own("edge", edge_type, count)
         space = Space("edge", edge_type, self.graph.edge_sets[edge_type].count)

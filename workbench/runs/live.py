@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Self, cast
 
 from workbench.checks.epoch import Pass
-from workbench.findings import Diagnostic, Report
+from workbench.findings import Diagnostic, Report, finding
 from workbench.findings.report import Place, headline
 from workbench.job.borrowing import patched
 from workbench.job.step import Step
@@ -63,6 +63,19 @@ class LiveRun(Run):
         finally:
             self._inside.is_set = was_inside
 
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Surround our own work. A fault of ours becomes a note, and the job goes on."""
+        try:
+            with self.aside():
+                yield
+        except Exception as error:
+            cause = "This is a limit of the workbench. The job went on as it would have."
+            message = f"The workbench failed with {headline(error):.200}"
+            failed = finding("unsupported-loader", message, severity="note", cause=cause)
+            why = {"some batches": "the workbench failed"}
+            self.add(Report([failed], unchecked=why, coverage={"edges": "unchecked"}))
+
     def take(self, done: Pass, batch: Any, named: Any) -> bool:
         """Look at a batch. Return whether the lines that follow are to be recorded."""
         place = Place(done.name, done.number, done.count)
@@ -99,7 +112,8 @@ class LiveRun(Run):
 
     def findings_so_far(self) -> list[Diagnostic]:
         """A loader may go on past its length, so an epoch is judged only once it is over."""
-        with self.aside():
+        report = Report()
+        with self.guarded():
             report = self.summed(with_open_passes=False)
         return [found for found in report if found.code != "nothing-checked"]
 
@@ -121,11 +135,12 @@ class Batches:
     def __init__(self, run: LiveRun, done: Pass, start: Callable[[], Iterator[Any]]) -> None:
         self._run, self._done, self._is_over = run, done, True
         loader = done.loader
-        with run.aside():
-            members = loader.naming(loader.own) if done.is_readable else {}
-            self._naming = partial(patched, loader.own, members)
-            with self._naming():
-                self._rest = start()
+        self._naming = partial(patched, loader.own, {})
+        with run.guarded():
+            if done.is_readable:
+                self._naming = partial(patched, loader.own, loader.naming(loader.own))
+        with run.aside(), self._naming():
+            self._rest = start()
         self._is_over, self._process = False, os.getpid()
         self._has_news = True
 
@@ -143,11 +158,13 @@ class Batches:
         except Exception as error:
             run.crashed(done, error)
             raise
-        before = run.audited
-        with run.aside():
+        before, is_recorded = run.audited, False
+        with run.guarded():
             is_recorded = run.take(done, batch, done.loader.named(batch))
-        if run.steps:
-            run.steps.recording.start() if is_recorded else run.steps.recording.stop()
+        if run.steps and is_recorded:
+            run.steps.recording.start()
+        elif run.steps:
+            run.steps.recording.stop()
         if self._has_news or run.audited != before:
             run.tell()
         self._has_news = is_recorded and run.audited != before
@@ -156,7 +173,7 @@ class Batches:
     def _finish(self, *, is_whole: bool) -> None:
         if not self._is_over and os.getpid() == self._process:
             self._is_over = True
-            with self._run.aside():
+            with self._run.guarded():
                 self._run.end(self._done, is_whole=is_whole)
             self._run.after(self._done)
             self._run.tell()

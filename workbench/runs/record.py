@@ -112,12 +112,13 @@ class JobRun(LiveRun):
 
     def _follow(self, given: Any, start: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         """A loader that draws from no graph is left alone."""
-        with self.aside():
+        done = None
+        with self.guarded():
             loader = loader_of(given)
             if isinstance(loader.members[0], GraphLoader) or isinstance(given, Pipeline):
                 done = self.begin(loader, self._name(given))
-            else:
-                return start()
+        if done is None:
+            return start()
         if self.steps is None and (recording := new_recording()):
             self.steps = Steps(recording, self.split, expects_evaluation=True)
         return Batches(self, done, start)
@@ -150,7 +151,7 @@ class JobRun(LiveRun):
     def records(self, done: Pass, *, is_audited: bool) -> bool:
         """Outputs may be gathered over a whole pass before they meet their labels."""
         steps = self.steps.recording.steps if self.steps else []
-        for step in (step for step in steps if step.had_backward and step.was_used):
+        for step in (step for step in steps if step.had_backward or step.has_loss):
             self._schedules[step.place.loader].trains = True
             for other in self._schedules.values():
                 other.is_evaluated |= other.evaluated > 0
@@ -170,7 +171,7 @@ class JobRun(LiveRun):
     def summed(self, *, with_open_passes: bool) -> Report:
         """The user did not ask for any one loader, so what we cannot read is only a note."""
         report = super().summed(with_open_passes=with_open_passes)
-        return report._accepting(["unsupported-loader"])
+        return report._accepting(["unsupported-loader", "too-large"])
 
     def _nothing_checked(self) -> Diagnostic:
         return finding(

@@ -13,7 +13,7 @@ from dgl.dataloading import DataLoader, NeighborSampler, as_edge_prediction_samp
 from dgl.dataloading.negative_sampler import Uniform
 
 from tests.frameworks.dgl.test_audit_model import Stack, from_dgl, from_graphbolt, sage, seeds_of
-from tests.frameworks.planted import CLASSES, WIDTH, faults, planted
+from tests.frameworks.planted import CLASSES, WIDTH, planted
 from tests.frameworks.recorded import assert_clean, assert_found, recorded
 
 edges, x, y, masks = planted(nodes=3000, edges=9000)
@@ -77,7 +77,7 @@ def test_held_out_seeds_and_a_subgraph():
 
 
 def test_layer_wise_inference():
-    def job(by_id):
+    def job(by):
         model, h = Stack().eval(), x
         loader = DataLoader(
             graph, graph.nodes(), NeighborSampler([-1]), batch_size=700, shuffle=True
@@ -85,13 +85,19 @@ def test_layer_wise_inference():
         for layer in model.layers:
             out, done = torch.empty(len(x), layer._out_feats), 0
             for ids, seeds, (block,) in loader:
-                out[seeds if by_id else slice(done, done + len(seeds))] = layer(block, h[ids])
+                places = {
+                    "id": seeds,
+                    "turn": slice(done, done + len(seeds)),
+                    "local": block.dstnodes(),
+                }
+                out[places[by]] = layer(block, h[ids])
                 done += len(seeds)
             h = out
         return (h.argmax(1) == y).float().mean()
 
-    assert_clean(recorded(torch.no_grad()(partial(job, by_id=True))), "model", "evaluation")
-    assert faults(recorded(torch.no_grad()(partial(job, by_id=False)))) == {"misaligned-data"}
+    assert_clean(recorded(torch.no_grad()(partial(job, by="id"))), "model", "evaluation")
+    for by in ("turn", "local"):
+        assert_found(recorded(torch.no_grad()(partial(job, by))), "misaligned-data", "out[places")
 
 
 def test_pair_graphs_are_quiet():

@@ -33,7 +33,7 @@ data.edge_weight = torch.rand(data.num_edges)
 N, outside = data.num_nodes, data.y.clone()
 emb, hashed = torch.nn.Embedding(N, WIDTH), torch.nn.Embedding(97, WIDTH)
 head, weighted = torch.nn.Linear(CLASSES, CLASSES), gnn.GraphConv(WIDTH, CLASSES)
-label_emb = torch.nn.Embedding(CLASSES, WIDTH)
+kept_weights, label_emb = torch.rand(data.num_edges), torch.nn.Embedding(CLASSES, WIDTH)
 
 
 def trained(forward=usual_call, loss=on_seeds, model=None, loader=None, **options):
@@ -99,6 +99,12 @@ WRONG_INPUTS = {
         "data.x[:",
         lambda m, b: m(data.x[: b.num_nodes], b.edge_index),
     ),
+    "edge values kept outside": (
+        "misaligned-data",
+        "kept_weights[",
+        lambda m, b: weighted(b.x, b.edge_index, kept_weights[: b.num_edges]),
+    ),
+    "dropped edges": ("misaligned-data", "edge_weight[", partial(with_fewer_edges, fixed=False)),
     "edge weights by position": (
         "misaligned-data",
         "data.edge_weight",
@@ -265,6 +271,14 @@ def test_shadow_and_the_older_sampler():
     wrong = trained(loss=lambda o, b: F.cross_entropy(o[: len(b.y)], b.y), loader=shadow)
     assert_found(wrong, "misaligned-data", "o[: len(b.y)]")
     assert wrong["misaligned-data"].fixes[0].code == "out[batch.root_n_id]"
+
+    def pooled(model, b, roots):
+        out = usual_call(model, b)
+        return out[roots] + gnn.global_mean_pool(out, b.batch)
+
+    run = partial(trained, loss=lambda o, b: F.cross_entropy(o, b.y), loader=shadow)
+    assert_clean(run(lambda m, b: pooled(m, b, b.root_n_id)))
+    assert_found(run(lambda m, b: pooled(m, b, slice(len(b.y)))), "misaligned-data", "out[roots]")
 
     def layered(model, batch):
         x = data.x[batch[1]]

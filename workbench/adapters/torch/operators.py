@@ -23,6 +23,7 @@ from workbench.job.rows import (
     Owners,
     Trait,
     joined,
+    written,
 )
 
 Rule = Callable[["Call"], Label | Sequence[Label]]
@@ -186,7 +187,7 @@ def _score(op: Call, output: Any, target: Any, *, is_loss: bool = False) -> None
                 "its outputs and its labels are not known to count the same things", user_line()
             )
         elif not op.traits & Trait.FAULTY and beside.step and not rows.by_chance:
-            rows = beside
+            rows = replace(beside, picked_at=rows.picked_at or beside.picked_at)
     elif rows and across and len(rows) == len(across) > 1 and (is_loss or shift):
         if across.space == rows.space and not op.traits & Trait.FAULTY:
             op.recording.clash_by_broadcast(rows, across)
@@ -198,7 +199,8 @@ def _score(op: Call, output: Any, target: Any, *, is_loss: bool = False) -> None
         gap = label.lost or Lost(
             f"the rows of its {side} come from no batch and no graph", user_line()
         )
-    score = op.recording.score(ours, theirs, rows if is_beside else None, gap)
+    is_sound = is_beside and not op.traits & Trait.FAULTY
+    score = op.recording.score(ours, theirs, rows if is_sound else None, gap)
     if gap is None and not op.traits & Trait.FAULTY:
         score.step.agreed.add(("labels", ()))
     if op.recording.await_gradient(score, op, output, axis if is_beside else 0):
@@ -268,9 +270,7 @@ def _expand(op: Call) -> Label:
 def _taken(op: Call, axis: Axis, which: slice | Array, **changes: Any) -> Axis:
     if isinstance(axis, Ends):
         return Ends(tuple(axis.tables[n] for n in np.arange(len(axis.tables))[which]))
-    if axis is not None and axis.is_whole:
-        changes["picked_at"] = user_line()
-    return None if axis is None else axis.take(which, **changes)
+    return None if axis is None else axis.take(which, picked_at=user_line(), **changes)
 
 
 def _cut(op: Call, dim: int, which: slice | Array) -> Label:
@@ -365,7 +365,7 @@ def _axes_of(op: Call, table: Any, dim: int, index: Any) -> list[Axis]:
         is_data = bool(label.traits & Trait.MASK)
         rows = held and (op.meet(label.rows(), held, "mask" if is_data else "rows") or held)
         places = np.flatnonzero(as_array(index)) // math.prod(index.shape[1:])
-        return [_taken(op, held if isinstance(held, Ends) else rows, places, **changes)]
+        return [_taken(op, held if isinstance(held, Ends) else rows, places)]
     op.look_up(table, dim, index)
     if label.has_rows or index.ndim != 1 or held is None:
         if not label.has_rows and isinstance(held, Owners) and index.ndim:
@@ -496,12 +496,15 @@ def _scatter(op: Call) -> Label:
 def _overwritten(
     op: Call, held: Owners | None, places: Array, sent: Owners | None
 ) -> Owners | None:
-    """Rows that get anything but their own nodes' values are nobody's."""
-    if held is None or (sent and op.meet(sent, held.take(places))):
+    """A buffer takes the rows that it is sent. In a batch's table, strange rows are nobody's."""
+    if held and sent and held.space == sent.space and np.array_equal(held.at(places), sent.array):
         return held
-    ids = np.array(held.array)
-    ids[places] = NOBODY
-    return replace(held, ids=ids)
+    is_copy = op.name in ("index_put", "_index_put_impl", "index_copy") and not op.args.get(
+        "accumulate"
+    )
+    if sent and is_copy and not (held and held.step) and len(sent) == len(places):
+        return written(held, op.first.shape[op.args.get("dim", 0)], places, sent, user_line())
+    return held and written(held, len(held), places, None)
 
 
 def _filled(held: Owners | None, into: Owners) -> Owners:

@@ -6,7 +6,6 @@ import traceback
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
 from itertools import islice
@@ -22,7 +21,7 @@ from workbench.graph.ids import as_array
 from workbench.job.batch.tensors import leaves
 from workbench.job.borrowing import RandomState, replaced
 from workbench.job.recording import Kernels, Recording, Score, user_line, user_lines
-from workbench.job.rows import NO_TRAITS, NOBODY, RAW, Axis, Label, Lost, Owners, Trait
+from workbench.job.rows import NO_TRAITS, RAW, Axis, Label, Lost, Owners, Trait, written
 from workbench.registry import is_a, parts
 
 MOST_OPERATORS = 200_000
@@ -65,7 +64,7 @@ class TorchRecording(Recording):
     # Turning it on and off
 
     def start(self) -> None:
-        self._left, self._from_compiled = MOST_OPERATORS, None
+        self._left, self._from_compiled, self._compiled_in = MOST_OPERATORS, None, None
         if self._undo is None:
             self._undo, self._thread = ExitStack(), threading.get_ident()
             self._step_aside_for_compiled_code(self._undo)
@@ -428,31 +427,18 @@ def _storage(tensor: Any) -> int:
 
 def _written_rows(base: Any, old: Label, view: Any, label: Label) -> Owners | None:
     """Return a buffer's rows after ``buffer[start:stop] = values``, or after a write to columns."""
-    held, written = old.rows(), label.rows()
-    if not (
-        view.ndim and base.stride(0) and view.stride(0) == base.stride(0) >= max(base.stride())
-    ):
+    held, sent, stride = old.rows(), label.rows(), base.stride(0)
+    if not (view.ndim and stride and view.stride(0) == stride >= max(base.stride())):
         return None
-    start = (view.storage_offset() - base.storage_offset()) // base.stride(0)
-    if start < 0 or start + len(view) > len(base):
+    start = (view.storage_offset() - base.storage_offset()) // stride
+    if start < 0 or (stop := start + len(view)) > len(base):
         return None
-    if written is None:
-        if held is None or view.shape[1:] != base.shape[1:]:
-            return held if not label.has_rows else None
-        written = replace(held, ids=np.full(len(view), NOBODY))
-    is_alike = held is not None and held.space == written.space
-    before = held.take(slice(start, start + len(view))) if held and is_alike else None
-    if before and np.array_equal(before.array, written.array):
+    is_alike = held and sent and held.space == sent.space
+    if held and sent and is_alike and np.array_equal(held.array[start:stop], sent.array):
         return held
     if view.shape[1:] != base.shape[1:]:
-        return None
-    ids = (
-        np.array(held.array)
-        if held and is_alike and not held.is_whole
-        else np.full(len(base), NOBODY)
-    )
-    ids[start : start + len(view)] = written.array
-    return Owners(written.space, ids, by_chance=written.by_chance)
+        return None if label.has_rows else held
+    return written(held, len(base), slice(start, stop), sent, user_line())
 
 
 def _reaches(node: Any, weights: Collection[int]) -> bool:
