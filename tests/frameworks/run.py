@@ -68,7 +68,9 @@ RELEASES = {
         "dgl", "dgl==1.1.3", ["releases", "audit", "drop_in", "drop_in_layers", "parity"]
     ),
     "dgl-2.1": Release(
-        "dgl-2.1", None, ["releases", "audit_model", "drop_in", "drop_in_layers", "trace"]
+        "dgl-2.1",
+        None,
+        ["releases", "graphbolt_stages", "audit_model", "drop_in", "drop_in_layers", "trace"],
     ),
     "pyg-2.4": Release("pyg", "torch_geometric==2.4.0", ["releases"]),
     "pyg-pip": Release("pyg-pip", None, ["drop_in", "drop_in_epochs"]),

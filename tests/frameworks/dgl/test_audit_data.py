@@ -12,6 +12,7 @@ import torch
 
 import workbench as wb
 from tests.checks.batch.support import BUYS, REV, alarms, only, simple_edges
+from tests.frameworks.dgl.test_releases import RELEASE
 from tests.frameworks.planted import is_whole
 
 SEEDS = torch.arange(120)
@@ -143,7 +144,11 @@ def test_a_few_overwritten_rows(graph):
 
 def test_graphbolt_against_the_graph_that_it_was_made_from(graph):
     assert is_whole(wb.audit_loader(bolt(graph), graph=graph))
-    assert is_whole(wb.audit_loader(bolt(graph, edge_ids=False), graph=graph))
+    unnumbered = wb.audit_loader(bolt(graph, edge_ids=False), graph=graph)
+    if RELEASE < (2, 4):  # it fetches no edge features
+        assert is_whole(unnumbered)
+    else:  # it fetches them by position in its own matrix
+        assert only("misaligned-data", unnumbered).evidence.argument == "w"
     mislabeled = wb.audit_loader(bolt(graph, items=graph.ndata["label"][-120:]), graph=graph)
     assert only("misaligned-data", mislabeled).evidence.argument == "labels"
 

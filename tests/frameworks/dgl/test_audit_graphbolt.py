@@ -19,6 +19,7 @@ from tests.checks.batch.support import (
     real_graph,
     simple_edges,
 )
+from tests.frameworks.dgl.test_releases import RELEASE
 
 COUNTS = "the counts against the fanouts"
 
@@ -74,7 +75,7 @@ def test_right_batches_are_clean(ids, replace, options):
     pipe = items(torch.arange(60)).sample_neighbor(graph, [2, -1, 4], replace, **options)
     report = clean(wb.audit_loader(pipe))
     assert {COUNTS, "seeds lost or repeated"} <= set(report.checked)
-    assert ("edge ids" in report.checked) == ids
+    assert ("edge ids" in report.checked) == (ids or RELEASE >= (2, 4))
     strategy = "weighted" if "prob_name" in options else None
     for batch in pipe:
         clean(wb.audit(graph, batch, fanouts=[2, -1, 4], replace=replace, strategy=strategy))
@@ -171,6 +172,7 @@ def test_plain_temporal_links_get_each_others_times():
     assert "future-edge" not in audited([1, 19]).codes
 
 
+@pytest.mark.skipif(RELEASE >= (2, 4), reason="DGL 2.4 draws these right")
 def test_one_fanout_for_all_types_can_give_a_wrong_edge():
     a, b = torch.tensor([0, 1, 0]), torch.tensor([2, 1, 1])
     types = {("b", "e", "a"): (b, a), ("a", "rev_e", "b"): (a, b)}

@@ -42,6 +42,11 @@ def graphbolt():
     return from_graphbolt(GRAPH, [-1, -1])
 
 
+def bare_datapipe():
+    loader = graphbolt()
+    return loader.dataset if isinstance(loader, torch.utils.data.DataLoader) else loader.datapipe
+
+
 def forward(model, batch):
     if isinstance(batch, gb.MiniBatch):
         return model(batch.blocks, batch.node_features["feat"])
@@ -57,7 +62,7 @@ KINDS = {
     "LABOR": lambda: by(LaborSampler([3, 3])),
     "the drop-in": lambda: by(workbench.dgl.NeighborSampler([3, 3])),
     "GraphBolt": graphbolt,
-    "a bare datapipe": lambda: graphbolt().dataset,
+    "a bare datapipe": bare_datapipe,
 }
 
 

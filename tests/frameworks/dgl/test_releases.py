@@ -141,13 +141,14 @@ def test_graphbolt_crosses_the_times_of_seeds_but_not_of_node_pairs(gb, graph, n
     assert ("known-framework-bug" in report.codes) == (name == "seeds")
 
 
-def test_graphbolts_shared_fanout_went_wrong_in_2_2(gb):
+def test_graphbolts_shared_fanout_is_wrong_in_2_2_and_2_3(gb):
     a, b = torch.tensor([0, 1, 0]), torch.tensor([2, 1, 1])
     types = {("b", "e", "a"): (b, a), ("a", "rev_e", "b"): (a, b)}
     graph = gb.from_dglgraph(dgl.heterograph(types, {"a": 3, "b": 3}))
     pipe = items(gb, torch.tensor([1, 0]), NODE_NAMES[-1], "a").sample_neighbor(graph, [-1])
-    assert wb.audit_loader(pipe).ok == (RELEASE < (2, 2))
-    assert ("known-framework-bug" in wb.trace(pipe).report.codes) == (RELEASE >= (2, 2))
+    is_wrong = (2, 2) <= RELEASE < (2, 4)
+    assert wb.audit_loader(pipe).ok != is_wrong
+    assert ("known-framework-bug" in wb.trace(pipe).report.codes) == is_wrong
 
 
 @pytest.mark.parametrize(

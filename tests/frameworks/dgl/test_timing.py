@@ -69,6 +69,10 @@ def test_graphbolts_stages(graph):  # noqa: F811
         def read(self, ids=None):
             return slow(slow(super().read(ids)))
 
+        def read_async(self, ids):
+            for stage in super().read_async(ids):
+                yield slow(slow(stage))
+
     store = gb.BasicFeatureStore({("node", None, "feat"): SlowFeature(graph.ndata["feat"])})
     pipe = gb.ItemSampler(gb.ItemSet(seeds_of(graph), names="seeds"), batch_size=16)
     pipe = pipe.sample_neighbor(gb.from_dglgraph(graph, True), [3, 3]).transform(slow)

@@ -3,7 +3,10 @@
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap
 from typing import Any
+
+import numpy as np
 
 from workbench.adapters.dgl.rows import DGL_ID, IDIOMS, label_graph, label_ids
 from workbench.engine.batch import NodeTable
@@ -11,7 +14,7 @@ from workbench.engine.pairs import Pairs
 from workbench.engine.request import Request
 from workbench.graph.arrays import Array
 from workbench.graph.core import Graph
-from workbench.graph.ids import EdgeType
+from workbench.graph.ids import EdgeType, outside
 from workbench.job.batch.formats import BatchFormat, Edit
 from workbench.job.batch.hops import Layer, require_inputs, split_into_hops, stack
 from workbench.job.batch.plain import read_plain
@@ -225,11 +228,42 @@ def read_layer(graph: Graph, blocks: Sequence[Any], hop: int) -> Layer:
         types = {node_type_in(graph, name): count(name) for name in names}
         return {t: inputs.get(t, NO_IDS)[:size] for t, size in types.items()}
 
-    return Layer(
+    layer = Layer(
         nodes(block.srcnodes, block.srctypes, block.num_src_nodes, "sources"),
         nodes(block.dstnodes, block.dsttypes, block.num_dst_nodes, "destinations"),
         read_edges(graph, block, hop),
     )
+    is_numbered = all(DGL_ID in block.dstnodes[name].data for name in block.dsttypes)
+    return layer if is_numbered else without_csc_positions(graph, layer)
+
+
+def without_csc_positions(graph: Graph, layer: Layer) -> Layer:
+    """Drop a GraphBolt layer's edge ids if they are only positions in its matrix.
+
+    From DGL 2.4, a graph that keeps no original ids gives those. The matrix holds the edges of all
+    types, grouped by destination, with the node types end to end.
+    """
+    claims = [
+        (edge_type, edges.ids, layer.destinations[edge_type.dst].take(edges.dst, mode="clip"))
+        for edge_type, edges in layer.edges.items()
+        if edges.ids is not None and len(edges.ids) and len(layer.destinations[edge_type.dst])
+    ]
+
+    def are_ids(edge_type: EdgeType, ids: Array, dst: Array) -> bool:
+        edges = graph.edge_sets[edge_type]
+        return not len(outside(ids, edges.count)) and np.array_equal(edges.dst[ids], dst)
+
+    def are_positions(edge_type: EdgeType, ids: Array, dst: Array) -> bool:
+        earlier = graph.node_types[: graph.node_types.index(edge_type.dst)]
+        sets = graph.edge_sets.values()
+        first = sum(edges.count for edges in sets if edges.type.dst in earlier)
+        spans = [edges.index("in").spans(dst) for edges in sets if edges.type.dst == edge_type.dst]
+        start, stop = first + np.sum(spans, axis=0, dtype=np.int64)
+        return bool(np.all((start <= ids) & (ids < stop)))
+
+    if all(starmap(are_ids, claims)) or not all(starmap(are_positions, claims)):
+        return layer
+    return layer._replace(edges={t: edges._replace(ids=None) for t, edges in layer.edges.items()})
 
 
 def read_nodes(graph: Graph, view: Any, names: Sequence[str], what: str) -> dict[str, Array]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from workbench.adapters.dgl.batch import edit_by_type
+from workbench.adapters.dgl.batch import edit_by_type, without_csc_positions
 from workbench.adapters.dgl.rows import label_ids
 from workbench.adapters.graphbolt.graph import read_fanouts
 from workbench.engine.batch import Batch
@@ -134,7 +134,7 @@ class GraphBoltBatches(BatchFormat):
             stores.setdefault(type_name, {})[name] = values
         x = {t: store[name] for t, store in stores.items() if (name := features_among(store))}
         ids = minibatch.input_nodes
-        return {"blocks": minibatch.blocks, "x": x.get(None, x or ids), "n_id": ids}
+        return {"blocks": _blocks(minibatch), "x": x.get(None, x or ids), "n_id": ids}
 
     def edited(self, minibatch: Any, graph: Graph, edit: Edit) -> Any:
         copied = copy.copy(minibatch)
@@ -157,6 +157,16 @@ class GraphBoltBatches(BatchFormat):
         return copied
 
 
+def _blocks(minibatch: Any) -> Any:
+    """Making blocks casts the layers' edges to int32 in place, so copies of them are cast."""
+    copied = copy.copy(minibatch)
+    copied.sampled_subgraphs = [*map(copy.copy, minibatch.sampled_subgraphs or ())]
+    for subgraph in copied.sampled_subgraphs:
+        csc = {name: copy.copy(one) for name, one in by_type(subgraph.sampled_csc).items()}
+        subgraph.sampled_csc = csc.get(None, csc)
+    return copied.blocks
+
+
 def read_layer(graph: Graph, subgraph: Any, hop: int) -> Layer:
     sources = typed_nodes(graph, subgraph.original_row_node_ids, "original_row_node_ids")
     rows = typed_nodes(graph, subgraph.original_column_node_ids, "original_column_node_ids")
@@ -166,7 +176,7 @@ def read_layer(graph: Graph, subgraph: Any, hop: int) -> Layer:
         indptr = row_pointers(csc.indptr, len(rows.get(edge_type.dst, NO_IDS)), len(src), hop)
         ids = edge_ids(by_type(subgraph.original_edge_ids).get(name), len(src), hop)
         edges[edge_type] = LocalEdges(src, cells(indptr)[0], ids)
-    return Layer(sources, rows, edges)
+    return without_csc_positions(graph, Layer(sources, rows, edges))
 
 
 def _seeds(graph: Graph, items: Mapping[Any, "SeedItems"]) -> dict[str, Any]:
@@ -212,7 +222,8 @@ def _times(graph: Graph, minibatch: Any, batch: Batch) -> dict[str, Array]:
 def columns(value: Any) -> dict[str, Any] | None:
     if not (is_a(value, "dgl.graphbolt") and is_dataclass(value)):
         return None
-    return {f.name: v for f in fields(value) if (v := getattr(value, f.name)) is not None}
+    names = [field.name for field in fields(value) if not field.name.startswith("_")]
+    return {name: column for name in names if (column := getattr(value, name)) is not None}
 
 
 def _keyed(features: Mapping[Any, Any] | None) -> Iterator[tuple[Any, str, Any]]:

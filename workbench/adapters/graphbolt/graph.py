@@ -13,6 +13,8 @@ from workbench.io.frameworks import GraphReader, Stores, dense_numpy
 from workbench.job.batch.reading import edge_type_in
 from workbench.registry import is_a
 
+ORIGINAL_EDGE_ID = "_ORIGINAL_EDGE_ID"
+
 
 class GraphBoltGraphs(GraphReader):
     def read_graph(self, graph: Any) -> Stores | None:
@@ -29,14 +31,14 @@ class GraphBoltGraphs(GraphReader):
         kinds = as_array(graph.type_per_edge) if typed else np.zeros(len(src), np.int8)
 
         stores = Stores()
-        for node_type, number in node_types.items():
+        for node_type, number in sorted(node_types.items(), key=lambda item: item[1]):
             start, stop = offsets[number : number + 2]
             stores.counts[node_type] = stop - start
             stores.node_data[node_type] = {
                 name: column[start:stop] for name, column in (graph.node_attributes or {}).items()
             }
         columns = {name: dense_numpy(c) for name, c in (graph.edge_attributes or {}).items()}
-        original = columns.pop("_ORIGINAL_EDGE_ID", None)
+        original = columns.pop(ORIGINAL_EDGE_ID, None)
         for triple, number in edge_types.items():
             edge_type, rows = EdgeType(*triple.split(":")), np.flatnonzero(kinds == number)
             if original is not None:

@@ -1,5 +1,10 @@
-"""A GraphBolt datapipe, or the ``DataLoader`` around one."""
+"""A GraphBolt datapipe, or the ``DataLoader`` around one.
 
+A datapipe is a chain of stages, most of which apply one function to each minibatch. Releases cut
+the same work into different stages, so a function is known by its owner, and not by its place.
+"""
+
+import copy
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +17,7 @@ import numpy as np
 
 from workbench._forking import cached_property
 from workbench.adapters.graphbolt.batch import SEED_NAMES, copy_seeds, refuse_transposed, seed_items
-from workbench.adapters.graphbolt.graph import read_fanouts
+from workbench.adapters.graphbolt.graph import ORIGINAL_EDGE_ID, read_fanouts
 from workbench.engine.parsing import read_request
 from workbench.engine.request import Fanout
 from workbench.graph.arrays import Array, frozen, pair_keys
@@ -30,13 +35,13 @@ from workbench.registry import is_a
 _INPUTS = ("dataset", "datapipe", "source_datapipe", "_datapipe")
 """The names under which a stage keeps the stage before it."""
 
-_PLUMBING = (
-    "Prefetcher",
-    "PrefetcherIterDataPipe",
-    "ShardingFilterIterDataPipe",
-    "_IterDataPipeSerializationWrapper",
-)
+_PLUMBING = ("ShardingFilterIterDataPipe", "_IterDataPipeSerializationWrapper")
 """Stages of torch's that GraphBolt's DataLoader inserts, and that change no batch."""
+
+_READ_AHEAD = ("Prefetcher", "Bufferer")
+
+_OPEN_A_HOP = ("FetchInsubgraphData", "SamplePerLayer")
+"""The owners of a hop's first function, with ``overlap_fetch`` and without it."""
 
 Transformer = Callable[[Any], Any]
 
@@ -82,27 +87,21 @@ class GraphBoltLoader(GraphLoader):
         kinds = "SubgraphSampler", "SamplePerLayer"
         self.sampler = next(type(s).__name__ for s in stages if is_a(s, "dgl.graphbolt", *kinds))
         self.graph, self.epoch = graph, _epoch(graph, stages)
-        self.stored = _stored(graph, stages, self.epoch)
+        self.stored = _stored(graph, self.source, stages, self.epoch)
         if self.epoch.noun == "seed" and self.epoch.items:
             self.check_seeds({node_type_in(graph, t): ids for t, ids in self.epoch.items.items()})
 
     def copy(self) -> Any:
-        """Link copies of the stages. One that reads ahead would go on after we have stopped."""
-        copied: Any = None
-        for stage in self._stages[::-1]:
-            if type(stage).__name__.startswith("Prefetcher"):
-                continue
-            before, copied = copied, object.__new__(type(stage))
-            members = vars(copied)
-            members.update(vars(stage))
-            if before is not None:
-                members.update({name: before for name in _INPUTS if name in members})
-            if "_iterator" in members:
-                members["_iterator"] = None
-            if "dataloader" in members:  # its workers
-                members["dataloader"] = detached(stage.dataloader)
-                vars(members["dataloader"])["dataset"] = before
-        return copied
+        return _copies(self._stages)[-1]
+
+    @cached_property
+    def _own_stages(self) -> list[Any]:
+        """Copies for ``draw``, the first first."""
+        stages = _copies(self._stages)
+        for stage in stages:
+            if is_a(stage, "dgl.graphbolt", "FeatureFetcher"):
+                stage.feature_store = _uncached(stage.feature_store)
+        return stages
 
     @cached_property
     def seeds(self) -> LoaderSeeds | None:
@@ -122,7 +121,7 @@ class GraphBoltLoader(GraphLoader):
     def draw(self, items: Array, fanouts: Sequence[Fanout] | None = None) -> Any:
         """Run the stages by hand, with other sampling stages in their place."""
         assert self.seeds
-        source, *stages = self._stages[::-1]
+        source, *stages = self._own_stages
         minibatch = _minibatch(source, self._type_name, items)
         tensors = None if fanouts is None else [*map(self._as_tensor, fanouts)]
         for transform in _transformers(stages, tensors):
@@ -138,20 +137,24 @@ class GraphBoltLoader(GraphLoader):
         return torch.tensor([fanout[edge_type_in(self.graph, name)] for name in names])
 
     def timed(self, stopwatch: Stopwatch) -> Iterator[Any]:
-        source, *stages = self._stages[::-1]
+        source, *stages = _copies(self._stages)
         if not all(_transformer_of(stage) or _only_passes_on(stage) for stage in stages):
             yield from super().timed(stopwatch)
             return
         steps = [stopwatch.timed(_name(s, f), f) for s in stages if (f := _transformer_of(s))]
-        for minibatch in stopwatch.each(SAMPLING, detached(source)):  # it counts its epochs
+        for minibatch in stopwatch.each(SAMPLING, source):
             for step in steps:
                 minibatch = step(minibatch)
             yield minibatch
 
     @property
     def workers(self) -> int | None:
-        pools = (s for s in self._stages if is_a(s, "dgl.graphbolt", "MultiprocessingWrapper"))
-        return next((stage.dataloader.num_workers for stage in pools), None)
+        """They run the stages before a ``FeatureFetcher``, so without one there are none."""
+        for stage in self._stages:
+            if is_a(stage, "dgl.graphbolt", "MultiprocessingWrapper"):
+                return int(stage.dataloader.num_workers)
+        fetches = any(is_a(stage, "dgl.graphbolt", "FeatureFetcher") for stage in self._stages)
+        return 0 if fetches and is_a(self.own, "dgl.graphbolt", "DataLoader") else None
 
 
 def _samples(stage: Any) -> bool:
@@ -159,13 +162,16 @@ def _samples(stage: Any) -> bool:
     return draws_all_hops or is_a(stage, "dgl.graphbolt", "SamplePerLayer")
 
 
-def _stored(graph: Graph, stages: list[Any], epoch: Epoch) -> Stored:
+def _stored(graph: Graph, source: Any, stages: list[Any], epoch: Epoch) -> Stored:
     tensors = {}
     if epoch.noun == "seed" and epoch.items and "labels" in stages[-1]._names:
         tensors = _listed_labels(graph, epoch.items, _item_column(stages[-1], "labels"))
     for stage in stages[::-1]:
         if is_a(stage, "dgl.graphbolt", "FeatureFetcher"):
             tensors |= _fetched_tensors(graph, stage)
+    if len(graph.edge_types) > 1 and ORIGINAL_EDGE_ID not in (source.edge_attributes or {}):
+        # Edge features are then read by numbers that run through all the types, as ours do not.
+        tensors = {key: tensor for key, tensor in tensors.items() if key[0] in graph.node_sets}
     return Stored(tensors)
 
 
@@ -185,6 +191,37 @@ def _stages_of(stage: Any) -> Iterator[Any]:
         yield stage
         members = getattr(stage, "__dict__", {}) if is_a(stage, "torch") else {}
         stage = next((members[name] for name in _INPUTS if name in members), None)
+
+
+def _copies(stages: Sequence[Any]) -> list[Any]:
+    """Return linked copies of the stages, the first first, that share none of their state.
+
+    Those that read ahead are left out. A thread would go on after we have stopped, and a read that
+    we left unfinished would hold its places in the user's feature cache for good.
+    """
+    kept = [stage for stage in stages[::-1] if not type(stage).__name__.startswith(_READ_AHEAD)]
+    copies = {id(stage): object.__new__(type(stage)) for stage in kept}
+
+    def own(name: str, value: Any) -> Any:
+        if isinstance(value, MethodType) and id(value.__self__) in copies:  # also a later stage's
+            return MethodType(value.__func__, copies[id(value.__self__)])
+        if type(value) in (list, dict, set):
+            return copy.copy(value)
+        if name == "random_seed" and is_a(value, "torch", "Tensor"):  # LABOR's, changed in place
+            return value.clone()
+        return None if name == "_iterator" else value
+
+    before = None
+    for stage in kept:
+        members = vars(copies[id(stage)])
+        members.update({name: own(name, value) for name, value in vars(stage).items()})
+        if before is not None:
+            members.update({name: before for name in _INPUTS if name in members})
+        if "dataloader" in members:  # its workers, which must end with our epoch
+            members["dataloader"] = detached(stage.dataloader)
+            vars(members["dataloader"]).update(dataset=before, persistent_workers=False)
+        before = copies[id(stage)]
+    return [*copies.values()]
 
 
 def _bounded_by_sources(graph: Graph, name: str) -> Graph:
@@ -261,9 +298,10 @@ def _keys(pairs: Array) -> Array:
 
 def _fetched_tensors(graph: Graph, fetcher: Any) -> dict[Key, Any]:
     """Return what a ``FeatureFetcher`` reads from its store."""
+    store = _uncached(fetcher.feature_store)
 
     def read(key: tuple[str, Any, str], ids: Array) -> Any:
-        return fetcher.feature_store.read(*key, sys.modules["torch"].tensor(ids).long())
+        return store.read(*key, sys.modules["torch"].tensor(ids).long())
 
     found: dict[Key, Any] = {}
     for domain, keys in (("node", fetcher.node_feature_keys), ("edge", fetcher.edge_feature_keys)):
@@ -278,6 +316,20 @@ def _fetched_tensors(graph: Graph, fetcher: Any) -> dict[Key, Any]:
                 (kind, n): Lookup(count, partial(read, (domain, type_name, n))) for n in names
             }
     return found
+
+
+def _uncached(store: Any) -> Any:
+    """Return a store without its CPU caches, which never answer a read larger than they are."""
+
+    def behind(feature: Any) -> Any:
+        is_cached = is_a(feature, "dgl.graphbolt", "CPUCachedFeature")
+        return behind(feature._fallback_feature) if is_cached else feature
+
+    if not is_a(store, "dgl.graphbolt", "BasicFeatureStore"):
+        return store
+    copied = copy.copy(store)
+    copied._features = {key: behind(feature) for key, feature in store._features.items()}
+    return copied
 
 
 def _listed_labels(
@@ -301,38 +353,62 @@ def _minibatch(source: Any, name: str | None, items: Array) -> Any:
     columns = (whole if name is None else whole._itemsets[name])[:]
     columns = columns if isinstance(columns, tuple) else (columns,)
     chosen = gb.ItemSet(tuple(c[items.tolist()] for c in columns), names=source._names)
-    item_set = chosen if name is None else type(whole)({name: chosen})
+    typed = getattr(gb, "HeteroItemSet", None) or gb.ItemSetDict
+    item_set = chosen if name is None else typed({name: chosen})
     return next(iter(gb.ItemSampler(item_set, len(items), minibatcher=source._minibatcher)))
 
 
 def _transformer_of(stage: Any) -> Transformer | None:
     if is_a(stage, "dgl.graphbolt", "CopyTo"):
         return methodcaller("to", stage.device)
+    if is_a(stage, "dgl.graphbolt", "Waiter"):
+        return _waited_for
     return vars(stage).get("transformer") or vars(stage).get("fn")
+
+
+def _waited_for(minibatch: Any) -> Any:
+    minibatch.wait()  # for its copies on another CUDA stream
+    return minibatch
 
 
 def _transformers(stages: Sequence[Any], fanouts: Sequence[Any] | None) -> list[Transformer]:
     """Return what each stage does to a minibatch. Those that only pass it on are left out."""
-    functions = [function for stage in stages if (function := _transformer_of(stage))]
+    working = [(stage, function) for stage in stages if (function := _transformer_of(stage))]
+    functions = [function for _, function in working]
     if fanouts is None:
         return functions
-    owners = [getattr(function, "__self__", None) for function in functions]
-    layers = [n for n, owner in enumerate(owners) if is_a(owner, "dgl.graphbolt", "SamplePerLayer")]
-    if not layers:  # one stage draws every hop
-        return [
-            _with(function, fanouts=fanouts) if hasattr(owner, "fanouts") else function
-            for function, owner in zip(functions, owners, strict=True)
-        ]
-    draw, compact = functions[layers[0] : layers[0] + 2]
-    hops = [function for fanout in fanouts for function in (_with(draw, fanout=fanout), compact)]
-    return [*functions[: layers[0]], *hops, *functions[layers[-1] + 2 :]]
+    starts = [n for n, f in enumerate(functions) if is_a(_owner(f), "dgl.graphbolt", *_OPEN_A_HOP)]
+    if not starts:  # one stage draws every hop
+        return [_with(function, fanouts=fanouts) for function in functions]
+    ends = [
+        n + 1
+        for n, (stage, _) in enumerate(working)
+        if is_a(stage, "dgl.graphbolt", "CompactPerLayer")
+    ]
+    hop = functions[starts[0] : ends[0]]
+    hop += [f for f in functions[ends[0] :][:1] if _defined_as(f).endswith("._increment_seed")]
+    hops = [_with(function, fanout=fanout) for fanout in fanouts for function in hop]
+    return [*functions[: starts[0]], *hops, *functions[ends[-1] :]]
 
 
-def _with(method: Any, **settings: Any) -> Transformer:
-    """Bind a stage's method to a copy of the stage that has other settings."""
-    stage = object.__new__(type(method.__self__))
-    vars(stage).update(vars(method.__self__), **settings)
-    return MethodType(method.__func__, stage)
+def _owner(function: Transformer) -> Any:
+    return getattr(function, "__self__", None)
+
+
+def _defined_as(function: Transformer) -> str:
+    """Return its module and qualified name. A static method has no other sign of its class."""
+    function = getattr(function, "func", function)
+    return f"{getattr(function, '__module__', '')}.{getattr(function, '__qualname__', '')}"
+
+
+def _with(function: Any, **settings: Any) -> Transformer:
+    """Bind a method to a copy of its stage that has other settings, if the stage has those."""
+    owner = _owner(function)
+    if not (is_a(owner, "dgl.graphbolt") and settings.keys() <= vars(owner).keys()):
+        return function
+    stage = object.__new__(type(owner))
+    vars(stage).update(vars(owner), **settings)
+    return MethodType(function.__func__, stage)
 
 
 def _only_passes_on(stage: Any) -> bool:
@@ -342,8 +418,8 @@ def _only_passes_on(stage: Any) -> bool:
 def _name(stage: Any, function: Any) -> str:
     if is_a(stage, "dgl.graphbolt", "CopyTo"):
         return COPYING
-    if is_a(getattr(function, "__self__", stage), "dgl.graphbolt", "FeatureFetcher"):
+    name = _defined_as(function)
+    if ".FeatureFetcher." in name or is_a(_owner(function), "dgl.graphbolt", "FeatureFetcher"):
         return GATHERING
-    unwrapped = getattr(function, "func", function)
-    is_its_own = str(getattr(unwrapped, "__module__", "")).startswith("dgl.")
+    is_its_own = name.startswith("dgl.") or function is _waited_for
     return SAMPLING if is_its_own or is_a(stage, "dgl.graphbolt", "SubgraphSampler") else TRANSFORM

@@ -38,7 +38,7 @@ _SHARED_FANOUT = KnownBug(
     (Fix("Give each edge type its own fanout", _BY_TYPE),),
 )
 _CROSSED_TIMES = KnownBug(
-    Releases("DGL", "dgl", "2.1", "2.3"),
+    Releases("DGL", "dgl", "2.1", "2.4"),
     lambda _, request: request.sampler.get("timed_untyped_links"),
     "On a graph without types, GraphBolt bounds the ends of a link by other links' times.",
     "It lists the ends pair by pair, but their times column by column.",
