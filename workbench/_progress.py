@@ -54,30 +54,54 @@ def meter(name: str, total: int, unit: str = "B") -> Iterator[Callable[[int], No
             bar.update(max(total - bar.n, 0))
 
 
-def _bar(name: str, total: int, unit: str, done: int = 0) -> Any:
+def _bar(name: str, total: int, unit: str, done: int = 0, **options: Any) -> Any:
     """Return a bar for a terminal or a notebook, and otherwise what writes lines to a log."""
     if "ipykernel" not in sys.modules and not (sys.stderr and sys.stderr.isatty()):
-        return _LogLines(name, total, done)
+        return _LogLines(name, total, done, is_shown=not options.get("disable"))
     from tqdm.auto import tqdm
 
-    options = {"unit": unit, "unit_scale": total >= 1000, "leave": False}
+    options |= {"unit": unit, "unit_scale": total >= 1000, "leave": False}
     return tqdm(desc=name, initial=done, total=total or None, **options)
 
 
 class _LogLines(AbstractContextManager["_LogLines"]):
-    def __init__(self, name: str, total: int, done: int) -> None:
+    def __init__(self, name: str, total: int, done: int, *, is_shown: bool) -> None:
         self.name, self.total, self.n = name, total, done
-        self._due = time.monotonic() + LOG_SECONDS
+        self._due, self._is_shown = time.monotonic() + LOG_SECONDS, is_shown
 
-    def update(self, more: int) -> None:
+    def set_description(self, name: str) -> None:
+        """Each stage gets a line as it begins."""
+        self.name = name
+        self._write(name)
+
+    def reset(self, total: int) -> None:
+        self.total, self.n = total, 0
+
+    def update(self, more: int = 1) -> None:
         self.n += more
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + LOG_SECONDS
-            of_total = f" of {self.total:,}" if self.total else ""
-            print(f"{self.name}: {self.n:,}{of_total}", file=sys.stderr, flush=True)
+            of_total = f" of {self.total:,}" if self.total >= max(self.n, 1) else ""
+            self._write(f"{self.name}: {self.n:,}{of_total}")
+
+    def _write(self, line: str) -> None:
+        if self._is_shown:
+            print(line, file=sys.stderr, flush=True)
 
     def __exit__(self, *_: object) -> None:
         return None
+
+
+@contextmanager
+def stages(unit: str, *, is_shown: bool) -> Iterator[Any]:
+    """Yield a bar for work in named stages, with tqdm's ``set_description``, ``reset`` and
+    ``update``. The work may stop short of its total, or go past it.
+    """
+    layout = f"{{desc}}{{bar}} {{n:,}} {unit}, {{elapsed}}"
+    with _bar("", 1, unit, bar_format=layout, disable=not is_shown) as bar:
+        bar.set_description("Starting")
+        yield bar
+        bar.total = bar.n  # a notebook keeps an unfinished bar on the screen
 
 
 def metered(name: str, items: Sequence[Any], unit: str = "lines") -> Iterator[Any]:

@@ -14,11 +14,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from workbench.checks.table import joined_coverage
 from workbench.findings import Diagnostic, Report
 from workbench.findings.words import listing, plural
+from workbench.runs.outputs import as_json
 from workbench.runs.run import Kind, kind_of
 
 PATIENCE = 10.0
@@ -37,12 +38,6 @@ class Part(NamedTuple):
     state: State
     audited: int
     report: Report
-
-
-def as_json(report: Report, **more: Any) -> str:
-    findings = [found.to_dict() for found in report]
-    scope = {"coverage": report.coverage, "checked": report.checked, "unchecked": report.unchecked}
-    return json.dumps({"findings": findings, **scope, **more}, indent=2, default=str) + "\n"
 
 
 def rank_and_world_size() -> tuple[int, int] | None:
@@ -67,8 +62,9 @@ class Folder:
             unfinished.replace(self.path / f"{name}.json")
 
     def parts(self) -> list[Part]:
+        """Return them in the order of their posting."""
         parts = []
-        for path in sorted(self.path.glob("*.json")):
+        for path in sorted(self.path.glob("*.json"), key=os.path.getmtime):
             data = json.loads(path.read_text())
             about, findings = data.pop("about"), map(Diagnostic.from_dict, data.pop("findings"))
             parts.append(Part(**about, report=Report(findings, **data)))
@@ -81,8 +77,8 @@ class Folder:
         """Return whether this process is the first to set the mark."""
         try:
             (self.path / name).touch(exist_ok=False)
-        except FileExistsError:
-            return False
+        except OSError as error:  # without the folder, better several reports than none
+            return not isinstance(error, FileExistsError)
         return True
 
     def has(self, mark: str) -> bool:
@@ -109,7 +105,10 @@ class Torchrun:
         if size == 1 or not (error_file.name and error_file.parent.is_dir()):
             return None
         path = error_file.absolute().parents[1] / "workbench"
-        path.mkdir(exist_ok=True)
+        try:
+            path.mkdir(exist_ok=True)
+        except OSError:
+            return None
         return cls(Folder(path), os.environ.get("LOCAL_RANK") == "0", size)
 
     @contextmanager
@@ -124,7 +123,7 @@ class Torchrun:
         elif has_failed:
             wait_until(lambda: folder.has("first-has-left"), GRACE)
         is_due = has_failed or (folder.has("first-has-left") and self._are_over())
-        if is_due and not self.is_first:
+        if is_due and not self.is_first:  # the first may be about to take it
             wait_until(lambda: folder.has("taken"), 0.5)
         is_ours = is_due and folder.mark("taken")
         yield is_ours
@@ -150,14 +149,18 @@ def wait_until(is_so: Callable[[], bool], seconds: float) -> None:
 
 
 def joined(parts: Sequence[Part]) -> Report:
-    """Say each kind of finding once, and name its ranks unless all of them have it."""
-    parts = sorted(parts, key=lambda part: part.rank)
+    """Say each kind of finding once, and name its ranks unless all of them have it.
+
+    The rank that failed first comes first, since the others' errors often only follow from that.
+    """
+    failed = [part for part in parts if part.state == "failed"]
+    parts = failed + sorted((p for p in parts if p.state != "failed"), key=lambda p: p.rank)
     ranks, size = {part.rank for part in parts}, max(part.world_size for part in parts)
     if len(parts) == size == 1:
         return parts[0].report
     seeing = [part for part in parts if part.audited] or parts
     checked = [plural(sum(part.audited for part in parts), "batch", "batches")]
-    checked[0] += f" of {_spell({part.rank for part in seeing})}"
+    checked[0] += f" of {_spell(ranks)}"
     checked += dict.fromkeys(what for part in seeing for what in part.report.checked[1:])
     unchecked = {what: why for part in seeing for what, why in part.report.unchecked.items()}
     if unseen := set(range(size)) - ranks:
@@ -180,7 +183,7 @@ def _findings(parts: Sequence[Part]) -> Iterator[Diagnostic]:
     for kind, found in firsts.items():
         message = found.message
         if ranks[kind] != {part.rank for part in parts}:
-            message += f" Seen only on {_spell(ranks[kind])}."
+            message = f"(Seen only on {_spell(ranks[kind])}.) {message}"
         details = {**found.evidence.details, "ranks": sorted(ranks[kind])}
         yield replace(found, message=message, evidence=replace(found.evidence, details=details))
 

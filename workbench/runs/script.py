@@ -4,34 +4,36 @@ The process is the script's from then on. The report is its last output, after t
 threads and exit handlers. Ranks that the script starts are recorded too.
 """
 
-import atexit
-import builtins
 import json
 import os
+import shutil
+import subprocess
 import sys
-import threading
+import tempfile
 import traceback
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field, replace
-from html import escape
-from importlib.machinery import SourceFileLoader
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import asdict, dataclass, replace
+from functools import partial, wraps
 from pathlib import Path
-from types import ModuleType, TracebackType
+from types import ModuleType
 from typing import Any
 
-from workbench._files import begins_with, replacing, require_savable
 from workbench.checks.epoch import Pass
-from workbench.findings import Report, WorkbenchError, refusal
-from workbench.findings.report import headline, read_codes
+from workbench.findings import Report
+from workbench.findings.report import read_codes
+from workbench.job.borrowing import replaced
 from workbench.runs import ranks
+from workbench.runs.outputs import STDERR, Outputs, write
+from workbench.runs.quiet import QuietRun, our_fault
 from workbench.runs.ranks import Folder, Part, State, Torchrun
-from workbench.runs.record import JobRun
+from workbench.runs.record import when_imported
+from workbench.usercode import interpreter
 from workbench.usercode.program import PACKAGE
 
 _FROM_PARENT = "WORKBENCH_PARENT_RUN"
-"""The environment variable that hands the options to a rank which the script has started."""
+"""The environment variable that hands the options to a copy of the script."""
 
 
 @dataclass(frozen=True)
@@ -47,128 +49,36 @@ def run_script(
 ) -> int:
     """Run ``argv`` as this process's main program, and report. Return the exit status."""
     read_codes(options.ignore)
-    source, process = Path(argv[0]).read_bytes(), os.getpid()
-    if inherited := os.environ.pop(_FROM_PARENT, ""):
-        with _as_rank(Options(**json.loads(inherited)), int(os.environ["LOCAL_RANK"])):
-            error = _execute(argv, source, nullcontext())
-            return _end_as(error, _show(error))
-    outputs = _outputs(argv[0], json_file, html_file)
-    torchrun = Torchrun.of_this_process()
-    run = ScriptRun(replace(options, folder=str(torchrun.folder.path)) if torchrun else options)
-    children = _Children(options, os.path.realpath(argv[0]))
-    with children.recorded():
-        error = _execute(argv, source, run.recording())
-    status = _show(error)
+    script, source, process = argv[0], Path(argv[0]).read_bytes(), os.getpid()
+    is_far_from_rank_0 = _number("GROUP_RANK", _number("RANK", 0)) > 0
+    outputs = Outputs(script) if is_far_from_rank_0 else Outputs(script, json_file, html_file)
+    inherited = os.environ.pop(_FROM_PARENT, "")
+    torchrun = None if inherited else Torchrun.of_this_process()
+    if inherited:
+        options = Options(**json.loads(inherited))
+    elif torchrun:
+        options = replace(options, folder=str(torchrun.folder.path))
+    rank = _number("RANK", _number("LOCAL_RANK", 0))
+    run, children = ScriptRun(options, rank, _number("WORLD_SIZE", 1)), _Children(options, script)
+
+    with nullcontext() if options.folder else children.recorded():
+        error = interpreter.execute(argv, source, run.recording())
+    status = interpreter.show_ending(error)
     if os.getpid() != process:  # a forked child has run to the script's end
-        return _end_as(error, status)
-    part = run.part("failed" if status else "finished")
-    _finish_program()
+        return interpreter.end_as(error, status)
+    has_failed = status != 0
+    part = run.part("failed" if has_failed else "finished")
+    interpreter.finish_program()
     run.post(part)
-    with torchrun.turn(has_failed=bool(status)) if torchrun else nullcontext(True) as is_ours:
-        others = children.parts(has_failed=bool(status))
-        if is_ours:
-            own = torchrun.folder.parts() if torchrun else [part]
-            verdict = _publish(_joined(own, others), outputs, argv[0])
-            status = status or verdict
-    return _end_as(error, status)
 
-
-# The run
-
-
-class Stopped(SystemExit):
-    """``--stop`` has ended the job. A script's ``except Exception`` lets it through."""
-
-
-class ScriptRun(JobRun):
-    """It tells of each error in one line, and none of its own faults reaches the script."""
-
-    def __init__(self, options: Options, rank: int | None = None) -> None:
-        super().__init__(ignore=options.ignore)
-        self.history = None  # no screen will show it
-        self._options, self._name, self._has_error = options, uuid.uuid4().hex, False
-        self.rank = _number("RANK", 0) if rank is None else rank
-        self.world_size = _number("WORLD_SIZE", 1)
-        self.post(Part(self.rank, self.world_size, "running", 0, Report()))
-
-    def _follow(self, given: Any, start: Callable[[], Iterator[Any]]) -> Iterator[Any]:
-        self._stop_if_due()
-        was_started = False
-
-        def started() -> Iterator[Any]:
-            nonlocal was_started
-            was_started = True
-            return start()
-
-        try:
-            self.rank, self.world_size = ranks.rank_and_world_size() or (self.rank, self.world_size)
-            return super()._follow(given, started)
-        except Exception as error:
-            if was_started:
-                raise
-            self._failed("a loader", error)
-        return start()
-
-    def take(self, done: Pass, batch: Any, named: Any) -> bool:
-        self._stop_if_due()
-        with self._guarded("a batch"):
-            return super().take(done, batch, named)
-        return False
-
-    def end(self, done: Pass, *, is_whole: bool = False) -> None:
-        with self._guarded("an epoch"):
-            super().end(done, is_whole=is_whole)
-
-    def tell(self) -> None:
-        with self._guarded("the findings so far"):
-            super().tell()
-            if self._options.folder:  # this rank may be killed before it can post again
-                with self.aside():
-                    report = self.summed(with_open_passes=False)
-                self.post(Part(self.rank, self.world_size, "running", self.audited, report))
-        callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe()))
-        if "__del__" not in callers:  # after a break, where Python would drop the exception
-            self._stop_if_due()
-
-    def announce(self, news: Report) -> None:
-        for found in (found for found in news if found.severity == "error"):
-            self._has_error, source = True, found.evidence.source
-            where = f" at {os.path.basename(source.file)}, line {source.line}" if source else ""
-            who = f" on rank {self.rank}" if self.world_size > 1 else ""
-            then = "Stopping the job" if self._options.stop else "The report follows at the end"
-            _write(2, f"workbench: error {found.code}{where}{who}. {then}.\n")
-
-    def _stop_if_due(self) -> None:
-        if self._options.stop and self._has_error:
-            self.add(Report(unchecked={"the rest of the job": "--stop ended it"}))
-            raise Stopped(1)
-
-    @contextmanager
-    def _guarded(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self._failed(what, error)
-
-    def _failed(self, what: str, error: Exception) -> None:
-        self.add(Report(unchecked={what: _our_fault(error)}, coverage={"edges": "unchecked"}))
-
-    def part(self, state: State) -> Part:
-        try:
-            report = self.report
-        except Exception as error:
-            report = Report(
-                unchecked={"the job": _our_fault(error)}, coverage={"edges": "unchecked"}
-            )
-        return Part(self.rank, self.world_size, state, self.audited, report)
-
-    def post(self, part: Part) -> None:
-        if self._options.folder:
-            Folder(Path(self._options.folder)).post(self._name, part)
-
-
-def _our_fault(error: Exception) -> str:
-    return f"the workbench failed, with {headline(error):.120}"
+    verdict = 0
+    if torchrun:
+        with torchrun.turn(has_failed=has_failed) as is_ours:
+            if is_ours:
+                verdict = outputs.publish(ranks.joined(torchrun.folder.parts() or [part]))
+    elif not inherited:
+        verdict = outputs.publish(children.joined_with(part))
+    return interpreter.end_as(error, status or verdict)
 
 
 def _number(variable: str, default: int) -> int:
@@ -176,188 +86,145 @@ def _number(variable: str, default: int) -> int:
     return int(value) if value.isdecimal() else default
 
 
-# Doing as python does
+class Stopped(SystemExit):
+    """``--stop`` has ended the job. A script's ``except Exception`` lets it through."""
 
 
-def _execute(argv: Sequence[str], source: bytes, recording: Any) -> BaseException | None:
-    """Return what ended the script, unless it ran to its end."""
-    file = os.path.join(os.getcwd(), argv[0])
-    main = ModuleType("__main__")
-    vars(main).update(
-        __file__=file,
-        __cached__=None,
-        __loader__=SourceFileLoader("__main__", file),
-        __builtins__=builtins,
-        __annotations__={},
-    )
-    for name in {"__main__", "__mp_main__"} & sys.modules.keys():  # multiprocessing's alias
-        sys.modules[name] = main
-    sys.argv = [*argv]
-    if not sys.flags.safe_path:
-        sys.path[0] = os.path.dirname(os.path.realpath(file))
-    try:
-        with recording:
-            exec(compile(source, file, "exec", dont_inherit=True), vars(main))
-    except BaseException as error:
-        return error
-    return None
+class ScriptRun(QuietRun):
+    """The run of one process. It may stop the job, and may be one rank of several."""
+
+    def __init__(self, options: Options, rank: int, world_size: int) -> None:
+        super().__init__(ignore=options.ignore)
+        self.history = None  # no screen will show it
+        self._options, self._place = options, (rank, world_size)
+        self._name, self._has_error = uuid.uuid4().hex, False
+        self.post(Part(*self._place, "running", 0, Report()))
+
+    def take(self, done: Pass, batch: Any, named: Any) -> bool:
+        self._stop_if_due()
+        with self.guarded("the ranks"):
+            self._place = ranks.rank_and_world_size() or self._place
+        return super().take(done, batch, named)
+
+    def tell(self) -> None:
+        super().tell()
+        if self._options.folder:  # this rank may be killed before it can post again
+            with self.guarded("the findings so far"), self.aside():
+                report = self.summed(with_open_passes=False)
+                self.post(Part(*self._place, "running", self.audited, report))
+        self._stop_if_due()
+
+    def say(self, error: str) -> None:
+        self._has_error, (rank, world_size) = True, self._place
+        who = f", on rank {rank}" if world_size > 1 else ""
+        then = "Stopping the job" if self._options.stop else "The report follows at the end"
+        write(STDERR, f"workbench: {error}{who}. {then}.\n")
+
+    def _stop_if_due(self) -> None:
+        """A loop's ``break`` is seen in a ``__del__``, where Python would drop the exception."""
+        callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe()))
+        if self._options.stop and self._has_error and "__del__" not in callers:
+            self.add(Report(unchecked={"the rest of the job": "--stop ended it"}))
+            raise Stopped(1)
+
+    def part(self, state: State) -> Part:
+        try:
+            report = self.report
+        except Exception as error:
+            report = our_fault("the job", error)
+        return Part(*self._place, state, self.audited, report)
+
+    def post(self, part: Part) -> None:
+        if self._options.folder:
+            Folder(Path(self._options.folder)).post(self._name, part)
 
 
-def _show(error: BaseException | None) -> int:
-    """Print what python prints for a program that ends so, and return its exit status."""
-    if error is None:
-        return 0
-    if isinstance(error, SystemExit):
-        if error.code is None or isinstance(error.code, int):
-            return error.code or 0
-        with suppress(Exception):
-            print(error.code, file=sys.stderr)
-        return 1
-    _drop_our_frames(error, set())
-    try:
-        sys.excepthook(type(error), error, error.__traceback__)
-    except SystemExit as leaving:
-        return _show(leaving)
-    except Exception:
-        sys.__excepthook__(type(error), error, error.__traceback__)
-    return 1
-
-
-def _drop_our_frames(error: BaseException | None, seen: set[int]) -> None:
-    """Leave the traceback that the error would have had with no run looking on."""
-    if error is None or id(error) in seen:
-        return
-    seen.add(id(error))
-    ours = (PACKAGE + "runs" + os.sep, PACKAGE + "adapters" + os.sep)
-    kept, entry = [], error.__traceback__
-    while entry and entry.tb_frame.f_code.co_name != "__torch_dispatch__":
-        if not entry.tb_frame.f_code.co_filename.startswith(ours):
-            kept.append(entry)
-        entry = entry.tb_next
-    error.__traceback__ = None
-    for one in reversed(kept):
-        error.__traceback__ = TracebackType(
-            error.__traceback__, one.tb_frame, one.tb_lasti, one.tb_lineno
-        )
-    for other in (error.__cause__, error.__context__):
-        _drop_our_frames(other, seen)
-
-
-def _finish_program() -> None:
-    """Wait for the script's threads and run its exit handlers, as python would do after us."""
-    with suppress(KeyboardInterrupt):
-        vars(threading)["_shutdown"]()
-    atexit._run_exitfuncs()
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__):
-        with suppress(Exception):
-            stream.flush()  # type: ignore[union-attr]
-
-
-def _end_as(error: BaseException | None, status: int) -> int:
-    """After Ctrl-C python dies by the signal, which tells a shell to leave its loop."""
-    if isinstance(error, KeyboardInterrupt):
-        sys.excepthook = lambda *_: None  # it has been shown
-        raise KeyboardInterrupt
-    return status
-
-
-# Ranks that the script starts
-
-
-@dataclass
 class _Children:
-    """Those of ``torch.multiprocessing.spawn``, and copies of the script as Lightning starts."""
+    """The ranks that a script starts: by ``torch.multiprocessing``, or as copies of itself with a
+    ``LOCAL_RANK``, which is Lightning's way.
+    """
 
-    options: Options
-    script: str
-    started: list[Callable[[], bool]] = field(default_factory=list)
+    def __init__(self, options: Options, script: str) -> None:
+        self._options, self._script, self._count = options, os.path.realpath(script), 0
+        self._process = os.getpid()
 
     @contextmanager
     def recorded(self) -> Iterator[None]:
-        yield
+        with ExitStack() as undo:
 
-    def parts(self, *, has_failed: bool) -> list[Part]:
-        return []
+            def hook(module: ModuleType) -> None:
+                undo.enter_context(replaced(module, "start_processes", self._spawning))
 
+            undo.enter_context(when_imported("torch.multiprocessing.spawn", hook))
+            undo.enter_context(replaced(subprocess.Popen, "__init__", self._copying))
+            yield
 
-@contextmanager
-def _as_rank(options: Options, rank: int) -> Iterator[None]:
-    yield
-
-
-def _joined(own: list[Part], children: list[Part]) -> Report:
-    return ranks.joined([*own, *children])
-
-
-# The report
-
-_PAGE = """\
-<!DOCTYPE html>
-<!-- A report of workbench run -->
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="color-scheme" content="light dark">
-<title>{script}: workbench report</title>
-</head>
-<body style="font-family:system-ui,sans-serif;max-width:820px;margin:2em auto;padding:0 1em">
-<h1 style="font-size:18px">{script}</h1>
-{report}
-</body>
-</html>
-"""
-
-
-def _is_json_report(path: Path) -> bool:
-    with suppress(ValueError, RecursionError), path.open("rb") as file:
-        if file.read(1) == b"{":
-            return {"findings", "coverage"} <= json.loads(b"{" + file.read()).keys()
-    return False
-
-
-_KINDS = {
-    "json": ("a JSON report", _is_json_report),
-    "html": ("an HTML report", begins_with(_PAGE[: _PAGE.index("<html")].encode())),
-}
-
-
-def _outputs(script: str, json_file: str | None, html_file: str | None) -> dict[str, Path]:
-    """Resolve the paths before the script can change folder, and refuse what cannot be written."""
-    given = {"json": json_file, "html": html_file}
-    paths = {
-        form: Path(os.path.realpath(os.path.expanduser(name)))
-        for form, name in given.items()
-        if name is not None
-    }
-    if len({Path(script).resolve(), *paths.values()}) <= len(paths):
-        raise refusal("invalid-argument", "The script, --json and --html each need their own file.")
-    if _number("GROUP_RANK", _number("RANK", 0)) > 0:  # rank 0 is elsewhere, and writes them
-        return {}
-    for form, path in paths.items():
-        require_savable(path, *_KINDS[form])
-    return paths
-
-
-def _publish(report: Report, outputs: dict[str, Path], script: str) -> int:
-    """Print and save the report. Return 1 after an error finding, or 2 if a save has failed."""
-    status = 0 if report.ok else 1
-    _write(1, f"\nworkbench: {report!r}\n")
-    for form, path in outputs.items():
-        if form == "json":
-            text = ranks.as_json(report)
-        else:
-            text = _PAGE.format(script=escape(script), report=report._repr_html_())
+    def _expect(self, count: int) -> Options | None:
+        """Return the options for new ranks, or None if they must go unrecorded."""
+        can_import_us = Path(PACKAGE).resolve().parent in (Path(p).resolve() for p in sys.path)
+        if os.getpid() != self._process or not can_import_us:
+            return None
         try:
-            with replacing(path, *_KINDS[form]) as file:
-                file.write(text.encode(errors="backslashreplace"))
-        except WorkbenchError as error:
-            _write(2, f"workbench: {error.report[0].message}\n")
-            status = status or 2
-    return status
+            folder = self._options.folder or tempfile.mkdtemp(prefix="workbench-")
+        except OSError:
+            return None
+        self._options, self._count = replace(self._options, folder=folder), self._count + count
+        return self._options
+
+    def _spawning(self, start: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(start)
+        def start_processes(
+            fn: Any, args: Any = (), nprocs: int = 1, *rest: Any, **more: Any
+        ) -> Any:
+            if options := self._expect(nprocs):
+                fn = partial(_spawned_rank, options, nprocs, fn)
+            return start(fn, args, nprocs, *rest, **more)
+
+        return start_processes
+
+    def _copying(self, start: Callable[..., None]) -> Callable[..., None]:
+        @wraps(start)
+        def popen(process: Any, args: Any, *rest: Any, **more: Any) -> None:
+            is_rank = "LOCAL_RANK" in (more.get("env") or ()) and self._is_copy(args)
+            if is_rank and (options := self._expect(1)):
+                more["env"] = {**more["env"], _FROM_PARENT: json.dumps(asdict(options))}
+                args = [sys.executable, "-m", "workbench", "run", *args[1:]]
+            start(process, args, *rest, **more)
+
+        return popen
+
+    def _is_copy(self, command: Any) -> bool:
+        match command:
+            case [sys.executable, str(script), *_]:
+                return os.path.realpath(script) == self._script
+        return False
+
+    def joined_with(self, own: Part) -> Report:
+        if not self._count:
+            return ranks.joined([own])
+        folder = Folder(Path(self._options.folder))
+        patience = ranks.GRACE if own.state == "failed" else ranks.PATIENCE
+        ranks.wait_until(lambda: folder.count("finished", "failed") >= self._count, patience)
+        parts = folder.parts()
+        shutil.rmtree(folder.path, ignore_errors=True)
+        if own.audited or not parts:
+            return ranks.joined([own, *parts])
+        # The script only launched them. If one has failed, its own error only repeats that.
+        is_echo = any(part.state == "failed" for part in parts)
+        own_findings = [] if is_echo else [d for d in own.report if d.code != "nothing-checked"]
+        return ranks.joined(parts)._with(own_findings)
 
 
-def _write(descriptor: int, text: str) -> None:
-    """The script may have replaced or closed ``sys.stdout``, and its reader may be gone."""
-    with suppress(OSError), open(descriptor, "w", errors="backslashreplace", closefd=False) as file:
-        file.write(text)
+def _spawned_rank(
+    options: Options, world_size: int, function: Callable[..., Any], rank: int, *args: Any
+) -> None:
+    run = ScriptRun(options, rank, world_size)
+    try:
+        with run.recording():
+            function(rank, *args)
+    except BaseException as error:
+        is_success = isinstance(error, SystemExit) and not error.code
+        run.post(run.part("finished" if is_success else "failed"))
+        interpreter.drop_our_frames(error)
+        raise
+    run.post(run.part("finished"))

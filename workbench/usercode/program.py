@@ -92,7 +92,10 @@ class Program:
         """Every cell that this kernel has run, in order. One that was run twice is there twice."""
         histories = (frame.variables.get("_ih") for frame in self._frames)
         history = next((cells for cells in histories if type(cells) is list), [])
-        return [Script(f"Cell In[{n}]", text, cell=True) for n, text in enumerate(history) if text]
+        texts = {f"Cell In[{n}]": text for n, text in enumerate(history) if text}
+        # Under a cell magic, the history holds only the magic's call.
+        ran = {shown_name(frame.file): frame.source for frame in self._frames if frame.source}
+        return [Script(name, ran.get(name, text), cell=True) for name, text in texts.items()]
 
     @property
     def scripts(self) -> list[Script]:

@@ -32,7 +32,7 @@ def test_a_script_needs_no_main_guard_and_shows_progress(how, tmp_path):
     (tmp_path / "script.py").write_text(UNGUARDED)
     done = subprocess.run([sys.executable, *how], cwd=tmp_path, capture_output=True, timeout=300)
     assert done.stdout.split() == b"'from the script'".split()
-    assert b"Auditing batches" in done.stderr
+    assert b"Auditing batches\n" in done.stderr and b"\r" not in done.stderr
 
 
 def test_a_module_that_only_this_process_has_is_sent_along(monkeypatch):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from math import ceil
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from workbench._late import late
+from workbench._progress import stages
 from workbench.checks.sampler.cases import FEATURES, SIMPLEST, Case, ordinary_cases, unusual_cases
 from workbench.checks.sampler.counterexample import Counterexample, write_script
 from workbench.checks.sampler.distributions import (
@@ -89,7 +90,7 @@ def check_sampler(
         budget: A factor on the graphs and calls. Four times the budget sees half the bias.
         timeout: The seconds after which one call counts as a hang.
         random_state: Fixes the generated graphs, and the states that the sampler is given.
-        progress: Whether to show a progress bar.
+        progress: Whether to show progress: a bar, or plain lines in a log.
 
     >>> def make_sampler(graph, fanouts, random_state):
     ...     return lambda seeds: [{seed: [seed] for seed in seeds} for _ in fanouts]
@@ -119,7 +120,10 @@ def check_sampler(
         )
         raise refusal("invalid-argument", message, argument="make_sampler")
 
-    with closing(SamplerProcess(make_sampler)) as process, _progress_bar(progress) as bar:
+    with (
+        closing(SamplerProcess(make_sampler)) as process,
+        stages("calls", is_shown=progress) as bar,
+    ):
         check = _Check(Trials(process, request, float(timeout), float(budget), bar.update), bar)
         if scheme == WALKS:
             check.run_walks(random_state)
@@ -247,16 +251,6 @@ def _require_positive(argument: str, value: Any, most: float) -> None:
     if not (is_number(value) and 0 < value <= most):
         message = f"{argument} is {value!r}, but must be a number above 0, up to {most:,}."
         raise refusal("invalid-argument", message, argument=argument)
-
-
-@contextmanager
-def _progress_bar(shown: bool) -> Iterator[Any]:
-    from tqdm.auto import tqdm
-
-    layout = "{desc}{bar} {n:,} calls, {elapsed}"
-    with tqdm(desc="Starting: ", total=1, bar_format=layout, leave=False, disable=not shown) as bar:
-        yield bar
-        bar.total = bar.n  # a notebook keeps an unfinished bar on the screen
 
 
 class SamplerReport(Report):
