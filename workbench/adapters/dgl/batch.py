@@ -258,7 +258,7 @@ def without_csc_positions(graph: Graph, layer: Layer) -> Layer:
         sets = graph.edge_sets.values()
         first = sum(edges.count for edges in sets if edges.type.dst in earlier)
         spans = [edges.index("in").spans(dst) for edges in sets if edges.type.dst == edge_type.dst]
-        start, stop = first + np.sum(spans, axis=0, dtype=np.int64)
+        start, stop = first + np.array(spans, np.int64).sum(axis=0)
         return bool(np.all((start <= ids) & (ids < stop)))
 
     if all(starmap(are_ids, claims)) or not all(starmap(are_positions, claims)):
