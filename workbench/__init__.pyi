@@ -10,7 +10,7 @@ from .engine.links import sample_links as sample_links
 from .engine.links import sample_negatives as sample_negatives
 from .engine.sample_file import load_sample as load_sample
 from .engine.samples import Sample as Sample
-from .errors.rules import explain as explain
+from .errors.explanation import explain as explain
 from .findings import Diagnostic as Diagnostic
 from .findings import Evidence as Evidence
 from .findings import Fix as Fix

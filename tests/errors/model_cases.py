@@ -55,7 +55,7 @@ MODEL_CASES = {
         """,
         ROWS,
         "labels have 12 rows (the batch's nodes)",
-        "batch.y[: batch.batch_size].float()",
+        "batch.y.float()[: batch.batch_size]",
     ),
     "rows-whole-graph": pyg(
         "batch = next(iter(loader))\nbatch.x[data.y > 0]", ROWS, "whole graph's nodes", "batch.n_id"

@@ -238,3 +238,33 @@ def test_a_loop_on_one_line_is_traced_from_its_header():
     frame = 'File "job.py", line 3, in <module>\n    for batch in b: pass\n'
     found = wb.explain(frame + recorded("dgl-loop").splitlines()[-1], script=script)[0]
     assert found.fixes[0].code == "h = h.long()\nb = DataLoader(h, more, s)"
+
+
+def test_an_excerpt_that_lacks_its_last_bracket():
+    script = "loader = DataLoader(g, ids, sampler,\n    batch_size=4,"
+    report = wb.explain(recorded("dgl-loop").splitlines()[-1], script=script)
+    assert "`ids`" in report[0].message and not report.unchecked
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("IndexError: Found indices in 'edge_index' that are lar", "id-out-of-range"),
+        ("ValueError: Expected 'edge_index' to be of integer type (go", "id-not-integer"),
+        ("Indexing.cu:1289: Assertion `srcIndex < srcSelectDimSize` failed.", "id-out-of-range"),
+        ('Assertion `index < sizes[i] && "index out of bounds"` failed.', "id-out-of-range"),
+        (
+            """"nll_loss_forward_reduce_cuda_kernel_2d_index" not implemented for 'Int'""",
+            "data-dtype",
+        ),
+        ("Expected all tensors to be on the same device, but found at least", "device-mismatch"),
+    ],
+)
+def test_the_start_of_a_message_and_cudas_wording(text, code):
+    assert wb.explain(text).codes == {code}
+
+
+def test_a_message_that_is_cut_too_short_says_so():
+    report = wb.explain('DGLError: Expect argument "nodes" to have data type torch.int32.')
+    assert report.codes == set() and "its end is missing" in repr(report)
+    assert not wb.explain("KeyError: 'label'").unchecked

@@ -1,4 +1,4 @@
-"""``explain``: from a framework's error to its cause, and a fix in the user's own code.
+"""The rules by which ``explain`` names a cause. Each adapter lists its own.
 
 A rule is an error's text and a function that explains it. A clue is what that function gets: the
 match, the user's code, and the graphs and batches in the frames, against which a cause is checked.
@@ -7,18 +7,20 @@ match, the user's code, and the graphs and batches in the frames, against which 
 import ast
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from os import PathLike
+from itertools import takewhile
 from typing import Any, NamedTuple
 
-from workbench.errors.tracebacks import failures_in, failures_of
-from workbench.findings import Diagnostic, Fix, Report, SourceLine, WorkbenchError, finding, refusal
-from workbench.findings.words import listing
-from workbench.registry import frameworks, packages, parts
+from workbench.errors.crash import failing_line, operands
+from workbench.findings import Diagnostic, Fix, finding
+from workbench.registry import packages, parts
 from workbench.usercode.program import Program, Traceback
-from workbench.usercode.syntax import Script, Spot, read_scripts
+from workbench.usercode.syntax import Spot
 
 ID, SIZE = r"(?P<id>-?\d+)", r"(?P<size>\d+)"
+ANY_ERROR = r"\b\w*(Error|Exception)\b[^\n]{0,200}"
+"""The pattern of a rule that goes by the values alone."""
 RAGGED_CAUSE = (
     "A batch stacks its rows into one array. Nodes differ in degree, so lists of neighbors "
     "must be padded or kept apart."
@@ -26,72 +28,8 @@ RAGGED_CAUSE = (
 
 _MOST_ITEMS = 16
 """A longer list is not searched for a batch."""
-
-
-def explain(error: BaseException | str, *, script: str | PathLike[str] | None = None) -> Report:
-    """Return the cause of a framework's error, and fixes written for the code that raised it.
-
-    None of that code is run, and none of its objects is changed. An error that is not
-    recognized gives a report with no findings, which says so.
-
-    Args:
-        error: An exception, or the text of a traceback or of a whole log.
-        script: The code that raised it: a path to a script or a notebook, or its text. An
-            exception needs none, as long as Python can show its source.
-
-    >>> report = explain('''Traceback (most recent call last):
-    ...   File "train.py", line 9, in <module>
-    ...     block = adj[2:5]
-    ... NotImplementedError: Could not run 'aten::as_strided' with arguments from the
-    ... 'SparseCPU' backend.''')
-    >>> print(report["sparse-indexing"].fixes[0].code)
-    block = adj.index_select(0, torch.arange(adj.size(0))[2:5])
-    >>> explain("KeyError: 'label'").codes
-    set()
-    """
-    if isinstance(error, WorkbenchError):
-        return error.report
-    if not isinstance(error, BaseException | str):
-        message = f"error is a {type(error).__name__}, but must be an exception or its text."
-        raise refusal("invalid-argument", message, argument="error")
-    scripts = [] if script is None else read_scripts(script)
-    failures = failures_in(error) if isinstance(error, str) else failures_of(error)
-    found = {
-        (diagnostic.message, diagnostic.evidence.source): diagnostic
-        for failure in failures
-        for diagnostic in _diagnose(failure, scripts)
-    }
-    # A log line or an inner exception often repeats the error, without the user's frames.
-    placed = {diagnostic.code for diagnostic in found.values() if diagnostic.evidence.source}
-    kept = [d for d in found.values() if d.evidence.source or d.code not in placed]
-    unchecked = {script.name: script.problem for script in scripts if script.problem}
-    return (Report if kept else Unrecognized)(kept, unchecked=unchecked)
-
-
-def _diagnose(failure: Traceback, scripts: list[Script]) -> list[Diagnostic]:
-    """The first rule that recognizes an error explains it."""
-    program = Program(failure, scripts)
-    for framework in frameworks():
-        for rule in (rule for known in framework.each(Errors) for rule in known.rules):
-            for match in rule.matches(failure):
-                if found := list(rule.explain(Clue(framework.title, match, failure, program))):
-                    return found
-    return []
-
-
-class Unrecognized(Report):
-    """The answer to an error that no rule knows. It has no findings."""
-
-    def _summary(self) -> str:
-        return "This error is not recognized"
-
-    def _scope(self) -> list[str]:
-        titles = listing([f.title for f in frameworks() if f.each(Errors)], most=9)
-        known = f"Known are errors of {titles} about ids, datasets, batches and sparse tensors."
-        return [known, *super()._scope()]
-
-    def __repr__(self) -> str:
-        return "\n".join([f"{self._summary()}.", *self._scope()])
+_FEWEST_WORDS = 4
+"""A message that is cut before so many could be anything."""
 
 
 class RowCounts(NamedTuple):
@@ -136,6 +74,33 @@ class Clue:
     def last(self, kind: Any = ast.expr) -> list[Spot]:
         """Return the expressions of a kind in the user's last statement, outermost first."""
         return self.program.innermost.within(kind) if self.program.innermost else []
+
+    def failing(self, kind: Any) -> list[Spot]:
+        """Return the operation that failed, or where that is unknown all that may have."""
+        if spot := self.program.failing:
+            return [spot] if spot.is_a(kind) else []
+        return self.last(kind)
+
+    def operand(self, fits: Callable[[Any], object]) -> Spot | None:
+        """Return the one operand of the failing operation whose value fits."""
+        fitting = [spot for spot in self.program.operands if fits(self.program.value(spot))]
+        return fitting[0] if len(fitting) == 1 else None
+
+    def received(self, *names: str) -> Any:
+        """Return what the library's outermost function with such a variable holds in it."""
+        frames = [*takewhile(lambda frame: not frame.is_users, self.failure.frames[::-1])][::-1]
+        held = (frame.entry.tb_frame.f_locals for frame in frames if frame.entry)
+        return next((own[name] for own in held for name in names if name in own), None)
+
+    def passed_as(self, *names: str) -> Spot | None:
+        """Return the operand that the library knows by such a name."""
+        value = self.received(*names)
+        return None if value is None else self.operand(lambda own: own is value)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """Those that are shown under the failing line, by name."""
+        return operands(self.failure)
 
     @property
     def spots(self) -> list[Spot]:
@@ -185,11 +150,7 @@ class Clue:
         **evidence: Any,
     ) -> Diagnostic:
         """Make an error that points at a statement: by default, the user's last."""
-        source = None
-        if at := at or self.program.innermost:
-            source = at.source
-        elif frames := self.failure.user_frames:
-            source = SourceLine(frames[-1].file, frames[-1].line, frames[-1].text)
+        source = at.source if at else failing_line(self.failure, self.program)
         quote = self.framework, " ".join(self.match[0].split())
         evidence |= {"source": source, "quote": quote}
         return finding(code, message, cause=cause, fixes=fixes, severity="error", **evidence)
@@ -240,6 +201,16 @@ class Rule(NamedTuple):
         for pattern in [self.patterns] if isinstance(self.patterns, str) else self.patterns:
             if match := re.search(pattern.replace(" ", r"\s*"), failure.message):
                 yield match
+
+    def is_cut_short(self, failure: Traceback) -> bool:
+        """Whether the message holds the first words of a pattern, and ends soon after them."""
+        for pattern in [self.patterns] if isinstance(self.patterns, str) else self.patterns:
+            words = pattern.split(" ")
+            for count in range(_FEWEST_WORDS, len(words)):
+                with suppress(re.error):  # the cut fell inside a group
+                    if re.search(r"\s*".join(words[:count]) + r"\s*\S*\s*\Z", failure.message):
+                        return True
+        return False
 
 
 class Errors(NamedTuple):

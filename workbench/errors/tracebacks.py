@@ -5,13 +5,12 @@ a logger or a web page.
 """
 
 import html
-import linecache
 import re
 import traceback
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
-from types import FrameType
 
 from workbench.usercode.program import Frame, Traceback, live_frame
 
@@ -43,9 +42,8 @@ def failures_of(error: BaseException) -> Iterator[Traceback]:
     pending = [error]
     for current in pending:
         inner = _read_failure("".join(traceback.format_exception_only(current)))
-        live = (frame for frame, _ in traceback.walk_tb(current.__traceback__))
-        frames = map(_frame, live, traceback.extract_tb(current.__traceback__))
-        yield Traceback(inner.message, (*frames, *inner.frames))
+        frames = (*_live_frames(current), *inner.frames)
+        yield Traceback(inner.message, frames, current)
         earlier = current.__cause__ if current.__suppress_context__ else current.__context__
         grouped = current.exceptions if isinstance(current, BaseExceptionGroup) else ()
         for other in (earlier, *grouped):
@@ -53,11 +51,11 @@ def failures_of(error: BaseException) -> Iterator[Traceback]:
                 pending.append(other)
 
 
-def _frame(frame: FrameType, at: traceback.FrameSummary) -> Frame:
-    number, marked = at.lineno or 0, ""
-    if at.end_lineno == number:
-        marked = linecache.getline(at.filename, number).encode()[at.colno : at.end_colno].decode()
-    return live_frame(frame, number, marked)
+def _live_frames(error: BaseException) -> Iterator[Frame]:
+    entry = error.__traceback__
+    while entry:
+        yield replace(live_frame(entry.tb_frame, entry.tb_lineno or 0), entry=entry, error=error)
+        entry = entry.tb_next
 
 
 def failures_in(text: str) -> Iterator[Traceback]:

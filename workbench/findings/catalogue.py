@@ -320,6 +320,12 @@ _ERRORS = (
         "The finding matches each number to the batch's seeds, sources or destinations.",
     ),
     Entry(
+        "device-mismatch",
+        "error",
+        "Tensors on two devices met in one operation.",
+        "The finding names the device of each. Move the batch and the model to the same one.",
+    ),
+    Entry(
         "worker-device",
         "error",
         "A loader's worker process touched a tensor on the GPU.",
@@ -595,8 +601,8 @@ _MODELS = (
     Entry(
         "model-crashed",
         "error",
-        "The model or the loss raised an error that `explain` does not know.",
-        "The finding quotes it. If the model was called wrongly, pass `forward=`.",
+        "The model, the loss or a recorded job raised an error whose cause is not known.",
+        "The finding shows its line and values. If the model was called wrongly, pass `forward=`.",
     ),
 )
 

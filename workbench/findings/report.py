@@ -52,6 +52,10 @@ class Evidence:
     quote: tuple[str, str] | None = None
     """A framework's name, and the error it prints for this input."""
     details: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    raised_at: SourceLine | None = None
+    """For an exception, the user's line that raised it. ``source`` is where to mend it."""
+    values: tuple[tuple[str, str], ...] = ()
+    """The values that met on that line: the name of each, and what it is."""
 
     @classmethod
     def of(cls, **parts: Any) -> Self:
@@ -64,10 +68,26 @@ class Evidence:
                 parts[name] = tuple(
                     tuple(map(int, item)) if isinstance(item, list) else int(item) for item in items
                 )
-        for name, kind in (("edge_type", tuple), ("quote", tuple), ("source", SourceLine._make)):
+        kinds: dict[str, Callable[[Any], Any]] = {"edge_type": tuple, "quote": tuple}
+        kinds |= dict.fromkeys(("source", "raised_at"), SourceLine._make)
+        kinds["values"] = lambda pairs: tuple(map(tuple, pairs))
+        for name, kind in kinds.items():
             if parts.get(name) is not None:
                 parts[name] = kind(parts[name])
         return cls(**parts)
+
+    def _places(self) -> list[tuple[str, str]]:
+        """Return a heading and the code of each line. Under the failing one stand its values."""
+        places = []
+        for line in filter(None, dict.fromkeys([self.source, self.raised_at])):
+            heading, code = f"{line.file}, line {line.line}", line.text
+            if line != self.source:
+                heading += ", where it was raised"
+            if line == self.raised_at and self.values:
+                width = min(max(len(name) for name, _ in self.values), 48)
+                code += "".join(f"\n  │ {name:{width}}  {what}" for name, what in self.values)
+            places.append((heading, code))
+        return places
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,9 +114,7 @@ class Diagnostic:
 
     def __repr__(self) -> str:
         lines = [f"{self.severity} {self.code}: {self.message}"]
-        if source := self.evidence.source:
-            lines.append(f"  at  {source.file}, line {source.line}")
-            lines += [f"         {line}" for line in source.text.splitlines()]
+        lines += places_text(self.evidence)
         if self.cause:
             lines.append(f"  cause  {self.cause}")
         if quote := self.evidence.quote:
@@ -109,6 +127,17 @@ class Diagnostic:
     def _repr_html_(self) -> str:
 
         return findings_html([self])
+
+
+def places_text(evidence: Evidence) -> list[str]:
+    lines = []
+    for heading, code in evidence._places():
+        lines += [f"  at  {heading}", *(f"         {line}" for line in code.splitlines())]
+    return lines
+
+
+def places_html(evidence: Evidence) -> str:
+    return "".join(_line(heading, _QUIET) + _code(code) for heading, code in evidence._places())
 
 
 def finding(
@@ -136,10 +165,14 @@ _CODE = (
 
 
 def findings_html(
-    diagnostics: Iterable[Diagnostic], *, heading: str = "", footer: Iterable[str] = ()
+    diagnostics: Iterable[Diagnostic],
+    *,
+    heading: str = "",
+    body: str = "",
+    footer: Iterable[str] = (),
 ) -> str:
     """Return one card for each finding, between a heading and quiet lines of footer."""
-    parts = [_line(heading, "font-weight:600"), *map(_card, diagnostics)]
+    parts = [_line(heading, "font-weight:600"), body, *map(_card, diagnostics)]
     parts += [_line(text, f"{_QUIET};font-size:12px") for text in footer]
     style = "max-width:820px;font-size:13px;line-height:1.5"
     return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(parts)}</div>'
@@ -151,9 +184,8 @@ def _card(diagnostic: Diagnostic) -> str:
         _line(f"{diagnostic.severity} · {diagnostic.code}", f"color:{color};font-weight:600"),
         _line(diagnostic.message, "font-weight:600"),
         _line(diagnostic.cause, _QUIET),
+        places_html(evidence),
     ]
-    if source := evidence.source:
-        parts += [_line(f"{source.file}, line {source.line}", _QUIET), _code(source.text)]
     if quote := evidence.quote:
         parts += [_line(f"{quote[0]} says", _QUIET), _code(quote[1])]
     for fix in diagnostic.fixes:

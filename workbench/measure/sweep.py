@@ -18,7 +18,6 @@ from workbench.checks.experiments.experiment import (
     ModelError,
     UntestableError,
     calibrate,
-    explained,
 )
 from workbench.checks.experiments.hops import MOST_SETTLING_HOPS, MixesRowsError, find_depth, settle
 from workbench.checks.experiments.memory import check_memory, make_ready
@@ -27,6 +26,7 @@ from workbench.checks.experiments.task import Task, settle_task
 from workbench.engine.parsing import read_fanouts
 from workbench.engine.request import WALKS, Fanout
 from workbench.engine.schemes import require_drawable
+from workbench.errors.explanation import explained
 from workbench.findings import Fix, Report, WorkbenchError, refusal
 from workbench.findings.words import aligned, percent, plural
 from workbench.graph.arrays import Array, places_in

@@ -7,7 +7,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, wraps
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -15,15 +15,16 @@ from types import ModuleType
 from typing import Any, Self
 
 from workbench.checks.epoch import Pass
-from workbench.checks.experiments.experiment import explained
 from workbench.checks.held_out import Split
 from workbench.checks.step import Steps
 from workbench.engine.request import INDUCED
+from workbench.errors.explanation import explained
 from workbench.findings import Diagnostic, Fix, Report, finding
 from workbench.job.batch.formats import format_of
 from workbench.job.borrowing import real, replaced
 from workbench.job.loader import GraphLoader, Loader, loader_of
-from workbench.job.recording import new_recording
+from workbench.job.recording import Recording, new_recording
+from workbench.job.rows import spell_rows
 from workbench.pipeline.pipeline import Pipeline
 from workbench.registry import subclasses
 from workbench.runs.live import Batches, LiveRun
@@ -34,6 +35,7 @@ FIRST_STEPS = 3
 """So many of a loader's first batches are audited and recorded."""
 MOST_EVALUATED = 3000
 """So many steps of a loader's first evaluation are recorded."""
+_FOLLOW_FROM_A_CLASH = ("id-out-of-range", "row-mismatch", "model-crashed")
 
 
 @contextmanager
@@ -94,9 +96,31 @@ class JobRun(LiveRun):
                 self.end(done)
 
     def _explained(self, error: Exception) -> Report:
-        if self.steps:
-            self.steps.recording.judge_steps()
-        return Report(explained(error, "The job"))
+        """What the recording or the loader has already said of the crash is not said again."""
+        recording = self.steps.recording if self.steps else Recording()
+
+        def rows(value: Any) -> str:
+            if not (label := recording.known(value)):
+                return ""
+            axes = zip(("rows", "columns"), map(label.rows, range(len(label.axes))), strict=False)
+            said = [f"its {axis} are {spell_rows(owners)}" for axis, owners in axes if owners]
+            if label.points_into:
+                said.append(f"it points into {spell_rows(label.points_into)}")
+            return "; ".join(said)
+
+        found = explained(error, "The job", rows)
+        clashes = {clash.lines[:1] for step in recording.steps for clash in step.clashes}
+        recording.judge_steps()
+        if (at := found[0].evidence.raised_at) and found[0].code in _FOLLOW_FROM_A_CLASH:
+            lines = range(at.line, at.line + len(at.text.splitlines()))
+            if any(one.file == at.file and one.line in lines for own in clashes for one in own):
+                return Report()
+        for kind, (said, seen) in self._sum.firsts.items():
+            if said.code == "sampler-crashed" and said.evidence.details.get("error") == str(error):
+                if (first := found.pop(0)).code == "model-crashed":
+                    first = replace(said, evidence=first.evidence)
+                self._sum.firsts[kind] = first, seen
+        return Report(found)
 
     def _hook(self, undo: ExitStack, name: str, module: ModuleType) -> None:
         def following(start: Callable[[Any], Any]) -> Callable[[Any], Any]:

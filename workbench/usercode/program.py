@@ -1,7 +1,4 @@
-"""The user's side of a traceback: its frames, its statements, and where each value came from.
-
-Nothing of the user's is run: a variable is read without calling a property or a ``__getattr__``.
-"""
+"""The user's side of a traceback: its frames, its statements, and where each value came from."""
 
 import ast
 import inspect
@@ -9,17 +6,17 @@ import linecache
 import os
 import re
 import sys
-from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import PurePosixPath
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import Any
 
 from workbench._forking import cached_property
 from workbench.registry import packages
 from workbench.usercode.syntax import Names, Script, Spot, is_parameter
+from workbench.usercode.values import Values, operands_of, variables_of
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 """The folder of the workbench itself."""
@@ -27,11 +24,9 @@ PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LIBRARY = r"""
     (site|dist)-packages/ | (^|/)lib/python\d | /Lib/ | ^<frozen | \.p[xy][ix]$
     | /({packages})\.\w+\.[^/]*$  # a module generated in the temporary folder, as PyG's layers are
+    | ^<eval_with_key | _(propagate|edge_updater)_\w+\.py$  # torch.fx's, and for the user's layer
     | (^|/)({packages})/(_\w+|data\w*|graphbolt|loader|nn|sampl\w+|utils)/
 """
-
-_HOLDERS = ("_buffers", "_parameters", "_modules", "_store", "_mapping")
-"""Where torch's ``Module`` and PyG's ``Data`` keep their attributes."""
 
 
 @dataclass(frozen=True)
@@ -42,12 +37,25 @@ class Frame:
     line: int
     function: str
     text: str = ""
-    marked: str = ""
-    """The expression that Python 3.11 and later underline."""
+    underlined: str = ""
+    """In a pasted traceback, what Python 3.11 and later underline."""
     variables: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """Empty, unless the exception itself is at hand."""
     source: str = field(default="", compare=False)
     """The whole file or cell, likewise."""
+    entry: TracebackType | None = field(default=None, compare=False)
+    error: BaseException | None = field(default=None, compare=False)
+
+    @cached_property
+    def values(self) -> Values:
+        return Values.at(self.entry, self.error) if self.entry else Values(self.variables)
+
+    @property
+    def marked(self) -> str:
+        """The text of the operation that failed, where that is known."""
+        node = self.values.failing
+        is_known = isinstance(node, ast.expr) and self.source
+        return (node and is_known and ast.get_source_segment(self.source, node)) or self.underlined
 
     @property
     def path(self) -> str:
@@ -64,6 +72,8 @@ class Traceback:
 
     message: str
     frames: tuple[Frame, ...]
+    error: BaseException | None = None
+    """None if it was pasted."""
 
     @property
     def user_frames(self) -> list[Frame]:
@@ -117,6 +127,18 @@ class Program:
         """The statement of the user's last frame."""
         return next((s for s, frame in self.calls.items() if frame == self._frames[-1]), None)
 
+    @cached_property
+    def failing(self) -> Spot | None:
+        """The call or operator in that statement which raised the error, if that is known."""
+        marked = _squeezed(self._frames[-1].marked) if self.innermost else ""
+        inside = self.innermost.within() if self.innermost else []
+        return next((spot for spot in inside if _squeezed(spot.text) == marked), None)
+
+    @property
+    def operands(self) -> list[Spot]:
+        """What met in the failing operation."""
+        return [*map(self.failing.at, operands_of(self.failing.node))] if self.failing else []
+
     def _locate(self, frame: Frame) -> Spot | None:
         if frame.source:
             cells = [cell for cell in self._cells if cell.text.strip() == frame.source.strip()]
@@ -148,7 +170,7 @@ class Program:
         for statement, frame in self.calls.items():
             same = self.names(statement.script) is self.names(spot.script)
             if same and spot.function == statement.function:
-                return _look_up(spot.node, frame.variables)
+                return frame.values.get(spot.node)
         return None
 
     # Names
@@ -288,11 +310,11 @@ def is_library(path: str) -> bool:
     return path.startswith(PACKAGE) or bool(re.search(pattern, path.replace("\\", "/"), re.VERBOSE))
 
 
-def live_frame(frame: FrameType, line: int, marked: str = "") -> Frame:
+def live_frame(frame: FrameType, line: int) -> Frame:
     """Describe a frame of this process, with its variables and its source."""
-    file, variables = frame.f_code.co_filename, ChainMap(dict(frame.f_locals), frame.f_globals)
+    file, variables = frame.f_code.co_filename, variables_of(frame)
     text, source = linecache.getline(file, line).strip(), "".join(linecache.getlines(file))
-    return Frame(file, line, frame.f_code.co_name, text, marked, variables, source)
+    return Frame(file, line, frame.f_code.co_name, text, "", variables, source)
 
 
 def shown_name(file: str) -> str:
@@ -300,39 +322,3 @@ def shown_name(file: str) -> str:
     shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
     label = shell and shell.compile.format_code_name(file)
     return " ".join(label) if label else file
-
-
-def _look_up(node: ast.AST, variables: Mapping[str, Any]) -> Any:
-    """Return the value of ``name``, ``name.attribute``, ``name[key]`` or a literal; else None."""
-    match node:
-        case ast.Name(name):
-            return variables.get(name)
-        case ast.Attribute(owner, name):
-            return attribute(_look_up(owner, variables), name)
-        case ast.Subscript(owner, index):
-            items, key = _look_up(owner, variables), _look_up(index, variables)
-            if type(items) in (list, tuple):
-                items = dict(enumerate(items))
-            return items.get(key) if type(items) is dict and type(key) in (int, str) else None
-    try:
-        return ast.literal_eval(node)
-    except (ValueError, TypeError):
-        return None
-
-
-def attribute(owner: Any, name: str) -> Any:
-    """Return what an object stores under a name, or None."""
-    if type(owner) is dict:
-        return owner.get(name)
-    holders = (inspect.getattr_static(owner, holder, None) for holder in _HOLDERS)
-    for holder in holders:
-        if holder is not None and (found := attribute(holder, name)) is not None:
-            return found
-    found = inspect.getattr_static(owner, name, None)
-    return None if inspect.isdatadescriptor(found) else found
-
-
-def name_of(variables: Mapping[str, Any], fits: Callable[[Any], bool]) -> str | None:
-    """Return the first variable whose value fits. IPython's ``_`` and ``_7`` do not count."""
-    names = [name for name in variables if not name.startswith("_") and fits(variables[name])]
-    return names[0] if names else None

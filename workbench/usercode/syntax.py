@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import ast
+import io
 import json
 import re
+import tokenize
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from os import PathLike
@@ -18,6 +21,7 @@ from workbench._forking import cached_property
 from workbench.findings import SourceLine, refusal
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+_BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _MAGIC = re.compile(r"^([ \t]*)[%!][%\w].*", re.MULTILINE)
 
 
@@ -223,7 +227,23 @@ def _as_pasted(text: str) -> tuple[str, int]:
     text = re.sub(r"[^\S\n\t]", " ", text).replace("\u200b", "").replace("\ufeff", "")
     indents = re.findall(r"^([ \t]*)[^\s#]", text, re.MULTILINE)
     outer = sorted({indent for indent in ["", *indents] if indents and indent < indents[0]})
-    return "".join(f"{indent}if ...:\n" for indent in outer) + text, len(outer)
+    return _closed("".join(f"{indent}if ...:\n" for indent in outer) + text), len(outer)
+
+
+def _closed(text: str) -> str:
+    """Add the brackets that an excerpt's last statement lacks.
+
+    >>> _closed("f(a, [b,")
+    'f(a, [b,\\n])'
+    """
+    closing: list[str] = []
+    with suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens(io.StringIO(text).readline):
+            if token.string in _BRACKETS:
+                closing.insert(0, _BRACKETS[token.string])
+            elif closing[:1] == [token.string]:
+                del closing[0]
+    return f"{text.rstrip()}\n{''.join(closing)}" if closing else text
 
 
 class Names:

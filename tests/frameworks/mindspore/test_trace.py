@@ -268,3 +268,11 @@ def test_in_a_notebook(cells, codes, tmp_path):
     assert report.codes == codes
     if "discarded-stage" in codes:
         assert report["discarded-stage"].evidence.source[:2] == ("Cell In[2]", 1)
+
+
+def test_a_source_that_shuffles_by_default_says_so():
+    def source(**options):
+        return repr(wb.trace(md.GeneratorDataset(Rows(), ["x", "y"], **options).batch(4)))
+
+    assert "shuffle=True" in source()
+    assert "shuffle" not in source(shuffle=False)

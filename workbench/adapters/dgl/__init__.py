@@ -9,4 +9,6 @@ from workbench.adapters.dgl.trace import TRACER
 from workbench.registry import Framework
 
 _READERS = DglGraphs(), DglBatches(), DglLoader, DglKernels()
-FRAMEWORK = Framework("dgl", "DGL", "dgl", [*_READERS, *sampler.PARTS, errors.ERRORS, TRACER])
+FRAMEWORK = Framework(
+    "dgl", "DGL", "dgl", [*_READERS, *sampler.PARTS, errors.ERRORS, errors.DESCRIBER, TRACER]
+)

@@ -19,12 +19,14 @@ from workbench.adapters.torch.index_errors import (
     row_mismatch,
 )
 from workbench.adapters.torch.values import dtype_of, is_tensor, numbers
+from workbench.errors.crash import Describer
 from workbench.errors.rules import ID, SIZE, Clue, Errors, RowCounts, Rule, quoted
 from workbench.findings import Diagnostic, Fix
-from workbench.findings.words import plural
+from workbench.findings.words import listing, plural
+from workbench.graph.ids import dtype_name
 from workbench.registry import is_a
-from workbench.usercode.program import attribute, name_of
 from workbench.usercode.syntax import Spot, first_call
+from workbench.usercode.values import attribute, name_of
 
 # Ids whose dtype is not the graph's. GraphBolt shares the wording.
 
@@ -252,6 +254,24 @@ def _row_counts(value: Any) -> list[RowCounts] | None:
     return [RowCounts(levels(t), name, is_layered=True) for t, name in names]
 
 
+def _describe(value: Any) -> str | None:
+    if is_a(value, "dgl", "MiniBatch"):
+        held = [name for name, part in vars(value).items() if part is not None and name[0] != "_"]
+        return f"MiniBatch with {listing(held, most=12)}"
+    if not is_graph(value):
+        return None
+    kind = f"graph of {plural(value.num_nodes(), 'node')}"
+    if value.is_block:
+        kind = f"block of {plural(value.num_src_nodes(), 'source')}, "
+        kind += plural(value.num_dst_nodes(), "destination")
+    kind += f" and {plural(value.num_edges(), 'edge')}"
+    kind += f", {dtype_name(value.idtype)} on {value.device}"
+    if len(value.canonical_etypes) > 1:
+        kind += f", with the edge types {listing(value.etypes, most=8)}"
+    names = dict.fromkeys(name for frame in value._node_frames for name in frame)
+    return f"{kind}; its nodes hold {listing(map(repr, names), most=8) or 'nothing'}"
+
+
 def _type_names(types: list[str]) -> list[tuple[str, str]]:
     """Pair each node type with its name in a message, where a lone type has none."""
     return [(t, t if len(types) > 1 else "") for t in types]
@@ -361,15 +381,15 @@ def _zero_in_degree(clue: Clue) -> Iterator[Diagnostic]:
 
 def _layers_graph(clue: Clue) -> Spot | None:
     """A block takes no self-loops, so for one this is the graph that it was sampled from."""
-    calls = [c for c in clue.last(ast.Call) if len(c.node.args) > 1]
-    calls = [c for c in calls if not isinstance(c.node.args[0], ast.Constant)]
-    calls = [c for c in calls if not clue.program.is_imported(c.at(c.node.func)) or not c.called]
-    if len({ast.unparse(call.node.args[0]) for call in calls}) != 1:
+    calls = [call for call in clue.failing(ast.Call) if len(call.node.args) > 1]
+    graph = clue.operand(is_graph) or (calls[0].argument(0) if len(calls) == 1 else None)
+    if graph is None:
         return None
-    graph = calls[0].at(calls[0].node.args[0])
     if loader := next(filter(_is_dgl_loader, clue.program.origins([graph])), None):
         return loader.argument(0, "graph", "g")
-    return None if "block" in graph.text or "mfg" in graph.text else clue.program.outermost(graph)
+    value = clue.program.value(graph)
+    is_block = value.is_block if is_graph(value) else re.search("block|mfg", graph.text)
+    return None if is_block else clue.program.outermost(graph)
 
 
 def _untyped_seeds(clue: Clue) -> Iterator[Diagnostic]:
@@ -430,3 +450,4 @@ _RULES = (
     Rule(r"Must specify node type when the graph is not homogeneous", _untyped_seeds),
 )
 ERRORS = Errors(_RULES, _row_counts)
+DESCRIBER = Describer(_describe)

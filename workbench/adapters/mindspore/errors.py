@@ -14,7 +14,6 @@ from workbench.errors.rules import RAGGED_CAUSE, Clue, Errors, Rule, quoted
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import listing, plural
 from workbench.registry import is_a
-from workbench.usercode.program import attribute, name_of
 from workbench.usercode.syntax import (
     BATCHING,
     STAGES,
@@ -23,6 +22,7 @@ from workbench.usercode.syntax import (
     missing_assignment,
     start_of,
 )
+from workbench.usercode.values import attribute, name_of
 
 _REMEMBERED = "A dataset remembers every stage made from it, even one that is gone"
 _OWN_SOURCE = Fix("Give each consumer a source of its own, or use split()")
@@ -201,11 +201,9 @@ def _numpy_2(clue: Clue) -> Iterator[Diagnostic]:
 def _source_raised(clue: Clue) -> Iterator[Diagnostic]:
     error = " ".join(clue.get("error").split())
     cause = "MindSpore reads the source only on iteration, and wraps whatever it raises."
-    statement = clue.program.innermost
-    if "'NoneType' object is not subscriptable" in error and statement:
-        owners = {spot.at(spot.node.value).text for spot in statement.within(ast.Subscript)}
-        marked = clue.program.calls[statement].marked.partition("[")[0]
-        cause += f" {' or '.join(map(quoted, sorted({marked} & owners or owners)))} is None."
+    owners = {spot.at(spot.node.value).text for spot in clue.failing(ast.Subscript)}
+    if "'NoneType' object is not subscriptable" in error and owners:
+        cause += f" {' or '.join(map(quoted, sorted(owners)))} is None."
     fix = Fix("Call the source by itself to see the error plainly", "next(iter(source))")
     yield clue.finding("stage-failed", f"The dataset's own code raised {error}", cause, [fix])
 

@@ -64,13 +64,23 @@ def _call_of(dataset: Any) -> tuple[str, str]:
     name = type(dataset).__name__
     if not dataset.children:
         source = getattr(dataset, "source", None)
-        return name, "" if source is None or is_a(source, "mindspore") else function_name(source)
+        given = "" if source is None or is_a(source, "mindspore") else function_name(source)
+        return name, ", ".join(filter(None, [given, _order_of(dataset)]))
     name = re.sub("(?<=.)(?=[A-Z])", "_", name.removesuffix("Dataset")).lower()
     if name == "map":
         return name, ", ".join(map(function_name, dataset.operations))
     settings = ("batch_size", "buffer_size", "count", "columns")
     argument = next((vars(dataset)[key] for key in settings if key in vars(dataset)), "")
     return "device_que" if name == "transfer" else name, str(argument)
+
+
+def _order_of(source: Any) -> str:
+    """A source that can be indexed is shuffled unless it is told not to be."""
+    sampler = vars(source).get("sampler")
+    if sampler is None or is_a(sampler, "mindspore", "SequentialSampler"):
+        return ""
+    is_shuffled = is_a(sampler, "mindspore", "RandomSampler")
+    return "shuffle=True" if is_shuffled else f"sampler={type(sampler).__name__}"
 
 
 def _branches(

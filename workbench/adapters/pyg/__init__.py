@@ -11,5 +11,8 @@ from workbench.registry import Framework
 
 _READERS = PygGraphs(), PygBatches(), *LOADERS, LastNeighbors(), SparseKernels()
 FRAMEWORK = Framework(
-    "pyg", "PyG", "torch_geometric", [*_READERS, *sampler.PARTS, errors.ERRORS, TRACER]
+    "pyg",
+    "PyG",
+    "torch_geometric",
+    [*_READERS, *sampler.PARTS, errors.ERRORS, errors.DESCRIBER, TRACER],
 )

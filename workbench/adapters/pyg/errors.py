@@ -16,14 +16,37 @@ from workbench.adapters.torch.index_errors import (
     out_of_range,
     row_mismatch,
 )
-from workbench.adapters.torch.values import is_tensor, numbers
-from workbench.errors.rules import ID, SIZE, Clue, Errors, RowCounts, Rule, quoted
+from workbench.adapters.torch.values import dtype_of, is_sparse, is_tensor, numbers
+from workbench.errors.crash import Describer
+from workbench.errors.rules import ANY_ERROR, ID, SIZE, Clue, Errors, RowCounts, Rule, quoted
 from workbench.findings import Diagnostic, Fix
+from workbench.findings.words import listing
 from workbench.registry import is_a
 from workbench.usercode.syntax import Spot, first_call
+from workbench.usercode.values import attribute
 
 _INSTALL = Fix("Install pyg-lib", "conda install -c conda-forge pyg-lib")
 _TAKE_BOTH_SIDES = "SAGEConv, GraphConv, GINConv and GATConv(add_self_loops=False)"
+
+
+_GRAPHS = ("Data", "HeteroData", "TemporalData")
+
+
+def _describe(value: Any) -> str | None:
+    if is_a(value, "torch_sparse", "SparseTensor"):
+        weights = dtype_of(value.storage.value()) or "no"
+        return f"SparseTensor {tuple(value.sizes())} on {value.device()}, with {weights} values"
+    if is_typed(value):
+        types = [*value.node_types, *value.edge_types]
+        return f"{type(value).__name__} of {listing(map(repr, types), most=9)}"
+    if is_a(value, "torch_geometric", *_GRAPHS, "BaseStorage"):
+        store = value if is_a(value, "torch_geometric", "BaseStorage") else value.stores[0]
+        held = [
+            f"{name} {tuple(one.shape)}" if is_tensor(one) else f"{name} ({type(one).__name__})"
+            for name, one in store.items()
+        ]
+        return f"{type(value).__name__} with {listing(held, most=12) or 'nothing'}"
+    return None
 
 
 # Where a model meets a batch
@@ -178,8 +201,7 @@ def _typed_self_loops(clue: Clue) -> Iterator[Diagnostic]:
 
 def _not_typed(clue: Clue) -> Iterator[Diagnostic]:
     """Only the exception shows that it was a dict which ``propagate`` refused."""
-    given = [frame.variables.get("edge_index") for frame in clue.failure.library_frames]
-    is_dict = "dict" in clue.match[0] or any(isinstance(edges, dict) for edges in given)
+    is_dict = "dict" in clue.match[0] or isinstance(clue.received("edge_index"), dict)
     is_written = not clue.is_live and any("_dict" in f.text for f in clue.failure.user_frames)
     if (is_dict or is_written) and (layer := _layer_in(clue)):
         code = "model = to_hetero(model, data.metadata())"
@@ -191,7 +213,108 @@ def _not_typed(clue: Clue) -> Iterator[Diagnostic]:
         )
 
 
+def _dropped_type(clue: Clue) -> Iterator[Diagnostic]:
+    """A typed layer returns rows only for the types that some edge leads to."""
+    dicts = [value for value in clue.live_objects() if type(value) is dict and value]
+    pairs = [frame.variables.get("x") for frame in clue.failure.library_frames]
+    lacks_sources = any(type(pair) is tuple and pair and pair[0] is None for pair in pairs)
+    for edges in (d for d in dicts if all(type(key) is tuple and len(key) == 3 for key in d)):
+        destinations = {key[2] for key in edges}
+        sources = sorted({key[0] for key in edges} - destinations)
+        is_output = any({*d} == destinations for d in dicts)
+        if sources and (lacks_sources or (is_output and clue.get("type") in sources)):
+            yield _only_a_source(clue, sources)
+            return
+
+
+def _untraceable_type(clue: Clue) -> Iterator[Diagnostic]:
+    edge_types = (clue.received("metadata") or ((), ()))[1]
+    if edge_types and all(key[2] != clue.get("type") for key in edge_types):
+        yield _only_a_source(clue, [clue.get("type")])
+
+
+def _only_a_source(clue: Clue, types: list[str]) -> Diagnostic:
+    return clue.finding(
+        "unreached-type",
+        f"No edge type leads to {listing(types)}, so a typed layer returns no rows for it.",
+        "A layer computes rows only for the destinations of its edge types, and the next one "
+        "needs the sources' too.",
+        [Fix("Add the reverse edge types", "data = T.ToUndirected()(data)")],
+        node_type=types[0],
+    )
+
+
+def _many_graphs(clue: Clue) -> Iterator[Diagnostic]:
+    given = clue.received("data")
+    is_dataset = is_a(given, "torch_geometric", "Dataset")
+    if is_dataset or (type(given) is list and given and all(map(is_data, given))):
+        spot, label = clue.passed_as("data"), "If it holds one graph, take that"
+        yield clue.finding(
+            "invalid-argument",
+            f"{quoted(spot, 'The data')} is a {type(given).__name__}, but must be one graph.",
+            "A sampling loader draws within one graph.",
+            [
+                clue.substitute(label, spot, f"{spot.operand}[0]") if spot else Fix(label),
+                Fix("Or join its graphs", "Batch.from_data_list(list(graphs))"),
+            ],
+            argument="data",
+        )
+
+
 # The edge list
+
+
+def _is_adjacency(value: Any) -> bool:
+    return is_sparse(value) or is_a(value, "torch_sparse", "SparseTensor")
+
+
+def _adjacency(clue: Clue) -> Iterator[Diagnostic]:
+    """A layer takes the transposed matrix, and multiplies by its values."""
+    matrix, features = clue.received("edge_index"), clue.received("x")
+    if not _is_adjacency(matrix):
+        return
+    spot = clue.passed_as("edge_index")
+    name, shape = quoted(spot, "The adjacency"), (matrix.size(0), matrix.size(1))
+    sides = features if type(features) is tuple else ()
+    weights = matrix if is_tensor(matrix) else matrix.storage.value()
+    if shape[0] != shape[1] and tuple(len(x) for x in sides if is_tensor(x)) == shape:
+        label = "Transpose it"
+        yield clue.finding(
+            "invalid-argument",
+            f"{name} has a row for each of {shape[0]:,} sources, but must have one for each of "
+            f"{shape[1]:,} destinations.",
+            "A layer takes adj_t, the transposed adjacency.",
+            [clue.substitute(label, spot, f"{spot.operand}.t()") if spot else Fix(label)],
+            argument="edge_index",
+        )
+    elif dtype_of(weights) == "int64" and _took_ids_for_features(clue):
+        label, fix = "If they are edge ids, drop them", "adj_t.set_value(None)"
+        yield clue.finding(
+            "data-dtype",
+            f"{name} holds int64 values, which the layer takes for edge features.",
+            "A sampler keeps each edge's id there, with which to look up its features.",
+            [Fix(label, fix), Fix("Or look them up", "adj_t.set_value(edge_attr[e_id], 'coo')")],
+        )
+
+
+def _took_ids_for_features(clue: Clue) -> bool:
+    """The layer was given no edge features, yet it holds integers as those."""
+    inner = [frame.variables.get("edge_attr") for frame in clue.failure.library_frames]
+    return clue.received("edge_attr") is None and "int64" in map(dtype_of, inner)
+
+
+def _not_contiguous(clue: Clue) -> Iterator[Diagnostic]:
+    graphs = [*filter(is_data, [clue.received("data"), attribute(clue.received("self"), "data")])]
+    graphs += filter(is_data, clue.values.values())
+    edges = [store.get("edge_index") for data in graphs for store in data.edge_stores]
+    if any(is_tensor(one) and not one.is_contiguous() for one in edges):
+        yield clue.finding(
+            "invalid-argument",
+            "The edge_index is not contiguous, which the sampler's kernels need.",
+            "A transposed tensor is a view, whose rows have gaps in memory.",
+            [Fix("Copy it after transposing", "edge_index = edges.t().contiguous()")],
+            argument="edge_index",
+        )
 
 
 def edge_index(clue: Clue) -> Spot | None:
@@ -200,9 +323,11 @@ def edge_index(clue: Clue) -> Spot | None:
     if clue.failure.passes_through("torch_geometric/loader") or not program.innermost:
         data = first_call(clue.program.inputs, "Data")
         return data and data.argument(1, "edge_index")
-    seconds = [given for call in clue.last(ast.Call) if (given := call.argument(1, "edge_index"))]
-    for fits in (lambda s: is_tensor(program.value(s)), lambda s: "edge" in s.text):
-        seconds = list(filter(fits, seconds)) or seconds
+    if clue.is_live:
+        passed = clue.passed_as("edge_index")
+        return passed and program.outermost(passed)
+    seconds = [given for c in clue.failing(ast.Call) if (given := c.argument(1, "edge_index"))]
+    seconds = [spot for spot in seconds if "edge" in spot.text] or seconds
     return program.outermost(seconds[0]) if len({spot.text for spot in seconds}) == 1 else None
 
 
@@ -262,6 +387,7 @@ _COUNTS = r"(?P<name>num_sampled_(nodes|edges))"
 _EDGES_OUT_OF_RANGE = (
     rf"Found (negative )?indices in 'edge_index' [^(]{{0,60}}\(got {ID}\)"
     rf"(\. Please ensure [^\[]{{0,120}}\[0, {SIZE}\))?",
+    r"Found (negative )?indices in 'edge_index'",
     rf"'edge_index' contains larger indices than the number of nodes \({SIZE}\) "
     rf"in '\w+' \(found {ID}\)",
     rf"Encountered invalid 'dim_size' \(got '{SIZE}' but expected >= '\d+'\)",
@@ -269,8 +395,13 @@ _EDGES_OUT_OF_RANGE = (
     rf"of this node type in '\w+' \(found {ID}\)",
 )
 _RULES = (
+    Rule(ANY_ERROR, _adjacency, "torch_geometric/nn"),
+    Rule(ANY_ERROR, _many_graphs, "torch_geometric/loader"),
+    Rule((r"KeyError: '(?P<type>[^']+)'", ANY_ERROR), _dropped_type),
+    Rule(r"Cannot generate a graph node \S+ for type '(?P<type>[^']+)'", _untraceable_type),
+    Rule(r"Input should be contiguous|Non-contiguous '\w+'", _not_contiguous, "torch_geometric"),
     Rule(
-        r"Expected 'edge_index' to be of integer type \(got 'torch\.(?P<dtype>\w+)'\)",
+        r"Expected 'edge_index' to be of integer type( \(got 'torch\.(?P<dtype>\w+)'\))?",
         _float_edge_index,
     ),
     Rule(r"Input should contain integral values", _scatter_index, "torch_geometric"),
@@ -300,3 +431,4 @@ _RULES = (
     Rule(r"'\w+' requires either 'pyg-lib' or 'torch-sparse'", _no_sampler),
 )
 ERRORS = Errors(_RULES, _row_counts)
+DESCRIBER = Describer(_describe)

@@ -13,5 +13,13 @@ FRAMEWORK = Framework(
     "torch",
     "torch",
     is_base=True,
-    parts=[errors.ERRORS, TRACER, SparseTensors(), TorchLoader, TorchModel, TorchRecording],
+    parts=[
+        errors.ERRORS,
+        errors.DESCRIBER,
+        TRACER,
+        SparseTensors(),
+        TorchLoader,
+        TorchModel,
+        TorchRecording,
+    ],
 )

@@ -1,7 +1,9 @@
 """The errors of torch that ``explain`` knows."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 from workbench.adapters.torch import sparse_errors
 from workbench.adapters.torch.index_errors import (
@@ -12,10 +14,14 @@ from workbench.adapters.torch.index_errors import (
     out_of_range,
     row_mismatch,
 )
-from workbench.adapters.torch.values import dtype_of
-from workbench.errors.rules import RAGGED_CAUSE, Clue, Errors, Rule, quoted
+from workbench.adapters.torch.values import describe, devices_of, dtype_of, is_tensor, numbers
+from workbench.errors.crash import Describer
+from workbench.errors.rules import ANY_ERROR, ID, RAGGED_CAUSE, Clue, Errors, Rule, quoted
 from workbench.findings import Diagnostic, Fix
+from workbench.findings.words import listing, plural
+from workbench.registry import is_a
 from workbench.usercode.syntax import Spot, first_call
+from workbench.usercode.values import attribute
 
 # Features and labels of a dtype that a layer or a loss refuses
 
@@ -35,25 +41,14 @@ _GIVEN, _WANTED = r"(c10::)?(?P<given>\w+)", r"(c10::)?(?P<wanted>\w+)"
 
 
 def _dtypes(clue: Clue) -> tuple[str, str]:
-    given, wanted = (clue.get(name).lower() for name in ("given", "wanted"))
+    given, wanted = (clue.get(name).lower() or "long" for name in ("given", "wanted"))
     return _DTYPES.get(given, given), _DTYPES.get(wanted, wanted)
 
 
-def _argument_of(clue: Clue, dtype: str) -> Spot | None:
-    """Return the one argument in the user's statement whose value has this dtype."""
-    arguments = [call.at(node) for call in clue.last(ast.Call) for node in call.node.args]
-
-    def dtype_at(spot: Spot) -> str | None:
-        sliced = spot.at(spot.node.value) if spot.is_a(ast.Subscript) else spot
-        return dtype_of(clue.program.value(sliced))
-
-    fitting = [spot for spot in arguments if dtype_at(spot) == dtype]
-    return fitting[0] if len(fitting) == 1 else None
-
-
-def _mismatch(clue: Clue, otherwise: str, taker: str, cause: str) -> Diagnostic:
+def _mismatch(clue: Clue, spot: Spot | None, otherwise: str, taker: str, cause: str) -> Diagnostic:
     given, wanted = _dtypes(clue)
-    spot, label = _argument_of(clue, given), f"Cast it to {wanted}"
+    spot = spot if spot and dtype_of(clue.program.value(spot)) == given else None
+    label = f"Cast it to {wanted}"
     cast = f".{_CASTS.get(wanted, wanted)}()"
     fix = Fix(f"{label}, with {cast}")
     if spot:
@@ -62,24 +57,46 @@ def _mismatch(clue: Clue, otherwise: str, taker: str, cause: str) -> Diagnostic:
     return clue.finding("data-dtype", message, cause, [fix], at=spot, details={"dtype": given})
 
 
+def _is_edge_list(value: Any) -> bool:
+    return dtype_of(value) == "int64" and value.ndim == 2 and len(value) == 2
+
+
 def _feature_dtype(clue: Clue) -> Iterator[Diagnostic]:
+    given, _ = _dtypes(clue)
     cause = "A layer does not cast its input, and its weights are float32 by default."
-    if _dtypes(clue)[0] == "float64":
+    if given == "float64":
         cause += " NumPy and pandas make float64."
-    yield _mismatch(clue, "One matrix of a product", "what it is multiplied by is", cause)
+    spot = clue.operand(lambda value: dtype_of(value) == given and not _is_edge_list(value))
+    yield _mismatch(clue, spot, "One matrix of a product", "what it is multiplied by is", cause)
 
 
 def _label_dtype(clue: Clue) -> Iterator[Diagnostic]:
     """Other functions use the same words of their indices."""
     frames = " ".join(f"{frame.function} {frame.text}" for frame in clue.failure.frames)
-    if any(word in frames for word in ("cross_entropy", "nll_loss")):
+    if any(word in f"{frames} {clue.match[0]}" for word in ("cross_entropy", "nll_loss")):
         cause = "cross_entropy and nll_loss take classes only as int64."
-        yield _mismatch(clue, "The tensor of labels", "the loss takes", cause)
+        labels = clue.passed_as("target")
+        yield _mismatch(clue, labels, "The tensor of labels", "the loss takes", cause)
+
+
+def _label_range(clue: Clue) -> Iterator[Diagnostic]:
+    labels, output = numbers(clue.received("target")), clue.received("input")
+    if labels is not None and is_tensor(output) and output.ndim > 1:
+        name, classes = quoted(clue.passed_as("target"), "The labels"), output.shape[1]
+        fixes = [Fix(f"Give the last layer {labels.max() + 1} outputs, or number the classes anew")]
+        if (label := int(clue.get("id"))) < 0:
+            fixes = [Fix("If it marks a missing label, leave those out", f"ignore_index={label}")]
+        yield clue.finding(
+            "id-out-of-range",
+            f"{name} holds the class {label}, but the output has {plural(classes, 'column')}.",
+            "Each label picks one of the output's columns, which count from 0.",
+            fixes,
+        )
 
 
 def _target_dtype(clue: Clue) -> Iterator[Diagnostic]:
     cause = "Regression and binary losses need a target of the output's own dtype."
-    yield _mismatch(clue, "The target", "the output is", cause)
+    yield _mismatch(clue, clue.passed_as("target"), "The target", "the output is", cause)
 
 
 def _binary_dtype(clue: Clue) -> Iterator[Diagnostic]:
@@ -104,7 +121,29 @@ def _float_index(clue: Clue) -> Iterator[Diagnostic]:
 
 
 def _index_out_of_range(clue: Clue) -> Iterator[Diagnostic]:
-    yield out_of_range(clue, index_operand(clue))
+    """A plain number in brackets, as in ``x[:, 5]``, need not be any node's id."""
+    spot, failing = index_operand(clue), clue.program.failing
+    if clue.is_live and failing and failing.is_a(ast.Subscript):
+        keys = [clue.program.value(key) for key in failing.at(failing.node.slice).within()]
+        if type(clue.program.value(spot) if spot else keys[-1]) is int:
+            return
+    yield out_of_range(clue, spot)
+
+
+def _two_devices(clue: Clue) -> Iterator[Diagnostic]:
+    names = defaultdict(list)
+    for name, value in clue.values.items():
+        for device in devices_of(value):
+            names[device].append(f"`{name}`")
+    if len(names) > 1 or not clue.is_live:
+        where = "; ".join(f"on {device}, {listing(held)}" for device, held in names.items())
+        yield clue.finding(
+            "device-mismatch",
+            f"Tensors on two devices met: {where}." if where else "Tensors on two devices met.",
+            "A loader yields its batches where the graph lies. Unlike a module's, a tensor's "
+            ".to() returns a copy, which must be kept.",
+            [Fix("Move each to the model's device", "batch = batch.to(device)")],
+        )
 
 
 def _ragged(clue: Clue) -> Iterator[Diagnostic]:
@@ -127,6 +166,23 @@ def _ragged_in_worker(clue: Clue) -> Iterator[Diagnostic]:
     """A worker sizes a batch's shared memory by its rows, and shapes it by the first."""
     if any(frame.path.endswith("/collate.py") for frame in clue.failure.library_frames):
         yield from _ragged(clue)
+
+
+def _one_graph(clue: Clue) -> Iterator[Diagnostic]:
+    owners = [frame.variables.get("self") for frame in clue.failure.library_frames]
+    given = [attribute(owner, name) for owner in owners for name in ("dataset", "data_source")]
+    graphs = [one for one in given if is_a(one, "torch_geometric", "Data", "HeteroData")]
+    if graphs or any(is_a(one, "dgl", "DGLGraph") for one in given):
+        sampler = (
+            "NeighborLoader(data, ...)" if graphs else "dgl.dataloading.DataLoader(graph, ...)"
+        )
+        yield clue.finding(
+            "invalid-argument",
+            "A loader was given one graph, but takes a list of graphs.",
+            "It asks for the items 0, 1, 2 and so on, and joins those graphs into a batch.",
+            [Fix("To draw batches from one graph, sample it", sampler), Fix("Or put it in a list")],
+            argument="dataset",
+        )
 
 
 def _one_row(clue: Clue) -> Iterator[Diagnostic]:
@@ -158,6 +214,12 @@ def cuda_in_worker(clue: Clue) -> Iterator[Diagnostic]:
         )
 
 
+_TWO_DEVICES = (
+    r"Expected all tensors to be on the same device",
+    r"indices should be either on cpu or on the same device",
+    r"Tensor on device \S+ is not on the expected device",
+    r"Cannot assign \w+ feature \S+ on device \S+ to a graph on device",
+)
 _RULES = (
     *sparse_errors.RULES,
     Rule(
@@ -168,18 +230,22 @@ _RULES = (
         _feature_dtype,
     ),
     Rule(r"expected scalar type (?P<wanted>Long) but found (?P<given>\w+)", _label_dtype),
+    Rule(r"""nll_loss\w*" not implemented for '(?P<given>\w+)'""", _label_dtype),
+    Rule(rf"Target {ID} is out of bounds", _label_range),
+    Rule(_TWO_DEVICES, _two_devices),
     Rule(rf"Found dtype {_GIVEN} but expected {_WANTED}", _target_dtype),
     Rule(
         rf"result type {_WANTED} can't be cast to the desired output type {_GIVEN}", _binary_dtype
     ),
     Rule(r"value cannot be converted to type \w+::Half without overflow", _half_overflow),
     Rule(ROW_PATTERNS, row_mismatch),
+    Rule(ANY_ERROR, _one_graph, "torch/utils/data"),
     Rule(r"Expected more than 1 value per channel when training", _one_row),
     Rule(r"Cannot re-initialize CUDA in forked subprocess", cuda_in_worker),
     Rule(r"CUDA error: initialization error", cuda_in_worker),
     Rule(r"tensors used as indices must be long,( int,)? byte or bool tensors", _float_index),
     Rule(
-        r"Expected tensor for argument #1 'indices' to have [^;]{0,60}; but got torch\.[\w.]+",
+        r"Expected tensor for argument #1 'indices' to have( [^;]{0,60}; but got torch\.[\w.]+)?",
         _float_index,
     ),
     Rule(OUT_OF_RANGE, _index_out_of_range),
@@ -193,3 +259,4 @@ _RULES = (
     Rule(r"each element in list of batch should be of equal size", _ragged),
 )
 ERRORS = Errors(_RULES)
+DESCRIBER = Describer(describe)

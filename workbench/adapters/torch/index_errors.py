@@ -22,24 +22,21 @@ OUT_OF_RANGE = (
     rf"index {ID} is out of bounds for dimension \d+ with size {SIZE}",
     r"index out of range in self",
     rf"index_select\(\): index contains {ID} that is out of range",
+    r"Assertion `(srcIndex < srcSelectDimSize|[^`]{0,99}index out of bounds\W*)` failed",  # CUDA
 )
 
 
 def index_operand(clue: Clue) -> Spot | None:
     """Return the one index in the user's statement: ``x[ids]``, ``index_select`` or a lookup."""
-    if not (statement := clue.program.innermost):
-        return None
-    found = {}
-    for spot in statement.within(ast.Subscript | ast.Call):
+    parts = []
+    for spot in clue.failing(ast.Subscript | ast.Call):
         if spot.is_a(ast.Subscript):
             key = spot.node.slice
-            found[spot] = [spot.at(p) for p in (key.elts if isinstance(key, ast.Tuple) else [key])]
+            parts += map(spot.at, key.elts if isinstance(key, ast.Tuple) else [key])
         elif spot.called == "index_select":
-            found[spot] = [spot.at(part) for part in spot.node.args[-1:]]
+            parts += map(spot.at, spot.node.args[-1:])
         elif any(frame.function == "embedding" for frame in clue.failure.library_frames):
-            found[spot] = [spot.at(part) for part in spot.node.args[:1]]
-    marked = [spot for spot in found if spot.text == clue.program.calls[statement].marked]
-    parts = [part for spot in marked or found for part in found[spot]]
+            parts += map(spot.at, spot.node.args[:1])
     parts = [part for part in parts if not part.is_a(ast.Slice | ast.Constant)]
     return parts[0] if len(parts) == 1 else None
 
@@ -233,18 +230,12 @@ def _cause(
 
 def _cut(clue: Clue, counts: RowCounts) -> Fix:
     """Rewrite the one operand that has a row for every node."""
-    label, spots = "Cut both to the seeds", clue.last(ast.Name | ast.Attribute)
-    whole = [
-        spot
-        for spot in spots
-        if is_tensor(value := clue.program.value(spot))
-        and value.shape[:1] == counts.levels[:1]
-        and not spot.parent.is_a(ast.Subscript)
-    ]
-    if len(whole) != 1 or not counts.name:
+    label = "Cut both to the seeds"
+    whole = clue.operand(lambda value: is_tensor(value) and value.shape[:1] == counts.levels[:1])
+    if not (whole and counts.name):
         return Fix(label, _CUT)
-    cut = f"{whole[0].operand}[: {counts.name}{counts.seed_count}]"
-    return clue.substitute(label, whole[0], cut)
+    cut = f"{whole.operand}[: {counts.name}{counts.seed_count}]"
+    return clue.substitute(label, whole, cut)
 
 
 def _of_blocks(clue: Clue, first: int, second: int, blocks: int) -> tuple[str, Fix]:

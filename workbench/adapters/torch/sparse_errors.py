@@ -7,18 +7,17 @@ from typing import Any, Literal
 from workbench.adapters.torch.values import dtype_of, is_sparse, is_tensor
 from workbench.errors.rules import Clue, Rule, quoted
 from workbench.findings import Diagnostic, Fix
-from workbench.usercode.program import name_of
 from workbench.usercode.syntax import Spot, first_call
+from workbench.usercode.values import name_of
 
 Kind = Literal["all", "slice", "number", "int64", "ids", "mask", "unknown"]
 _CELLS = ".to_dense().diagonal()"
 
 
 def _subscript(clue: Clue) -> Iterator[Diagnostic]:
-    statement = clue.program.innermost
-    if statement and not statement.within(ast.Subscript):
+    if clue.program.innermost and not clue.failing(ast.Subscript):
         return  # another operation that needs strides
-    spot = _culprit(clue, statement) if statement else None
+    spot = _culprit(clue)
     matrix = spot.at(spot.node.value).text if spot else _sparse_variable(clue)
     layout = _layout(clue)
     cause = (
@@ -51,14 +50,12 @@ def _sparse_variable(clue: Clue) -> str | None:
     return name_of(variables, is_sparse) if only else None
 
 
-def _culprit(clue: Clue, statement: Spot) -> Spot | None:
+def _culprit(clue: Clue) -> Spot | None:
     """Return the subscript that failed, by the surest sign that singles one out."""
     program = clue.program
-    spots = [s for s in statement.within(ast.Subscript) if isinstance(s.node.ctx, ast.Load)]
+    spots = [s for s in clue.failing(ast.Subscript) if isinstance(s.node.ctx, ast.Load)]
     owners = {spot: spot.at(spot.node.value) for spot in spots}
     signs = (
-        lambda s: s.text == program.calls[statement].marked,
-        lambda s: is_sparse(program.value(owners[s])),
         lambda s: not owners[s].is_a(ast.Subscript) and not owners[s].text.endswith(".shape"),
         lambda s: first_call(program.origins([owners[s]]), r"(to_)?sparse\w*|to_torch_c\w+"),
     )
@@ -156,9 +153,7 @@ def _index(clue: Clue, matrix: str, dim: int, part: Spot, kind: Kind) -> str:
 
 def _selection(clue: Clue) -> tuple[Spot | None, Spot | None]:
     """Return the tensor and the index of the statement's first ``index_select``."""
-    statement, calls = clue.program.innermost, reversed(clue.last(ast.Call))
-    marked = clue.program.calls[statement].marked if statement else ""
-    call = first_call(sorted(calls, key=lambda call: call.text != marked), "index_select")
+    call = first_call(clue.failing(ast.Call)[::-1], "index_select")
     if call is None:
         return None, None
     if call.receiver and not clue.program.is_imported(call.receiver):

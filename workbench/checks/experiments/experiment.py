@@ -10,11 +10,8 @@ import numpy as np
 from workbench._forking import cached_property
 from workbench.checks.experiments.outputs import GROSS, RERUNS, Outputs, Tolerance
 from workbench.engine.request import ALL, Fanout
-from workbench.errors.rules import explain
-from workbench.errors.tracebacks import failures_of
-from workbench.findings import Diagnostic, Fix, Report, SourceLine, WorkbenchError, finding
+from workbench.findings import Report, WorkbenchError
 from workbench.findings.limits import memory_limit
-from workbench.findings.report import headline
 from workbench.findings.words import percent, plural
 from workbench.graph.arrays import Array
 from workbench.graph.core import Graph
@@ -25,7 +22,6 @@ from workbench.job.borrowing import RandomState
 from workbench.job.loader import Loader, LoaderSeeds
 from workbench.job.model import FLOAT16, Model, rounding_of
 from workbench.job.step import Step, main_part
-from workbench.usercode.program import shown_name
 
 THIN = 2
 """The fanout of a hop that need only be there."""
@@ -287,28 +283,3 @@ def calibrate(experiment: Experiment, step: Step) -> float:
     gaps, error = gaps_with()
     experiment.is_random = min(gaps) > min(tolerance.share, GROSS)
     return error if experiment.is_random else 0
-
-
-def explained(error: BaseException, culprit: str = "The model") -> list[Diagnostic]:
-    """Return the cause of an error in the user's code, or failing that the error itself."""
-    if len(report := explain(error)):
-        return [*report]
-    return [
-        finding(
-            "model-crashed",
-            f"{culprit} raised {headline(error)}",
-            fixes=[Fix("If it was called wrongly, say how", "forward=lambda model, batch: ...")]
-            * (culprit == "The model"),
-            source=last_line(error),
-            details={"error": str(error)},
-        )
-    ]
-
-
-def last_line(error: BaseException) -> SourceLine | None:
-    frames = next(failures_of(error)).user_frames
-    return (
-        SourceLine(shown_name(frames[-1].file), frames[-1].line, frames[-1].text)
-        if frames
-        else None
-    )

@@ -15,11 +15,11 @@ from workbench.checks.experiments.experiment import (
     Experiment,
     ModelError,
     UntestableError,
-    last_line,
 )
 from workbench.engine.parsing import reorder
 from workbench.engine.request import ALL, LABOR, LADIES, OTHER_SCHEMES, ROWS, Fanout
 from workbench.engine.samples import Sample
+from workbench.errors.explanation import last_line
 from workbench.findings import Diagnostic, Fix, WorkbenchError, finding
 from workbench.findings.report import headline
 from workbench.findings.words import percent, plural

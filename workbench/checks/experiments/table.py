@@ -15,7 +15,6 @@ from workbench.checks.experiments.experiment import (
     ModelError,
     UntestableError,
     calibrate,
-    explained,
 )
 from workbench.checks.experiments.hops import (
     Depth,
@@ -29,6 +28,7 @@ from workbench.checks.experiments.memory import check_memory, make_ready
 from workbench.checks.experiments.outputs import Outputs
 from workbench.checks.experiments.task import Task, settle_task
 from workbench.checks.table import Check, Claim, Result, Unchecked, run_checks
+from workbench.errors.explanation import explained
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, finding
 from workbench.findings.report import Place, headline
 from workbench.findings.words import percent, plural

@@ -6,7 +6,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from workbench.errors.rules import explain
+from workbench.errors.explanation import explain
 from workbench.findings import Report, WorkbenchError
 from workbench.findings.words import plural
 from workbench.graph.core import Graph

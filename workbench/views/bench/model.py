@@ -12,13 +12,14 @@ from weakref import WeakKeyDictionary
 
 import traitlets
 
-from workbench.checks.experiments.experiment import Experiment, ModelError, explained
+from workbench.checks.experiments.experiment import Experiment, ModelError
 from workbench.checks.experiments.predictions import Predictions
 from workbench.checks.experiments.task import Task, settle_task
 from workbench.engine.conventions import Convention, convention, conventions
 from workbench.engine.parsing import reorder
 from workbench.engine.request import INDUCED, SCHEMES
 from workbench.engine.samples import Sample
+from workbench.errors.explanation import explained
 from workbench.findings import Diagnostic, Fix, Report, WorkbenchError, refusal
 from workbench.findings.words import listing
 from workbench.graph.core import Graph, spell_node
