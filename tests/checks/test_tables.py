@@ -25,7 +25,7 @@ def test_the_rows_list_every_code_that_their_files_make():
     folder = Path(epoch.__file__).parent
     files = [Path(epoch.__file__), Path(step.__file__), *folder.glob("[be]*/*.py")]
     made = {code for file in files for code in re.findall(r'finding\(\s*"(.*?)"', file.read_text())}
-    assert made - listed == {"model-crashed"}
+    assert made <= listed
 
 
 @pytest.mark.parametrize(

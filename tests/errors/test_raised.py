@@ -100,6 +100,6 @@ def test_a_text_is_shown_only_if_the_error_quotes_it():
 
 def test_a_parameter_that_was_rebound_is_not_taken_for_the_argument():
     namespace = {}
-    exec(compile("def f(a, b):\n a = 0\n b / a", "/env/site-packages/lib.py", "exec"), namespace)
+    exec(compile("def f(a, b):\n a = 0\n b[a]", "/env/site-packages/lib.py", "exec"), namespace)
     report = wb.explain(error_of(lambda f, x: f(x.copy(), x.sum()), namespace["f"], np.ones(2)))
     assert dict(report.evidence.values) == {"x": "ndarray (2,) float64", "x.sum()": "2.0"}

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.findings import SourceLine
 from workbench.findings.words import listing, plural
-from workbench.registry import is_a, parts
+from workbench.registry import parts
 from workbench.usercode.program import PACKAGE, Frame, Program, Traceback, shown_name
 
 Rows = Callable[[Any], str]
@@ -98,7 +98,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def _is_array(value: Any) -> bool:
-    return type(value) is np.ndarray or is_a(value, "torch", "Tensor")
+    return hasattr(type(value), "shape") and hasattr(type(value), "dtype")
 
 
 def describe(value: Any) -> str:
@@ -112,7 +112,7 @@ def describe(value: Any) -> str:
         with suppress(Exception):  # such as a lazy layer's weight, which has no shape yet
             if said := known.describe(value):
                 return said
-    if type(value) is np.ndarray or is_a(value, "mindspore", "Tensor"):
+    if type(value) is np.ndarray:
         return f"{kind} {value.shape} {value.dtype}{value_range(value)}"
     if value is None or type(value) in (bool, int, float) or isinstance(value, np.number):
         return str(value)

@@ -145,7 +145,7 @@ def _held(owner: Any, key: Any, holders: tuple[str, ...]) -> Any:
     if type(key) in (str, int, tuple):
         for name in holders:
             with suppress(CannotEval, KeyError, TypeError):
-                holder = getattr_static(owner, name)
+                holder = getattr_static(owner, name)  # type: ignore[no-untyped-call]
                 if name == "_store":
                     return _held(holder, key, holders)
                 if isinstance(holder, dict):

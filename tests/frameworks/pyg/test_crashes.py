@@ -6,7 +6,7 @@ import torch.nn.functional as F
 import torch_geometric.transforms as T
 from torch_geometric import nn
 from torch_geometric.data import Data, HeteroData
-from torch_geometric.loader import DataLoader, NeighborLoader, NeighborSampler
+from torch_geometric.loader import DataLoader, NeighborLoader
 from torch_sparse import SparseTensor
 
 import workbench as wb
@@ -105,12 +105,10 @@ def test_an_adjacency_the_wrong_way_round(shop):
     conv(x, adj.t())
 
 
-def test_edge_ids_are_taken_for_features(data):
-    loader = NeighborSampler(T.ToSparseTensor()(data).adj_t, [2], batch_size=4)
-    _, n_id, (adj_t, _, _) = next(iter(loader))
-    x, conv = (data.x[n_id], data.x[n_id[:4]]), nn.GATv2Conv(2, 2, add_self_loops=False)
-    assert "`adj_t` holds int64 values" in explained(lambda: conv(x, adj_t))[0].message
-    conv(x, adj_t.set_value(None))
+def test_one_graphs_mask_on_anothers_rows(data):
+    part = data.subgraph(torch.arange(9))
+    (found,) = explained(lambda: part.x[data.y > 0])
+    assert "50 rows (the nodes of `data`), but the other 9 rows (the nodes of `part`)" in str(found)
 
 
 def test_two_devices(data):

@@ -4,4 +4,6 @@ from workbench.adapters.mindspore import errors
 from workbench.adapters.mindspore.trace import TRACER
 from workbench.registry import Framework
 
-FRAMEWORK = Framework("mindspore", "MindSpore", "mindspore", parts=[errors.ERRORS, TRACER])
+FRAMEWORK = Framework(
+    "mindspore", "MindSpore", "mindspore", parts=[errors.ERRORS, errors.DESCRIBER, TRACER]
+)

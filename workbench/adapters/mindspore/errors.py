@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from workbench.adapters.mindspore.trace import consumed
+from workbench.errors.crash import Describer
 from workbench.errors.rules import RAGGED_CAUSE, Clue, Errors, Rule, quoted
 from workbench.findings import Diagnostic, Fix
 from workbench.findings.words import listing, plural
@@ -208,6 +209,11 @@ def _source_raised(clue: Clue) -> Iterator[Diagnostic]:
     yield clue.finding("stage-failed", f"The dataset's own code raised {error}", cause, [fix])
 
 
+def _describe(value: Any) -> str | None:
+    is_tensor = is_a(value, "mindspore", "Tensor")
+    return f"{type(value).__name__} {value.shape} {value.dtype}" if is_tensor else None
+
+
 _RULES = (
     Rule(
         r"Cannot batch tensors with different shapes in column (?P<column>\d+)\. First element had "
@@ -229,3 +235,4 @@ _RULES = (
     Rule(r"(?<=Error:)[^\n]{0,300}?(?i:shape|\bdim|\brank)[^\n]{0,200}", _unbatched, "mindspore"),
 )
 ERRORS = Errors(_RULES)
+DESCRIBER = Describer(_describe)

@@ -269,14 +269,13 @@ def _is_adjacency(value: Any) -> bool:
 
 
 def _adjacency(clue: Clue) -> Iterator[Diagnostic]:
-    """A layer takes the transposed matrix, and multiplies by its values."""
+    """Only where sources and destinations differ in number does this raise an error."""
     matrix, features = clue.received("edge_index"), clue.received("x")
     if not _is_adjacency(matrix):
         return
     spot = clue.passed_as("edge_index")
     name, shape = quoted(spot, "The adjacency"), (matrix.size(0), matrix.size(1))
     sides = features if type(features) is tuple else ()
-    weights = matrix if is_tensor(matrix) else matrix.storage.value()
     if shape[0] != shape[1] and tuple(len(x) for x in sides if is_tensor(x)) == shape:
         label = "Transpose it"
         yield clue.finding(
@@ -287,20 +286,6 @@ def _adjacency(clue: Clue) -> Iterator[Diagnostic]:
             [clue.substitute(label, spot, f"{spot.operand}.t()") if spot else Fix(label)],
             argument="edge_index",
         )
-    elif dtype_of(weights) == "int64" and _took_ids_for_features(clue):
-        label, fix = "If they are edge ids, drop them", "adj_t.set_value(None)"
-        yield clue.finding(
-            "data-dtype",
-            f"{name} holds int64 values, which the layer takes for edge features.",
-            "A sampler keeps each edge's id there, with which to look up its features.",
-            [Fix(label, fix), Fix("Or look them up", "adj_t.set_value(edge_attr[e_id], 'coo')")],
-        )
-
-
-def _took_ids_for_features(clue: Clue) -> bool:
-    """The layer was given no edge features, yet it holds integers as those."""
-    inner = [frame.variables.get("edge_attr") for frame in clue.failure.library_frames]
-    return clue.received("edge_attr") is None and "int64" in map(dtype_of, inner)
 
 
 def _not_contiguous(clue: Clue) -> Iterator[Diagnostic]:

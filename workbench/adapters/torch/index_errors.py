@@ -28,7 +28,7 @@ OUT_OF_RANGE = (
 
 def index_operand(clue: Clue) -> Spot | None:
     """Return the one index in the user's statement: ``x[ids]``, ``index_select`` or a lookup."""
-    parts = []
+    parts: list[Spot] = []
     for spot in clue.failing(ast.Subscript | ast.Call):
         if spot.is_a(ast.Subscript):
             key = spot.node.slice
@@ -124,9 +124,11 @@ def out_of_range(clue: Clue, spot: Spot | None) -> Diagnostic:
         message += f", but the ids end at {size - 1}"
     elif clue.get("id"):
         message += ", which is out of range"
-    cause = "Ids run from 0 to n - 1. Usually a file's own ids were not renumbered, they start at "
-    cause += "1, or global ids met a batch's local tensors."
-    fixes = [Fix("Renumber the nodes from 0: wb.load does, and keeps the old ids in graph.names")]
+    cause = "Ids run from 0 to n - 1."
+    if not clue.is_live:
+        cause += " Usually a file's own ids were not renumbered, they start at 1, or global ids "
+        cause += "met a batch's local tensors."
+    fixes = [Fix("If they are a file's own ids, renumber them from 0, as wb.load does")]
     batches = [c for c in clue.live_counts() if c.is_batch and size in c.levels]
     if size is not None and batches:
         cause = f"{size:,} is the number of {batches[0].describe(size)}, which a batch numbers "
@@ -170,6 +172,7 @@ def row_mismatch(clue: Clue) -> Iterator[Diagnostic]:
     owners = [next((c for c in live if n in c.levels), None) for n in (first, second)]
     is_given = "given" in clue.match.groupdict()
     is_known = is_given or any(owner and owner.is_batch for owner in owners)
+    is_known |= _are_two_graphs(*owners)
     if first == second or not (is_known or (not live and _is_about_graphs(clue))):
         return
     counts = [
@@ -182,7 +185,14 @@ def row_mismatch(clue: Clue) -> Iterator[Diagnostic]:
     elif is_given:
         message = f"A tensor of {counts[0]} was given for {counts[1]}."
     cause, fix = _cause(clue, first, second, *owners)
-    yield clue.finding("row-mismatch", message, cause, [fix], details={"rows": [first, second]})
+    fixes = [fix] if fix else []
+    yield clue.finding("row-mismatch", message, cause, fixes, details={"rows": [first, second]})
+
+
+def _are_two_graphs(one: RowCounts | None, other: RowCounts | None) -> bool:
+    """A cluster or a subgraph does not show that it is a batch, so both go by their names."""
+    graphs = {counts.name for counts in (one, other) if counts and not counts.is_batch}
+    return len(graphs - {""}) == 2
 
 
 def _is_about_graphs(clue: Clue) -> bool:
@@ -202,16 +212,19 @@ def _is_loss(clue: Clue) -> bool:
 
 def _cause(
     clue: Clue, first: int, second: int, one: RowCounts | None, other: RowCounts | None
-) -> tuple[str, Fix]:
+) -> tuple[str, Fix | None]:
     if one is None and other and not other.is_batch:
         cause = "A graph takes one row for each node, and counts its nodes by their largest id."
         return cause, Fix("Tell the graph its number of nodes, and number them from 0")
+    if (one is None or other is None) and clue.is_live:
+        return f"No graph or batch at hand has {second if one else first:,} nodes or seeds.", None
     if one is None or other is None:
         cause = "The usual cause: a batch has more nodes than seeds, and a block more sources than "
-        cause += "destinations."
-        if not clue.is_live:
-            cause += " Given the exception itself, explain matches these numbers to the batch."
+        cause += "destinations. Given the exception itself, explain matches these numbers to the "
+        cause += "batch."
         return cause, Fix("If both should be the seeds' rows, cut them to those", _CUT)
+    if _are_two_graphs(one, other):
+        return "The two belong to different graphs.", Fix("Take both from the same one")
     if one.is_batch != other.is_batch:
         code = "x[batch.n_id]  # DGL: x[input_nodes], y[output_nodes]"
         fix = Fix("Gather it by the batch's node ids", code)
@@ -254,6 +267,9 @@ def _of_blocks(clue: Clue, first: int, second: int, blocks: int) -> tuple[str, F
         cause = "The last block was given the input features. blocks[0] is the outermost hop."
         code = "for layer, block in zip(layers, blocks):"
         return cause, Fix("Go through the blocks in order", code)
+    if "given" in clue.match.groupdict() and (first, second) == (1, 0):
+        cause = "The first block was given rows for its destinations, but needs its sources'."
+        return cause, Fix("Take the sources' features", 'x = blocks[0].srcdata["feat"]')
     if abs(first - second) == 1:
         cause = "A layer takes rows for a block's sources, and gives rows for its destinations."
         code = "h_dst = h[: block.num_dst_nodes()]"
