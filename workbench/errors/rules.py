@@ -49,7 +49,7 @@ class RowCounts(NamedTuple):
     def describe(self, count: int) -> str:
         kind, level = f"{self.node_type} " if self.node_type else "", self.levels.index(count)
         if not self.is_batch:
-            return f"the {kind}nodes of {quoted(self.name, 'the whole graph')}"
+            return f"the whole graph's {kind}nodes"
         if level == len(self.levels) - 1 > 0:
             return f"the batch's {kind}seeds"
         if not self.is_layered:

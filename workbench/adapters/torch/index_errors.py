@@ -179,6 +179,8 @@ def row_mismatch(clue: Clue) -> Iterator[Diagnostic]:
         f"{n:,} rows" + (f" ({owner.describe(n)})" if owner else "")
         for n, owner in zip((first, second), owners, strict=True)
     ]
+    if _are_two_graphs(*owners):
+        counts = [f"{one.levels[0]:,} rows (the nodes of `{one.name}`)" for one in owners if one]
     message = f"One tensor has {counts[0]}, but the other {counts[1]}."
     if _is_loss(clue):
         message = f"The output has {counts[0]}, but the labels have {counts[1]}."
