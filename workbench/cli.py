@@ -33,7 +33,7 @@ ABOUT = """\
 See and debug neighbor sampling for graph neural networks.
 
 With no command, open JupyterLab on a notebook that shows the workbench. FILE is a graph file or
-folder, an example's name such as karate, or a notebook. Options such as --no-browser and --port
+folder, an example's name such as karate, or a notebook. RunOptions such as --no-browser and --port
 go to JupyterLab."""
 
 COMMANDS = ("run", "lessons", "explain", "doctor")
@@ -110,12 +110,14 @@ def _parser() -> argparse.ArgumentParser:
 def _run(
     argv: list[str], json_file: str | None, html_file: str | None, ignore: list[str], stop: bool
 ) -> int:
-    from workbench.runs.script import Options, run_script
+    from workbench.runs.script import RunOptions, run_script
 
     argv = argv[1:] if argv[:1] == ["--"] else argv
     if not argv:
         raise refusal("invalid-argument", "Name the script, as in `workbench run train.py`.")
-    return run_script(argv, json_file=json_file, html_file=html_file, options=Options(ignore, stop))
+    return run_script(
+        argv, json_file=json_file, html_file=html_file, options=RunOptions(ignore, stop)
+    )
 
 
 def _lessons(folder: Path, solutions: bool) -> int:

@@ -13,6 +13,7 @@ from IPython.core.magic_arguments import MagicArgumentParser
 from IPython.display import display
 
 import workbench as wb
+from workbench.errors.explanation import Unrecognized
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -53,11 +54,11 @@ def unload_ipython_extension(shell: Any) -> None:
 
 def _record_cell(shell: Any, line: str, cell: str) -> None:
     """IPython shows the cell's value or error, and puts it in the result of the outer cell."""
-    from workbench.runs.quiet import QuietRun
+    from workbench.runs.record import JobRun
 
     options = _record_options(line)
     try:
-        run = QuietRun(ignore=options.ignore)
+        run = JobRun(ignore=options.ignore)
     except wb.WorkbenchError as error:
         raise UsageError(error.report[0].message) from None
     result: Any = shell.displayhook.exec_result or ExecutionResult(None)  # type: ignore[no-untyped-call]
@@ -123,5 +124,5 @@ def _explain_cell(result: Any) -> None:
     except Exception as failure:  # a second traceback would bury the user's own
         warnings.warn(f"The workbench could not read this error: {failure!r}", stacklevel=1)
     else:
-        if len(report):
+        if len(report) or (isinstance(report, Unrecognized) and report.evidence.values):
             display(report)  # type: ignore[no-untyped-call]

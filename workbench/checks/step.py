@@ -67,6 +67,26 @@ def lookups(steps: Steps) -> Iterator[Result]:
     yield from _coverage("model", _MODEL, "no recorded batch's edges or ids were used", steps)
 
 
+def messages(steps: Steps) -> Iterator[Result]:
+    for _, _, sighting in steps.of("sent backwards"):
+        found = finding(
+            "reversed-edges",
+            "Every message flows against the batch's edges, so no seed hears from its neighbors.",
+            cause="A batch has only the edges that lead towards its seeds, even in an undirected "
+            "graph. An adjacency has a row for each destination.",
+            fixes=[Fix("Pass the edges as the batch has them", "conv(x, batch.edge_index)")],
+        )
+        yield steps.told(found, sighting)
+    for _, _, sighting in steps.of("ids as weights"):
+        found = finding(
+            "wrong-id-space",
+            "The ids of the edges are used as their weights.",
+            cause="This sampler keeps each edge's id as its value in adj_t.",
+            fixes=[Fix("Drop those values", "adj_t = adj_t.set_value(None)")],
+        )
+        yield steps.told(found, sighting)
+
+
 def targets(steps: Steps) -> Iterator[Result]:
     for _, kind, sighting in steps.of("clash"):
         if kind in ("labels", "broadcast"):
@@ -105,7 +125,8 @@ def _clash(clash: Clash, step: RecordedStep) -> Diagnostic:
     if clash.kind == "labels" and clash.is_swapped:
         message = f"The outputs for {whose} meet the labels of {meant}. {first}{rest}."
     cause, fix = _cause(clash, step)
-    picked = [line for line in (held.picked_at, wanted.picked_at) if line not in clash.lines[:1]]
+    sides = (held,) if held.step is None and wanted.step else (held, wanted)
+    picked = [rows.picked_at for rows in sides if rows.picked_at not in clash.lines[:1]]
     lines = [*dict.fromkeys(filter(None, picked))]
     cause += _picked_in(lines)
     if not lines and len(clash.lines) > 1 and clash.kind != "labels":
@@ -179,10 +200,11 @@ def _cause(clash: Clash, step: RecordedStep) -> tuple[str, Fix]:
         if wanted.step is None:
             cause = "The outputs are not in the graph's order, as after a shuffled loader."
             return cause, Fix("Store each output under its id", f"table[{idioms.seed_ids}] = out")
+        table = "labels" if clash.kind == "labels" and not clash.is_swapped else "table"
         cause = (
             f"A batch has other {held.space.noun}s than the graph's first, in an order of its own."
         )
-        return cause, Fix("Gather the graph's rows by the batch's global ids", f"table[{ids}]")
+        return cause, Fix("Gather the graph's rows by the batch's global ids", f"{table}[{ids}]")
     if step.has_roots:
         cause = "The roots of a ShaDow batch lie among its nodes, and not at their start."
         return cause, Fix("Take the roots' rows", "out[batch.root_n_id]")
@@ -318,6 +340,13 @@ CHECKS: list[Check[Steps]] = [
         "each lookup is in the table that its index points into",
         "wrong-id-space misaligned-data unsupported-loader",
         when=lambda steps: steps.is_live or _has("model", steps) or any(steps.of("clash")),
+    ),
+    Check(
+        messages,
+        "model",
+        "the messages",
+        "",
+        "reversed-edges wrong-id-space",
     ),
     Check(
         targets,

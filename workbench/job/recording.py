@@ -18,14 +18,15 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from workbench.engine.request import HAS_NEIGHBORS
+from workbench.engine.request import HAS_NEIGHBORS, ROWS
 from workbench.engine.samples import Sample
 from workbench.findings import SourceLine
 from workbench.findings.report import MAX_EVIDENCE, Occurrences, Place
 from workbench.graph.arrays import Array
 from workbench.graph.attributes import use_of
 from workbench.graph.core import Graph
-from workbench.graph.ids import PLAIN_NODE
+from workbench.graph.ids import PLAIN_NODE, as_array
+from workbench.graph.sets import ends_at
 from workbench.job.batch.formats import batch_in, format_of
 from workbench.job.batch.reading import NO_IDS
 from workbench.job.rows import (
@@ -124,6 +125,9 @@ class RecordedStep(BatchRows):
         self.was_used = self.has_loss = self.had_backward = False
         self.passing = NO_TRAITS
         """What has gone into kernels that cannot be seen, and so comes out of them."""
+        self.is_one_way = sample.request.scheme == ROWS and sample.request.direction == "in"
+        self.directions: dict[str, Lines] = {}
+        """Where messages first went ``along`` its edges, and where ``against`` them."""
         self.random_layer: Lines | None = None
         """Where dropout ran with no gradient."""
         self.scored_in_training_mode: Lines | None = None
@@ -237,6 +241,8 @@ class Recording:
             lines = step.scored_in_training_mode or step.random_layer
             if lines is not None and not step.had_backward:
                 self.note("scored in training mode", lines, lines, step)
+            if step.directions.keys() == {"against"}:
+                self.note("sent backwards", lines := step.directions["against"], lines, step)
             step.clashes = []
             if step.was_used and not (step.has_loss or step.had_backward):
                 self._score_seeds(step)
@@ -368,6 +374,27 @@ class Recording:
         kind = "rows" if kind == "edges" or (kind == "mask" and is_swapped) else kind
         self._clash(kind, held, wanted, wrong, is_swapped=is_swapped)
         return None, True
+
+    def send(self, edges: Owners | None, into: Owners | None, ends: Any, *, receive: bool) -> None:
+        """Messages go along some edges. ``ends`` are the positions of the nodes that ``receive``
+        them, or else of those that send them.
+        """
+        if not (edges and into and edges.step in self.steps and edges.space.noun == "edge"):
+            return
+        if (step := edges.step).is_one_way and edges.space.size > 0 and len(edges) == len(ends):
+            stored, some = (
+                step.graph.edge_sets[edges.space.type],
+                np.flatnonzero(edges.array != NOBODY)[:64],
+            )
+            nodes = into.at(as_array(ends)[some])
+            src, dst = (np.array_equal(nodes, ids) for ids in ends_at(stored, edges.array[some]))
+            if src != dst and stored.type.src == stored.type.dst:
+                step.directions.setdefault("along" if dst == receive else "against", user_lines())
+
+    def weigh(self, weights: Label) -> None:
+        if weights.traits & Trait.EDGE_IDS:
+            lines = user_lines()
+            self.note("ids as weights", lines, lines, self.step_of(weights.rows()))
 
     def clash_by_broadcast(self, held: Owners, wanted: Owners) -> None:
         self._clash("broadcast", held, wanted, np.arange(len(held)))

@@ -110,6 +110,8 @@ class Trait(IntFlag):
     TABLE = auto()
     """A column kept outside the graph, which may be its labels."""
     MASK = auto()
+    EDGE_IDS = auto()
+    """The ids that a sampler has put where an adjacency has its weights."""
     OUTPUT = auto()
     """Weights have worked on it."""
     CHANCE = auto()

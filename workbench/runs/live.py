@@ -70,11 +70,7 @@ class LiveRun(Run):
             with self.aside():
                 yield
         except Exception as error:
-            cause = "This is a limit of the workbench. The job went on as it would have."
-            message = f"The workbench failed with {headline(error):.200}"
-            failed = finding("unsupported-loader", message, severity="note", cause=cause)
-            why = {"some batches": "the workbench failed"}
-            self.add(Report([failed], unchecked=why, coverage={"edges": "unchecked"}))
+            self.add(our_fault(error))
 
     def take(self, done: Pass, batch: Any, named: Any) -> bool:
         """Look at a batch. Return whether the lines that follow are to be recorded."""
@@ -193,3 +189,11 @@ class Batches:
         if name == "_rest":
             raise AttributeError(name)
         return getattr(self._rest, name)
+
+
+def our_fault(error: Exception) -> Report:
+    cause = "This is a limit of the workbench. The job went on as it would have."
+    message = f"The workbench failed with {headline(error):.200}"
+    failed = finding("unsupported-loader", message, severity="note", cause=cause)
+    why = {"some of the job": "the workbench failed"}
+    return Report([failed], unchecked=why, coverage={"edges": "unchecked"})

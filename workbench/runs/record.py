@@ -93,8 +93,9 @@ class JobRun(LiveRun):
             self._home = None
             if self.steps:
                 self.steps.recording.stop()
-            for done in self.passes.values():
-                self.end(done)
+            with self.guarded():
+                for done in self.passes.values():
+                    self.end(done)
 
     def _explained(self, error: Exception) -> Report:
         """What the recording or the loader has already said of the crash is not said again."""
@@ -185,12 +186,19 @@ class JobRun(LiveRun):
         schedule.evaluated += is_due
         return is_audited or is_due
 
-    @property
-    def spot_checks(self) -> bool:
-        return self.audited >= FIRST_STEPS * len(self.passes)
-
     def after(self, done: Pass) -> None:
         """The recording goes on, since the lines after a loop may score what it gathered."""
+
+    def announce(self, news: Report) -> None:
+        """The report is read at the end, so one line for each error is enough until then."""
+        for found in (found for found in news if found.severity == "error"):
+            source = found.evidence.source
+            where = f" at {os.path.basename(source.file)}, line {source.line}" if source else ""
+            self.say(f"error {found.code}{where}")
+
+    def say(self, error: str) -> None:
+        with suppress(Exception):
+            print(f"workbench: {error}. The run's report has more.", file=sys.stderr)
 
     def summed(self, *, with_open_passes: bool) -> Report:
         """The user did not ask for any one loader, so what we cannot read is only a note."""

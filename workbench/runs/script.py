@@ -25,10 +25,10 @@ from workbench.findings import Report
 from workbench.findings.report import read_codes
 from workbench.job.borrowing import replaced
 from workbench.runs import ranks
+from workbench.runs.live import our_fault
 from workbench.runs.outputs import STDERR, Outputs, write
-from workbench.runs.quiet import QuietRun, our_fault
 from workbench.runs.ranks import Folder, Part, State, Torchrun
-from workbench.runs.record import when_imported
+from workbench.runs.record import JobRun, when_imported
 from workbench.usercode import interpreter
 from workbench.usercode.program import PACKAGE
 
@@ -37,7 +37,7 @@ _FROM_PARENT = "WORKBENCH_PARENT_RUN"
 
 
 @dataclass(frozen=True)
-class Options:
+class RunOptions:
     ignore: Sequence[str] = ()
     stop: bool = False
     folder: str = ""
@@ -45,7 +45,7 @@ class Options:
 
 
 def run_script(
-    argv: Sequence[str], *, json_file: str | None, html_file: str | None, options: Options
+    argv: Sequence[str], *, json_file: str | None, html_file: str | None, options: RunOptions
 ) -> int:
     """Run ``argv`` as this process's main program, and report. Return the exit status."""
     read_codes(options.ignore)
@@ -55,7 +55,7 @@ def run_script(
     inherited = os.environ.pop(_FROM_PARENT, "")
     torchrun = None if inherited else Torchrun.of_this_process()
     if inherited:
-        options = Options(**json.loads(inherited))
+        options = RunOptions(**json.loads(inherited))
     elif torchrun:
         options = replace(options, folder=str(torchrun.folder.path))
     rank = _number("RANK", _number("LOCAL_RANK", 0))
@@ -90,26 +90,26 @@ class Stopped(SystemExit):
     """``--stop`` has ended the job. A script's ``except Exception`` lets it through."""
 
 
-class ScriptRun(QuietRun):
+class ScriptRun(JobRun):
     """The run of one process. It may stop the job, and may be one rank of several."""
 
-    def __init__(self, options: Options, rank: int, world_size: int) -> None:
+    def __init__(self, options: RunOptions, rank: int, world_size: int) -> None:
         super().__init__(ignore=options.ignore)
         self.history = None  # no screen will show it
         self._options, self._place = options, (rank, world_size)
-        self._name, self._has_error = uuid.uuid4().hex, False
+        self._file, self._has_error = uuid.uuid4().hex, False
         self.post(Part(*self._place, "running", 0, Report()))
 
     def take(self, done: Pass, batch: Any, named: Any) -> bool:
         self._stop_if_due()
-        with self.guarded("the ranks"):
+        with self.guarded():
             self._place = ranks.rank_and_world_size() or self._place
         return super().take(done, batch, named)
 
     def tell(self) -> None:
         super().tell()
         if self._options.folder:  # this rank may be killed before it can post again
-            with self.guarded("the findings so far"), self.aside():
+            with self.guarded():
                 report = self.summed(with_open_passes=False)
                 self.post(Part(*self._place, "running", self.audited, report))
         self._stop_if_due()
@@ -131,12 +131,12 @@ class ScriptRun(QuietRun):
         try:
             report = self.report
         except Exception as error:
-            report = our_fault("the job", error)
+            report = our_fault(error)
         return Part(*self._place, state, self.audited, report)
 
     def post(self, part: Part) -> None:
         if self._options.folder:
-            Folder(Path(self._options.folder)).post(self._name, part)
+            Folder(Path(self._options.folder)).post(self._file, part)
 
 
 class _Children:
@@ -144,7 +144,7 @@ class _Children:
     ``LOCAL_RANK``, which is Lightning's way.
     """
 
-    def __init__(self, options: Options, script: str) -> None:
+    def __init__(self, options: RunOptions, script: str) -> None:
         self._options, self._script, self._count = options, os.path.realpath(script), 0
         self._process = os.getpid()
 
@@ -159,7 +159,7 @@ class _Children:
             undo.enter_context(replaced(subprocess.Popen, "__init__", self._copying))
             yield
 
-    def _expect(self, count: int) -> Options | None:
+    def _expect(self, count: int) -> RunOptions | None:
         """Return the options for new ranks, or None if they must go unrecorded."""
         can_import_us = Path(PACKAGE).resolve().parent in (Path(p).resolve() for p in sys.path)
         if os.getpid() != self._process or not can_import_us:
@@ -216,7 +216,7 @@ class _Children:
 
 
 def _spawned_rank(
-    options: Options, world_size: int, function: Callable[..., Any], rank: int, *args: Any
+    options: RunOptions, world_size: int, function: Callable[..., Any], rank: int, *args: Any
 ) -> None:
     run = ScriptRun(options, rank, world_size)
     try:

@@ -104,6 +104,7 @@ WRONG_INPUTS = {
         "kept_weights[",
         lambda m, b: weighted(b.x, b.edge_index, kept_weights[: b.num_edges]),
     ),
+    "reversed": ("reversed-edges", "conv(x", lambda m, b: m(b.x, b.edge_index.flip(0))),
     "dropped edges": ("misaligned-data", "edge_weight[", partial(with_fewer_edges, fixed=False)),
     "edge weights by position": (
         "misaligned-data",
@@ -118,6 +119,7 @@ RIGHT_INPUTS = {
     "edge weights": lambda m, b: weighted(b.x, b.edge_index, data.edge_weight[b.e_id]),
     "dropped edges": partial(with_fewer_edges, fixed=True),
     "trimmed": trimmed,
+    "both ways": lambda m, b: m(b.x, b.edge_index.flip(0)) + usual_call(m, b),
     "corrupted": lambda m, b: (
         usual_call(m, b) - m(b.x[torch.randperm(b.num_nodes)], b.edge_index).mean()
     ),
@@ -219,7 +221,7 @@ def test_a_finding_says_whose_rows_met_whose():
     found = trained(loss=WRONG_LOSSES["labels by position"][1], loader=loader)["misaligned-data"]
     assert "the batch's 3 seeds meet the labels of the graph's first 3 nodes" in found.message
     assert found.evidence.nodes == (700, 800, 900) and found.evidence.details["owners"] == [0, 1, 2]
-    assert found.fixes[0].code == "table[batch.n_id[: batch.batch_size]]"
+    assert found.fixes[0].code == "labels[batch.n_id[: batch.batch_size]]"
 
 
 def test_held_out_seeds_and_input_ids():
@@ -263,6 +265,27 @@ def test_adjacencies(layer, layout):
     run = partial(trained, model=Stack(layer), loader=loader)
     assert_clean(run(lambda m, b: m(b.x, b.adj_t)))
     assert_found(run(lambda m, b: m(data.x[: b.num_nodes], b.adj_t)), "misaligned-data", "data.x[:")
+
+
+def test_adjacencies_that_are_built_or_read_wrongly():
+    from torch_sparse import SparseTensor
+
+    def built(b, row, col):
+        ends = {"row": b.edge_index[row], "col": b.edge_index[col]}
+        return SparseTensor(**ends, sparse_sizes=(b.num_nodes,) * 2)
+
+    assert not faults(trained(lambda m, b: m(b.x, built(b, 1, 0))))
+    assert faults(trained(lambda m, b: m(b.x, built(b, 0, 1)))) == {"reversed-edges"}
+
+    def job(cleaned):
+        for size, n_id, (adj_t, *_) in loaders.NeighborSampler(
+            SparseTensor.from_edge_index(data.edge_index), [3], batch_size=600
+        ):
+            adj_t = adj_t.set_value(None if cleaned else adj_t.storage.value().float(), "coo")
+            weighted((data.x[n_id], data.x[n_id[:size]]), adj_t)
+
+    assert_found(recorded(partial(job, cleaned=False)), "wrong-id-space", "weighted(")
+    assert_clean(recorded(partial(job, cleaned=True)), "model")
 
 
 def test_shadow_and_the_older_sampler():

@@ -100,6 +100,12 @@ def label_older(n_id: Any, adjs: Any, rows: BatchRows) -> None:
     for edge_index, e_id, size in adjs if isinstance(adjs, list) else [adjs]:
         if hasattr(edge_index, "coo"):
             _label_adjacency(edge_index, edge_type, rows, *(nodes.resized(count) for count in size))
+            if (
+                e_id is not None
+                and edge_index.storage._value is e_id
+                and not e_id.is_floating_point()
+            ):
+                rows.put(e_id, Label((rows.rows_of(e_id),), traits=Trait.EDGE_IDS))
         else:
             edges = rows.edges(edge_type, edge_index.shape[1], e_id)
             rows.pairs(edge_index, edges, nodes, nodes)
@@ -130,6 +136,10 @@ class SparseKernels(Kernels):
             columns, table = matrix.storage._col, recording.label_of(dense)
             dst, src = recording.adjacency(Label((None, None)), matrix.sparse_sizes())
             label = Label((None,) * result.ndim, None, table.traits & ~RAW, table.lost)
+            senders = recording.label_of(columns)
+            recording.send(senders.rows(), senders.points_into, columns, receive=False)
+            if (weights := matrix.storage._value) is not None:
+                recording.weigh(recording.label_of(weights))
             if result.ndim == 2 and isinstance(src, Owners):
                 clashes = recording.look_up(dense, 0, src, partial(as_array, columns))
                 label = Label((dst, None), None, label.traits | (Trait.FAULTY if clashes else 0))

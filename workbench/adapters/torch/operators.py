@@ -472,6 +472,9 @@ def _scatter(op: Call) -> Label:
         op.meet(sent, own, "edges" if own and is_tensor and source.is_floating_point() else "rows")
         if held is not None:
             op.look_up(table, dim, index)
+        if is_tensor and source.ndim > 1 and source.numel():
+            ends = index if index.ndim == 1 else index.movedim(dim, -1)[(0,) * (index.ndim - 1)]
+            op.recording.send(own, into, ends, receive=True)
         axes[dim] = _filled(held, into.resized(table.shape[dim]))
         if not _of_nodes(op[index]):
             op.enter_model()
@@ -528,15 +531,27 @@ def _overwrite(op: Call) -> Label:
 # Rows are mixed
 
 
+def _compress(op: Call) -> Label:
+    """A square matrix whose columns are positions among some nodes has those nodes as its rows."""
+    columns, label = op.tensors[1], op[op.tensors[1]]
+    edges, into = label.rows(), label.points_into
+    op.recording.send(edges, into, columns, receive=False)
+    is_square = into and tuple(op.shape) == (len(into),) * 2 and "csr" in str(op.result.layout)
+    is_plain = edges and edges.space.noun == "edge" and edges.space.type.src == edges.space.type.dst
+    return op.gives([into if is_square and is_plain else None] * len(op.shape))
+
+
 def _product(op: Call) -> Label:
     """The axis that a product sums over is a lookup, if the left side is an adjacency."""
     *_, left, right = op.tensors
+    op.recording.weigh(op[left])
     if "sparse" in str(left.layout):
         op.relabel(left, op[left]._replace(axes=op.recording.adjacency(op[left], left.shape)))
         into = op[left].rows(1)
         if into and op.recording.look_up(right, 0, into, partial(np.arange, len(into))):
             op.traits |= Trait.FAULTY
     op.enter_model()
+    op.traits &= ~Trait.EDGE_IDS
     axes = [op[left].rows(n) for n in range(left.ndim - 1)]
     if left.ndim == 3:
         axes[0] = op.meet(op[right].rows(0), axes[0])
@@ -601,6 +616,7 @@ _FAMILIES: dict[Rule, str] = {
     _scatter: "_index_put_impl index_add index_copy index_fill index_put index_reduce scatter "
     "scatter_add scatter_reduce",
     _overwrite: "copy",
+    _compress: "_sparse_compressed_tensor_unsafe sparse_compressed_tensor",
     _product: "_sparse_addmm _sparse_mm_reduce_impl addmm baddbmm bmm mm mv",
 }
 _RULES = {name: rule for rule, names in _FAMILIES.items() for name in names.split()}
