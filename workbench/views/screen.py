@@ -6,6 +6,7 @@ A screen holds a scene and the findings of each side, and the banner of a compar
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, product
+from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -130,6 +131,7 @@ def _side(side: Side, name: str, settable: Collection[str]) -> ShownSide:
             for place, found in enumerate(listed)
         ],
         "verdict": f"{side.report._summary()}.",
+        "has_coverage": bool(side.report.coverage),
         "scope": ([f"{left:,} more are in the report."] if left > 0 else []) + side.report._scope(),
     }
 
@@ -139,12 +141,14 @@ def _finding(diagnostic: Diagnostic, key: str, settable: Collection[str]) -> Fin
         applies = bool(fix.settings) and all(name in settable for name in fix.settings)
         return {"label": fix.label, "code": clip(fix.code, 2000), "applies": applies}
 
+    at = diagnostic.evidence.source
     return {
         "key": key,
         "code": diagnostic.code,
         "severity": diagnostic.severity,
         "message": clip(diagnostic.message, 2000),
         "cause": clip(diagnostic.cause, 2000),
+        "source": at and (f"{PurePath(at.file).name}, line {at.line}", clip(at.text, 2000)),
         "quote": diagnostic.evidence.quote,
         "fixes": [button(fix) for fix in diagnostic.fixes],
     }

@@ -25,6 +25,7 @@ export function findingsPane(side: ShownSide, number: number, linker: Linker): H
   });
   const body = div(
     "",
+    cards.length > 0 && side.has_coverage && div("wb-scope", side.verdict),
     ...(cards.length ? cards : [div("wb-empty", side.verdict)]),
     side.scope.length > 0 && scope(side.scope),
   );
@@ -41,7 +42,7 @@ function scope(lines: string[]): HTMLElement {
 }
 
 function card(finding: FindingCard, linker: Linker): HTMLElement {
-  const { code, quote } = finding;
+  const { code, quote, source } = finding;
   const fixes = finding.fixes.flatMap(({ label, applies, code: line }, i) => [
     applies
       ? button(label, () => linker.send({ type: "fix", code, label }), i ? "" : "wb-primary")
@@ -52,6 +53,7 @@ function card(finding: FindingCard, linker: Linker): HTMLElement {
     `wb-finding wb-${finding.severity}-tone`,
     div("wb-code", `${finding.severity} · ${code}`),
     div("wb-message", finding.message),
+    source && div("wb-quote", span("wb-detail", source[0]), el("code", "", source[1])),
     finding.cause && div("wb-detail", finding.cause),
     quote && div("wb-quote", span("wb-detail", `${quote[0]} says`), el("code", "", quote[1])),
     fixes.length > 0 && div("wb-fixes", ...fixes),

@@ -353,6 +353,7 @@ export interface FindingCard {
   severity: "error" | "warning" | "note";
   message: string;
   cause: string;
+  source: [string, string] | null;
   quote: [string, string] | null;
   fixes: Array<FixButton>;
 }
@@ -364,6 +365,7 @@ export interface ShownSide {
   absent: string;
   findings: Array<FindingCard>;
   verdict: string;
+  has_coverage: boolean;
   scope: Array<string>;
 }
 

@@ -168,7 +168,9 @@ def test_the_screen_keeps_what_was_watched():
     found = watched.report["loss-on-neighbors"]
     assert found.evidence.details["epochs"] == [0, 1, 2] and "in epochs 1 to 3" in found.message
     for bench in (wb.Workbench(watched), wb.Workbench(watched, model=model)):
-        assert "loss-on-neighbors" in bench.report.codes
+        assert (
+            "loss-on-neighbors" in bench.report.codes and bench.report.coverage["loss"] == "checked"
+        )
 
 
 def test_a_zip_loader_is_read_part_by_part():

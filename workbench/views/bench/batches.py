@@ -74,7 +74,10 @@ class BatchPager:
         own = self.current.report
         said = {*map(kind_of, own)}
         general = (d for d in _of_no_one_batch(whole) if kind_of(d) not in said)
-        report = own._with(replace(d, message=f"Of the whole run: {d.message}") for d in general)
+        report = own._with(
+            d if d.evidence.source else replace(d, message=f"Of the whole run: {d.message}")
+            for d in general
+        )
         report.coverage = {area: own.coverage.get(area, s) for area, s in whole.coverage.items()}
         report.unchecked |= {t: why for t, why in whole.unchecked.items() if t not in own.unchecked}
         return report
@@ -155,7 +158,8 @@ class BatchPager:
         faults = sum(bool(one.severity) for one in seen)
         audited = f"{len(seen):,} audited, {f'{faults:,}' if faults else 'none'} with a fault"
         if general := sum(d.severity != "note" for d in _of_no_one_batch(self.run.report)):
-            audited += f"; the whole run has {general:,}"
+            audited = f"{len(seen):,} audited; the run has {plural(general, 'fault')}"
+            audited += f", and {plural(faults, 'faulty batch', 'faulty batches')}" if faults else ""
         return {
             "number": here,
             "total": self.total,

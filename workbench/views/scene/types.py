@@ -341,6 +341,8 @@ class FindingCard(TypedDict):
     severity: Severity
     message: str
     cause: str
+    source: tuple[str, str] | None
+    """Where the user's line is, and its text."""
     quote: tuple[str, str] | None
     fixes: list[FixButton]
 
@@ -354,6 +356,8 @@ class ShownSide(TypedDict):
     absent: str
     findings: list[FindingCard]
     verdict: str
+    has_coverage: bool
+    """The verdict then stands above the findings too."""
     scope: list[str]
 
 
