@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench._forking import cached_property
 from workbench.checks.held_out import Split
 from workbench.checks.splits import TRAINING_SEEDS, Masks, overlapping_nodes
 from workbench.checks.table import Check, Claim, Result, Unchecked
@@ -146,6 +147,11 @@ class Pass:
     @property
     def epoch(self) -> Epoch:
         return self.loader.epoch
+
+    @cached_property
+    def held_out(self) -> dict[str, dict[str, Array]]:
+        graph = self.loader.graph
+        return {} if graph is None else self.split.held_out(self.loader, graph)
 
     def add(self, batch: Any, audited_seeds: Items | None) -> None:
         """A loader with no list of seeds shows them only in the batches that are audited."""

@@ -13,6 +13,7 @@ from workbench.graph.arrays import Array
 from workbench.graph.core import Graph
 from workbench.graph.elements import Nodes
 from workbench.job.batch.formats import stored_in
+from workbench.job.batch.tensors import as_lookup, as_matrix, synonyms_of
 from workbench.job.loader import Loader
 
 _TITLES = {"test": "test", "val": "validation"}
@@ -27,6 +28,7 @@ class Split:
     def __init__(self, given: Any = None, nodes: Any = None) -> None:
         self.report, self._nodes, self._graph = Report(), nodes, None
         self.parts: dict[str, Any] = {}
+        self._true_labels: dict[tuple[str, int], Array] = {}
         if given is None:
             return
         if isinstance(given, Mapping) and "train" in given:
@@ -74,6 +76,8 @@ class Split:
         """Return masks by node type and title. A node that some split trains on is not held out."""
         found: dict[str, dict[str, Array]] = {}
         for node_type, masks in self.masks(loader, graph).items():
+            if self._has_other_labels(loader, node_type):
+                continue
             trains: Any = masks["train"].any(axis=1) if "train" in masks else np.False_
             for name in (name for name in _TITLES if name in masks):
                 if len(masks[name]) == graph.node_sets[node_type].count:
@@ -84,6 +88,16 @@ class Split:
             given = _as_masks(loader, graph, self._nodes, "held_out_nodes")
             found |= {node_type: {"held-out": mask} for node_type, mask in given.items()}
         return found
+
+    def _has_other_labels(self, loader: Loader, node_type: str) -> bool:
+        """Whether the job has overwritten the graph's labels, as with pseudo-labels."""
+        tensors = loader.stored.tensors
+        names = [name for kind, name in tensors if kind == node_type and name in synonyms_of("y")]
+        for labels in (as_lookup(tensors[node_type, name]) for name in names[:1]):
+            some = as_matrix(labels.read(np.arange(0, labels.length, labels.length // 4096 + 1)))
+            first = self._true_labels.setdefault((node_type, labels.length), np.array(some))
+            return not np.array_equal(first, some, equal_nan=True)
+        return False
 
 
 def _as_masks(loader: Loader, graph: Graph, nodes: Any, argument: str) -> dict[str, Array]:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from workbench.checks.batch.table import script_of
-from workbench.checks.held_out import Split
 from workbench.checks.splits import TRAINING_SEEDS
 from workbench.checks.table import Check, Claim, Result, Unchecked, run_checks
 from workbench.findings import Diagnostic, Fix, Report, SourceLine, finding
@@ -23,7 +22,6 @@ class Steps:
     """A run's recorded steps."""
 
     recording: Recording
-    split: Split
     expects_loss: bool = True
     expects_evaluation: bool = False
     is_live: bool = True
@@ -112,6 +110,18 @@ def _clash(clash: Clash, step: RecordedStep) -> Diagnostic:
     if clash.total > 1:
         rest = f", and {clash.total - 1:,} more rows are wrong"
     whose, meant = spell_rows(held), spell_rows(wanted)
+    if whose == meant:
+        is_ours = held.step is wanted.step or not held.step
+        other = (
+            "" if is_ours else f"another batch, from {held.step.place.loader or 'another loader'}"
+        )
+        whose = (
+            "the same in another order"
+            if clash.is_permutation
+            else "as many others"
+            if is_ours
+            else other
+        )
     is_of_size = len(held) == len(wanted) and not held.is_whole and held.space == wanted.space
     is_lookup = clash.kind == "lookup" and not is_of_size
     code = "wrong-id-space" if is_lookup or held.by_counting else "misaligned-data"
@@ -225,13 +235,11 @@ def labels_used(steps: Steps) -> Iterator[Result]:
     uses = [*steps.of("neighbors", "subgraph", "seeds")]
     for role, space, sighting in uses:
         use, step = sighting.what, sighting.step
-        held = _held_out(steps, step, space, counts_scored=role == "neighbors")
-        leaked = {name: np.flatnonzero(use.used & mask) for name, mask in held.items()}
-        counts = [
-            f"{len(nodes):,} of {plural(int(held[name].sum()), f'{name} label')}"
-            for name, nodes in leaked.items()
-            if len(nodes)
-        ]
+        held, leaked = step.held_out.get(space.type, {}), use.leaked
+        if not held and role == "neighbors":
+            held = _scored(steps.recording, step, space)
+            leaked = {name: np.flatnonzero(use.used & mask) for name, mask in held.items()}
+        counts = [_spell_leak(name, len(ids), held) for name, ids in leaked.items() if len(ids)]
         if not counts and role != "neighbors":
             continue
         leak = f" It has used {listing(counts)}." if counts else ""
@@ -280,16 +288,19 @@ def _misuse(role: str, use: LabelUse, step: RecordedStep) -> tuple[str, str, Fix
     )
 
 
-def _held_out(
-    steps: Steps, step: RecordedStep, space: Space, *, counts_scored: bool
-) -> Mapping[str, Array]:
-    """Without a split, they are the nodes that were scored and are not the loader's seeds."""
-    if held := steps.split.held_out(step.loader, step.graph).get(space.type):
-        return held
+def _spell_leak(title: str, count: int, held: Mapping[str, Array]) -> str:
+    total = int(held[title].sum()) if title in held else 0
+    if count > total:  # of several splits
+        return plural(count, f"{title} label")
+    return f"{count:,} of {plural(total, f'{title} label')}"
+
+
+def _scored(recording: Recording, step: RecordedStep, space: Space) -> dict[str, Array]:
+    """Without a split, the nodes that were scored are held out, unless they are the seeds."""
     seeds = step.loader.epoch.items.get(space.type)
-    if not counts_scored or seeds is None or space not in steps.recording.scored:
+    if seeds is None or space not in recording.scored:
         return {}
-    scored = steps.recording.scored[space].copy()
+    scored = recording.scored[space].copy()
     scored[seeds] = False
     return {"scored": scored}
 
@@ -322,7 +333,9 @@ def modes(steps: Steps) -> Iterator[Result]:
             message = "The model trains in eval mode, though it began in training mode."
             cause = "Its dropout and batch statistics have been off since an evaluation."
             fixes = [Fix("Switch back at the start of each epoch", "model.train()")]
-        yield steps.told(finding("wrong-mode", message, cause=cause, fixes=fixes), sighting)
+        details = {"lines": [*map(tuple, sighting.what)]}
+        found = finding("wrong-mode", message, cause=cause, fixes=fixes, details=details)
+        yield steps.told(found, sighting)
 
 
 _MODEL, _LOSS, _EVALUATION = "the model's rows", "the loss", "the evaluation"

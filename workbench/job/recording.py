@@ -10,9 +10,9 @@ import re
 import weakref
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -48,6 +48,8 @@ from workbench.usercode.program import is_library, shown_name
 
 Lines = tuple[SourceLine, ...]
 """The user's frames, the innermost first."""
+HeldOut = Mapping[str, Mapping[str, Array]]
+"""Masks by node type and title, as they are in one epoch. A job may draw new ones for each fold."""
 PATIENCE = 3
 """For so many later batches, a recorded one waits to be used."""
 MOST_KINDS = 20
@@ -97,11 +99,14 @@ class Score:
     """The model went on from there, so the labels were an input to it."""
     is_nan: bool = False
     is_in_eval_mode: bool = False
-    """It trains a module that had dropout or batch statistics, and now has them off."""
+    """No dropout and no batch's own statistics have worked on the outputs."""
+    hides_weights: bool = False
+    """They lie behind a checkpoint, which finds them only in the backward pass."""
 
 
 class RecordedStep(BatchRows):
-    def __init__(self, recording: "Recording", step: Step, place: Place) -> None:
+    def __init__(self, recording: "Recording", step: Step, place: Place, held_out: HeldOut) -> None:
+        self.held_out = held_out
         self.recording, self.place, sample = recording, place, step.sample
         self.loader, self.graph = step.loader, sample.graph
         self.sample: Sample | None = sample
@@ -127,10 +132,14 @@ class RecordedStep(BatchRows):
         """What has gone into kernels that cannot be seen, and so comes out of them."""
         self.is_one_way = sample.request.scheme == ROWS and sample.request.direction == "in"
         self.directions: dict[str, Lines] = {}
-        """Where messages first went ``along`` its edges, and where ``against`` them."""
+        """Where messages first went ``along`` its edges or ``against``, and were ``scored``."""
         self.random_layer: Lines | None = None
         """Where dropout ran with no gradient."""
         self.scored_in_training_mode: Lines | None = None
+        self.trained_in_eval_mode: tuple[Lines, Callable[[], bool]] | None = None
+        """The loss's lines, and what tells after the optimizer's step whether it was so."""
+        self.predicts = False
+        """Its labels were read, or its outputs made classes."""
 
     def put(self, tensor: Any, label: Label) -> None:
         self.recording.put(tensor, label)
@@ -159,6 +168,8 @@ class LabelUse:
     seeds: int
     """These two count the rows of the first batch."""
     picked_at: SourceLine | None
+    leaked: dict[str, Array] = field(default_factory=dict)
+    """By title, those among them that were held out just then."""
 
 
 class Recording:
@@ -175,7 +186,7 @@ class Recording:
         """These two are by area."""
         self.scored: dict[Space, Array] = {}
         """Masks of the nodes that were scored without a gradient."""
-        self.failure = ""
+        self.failure, self.had_nan = "", False
         self._labels: dict[int, tuple[Any, Any, Label]] = {}
         self._spaces: dict[int, Space | None] = {}
         self._graph_labels: list[Any] = []
@@ -204,9 +215,9 @@ class Recording:
 
     # Steps
 
-    def begin(self, step: Step, place: Place) -> RecordedStep:
+    def begin(self, step: Step, place: Place, held_out: HeldOut) -> RecordedStep:
         """Label a batch's tensors, and its graph's."""
-        recorded, self.count = RecordedStep(self, step, place), self.count + 1
+        recorded, self.count = RecordedStep(self, step, place, held_out), self.count + 1
         self.steps.append(recorded)
         edge_sets = recorded.graph.edge_sets.items()
         spaces: dict[Any, Space] = {t: Space("edge", t, edges.count) for t, edges in edge_sets}
@@ -238,10 +249,12 @@ class Recording:
             for clash in step.clashes:
                 if not ((clash.kind, clash.width) in step.agreed and clash.is_permutation):
                     self.note("clash", clash.lines, clash, step, clash.kind, clash.origin)
-            lines = step.scored_in_training_mode or step.random_layer
+            if (suspect := step.trained_in_eval_mode) and suspect[1]():
+                self.note("trained in eval mode", suspect[0], suspect[0], step)
+            lines = step.scored_in_training_mode or (step.random_layer if step.predicts else None)
             if lines is not None and not step.had_backward:
                 self.note("scored in training mode", lines, lines, step)
-            if step.directions.keys() == {"against"}:
+            if step.directions.keys() == {"against", "scored"}:
                 self.note("sent backwards", lines := step.directions["against"], lines, step)
             step.clashes = []
             if step.was_used and not (step.has_loss or step.had_backward):
@@ -375,21 +388,22 @@ class Recording:
         self._clash(kind, held, wanted, wrong, is_swapped=is_swapped)
         return None, True
 
-    def send(self, edges: Owners | None, into: Owners | None, ends: Any, *, receive: bool) -> None:
+    def send(self, edges: Owners | None, into: Owners | None, ends: Any, *, receive: bool) -> Trait:
         """Messages go along some edges. ``ends`` are the positions of the nodes that ``receive``
-        them, or else of those that send them.
+        them, or else of those that send them. Return what that makes of the result.
         """
-        if not (edges and into and edges.step in self.steps and edges.space.noun == "edge"):
-            return
-        if (step := edges.step).is_one_way and edges.space.size > 0 and len(edges) == len(ends):
-            stored, some = (
-                step.graph.edge_sets[edges.space.type],
-                np.flatnonzero(edges.array != NOBODY)[:64],
-            )
-            nodes = into.at(as_array(ends)[some])
-            src, dst = (np.array_equal(nodes, ids) for ids in ends_at(stored, edges.array[some]))
-            if src != dst and stored.type.src == stored.type.dst:
-                step.directions.setdefault("along" if dst == receive else "against", user_lines())
+        if not (edges and into and edges.step in self.steps and edges.step.is_one_way):
+            return NO_TRAITS
+        step, space = edges.step, edges.space
+        if space.noun != "edge" or space.size < 0 or space.type.src != space.type.dst:
+            return NO_TRAITS
+        some = np.flatnonzero(edges.array != NOBODY)[:64]
+        stored = ends_at(step.graph.edge_sets[space.type], edges.array[some])
+        src, dst = (np.array_equal(into.at(as_array(ends)[some]), ids) for ids in stored)
+        if src == dst:
+            return NO_TRAITS
+        step.directions.setdefault("along" if dst == receive else "against", user_lines())
+        return NO_TRAITS if dst == receive else Trait.BACKWARDS
 
     def weigh(self, weights: Label) -> None:
         if weights.traits & Trait.EDGE_IDS:
@@ -407,6 +421,8 @@ class Recording:
     def score(self, output: Label, target: Label, rows: Owners | None, gap: Lost | None) -> Score:
         step = self.step_of(rows, *map(output.rows, range(len(output.axes))))
         step.was_used = True
+        if output.traits & Trait.BACKWARDS:
+            step.directions["scored"] = ()
         is_kept = bool(target.traits & Trait.TABLE) and not self._graph_labels
         are_labels = bool(target.traits & Trait.LABELS) or is_kept
         return Score(step, user_lines(), rows, are_labels, gap)
@@ -433,8 +449,7 @@ class Recording:
         if score.is_input:
             return
         self._count("loss", score.gap)
-        if score.is_in_eval_mode:
-            self.note("trained in eval mode", score.lines, score.lines, score.step)
+        self.had_nan |= score.is_nan or not is_finite
         if score.is_nan and is_finite and not used.any():
             self.note("empty loss", score.lines, score, score.step)
         rows, step = score.rows, score.step
@@ -450,7 +465,12 @@ class Recording:
             if len(nodes):
                 nobody = np.zeros(rows.space.size, bool)
                 first = LabelUse(nobody, len(nodes), int(is_seed.sum()), rows.picked_at)
-                self.note(role, score.lines, first, step, rows.space).what.used[nodes] = True
+                use = self.note(role, score.lines, first, step, rows.space).what
+                use.used[nodes] = True
+                for title, mask in step.held_out.get(rows.space.type, {}).items():
+                    use.leaked[title] = np.union1d(
+                        use.leaked.get(title, NO_IDS), nodes[mask[nodes]]
+                    )
 
     def _count(self, area: str, gap: Lost | None) -> None:
         if gap:

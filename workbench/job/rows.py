@@ -120,6 +120,8 @@ class Trait(IntFlag):
     """Dropout or a batch's own statistics have worked on it."""
     UNTRAINED = auto()
     """They did so with gradients turned off."""
+    BACKWARDS = auto()
+    """It holds messages that went against a batch's edges."""
     FAULTY = auto()
     """It comes of a contradiction, so whatever else is wrong with it follows from that."""
 

@@ -127,9 +127,8 @@ def audit_model(
     if not done.is_readable or own.refusals:
         return unread(WorkbenchError(run.report), area="model")
     try:
-        if own.graph is not None:
-            run.split.held_out(own, own.graph)  # to refuse held_out_nodes before a batch is drawn
-        trial = Trial(_experiment_on(original, own), new_recording() or Recording())
+        held_out = done.held_out  # so that held_out_nodes is refused before a batch is drawn
+        trial = Trial(_experiment_on(original, own), new_recording() or Recording(), held_out)
         with meter("Auditing the model", count + 1, "step") as advance:
             for step in islice(_own_steps(run, done, trial.experiment, count), count):
                 trial.take(step, Place("", 0, done.count - 1))
@@ -139,7 +138,7 @@ def audit_model(
             run.add(check_model(trial))
         run.add(Report(unchecked={} if loss else {"the loss": "pass loss="}))
         if trial.recording.count and not trial.has_crashed:
-            run.steps = Steps(trial.recording, run.split, expects_loss=bool(loss), is_live=False)
+            run.steps = Steps(trial.recording, expects_loss=bool(loss), is_live=False)
     except Exception as error:
         said, refused = run.report.codes & {*MISREADINGS}, _refused(error, area="model")
         refused.unchecked = {"the model": refused.unchecked[REST]}

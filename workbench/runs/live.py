@@ -87,7 +87,7 @@ class LiveRun(Run):
         for step in steps if is_recorded else ():
             try:
                 if not step.sample.batch.flaws:
-                    recording.begin(step, place)
+                    recording.begin(step, place, done.held_out)
             except Exception as error:
                 recording.failed(f"to read a batch, with {headline(error):.120}")
         return bool(recording.steps)

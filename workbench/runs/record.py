@@ -145,7 +145,7 @@ class JobRun(LiveRun):
         if done is None:
             return start()
         if self.steps is None and (recording := new_recording()):
-            self.steps = Steps(recording, self.split, expects_evaluation=True)
+            self.steps = Steps(recording, expects_evaluation=True)
         return Batches(self, done, start)
 
     def _name(self, loader: Any) -> str:

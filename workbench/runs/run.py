@@ -277,6 +277,9 @@ class Run:
             is_rare = (
                 occurrences and len(self.passes) == 1 and 2 * occurrences.batches < self.audited
             )
+            is_of_labels = use_of(first.evidence.argument or "") == "labels"
+            if first.code == "non-finite-data" and is_of_labels and self._has_finite_losses:
+                first = replace(first, severity="note")  # the job masks them
             if first.code == "altered-data" and is_rare:  # a transform would change every batch
                 first = replace(first, severity="warning")
             if first.code == "false-negative" and first.evidence.edge_type:
@@ -284,6 +287,11 @@ class Run:
             else:
                 found.append(occurrences.told(first, audited) if occurrences else first)
         return found
+
+    @property
+    def _has_finite_losses(self) -> bool:
+        recording = self.steps and self.steps.recording
+        return bool(recording and recording.checked["loss"] and not recording.had_nan)
 
     def _all_false_negatives(self, first: Diagnostic) -> Diagnostic:
         evidence, count = first.evidence, self._false_negatives

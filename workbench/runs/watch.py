@@ -64,7 +64,7 @@ def watch(
         if not hasattr(model, "parameters") or (recording := new_recording()) is None:
             message = f"model is {type(model).__name__}, but only a torch module can be watched."
             raise refusal("invalid-argument", message, argument="model")
-        run.steps = Steps(recording, run.split)
+        run.steps = Steps(recording)
     if is_data_module(loader):
         return _stand_in(_WatchedDataModule, loader, run)
     is_called = graph is not None and not isinstance(loader, Iterable)

@@ -159,3 +159,14 @@ def test_typed_blocks():
 
     assert_clean(recorded(partial(job, {"a": "a", "b": "b"})))
     assert_found(recorded(partial(job, {"a": "a", "b": "a"})), "wrong-id-space", "tables[")
+
+
+def test_a_reduce_function():
+    def job():
+        for *_, (block,) in from_dgl(graph, [2]):
+            block.update_all(fn.copy_u("feat", "m"), lambda nodes: {"h": nodes.mailbox["m"].sum(1)})
+            F.cross_entropy(
+                torch.nn.Linear(WIDTH, CLASSES)(block.dstdata["h"]), block.dstdata["label"]
+            ).backward()
+
+    assert_clean(recorded(job), "loss")

@@ -473,3 +473,84 @@ def test_no_tensor_is_kept_and_nothing_is_left_behind():
 def test_a_job_without_a_sampling_loader_does_not_look_clean():
     report = recorded(lambda: [*torch.utils.data.DataLoader(range(4))])
     assert report.codes == {"nothing-checked"} and repr(report).startswith("Nothing was checked")
+
+
+def folds():
+    graph, fold = data.clone(), torch.arange(N) % 3
+    for number in range(3):
+        graph.train_mask, graph.val_mask, graph.test_mask = (
+            fold == (number + n) % 3 for n in range(3)
+        )
+        train(Stack(), loader_of(graph, batch_size=200))
+
+
+def self_training():
+    graph = data.clone()
+    train(model := Stack(), loader_of(graph, batch_size=200))
+    graph.y = torch.where(graph.train_mask, graph.y, usual_call(model, graph).argmax(1))
+    train(model, loader_of(graph, input_nodes=None, batch_size=600))
+
+
+def after_training(then, **options):
+    train(model := Stack(between=torch.nn.BatchNorm1d), loader_of(data, batch_size=200))
+    for batch in loader_of(data, batch_size=200, **options):
+        then(model, batch)
+
+
+def saliency(model, b):
+    x = b.x.clone().requires_grad_()
+    torch.autograd.grad(on_seeds(model.eval()(x, b.edge_index), b), x)
+
+
+def calibration(model, b):
+    on_seeds(usual_call(model.eval(), b).detach() / torch.nn.Parameter(torch.ones(1)), b).backward()
+
+
+def probe(model, b):
+    on_seeds(head(usual_call(model.eval(), b)), b).backward()
+    torch.optim.SGD(head.parameters(), 0.01).step()
+
+
+def smoothness(out, b):
+    src, dst = b.edge_index
+    return (
+        on_seeds(out, b)
+        + torch.zeros_like(out).index_add(0, src, (out[dst] - out[src]) ** 2).mean()
+    )
+
+
+def missing_labels():
+    graph = data.clone()
+    graph.y = torch.where(torch.arange(N) % 4 > 0, data.y.float(), torch.nan)
+
+    def loss(out, b):
+        y = b.y[: b.batch_size]
+        return F.mse_loss(out[: len(y), 0][y == y], y[y == y])
+
+    train(Stack(), loader_of(graph, batch_size=200), loss)
+
+
+RIGHT_JOBS = {
+    "folds": folds,
+    "self-training": self_training,
+    "saliency": partial(after_training, saliency, input_nodes=data.test_mask),
+    "calibration": partial(after_training, calibration, input_nodes=data.val_mask),
+    "a linear probe": partial(after_training, probe),
+    "new batch statistics": partial(after_training, torch.no_grad()(usual_call)),
+    "smoothness": lambda: train(
+        torch.nn.Linear(WIDTH, CLASSES), loader_of(data), smoothness, lambda m, b: m(b.x)
+    ),
+    "missing labels": missing_labels,
+}
+
+
+@pytest.mark.parametrize("name", RIGHT_JOBS)
+def test_right_jobs_that_look_wrong(name):
+    assert_clean(recorded(RIGHT_JOBS[name]), "loss")
+
+
+def test_a_reentrant_checkpoint_hides_no_loss():
+    def forward(model, b):
+        return checkpoint(model, b.x.requires_grad_(), b.edge_index, use_reentrant=True)
+
+    assert faults(trained(forward, on_every_row)) == {"loss-on-neighbors"}

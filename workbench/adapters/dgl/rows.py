@@ -100,7 +100,8 @@ def _rows_in(recording: Recording, frame: Any) -> Owners | None:
 
 
 def _entered(recording: Recording, rows: Owners | None, data: Mapping[str, Any]) -> None:
-    for tensor in filter(has_numeric_rows, data.values()):
+    for value in data.values():
+        tensor = value if hasattr(value, "ndim") else value.storage  # as a reduce function gives
         label = recording.label_of(tensor)
         held, traits = label.rows(), label.traits
         for score in label.scores:

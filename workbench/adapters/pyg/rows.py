@@ -137,7 +137,7 @@ class SparseKernels(Kernels):
             dst, src = recording.adjacency(Label((None, None)), matrix.sparse_sizes())
             label = Label((None,) * result.ndim, None, table.traits & ~RAW, table.lost)
             senders = recording.label_of(columns)
-            recording.send(senders.rows(), senders.points_into, columns, receive=False)
+            way = recording.send(senders.rows(), senders.points_into, columns, receive=False)
             if (weights := matrix.storage._value) is not None:
                 recording.weigh(recording.label_of(weights))
             if result.ndim == 2 and isinstance(src, Owners):
@@ -147,7 +147,7 @@ class SparseKernels(Kernels):
                 label = label._replace(lost=Lost("the trail of its rows ends at spmm", user_line()))
             for score in table.scores:
                 score.is_input = True
-            recording.put(result, label)
+            recording.put(result, label._replace(traits=label.traits | way))
 
         if module := sys.modules.get("torch_sparse.matmul"):
             yield module, "spmm", multiplied

@@ -375,6 +375,8 @@ def _axes_of(op: Call, table: Any, dim: int, index: Any) -> list[Axis]:
     if isinstance(held, Owners) and held.is_whole:
         if label.traits & Trait.COUNTING and np.array_equal(places, np.arange(len(places))):
             return [replace(held.take(slice(len(places))), by_counting=True, picked_at=user_line())]
+        if len(places) == len(held) == len(np.unique(places)):  # the whole graph's, reordered
+            changes = {"by_chance": not np.array_equal(places, held.array)}
         return [op.recording.adopted(_taken(op, held, places, **changes))]
     return [_taken(op, held, places, **changes)]
 
@@ -474,7 +476,7 @@ def _scatter(op: Call) -> Label:
             op.look_up(table, dim, index)
         if is_tensor and source.ndim > 1 and source.numel():
             ends = index if index.ndim == 1 else index.movedim(dim, -1)[(0,) * (index.ndim - 1)]
-            op.recording.send(own, into, ends, receive=True)
+            op.traits |= op.recording.send(own, into, ends, receive=True)
         axes[dim] = _filled(held, into.resized(table.shape[dim]))
         if not _of_nodes(op[index]):
             op.enter_model()
@@ -535,7 +537,7 @@ def _compress(op: Call) -> Label:
     """A square matrix whose columns are positions among some nodes has those nodes as its rows."""
     columns, label = op.tensors[1], op[op.tensors[1]]
     edges, into = label.rows(), label.points_into
-    op.recording.send(edges, into, columns, receive=False)
+    op.traits |= op.recording.send(edges, into, columns, receive=False)
     is_square = into and tuple(op.shape) == (len(into),) * 2 and "csr" in str(op.result.layout)
     is_plain = edges and edges.space.noun == "edge" and edges.space.type.src == edges.space.type.dst
     return op.gives([into if is_square and is_plain else None] * len(op.shape))

@@ -4,7 +4,7 @@ import sys
 import threading
 import traceback
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from importlib import import_module
@@ -180,6 +180,8 @@ class TorchRecording(Recording):
         for result, label in zip(results, labels, strict=False):
             if len(label.axes) == result.ndim:
                 self.put(result, label._replace(traits=label.traits | more) if more else label)
+        if call.name == "argmax" or any(call[t].traits & Trait.LABELS for t in call.tensors):
+            self.steps[-1].predicts = True
         if call.scores and not results[0].ndim and results[0].is_floating_point():
             is_nan = bool(results[0].isnan())
             for score in call.scores:
@@ -273,29 +275,56 @@ class TorchRecording(Recording):
         self._awaiting.append((weakref.ref(result), score, output.shape, axis))
         return True
 
-    def _weights_in_eval_mode(self) -> set[int]:
-        """Those of the modules that once trained with dropout or batch statistics."""
-        modules = [one for reference in self._trained_modules if (one := reference()) is not None]
-        return {id(w) for module in modules if not module.training for w in module.parameters()}
-
     def _hook_gradients(self) -> None:
         """An operator's result joins autograd's graph only after we have seen it."""
         awaiting, self._awaiting = self._awaiting, []
         for reference, score, shape, axis in awaiting:
             if (node := getattr(reference(), "grad_fn", None)) is not None:
-                node.register_hook(partial(self._receive, score, shape, axis))
-                score.is_in_eval_mode &= _reaches(node, self._weights_in_eval_mode())
+                nodes = _graph_of(node)
+                leaves = [
+                    n for n in nodes if hasattr(n, "variable") and self._is_weight(n.variable)
+                ]
+                score.hides_weights = any("Checkpoint" in one.name() for one in nodes)
+                node.register_hook(partial(self._receive, score, shape, axis, leaves))
             elif reference() is not None:
                 self._awaiting.append((reference, score, shape, axis))
 
-    def _receive(self, score: Score, shape: Any, axis: int, gradients: Any, _: Any) -> None:
+    def _is_weight(self, leaf: Any) -> bool:
+        """An input or its perturbation is none, and nor is one number, such as a temperature."""
+        lengths = [len(rows) for step in self.steps for rows in step.nodes.values()]
+        is_input = leaf.ndim and len(leaf) in lengths
+        return leaf.numel() > 1 and (isinstance(leaf, self.torch.nn.Parameter) or not is_input)
+
+    def _receive(
+        self, score: Score, shape: Any, axis: int, leaves: Sequence[Any], gradients: Any, _: Any
+    ) -> None:
         """This is the gradient through the one operator, so a regularizer does not show in it."""
         with self._never_failing("the loss's gradient"):
-            for gradient in [g for g in gradients if g is not None and g.shape == shape][:1]:
-                cells = gradient.detach().movedim(axis, 0).unsqueeze(-1).flatten(1)
-                is_finite = cells.isfinite()
-                used = as_array(((cells != 0) & is_finite).any(dim=1))
-                self.trained(score, used, is_finite=bool(is_finite.all()))
+            weights = [leaf.variable for leaf in leaves if _gets_gradient(leaf)]
+            own = [g for g in gradients if g is not None and g.shape == shape]
+            if not own or not (weights or score.hides_weights):
+                return
+            cells = own[0].detach().movedim(axis, 0).unsqueeze(-1).flatten(1)
+            is_finite = cells.isfinite()
+            used = as_array(((cells != 0) & is_finite).any(dim=1))
+            if score.is_in_eval_mode and not score.is_input:
+                self._suspect_eval_mode(score, weights)
+            self.trained(score, used, is_finite=bool(is_finite.all()))
+
+    def _suspect_eval_mode(self, score: Score, weights: Sequence[Any]) -> None:
+        """A module that once trained with dropout or batch statistics now has them off. It is
+        frozen on purpose if the optimizer then changes only other weights.
+        """
+        modules = [one for reference in self._trained_modules if (one := reference()) is not None]
+        its = {id(w) for module in modules if not module.training for w in module.parameters()}
+        before = [(weakref.ref(w), w._version, id(w) in its) for w in weights]
+
+        def is_trained() -> bool:
+            changed = [is_its for w, n, is_its in before if getattr(w(), "_version", n) != n]
+            return any(changed) or not changed
+
+        if any(is_its for _, _, is_its in before):
+            score.step.trained_in_eval_mode = score.lines, is_trained
 
     def _mode_traits(self, call: Call) -> Trait:
         is_dropout = call.name in _RANDOM_LAYERS and call.args.get("train") is not False
@@ -441,13 +470,18 @@ def _written_rows(base: Any, old: Label, view: Any, label: Label) -> Owners | No
     return written(held, len(base), slice(start, stop), sent, user_line())
 
 
-def _reaches(node: Any, weights: Collection[int]) -> bool:
-    """Whether autograd's graph leads from a node to one of some weights."""
-    pending, seen = [node] if weights else [], set[Any]()
+def _graph_of(node: Any) -> set[Any]:
+    """Return the nodes of autograd's graph that a gradient may pass after this one."""
+    pending, seen = [node], {node}
     while pending:
-        if id(getattr(node := pending.pop(), "variable", seen)) in weights:
-            return True
-        fresh = [one for one, _ in node.next_functions if one is not None and one not in seen]
-        seen.update(fresh)
+        fresh = {one for one, _ in pending.pop().next_functions if one is not None} - seen
+        seen |= fresh
         pending += fresh
-    return False
+    return seen
+
+
+def _gets_gradient(leaf: Any) -> bool:
+    try:
+        return bool(sys.modules["torch"]._C._will_engine_execute_node(leaf))
+    except RuntimeError:  # it is one of the inputs of autograd.grad
+        return True

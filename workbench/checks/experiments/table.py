@@ -37,7 +37,7 @@ from workbench.io.frameworks import dense_numpy
 from workbench.job.batch.formats import Edit, with_rows
 from workbench.job.borrowing import RandomState
 from workbench.job.model import Forward, Model
-from workbench.job.recording import RecordedStep, Recording, Score
+from workbench.job.recording import HeldOut, RecordedStep, Recording, Score
 from workbench.job.rows import Lost
 from workbench.job.step import Step, main_part
 
@@ -53,6 +53,7 @@ class Trial:
 
     experiment: Experiment
     recording: Recording
+    held_out: HeldOut
     found: list[Diagnostic] = field(default_factory=list)
     script: Callable[[Any], str] | None = None
     first_steps: list[Step] = field(default_factory=list)
@@ -108,7 +109,7 @@ class Trial:
 
     def _record(self, step: Step, place: Place) -> None:
         experiment, recording = self.experiment, self.recording
-        model, recorded = experiment.fresh_model(), recording.begin(step, place)
+        model, recorded = experiment.fresh_model(), recording.begin(step, place, self.held_out)
         recording.start()
         try:
             output, batch = experiment.call(step, model=model, gradients=True)
