@@ -136,8 +136,8 @@ class RecordedStep(BatchRows):
         self.random_layer: Lines | None = None
         """Where dropout ran with no gradient."""
         self.scored_in_training_mode: Lines | None = None
-        self.trained_in_eval_mode: tuple[Lines, Callable[[], bool]] | None = None
-        """The loss's lines, and what tells after the optimizer's step whether it was so."""
+        self.at_its_end: list[Callable[[], None]] = []
+        """What can be judged only after the optimizer's step."""
         self.predicts = False
         """Its labels were read, or its outputs made classes."""
 
@@ -249,8 +249,8 @@ class Recording:
             for clash in step.clashes:
                 if not ((clash.kind, clash.width) in step.agreed and clash.is_permutation):
                     self.note("clash", clash.lines, clash, step, clash.kind, clash.origin)
-            if (suspect := step.trained_in_eval_mode) and suspect[1]():
-                self.note("trained in eval mode", suspect[0], suspect[0], step)
+            while step.at_its_end:
+                step.at_its_end.pop()()
             lines = step.scored_in_training_mode or (step.random_layer if step.predicts else None)
             if lines is not None and not step.had_backward:
                 self.note("scored in training mode", lines, lines, step)

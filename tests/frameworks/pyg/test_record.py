@@ -502,6 +502,10 @@ def saliency(model, b):
     torch.autograd.grad(on_seeds(model.eval()(x, b.edge_index), b), x)
 
 
+def saliency_by_backward(model, b):
+    on_seeds(model.eval()(b.x.clone().requires_grad_(), b.edge_index), b).backward()
+
+
 def calibration(model, b):
     on_seeds(usual_call(model.eval(), b).detach() / torch.nn.Parameter(torch.ones(1)), b).backward()
 
@@ -534,6 +538,9 @@ RIGHT_JOBS = {
     "folds": folds,
     "self-training": self_training,
     "saliency": partial(after_training, saliency, input_nodes=data.test_mask),
+    "saliency by backward": partial(
+        after_training, saliency_by_backward, input_nodes=data.test_mask
+    ),
     "calibration": partial(after_training, calibration, input_nodes=data.val_mask),
     "a linear probe": partial(after_training, probe),
     "new batch statistics": partial(after_training, torch.no_grad()(usual_call)),

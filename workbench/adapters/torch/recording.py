@@ -49,7 +49,7 @@ class TorchRecording(Recording):
         self._mode = _mode_class()(self)
         self._undo: ExitStack | None = None
         self._thread = self._left = 0
-        self._is_pushed = False
+        self._is_pushed = self._has_optimizer = False
         self._awaiting: list[tuple[Any, Score, Any, int]] = []
         self._compiled_in: FrameType | None = None
         self._from_compiled: list[tuple[Any, Label]] | None = None
@@ -167,8 +167,12 @@ class TorchRecording(Recording):
         return result
 
     def _label_results(self, operator: _Operator, call: Call) -> None:
-        results = self.tensors_in([call.result])
-        if not results or (operator.writes and isinstance(results[0], self.torch.nn.Parameter)):
+        if operator.writes and any(
+            isinstance(t, self.torch.nn.Parameter) for t in call.tensors[:1]
+        ):
+            self._has_optimizer = True
+            return
+        if not (results := self.tensors_in([call.result])):
             return
         for result in results:  # so that a rule that fails leaves no old label
             self.put(result, Label((None,) * result.ndim))
@@ -307,24 +311,26 @@ class TorchRecording(Recording):
             cells = own[0].detach().movedim(axis, 0).unsqueeze(-1).flatten(1)
             is_finite = cells.isfinite()
             used = as_array(((cells != 0) & is_finite).any(dim=1))
-            if score.is_in_eval_mode and not score.is_input:
-                self._suspect_eval_mode(score, weights)
-            self.trained(score, used, is_finite=bool(is_finite.all()))
+            count = partial(self.trained, score, used, is_finite=bool(is_finite.all()))
+            modules = [one for ref in self._trained_modules if (one := ref()) is not None]
+            off = {id(w) for module in modules if not module.training for w in module.parameters()}
+            if score.is_in_eval_mode and not score.is_input and off & {*map(id, weights)}:
+                before = [(weakref.ref(w), w._version, id(w) in off) for w in weights]
+                score.step.at_its_end.append(partial(self._after_eval_mode, score, before, count))
+            else:
+                count()
 
-    def _suspect_eval_mode(self, score: Score, weights: Sequence[Any]) -> None:
-        """A module that once trained with dropout or batch statistics now has them off. It is
-        frozen on purpose if the optimizer then changes only other weights.
+    def _after_eval_mode(
+        self, score: Score, before: Sequence[Any], count: Callable[[], None]
+    ) -> None:
+        """A module that once trained with dropout or batch statistics had them off. It was frozen
+        on purpose if only other weights have changed, and not trained at all if none has.
         """
-        modules = [one for reference in self._trained_modules if (one := reference()) is not None]
-        its = {id(w) for module in modules if not module.training for w in module.parameters()}
-        before = [(weakref.ref(w), w._version, id(w) in its) for w in weights]
-
-        def is_trained() -> bool:
-            changed = [is_its for w, n, is_its in before if getattr(w(), "_version", n) != n]
-            return any(changed) or not changed
-
-        if any(is_its for _, _, is_its in before):
-            score.step.trained_in_eval_mode = score.lines, is_trained
+        changed = [is_off for w, n, is_off in before if getattr(w(), "_version", n) != n]
+        if changed or not self._has_optimizer:
+            count()
+            if any(changed) or not changed:
+                self.note("trained in eval mode", score.lines, score.lines, score.step)
 
     def _mode_traits(self, call: Call) -> Trait:
         is_dropout = call.name in _RANDOM_LAYERS and call.args.get("train") is not False
