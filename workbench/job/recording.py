@@ -433,7 +433,8 @@ class Recording:
         """
         step, rows = score.step, score.rows
         if traits & Trait.UNTRAINED:
-            self.note("scored in training mode", score.lines, score.lines, step)
+            lines = (*(step.random_layer or ())[:1], *score.lines)
+            self.note("scored in training mode", lines, lines, step)
             step.random_layer = None
         if step.has_loss and (has_gradients or (rows and rows.step is step)):
             return

@@ -383,6 +383,11 @@ def test_modes():
         run = partial(job_with_evaluation, switches=switches)
         assert faults(recorded(partial(run, Stack()))) == {"wrong-mode"}
         assert_clean(recorded(partial(run, plain())))
+    told_nothing = Stack()
+    del told_nothing.dropout
+    told_nothing.dropout = lambda x: F.dropout(x, 0.2)
+    report = recorded(partial(job_with_evaluation, told_nothing))
+    assert "F.dropout" in report["wrong-mode"].evidence.source.text
     frozen = Stack(between=torch.nn.BatchNorm1d)
     frozen.between.eval().train = lambda mode=True: frozen.between
     assert_clean(recorded(partial(job_with_evaluation, frozen)))
