@@ -61,7 +61,7 @@ def compare(framework):
             first, seconds = in_lockstep(run, loader, plain, step)
             second, _ = in_lockstep(run, loader, plain, step)
         watched = wb.watch(loader, model=job.model, every=EVERY)
-        watching, _ = in_lockstep(watched._run, watched, plain, step)
+        watching, _ = in_lockstep(watched._watching_run, watched, plain, step)
         report, audit = timed(wb.audit_model, job.model, loader, forward=job.forward, loss=job.loss)
         for one in (run.report, watched.report, report):
             assert one.ok and one.coverage["loss"] == "checked", one

@@ -25,11 +25,11 @@ _DEFINED_IN_PYTHON = 1 << 9
 class StandIn:
     """Stands for one of the user's objects, and passes everything on to it."""
 
-    _real: Any
+    _stands_for: Any
 
 
 def real(given: Any) -> Any:
-    return given._real if isinstance(given, StandIn) else given
+    return given._stands_for if isinstance(given, StandIn) else given
 
 
 def is_plain_object(given: Any) -> bool:

@@ -93,66 +93,66 @@ class _Watch(LiveRun):
 class Watched(StandIn):
     """Whatever is read from it or set on it, but for the run's results, is the real object's."""
 
-    _run: _Watch
-    _name: str
+    _watching_run: _Watch
+    _watching_name: str
 
     @property
     def report(self) -> Report:
         """What has been found so far, each kind of fault once."""
-        return self._run.report
+        return self._watching_run.report
 
     @property
     def bad_batch(self) -> Any:
         """The first batch with an error, as the loader yielded it."""
-        return self._run.bad_batch
+        return self._watching_run.bad_batch
 
     @property
     def bad_sample(self) -> Sample | None:
         """That batch to look at or save, unless it was too malformed to hold."""
-        return self._run.bad_sample
+        return self._watching_run.bad_sample
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._real, name)
+        return getattr(self._stands_for, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._real, name, value)
+        setattr(self._stands_for, name, value)
 
     def __delattr__(self, name: str) -> None:
-        delattr(self._real, name)
+        delattr(self._stands_for, name)
 
     def __reduce_ex__(self, _: Any) -> Any:
         """A copy starts anew, and watches no model. A Lightning module may hold its loader."""
-        return partial(watch, **self._run.options), (self._real,)
+        return partial(watch, **self._watching_run.options), (self._stands_for,)
 
     def __copy__(self) -> Any:
-        return watch(copy.copy(self._real), **self._run.options)
+        return watch(copy.copy(self._stands_for), **self._watching_run.options)
 
     def __repr__(self) -> str:
-        return f"Watching {type(self._real).__name__}\n{self.report!r}"
+        return f"Watching {type(self._stands_for).__name__}\n{self.report!r}"
 
     def _repr_html_(self) -> str:
-        return self._run._repr_html_()
+        return self._watching_run._repr_html_()
 
     def _repr_mimebundle_(self, **_: Any) -> Any:
-        bundle = self._run._repr_mimebundle_()
+        bundle = self._watching_run._repr_mimebundle_()
         return bundle and bundle | {"text/plain": repr(self)}
 
 
 class _WatchedLoader(Watched):
     def __iter__(self) -> Iterator[Any]:
-        return _epoch(self._run, self._real, self._name)
+        return _epoch(self._watching_run, self._stands_for, self._watching_name)
 
     def __len__(self) -> int:
-        return len(self._real)
+        return len(self._stands_for)
 
 
 class _WatchedDataModule(Watched):
     """A trainer gets a watched loader for each stage. A loop gets the training loader's batches."""
 
     def __getattribute__(self, name: str) -> Any:
-        if name not in _OF_DATA_MODULES or not hasattr(self._real, name):
+        if name not in _OF_DATA_MODULES or not hasattr(self._stands_for, name):
             return super().__getattribute__(name)
-        make, title = getattr(self._real, name), name.replace("dataloader", "loader")
+        make, title = getattr(self._stands_for, name), name.replace("dataloader", "loader")
 
         def watched(loader: Any, name: str) -> Any:
             if isinstance(loader, list | tuple) and all(
@@ -160,7 +160,11 @@ class _WatchedDataModule(Watched):
             ):
                 return type(loader)(watched(one, f"{name}[{n}]") for n, one in enumerate(loader))
             is_ours = isinstance(loader, Iterable) and not isinstance(loader, Mapping)
-            return _stand_in(_WatchedLoader, real(loader), self._run, name) if is_ours else loader
+            return (
+                _stand_in(_WatchedLoader, real(loader), self._watching_run, name)
+                if is_ours
+                else loader
+            )
 
         def loader(_: Any) -> Any:
             return watched(make(), title)
@@ -172,10 +176,10 @@ class _WatchedDataModule(Watched):
         return make if is_inherited else MethodType(loader, self)
 
     def __iter__(self) -> Iterator[Any]:
-        return _epoch(self._run, training_loader(self._real), "")
+        return _epoch(self._watching_run, training_loader(self._stands_for), "")
 
     def __len__(self) -> int:
-        return len(training_loader(self._real))
+        return len(training_loader(self._stands_for))
 
     def __bool__(self) -> bool:
         return True
@@ -198,7 +202,7 @@ def _stand_in(kind: type[Watched], loader: Any, run: _Watch, name: str = "", **m
         return _stand_in(kind, type(loader)(*arguments, **keywords), run, name)
 
     is_twin = is_plain_object(loader) and not members
-    members |= {"_real": staticmethod(loader), "_run": run, "_name": name}
+    members |= {"_stands_for": staticmethod(loader), "_watching_run": run, "_watching_name": name}
     if not is_twin:
         return type(kind.__name__, (kind,), members)()
     members |= {"__new__": built_again, "__module__": __name__}

@@ -94,3 +94,19 @@ os.kept = epoch, [*sys.modules.values()]  # so that it outlives the names of our
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (ended.returncode, ended.stderr) == (0, "")
+
+
+def test_a_watched_loader_keeps_its_own_private_names():
+    class Own:
+        def __init__(self):
+            self._name, self._real = "mine", batches([1])
+
+        def _run(self):
+            return iter(self._real)
+
+        def __iter__(self):
+            return self._run()
+
+    watched = wb.watch(Own())
+    assert isinstance(watched, Own) and watched._name == "mine" and len([*watched._run()]) == 1
+    assert len([*watched]) == 1 and "1 batch" in clean(watched.report).checked

@@ -38,7 +38,7 @@ class BatchPager:
         self.status = ""
         self._length: int | None = None
         self._rest: Iterator[Any] | None = None
-        earlier = given._run if isinstance(given, Watched) else given
+        earlier = given._watching_run if isinstance(given, Watched) else given
         if isinstance(earlier, Run) and (earlier is given or (earlier.count and not for_model)):
             self.run = earlier
         else:
