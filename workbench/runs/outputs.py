@@ -43,7 +43,7 @@ _KINDS = {
 }
 
 
-class Outputs:
+class ReportFiles:
     """The paths are resolved before the script can change folder, and tried before it starts."""
 
     def __init__(

@@ -26,7 +26,7 @@ from workbench.findings.report import read_codes
 from workbench.job.borrowing import replaced
 from workbench.runs import ranks
 from workbench.runs.live import our_fault
-from workbench.runs.outputs import STDERR, Outputs, write
+from workbench.runs.outputs import STDERR, ReportFiles, write
 from workbench.runs.ranks import Folder, Part, State, Torchrun
 from workbench.runs.record import JobRun, when_imported
 from workbench.usercode import interpreter
@@ -51,7 +51,9 @@ def run_script(
     read_codes(options.ignore)
     script, source, process = argv[0], Path(argv[0]).read_bytes(), os.getpid()
     is_far_from_rank_0 = _number("GROUP_RANK", _number("RANK", 0)) > 0
-    outputs = Outputs(script) if is_far_from_rank_0 else Outputs(script, json_file, html_file)
+    outputs = (
+        ReportFiles(script) if is_far_from_rank_0 else ReportFiles(script, json_file, html_file)
+    )
     inherited = os.environ.pop(_FROM_PARENT, "")
     torchrun = None if inherited else Torchrun.of_this_process()
     if inherited:
