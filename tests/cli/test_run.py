@@ -149,7 +149,8 @@ def test_a_fault_of_ours_does_not_end_the_job():
     script += "".join(f"Run.{name} = None{LOOP}" for name in ("see", "end", "begin"))
     ours = python(*RUN, "--json", "report.json", "job/train.py", script=script)
     assert (ours.returncode, ours.stderr) == (0, "")
-    assert {"a batch", "an epoch", "a loader"} <= saved()["unchecked"].keys()
+    assert saved()["unchecked"]["some of the job"] == "the workbench failed"
+    assert codes()["unsupported-loader"] == "note"
 
 
 def test_a_copy_that_the_script_starts_as_lightning_does_is_recorded():

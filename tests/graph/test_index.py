@@ -53,6 +53,7 @@ def test_building_makes_no_temporary_as_large_as_the_graph(monkeypatch):
 
 
 def test_only_a_large_build_shows_progress(monkeypatch, capsys):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     wb.Graph.from_edges(range(99), range(99)).neighbors(0)
     assert not capsys.readouterr().err
     monkeypatch.setattr(_progress, "SHOWN_FROM", 99)

@@ -187,6 +187,7 @@ def test_the_memory_limit_stops_a_file_that_unpacks_too_large(read, monkeypatch,
 
 def test_only_a_long_load_shows_progress(read, monkeypatch, capsys):
     content = "".join(f"{i} {i + 1}\n" for i in range(50_000))
+    monkeypatch.setattr(_progress, "LOG_SECONDS", 0)
     monkeypatch.setattr(_progress, "QUIET_SECONDS", 3600)
     read(content)
     assert not capsys.readouterr().err
