@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 CELL = """
 import ipywidgets
-from workbench.views.opener import Opener
+from workbench.views.bench.opener import Opener
 said = ipywidgets.Label().add_class("said")
 opener = Opener(
     lambda graph, *_: setattr(said, "value", repr(graph)),
