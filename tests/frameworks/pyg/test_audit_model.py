@@ -480,7 +480,6 @@ def test_the_script_replays_the_finding_alone(data, tmp_path):
 @pytest.mark.parametrize(
     ("cause", "forward"),
     [
-        ("read by local ids", lambda m, b, data: m(data.x[: b.num_nodes], b.edge_index)),
         ("against the batch's edges", lambda m, b, _: m(b.x, b.edge_index.flip(0))),
         ("no edge joins", lambda m, b, _: m(b.x - b.x.mean(0), b.edge_index)),
         (None, lambda m, b, data: m(data.x[b.n_id], b.edge_index)),
@@ -490,6 +489,15 @@ def test_other_dependence_on_the_batch_is_not_blamed_on_degrees(data, cause, for
     report = wb.audit_model(Stack(), loader_of(data), forward=lambda m, b: forward(m, b, data))
     assert faults(report) == ({"batch-dependent-output"} if cause else set())
     assert not cause or cause in report["batch-dependent-output"].cause
+
+
+def test_the_graphs_first_rows_are_not_the_batchs(data):
+    def forward(model, batch):
+        return model(data.x[: batch.num_nodes], batch.edge_index)
+
+    report = wb.audit_model(Stack(), loader_of(data), forward=forward)
+    assert faults(report) == {"misaligned-data"}
+    assert report["misaligned-data"].fixes[0].code == "table[batch.n_id]"
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,9 @@ PASTED = {  # a card: the text in its script, and the same with the fix's lines 
     },
     "loss-on-neighbors": {
         "torch.nn.functional.cross_entropy(out[rows], batch.y[rows]).backward()": (
-            "criterion = torch.nn.CrossEntropyLoss()\n    {0}\n    loss.backward()"
+            "criterion, labels = torch.nn.CrossEntropyLoss(), data.y\n"
+            "    batch.seeds = batch.n_id[: batch.batch_size]  # as the card's own batch has them\n"
+            "    {0}\n    loss.backward()"
         )
     },
     "degree-normalization": {

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import multiprocessing
 import os
 import pickle
 import subprocess
@@ -32,6 +33,19 @@ from tests.frameworks.pyg.models import (
 DATA = planted_data(nodes=400, edges=1200)
 SEEDS = {"input_nodes": DATA.train_mask, "batch_size": 48, "shuffle": True}
 LINKS = {"edge_label_index": DATA.edge_index[:, :120], "batch_size": 48, "shuffle": True}
+
+
+@pytest.fixture(autouse=True)
+def one_thread_and_no_worker_left():
+    """With more threads, two seeded runs of ShaDow differ by themselves. A persistent worker that
+    is left to the garbage collector holds it up for five seconds.
+    """
+    threads, before = torch.get_num_threads(), set(multiprocessing.active_children())
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+    for worker in set(multiprocessing.active_children()) - before:
+        worker.terminate()
 
 
 def masked(out, batch):
