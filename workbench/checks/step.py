@@ -16,6 +16,10 @@ from workbench.graph.ids import PLAIN_NODE
 from workbench.job.recording import Clash, LabelUse, RecordedStep, Recording, Sighting
 from workbench.job.rows import NOBODY, Owners, Space, spell_rows
 
+_CLASHES_OF_TARGETS = ("labels", "broadcast")
+_ROLES = ("neighbors", "subgraph", "seeds")
+_WRONG_MODES = ("scored in training mode", "trained in eval mode")
+
 
 @dataclass(eq=False)
 class Steps:
@@ -43,6 +47,11 @@ class Steps:
         return sighting.occurrences.told(found, f"{plural(self.recording.count, 'step')} recorded")
 
 
+def our_limit(message: str) -> Diagnostic:
+    cause = "This is a limit of the workbench. The job went on as it would have."
+    return finding("unsupported-loader", message, severity="note", cause=cause)
+
+
 def _coverage(area: str, subject: str, never: str, steps: Steps) -> Iterator[Unchecked]:
     checked, gap = steps.recording.checked[area], steps.recording.gaps.get(area)
     if gap:
@@ -57,11 +66,10 @@ def _coverage(area: str, subject: str, never: str, steps: Steps) -> Iterator[Unc
 
 def lookups(steps: Steps) -> Iterator[Result]:
     for _, kind, sighting in steps.of("clash"):
-        if kind not in ("labels", "broadcast"):
+        if kind not in _CLASHES_OF_TARGETS:
             yield steps.told(_clash(sighting.what, sighting.step), sighting)
     if failure := steps.recording.failure:
-        cause = "This is a limit of the workbench. The job went on as it would have."
-        yield finding("unsupported-loader", failure, severity="note", cause=cause)
+        yield our_limit(failure)
     yield from _coverage("model", _MODEL, "no recorded batch's edges or ids were used", steps)
 
 
@@ -87,7 +95,7 @@ def messages(steps: Steps) -> Iterator[Result]:
 
 def targets(steps: Steps) -> Iterator[Result]:
     for _, kind, sighting in steps.of("clash"):
-        if kind in ("labels", "broadcast"):
+        if kind in _CLASHES_OF_TARGETS:
             yield steps.told(_clash(sighting.what, sighting.step), sighting)
     never = "no gradient came back from where labels met the model's outputs"
     yield from _coverage("loss", _LOSS, never, steps)
@@ -182,6 +190,7 @@ def _name(rows: Owners, owner: int) -> str:
 
 def _cause(clash: Clash, step: RecordedStep) -> tuple[str, Fix]:
     held, wanted, idioms = clash.held, clash.wanted, step.idioms
+    store_by_id = Fix("Store each output under its id", f"table[{idioms.seed_ids}] = out")
     if clash.kind == "broadcast":
         cause = "One has the shape (n, 1) and the other (n,), so they are broadcast to (n, n)."
         return cause, Fix("Give both one shape", "loss = criterion(out.view(-1), labels.view(-1))")
@@ -195,7 +204,7 @@ def _cause(clash: Clash, step: RecordedStep) -> tuple[str, Fix]:
     if clash.kind == "lookup" and wanted.is_whole:
         if held.step is None:
             cause = "The table's rows are not in the graph's order, as after a shuffled loader."
-            return cause, Fix("Store each output under its id", f"table[{idioms.seed_ids}] = out")
+            return cause, store_by_id
         cause = "Those are global ids, but a batch numbers its nodes anew from 0."
         return cause, Fix("Use the batch's local ids", f"index = {idioms.local_links}")
     if held.step is None and (isinstance(held.ids, range) or wanted.step):
@@ -209,7 +218,7 @@ def _cause(clash: Clash, step: RecordedStep) -> tuple[str, Fix]:
         )
         if wanted.step is None:
             cause = "The outputs are not in the graph's order, as after a shuffled loader."
-            return cause, Fix("Store each output under its id", f"table[{idioms.seed_ids}] = out")
+            return cause, store_by_id
         table = "labels" if clash.kind == "labels" and not clash.is_swapped else "table"
         cause = (
             f"A batch has other {held.space.noun}s than the graph's first, in an order of its own."
@@ -220,7 +229,7 @@ def _cause(clash: Clash, step: RecordedStep) -> tuple[str, Fix]:
         return cause, Fix("Take the roots' rows", "out[batch.root_n_id]")
     if held.step is None and wanted.step is None:
         cause = "The outputs are not in the order of the labels, as after a shuffled loader."
-        return cause, Fix("Store each output under its id", f"table[{idioms.seed_ids}] = out")
+        return cause, store_by_id
     if clash.kind == "labels":
         cause = "The two were cut or ordered differently. A batch's seeds are its first rows."
         return cause, Fix("Take the same rows of both", idioms.loss)
@@ -232,7 +241,7 @@ def _cause(clash: Clash, step: RecordedStep) -> tuple[str, Fix]:
 
 
 def labels_used(steps: Steps) -> Iterator[Result]:
-    uses = [*steps.of("neighbors", "subgraph", "seeds")]
+    uses = [*steps.of(*_ROLES)]
     for role, space, sighting in uses:
         use, step = sighting.what, sighting.step
         held, leaked = step.held_out.get(space.type, {}), use.leaked
@@ -318,7 +327,7 @@ def empty_losses(steps: Steps) -> Iterator[Result]:
 
 def modes(steps: Steps) -> Iterator[Result]:
     said = set()
-    for topic, _, sighting in steps.of("scored in training mode", "trained in eval mode"):
+    for topic, _, sighting in steps.of(*_WRONG_MODES):
         if topic in said:
             continue
         said.add(topic)
@@ -368,7 +377,7 @@ CHECKS: list[Check[Steps]] = [
         "the loss's targets against the rows of its outputs",
         "misaligned-data wrong-id-space",
         when=lambda steps: (
-            steps.expects_loss or any(k in ("labels", "broadcast") for _, k, _ in steps.of("clash"))
+            steps.expects_loss or any(k in _CLASHES_OF_TARGETS for _, k, _ in steps.of("clash"))
         ),
     ),
     Check(
@@ -377,7 +386,7 @@ CHECKS: list[Check[Steps]] = [
         "the rows of the loss",
         "which rows the loss uses",
         "loss-on-neighbors held-out-seeds",
-        when=lambda steps: any(steps.of("neighbors", "subgraph", "seeds")),
+        when=lambda steps: any(steps.of(*_ROLES)),
     ),
     Check(
         empty_losses,
@@ -402,11 +411,7 @@ CHECKS: list[Check[Steps]] = [
         "dropout and batch statistics are live only in training",
         "wrong-mode",
         when=lambda steps: (
-            steps.is_live
-            and (
-                steps.recording.checked["model"]
-                or any(steps.of("scored in training mode", "trained in eval mode"))
-            )
+            steps.is_live and (steps.recording.checked["model"] or any(steps.of(*_WRONG_MODES)))
         ),
     ),
 ]

@@ -11,7 +11,8 @@ from functools import partial
 from typing import Any, Self, cast
 
 from workbench.checks.epoch import Pass
-from workbench.findings import Diagnostic, Report, finding
+from workbench.checks.step import our_limit
+from workbench.findings import Diagnostic, Report
 from workbench.findings.report import Place, headline
 from workbench.job.borrowing import patched
 from workbench.job.step import Step
@@ -192,8 +193,6 @@ class Batches:
 
 
 def our_fault(error: Exception) -> Report:
-    cause = "This is a limit of the workbench. The job went on as it would have."
-    message = f"The workbench failed with {headline(error):.200}"
-    failed = finding("unsupported-loader", message, severity="note", cause=cause)
+    failed = our_limit(f"The workbench failed with {headline(error):.200}")
     why = {"some of the job": "the workbench failed"}
     return Report([failed], unchecked=why, coverage={"edges": "unchecked"})
