@@ -22,9 +22,9 @@ def compare(like):
     """Run in the framework's environment, where both samplers share one process."""
     import torch
 
-    from workbench.engine.backends.cpu.resources import thread_count
+    from workbench.engine.backends.cpu.threads import Threads
 
-    torch.set_num_threads(thread_count())
+    torch.set_num_threads(Threads().count())
     rivals, rows, loaded = contenders.RIVALS[like], [], None
     for scale, size, strategy in workload.CASES:
         if scale != loaded:
@@ -34,14 +34,14 @@ def compare(like):
         draws[OURS] = contenders.workbench(graph, like, strategy)
         edges = same_work(draws, workload.seed_batch(graph.num_nodes, size, 0))
         draws[MAPPED] = contenders.workbench(stored, like, strategy)
-        draws[FLOOR] = contenders.floor(graph, edges, thread_count())
+        draws[FLOOR] = contenders.floor(graph, edges, Threads().count())
         rounds = 8 if strategy == "weighted" else 25 if size > 32 else 200
         times = race(draws, graph.num_nodes, size, rounds=rounds)
         ours = [milliseconds(times[name]) for name in (OURS, MAPPED, FLOOR)]
         theirs = [beside(times, rival, OURS) for rival in rivals]
         rows.append([workload.describe(scale, size, strategy), f"{edges:,}", *ours, *theirs])
     versions = ", ".join(f"{name} {version(name)}" for name in [*PACKAGES[like], "numba"])
-    title = f'A batch under like="{like}", on {thread_count()} threads ({versions})'
+    title = f'A batch under like="{like}", on {Threads().count()} threads ({versions})'
     print_table(title, ["Workload", "Edges drawn", OURS, MAPPED, FLOOR, *rivals], rows)
 
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 import workbench as wb
 from tests.engine.backends.cases import EVERY_RULE, assert_same_batch, random_case, states
 from tests.support import refused
-from workbench.engine.backends.cpu.resources import Buffers
+from workbench.engine.backends.cpu.buffers import Buffers
 from workbench.engine.backends.dispatch import NUMPY, pick_backend
 from workbench.engine.hop_loop import draw
 from workbench.graph import sets

@@ -124,6 +124,10 @@ class Rows:
         return row, position - int(self.indptr[row])
 
 
+Empty = Callable[..., tuple[Any, Any]]
+"""Makes a caller's own array of a shape, and what to fill it in by: a view, or a GPU's address."""
+
+
 class EdgeLists(NamedTuple):
     """A batch as one subgraph: for each edge type, the edges of all hops, one hop after another."""
 

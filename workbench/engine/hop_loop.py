@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from workbench.engine.backends.arrays import (
     Numbering,
     time_limits,
 )
-from workbench.engine.batch import Batch, NodeTable, Rows, fill
+from workbench.engine.batch import Batch, EdgeLists, Empty, NodeTable, Rows, fill
 from workbench.engine.request import Request, require_valid_weights, time_ranks
 from workbench.findings import Fix
 from workbench.findings.limits import require_memory
@@ -77,6 +77,30 @@ def draw(
         nodes[node_type] = NodeTable(table.ids, len(request.seeds.get(node_type, ())), table.roots)
         table.close()
     return Batch(nodes, tuple(hops), request.direction, tuple(met))
+
+
+def draw_edge_lists(
+    graph: Graph, request: Request, backend: ArrayBackend, empty: Empty
+) -> EdgeLists:
+    """Draw a batch into the caller's own arrays."""
+    if lists := backend.edge_lists_at_once(graph, request, empty):
+        return lists
+
+    def copied(ids: Array | None) -> Any:
+        if ids is None:
+            return None
+        own, view = empty(len(ids))
+        view[:] = ids
+        return own
+
+    batch, edges, sizes = draw(graph, request, backend), {}, {}
+    for t in graph.edge_types:
+        hops = [hop[t] for hop in batch.hops]
+        sizes[t] = [len(rows.neighbors) for rows in hops]
+        edges[t], views = zip(empty(2, sum(sizes[t])), empty(sum(sizes[t])), strict=True)
+        backend.list_edges(hops, *views)
+    nodes = {t: (copied(table.ids), copied(table.roots)) for t, table in batch.nodes.items()}
+    return EdgeLists(nodes, edges, {t: batch.known_by_hop(t) for t in nodes}, sizes)
 
 
 def _seed_tables(graph: Graph, request: Request, backend: ArrayBackend) -> dict[str, Numbering]:

@@ -32,7 +32,7 @@ def draw_walks(graph: Graph, request: Request, backend: ArrayBackend) -> Walked:
     (seeds,), length = request.seeds.values(), len(request.fanouts)
     require_memory(16 * len(seeds) * (length + 1), f"{len(seeds):,} walks of {length:,} steps")
     keys = [stream(request.random_state, Purpose.WALK, step) for step in range(length)]
-    walk = late("engine.backends.cpu.backend:walk") if backend.name == "numba" else _walk
+    walk = late("engine.backends.cpu.walks:walk") if backend.name == "numba" else _walk
     nodes, slots = walk(terrain_of(graph, request), seeds, keys, request.restart)
     return Walked(graph, request, nodes, slots)
 

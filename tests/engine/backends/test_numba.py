@@ -20,7 +20,8 @@ from tests.engine.backends.cases import (
 )
 from tests.support import refused
 from workbench.engine.backends import arrays
-from workbench.engine.backends.cpu import backend, kernels, resources
+from workbench.engine.backends.cpu import backend, buffers, kernels, numbering, small
+from workbench.engine.backends.cpu.threads import Threads
 from workbench.engine.parsing import read_request
 from workbench.engine.request import STRATEGIES
 from workbench.graph.arrays import frozen
@@ -42,15 +43,15 @@ def check(state):
 
 @pytest.fixture
 def threaded(monkeypatch):
-    monkeypatch.setattr(resources, "thread_count", lambda: 3)
+    monkeypatch.setattr(Threads, "count", lambda _: 3)
     monkeypatch.setattr(backend, "PIECE", 500)
-    monkeypatch.setattr(backend, "MOST_EDGES", -1)
+    monkeypatch.setattr(small, "MOST_EDGES", -1)
 
 
 @pytest.fixture(params=["in one call", "in stages"])
 def either_way(request, monkeypatch):
     if request.param == "in stages":
-        monkeypatch.setattr(backend, "MOST_EDGES", -1)
+        monkeypatch.setattr(small, "MOST_EDGES", -1)
 
 
 @pytest.mark.parametrize("like", ["default", "pyg"])
@@ -59,7 +60,7 @@ def either_way(request, monkeypatch):
 def test_a_small_draw_takes_one_call(like, fanouts, seeds):
     request = read_request(GRAPH, seeds, fanouts, like=like, direction="out", random_state=5)
     assert_same_batch(
-        backend.draw_small(GRAPH, request),
+        NUMBA.draw_at_once(GRAPH, request),
         wb.sample(
             GRAPH, seeds, fanouts, like=like, direction="out", random_state=5, backend="numpy"
         ).batch,
@@ -79,9 +80,9 @@ def test_agrees_with_numpy(like, strategy, state):
 @given(state=states)
 def test_agrees_at_any_thread_count(strategy, count, piece, state):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(resources, "thread_count", lambda: count)
+        patch.setattr(Threads, "count", lambda _: count)
         patch.setattr(backend, "PIECE", piece)
-        patch.setattr(backend, "MOST_EDGES", -1)
+        patch.setattr(small, "MOST_EDGES", -1)
         assert_agrees(NUMBA, *random_case(state, "default", strategy))
 
 
@@ -90,7 +91,7 @@ def test_agrees_at_any_thread_count(strategy, count, piece, state):
 def test_agrees_on_a_graph_too_large_for_a_direct_table_or_32_bits(state):
     graph, request = random_case(state, "graphbolt", "uniform")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(backend, "MOST_DIRECT", 0)
+        patch.setattr(numbering, "MOST_DIRECT", 0)
         assert_agrees(NUMBA, stored_in_64_bits(graph), request)
 
 
@@ -124,13 +125,13 @@ def test_a_forked_worker_draws_after_its_parent_did(threaded):
 def test_numbas_thread_setting_is_followed_and_work_may_outlast_the_main_thread():
     script = """
 import threading, numba
-from workbench.engine.backends.cpu import resources
+from workbench.engine.backends.cpu.threads import Threads
 def late():
     threading.main_thread().join()
-    resources.in_threads(range(4), id, print)
-print(resources.thread_count())
+    Threads().run(range(4), id, print)
+print(Threads().count())
 numba.set_num_threads(2)
-print(resources.thread_count())
+print(Threads().count())
 threading.Thread(target=late).start()
 """
     env = {**os.environ, "NUMBA_NUM_THREADS": "3"}
@@ -140,7 +141,7 @@ threading.Thread(target=late).start()
 
 def test_an_error_in_any_thread_reaches_the_caller(threaded):
     with pytest.raises(ZeroDivisionError):
-        resources.in_threads(range(-20, 5), lambda piece: 1 / piece, id)
+        Threads().run(range(-20, 5), lambda piece: 1 / piece, id)
 
 
 def test_an_interrupted_draw_leaves_nothing_behind(threaded, monkeypatch):
@@ -160,7 +161,7 @@ def test_an_interrupted_draw_leaves_nothing_behind(threaded, monkeypatch):
 @pytest.mark.parametrize("base", [2**31 - 5, 2**32 - 5])
 def test_marks_never_wrap_around(base, either_way):
     check(0)
-    backend._idle[-1].base = base
+    numbering._idle[-1].base = base
     for state in range(3):
         check(state)
 
@@ -170,7 +171,7 @@ def test_later_batches_leave_an_earlier_one_alone(either_way):
         return wb.sample(GRAPH, range(3000), [15], random_state=state, backend=backend)
 
     first, edge_ids = draw(0, "numba"), draw(1, "numba").hops[0].edge_ids[5:]
-    assert edge_ids.nbytes >= resources.LEAST_BYTES
+    assert edge_ids.nbytes >= buffers.LEAST_BYTES
     for state in range(2, 6):
         draw(state, "numba")
     assert_same_batch(first.batch, draw(0, "numpy").batch)
@@ -178,12 +179,12 @@ def test_later_batches_leave_an_earlier_one_alone(either_way):
 
 
 def test_a_buffer_serves_again_once_its_last_view_is_gone():
-    view = resources.empty(20_000)[3:]
+    view = buffers.empty(20_000)[3:]
     address = view.base.ctypes.data
-    other = resources.empty(20_000)
+    other = buffers.empty(20_000)
     assert other.ctypes.data != address
     del view
-    assert resources.empty(20_000).ctypes.data == address
+    assert buffers.empty(20_000).ctypes.data == address
 
 
 @pytest.mark.parametrize("fanout", [10**12, 2**63 - 1])

@@ -14,7 +14,6 @@ from tests.frameworks.planted import faults
 from tests.frameworks.ranks import in_two_ranks
 from workbench.adapters.dgl.drop_in import NeighborSampler
 from workbench.adapters.torch import serving
-from workbench.engine.backends import dispatch
 
 Theirs = dgl.dataloading.NeighborSampler
 UNFUSED = {"fused": False} if "fused" in inspect.signature(Theirs).parameters else {}
@@ -84,7 +83,7 @@ def compare(g, items, wrap=lambda sampler: sampler, workers=0, fanouts=(-1, -1),
 @pytest.mark.parametrize("kind", ["plain", "typed", "csc"])
 @pytest.mark.parametrize("options", [{}, {"prob": "p"}, {"mask": "m"}, {"fanouts": [99]}], ids=str)
 def test_with_every_neighbor_the_blocks_are_dgls(kind, dtype, options, least, monkeypatch):
-    monkeypatch.setattr(dispatch, "LARGE_FOR_LOADER", least)
+    monkeypatch.setattr(serving, "MANY_EDGES", least)
     compare(g := graph_of(kind, dtype), seeds_of(g), **options)
 
 

@@ -15,7 +15,7 @@ import workbench as wb
 import workbench.pyg
 import workbench.pyg as ours
 from tests.frameworks.pyg.graphs import BOUGHT, BUYS, KNOWS, plain, same, same_epochs, typed
-from workbench.engine.backends import dispatch
+from workbench.adapters.torch import serving
 
 ALL, SEEDS, TIMES = [-1, -1], torch.tensor([7, 3, 49, 20, 11, 0, 31]), torch.arange(7) + 4
 LAST = {"temporal_strategy": "last", "num_neighbors": [2, 3]}
@@ -23,7 +23,7 @@ LAST = {"temporal_strategy": "last", "num_neighbors": [2, 3]}
 
 @pytest.fixture(autouse=True, params=["numpy", "numba"])
 def backend(request, monkeypatch):
-    monkeypatch.setattr(dispatch, "LARGE_FOR_LOADER", 0 if request.param == "numba" else 10**9)
+    monkeypatch.setattr(serving, "MANY_EDGES", 0 if request.param == "numba" else 10**9)
 
 
 def compare(name, data, **options):

@@ -2,25 +2,21 @@
 
 from collections.abc import Mapping
 from functools import cache, wraps
-from inspect import signature
 from itertools import chain
 from typing import Any
 
 import dgl
 import numpy as np
 import torch
-from dgl.frame import Column
-from dgl.heterograph import DGLBlock
-from dgl.heterograph_index import create_unitgraph_from_csr
 
+from workbench.adapters.dgl.blocks import blocks_of
 from workbench.adapters.torch.serving import (
+    MANY_EDGES,
     Kept,
     batch_seeds,
     current_rank,
     draw_batch,
-    gather,
     is_ids_on,
-    is_large_gather,
     next_key,
     warm_up,
     weights_state,
@@ -28,13 +24,9 @@ from workbench.adapters.torch.serving import (
 )
 from workbench.adapters.torch.sharing import (
     gpu_of,
-    handed_over,
     on_torchs_stream,
     shared,
-    tensor_of,
 )
-from workbench.engine.backends.dispatch import LARGE_FOR_LOADER
-from workbench.engine.batch import Batch, Rows
 from workbench.engine.parsing import read_request
 from workbench.engine.request import Request
 from workbench.findings import Fix, one_of, refusal
@@ -74,7 +66,7 @@ class NeighborSampler(dgl.dataloading.NeighborSampler):  # type: ignore[misc]
                 random_state=stream(next_key(), Purpose.BATCH, current_rank(self._rank)),
                 exclude_ids=_read_edge_ids(graph, exclude_eids),
             )
-            blocks = _blocks_of(g, draw_batch(graph, request))
+            blocks = blocks_of(g, draw_batch(graph, request))
         if self.output_device is not None:
             blocks = [block.to(self.output_device) for block in blocks]
         return blocks[0].srcdata[dgl.NID], seed_nodes, blocks
@@ -131,7 +123,7 @@ def _read_request(
 def _load_kernels(replaces: bool, is_weighted: bool) -> None:
     """Draw once in this process. Else every worker of every epoch would load the kernels anew."""
     for dtype in (torch.int64, torch.int32):
-        ends = torch.zeros(LARGE_FOR_LOADER, dtype=dtype, device="cpu")
+        ends = torch.zeros(MANY_EDGES, dtype=dtype, device="cpu")
         graph = _shared_graph(dgl.graph((ends, ends)), "in", None)
         graph = _weighted(graph, "in", {}) if is_weighted else graph
         warm_up(graph, _read_request(graph, [2], is_weighted, replaces, "in"))
@@ -219,96 +211,3 @@ def _by_id(values: Array, ids: Array) -> Array:
     placed = array_module(values).empty_like(values)
     placed[ids] = values
     return frozen(placed)
-
-
-# A draw as DGL's blocks, which hold the graph's features lazily, as DGL's own do
-
-
-_UNCHECKED = (
-    {"node_count_check": False}
-    if "node_count_check" in signature(dgl.create_block).parameters
-    else {}
-)
-"""The engine's local ids are in range, and newer releases can be told so."""
-
-
-def _blocks_of(g: Any, batch: Batch) -> list[Any]:
-    """Messages flow to the nodes that were expanded, so out-edges are turned around."""
-    dtype, device, step = g.idtype, g.device, 1 if batch.direction == "in" else -1
-
-    def nodes(counts: Mapping[str, int]) -> list[Any]:
-        """Each gets a copy of the ids, so that an edit of one changes no other."""
-        ids = {t: tensor_of(batch.nodes[t].ids[: counts[t]], dtype) for t in sorted(counts)}
-        return [_frame(g._node_frames[g.get_ntype_id(t)], ids[t].to(device), dgl.NID) for t in ids]
-
-    def edges(edge_type: EdgeType, rows: Rows) -> Any:
-        ids = handed_over(rows.edge_ids, dtype).to(device)
-        return _frame(g._edge_frames[g.get_etype_id(tuple(edge_type))], ids, dgl.EID)
-
-    def columns(rows: Rows) -> tuple[Any, ...]:
-        """Without the last, DGL's kernels that read edge features find no edges."""
-        in_order = torch.arange(len(rows.neighbors), dtype=dtype, device=device)
-        return *(handed_over(a, dtype).to(device) for a in (rows.indptr, rows.neighbors)), in_order
-
-    blocks = []
-    seeds = {name: table.num_seeds for name, table in batch.nodes.items()}
-    for hop, sources, destinations in zip(batch.hops, batch.met, (seeds, *batch.met), strict=False):
-        own_types = dict(sorted((tuple(edge_type)[::step], edge_type) for edge_type in hop))
-        by_type = {t: columns(hop[own]) for t, own in own_types.items()}
-        block = _block(by_type, sources, destinations)
-        block._node_frames = nodes(sources) + nodes(destinations)
-        block._edge_frames = [edges(own, hop[own]) for own in own_types.values()]
-        blocks.append(block)
-    return blocks[::-1]
-
-
-def _block(
-    columns: Mapping[Any, Any], sources: Mapping[str, int], destinations: Mapping[str, int]
-) -> Any:
-    """Its types stand in sorted order. ``create_block`` alone takes longer than a small draw."""
-    if len(columns) > 1 or len(sources) > 1:
-        edges = {edge_type: ("csc", own) for edge_type, own in columns.items()}
-        return dgl.create_block(edges, dict(sources), dict(destinations), **_UNCHECKED)
-    (((name, relation, _), own),) = columns.items()
-    formats = ["coo", "csr", "csc"]
-    structure = create_unitgraph_from_csr(2, sources[name], destinations[name], *own, formats, True)
-    return DGLBlock(structure, ([name], [name]), [relation])
-
-
-def _frame(whole: Any, ids: Any, id_name: str) -> Any:
-    frame = whole.subframe(ids)
-    frame._columns = {name: _gathering(column) for name, column in frame._columns.items()}
-    frame[id_name] = ids
-    return frame
-
-
-class _GatheringColumn(Column):  # type: ignore[misc]
-    """When it is first read, it takes our gather, which is faster than torch's."""
-
-    index: Any
-    storage: Any
-
-    @property
-    def data(self) -> Any:
-        rows = self.index
-        is_on_host = isinstance(rows, torch.Tensor) and rows.is_cpu
-        if is_on_host and is_large_gather(self.storage, len(rows)):
-            self.storage, self.index = gather(self.storage, rows), None
-        return Column.data.fget(self)
-
-    @data.setter
-    def data(self, values: Any) -> None:
-        Column.data.fset(self, values)
-
-    def clone(self) -> "_GatheringColumn":
-        return _gathering(self)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        """A worker sends it on unread. One that has been read is saved as DGL's own."""
-        kind = _GatheringColumn if self.storage is None else Column
-        return object.__new__, (kind,), self.__getstate__()
-
-
-def _gathering(column: Any) -> _GatheringColumn:
-    parts = column.storage, column.scheme, column.index, column.device, column.deferred_dtype
-    return _GatheringColumn(*parts)

@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from inspect import signature
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 import torch_geometric.loader as pyg
 from torch_geometric.data.data import BaseData
-from torch_geometric.loader.utils import index_select
 
+from workbench.adapters.pyg.cutting import AlreadyCut, Cutter
 from workbench.adapters.pyg.drop_in_sampler import EngineSampler
-from workbench.adapters.torch.serving import (
-    Kept,
-    checked_seeds,
-    current_rank,
-    gather,
-    is_large_gather,
-    next_key,
-)
-from workbench.findings import Fix, refusal
+from workbench.adapters.torch.serving import checked_seeds, current_rank, next_key
+from workbench.adapters.torch.sharing import tensor_of
+from workbench.findings import refusal
 from workbench.graph.ids import as_array
 from workbench.graph.randomness import Purpose, stream
 from workbench.graph.sets import read_nodes
@@ -36,7 +28,7 @@ class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]
 
     def _use(self, sampler: Any) -> None:
         self._structure = sampler.structure if isinstance(sampler, EngineSampler) else None
-        self._batches, self._gather = _KeyedBatches(), _Gatherer()
+        self._batches, self._cutter = _KeyedBatches(), Cutter()
         self.__dict__["dataset"] = _Positions(self.dataset)  # a DataLoader forbids setting it
 
     @property
@@ -53,22 +45,26 @@ class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]
         return super().__iter__()
 
     def collate_fn(self, index: Any) -> Any:
-        with _seeded_by(index):
+        """Seed torch for the batch, so that its negatives and its transform repeat too."""
+        if not isinstance(index, _KeyedPositions):
             return super().collate_fn(index)
+        generator = torch.default_generator
+        before = generator.get_state()
+        try:
+            generator.manual_seed(index.key)
+            return super().collate_fn(tensor_of(np.fromiter(index, np.int64), torch.int64))
+        finally:
+            generator.set_state(before)
 
     def filter_fn(self, out: Any) -> Any:
         if not (self._structure and isinstance(self.data, BaseData)):
             return super().filter_fn(out)
         if self.transform_sampler_output:
             out = self.transform_sampler_output(out)
-
-        def by_pyg(data: Any) -> Any:
-            plain = copy.copy(self)
-            plain.__dict__.update(data=data, transform=None, transform_sampler_output=None)
-            return super(_OnEngine, plain).filter_fn(out)
-
-        batch = self._gather(self.data, out, by_pyg)
-        return batch if self.transform is None else self.transform(batch)
+        twin: Any = object.__new__(type(self))
+        already_cut = AlreadyCut(self._cutter.cut(self.data, out))
+        vars(twin).update(vars(self), data=already_cut, transform_sampler_output=None)
+        return super(_OnEngine, twin).filter_fn(out)
 
 
 class NeighborLoader(_OnEngine, pyg.NeighborLoader):  # type: ignore[misc]
@@ -203,129 +199,3 @@ def _epoch_key(loader: Any) -> int:
     if loader._iterator is None:
         generator.set_state(before)
     return stream(key, Purpose.ORDER, current_rank())
-
-
-@contextmanager
-def _seeded_by(positions: Any) -> Iterator[None]:
-    """Seed torch for one batch, so that its negatives and its transform repeat too."""
-    if not isinstance(positions, _KeyedPositions):
-        yield
-        return
-    generator = torch.default_generator
-    before = generator.get_state()
-    try:
-        generator.manual_seed(positions.key)
-        yield
-    finally:
-        generator.set_state(before)
-
-
-# Cut a graph's attributes to a batch, by PyG's rules. What else a batch holds, PyG adds.
-
-
-class _Roles(NamedTuple):
-    """The attributes of one store that have a value for each node or edge, and on which axis."""
-
-    of_nodes: dict[str, int]
-    of_edges: dict[str, int]
-
-    @classmethod
-    def of(cls, store: Any) -> _Roles:
-        def axes(test: Callable[[str], bool]) -> dict[str, int]:
-            names = [name for name in store if name not in _STRUCTURE and test(name)]
-            return {name: store._parent().__cat_dim__(name, store[name], store) for name in names}
-
-        return cls(axes(store.is_node_attr), axes(store.is_edge_attr))
-
-
-_STRUCTURE = ("edge_index", "adj_t", "num_nodes")
-_UNCUT = object()
-"""Stands in for an attribute while PyG makes the batch."""
-
-
-class _Gatherer:
-    def __init__(self) -> None:
-        self._roles: dict[Any, Kept[_Roles]] = {}
-
-    def __call__(self, data: Any, out: Any, by_pyg: Callable[[Any], Any]) -> Any:
-        """``by_pyg`` makes a batch of a graph. It adds, replaces and removes some attributes."""
-        bare = copy.copy(data)
-        for store in bare.stores:
-            vars(store)["_mapping"] = {name: _UNCUT for name in store if name not in _STRUCTURE}
-        batch = by_pyg(bare)
-        for store in data.stores:
-            own = batch.stores[0] if store._key is None else batch[store._key]
-            left, cut = own._mapping, self._cut(store, out)
-            kept = {k: v for k, v in cut.items() if k in left or k in _STRUCTURE}
-            vars(own)["_mapping"] = kept | {k: v for k, v in left.items() if v is not _UNCUT}
-            vars(own).pop("_cached_attr", None)  # it has taken the stand-ins for no tensors
-        return batch
-
-    def _cut(self, store: Any, out: Any) -> dict[str, Any]:
-        values, key = dict(store._mapping), store._key
-        if key is None and isinstance(out.node, dict):  # what belongs to a typed graph as a whole
-            return values
-        shapes = [(name, getattr(value, "shape", type(value))) for name, value in values.items()]
-        roles = self._roles.setdefault(key, Kept()).get(shapes, lambda: _Roles.of(store))
-        if not isinstance(key, tuple):
-            nodes = _of_type(out.node, key)
-            values |= {n: _select(values[n], nodes, axis) for n, axis in roles.of_nodes.items()}
-            if "num_nodes" in values:
-                values["num_nodes"] = len(nodes)
-        if not isinstance(key, str):
-            src, dst, ids = (_of_type(part, key) for part in (out.row, out.col, out.edge))
-            values |= {n: _select(values[n], ids, axis) for n, axis in roles.of_edges.items()}
-            if "edge_index" in values:
-                values["edge_index"] = _stacked(src, dst).to(values["edge_index"].device)
-            if "adj_t" in values:
-                size = [len(_of_type(out.node, end)) for end in (key or (None,) * 3)[::-2]]
-                values["adj_t"] = _cut_matrix(values["adj_t"], src, dst, ids, size)
-        return {name: value for name, value in values.items() if value is not None}
-
-
-def _of_type(ids: Any, key: Any) -> Any:
-    """A transform of the sampler's output may have dropped a type."""
-    if not isinstance(ids, dict):
-        return ids
-    return ids[key] if key in ids else torch.empty(0, dtype=torch.long)
-
-
-def _select(values: Any, ids: Any, axis: int) -> Any:
-    if ids is None:
-        return None
-    if axis in (0, -getattr(values, "ndim", 0)) and is_large_gather(values, len(ids)):
-        return gather(values, ids)
-    return index_select(values, ids.to(getattr(values, "device", "cpu")), dim=axis)
-
-
-def _stacked(src: Any, dst: Any) -> Any:
-    """Our sampler's two are the rows of one tensor already."""
-    both = src._base
-    is_whole = both is not None and both is dst._base and both.shape == (2, len(src))
-    offsets = src.storage_offset(), dst.storage_offset()
-    if is_whole and len(src) == len(dst) and offsets == (0, len(src)):
-        return both
-    return torch.stack([src, dst])
-
-
-def _cut_matrix(matrix: Any, src: Any, dst: Any, edge_ids: Any, size: list[int]) -> Any:
-    """A matrix's values stand in the order of its edge ids. PyG itself cuts only torch-sparse's."""
-    if not isinstance(matrix, torch.Tensor):
-        values, (dst, src) = matrix.storage.value(), torch.stack([dst, src]).to(matrix.device())
-        values = None if values is None else _select(values, edge_ids, 0)
-        return type(matrix)(dst, None, src, values, size, is_sorted=False, trust_data=True)
-    if not (matrix.layout == torch.sparse_csr or (matrix.is_sparse and matrix.is_coalesced())):
-        raise refusal(
-            "invalid-argument",
-            "adj_t must be a CSR tensor, a coalesced COO tensor or torch-sparse's SparseTensor.",
-            fixes=[Fix("Convert it", "data.adj_t = data.adj_t.to_sparse_csr()")],
-            argument="data",
-        )
-    src, dst, edge_ids = (ids.to(matrix.device) for ids in (src, dst, edge_ids))
-    order = (dst.long() * size[1] + src).argsort(stable=True)
-    src, dst, values = src[order], dst[order], matrix.values()[edge_ids[order]]
-    shape = (*size, *values.shape[1:])
-    if matrix.is_sparse:
-        return torch.sparse_coo_tensor(torch.stack([dst, src]), values, shape).coalesce()
-    starts = torch.searchsorted(dst, torch.arange(size[0] + 1, device=dst.device))
-    return torch.sparse_csr_tensor(starts.to(src.dtype), src, values, shape)

@@ -1,7 +1,7 @@
 """PyG's ``NeighborSampler`` with another draw. Its links, negatives and outputs stay PyG's."""
 
 import copy
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from functools import partial
 from operator import sub
 from typing import Any
@@ -16,6 +16,7 @@ from workbench._forking import cached_property
 from workbench.adapters.pyg.graph import PygGraphs, is_data, is_pair, is_typed, structure_of
 from workbench.adapters.torch.serving import (
     Kept,
+    backend_for,
     batch_seeds,
     draw_batch,
     next_key,
@@ -31,8 +32,8 @@ from workbench.adapters.torch.sharing import (
     shared,
     tensor_of,
 )
-from workbench.engine.backends.dispatch import on_gpu
-from workbench.engine.batch import Batch, EdgeLists, Rows, fits_int32, induced_rows
+from workbench.engine.batch import EdgeLists, fits_int32, induced_rows
+from workbench.engine.hop_loop import draw_edge_lists
 from workbench.engine.parsing import read_fanouts, read_request, read_seed_times
 from workbench.engine.request import Request
 from workbench.findings import Fix, one_of, refusal
@@ -338,20 +339,8 @@ def _with_columns(features: Any, edges: Any, *names: str | None) -> Any:
 
 
 def _draw_edge_lists(graph: Graph, request: Request) -> EdgeLists:
-    dtype = _dtype(graph)
-    if graph.gpu is not None:
-        drawn = on_gpu(graph).edge_lists(graph, request, partial(empty_on_gpu, graph.gpu, dtype))
-        for ends, ids in drawn.edges.values():
-            ends.resize_(2, len(ids))
-        return drawn
-    batch = draw_batch(graph, request)
-    hops = {t: [hop[t] for hop in batch.hops] for t in graph.edge_types}
-    return EdgeLists(
-        _nodes(batch, dtype),
-        {t: _joined(own, dtype) for t, own in hops.items()},
-        {t: batch.known_by_hop(t) for t in batch.nodes},
-        {t: [len(rows.neighbors) for rows in own] for t, own in hops.items()},
-    )
+    make = empty if graph.gpu is None else partial(empty_on_gpu, graph.gpu)
+    return draw_edge_lists(graph, request, backend_for(graph), partial(make, dtype=_dtype(graph)))
 
 
 def _draw_induced(graph: Graph, request: Request) -> EdgeLists:
@@ -362,25 +351,9 @@ def _draw_induced(graph: Graph, request: Request) -> EdgeLists:
         xp = array_module(rows.indptr)
         ends = xp.stack([rows.neighbors, cells(rows.indptr, xp)[0]])
         lists[t] = tensor_of(ends, dtype), tensor_of(rows.edge_ids, dtype)
-    return EdgeLists(_nodes(batch, dtype), lists, {}, {})
+    nodes = {t: (tensor_of(table.ids, dtype), None) for t, table in batch.nodes.items()}
+    return EdgeLists(nodes, lists, {}, {})
 
 
 def _dtype(graph: Graph) -> Any:
     return torch.int32 if fits_int32(graph) else torch.int64
-
-
-def _nodes(batch: Batch, dtype: Any) -> dict[str, tuple[Any, Any]]:
-    return {
-        t: (tensor_of(n.ids, dtype), None if n.roots is None else tensor_of(n.roots, dtype))
-        for t, n in batch.nodes.items()
-    }
-
-
-def _joined(hops: Sequence[Rows], dtype: Any) -> tuple[Any, Any]:
-    total, start = sum([len(rows.neighbors) for rows in hops]), 0
-    (edge_index, ends), (edge_ids, ids) = empty(2, total, dtype=dtype), empty(total, dtype=dtype)
-    for rows in hops:
-        span = slice(start, start := start + len(rows.neighbors))
-        ends[0, span], ids[span] = rows.neighbors, rows.edge_ids
-        ends[1, span] = rows.frontier.repeat(rows.indptr[1:] - rows.indptr[:-1])
-    return edge_index, edge_ids

@@ -2,16 +2,17 @@
 
 import math
 import os
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 import torch
 
 from workbench.adapters.torch.sharing import as_integers, empty, gpu_of, shared
-from workbench.engine.backends.dispatch import MOST_THREADS, backend_for_loader, fastest_on_cpu
+from workbench.engine.backends.arrays import ArrayBackend
+from workbench.engine.backends.dispatch import NUMPY, fastest_on_cpu, on_gpu
 from workbench.engine.batch import Batch
 from workbench.engine.conventions import DEFAULT
 from workbench.engine.hop_loop import draw
@@ -23,8 +24,13 @@ from workbench.graph.core import Graph
 from workbench.graph.sets import EdgeSet, read_nodes
 from workbench.io.frameworks import place_of, state_of
 
+if TYPE_CHECKING:
+    from workbench.engine.backends.cpu.backend import NumbaBackend
+
 Built = TypeVar("Built")
 
+MANY_EDGES = 5_000
+"""A loader draws thousands of times, so from this many edges the wait for a compiler is repaid."""
 MANY_ROWS, MANY_BYTES = 2**14, 2**25
 """From either, a gather waits for memory, and ours is faster than torch's."""
 
@@ -56,7 +62,16 @@ def batch_seeds(graph: Graph, given: Any) -> Mapping[str, Array]:
         is_ids_on(graph.gpu, ids) and graph.node_sets[t].count for t, ids in named.items()
     ):
         return left_on_gpu(graph, {t: shared(ids, graph.gpu) for t, ids in named.items()})
-    return {t: read_nodes(ids, graph.node_sets, t, "seeds").values for t, ids in named.items()}
+    return {t: _on_host(graph, t, ids) for t, ids in named.items()}
+
+
+def _on_host(graph: Graph, node_type: str, ids: Any) -> Array:
+    """Seeds as a loader has them need one look. The reader takes any others, and names a fault."""
+    if type(ids) is torch.Tensor and ids.is_cpu and ids.dtype == torch.int64 and ids.ndim == 1:
+        values = ids.numpy().copy()
+        if np.maximum.reduce(values.view(np.uint64), initial=0) < graph.node_sets[node_type].count:
+            return values
+    return read_nodes(ids, graph.node_sets, node_type, "seeds").values
 
 
 def is_ids_on(gpu: int, tensor: Any) -> bool:
@@ -106,19 +121,25 @@ def _is_readable(weights: Any) -> bool:
     return weights.dtype not in (torch.float16, torch.bfloat16)
 
 
-@contextmanager
-def _torchs_threads() -> Iterator[None]:
-    """Use no more threads than torch may, which in a worker is one."""
-    token = MOST_THREADS.set(torch.get_num_threads())
-    try:
-        yield
-    finally:
-        MOST_THREADS.reset(token)
+@cache
+def _compiled() -> "NumbaBackend | None":
+    """Return the Numba back end on torch's own threads, of which a worker has one."""
+    if fastest_on_cpu() is NUMPY:
+        return None
+    from workbench.engine.backends.cpu.backend import NumbaBackend
+    from workbench.engine.backends.cpu.threads import BorrowedThreads
+
+    return NumbaBackend(BorrowedThreads(torch._C.__file__, torch.get_num_threads))
+
+
+def backend_for(graph: Graph) -> ArrayBackend:
+    if graph.gpu is not None:
+        return on_gpu(graph)
+    return (graph.num_edges >= MANY_EDGES and _compiled()) or NUMPY
 
 
 def draw_batch(graph: Graph, request: Request) -> Batch:
-    with _torchs_threads():
-        return draw(graph, request, backend_for_loader(graph))
+    return draw(graph, request, backend_for(graph))
 
 
 def warm_up(graph: Graph, request: Request) -> None:
@@ -158,12 +179,9 @@ def gather(tensor: Any, ids: Any) -> Any:
     """Return ``tensor[ids]``."""
     out, values = empty(len(ids), *tensor.shape[1:], dtype=tensor.dtype)
     ids = ids.to("cpu", torch.int64).contiguous()
-    if not (tensor.is_contiguous() and fastest_on_cpu().name == "numba"):
+    if not (tensor.is_contiguous() and (backend := _compiled())):
         return torch.index_select(tensor, 0, ids, out=out)
-    from workbench.engine.backends.cpu.backend import take_rows
-
-    with _torchs_threads():
-        take_rows(_as_bytes(as_integers(tensor)), as_integers(ids), _as_bytes(values))
+    backend.take_rows(_as_bytes(as_integers(tensor)), as_integers(ids), _as_bytes(values))
     return out
 
 

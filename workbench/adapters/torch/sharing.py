@@ -10,7 +10,7 @@ import logging
 import mmap
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -49,12 +49,13 @@ def _has_cupy() -> bool:
     return found
 
 
-@contextmanager
-def on_torchs_stream(gpu: int | None) -> Iterator[None]:
+def on_torchs_stream(gpu: int | None) -> AbstractContextManager[None]:
     """Have CuPy work on that GPU, in turn with torch's own work. For None, do nothing."""
-    if gpu is None:
-        yield
-        return
+    return nullcontext() if gpu is None else _in_turn(gpu)
+
+
+@contextmanager
+def _in_turn(gpu: int) -> Iterator[None]:
     import cupy
 
     with cupy.cuda.Device(gpu), _stream(cupy, gpu, torch.cuda.current_stream(gpu).cuda_stream):
@@ -101,9 +102,9 @@ def empty(*shape: int, dtype: Any) -> tuple[Any, Array]:
     return tensor, as_integers(tensor)
 
 
-def empty_on_gpu(gpu: int, dtype: Any, length: int) -> tuple[Any, int]:
+def empty_on_gpu(gpu: int, *shape: int, dtype: Any) -> tuple[Any, int]:
     """Return a new tensor, and the address at which to fill it in."""
-    tensor = torch.empty(length, dtype=dtype, device=torch_device(gpu))
+    tensor = torch.empty(shape, dtype=dtype, device=torch_device(gpu))
     return tensor, tensor.data_ptr()
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from workbench.engine.batch import Batch
+from workbench.engine.batch import Batch, EdgeLists, Empty, Rows
 from workbench.engine.request import Request, are_chances, row_sizes, time_ranks
 from workbench.findings.limits import require_memory
 from workbench.graph.arrays import (
@@ -55,6 +55,10 @@ class ArrayBackend:
         """Return the whole batch, if this back end has a way that skips the stages."""
         return None
 
+    def edge_lists_at_once(self, graph: Graph, request: Request, empty: Empty) -> EdgeLists | None:
+        """Return the batch as lists of edges, if this back end has a way that skips its rows."""
+        return None
+
     def eligible(self, limits: Filter, nodes: Array, roots: Array | None) -> Eligible:
         """Find the edges that each of ``nodes`` may draw."""
         return limits.eligible(nodes, roots)
@@ -81,6 +85,14 @@ class ArrayBackend:
     ) -> Drawn:
         """Draw and relabel, which a tuned back end may overlap."""
         return self.relabel(self.draw(eligible, rule), table, roots)
+
+    def list_edges(self, hops: Sequence[Rows], ends: Array, edge_ids: Array) -> None:
+        """Fill in the hops' edges one after another, as ``EdgeLists`` has them."""
+        first = 0
+        for rows in hops:
+            span = slice(first, first := first + len(rows.neighbors))
+            ends[0, span], edge_ids[span] = rows.neighbors, rows.edge_ids
+            ends[1, span] = rows.frontier.repeat(np.diff(rows.indptr))
 
     def resident(self, array: Array) -> Array:
         """Return one of the graph's arrays where this back end reads it, copied at most once."""

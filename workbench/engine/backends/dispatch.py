@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -22,11 +21,6 @@ NUMPY = ArrayBackend("numpy", np)
 LARGE_GRAPH = 500_000
 LARGE_DRAW = 5_000
 """``auto`` waits for a compiler only from this many edges in the graph, and in the draw."""
-LARGE_FOR_LOADER = 5_000
-"""A loader draws thousands of times, so for it the wait is repaid from this many edges."""
-
-MOST_THREADS: ContextVar[int] = ContextVar("most_threads", default=2**16)
-"""A caller's own cap on a draw's threads. Setting it does not import Numba."""
 
 
 def pick_backend(
@@ -47,12 +41,6 @@ def pick_backend(
         case "auto" if graph.num_edges >= LARGE_GRAPH and (request is None or _is_large(request)):
             return fastest_on_cpu()
     return NUMPY
-
-
-def backend_for_loader(graph: Graph) -> ArrayBackend:
-    if graph.gpu is not None:
-        return on_gpu(graph)
-    return fastest_on_cpu() if graph.num_edges >= LARGE_FOR_LOADER else NUMPY
 
 
 def fastest_on_cpu() -> ArrayBackend:

@@ -24,11 +24,10 @@ from workbench.engine.backends.cuda.plan import (
     WARP,
     Given,
     LaunchPlan,
-    Piece,
     Size,
     struct,
 )
-from workbench.engine.batch import Batch, EdgeLists, NodeTable, Rows, fits_int32
+from workbench.engine.batch import Batch, EdgeLists, Empty, NodeTable, Rows, fits_int32
 from workbench.engine.hop_loop import Pool, draw, rule_for
 from workbench.engine.parsing import read_request
 from workbench.engine.request import Request, require_valid_weights
@@ -54,37 +53,30 @@ class CudaBackend(ArrayBackend):
         """Padding that is expanded and fanouts that types share are left to the array path."""
         if request.expands == "cells" or any(map(request.shares_fanout, range(len(request.hops)))):
             return None
-        with self._drawn(graph, request) as hops:
-            plan, groups = hops.plan, [*_node_groups(hops)]
-            for step in (step for hop in hops.steps for step in hop.values()):
+        with self._drawn(graph, request) as hops, hops.plan.copying(self._empty) as copy:
+            plan = hops.plan
+
+            def rows_of(step: _StepBuffers) -> Rows:
                 rows, size = plan[step.rows.last] - plan[step.rows.first], plan[step.size]
-                groups += [(step.frontier, rows)], [(step.indptr, rows + 1)]
-                groups += [(step.neighbors, size)], [(step.edge_ids, size)]
-            take = iter(plan.copy_out(groups, self._empty)).__next__
+                frontier, indptr = copy([(step.frontier, rows)]), copy([(step.indptr, rows + 1)])
+                edges = copy([(step.neighbors, size)]), copy([(step.edge_ids, size)])
+                return Rows(frontier, indptr, *edges)
+
             seeds, *met = ({t: plan[size] for t, size in sizes.items()} for sizes in hops.met)
-        nodes = {
-            t: NodeTable(take(), seeds[t], take() if request.has_copies else None) for t in seeds
-        }
-        drawn = [{t: Rows(take(), take(), take(), take()) for t in hop} for hop in hops.steps]
+            nodes = {t: NodeTable(ids, seeds[t], roots) for t, (ids, roots) in _nodes(hops, copy)}
+            drawn = [{t: rows_of(step) for t, step in hop.items()} for hop in hops.steps]
         return Batch(nodes, tuple(drawn), request.direction, tuple(met))
 
-    def edge_lists(
-        self, graph: Graph, request: Request, empty: Callable[[int], tuple[Any, int]]
-    ) -> EdgeLists:
-        """Draw into the caller's arrays, all flat. ``empty`` returns one, and its address."""
-        with self._drawn(graph, request) as hops:
-            plan, groups, sizes = hops.plan, [*_node_groups(hops)], {}
+    def edge_lists_at_once(self, graph: Graph, request: Request, empty: Empty) -> EdgeLists:
+        with self._drawn(graph, request) as hops, hops.plan.copying(empty) as copy:
+            plan, edges, sizes = hops.plan, {}, {}
             for t in graph.edge_types:
                 steps = [(hop[t], plan[hop[t].size]) for hop in hops.steps]
-                groups.append(
-                    [(s.neighbors, n) for s, n in steps] + [(s.centers, n) for s, n in steps]
-                )
-                groups.append([(step.edge_ids, n) for step, n in steps])
+                ends = [(s.neighbors, n) for s, n in steps], [(s.centers, n) for s, n in steps]
+                edges[t] = copy(*ends), copy([(step.edge_ids, n) for step, n in steps])
                 sizes[t] = [n for _, n in steps]
-            take = iter(plan.copy_out(groups, empty)).__next__
             met = {t: [plan[counts[t]] for counts in hops.met] for t in hops.tables}
-        nodes = {t: (take(), take() if request.has_copies else None) for t in met}
-        return EdgeLists(nodes, {t: (take(), take()) for t in sizes}, met, sizes)
+            return EdgeLists(dict(_nodes(hops, copy)), edges, met, sizes)
 
     def _empty(self, length: int) -> tuple[Array, int]:
         array = self.xp.empty(length, dtype=self.dtype)
@@ -150,11 +142,12 @@ def _rules(request: Request) -> Hashable:
     )
 
 
-def _node_groups(hops: _Hops) -> Iterator[list[Piece]]:
-    for table in hops.tables.values():
-        for buffer in (table.ids, table.roots):
-            if buffer is not None:
-                yield [(buffer, hops.plan[table.count])]
+def _nodes(hops: _Hops, copy: Callable[..., Any]) -> Iterator[tuple[str, tuple[Any, Any]]]:
+    """Copy out each type's ids, and their roots if they have any."""
+    for node_type, table in hops.tables.items():
+        count = hops.plan[table.count]
+        roots = None if table.roots is None else copy([(table.roots, count)])
+        yield node_type, (copy([(table.ids, count)]), roots)
 
 
 def _refuse_faults(graph: Graph, request: Request) -> None:

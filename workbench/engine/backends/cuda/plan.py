@@ -7,18 +7,19 @@ for its own size, and a draw with such a hop is planned anew each time.
 """
 
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
-from typing import Any, NamedTuple, TypeVar
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.engine.backends.arrays import COEFFICIENTS, LATE, LN2, SLACK, SQRT_HALF, TICKETS
+from workbench.engine.batch import Empty
 from workbench.graph.arrays import is_on_gpu
 from workbench.graph.randomness import GOLDEN, MULTIPLIERS
-
-Result = TypeVar("Result")
 
 Piece = tuple[Any, int]
 """A buffer, and how many of its values are meant."""
@@ -138,23 +139,25 @@ class LaunchPlan:
         """Return what a size had come to when the sizes were last read."""
         return self._known[size.place]
 
-    def copy_out(
-        self, groups: Sequence[Sequence[Piece]], empty: Callable[[int], tuple[Result, int]]
-    ) -> list[Result]:
-        """Join each group's pieces, in one launch. ``empty`` returns an array and its address."""
-        results, itemsize = [], self.types["Id"].itemsize
+    @contextmanager
+    def copying(self, empty: Empty) -> Iterator[Callable[..., Any]]:
+        """Give a function that makes an array of pieces, flat or in rows. One launch fills all."""
         moves: list[int] = []
-        for pieces in groups:
-            result, to = empty(sum([count for _, count in pieces]))
-            results.append(result)
-            for buffer, count in pieces:
-                moves += buffer.data.ptr, to, count
+        itemsize = self.types["Id"].itemsize
+
+        def copy(*rows: Sequence[Piece]) -> Any:
+            width = sum([count for _, count in rows[0]])
+            result, to = empty(width) if len(rows) == 1 else empty(len(rows), width)
+            for buffer, count in chain(*rows):
+                moves.extend((buffer.data.ptr, to, count))
                 to += count * itemsize
+            return result
+
+        yield copy
         listed = self.xp.empty(len(moves), dtype=np.int64)
         listed.set(np.array(moves, np.int64))
         kernel, grid = self._kernel("copy_pieces"), _grid_for(max(moves[2::3]))
         kernel(grid, (BLOCK,), (listed, np.int64(len(moves) // 3)))
-        return results
 
 
 # The kernels, compiled for given dtypes, and the structs that they take
