@@ -52,6 +52,15 @@ def test_an_index_of_listed_nodes_draws_the_same(like, strategy, state):
             assert_same_batch(draw(graph, request, pick_backend(name, graph)), expected)
 
 
+def test_kept_batches_hold_their_edges_and_not_the_room_for_all_fanouts():
+    graph = wb.Graph.from_edges(np.arange(200_000), np.arange(1, 200_001))
+    options = {"fanouts": [15, 10, 5], "backend": "numba"}
+    wb.sample(graph, range(1024), **options)
+    with at_most(300):  # the room of each is over 32 MiB, and some waits to be used again
+        kept = [wb.sample(graph, range(k, k + 1024), **options) for k in range(50)]
+    assert all(sample.num_edges for sample in kept)
+
+
 def test_strict_negatives_list_a_hubs_neighbors_once():
     graph = wb.Graph.from_edges([0] * 30_000, range(1, 30_001), num_nodes=30_010)
     with at_most(8):

@@ -73,7 +73,7 @@ RELEASES = {
         ["releases", "graphbolt_stages", "audit_model", "drop_in", "drop_in_layers", "trace"],
     ),
     "pyg-2.4": Release("pyg", "torch_geometric==2.4.0", ["releases"]),
-    "pyg-pip": Release("pyg-pip", None, ["drop_in", "drop_in_epochs"]),
+    "pyg-pip": Release("pyg-pip", None, ["drop_in", "drop_in_epochs", "drop_in_threads"]),
     "pyg-2.8": Release(
         "pyg",
         "torch_geometric==2.8.1",

@@ -125,7 +125,7 @@ class Graph:
     def num_nodes(self) -> int:
         return sum(nodes.count for nodes in self._node_sets.values())
 
-    @property
+    @cached_property
     def num_edges(self) -> int:
         return sum(edges.count for edges in self._edge_sets.values())
 

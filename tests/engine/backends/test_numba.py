@@ -20,8 +20,10 @@ from tests.engine.backends.cases import (
 )
 from tests.support import refused
 from workbench.engine.backends import arrays
-from workbench.engine.backends.cpu import backend, buffers, kernels, numbering, small
-from workbench.engine.backends.cpu.threads import Threads
+from workbench.engine.backends.cpu import backend, buffers, copying, kernels, numbering, plain
+from workbench.engine.backends.cpu.threads import BorrowedThreads, Threads
+from workbench.engine.backends.dispatch import NUMPY
+from workbench.engine.hop_loop import draw, draw_edge_lists
 from workbench.engine.parsing import read_request
 from workbench.engine.request import STRATEGIES
 from workbench.graph.arrays import frozen
@@ -41,30 +43,91 @@ def check(state):
     assert_agrees(NUMBA, GRAPH, request_for(state))
 
 
-@pytest.fixture
-def threaded(monkeypatch):
-    monkeypatch.setattr(Threads, "count", lambda _: 3)
-    monkeypatch.setattr(backend, "PIECE", 500)
-    monkeypatch.setattr(small, "MOST_EDGES", -1)
+def in_pieces(patch, threads, piece, in_stages):
+    patch.setattr(Threads, "count", lambda _: threads)
+    for module in (backend, plain):
+        patch.setattr(module, "PIECE", piece)
+    patch.setattr(plain, "MOST_EDGES" if in_stages else "FEW_EDGES", -1)
+
+
+@pytest.fixture(params=["in one call", "in stages"])
+def threaded(request, monkeypatch):
+    in_pieces(monkeypatch, 3, 500, request.param == "in stages")
 
 
 @pytest.fixture(params=["in one call", "in stages"])
 def either_way(request, monkeypatch):
     if request.param == "in stages":
-        monkeypatch.setattr(small, "MOST_EDGES", -1)
+        monkeypatch.setattr(plain, "MOST_EDGES", -1)
 
 
 @pytest.mark.parametrize("like", ["default", "pyg"])
 @pytest.mark.parametrize("fanouts", [[0, 3], [3, 0], [70], [5, 4, 3]])
 @pytest.mark.parametrize("seeds", [[], [7, 2, 7], range(100)])
-def test_a_small_draw_takes_one_call(like, fanouts, seeds):
+@pytest.mark.parametrize("threads", [(), (1, 1), (2, 7), (5, 100)], ids=str)
+def test_a_plain_draw_takes_one_call(like, fanouts, seeds, threads, monkeypatch):
+    if threads:
+        in_pieces(monkeypatch, *threads, in_stages=False)
     request = read_request(GRAPH, seeds, fanouts, like=like, direction="out", random_state=5)
-    assert_same_batch(
-        NUMBA.draw_at_once(GRAPH, request),
-        wb.sample(
-            GRAPH, seeds, fanouts, like=like, direction="out", random_state=5, backend="numpy"
-        ).batch,
-    )
+    assert_same_batch(NUMBA.draw_at_once(GRAPH, request), draw(GRAPH, request, NUMPY))
+
+
+def test_a_plain_draw_agrees_however_its_threads_race(monkeypatch):
+    in_pieces(monkeypatch, 4, 64, in_stages=False)
+    request = request_for(0, [15, 10, 5])
+    expected = draw(GRAPH, request, NUMPY)
+    for _ in range(200):
+        assert_same_batch(NUMBA.draw_at_once(GRAPH, request), expected)
+
+
+def test_a_helper_that_finds_no_memory_is_not_waited_for(monkeypatch):
+    def lead_elsewhere(self, lead, help_out, helpers):
+        with ThreadPoolExecutor(1) as pool:
+            led = pool.submit(lead)
+            help_out()
+            led.result()
+
+    def claim_and_fail(shared):
+        states = shared[3][:, plain.STATE]
+        while states[299_999] == plain.UNPOSTED:
+            pass
+        states[299_999] = plain.CLAIMED
+        raise MemoryError
+
+    in_pieces(monkeypatch, 2, 4, in_stages=False)
+    monkeypatch.setattr(Threads, "together", lead_elsewhere)
+    monkeypatch.setattr(plain, "_help", claim_and_fail)
+    with pytest.raises(MemoryError):
+        wb.sample(GRAPH, np.zeros(300_000, int), [4], backend="numba")
+
+
+@settings(max_examples=40)
+@given(state=states)
+def test_edge_lists_agree_with_numpy(state):
+    def lists(backend):
+        made = draw_edge_lists(graph, request, backend, lambda *shape: [np.full(shape, -1)] * 2)
+        arrays = [a for pair in (*made.nodes.values(), *made.edges.values()) for a in pair]
+        return [None if a is None else a.tolist() for a in arrays], made[2:]
+
+    graph, request = random_case(state, "pyg", "uniform")
+    with pytest.MonkeyPatch.context() as patch:
+        if state % 2:
+            in_pieces(patch, 3, 9, in_stages=False)
+            patch.setattr(copying, "PIECE_EDGES", 9)
+        assert lists(NUMBA) == lists(NUMPY)
+
+
+@pytest.mark.parametrize("width", [1, 4, 8, 9, 400, 5000])
+@pytest.mark.parametrize("count", [0, 1, 700])
+def test_rows_of_any_width_are_taken(width, count, monkeypatch):
+    monkeypatch.setattr(copying, "PIECE_BYTES", 256)
+    rng = np.random.default_rng(0)
+    matrix, ids = rng.integers(256, size=(50, width), dtype=np.uint8), rng.integers(50, size=count)
+    NUMBA.take_rows(matrix, ids, out := np.empty((count, width), np.uint8))
+    assert np.array_equal(out, matrix[ids])
+    for bad in (-1, 50):
+        with pytest.raises(IndexError, match="fewer rows"):
+            NUMBA.take_rows(matrix, np.append(ids, bad), np.empty((count + 1, width), np.uint8))
 
 
 @pytest.mark.parametrize(("like", "strategy"), EVERY_RULE)
@@ -80,9 +143,7 @@ def test_agrees_with_numpy(like, strategy, state):
 @given(state=states)
 def test_agrees_at_any_thread_count(strategy, count, piece, state):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Threads, "count", lambda _: count)
-        patch.setattr(backend, "PIECE", piece)
-        patch.setattr(small, "MOST_EDGES", -1)
+        in_pieces(patch, count, piece, in_stages=True)
         assert_agrees(NUMBA, *random_case(state, "default", strategy))
 
 
@@ -139,12 +200,20 @@ threading.Thread(target=late).start()
     assert printed.split() == ["3", "2", "0", "1", "2", "3"]
 
 
+def test_a_library_without_openmp_lends_only_its_number_of_threads(monkeypatch):
+    monkeypatch.setattr(Threads, "count", lambda _: 5)
+    threads, seen = BorrowedThreads("no such library", lambda: 3), []
+    threads.run(range(9), id, seen.append)
+    assert threads.count() == 3 and seen == [*range(9)]
+
+
 def test_an_error_in_any_thread_reaches_the_caller(threaded):
     with pytest.raises(ZeroDivisionError):
         Threads().run(range(-20, 5), lambda piece: 1 / piece, id)
 
 
-def test_an_interrupted_draw_leaves_nothing_behind(threaded, monkeypatch):
+def test_an_interrupted_draw_leaves_nothing_behind(monkeypatch):
+    in_pieces(monkeypatch, 3, 500, in_stages=True)
     relabel, calls = backend.DirectNumbering.relabel, iter(range(8))
 
     def interrupted(table, ids):
@@ -196,7 +265,7 @@ def test_a_hop_past_the_memory_limit_is_refused(fanout):
 @pytest.mark.parametrize(
     "damage", [{"indptr": [0, 9, 2]}, {"indptr": [-4, 1, 2]}, {"neighbors": [10**9, -1]}]
 )
-def test_a_damaged_index_raises_rather_than_crashes(damage, either_way):
+def test_a_damaged_index_raises_rather_than_crashes(damage, threaded):
     graph = wb.Graph.from_edges([0, 1], [0, 1])
     index = graph.edge_set().index("in")
     arrays = {name: getattr(index, name) for name in ("indptr", "neighbors", "edge_ids")}

@@ -42,7 +42,7 @@ class Cutter:
         for whole, own in zip(data.stores, batch.stores, strict=True):
             if whole._key is not None or not isinstance(out.node, dict):  # else it is of no type
                 vars(own)["_mapping"] = self._values(whole, out)
-                vars(own).pop("_cached_attr", None)  # which PyG 2.4 shares with the graph
+                vars(own)["_cached_attr"] = defaultdict(set)  # PyG 2.4 would share the graph's
         return batch
 
     def _values(self, store: Any, out: Any) -> dict[str, Any]:

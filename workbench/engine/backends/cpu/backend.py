@@ -21,7 +21,7 @@ from workbench.engine.backends.arrays import (
     require_hop_fits,
     scores_by_slot,
 )
-from workbench.engine.backends.cpu import copying, kernels, numbering, small
+from workbench.engine.backends.cpu import copying, kernels, numbering, plain
 from workbench.engine.backends.cpu.buffers import empty
 from workbench.engine.backends.cpu.numbering import DirectNumbering, HashedNumbering
 from workbench.engine.backends.cpu.threads import Threads, pieces_of
@@ -45,12 +45,12 @@ class NumbaBackend(ArrayBackend):
         self.threads = threads or Threads()
 
     def draw_at_once(self, graph: Graph, request: Request) -> Batch | None:
-        drawn = small.draw(graph, request)
+        drawn = plain.draw(graph, request, self.threads)
         return None if drawn is None else drawn.batch(request.direction)
 
     def edge_lists_at_once(self, graph: Graph, request: Request, empty: Empty) -> EdgeLists | None:
-        drawn = small.draw(graph, request)
-        return None if drawn is None else drawn.edge_lists(empty)
+        drawn = plain.draw(graph, request, self.threads)
+        return None if drawn is None else drawn.edge_lists(empty, self.threads)
 
     def list_edges(self, hops: Sequence[Rows], ends: Array, edge_ids: Array) -> None:
         copying.list_edges(hops, ends, edge_ids, self.threads)
@@ -144,6 +144,7 @@ class _Hop:
         if rule.replaces:  # before the sum can overflow
             require_hop_fits(rule.fanout * int(np.count_nonzero(counts)))
         indptr = empty(len(counts) + 1)
+        indptr[0] = 0
         kernels.count_taken(counts, self.fanout, rule.replaces, indptr)
         return indptr
 

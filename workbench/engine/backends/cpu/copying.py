@@ -17,7 +17,7 @@ from workbench.graph.arrays import Array
 from workbench.graph.jit import kernel
 
 BYTES_AHEAD, CACHE_LINE = 6400, 64
-PIECE_BYTES, PIECES_EACH = 2**21, 6
+PIECE_BYTES, PIECES_EACH = 2**21, 4
 """A piece is at least a huge page, and a thread gets about so many."""
 PIECE_EDGES = 2**16
 
@@ -75,11 +75,7 @@ def list_edges(hops: Sequence[Rows], ends: Array, edge_ids: Array, threads: Thre
             indptr = rows.indptr[part.start : part.stop + 1]
             copies.append(partial(_list, rows.frontier[part], indptr, *arrays))
         first += len(rows.neighbors)
-    if first > PIECE_EDGES:
-        threads.run(copies, call)
-    else:
-        for copy in copies:
-            copy()
+    threads.run(copies, call, alone=first <= PIECE_EDGES)
 
 
 @kernel

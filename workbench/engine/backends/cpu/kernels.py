@@ -202,7 +202,8 @@ FEW = 64
 
 @kernel
 def count_taken(counts: Array, fanout: int, replaces: bool, indptr: Array) -> None:
-    indptr[0] = total = 0
+    """Go on from ``indptr[0]``."""
+    total = indptr[0]
     for row in range(len(counts)):
         total += fanout * (counts[row] > 0) if replaces else min(counts[row], fanout)
         indptr[row + 1] = total

@@ -49,12 +49,13 @@ class Threads:
         pieces: Sequence[Piece],
         work: Callable[[Piece], object],
         then: Callable[[Piece], None] = lambda _: None,
+        alone: bool = False,
     ) -> None:
         """Call ``work`` on each piece in any thread, and ``then`` on each in order, in this thread.
 
         This thread works too whenever the next piece is not ready.
         """
-        if len(pieces) < 2 or (helpers := min(self.count(), len(pieces)) - 1) < 1:
+        if alone or len(pieces) < 2 or (helpers := min(self.count(), len(pieces)) - 1) < 1:
             for piece in pieces:
                 work(piece)
                 then(piece)
@@ -92,9 +93,9 @@ class Threads:
             finally:
                 unclaimed.clear()
 
-        self._together(lead, help_out, helpers)
+        self.together(lead, help_out, helpers)
 
-    def _together(self, lead: Task, help_out: Task, helpers: int) -> None:
+    def together(self, lead: Task, help_out: Task, helpers: int) -> None:
         """Call ``lead`` in this thread, and meanwhile ``help_out`` in up to so many others."""
         with suppress(RuntimeError):  # a pool takes no more work once the main thread has ended
             pool = _pool(self.count() - 1)
@@ -125,9 +126,9 @@ class BorrowedThreads(Threads):
     def count(self) -> int:
         return min(super().count(), self._most())
 
-    def _together(self, lead: Task, help_out: Task, helpers: int) -> None:
+    def together(self, lead: Task, help_out: Task, helpers: int) -> None:
         if (in_team := _team_of(self._library)) is None:
-            super()._together(lead, help_out, helpers)
+            super().together(lead, help_out, helpers)
             return
         raised: list[BaseException] = [KeyboardInterrupt()]  # all that can come before the try
 
