@@ -1,11 +1,14 @@
-"""Atomic operations for kernels, on the first number of an array of int64.
+"""How the threads of a kernel wait for each other: by the first number of an array of int64.
 
 What a thread wrote before a ``store`` is seen by the thread that then loads or swaps that number.
 """
 
+import ctypes
+import sys
 from typing import Any
 
 import numba
+from llvmlite import binding
 from numba.extending import intrinsic
 
 
@@ -40,3 +43,11 @@ def _swap(context: Any, array: Any, expected: Any, value: Any) -> Any:
 
 
 load, store, swap = map(intrinsic, (_load, _store, _swap))
+
+if sys.platform == "win32":
+    _yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _yield = ctypes.CDLL(None).sched_yield
+binding.add_symbol("workbench_yield", ctypes.cast(_yield, ctypes.c_void_p).value)
+give_way = numba.types.ExternalFunction("workbench_yield", numba.int32())
+"""Let another thread have this core. The one that is waited for may share it."""

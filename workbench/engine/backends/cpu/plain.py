@@ -14,7 +14,7 @@ import numpy as np
 
 from workbench.engine.backends.arrays import BYTES_PER_DRAW
 from workbench.engine.backends.cpu import kernels, numbering
-from workbench.engine.backends.cpu.atomics import load, store, swap
+from workbench.engine.backends.cpu.atomics import give_way, load, store, swap
 from workbench.engine.backends.cpu.buffers import empty
 from workbench.engine.backends.cpu.copying import spread
 from workbench.engine.backends.cpu.kernels import fold, inline
@@ -147,7 +147,7 @@ STATE, HOP, FANOUT, FIRST_ROW, ROWS, PLACE, EDGE, _SPARE = _FIELDS = range(8)
 """A piece has ``ROWS`` rows of its hop. ``PLACE`` is its first in the arrays of all hops' rows, and
 ``EDGE`` its hop's first edge. Eight numbers fill a line of the cache."""
 UNPOSTED, POSTED, CLAIMED, FILLED, OVER = range(5)
-PATIENCE = 2**23
+PATIENCE = 2**14
 """After so many looks in vain, a few milliseconds, a helper leaves: the leader may have failed."""
 
 
@@ -180,6 +180,8 @@ def _lead(shared: Any, index_pointers: Array, rule: Any, table: Any, counts: Arr
                 if ahead < posted:
                     _fill(shared, board[ahead])
                     ahead += 1
+                else:
+                    give_way()
             span = pointers[line[PLACE]], pointers[line[PLACE] + line[ROWS]]
             count = relabel_directly(
                 marks, base, ids, count, neighbors[edge + span[0] : edge + span[1]]
@@ -195,6 +197,7 @@ def _help(shared: Any) -> None:
         for _ in range(PATIENCE):
             if load(line) != UNPOSTED:
                 break
+            give_way()
         if load(line) in (UNPOSTED, OVER):
             return
         _fill(shared, line)
