@@ -127,6 +127,9 @@ def main(arguments):
         python, tests = environment(base), ["-m", "pytest", "-q", *files]
         path = [overlay(python, package), ROOT] if package else [ROOT]
         commands = [[python, *tests, *options]]
+        if name == "pyg-pip":  # whole jobs, on stand-ins for CuPy and for torch's CUDA
+            on_device = ["tests/gpu", "-k", "not without_a_gpu and not agree", *options]
+            commands.append([python, "-m", "tests.gpu.host_cuda", "-m", "pytest", "-q", *on_device])
         if name == "graphlearn":  # its tests run here, and start that Python for each script
             recorder = [python, "tests/frameworks/graphlearn/record.py", "--check"]
             commands = [recorder, [sys.executable, *tests, *options]]

@@ -1,6 +1,6 @@
 """With a GPU and CuPy these tests run on it. Without, they run on ``host_cupy``, or are skipped.
 
-They need no Jupyter: ``python -m pytest tests/gpu``.
+They need no Jupyter: ``python -m pytest tests/gpu``. For torch's stand-in, see ``host_cuda``.
 """
 
 import shutil
@@ -46,8 +46,15 @@ def xp(request):
 
 
 @pytest.fixture
+def device(xp):
+    """torch's GPU, which may be that of ``host_cuda``."""
+    torch = pytest.importorskip("torch")
+    return torch.device("cuda", 0) if torch.cuda.is_available() else pytest.skip("no GPU")
+
+
+@pytest.fixture
 def on_gpu(xp):
-    """A context that gives the GPU's device. On the stand-in, torch's CPU is taken for a GPU."""
+    """A context that gives the GPU's device. Where torch has none, its CPU is taken for one."""
     torch = pytest.importorskip("torch")
     from workbench.adapters.torch import sharing
 
@@ -57,7 +64,7 @@ def on_gpu(xp):
     @contextmanager
     def context():
         with pytest.MonkeyPatch.context() as patch:
-            if xp is not real_cupy():
+            if not torch.cuda.is_available():
                 patch.setattr(sharing, "usable_gpu", lambda device: 0)
                 patch.setattr(sharing, "torch_device", lambda gpu: torch.device("cpu"))
                 patch.setattr(

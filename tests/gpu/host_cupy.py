@@ -17,10 +17,15 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from tests.gpu import host_cuda
+
 SHIM = Path(__file__).with_name("shim.h")
 GUARD, JUNK = 16, 0x5A
 WAITING = {"unique", "nonzero", "flatnonzero", "bincount", "count_nonzero"}
 """CuPy waits for the device in these, to learn the size of the result."""
+CAPSULES_POINTER = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 MOST_BLOCKS = 3
 """A kernel covers its items with any grid, and a small one is quick here."""
 
@@ -74,10 +79,14 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         return {"shape": self.shape, "typestr": self.dtype.str, "version": 3}
 
     def __dlpack__(self, **options):
-        return self.host.__dlpack__(**options)
+        capsule = self.host.__dlpack__()
+        device_type = CAPSULES_POINTER(capsule, b"dltensor") + 8
+        ctypes.c_int32.from_address(device_type).value = self.__dlpack_device__()[0]
+        return capsule
 
     def __dlpack_device__(self):
-        return self.host.__dlpack_device__()
+        """To torch it is on the GPU, if that has its stand-in too."""
+        return 2 if host_cuda.is_installed else 1, 0
 
     def set(self, values):
         assert values.dtype == self.dtype and values.shape == self.shape
@@ -173,7 +182,11 @@ class HostCupy:
         return DeviceArray(np.array(values, dtype=dtype))
 
     def from_dlpack(self, tensor):
-        return DeviceArray(tensor.numpy())
+        if tensor.is_cpu:
+            return DeviceArray(tensor.numpy())
+        view = tensor.__cuda_array_interface__ | {"version": 3}
+        view["data"] = tensor.data_ptr() or id(self), False
+        return DeviceArray(np.asarray(SimpleNamespace(__array_interface__=view, owner=tensor)))
 
     def get_default_memory_pool(self):
         return SimpleNamespace(free_all_blocks=lambda: None)

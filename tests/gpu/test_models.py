@@ -16,11 +16,6 @@ HOST, DEVICE = "data on the host", "data on the device"
 LAYERS = {"sage": gnn.SAGEConv, "gat": gnn.GATConv}
 
 
-@pytest.fixture
-def device(cupy):
-    return torch.device("cuda", 0)
-
-
 @pytest.fixture(params=[HOST, DEVICE])
 def data(request, device):
     torch.manual_seed(0)
@@ -152,16 +147,14 @@ def test_the_recording_follows_rows_to_the_device_and_back(data, device, first, 
     model, loader = Net().to(device), loader_of(data.cpu())
     with wb.record() as run:
         for batch in loader:
-            x = batch.x.pin_memory() if device.type == "cuda" else batch.x
-            out = model(x.to(device, non_blocking=True), batch.edge_index.to(device)).cpu()
+            x = batch.x.pin_memory().to(device, non_blocking=True)
+            out = model(x, batch.edge_index.to(device)).cpu()
             seeds = batch.batch_size
             F.cross_entropy(out[first : first + seeds], batch.y[:seeds]).backward()
     assert faults(run.report) == codes and run.report.coverage["loss"] == "checked", run.report
 
 
 def test_watch_adds_no_wait_to_a_step_that_it_does_not_audit(data, device):
-    if device.type != "cuda":
-        pytest.skip("only CUDA reports its waits")
     model = Net().to(device)
 
     def waits_by_step(loader):
@@ -202,4 +195,4 @@ def test_time_loader_waits_for_the_models_device(data, device, monkeypatch):
     )
     times = wb.time_loader(loader_of(data), model=Net().to(device), loss=on_seeds, batches=3)
     assert {"forward", "backward"} <= {*times.table.index}
-    assert waited == {device} - {torch.device("cpu")}
+    assert waited == {device}

@@ -36,6 +36,9 @@ def compare(on_gpu, kind, data, *args, **options):
     for batch, on_cpu in zip(batches, expected, strict=True):
         drawn = [s[name] for s in batch.stores for name in ("n_id", "e_id", "x") if name in s]
         assert {tensor.device for tensor in drawn} == {device}
+        if options.get("subgraph_type") == "bidirectional" and "e_id" in batch:
+            for name in ("e_id", "edge_attr", "edge_weight", "edge_time"):
+                del batch[name], on_cpu[name]  # of two edges that PyG merges, a GPU keeps either
         same(batch.cpu(), on_cpu)
 
 
