@@ -2,6 +2,7 @@ import gc
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -82,7 +83,7 @@ def test_subnormal_weights_keep_their_value(xp):
         assert_agrees(pick_backend("cupy", graph), graph, request)
 
 
-@pytest.mark.parametrize(("name", "value"), [("NODES_PER_ENTRY", 0), ("BUFFER_SHARE", 1e-5)])
+@pytest.mark.parametrize(("name", "value"), [("NODES_PER_ENTRY", 0), ("BUFFER_SHARE", 1e-9)])
 def test_with_hashed_nodes_or_with_no_room_for_buffers(xp, monkeypatch, name, value):
     monkeypatch.setattr(cuda, name, value)
     graph = skewed_graph(500, 12_000)
@@ -228,3 +229,29 @@ def test_torch_shares_the_samples_memory(on_gpu, id_dtype):
     assert block.indices.data_ptr() == rows.neighbors.data.ptr
     assert block.indptr.data_ptr() == rows.indptr.data.ptr
     assert np.array_equal(tensors.hops[1].src.cpu(), sample.hops[1].src)
+
+
+def test_another_stream_of_torchs_gets_a_copy(xp, device, monkeypatch):
+    import torch
+
+    sample = wb.sample(SMALL, range(64), [10], backend="cupy")
+    other = torch.cuda.Stream() if xp is real_cupy() else SimpleNamespace(cuda_stream=2)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device=None: other)
+    ids, (table,) = sample.to_torch().node_ids, sample.drawn.nodes.values()
+    assert ids.data_ptr() != table.ids.data.ptr and ids.tolist() == table.ids.tolist()
+
+
+def test_a_sample_outlives_the_next_on_another_stream_of_torchs(device, cupy):
+    import torch
+
+    def nodes(state, backend):
+        drawn = wb.sample(SMALL, range(64), [10], random_state=state, backend=backend)
+        return drawn.to_torch().node_ids
+
+    for state in range(3):
+        nodes(state, "cupy")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)
+        late = nodes(3, "cupy") + 0
+        nodes(4, "cupy")
+        assert torch.equal(late.cpu(), nodes(3, "numpy"))

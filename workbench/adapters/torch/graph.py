@@ -153,6 +153,8 @@ def sample_to_torch(sample: Sample) -> TensorSample:
     def convert(array: Array) -> Tensor:
         if isinstance(array, np.ndarray):
             return torch.from_numpy(array.astype(dtype))
-        return torch.from_dlpack(array.astype(dtype, copy=False))
+        from workbench.adapters.torch.sharing import lent
+
+        return lent(array.astype(dtype, copy=False))
 
     return TensorSample(sample.drawn.map(convert))

@@ -89,6 +89,19 @@ def tensor_of(array: Any, dtype: Any) -> Any:
     return tensor
 
 
+def lent(array: Any) -> Any:
+    """Return a GPU's array as a tensor, which is no copy if torch works on CuPy's stream.
+
+    Else CuPy could use the memory again while torch's stream has yet to read it.
+    """
+    import cupy
+
+    tensor, own = torch.from_dlpack(array), cupy.cuda.get_current_stream().ptr
+    if tensor.is_cuda and torch.cuda.current_stream(tensor.device).cuda_stream != own:
+        cupy.from_dlpack(tensor := tensor.clone())  # by which CuPy's stream waits for the copy
+    return tensor
+
+
 def handed_over(array: Any, dtype: Any) -> Any:
     """Return an array that nothing else will use. A GPU's is copied, since streams differ."""
     return tensor_of(array, dtype) if is_on_gpu(array) else torch.from_numpy(array).to(dtype)
