@@ -257,6 +257,7 @@ def test_an_excerpt_that_lacks_its_last_bracket():
             """"nll_loss_forward_reduce_cuda_kernel_2d_index" not implemented for 'Int'""",
             "data-dtype",
         ),
+        ("RuntimeError: CUDA error: device-side assert triggered", "device-assert"),
         ("Expected all tensors to be on the same device, but found at least", "device-mismatch"),
     ],
 )

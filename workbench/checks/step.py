@@ -257,6 +257,9 @@ def _cause(clash: Clash, step: RecordedStep) -> tuple[str, Fix]:
             cause = "The table's rows are not in the graph's order, as after a shuffled loader."
             return cause, store_by_id
         cause = "Those are global ids, but a batch numbers its nodes anew from 0."
+        if not step.link_sets:
+            code = f"of_seeds = rows[: len({idioms.seed_ids})]"
+            return cause, Fix("Use positions in the batch, whose seeds come first", code)
         return cause, Fix("Use the batch's local ids", f"index = {idioms.local_links}")
     if held.step is None and (isinstance(held.ids, range) or wanted.step):
         is_of_seeds = np.array_equal(wanted.ids, step.seeds.get(wanted.space.type, ()))

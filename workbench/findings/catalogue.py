@@ -335,6 +335,12 @@ _ERRORS = (
         "Keep the graph in main memory and move each batch, or use no workers.",
     ),
     Entry(
+        "device-assert",
+        "error",
+        "A kernel on the GPU failed an assertion, most often over an id or a class out of range.",
+        "Start anew and run on the CPU, where the error names the line and the id.",
+    ),
+    Entry(
         "unsuitable-layer",
         "error",
         "A layer cannot take a bipartite or typed batch, or a batch of one row.",

@@ -393,6 +393,28 @@ def test_modes():
     assert_clean(recorded(partial(job_with_evaluation, frozen)))
 
 
+@pytest.mark.parametrize("way", ["foreach", "fused"])
+def test_modes_under_the_optimizers_of_a_gpu(way, monkeypatch):
+    monkeypatch.setattr(torch.optim, "Adam", partial(torch.optim.Adam, **{way: True}))
+    run = partial(job_with_evaluation, Stack(), switches=(False, True))
+    assert faults(recorded(run)) == {"wrong-mode"}
+    assert_clean(recorded(partial(job_with_evaluation, Stack())))
+
+
+@pytest.mark.parametrize("reduce", ["min", "max"])
+def test_the_kernels_of_torch_scatter_that_pyg_takes_on_a_gpu(reduce):
+    import torch_scatter
+
+    def forward(model, batch, shift=0):
+        src, dst = batch.edge_index
+        sent = usual_call(model, batch)[src]
+        out = torch_scatter.scatter(sent, dst, 0, dim_size=batch.num_nodes, reduce=reduce)
+        return out[shift:]
+
+    assert_clean(trained(forward))
+    assert faults(trained(partial(forward, shift=1))) == {"misaligned-data"}
+
+
 def test_what_is_scored_is_held_out():
     bare = Data(x=data.x, y=data.y, edge_index=data.edge_index)
     report = recorded(partial(job_with_evaluation, Stack(), loss=on_every_row, graph=bare))
@@ -409,7 +431,7 @@ def test_an_unknown_operator_lowers_the_coverage():
 
 
 def test_a_fault_of_ours_is_a_note(monkeypatch):
-    from workbench.adapters.torch.operators import Call
+    from workbench.adapters.torch.operators.call import Call
 
     monkeypatch.setattr(Call, "gives", lambda *_: 1 / 0)
     with wb.record() as run:

@@ -214,6 +214,19 @@ def cuda_in_worker(clue: Clue) -> Iterator[Diagnostic]:
         )
 
 
+def _device_assert(clue: Clue) -> Iterator[Diagnostic]:
+    yield clue.finding(
+        "device-assert",
+        "A kernel on the GPU failed an assertion, at this line or before it.",
+        "Most often an id or a class is out of range. A GPU reports that at some later call, and "
+        "after it no tensor can be read until Python is started anew.",
+        [
+            Fix("Run on the CPU, where the error names the line and the id", 'device = "cpu"'),
+            Fix("Or have the GPU report at once", "CUDA_LAUNCH_BLOCKING=1 python train.py"),
+        ],
+    )
+
+
 _TWO_DEVICES = (
     r"Expected all tensors to be on the same device",
     r"indices should be either on cpu or on the same device",
@@ -249,6 +262,7 @@ _RULES = (
         _float_index,
     ),
     Rule(OUT_OF_RANGE, _index_out_of_range),
+    Rule(r"CUDA error: device-side assert triggered", _device_assert),
     Rule(
         r"stack expects each tensor to be equal size, but got (?P<first>\[[\d,\s]*\]) at entry "
         r"(?P<row>\d+) and (?P<second>\[[\d,\s]*\]) at entry (?P<other>\d+)",

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.adapters.torch.operators import SUMS, Call, is_mask
+from workbench.adapters.torch.operators.arithmetic import SUMS
+from workbench.adapters.torch.operators.call import Call, is_mask
 from workbench.graph.arrays import Array
 from workbench.graph.ids import as_array
 from workbench.job.flows import (

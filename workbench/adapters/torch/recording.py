@@ -4,6 +4,7 @@ import sys
 import threading
 import traceback
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
@@ -16,7 +17,9 @@ import numpy as np
 
 from workbench.adapters.torch.flows import after_write, flows_into
 from workbench.adapters.torch.model import copy_module, eagerly, moved
-from workbench.adapters.torch.operators import Call, Rule, rule_for
+from workbench.adapters.torch.operators import rule_for
+from workbench.adapters.torch.operators.bounds import fail_as_on_the_cpu
+from workbench.adapters.torch.operators.call import Call, Rule
 from workbench.findings.report import headline
 from workbench.graph.ids import as_array
 from workbench.job.batch.reading import NO_IDS
@@ -54,7 +57,9 @@ class TorchRecording(Recording):
         self._mode = _mode_class()(self)
         self._undo: ExitStack | None = None
         self._thread = self._left = 0
-        self._is_pushed = self._is_in_operator = self._has_optimizer = False
+        self._is_pushed = self._is_in_operator = False
+        self._updates: Counter[int] = Counter()
+        """How often each weight was written. A GPU's optimizers leave its version as it is."""
         self._awaiting: list[tuple[Any, Score, Any, int]] = []
         self._compiled_in: FrameType | None = None
         self._from_compiled: list[tuple[Any, Label]] | None = None
@@ -82,6 +87,8 @@ class TorchRecording(Recording):
             self._step_aside_for_compiled_code(self._undo)
             hooks = [hook for kernels in parts(Kernels) for hook in kernels.hooks(self)]
             hooks += [(self.torch.Tensor, name, self.left) for name in ("numpy", "tolist")]
+            if scatter := sys.modules.get("torch_scatter.scatter"):
+                hooks += [(scatter, f"scatter_{name}", self._scattered) for name in ("min", "max")]
             for owner, name, hook in hooks:
                 self._undo.enter_context(replaced(owner, name, partial(self._hooked, hook)))
             distributed = self.torch.distributed
@@ -151,7 +158,8 @@ class TorchRecording(Recording):
         try:
             yield
         except Exception as error:
-            self.failed(f"at {name} with {headline(error):.120}")
+            if not str(error).startswith("CUDA error"):  # a kernel of the job's, which will end it
+                self.failed(f"at {name} with {headline(error):.120}")
 
     # Each operator
 
@@ -181,6 +189,8 @@ class TorchRecording(Recording):
         if self._shadow is not None and operator.writes and _storage(args[0]) not in self._shadow:
             raise RuntimeError("it would write into one of the user's tensors")
         try:
+            if call is not None:
+                fail_as_on_the_cpu(call, func, args, kwargs)
             result = func(*args, **kwargs)
         except Exception:
             if call is not None:
@@ -195,10 +205,9 @@ class TorchRecording(Recording):
         return result
 
     def _label_results(self, operator: _Operator, call: Call) -> None:
-        if operator.writes and any(
-            isinstance(t, self.torch.nn.Parameter) for t in call.tensors[:1]
-        ):
-            self._has_optimizer = True
+        targets = self.tensors_in(islice(call.args.values(), operator.writes))
+        if weights := [id(t) for t in targets if isinstance(t, self.torch.nn.Parameter)]:
+            self._updates.update(weights)
             return
         if not (results := self.tensors_in([call.result])):
             if call.name == "_local_scalar_dense" and call[call.first].points_into:
@@ -244,6 +253,17 @@ class TorchRecording(Recording):
                 axes = [_written_rows(other, old, tensor, label), *[None] * (other.ndim - 1)]
             flows = after_write(old, call[call.first], label)
             self.put(other, Label(tuple(axes), None, traits, label.lost or old.lost, (), flows))
+
+    def _scattered(
+        self, results: Any, src: Any, index: Any, dim: int = -1, *_: Any, **__: Any
+    ) -> None:
+        """torch-scatter's kernels are unseen. On a GPU, PyG takes its minimum and maximum."""
+        aten = self.torch.ops.aten
+        args = {"self": results[0], "dim": dim, "index": index, "src": src}
+        operator = _read_operator((aten.index_add if index.ndim == 1 else aten.scatter_add).default)
+        call = Call(self, operator.name, args)
+        call.result = results[0]
+        self._label_results(operator, call)
 
     def left(self, _: Any, tensor: Any, *__: Any, **___: Any) -> None:
         if label := self.known(tensor):
@@ -368,10 +388,13 @@ class TorchRecording(Recording):
             modules = [one for ref in self._trained_modules if (one := ref()) is not None]
             off = {id(w) for module in modules if not module.training for w in module.parameters()}
             if score.is_in_eval_mode and not score.is_input and off & {*map(id, weights)}:
-                before = [(weakref.ref(w), w._version, id(w) in off) for w in weights]
+                before = [(weakref.ref(w), self._state(w), id(w) in off) for w in weights]
                 score.step.at_its_end.append(partial(self._after_eval_mode, score, before, count))
             else:
                 count()
+
+    def _state(self, weight: Any) -> tuple[int, int]:
+        return weight._version, self._updates[id(weight)]
 
     def _after_eval_mode(
         self, score: Score, before: Sequence[Any], count: Callable[[], None]
@@ -379,8 +402,8 @@ class TorchRecording(Recording):
         """A module that once trained with dropout or batch statistics had them off. It was frozen
         on purpose if only other weights have changed, and not trained at all if none has.
         """
-        changed = [is_off for w, n, is_off in before if getattr(w(), "_version", n) != n]
-        if changed or not self._has_optimizer:
+        changed = [off for w, state, off in before if w() is not None and self._state(w()) != state]
+        if changed or not self._updates:
             count()
             if any(changed) or not changed:
                 self.note("trained in eval mode", score.lines, score.lines, score.step)

@@ -1,5 +1,7 @@
 """What a tensor in the user's frame holds."""
 
+import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from workbench.graph.ids import dtype_name
 from workbench.registry import is_a
 from workbench.usercode.values import attribute
 
+MOST_FROM_GPU = 2**24
 _LAZY = "UninitializedParameter"
 _SIZES = (
     *("in_features", "out_features", "in_channels", "out_channels"),
@@ -31,10 +34,18 @@ def dtype_of(value: Any) -> str | None:
     return dtype_name(value.dtype) if typed else None
 
 
+def _is_near(tensor: Any) -> bool:
+    """A GPU that several ranks share their work with may be waiting for one that has crashed."""
+    ranks = sys.modules["torch"].distributed
+    is_shared = ranks.is_available() and ranks.is_initialized()
+    return tensor.is_cuda and tensor.numel() <= MOST_FROM_GPU and not is_shared
+
+
 def numbers(value: Any) -> Array | None:
-    """Return a view of an array or of a dense tensor in main memory. A GPU is left alone."""
-    if is_tensor(value) and value.device.type == "cpu" and not is_sparse(value):
-        return None if dtype_of(value) == "bfloat16" else value.detach().numpy()
+    """Return the values of an array or of a dense tensor, if they can be read."""
+    if is_tensor(value) and not is_sparse(value) and dtype_of(value) != "bfloat16":
+        with suppress(RuntimeError):  # a GPU that has failed gives nothing back
+            return value.detach().cpu().numpy() if value.is_cpu or _is_near(value) else None
     if type(value) is list and value and all(type(item) is int for item in value):
         value = np.asarray(value)
     return value if type(value) is np.ndarray and value.dtype.kind in "biuf" else None
