@@ -5,6 +5,7 @@ a step.
 """
 
 import sys
+from functools import partial
 from importlib.util import find_spec
 from itertools import count, pairwise
 
@@ -78,7 +79,7 @@ def on_blocks(graph, x, y):
         for state in count():
             seeds = order[state * SEEDS :][:SEEDS]
             batch = wb.sample(graph, seeds, HOP_FANOUTS, random_state=state).to_torch()
-            yield batch, x[batch.node_ids], y[batch.node_ids[:SEEDS]]
+            yield batch, x.index_select(0, batch.node_ids), y[batch.node_ids[:SEEDS]]
 
     def step(loaded):
         batch, h, labels = loaded
@@ -94,35 +95,47 @@ def on_blocks(graph, x, y):
     return loader(), step
 
 
-def jobs(graph, ends):
-    """Yield each job's name, its batches and its step."""
+def jobs(graph, ends, x):
+    """Yield each job's name, its batches, its step, and what gives the nodes of a batch."""
     import torch
 
-    x = torch.randn(graph.num_nodes, training.FEATURES, device="cuda")
     y = torch.randint(training.CLASSES, (graph.num_nodes,), device="cuda")
-    yield "`wb.sample`, plain torch on blocks", *on_blocks(graph, x, y)
-    if find_spec("torch_geometric"):
-        from workbench.adapters.pyg.drop_in import NeighborLoader
+    yield "`wb.sample`, plain torch on blocks", *on_blocks(graph, x, y), lambda b: b[0].node_ids
+    if not find_spec("torch_geometric"):
+        return
+    from workbench.pyg import NeighborLoader
 
-        for title, trims in (("as it is usually called", False), ("trimmed to each layer", True)):
-            job = training.PyG(torch.from_dlpack(ends), x, y, trims=trims)
-            job.model.cuda()
-            loader = job.loader(torch.arange(len(x)), SEEDS, NeighborLoader)
-            yield f"`NeighborLoader`, PyG's model {title}", iter(loader), training.stepper(job)
+    for title, trims, weight in (
+        ("PyG's model as it is usually called", False, None),
+        ("PyG's model trimmed to each layer", True, None),
+        ("the same, by weight", True, "weight"),
+    ):
+        job = training.PyG(torch.from_dlpack(ends), x, y, trims=trims)
+        job.model.cuda()
+        job.data.weight = weight and torch.tensor(graph.weights, device="cuda")
+        loader = job.loader(
+            torch.arange(len(x)), SEEDS, partial(NeighborLoader, weight_attr=weight)
+        )
+        yield f"`NeighborLoader`, {title}", iter(loader), training.stepper(job), lambda b: b.n_id
 
 
 def time_loaders(graph, ends):
-    rows, held = [], {}
-    for title, batches, step in jobs(graph, ends):
+    """The features' gather is part of the loader's time, and no loader can do without it."""
+    import torch
+
+    rows, held, x = [], {}, torch.randn(graph.num_nodes, training.FEATURES, device="cuda")
+    for title, batches, step, nodes_of in jobs(graph, ends, x):
         calls = {
             "loader": lambda _, batches=batches: held.update(batch=next(batches)),
             "step": lambda _, step=step: step(held["batch"]),
+            "gather": lambda _, nodes_of=nodes_of: x.index_select(0, nodes_of(held["batch"])),
         }
         times = interleaved({name: finished(call) for name, call in calls.items()}, ROUNDS)
         rows.append(
             [title, *map(milliseconds, times.values()), f"{times['loader'] / times['step']:.0%}"]
         )
-    print_table("A batch with its features", ["Job", "Loader", "GraphSAGE step", "Share"], rows)
+    header = ["Job", "Loader", "GraphSAGE step", "Gather alone", "Loader's share"]
+    print_table("A batch with its features", header, rows)
 
 
 def main():

@@ -52,6 +52,7 @@ def install():
         is_current_stream_capturing=lambda: False,
         device_count=lambda: 1,
         current_device=lambda: 0,
+        get_device_name=lambda device=None: "A stand-in for a GPU",
         current_stream=lambda device=None: stream,
         synchronize=lambda device=None: None,
         set_sync_debug_mode=lambda mode: device.warn_of_waits(mode == "warn"),
