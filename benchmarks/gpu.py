@@ -1,5 +1,6 @@
-"""A draw on a GPU, and a loader beside its training step. It needs only torch, CuPy and NumPy.
+"""A draw on a GPU, and a loader beside its training step.
 
+Beside torch, CuPy and NumPy it needs only lazy-loader, psutil and xxhash, and runs from a checkout.
 The targets on an H100 are 0.5 ms for a uniform draw, 2 ms by weight, and a loader under a tenth of
 a step.
 """

@@ -144,6 +144,7 @@ def test_watch(data, device, loss, codes, autocast):
 
 @pytest.mark.parametrize(("first", "codes"), [(0, set()), (1, {"misaligned-data"})])
 def test_the_recording_follows_rows_to_the_device_and_back(data, device, first, codes):
+    pytest.importorskip("executing"), pytest.importorskip("pure_eval")
     model, loader = Net().to(device), loader_of(data.cpu())
     with wb.record() as run:
         for batch in loader:

@@ -13,6 +13,7 @@ import workbench as wb
 from tests.frameworks.planted import CLASSES, WIDTH, faults, planted
 from tests.gpu import host_cuda
 
+pytest.importorskip("executing"), pytest.importorskip("pure_eval")
 torch = pytest.importorskip("torch")
 geometric = pytest.importorskip("torch_geometric")
 F, gnn = torch.nn.functional, geometric.nn

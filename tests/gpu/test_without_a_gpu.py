@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import subprocess
 import sys
 from operator import attrgetter
 
@@ -130,6 +131,21 @@ def test_nvrtc_compiles_every_kernel_with_nothing_fused(target, types):
     # Only an operation with its rounding spelled out is never fused by the assembler.
     arithmetic = set(re.findall(r"\b(?:add|sub|mul|div|fma|mad)\.[\w.]*f64", ptx))
     assert arithmetic - {"sub.rn.f64"} == {"add.rn.f64", "mul.rn.f64", "div.rn.f64"}
+
+
+def test_a_draw_and_the_benchmark_import_little():
+    """A machine with a GPU may have no way to install more."""
+    script = """
+import sys
+before = set(sys.modules)
+import benchmarks.__main__, benchmarks.gpu, workbench as wb
+import workbench.engine.backends.cuda.backend
+wb.sample(wb.Graph.from_edges([0], [1]), [1], [2], like="dgl")
+print(*{name.partition(".")[0] for name in sys.modules.keys() - before} - sys.stdlib_module_names)
+"""
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    public = {name for name in imported if not name.startswith("_")} - {"benchmarks", "workbench"}
+    assert {"numpy"} <= public <= {"numpy", "lazy_loader", "psutil", "xxhash"}
 
 
 def test_the_doctor_runs_a_kernel(xp, monkeypatch):

@@ -4,6 +4,8 @@ At each operator the stack says which statement is running, so no tracer is set.
 a frame or a tensor, and none of the user's code is run to read a value.
 """
 
+from __future__ import annotations
+
 import ast
 import inspect
 import sys
@@ -24,10 +26,11 @@ from workbench.job.rows import Label, Owners
 from workbench.job.transcript import Body, RanLine, Role, Transcript, Value
 from workbench.usercode.program import is_library
 from workbench.usercode.statements import Named, Statement, running, variables
-from workbench.usercode.values import Values
+from workbench.usercode.values import values_in
 
 if TYPE_CHECKING:
     from workbench.job.recording import RecordedStep, Recording
+    from workbench.usercode.evaluation import Values
 
 FIRST_STEPS = 3
 """So many steps of each loader are kept, and then only those that show something new."""
@@ -70,7 +73,7 @@ class _Running:
 class Scribe:
     """Writes one transcript."""
 
-    def __init__(self, recording: "Recording", transcript: Transcript) -> None:
+    def __init__(self, recording: Recording, transcript: Transcript) -> None:
         self._recording, self.transcript = recording, transcript
         self._open: list[_Running] = []
         self._made: dict[int, tuple[Any, int]] = {}
@@ -194,7 +197,7 @@ class Scribe:
     ) -> None:
         """Lines that ran no operator are filled in, with the names that still hold their values."""
         names = variables(frame)
-        values = Values(names)
+        values = values_in(names)
         for number, earlier in enumerate(passed):
             is_header = earlier in statement.around
             is_apart = earlier.source.line != statement.source.line or not is_header
@@ -242,7 +245,7 @@ class Scribe:
             if not own.is_kept:
                 self._keep(own, self._open[:depth])
             if depth < len(stack) and _key(frame := stack[depth][0]) == own.key:
-                self._read_operands(own, Values(variables(frame)))
+                self._read_operands(own, values_in(variables(frame)))
 
     def _close_line(
         self, own: _Running, frame: FrameType | None, stale: Collection[str] = ()
@@ -260,7 +263,7 @@ class Scribe:
         self._add_parts(own, own.parts[: len(own.parts) - is_whole])
         last = own.results.get(len(own.parts) - 1, _gone)()
         if frame and statement.writes and not any(name in stale for name, _ in statement.writes):
-            self._read(own, Values(variables(frame)), statement.writes, "set")
+            self._read(own, values_in(variables(frame)), statement.writes, "set")
         elif statement.result and is_whole and last is not None and not statement.repeats:
             self._add(own, statement.result, "set", last)
 
@@ -294,7 +297,7 @@ class Scribe:
         call, frames = own.parts[-1][1], (one for one, _ in traceback.walk_stack(sys._getframe()))
         callee = next((one for one in frames if one.f_back is frame), None)
         if isinstance(call, ast.Call) and callee and call is not own.asked:
-            own.asked, values = call, Values(variables(frame))
+            own.asked, values = call, values_in(variables(frame))
             values.receive(call, callee)
             given = [*call.args, *(keyword.value for keyword in call.keywords)]
             self._read(own, values, [(own.line.statement.text_of(n), n) for n in given], "read")
@@ -339,7 +342,7 @@ class Scribe:
 class Transcripts:
     """Those that are kept of a run. A fault of ours costs one of them, and nothing else."""
 
-    def __init__(self, recording: "Recording") -> None:
+    def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._scribe: Scribe | None = None
         self._kept: list[Transcript] = []
@@ -353,7 +356,7 @@ class Transcripts:
         writing = [self._scribe.transcript] if self._scribe and self._scribe.operators else []
         return [*self._kept, *self._recent, *writing]
 
-    def begin(self, step: "RecordedStep") -> None:
+    def begin(self, step: RecordedStep) -> None:
         self.end()
         with self._never_failing():
             samples = {one: one.sample for one in self._recording.steps if one.sample}

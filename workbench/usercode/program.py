@@ -13,13 +13,16 @@ from functools import cache
 from itertools import islice
 from pathlib import PurePosixPath
 from types import FrameType, TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench._forking import cached_property
 from workbench.findings import SourceLine
 from workbench.registry import packages
 from workbench.usercode.syntax import Names, Script, Spot, is_parameter
-from workbench.usercode.values import Values, operands_of, variables_of
+from workbench.usercode.values import operands_of, variables_of
+
+if TYPE_CHECKING:
+    from workbench.usercode.evaluation import Values
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 """The folder of the workbench itself."""
@@ -50,7 +53,9 @@ class Frame:
     error: BaseException | None = field(default=None, compare=False)
 
     @cached_property
-    def values(self) -> Values:
+    def values(self) -> "Values":
+        from workbench.usercode.evaluation import Values
+
         return Values.at(self.entry, self.error) if self.entry else Values(self.variables)
 
     @property

@@ -1,5 +1,7 @@
 """The statement that a running frame is at: its text, the names in it, and what came before it."""
 
+from __future__ import annotations
+
 import ast
 import inspect
 import sys
@@ -8,14 +10,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import FrameType, TracebackType
-from typing import Any
-
-from executing import Source
+from typing import TYPE_CHECKING, Any
 
 from workbench._forking import cached_property
 from workbench.findings import SourceLine
 from workbench.usercode.program import shown_name
 from workbench.usercode.values import operands_of, variables_of
+
+if TYPE_CHECKING:
+    from executing import Source
 
 Named = tuple[str, ast.expr]
 """An expression, after its text."""
@@ -33,7 +36,7 @@ class Statement:
     node: Any = None
     script: Any = field(default=None, repr=False)
 
-    def at(self, node: ast.AST) -> "Statement":
+    def at(self, node: ast.AST) -> Statement:
         return _statement_in(self.source.file, self.script, node)
 
     def text_of(self, node: ast.AST) -> str:
@@ -44,7 +47,7 @@ class Statement:
         return line is not None and line.file == file and 0 <= line.line - first <= text.count("\n")
 
     @cached_property
-    def around(self) -> list["Statement"]:
+    def around(self) -> list[Statement]:
         """The compound statements of its function that it lies in, outermost first."""
         node = getattr(self.node, "parent", None)
         if node is None or isinstance(node, _SCOPES):
@@ -53,7 +56,7 @@ class Statement:
         return [*outer.around, outer] if isinstance(node, ast.stmt) else outer.around
 
     @cached_property
-    def loops(self) -> list["Statement"]:
+    def loops(self) -> list[Statement]:
         return [outer for outer in self.around if isinstance(outer.node, _LOOPS)]
 
     @cached_property
@@ -106,7 +109,7 @@ class Statement:
     def _expressions(self) -> list[ast.expr]:
         return operands_of(self.node) if self.node else []
 
-    def since(self, last: "Statement | None") -> list["Statement"]:
+    def since(self, last: Statement | None) -> list[Statement]:
         """Return what has been passed on the way from ``last``, or from the function's start.
 
         Those are the headers that it lies under, and the statements before it in their blocks.
@@ -128,6 +131,8 @@ class Statement:
 
 def running(place: FrameType | TracebackType) -> tuple[Statement, ast.AST | None]:
     """Return the statement, and the call or operator in it that is under way."""
+    from executing import Source
+
     found = Source.executing(place)
     node: Any = found.node or min(found.statements or (), key=_start, default=None)
     if node is None:
@@ -144,6 +149,8 @@ def assignment_of(name: str, frame: FrameType, kind: type) -> SourceLine:
     One in the frame's own function comes first. Branches may make values of different classes, so
     next comes one that names the ``kind``.
     """
+    from executing import Source
+
     script, here = Source.for_frame(frame), running(frame)[0]
     nodes = _assignments(script, name)
     nodes = [node for node in nodes if _function_of(node) is _function_of(here.node)] or nodes
