@@ -14,7 +14,7 @@ from traceback import walk_stack
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["cached_property"]
+__all__ = ["cached_property", "is_forked"]
 
 MOST_WAIT = 30
 """The seconds that a fork waits for another thread's import."""
@@ -30,6 +30,17 @@ else:
             if instance is None:
                 return self
             return vars(instance).setdefault(self.attrname, self.func(instance))
+
+
+_IMPORTED_IN = os.getpid()
+
+
+def is_forked() -> bool:
+    """Whether this process is a fork of another, before or after the workbench was imported."""
+    processes = sys.modules.get("multiprocessing")
+    is_child = processes and processes.parent_process()
+    method = processes and is_child and processes.get_start_method(allow_none=True)
+    return os.getpid() != _IMPORTED_IN or method == "fork"
 
 
 _held: list[Any] = []

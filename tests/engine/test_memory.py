@@ -61,6 +61,13 @@ def test_kept_batches_hold_their_edges_and_not_the_room_for_all_fanouts():
     assert all(sample.num_edges for sample in kept)
 
 
+def test_a_first_hop_that_is_kept_does_not_hold_the_last():
+    graph = wb.Graph.from_edges(*np.random.default_rng(0).integers(100_000, size=(2, 2_000_000)))
+    hops = wb.sample(graph, range(1024), [15, 10, 5], backend="numba").batch.hops
+    for rows in hops[0].values():
+        assert all(a.base.nbytes == a.nbytes for a in (rows.indptr, rows.neighbors, rows.edge_ids))
+
+
 def test_strict_negatives_list_a_hubs_neighbors_once():
     graph = wb.Graph.from_edges([0] * 30_000, range(1, 30_001), num_nodes=30_010)
     with at_most(8):

@@ -6,6 +6,7 @@ import io
 import numpy as np
 import pytest
 import torch
+import torch_geometric.loader
 import torch_geometric.transforms as T
 from torch_geometric.data import Data
 from torch_geometric.nn import GraphSAGE
@@ -205,6 +206,21 @@ def test_features_are_read_anew_and_keep_their_gradient():
     data.x = torch.nn.Parameter(data.x + 1)
     (batch := loader([*range(20)])).x.sum().backward()
     assert data.x.grad[:, 0].nonzero().ravel().tolist() == sorted(batch.n_id.tolist())
+
+
+def test_a_subclass_is_not_copied_and_another_base_sees_the_graph():
+    class Counting(torch_geometric.loader.NeighborLoader):
+        def filter_fn(self, out):
+            return super().filter_fn(out).update({"share": len(out.node) / self.data.num_nodes})
+
+    class Closing(NeighborLoader):
+        def __del__(self):
+            closed.append(self)
+
+    closed, both = [], type("Both", (NeighborLoader, Counting), {})
+    batch = (loader := Closing(plain(), [-1]))([1, 2])
+    assert not closed and loader
+    same(both(plain(), [-1])([1, 2]), batch.update({"share": batch.num_nodes / 60}))
 
 
 def test_a_copy_draws_the_same():

@@ -1,5 +1,6 @@
 """The drop-ins work on torch's own threads: GNU's OpenMP from pip, and LLVM's from conda."""
 
+import multiprocessing
 import os
 import signal
 import threading
@@ -58,6 +59,31 @@ def test_errors_and_interrupts_reach_the_caller_and_the_team_goes_on(threads):
     with pytest.raises(KeyboardInterrupt):
         threads.run(range(20), id, lambda _: os.kill(os.getpid(), signal.SIGINT))
     assert len(meet(threads, 5)) == 5
+
+
+def test_a_signals_own_exception_is_the_one_raised(threads):
+    def time_out(*_):
+        raise TimeoutError
+
+    before = signal.signal(signal.SIGALRM, time_out)
+    try:
+        for number in range(300):
+            with pytest.raises(TimeoutError):
+                signal.setitimer(signal.ITIMER_REAL, 1e-4 + 1e-6 * number)
+                while True:
+                    threads.together(int, int, 1)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert len(meet(threads, 5)) == 5
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_does_not_wait_for_its_parents_team(threads):
+    child = multiprocessing.get_context("fork").Process(target=meet, args=(threads, 2), daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 @pytest.mark.parametrize("options", [{}, {"replace": True}])

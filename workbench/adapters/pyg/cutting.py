@@ -70,8 +70,20 @@ class Cutter:
         return values
 
 
-class AlreadyCut:
-    """Stands for the graph in PyG's ``filter_fn``: its copy is the batch, and it has no values."""
+class AfterCutting:
+    """Stands for the loader in PyG's ``filter_fn``, which then only adds its own fields."""
+
+    transform_sampler_output = None
+
+    def __init__(self, loader: Any, batch: Any) -> None:
+        self._loader, self.data = loader, _AlreadyCut(batch)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+
+class _AlreadyCut:
+    """Stands for the graph: its copy is the batch, and it has no values to cut."""
 
     def __init__(self, batch: Any) -> None:
         self._batch, self._store = batch, dict[str, Any]()

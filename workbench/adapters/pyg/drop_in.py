@@ -13,7 +13,7 @@ import torch
 import torch_geometric.loader as pyg
 from torch_geometric.data.data import BaseData
 
-from workbench.adapters.pyg.cutting import AlreadyCut, Cutter
+from workbench.adapters.pyg.cutting import AfterCutting, Cutter
 from workbench.adapters.pyg.drop_in_sampler import EngineSampler
 from workbench.adapters.torch.serving import checked_seeds, current_rank, next_key
 from workbench.adapters.torch.sharing import tensor_of
@@ -57,14 +57,14 @@ class _OnEngine(torch.utils.data.DataLoader):  # type: ignore[misc]
             generator.set_state(before)
 
     def filter_fn(self, out: Any) -> Any:
-        if not (self._structure and isinstance(self.data, BaseData)):
+        """Another base's ``filter_fn`` may do anything with the graph, so it gets the real one."""
+        add_fields = super().filter_fn.__func__
+        is_pygs = add_fields in (pyg.NodeLoader.filter_fn, pyg.LinkLoader.filter_fn)
+        if not (is_pygs and self._structure and isinstance(self.data, BaseData)):
             return super().filter_fn(out)
         if self.transform_sampler_output:
             out = self.transform_sampler_output(out)
-        twin: Any = object.__new__(type(self))
-        already_cut = AlreadyCut(self._cutter.cut(self.data, out))
-        vars(twin).update(vars(self), data=already_cut, transform_sampler_output=None)
-        return super(_OnEngine, twin).filter_fn(out)
+        return add_fields(AfterCutting(self, self._cutter.cut(self.data, out)), out)
 
 
 class NeighborLoader(_OnEngine, pyg.NeighborLoader):  # type: ignore[misc]

@@ -2,7 +2,7 @@
 
 import weakref
 from collections import deque
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -12,40 +12,42 @@ LEAST_BYTES = 2**16
 """A smaller array faults little."""
 
 
+class _Loan(weakref.ref[Array]):
+    """Watches a lent array. Its callback is no Python code, which could swallow an interrupt."""
+
+    buffer: tuple[Array, int]
+    """The memory, and where its first whole line of the cache begins."""
+
+
 class Buffers:
     """Lends arrays of up to ``most_bytes``. Buffers come in powers of two, and ``idle`` wait.
 
     A buffer is used again once nothing refers to it. The allocator would hand it back to the
-    system, and a batch would spend a fifth of its time on page faults, or half if it has features.
+    system, and a batch would spend a fifth of its time on page faults.
     A ``deque`` is atomic, so there is no lock for a fork to inherit.
     """
 
     def __init__(self, most_bytes: int, idle: int) -> None:
         sizes = range(LEAST_BYTES.bit_length(), most_bytes.bit_length())
-        self._idle = {
-            size: deque[memoryview](maxlen=min(2 * most_bytes >> size, idle)) for size in sizes
+        self._ended = {
+            size: deque[_Loan](maxlen=min(2 * most_bytes >> size, idle)) for size in sizes
         }
-        self._lent: dict[int, tuple[object, int, memoryview]] = {}
 
-    def empty(self, length: int, dtype: Any = np.int64) -> Array:
-        """Return an array with any values in it."""
-        size = (length * np.dtype(dtype).itemsize).bit_length()
-        if size not in self._idle:
-            return np.empty(length, dtype)
+    def empty(self, length: int) -> Array:
+        """Return an array of int64 with any values in it."""
+        if (ended := self._ended.get(size := (8 * length).bit_length())) is None:
+            return np.empty(length, np.int64)
         try:
-            buffer = self._idle[size].pop()
+            buffer = ended.pop().buffer
         except IndexError:
-            whole = np.empty(2**size + 64, np.uint8)
-            buffer = whole[-whole.ctypes.data % 64 :].data
-        # Through a memoryview, every view made later keeps this array alive, not just the buffer.
-        array = np.frombuffer(buffer, dtype, length)
-        watch = weakref.ref(array, self._take_back)
-        self._lent[id(watch)] = watch, size, buffer
+            memory = np.empty(2**size + 64, np.uint8)
+            buffer = memory, -(-memory.ctypes.data // 64) * 64
+        # Since its owner is no array, every view made later keeps this array alive.
+        view = {"shape": (length,), "typestr": "i8", "data": (buffer[1], False), "version": 3}
+        array = np.asarray(owner := SimpleNamespace(__array_interface__=view))
+        owner.loan = _Loan(array, ended.append)
+        owner.loan.buffer = buffer
         return array
-
-    def _take_back(self, watch: object) -> None:
-        _, size, buffer = self._lent.pop(id(watch))
-        self._idle[size].append(buffer)
 
 
 empty = Buffers(most_bytes=2**25, idle=8).empty

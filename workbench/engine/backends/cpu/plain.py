@@ -51,16 +51,13 @@ class PlainDraw(NamedTuple):
 
     def batch(self, direction: Direction) -> Batch:
         (firsts, sizes, met), node_type = self.counts.tolist(), self.edge_type.src
-        ids, lasts = _trimmed(self.ids, met[-1]), [self.num_seeds, *met[:-1]]
-        neighbors, edge_ids = (_trimmed(a, sum(sizes)) for a in (self.neighbors, self.edge_ids))
-        pointers = _trimmed(self.pointers, sum(lasts) - sum(firsts) + len(lasts))
-        hops, local_ids, row, edge = [], np.arange(lasts[-1]), 0, 0
+        hops, lasts, row, edge = [], [self.num_seeds, *met[:-1]], 0, 0
         for first, last, size in zip(firsts, lasts, sizes, strict=True):
-            indptr = pointers[row : (row := row + last - first + 1)]
-            own = slice(edge, edge := edge + size)
-            rows = Rows(local_ids[first:last], indptr, neighbors[own], edge_ids[own])
-            hops.append({self.edge_type: rows})
-        nodes = {node_type: NodeTable(ids, self.num_seeds)}
+            indptr = _part(self.pointers, row, row := row + last - first + 1)
+            edges = (_part(a, edge, edge + size) for a in (self.neighbors, self.edge_ids))
+            hops.append({self.edge_type: Rows(np.arange(first, last), indptr, *edges)})
+            edge += size
+        nodes = {node_type: NodeTable(_part(self.ids, 0, met[-1]), self.num_seeds)}
         return Batch(nodes, tuple(hops), direction, tuple([{node_type: n} for n in met]))
 
     def edge_lists(self, empty: Empty, threads: Threads) -> EdgeLists:
@@ -78,9 +75,9 @@ class PlainDraw(NamedTuple):
         return EdgeLists({t.src: (nodes, None)}, {t: (ends, edges)}, {t.src: met}, {t: sizes})
 
 
-def _trimmed(array: Array, length: int) -> Array:
-    """A batch that is kept must not hold far more memory than it uses."""
-    return array[:length] if 3 * length > len(array) else array[:length].copy()
+def _part(array: Array, start: int, stop: int) -> Array:
+    """A hop that is kept must not hold far more memory than it uses."""
+    return array[start:stop] if 4 * (stop - start) > len(array) else array[start:stop].copy()
 
 
 @kernel

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 
+from workbench._forking import is_forked
 from workbench.graph.arrays import Array
 
 Piece = TypeVar("Piece")
@@ -117,7 +118,8 @@ class BorrowedThreads(Threads):
     """The threads of another library: its OpenMP team if it has one, and else as many of our own.
 
     After each of its operators that team spins on every core, for up to 200 ms, and so takes a
-    third of the time from a pool beside it. Given our work, it starts at once.
+    third of the time from a pool beside it. Given our work, it starts at once. A forked child has
+    lost the team, and under GNU's OpenMP would wait for it for ever.
     """
 
     def __init__(self, library: str, most: Callable[[], int]) -> None:
@@ -127,53 +129,41 @@ class BorrowedThreads(Threads):
         return min(super().count(), self._most())
 
     def together(self, lead: Task, help_out: Task, helpers: int) -> None:
-        if (in_team := _team_of(self._library)) is None:
+        if is_forked() or (team := _team_of(self._library)) is None:
             super().together(lead, help_out, helpers)
             return
-        raised: list[BaseException] = [KeyboardInterrupt()]  # all that can come before the try
-
-        def member(number: int) -> None:
-            """No exception passes through C."""
-            if number:
-                help_out()
-                return
-            try:
-                lead()
-                raised.clear()
-            except BaseException as error:
-                raised[:] = [error]
-
-        in_team(member, helpers + 1)
-        if raised:
-            raise raised.pop()
+        start, end, enter = team
+        arguments = enter.address, (ctypes.c_ssize_t * 2)(id(help_out), helpers), 0
+        try:  # no interrupt can come before either call, since neither is Python's
+            start(*arguments)
+            lead()
+        finally:
+            end()
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_ssize_t, ctypes.c_int)  # type: ignore[untyped-decorator]
-def _call(address: int, number: int) -> None:
-    ctypes.cast(address, ctypes.py_object).value(number)
+@ctypes.CFUNCTYPE(None, ctypes.c_ssize_t)  # type: ignore[untyped-decorator]
+def _call(address: int) -> None:
+    ctypes.cast(address, ctypes.py_object).value()
 
 
 @cache
-def _team_of(library: str) -> Callable[[Callable[[int], None], int], None] | None:
-    """Return what calls a function, with each thread's number, in the first threads of a team.
+def _team_of(library: str) -> tuple[Any, Any, Any] | None:
+    """Return what starts a team, what waits for it, and the code by which its threads enter.
 
     All of the team wakes, since GNU's OpenMP would end the threads that a smaller one leaves out.
     Those with no work are turned back in compiled code, before they queue for the GIL.
     """
     try:
         openmp = ctypes.CDLL(library)
-        parallel, thread_number = openmp.GOMP_parallel, openmp.omp_get_thread_num
+        start, end = openmp.GOMP_parallel_start, openmp.GOMP_parallel_end
+        thread_number = openmp.omp_get_thread_num
     except (OSError, AttributeError):
         return None
-    parallel.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
-    parallel.restype, thread_number.argtypes = None, []
+    start.argtypes, thread_number.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint], []
 
     @numba.cfunc("void(CPointer(intp))")  # type: ignore[untyped-decorator]
     def enter(given: Any) -> None:
-        if thread_number() < given[1]:
-            _call(given[0], thread_number())
+        if thread_number() <= given[1]:
+            _call(given[0])
 
-    def in_team(function: Callable[[int], None], count: int) -> None:
-        parallel(enter.address, (ctypes.c_ssize_t * 2)(id(function), count), 0, 0)
-
-    return in_team
+    return start, end, enter
