@@ -1,12 +1,12 @@
 """The model checks on CUDA, whose scatter adds in an order that varies from run to run."""
 
-import warnings
 from itertools import pairwise
 
 import pytest
 
 import workbench as wb
 from tests.frameworks.planted import CLASSES, WIDTH, faults, is_clean, planted
+from tests.gpu.waits import waits_by_step
 
 torch = pytest.importorskip("torch")
 geometric = pytest.importorskip("torch_geometric")
@@ -25,12 +25,10 @@ def data(request, device):
     return made.to(device) if request.param == DEVICE else made
 
 
-def loader_of(data, fanouts=(8, 8)):
+def loader_of(data, fanouts=(8, 8), batch_size=64):
     from workbench.adapters.pyg.drop_in import NeighborLoader
 
-    return NeighborLoader(
-        data, [*fanouts], input_nodes=data.train_mask, batch_size=64, shuffle=True
-    )
+    return NeighborLoader(data, [*fanouts], data.train_mask, batch_size=batch_size, shuffle=True)
 
 
 class Net(torch.nn.Module):
@@ -155,28 +153,29 @@ def test_the_recording_follows_rows_to_the_device_and_back(data, device, first, 
     assert faults(run.report) == codes and run.report.coverage["loss"] == "checked", run.report
 
 
-def test_watch_adds_no_wait_to_a_step_that_it_does_not_audit(data, device):
-    model = Net().to(device)
+@pytest.fixture
+def step(device):
+    def run(batch):
+        moved = batch.to(device)
+        on_seeds(run.model(moved.x, moved.edge_index), moved).backward()
 
-    def waits_by_step(loader):
-        """The second step's count holds the first's audit, and the last the epoch's."""
-        counts = []
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            torch.cuda.set_sync_debug_mode("warn")
-            try:
-                for batch in loader:
-                    moved = batch.to(device)
-                    on_seeds(model(moved.x, moved.edge_index), moved).backward()
-                    counts.append(sum("synchroniz" in str(one.message) for one in caught))
-                    caught.clear()
-            finally:
-                torch.cuda.set_sync_debug_mode("default")
-        return counts
+    run.model = Net().to(device)
+    return run
 
-    plain = waits_by_step(loader_of(data))
-    watched = waits_by_step(wb.watch(loader_of(data), model=model, every=100))
+
+def test_watch_adds_no_wait_to_a_step_that_it_does_not_audit(data, step):
+    """The second step's count holds the first's audit, and the last the epoch's."""
+    plain = waits_by_step(loader_of(data), step)
+    watched = waits_by_step(wb.watch(loader_of(data), model=step.model, every=100), step)
     assert watched[0] > plain[2] and watched[2:-1] == plain[2:-1], (watched, plain)
+
+
+def test_record_adds_no_wait_to_a_step_that_it_does_not_record(data, step):
+    pytest.importorskip("executing"), pytest.importorskip("pure_eval")
+    plain = waits_by_step(loader_of(data, batch_size=16), step)
+    with wb.record():
+        recorded = waits_by_step(loader_of(data, batch_size=16), step)
+    assert recorded[2] > plain[2] and recorded[4:12] == plain[4:12], (recorded, plain)
 
 
 @pytest.mark.parametrize("autocast", [False, True])

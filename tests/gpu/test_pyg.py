@@ -15,6 +15,8 @@ from torch_geometric.data import Data
 import workbench as wb
 from tests.frameworks.planted import faults
 from tests.frameworks.pyg.graphs import BUYS, KNOWS, plain, same, typed
+from tests.gpu.conftest import real_cupy
+from tests.gpu.waits import waits_by_step
 from tests.support import refused
 from workbench.adapters.pyg.drop_in import LinkNeighborLoader, NeighborLoader
 from workbench.io import frameworks
@@ -155,6 +157,19 @@ def test_with_workers_it_draws_on_the_cpu(on_gpu):
     for batch, on_cpu in zip(batches, expected, strict=True):
         assert batch.x.device == device
         same(batch.cpu(), on_cpu)
+
+
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [(plain, {}), (plain, {"weight_attr": "edge_weight"}), (typed, {"input_nodes": "user"})],
+)
+def test_a_batch_waits_once_for_its_sizes(xp, device, make, options):
+    if xp is real_cupy():
+        pytest.skip("only the stand-in counts CuPy's waits")
+    loader = NeighborLoader(make().to(device), [3, 2], batch_size=10, shuffle=True, **options)
+    assert len([*loader]) > 2
+    xp.reads.clear()
+    assert not any(waits_by_step(loader)) and len(xp.reads) == len(loader)
 
 
 def test_it_draws_on_torchs_stream_and_copies_only_sizes_to_the_host(on_gpu, cupy):
