@@ -21,9 +21,8 @@ SOURCE = Path(__file__).with_suffix(".cpp")
 is_installed = False
 
 
-def built():
+def built(torch):
     """Return the library, which is kept in the environment whose torch it is built for."""
-    torch = Path(find_spec("torch").origin).parent
     digest = hashlib.sha256(SOURCE.read_bytes() + version("torch").encode()).hexdigest()[:12]
     if not (library := Path(sys.prefix, f"host-cuda-{digest}.so")).exists():
         flags = ["-std=c++20", "-w", "-shared", "-fPIC", f"-I{torch}/include"]
@@ -36,7 +35,11 @@ def install():
     """torch looks for its devices once, so this must come before it is imported."""
     global is_installed
     assert "torch" not in sys.modules
-    device, is_installed = ctypes.CDLL(str(built())), True
+    folder = Path(find_spec("torch").origin).parent
+    if any(folder.glob("lib/*torch_cuda*")):
+        print("This torch has a CUDA of its own, so it gets no stand-in.", file=sys.stderr)
+        return
+    device, is_installed = ctypes.CDLL(str(built(folder))), True
     import torch
 
     generator, stream = torch.Generator(), SimpleNamespace(cuda_stream=0)
