@@ -5,6 +5,7 @@ A loader forks its workers whenever an epoch starts, and another thread may be s
 
 import concurrent.futures.thread  # noqa: F401  (its own fork handlers must come before ours)
 import functools
+import gc
 import os
 import sys
 import threading
@@ -53,12 +54,21 @@ def _imports_for_us(frame: FrameType) -> bool:
     return not {"workbench", "lazy_loader"}.isdisjoint(callers)
 
 
+def _another_thread_imports() -> bool:
+    """A collection could let the thread end a frame that is being read, and crash Python 3.11."""
+    collects, own = gc.isenabled(), threading.get_ident()
+    gc.disable()
+    try:
+        return any(_imports_for_us(f) for ident, f in sys._current_frames().items() if ident != own)
+    finally:
+        if collects:
+            gc.enable()
+
+
 def _wait_for_other_threads() -> None:
     """A module that is half imported stays locked in the child, and so does Numba's compiler."""
-    deadline, own = time.monotonic() + MOST_WAIT, threading.get_ident()
-    while time.monotonic() < deadline and any(
-        _imports_for_us(frame) for thread, frame in sys._current_frames().items() if thread != own
-    ):
+    deadline = time.monotonic() + MOST_WAIT
+    while time.monotonic() < deadline and _another_thread_imports():
         time.sleep(0.01)
     if lock := getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None):
         lock.acquire()

@@ -57,6 +57,28 @@ def test_a_child_samples_though_another_thread_was(moment):
     subprocess.run([sys.executable, "-c", FORK.format(backend=backend, patch=patch)], check=True)
 
 
+def test_a_fork_survives_garbage_whose_finalizer_ends_a_thread():
+    """The iterator of a loader with workers is such garbage."""
+    script = """
+import gc, threading
+from workbench import _forking
+class Workers:
+    def __init__(self):
+        self.cycle, self.stop = self, threading.Event()
+        self.thread = threading.Thread(target=self.stop.wait)
+        self.thread.start()
+    def __del__(self):
+        self.stop.set(), self.thread.join()
+for allocations in range(1, 30):
+    gc.disable(), gc.collect(), Workers()
+    gc.set_threshold(gc.get_count()[0] + allocations), gc.enable()
+    _forking._wait_for_other_threads()
+    assert gc.isenabled()
+gc.collect()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
 def test_a_damaged_or_missing_cache_only_costs_time(tmp_path):
     script = """
 import numpy as np
