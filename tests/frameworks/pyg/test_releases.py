@@ -51,6 +51,28 @@ def passes_everywhere(loader):
     return audited
 
 
+def test_the_drop_ins_give_pygs_batches(data, shop):
+    import workbench.pyg
+
+    links = shop[BUYS].edge_index[:, :9]
+    for name, source, start in (
+        ("NeighborLoader", data, torch.arange(9)),
+        ("NeighborLoader", shop, ("user", torch.arange(9))),
+        ("LinkNeighborLoader", data, data.edge_index[:, :9]),
+        ("LinkNeighborLoader", shop, (BUYS, links)),
+    ):
+        for store in source.node_stores:
+            store.x = torch.randn(store.num_nodes, 3)
+        ours, theirs = (
+            next(iter(getattr(module, name)(source, [-1], start, batch_size=9)))
+            for module in (workbench.pyg, torch_geometric.loader)
+        )
+        for mine, own in zip(ours.stores, theirs.stores, strict=True):
+            assert {*own} <= {*mine}
+            for key in {"x", "n_id", "e_id", "edge_index", "edge_label_index"} & {*own}:
+                assert torch.equal(mine[key], own[key]), (name, key)
+
+
 def test_node_loaders(data, shop):
     for source, seeds in ((data, None), (data, torch.arange(60) > 9), (shop, "user")):
         loader = NeighborLoader(source, [3, 2], seeds, batch_size=16, shuffle=True)

@@ -81,6 +81,11 @@ class EngineSampler(NeighborSampler):  # type: ignore[misc]
         with on_torchs_stream(graph.gpu):
             warm_up(graph, self._request(graph))
 
+    @property
+    def edge_permutation(self) -> dict[Any, None] | None:
+        """PyG 2.4 looks each edge type up in it."""
+        return dict.fromkeys(self.edge_types) if self.structure.is_typed else None
+
     def sample_from_edges(self, *args: Any, **kwargs: Any) -> Any:
         """PyG draws negatives on the host, and by time it needs their nodes' times there too."""
         sampler, times = self, self.structure.node_times
