@@ -2,7 +2,8 @@
 
 import weakref
 from collections import deque
-from types import SimpleNamespace
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +13,19 @@ LEAST_BYTES = 2**16
 """A smaller array faults little."""
 
 
-class _Loan(weakref.ref[Array]):
-    """Watches a lent array. Its callback is no Python code, which could swallow an interrupt."""
+class _Loan(weakref.ref[Any]):
+    """Watches a ``_Base``. Its callback is no Python code, which could swallow an interrupt."""
 
-    buffer: tuple[Array, int]
-    """The memory, and where its first whole line of the cache begins."""
+    buffer: Array
+
+
+class _Base:
+    """The base of a lent array, which lives as long as that array or any view of it."""
+
+    def __init__(self, buffer: Array, length: int, end: Callable[[_Loan], None]) -> None:
+        self.__array_interface__ = buffer[:length].__array_interface__
+        self.loan = _Loan(self, end)
+        self.loan.buffer = buffer
 
 
 class Buffers:
@@ -40,14 +49,9 @@ class Buffers:
         try:
             buffer = ended.pop().buffer
         except IndexError:
-            memory = np.empty(2**size + 64, np.uint8)
-            buffer = memory, -(-memory.ctypes.data // 64) * 64
-        # Since its owner is no array, every view made later keeps this array alive.
-        view = {"shape": (length,), "typestr": "i8", "data": (buffer[1], False), "version": 3}
-        array = np.asarray(owner := SimpleNamespace(__array_interface__=view))
-        owner.loan = _Loan(array, ended.append)
-        owner.loan.buffer = buffer
-        return array
+            memory = np.empty(2**size // 8 + 8, np.int64)
+            buffer = memory[-memory.ctypes.data % 64 // 8 :]
+        return np.asarray(_Base(buffer, length, ended.append))
 
 
 empty = Buffers(most_bytes=2**25, idle=8).empty
