@@ -2,6 +2,8 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -21,7 +23,7 @@ from tests.engine.backends.cases import (
 from tests.support import refused
 from workbench.engine.backends import arrays
 from workbench.engine.backends.cpu import backend, buffers, copying, kernels, numbering, plain
-from workbench.engine.backends.cpu.threads import BorrowedThreads, Threads
+from workbench.engine.backends.cpu.threads import BorrowedThreads, Threads, _pool
 from workbench.engine.backends.dispatch import NUMPY
 from workbench.engine.hop_loop import draw, draw_edge_lists
 from workbench.engine.parsing import read_request
@@ -205,6 +207,21 @@ def test_a_library_without_openmp_lends_only_its_number_of_threads(monkeypatch):
     threads, seen = BorrowedThreads("no such library", lambda: 3), []
     threads.run(range(9), id, seen.append)
     assert threads.count() == 3 and seen == [*range(9)]
+
+
+def test_help_that_comes_too_late_holds_nothing(monkeypatch):
+    def help_out():
+        pass
+
+    monkeypatch.setattr(Threads, "count", lambda _: 2)
+    busy, held = threading.Event(), weakref.ref(help_out)
+    _pool(1).submit(busy.wait)
+    try:
+        Threads().together(int, help_out, 1)
+        help_out = None
+        assert held() is None
+    finally:
+        busy.set()
 
 
 def test_an_error_in_any_thread_reaches_the_caller(threaded):

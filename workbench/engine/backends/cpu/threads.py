@@ -98,11 +98,20 @@ class Threads:
 
     def together(self, lead: Task, help_out: Task, helpers: int) -> None:
         """Call ``lead`` in this thread, and meanwhile ``help_out`` in up to so many others."""
-        with suppress(RuntimeError):  # a pool takes no more work once the main thread has ended
-            pool = _pool(self.count() - 1)
-            for _ in range(helpers):
-                pool.submit(help_out)
-        lead()
+        wanted = [help_out]  # a call that waits for a busy pool must not hold a finished draw
+
+        def help_if_wanted() -> None:
+            for task in wanted[:]:
+                task()
+
+        try:
+            with suppress(RuntimeError):  # a pool takes no more work once the main thread has ended
+                pool = _pool(self.count() - 1)
+                for _ in range(helpers):
+                    pool.submit(help_if_wanted)
+            lead()
+        finally:
+            wanted.clear()
 
 
 @cache
