@@ -20,6 +20,7 @@ from workbench.adapters.torch.model import copy_module, eagerly, moved
 from workbench.adapters.torch.operators import rule_for
 from workbench.adapters.torch.operators.bounds import fail_as_on_the_cpu
 from workbench.adapters.torch.operators.call import Call, Rule
+from workbench.adapters.torch.values import is_distributed
 from workbench.findings.report import headline
 from workbench.graph.ids import as_array
 from workbench.job.batch.reading import NO_IDS
@@ -91,10 +92,7 @@ class TorchRecording(Recording):
                 hooks += [(scatter, f"scatter_{name}", self._scattered) for name in ("min", "max")]
             for owner, name, hook in hooks:
                 self._undo.enter_context(replaced(owner, name, partial(self._hooked, hook)))
-            distributed = self.torch.distributed
-            self.scores.usage.is_shared_out |= (
-                distributed.is_available() and distributed.is_initialized()
-            )
+            self.scores.usage.is_shared_out |= is_distributed()
         self._push()
 
     def stop(self) -> None:

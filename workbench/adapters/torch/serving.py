@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from workbench.adapters.torch.sharing import as_integers, empty, gpu_of, shared
+from workbench.adapters.torch.values import is_distributed
 from workbench.engine.backends.arrays import ArrayBackend
 from workbench.engine.backends.dispatch import NUMPY, fastest_on_cpu, on_gpu
 from workbench.engine.batch import Batch
@@ -41,7 +42,7 @@ def next_key(generator: Any = None) -> int:
 
 
 def current_rank(otherwise: int = 0) -> int:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
+    if is_distributed():
         return int(torch.distributed.get_rank())
     return int(os.environ.get("RANK", otherwise))
 

@@ -34,11 +34,14 @@ def dtype_of(value: Any) -> str | None:
     return dtype_name(value.dtype) if typed else None
 
 
+def is_distributed() -> bool:
+    ranks = sys.modules["torch"].distributed
+    return bool(ranks.is_available() and ranks.is_initialized())
+
+
 def _is_near(tensor: Any) -> bool:
     """A GPU that several ranks share their work with may be waiting for one that has crashed."""
-    ranks = sys.modules["torch"].distributed
-    is_shared = ranks.is_available() and ranks.is_initialized()
-    return tensor.is_cuda and tensor.numel() <= MOST_FROM_GPU and not is_shared
+    return tensor.is_cuda and tensor.numel() <= MOST_FROM_GPU and not is_distributed()
 
 
 def numbers(value: Any) -> Array | None:
